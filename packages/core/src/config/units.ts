@@ -1,0 +1,73 @@
+import { BlockyardError } from "../errors.js";
+
+const MB_PER_UNIT: Record<string, number> = { k: 1 / 1024, m: 1, g: 1024, t: 1024 ** 2 };
+const MS_PER_UNIT = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+const NUMBER = String.raw`\d+(?:\.\d+)?|\.\d+`;
+const MEMORY = new RegExp(String.raw`^(${NUMBER})\s*(?:([kmgt])(?:i?b|i)?)?$`);
+const TIME_PART = new RegExp(
+  String.raw`(${NUMBER})\s*(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*`,
+  "gy",
+);
+
+function invalid(message: string): BlockyardError {
+  return new BlockyardError("INVALID_CONFIG", message);
+}
+
+/** Mebibytes, rounded up. Every unit is binary, as the schedulers read them, and a bare number is GiB. */
+export function parseMemoryMb(value: string | number): number {
+  const [, amount, unit] = MEMORY.exec(String(value).trim().toLowerCase()) ?? [];
+  if (amount === undefined) throw invalid(`"${value}" is not an amount of memory. Write it like 512M, 2G or 1.5GiB`);
+  if (unit === undefined && Number(amount) >= 1000) {
+    throw invalid(`a bare number is GiB, and ${value} is probably megabytes. Add a unit: ${value}M or ${value}G`);
+  }
+  const memoryMb = Math.ceil(Number(amount) * (MB_PER_UNIT[unit ?? "g"] as number));
+  if (memoryMb === 0) throw invalid(`"${value}" is no memory at all. Give an amount like 2G, or leave it out`);
+  return memoryMb;
+}
+
+export function parseDurationMs(value: string | number): number {
+  const text = String(value).trim().toLowerCase();
+  const clock = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/.exec(text);
+  if (clock) {
+    const [days = 0, hours = 0, minutes = 0, seconds = 0] = clock.slice(1).map((part) => Number(part ?? 0));
+    return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000;
+  }
+  if (/^\d+:\d\d$/.test(text)) {
+    throw invalid(`"${value}" could be hours or minutes. Write ${text}:00 or 00:${text}, or use units like 1h30m`);
+  }
+  if (/^[\d.]+$/.test(text)) throw invalid(`${value} has no unit. Write ${text}s, ${text}m or ${text}h`);
+
+  let totalMs = 0;
+  let read = 0;
+  for (const [part, amount, unit = ""] of text.matchAll(TIME_PART)) {
+    totalMs += Number(amount) * MS_PER_UNIT[(unit === "ms" ? unit : unit[0]) as keyof typeof MS_PER_UNIT];
+    read += part.length;
+  }
+  if (read === 0 || read < text.length) {
+    throw invalid(`"${value}" is not a length of time. Write it like 90s, 1h30m, 2d, 01:30:00 or 1-12:00:00`);
+  }
+  return Math.round(totalMs);
+}
+
+export function formatMemory(memoryMb: number): string {
+  return memoryMb < 1024 ? `${memoryMb}M` : `${Number((memoryMb / 1024).toFixed(2))}G`;
+}
+
+/** The two largest units, as in `1h30m`. */
+export function formatDuration(ms: number): string {
+  if (ms < 999.5) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${Number((ms / 1000).toFixed(1))}s`;
+  let rest = Math.round(ms / 1000) * 1000;
+  const parts = (["d", "h", "m", "s"] as const).map((unit) => {
+    const count = Math.floor(rest / MS_PER_UNIT[unit]);
+    rest %= MS_PER_UNIT[unit];
+    return count > 0 ? `${count}${unit}` : "";
+  });
+  const first = parts.findIndex(Boolean);
+  return parts.slice(first, first + 2).join("");
+}
+
+/** `1 block`, `2 blocks`. */
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}

@@ -1,0 +1,92 @@
+import type { BlockyardError } from "../errors.js";
+import type { RunRecord } from "../journal/types.js";
+import type { Identity, Work } from "../protocol/messages.js";
+import type { Needs, NodeSpec, Slot } from "../resources/types.js";
+import type { Settled, TaskOptions } from "../tasks/types.js";
+import type { Executor } from "./executor.js";
+import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "./status.js";
+
+export interface CoordinatorOptions {
+  readonly executors: readonly Executor[];
+  /** Absolute, on this machine. */
+  readonly runDir: string;
+  readonly workDir: string;
+  /** The bundled manager, on this machine. */
+  readonly managerPath: string;
+  /** Makes the run resumable. */
+  readonly record?: RunRecord;
+  readonly leaseMs: number;
+  readonly heartbeatTimeoutMs: number;
+}
+
+export interface CoordinatorEvents {
+  block: [block: BlockStatus];
+  scaling: [decision: ScalingDecision];
+  /** Each message comes once. */
+  notice: [notice: Notice];
+}
+
+/** Checked `TaskOptions`. */
+export interface Prepared {
+  readonly options: TaskOptions;
+}
+
+export interface TaskHandle {
+  readonly id: number;
+}
+
+export interface Reservation {
+  readonly executor: string;
+  readonly slots: readonly Slot[];
+}
+
+export interface NodeStatus {
+  readonly executor: string;
+  readonly block: string;
+  readonly spec: NodeSpec;
+  /** Free shares, by position in `spec.cores` and `spec.gpus`. */
+  readonly freeCoreShares: readonly number[];
+  readonly freeGpuShares: readonly number[];
+  readonly freeMemoryMb: number;
+}
+
+export type Verdict = "fits" | "busy" | "needs-block" | "never";
+
+/** What the library and run files drive. It keeps the process alive only while tasks are unsettled or it is closing. */
+export interface Coordinator {
+  /** Throws `NEVER_FITS` or `INVALID_TASK`. Keep the result for tasks with equal options. */
+  prepare(options: TaskOptions): Prepared;
+  /** Gives the `code` of a `CallWork`. */
+  defineFunction(source: string): number;
+  /** Stages a bundle on every host. The function that it resolves to gives the `code` of an export. */
+  defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number>;
+  /** `onSettled` is called once, and never during `submit`. A task with an identity is recorded first. */
+  submit(
+    prepared: Prepared,
+    work: Work,
+    onSettled: (settled: Settled) => void,
+    extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
+  ): TaskHandle;
+  /** The task settles as cancelled once its processes are gone. */
+  cancel(task: TaskHandle, reason?: unknown): void;
+  /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */
+  forecast(prepared: Prepared, change: number): void;
+  /** How many unsettled tasks a lazy source should keep submitted for no slot to go hungry. */
+  appetite(): number;
+  /** Promises that all remaining work is submitted or forecast, so an idle block need not wait for more. */
+  seal(): void;
+  /** Changes nothing. */
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
+  nodes(): NodeStatus[];
+  /** Waits its turn like a task. Rejects with `NEVER_FITS` or `CANCELLED`. */
+  reserve(needs: Needs, options: { executor?: string; priority?: number; signal?: AbortSignal }): Promise<Reservation>;
+  /** Throws `STALE_SLOTS` unless all are free. */
+  reserveSlots(slots: readonly Slot[]): Reservation;
+  /** The slots are freed once the tasks already submitted to them have ended. */
+  release(reservation: Reservation): void;
+  status(): RunStatus;
+  on<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
+  off<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
+  /** Cancels what is unsettled, with `reason` as its error, releases every block and closes the hosts. Idempotent. */
+  close(reason?: BlockyardError): Promise<void>;
+}

@@ -1,0 +1,40 @@
+import { posix } from "node:path";
+
+export type Endpoint = { readonly host: string; readonly port: number } | { readonly path: string };
+
+/** How to reach the coordinator. Managers read it again at each dial, since a new coordinator rewrites it. */
+export interface Contact {
+  readonly endpoints: readonly Endpoint[];
+  /** The tasks' default working directory. */
+  readonly workDir: string;
+  readonly resumable: boolean;
+  readonly leaseMs: number;
+  /** A peer that has been silent for this long is taken for gone. */
+  readonly heartbeatTimeoutMs: number;
+  /** How long a manager that was never welcomed keeps dialling. */
+  readonly firstContactMs: number;
+}
+
+/** The files that the coordinator and its managers share, under a host's run directory. */
+export const runFiles = {
+  contact: (runDir: string): string => posix.join(runDir, "contact.json"),
+  /** The pre-shared key, in hex, with mode 0600. */
+  key: (runDir: string): string => posix.join(runDir, "key"),
+  block: (runDir: string, block: string): string => posix.join(runDir, "blocks", block),
+  /** Holds one serialised `SavedResults` per manager. */
+  saved: (runDir: string, block: string): string => posix.join(runDir, "blocks", block, "saved"),
+  /** Holds the streams that were too long to return. */
+  overflow: (runDir: string): string => posix.join(runDir, "overflow"),
+};
+
+export function managerCommand(nodePath: string, managerPath: string, runDir: string, block: string): string[] {
+  return [nodePath, managerPath, "--run-dir", runDir, "--block", block];
+}
+
+/** Job scripts export the end of the wall time in this variable, in seconds since the epoch. */
+export const DEADLINE_VARIABLE = "BLOCKYARD_DEADLINE";
+
+/** How long before the end of its wall time a manager signals its tasks. */
+export function walltimeGraceMs(walltimeMs: number): number {
+  return Math.min(30_000, walltimeMs / 20);
+}

@@ -1,0 +1,163 @@
+import type { ErrorCode } from "../errors.js";
+import type { Probe } from "../resources/probe.js";
+import type { NodeSpec, Slot } from "../resources/types.js";
+import type { Payload } from "./payload.js";
+
+export const PROTOCOL_VERSION = 1;
+
+/** JavaScript that workers can call. */
+export type Code =
+  | { readonly type: "inline"; readonly source: string }
+  /** A staged bundle. What it leaves external is looked up from `resolveFrom`, then the working directory. */
+  | { readonly type: "module"; readonly path: string; readonly exportName: string; readonly resolveFrom: string };
+
+/** Paths are on the node, relative to the run's working directory. */
+export interface Surroundings {
+  readonly cwd?: string;
+  readonly env?: Readonly<Record<string, string>>;
+  /** Files written live and anew for each attempt, instead of returning the stream. */
+  readonly stdout?: string;
+  readonly stderr?: string;
+}
+
+export interface CallWork {
+  /** The id of a `code` message sent earlier on the same socket. */
+  readonly code: number;
+  readonly args: Payload;
+  readonly surroundings?: Surroundings;
+}
+
+export interface CommandWork {
+  /** A string runs in bash with `-euo pipefail`; a list is executed with no shell reading it. */
+  readonly command: string | readonly string[];
+  readonly surroundings?: Surroundings;
+  /** Shell text run once per warm shell. */
+  readonly init?: string;
+  /** Words put before the command, such as a container runtime. */
+  readonly wrapper?: readonly string[];
+  /** Text by variable name: each is saved where the block's nodes can read it, and the variable holds the path. */
+  readonly files?: Readonly<Record<string, string>>;
+}
+
+export type Work = CallWork | CommandWork;
+
+/** How a resumable run knows a task again. The fingerprint differs once the task has changed. */
+export interface Identity {
+  readonly key: string;
+  readonly fingerprint: string;
+}
+
+export interface Attempt {
+  /** Unique on its manager. */
+  readonly id: number;
+  readonly name: string;
+  /** Counts from 1. */
+  readonly number: number;
+  readonly work: Work;
+  readonly timeoutMs?: number;
+  readonly identity?: Identity;
+}
+
+/** A slot for as long as one grant holds it. Its attempts run one at a time, in order. */
+export interface Lane {
+  /** Drawn from the same sequence as attempt ids. */
+  readonly id: number;
+  readonly slot: Slot;
+  /** The slot is the first rank's. The command is a launcher, so it is neither pinned nor held to the slot. */
+  readonly mpi?: boolean;
+}
+
+export interface Output {
+  readonly exitCode?: number;
+  readonly signal?: string;
+  /** At most 1 MiB each. A longer stream is kept whole in the file named beside it. */
+  readonly stdout: string;
+  readonly stderr: string;
+  readonly stdoutFile?: string;
+  readonly stderrFile?: string;
+}
+
+export interface Failure {
+  /** `NODE_LOST` means that the job's end, or a signal from outside, cut the attempt short. */
+  readonly code: ErrorCode;
+  readonly message: string;
+  /** What a function threw; `decodeThrown` reads it. */
+  readonly thrown?: Payload;
+}
+
+/** How an attempt ended. It is sent only once the attempt's processes are gone. */
+export interface Result {
+  readonly attempt: number;
+  readonly ms: number;
+  readonly value?: Payload;
+  readonly output?: Output;
+  readonly failure?: Failure;
+  /** Present only on results that are sent again, or saved, for a coordinator that may not know the attempt. */
+  readonly identity?: Identity;
+}
+
+export interface Hello {
+  readonly type: "hello";
+  readonly version: number;
+  readonly installPath: string;
+  readonly block: string;
+  /** Random, and the same for the life of the process. */
+  readonly manager: string;
+  readonly probe: Probe;
+  /** From the last `welcome`, if there was one. */
+  readonly node?: NodeSpec;
+  /** Until the manager stops its tasks for the wall time. */
+  readonly remainingMs?: number;
+  /** The highest attempt or lane id that it has seen. */
+  readonly lastId: number;
+  /** Attempts waiting or running. One that is neither here nor in `results` never started, and never will. */
+  readonly lanes: readonly (Lane & { readonly attempts: readonly Pick<Attempt, "id" | "name" | "identity">[] })[];
+  /** All that were never acknowledged. */
+  readonly results: readonly Result[];
+  /** Acknowledging this number covers `results`. */
+  readonly sequence: number;
+}
+
+export type ManagerMessage =
+  | Hello
+  | {
+      readonly type: "results";
+      readonly sequence: number;
+      readonly results: readonly Result[];
+      /** Attempts that did not start and never will. */
+      readonly returned: readonly number[];
+    }
+  /** Sent before the results that it explains. The manager starts nothing more. */
+  | { readonly type: "leaving"; readonly cause: "walltime" | "signal" }
+  | { readonly type: "notice"; readonly message: string };
+
+export interface Welcome {
+  readonly type: "welcome";
+  readonly node: NodeSpec;
+  readonly enforceMemory: boolean;
+}
+
+export type CoordinatorMessage =
+  | Welcome
+  | { readonly type: "code"; readonly id: number; readonly code: Code }
+  | {
+      readonly type: "run";
+      readonly lane: Lane;
+      readonly attempts: readonly Attempt[];
+      /** An attempt still waiting behind another after this long is returned. Warming a worker does not count. */
+      readonly startWithinMs: number;
+    }
+  /** Return the lane's attempts that have not started. */
+  | { readonly type: "recall"; readonly lane: number }
+  /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */
+  | { readonly type: "cancel"; readonly attempts: readonly number[] }
+  | { readonly type: "ack"; readonly sequence: number }
+  /** End every process and exit: with 0, or with 1 after printing `refusal`. */
+  | { readonly type: "shutdown"; readonly refusal?: string };
+
+/** What a manager of a resumable run leaves behind when it exits with results that nobody has acknowledged. */
+export interface SavedResults {
+  readonly version: number;
+  readonly node: string;
+  readonly results: readonly Result[];
+}

@@ -1,0 +1,36 @@
+import { deserialize, serialize } from "node:v8";
+
+type Primitive = undefined | null | boolean | number | bigint | string;
+
+/**
+ * A value on its way between the user's program and a worker. Small primitives, and short lists of them, travel as
+ * they are inside a batch; anything else is serialised once and not looked at on the way.
+ */
+export type Payload = Primitive | readonly Primitive[] | Uint8Array;
+
+const INLINE_CHARACTERS = 256;
+const INLINE_ITEMS = 16;
+
+export const MAX_PAYLOAD_BYTES: number = 256 * 2 ** 20 + 2 ** 16;
+
+function isSmall(value: unknown): value is Primitive {
+  if (typeof value === "string") return value.length <= INLINE_CHARACTERS;
+  return value === null || value === undefined || typeof value === "number" || typeof value === "boolean";
+}
+
+/** Throws what structured clone throws. */
+export function encodeValue(value: unknown): Payload {
+  return isSmall(value) ? value : serialize(value);
+}
+
+export function encodeArguments(args: readonly unknown[]): Payload {
+  return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : serialize(args);
+}
+
+export function decodePayload(payload: Payload): unknown {
+  return payload instanceof Uint8Array ? deserialize(payload) : payload;
+}
+
+export function payloadBytes(payload: Payload): number {
+  return payload instanceof Uint8Array ? payload.byteLength : 0;
+}

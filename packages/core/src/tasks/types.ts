@@ -1,0 +1,34 @@
+import type { BlockyardError } from "../errors.js";
+import type { Output } from "../protocol/messages.js";
+import type { Payload } from "../protocol/payload.js";
+import type { Needs } from "../resources/types.js";
+
+/** What many tasks have in common. */
+export interface TaskOptions {
+  /** Tasks of one name are taken to be of similar length. They see it as `BLOCKYARD_TASK`. */
+  readonly name: string;
+  readonly needs: Needs;
+  readonly executor?: string;
+  /** Higher runs first. Default 0. */
+  readonly priority?: number;
+  /** Default 0. */
+  readonly retries?: number;
+  /** Default 3. */
+  readonly maxNodeLosses?: number;
+}
+
+/** How a task ended. Where it ran, and for how long, are those of its last attempt. */
+export interface Settled {
+  readonly state: "succeeded" | "failed" | "cancelled";
+  readonly value?: Payload;
+  readonly output?: Output;
+  /** Present unless it succeeded. */
+  readonly error?: BlockyardError;
+  readonly attempts: number;
+  readonly ms: number;
+  /** The cores that it held. */
+  readonly cores: number;
+  readonly executor?: string;
+  readonly block?: string;
+  readonly node?: string;
+}
