@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import type { Metafile } from "esbuild";
+
+export interface Bundle {
+  /** One ES module, with an inline source map whose sources are absolute paths. */
+  readonly text: string;
+  /** What the bundle leaves external is looked up from here. */
+  readonly resolveFrom: string;
+  /** The names that the module exports. Absent for CommonJS, whose exports are known only once it has run. */
+  readonly exports?: readonly string[];
+}
+
+/** Bundles a JavaScript or TypeScript module with its imports. Throws `LOAD_FAILED`. */
+export async function bundleModule(path: string): Promise<Bundle> {
+  const entry = resolve(path);
+  if (!existsSync(entry)) throw new BlockyardError("LOAD_FAILED", `There is no module at ${entry}. Check the path`);
+  const { build } = await import("esbuild");
+  const resolveFrom = dirname(entry);
+  try {
+    const { outputFiles, metafile } = await build({
+      entryPoints: [entry],
+      bundle: true,
+      write: false,
+      metafile: true,
+      platform: "node",
+      format: "esm",
+      target: "node20",
+      sourcemap: "inline",
+      sourcesContent: false,
+      absWorkingDir: resolveFrom,
+      outfile: "/bundle.mjs",
+      sourceRoot: "/",
+      logLevel: "silent",
+    });
+    return { text: outputFiles[0]?.text ?? "", resolveFrom, exports: exportsOf(metafile) };
+  } catch (cause) {
+    throw new BlockyardError("LOAD_FAILED", `Could not bundle ${entry}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function exportsOf({ inputs, outputs }: Metafile): string[] | undefined {
+  const [output] = Object.values(outputs);
+  return inputs[output?.entryPoint ?? ""]?.format === "cjs" ? undefined : output?.exports;
+}

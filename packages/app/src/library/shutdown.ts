@@ -1,0 +1,78 @@
+import { constants } from "node:os";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+export type StopSignal = (typeof SIGNALS)[number];
+
+/** Why the process is about to end. */
+export type ExitCause = StopSignal | "exception" | "idle";
+
+type Release = (cause: ExitCause) => Promise<void>;
+
+const holders = new Set<Release>();
+/** Set once the process is on its way out, and says how it ends. */
+let ending: (() => void) | undefined;
+
+/**
+ * Calls `release` before the process ends by a signal, an uncaught exception or having nothing left to do. The
+ * process then ends as it would have: if the program listens for that signal or exception itself, that is the
+ * program's decision. A second signal ends it at once. Gives a function that withdraws `release`.
+ */
+export function releaseOnExit(release: Release): () => void {
+  if (holders.size === 0) listen("prependListener");
+  holders.add(release);
+  return () => {
+    if (holders.delete(release) && holders.size === 0 && !ending) listen("removeListener");
+  };
+}
+
+/** Whether the process will end as soon as its blocks are released. */
+export function isEnding(): boolean {
+  return ending !== undefined;
+}
+
+/** The shell's convention: 130 for SIGINT. */
+export function exitCodeOf(signal: StopSignal): number {
+  return 128 + constants.signals[signal];
+}
+
+function listen(method: "prependListener" | "removeListener"): void {
+  const emitter: NodeJS.EventEmitter = process;
+  for (const signal of SIGNALS) emitter[method](signal, onSignal);
+  emitter[method]("uncaughtException", onException);
+  emitter[method]("beforeExit", onIdle);
+}
+
+async function releaseAll(cause: ExitCause): Promise<void> {
+  await Promise.allSettled([...holders].map((release) => release(cause)));
+}
+
+function releaseThenEnd(cause: ExitCause, end: () => void): void {
+  ending = end;
+  void releaseAll(cause).then(() => {
+    listen("removeListener");
+    end();
+  });
+}
+
+function onSignal(signal: StopSignal): void {
+  // A closing terminal sends SIGHUP more than once, and nobody is there to mean it.
+  if (ending && signal !== "SIGHUP") process.exit(exitCodeOf(signal));
+  if (ending) return;
+  if (process.listenerCount(signal) > 1) void releaseAll(signal);
+  else releaseThenEnd(signal, () => process.exit(exitCodeOf(signal)));
+}
+
+function onException(error: unknown): void {
+  // Once on the way out, further exceptions are the program meeting its cancelled tasks.
+  if (ending || process.listenerCount("uncaughtException") > 1) return;
+  releaseThenEnd("exception", () =>
+    process.nextTick(() => {
+      throw error; // Thrown again, now that the blocks are released.
+    }),
+  );
+}
+
+function onIdle(): void {
+  void releaseAll("idle");
+}

@@ -1,0 +1,100 @@
+import { distance } from "fastest-levenshtein";
+import type * as z from "zod";
+
+type RawIssue = z.core.$ZodRawIssue;
+
+const LONGEST_QUOTE = 60;
+const TYPE_NAMES: Readonly<Record<string, string>> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  tuple: "a list",
+  object: "keys with values",
+  record: "keys with values",
+  undefined: "nothing",
+  null: "nothing",
+};
+
+/** The name that `typed` most likely stands for, if any is near enough. */
+export function likelyName(typed: string, names: readonly string[]): string | undefined {
+  const plain = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, "");
+  const wanted = plain(typed.slice(0, LONGEST_QUOTE));
+  const allowed = Math.max(wanted.length > 3 ? 2 : 1, Math.floor(wanted.length / 3));
+  const ranked = names
+    .map((name) => ({ name, edits: distance(wanted, plain(name)) }))
+    .sort((one, other) => one.edits - other.edits);
+  const near = ranked.find(({ edits }) => edits <= allowed);
+  const overlaps = (name: string): boolean =>
+    Math.min(wanted.length, name.length) >= 3 && (name.includes(wanted) || wanted.includes(name));
+  return (near ?? ranked.find(({ name }) => overlaps(plain(name))))?.name;
+}
+
+/** `a, b or c`. */
+export function alternatives(words: readonly string[]): string {
+  const distinct = [...new Set(words)];
+  return distinct.length < 2 ? distinct.join("") : `${distinct.slice(0, -1).join(", ")} or ${distinct.at(-1)}`;
+}
+
+function describeValue(value: unknown): string {
+  if (typeof value === "string") {
+    return JSON.stringify(value.length > LONGEST_QUOTE ? `${value.slice(0, LONGEST_QUOTE)}…` : value);
+  }
+  if (Array.isArray(value)) return "a list";
+  if (typeof value === "function") return "a function";
+  return typeof value === "object" && value !== null ? "keys with values" : String(value);
+}
+
+/** What an issue says that the value should have been, if the value is of another kind altogether. */
+export function expectedBy(issue: RawIssue | z.core.$ZodIssue): string[] | undefined {
+  if (issue.code === "invalid_type") return [TYPE_NAMES[issue.expected] ?? `an instance of ${issue.expected}`];
+  if (issue.code === "invalid_value") return issue.values.map(String);
+  if (issue.code === "custom" && issue.params?.expected) return [issue.params.expected];
+  if (issue.code !== "invalid_union" || issue.errors.length === 0) return undefined;
+  const branches = issue.errors.map(mismatchOf);
+  return branches.every((expected) => expected !== undefined) ? branches.flat() : undefined;
+}
+
+/** What one branch of a union wanted, if it refused the value as a whole. */
+export function mismatchOf(branch: readonly z.core.$ZodIssue[]): string[] | undefined {
+  return branch.map((issue) => (issue.path.length === 0 ? expectedBy(issue) : undefined)).find(Boolean);
+}
+
+function mismatch(expected: readonly string[], value: unknown): string {
+  const wanted = alternatives(expected);
+  if (value === undefined) return `is missing. Add it, with ${wanted}`;
+  if (value === null) return `has no value. Give it ${wanted}, or leave it out`;
+  const problem = `expected ${wanted}, not ${describeValue(value)}`;
+  if (typeof value !== "object" && expected.includes("text")) return `${problem}. Put it in quotes`;
+  if (typeof value !== "string") return problem;
+  if (value.trim() !== "" && Number.isFinite(Number(value)) && wanted.includes("number")) {
+    return `${problem}. Remove the quotes`;
+  }
+  const choices = expected.filter((choice) => !Object.values(TYPE_NAMES).includes(choice) && !choice.includes(" "));
+  const likely = likelyName(value, choices);
+  if (likely) return `${problem}. Did you mean ${likely}?`;
+  return wanted === "a list" ? `${problem}. Write it as [${describeValue(value)}]` : problem;
+}
+
+function outOfRange(issue: RawIssue & { origin?: string; inclusive?: boolean }, low: boolean, limit: string): string {
+  if (issue.origin === "number" || issue.origin === "int") {
+    const relation = issue.inclusive ? (low ? "at least" : "at most") : low ? "above" : "below";
+    return `must be ${relation} ${limit}, not ${describeValue(issue.input)}`;
+  }
+  if (low && limit === "1") return "is empty. Fill it in, or leave it out";
+  return `must have ${low ? "at least" : "at most"} ${limit} ${issue.origin === "string" ? "characters" : "items"}`;
+}
+
+/** Words for an issue whose schema has none of its own. */
+export function wordsFor(issue: RawIssue): string | undefined {
+  if (issue.code === "too_small") return outOfRange(issue, true, String(issue.minimum));
+  if (issue.code === "too_big") return outOfRange(issue, false, String(issue.maximum));
+  if (issue.code === "invalid_union" && issue.discriminator !== undefined) {
+    const tags = issue.inst?._zod as z.core.$ZodTypeInternals | undefined;
+    const choices = [...(tags?.propValues?.[issue.discriminator] ?? [])].map(String);
+    return mismatch(choices, (issue.input as Record<string, unknown>)[issue.discriminator]);
+  }
+  const expected = expectedBy(issue);
+  return expected && mismatch(expected, issue.input);
+}
