@@ -1,12 +1,27 @@
 import * as z from "zod";
+import { isCronPattern, isTimeZone } from "./cron.js";
 import { count, duration, positiveCount, positiveDuration } from "./fields.js";
 
-const windowSchema = z.strictObject({
-  cron: z.string().describe("The window is open during every minute that this matches"),
-  timezone: z.string().optional(),
-  minBlocks: count.optional(),
-  maxBlocks: count.optional(),
-});
+const windowSchema = z
+  .strictObject({
+    cron: z
+      .string()
+      .refine(
+        isCronPattern,
+        'is not a cron pattern. Write minute, hour, day, month and weekday, like "* 20-23 * * 1-5"',
+      )
+      .describe("The window is open during every minute that this matches"),
+    timezone: z.string().refine(isTimeZone, "is not a time zone. Write one like Europe/Berlin or UTC").optional(),
+    minBlocks: count.optional(),
+    maxBlocks: count.optional(),
+  })
+  .refine(({ minBlocks, maxBlocks }) => (minBlocks ?? maxBlocks) !== undefined, {
+    message: "this window changes nothing. Give it `minBlocks` or `maxBlocks`",
+  })
+  .refine(({ minBlocks = 0, maxBlocks = Infinity }) => minBlocks <= maxBlocks, {
+    path: ["minBlocks"],
+    message: "is above this window's `maxBlocks`. Lower it, or raise `maxBlocks`",
+  });
 
 export const scalingSchema = z
   .strictObject({

@@ -39,6 +39,8 @@ export interface BlockJob {
   readonly managerCommand: readonly string[];
   /** The layout's wall time, or less where a budget shortens it. */
   readonly walltimeMs?: number;
+  /** Nodes that were set aside for failing. A provider that can keep the job off them should. */
+  readonly avoidHosts?: readonly string[];
 }
 
 export type Submission =

@@ -1,0 +1,36 @@
+import { createTask, validate } from "node-cron";
+import type { WindowTest } from "../scaling/schedule.js";
+import type { ScheduleWindow } from "./scaling.js";
+
+export function isCronPattern(cron: string): boolean {
+  // A sixth field would be seconds, and windows open by the minute.
+  return cron.trim().split(/\s+/).length === 5 && validate(cron);
+}
+
+export function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+interface Matcher {
+  readonly match: (date: Date) => boolean;
+  minuteMs?: number;
+  open: boolean;
+}
+
+const matchers: WeakMap<ScheduleWindow, Matcher> = new WeakMap();
+
+/** Matching in a time zone is slow, so each window remembers its answer for the minute. */
+export const isWindowOpen: WindowTest = (window, minuteMs) => {
+  let matcher = matchers.get(window);
+  if (!matcher) {
+    const task = createTask(window.cron, () => {}, { timezone: window.timezone });
+    matcher = { match: (date) => task.match(date), open: false };
+    matchers.set(window, matcher);
+  }
+  if (matcher.minuteMs !== minuteMs) Object.assign(matcher, { minuteMs, open: matcher.match(new Date(minuteMs)) });
+  return matcher.open;
+};

@@ -1,0 +1,91 @@
+import { formatDuration } from "../config/units.js";
+import type { ExecutorPolicy } from "../coordinator/executor.js";
+import { BlockyardError } from "../errors.js";
+import { walltimeGraceMs } from "../protocol/contact.js";
+import { fit } from "../resources/fit.js";
+import { describeRequest, resolveRequest } from "../resources/request.js";
+import type { Limit, Needs, NodeShape, Request } from "../resources/types.js";
+import type { NodeSize } from "../scaling/node-size.js";
+
+/** An executor as routing sees it. */
+export interface Destination {
+  readonly policy: ExecutorPolicy;
+  readonly size: NodeSize;
+  /** Why it takes no more tasks. */
+  readonly stopped?: BlockyardError;
+}
+
+/** One executor that can run a class, and what a task of the class takes there. */
+export interface Route {
+  readonly executor: string;
+  readonly request: Request;
+  /** The node that the counts are for. They are Infinity while nothing is known that would limit them. */
+  readonly shape: Partial<NodeShape>;
+  readonly perNode: number;
+  readonly perBlock: number;
+  readonly limitedBy: readonly Limit[];
+  readonly arithmetic: string;
+}
+
+export function fitOn(policy: ExecutorPolicy, request: Request, shape: Partial<NodeShape>): ReturnType<typeof fit> {
+  return fit(request, shape, { nodes: policy.layout.nodes, maxWorkersPerNode: policy.workers.maxWorkersPerNode });
+}
+
+/** The longest that a task can run in a block with this wall time. */
+export function blockLifeMs(walltimeMs: number | undefined): number {
+  return walltimeMs === undefined ? Infinity : walltimeMs - walltimeGraceMs(walltimeMs);
+}
+
+/** The route, or why there is none. */
+export function routeTo({ policy, size }: Destination, needs: Needs): Route | string {
+  const { walltimeMs } = policy.layout;
+  if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
+    return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or raise the provider's`;
+  }
+  let problem = "";
+  for (const shape of [size.expected, size.largest]) {
+    const request = resolveRequest(needs, policy.workers, shape);
+    const fits = fitOn(policy, request, shape);
+    if (fits.perBlock > 0) return { executor: policy.name, request, shape, ...fits };
+    problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or for larger blocks`;
+  }
+  return problem;
+}
+
+/** Smallest first, and what is known before what is not. */
+function bySize(a: Route, b: Route): number {
+  const rank = ({ request, shape }: Route): number[] => [
+    request.gpuShares > 0 ? (shape.gpus ?? Infinity) : (shape.gpus ?? 0),
+    shape.cores ?? Infinity,
+    shape.memoryMb ?? Infinity,
+  ];
+  const other = rank(b);
+  return rank(a).reduce((order, value, i) => order || Math.sign(value - (other[i] as number)) || 0, 0);
+}
+
+/** The executors that may run such tasks, best first, or the error that they fail with. */
+export function findRoutes(
+  destinations: readonly Destination[],
+  { name, needs, executor }: { name: string; needs: Needs; executor?: string },
+): Route[] | BlockyardError {
+  const candidates = destinations.filter(({ policy }) => executor === undefined || policy.name === executor);
+  if (candidates.length === 0) {
+    const names = destinations.map(({ policy }) => policy.name).join(", ");
+    return new BlockyardError("INVALID_TASK", `There is no executor "${executor}". Choose one of: ${names}`);
+  }
+  const routes: Route[] = [];
+  const problems: string[] = [];
+  const stops = new Map<string, BlockyardError>();
+  for (const destination of candidates) {
+    const route = routeTo(destination, needs);
+    if (typeof route === "string") problems.push(`On executor ${destination.policy.name}, ${route}.`);
+    else routes.push(route);
+    if (destination.stopped) stops.set(destination.policy.name, destination.stopped);
+  }
+  if (routes.length === 0) return new BlockyardError("NEVER_FITS", `Task ${name} can never run. ${problems.join(" ")}`);
+
+  const plain = needs.gpus ? [] : routes.filter(({ shape, request }) => !shape.gpus && request.gpuShares === 0);
+  const allowed = (plain.length > 0 ? plain : routes).sort(bySize);
+  const open = allowed.filter((route) => !stops.has(route.executor));
+  return open.length > 0 ? open : (stops.get((allowed[0] as Route).executor) as BlockyardError);
+}

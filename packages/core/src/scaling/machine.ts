@@ -1,0 +1,25 @@
+import type { ExecutorPolicy } from "../coordinator/executor.js";
+import type { Probe } from "../resources/probe.js";
+import type { NodeShape } from "../resources/types.js";
+
+/** How many managers may come to divide the machine that this executor's managers run on. */
+export function sharersOf(policy: ExecutorPolicy, all: readonly ExecutorPolicy[]): number {
+  return all
+    .filter((other) => other.layout.onHost && !other.layout.oversubscribe && other.hostName === policy.hostName)
+    .reduce((sum, { layout, scaling }) => {
+      const most = Math.max(scaling.maxBlocks, ...scaling.schedule.map((window) => window.maxBlocks ?? 0));
+      return sum + layout.nodes * most;
+    }, 0);
+}
+
+export function dividesMachine({ layout }: ExecutorPolicy): boolean {
+  return Boolean(layout.onHost && !layout.oversubscribe);
+}
+
+/** The most blocks that there is room for, where they all stand on one machine or in one allocation. */
+export function machineBlocks(policy: ExecutorPolicy, probe: Probe | undefined, node: Partial<NodeShape>): number {
+  const limit = policy.layout.maxBlocks ?? Infinity;
+  if (!dividesMachine(policy) || !probe || !node.cores) return limit;
+  const cores = Math.min(probe.cores.length, Math.ceil(probe.coreQuota ?? Infinity));
+  return Math.min(limit, Math.max(1, Math.floor(cores / node.cores / policy.layout.nodes)));
+}

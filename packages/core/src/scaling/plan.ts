@@ -1,0 +1,83 @@
+import type { ExecutorPolicy } from "../coordinator/executor.js";
+import type { ScalingCap } from "../coordinator/status.js";
+import { BlockyardError } from "../errors.js";
+import { type Destination, findRoutes, type Route, routeTo } from "../placement/routes.js";
+import { offerNode, shapeOf } from "../resources/offer.js";
+import type { Probe } from "../resources/probe.js";
+import type { TaskOptions } from "../tasks/types.js";
+import { affordable } from "./budget.js";
+import { BlockSum } from "./demand.js";
+import { dividesMachine, machineBlocks, sharersOf } from "./machine.js";
+import { addMeasurement, nodeSize, shortfall } from "./node-size.js";
+import { wantedBlocks } from "./strategy.js";
+
+export interface ExecutorPlan {
+  /** For a task that states no resources. Its counts are Infinity while nothing is known of a node. */
+  readonly workers: Route;
+  /** What the work would fill, and what would be asked for. */
+  readonly wantedBlocks: number;
+  readonly blocks: number;
+  readonly cappedBy?: ScalingCap;
+  readonly notices: readonly string[];
+}
+
+export interface Plan {
+  readonly executors: Readonly<Record<string, ExecutorPlan>>;
+  /** For each group, in order: where it would run, or why it cannot. */
+  readonly groups: readonly (Route | BlockyardError)[];
+}
+
+/** Throws `INVALID_CONFIG` if not even one default worker fits a node. */
+export function workersOn(destination: Destination): Route {
+  const route = routeTo(destination, {});
+  if (typeof route !== "string") return route;
+  throw new BlockyardError("INVALID_CONFIG", `No worker fits a node of executor ${destination.policy.name}: ${route}.`);
+}
+
+/**
+ * The blocks that a run would ask for if all of these tasks were ready at once.
+ * `probe` is this machine's. It stands in for the first measurement of the executors whose `hostName` is `probedHost`.
+ */
+export function planBlocks(
+  policies: readonly ExecutorPolicy[],
+  groups: readonly { options: TaskOptions; count: number }[],
+  probe?: Probe,
+  probedHost: string = "this machine",
+): Plan {
+  const destinations = policies.map((policy) => {
+    const { layout, workers, hostName } = policy;
+    const here = layout.onHost && hostName === probedHost ? probe : undefined;
+    const offer = here && offerNode(here, { name: "plan", layout, workers, sharers: sharersOf(policy, policies) });
+    const shape = offer && shapeOf(offer.node);
+    const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];
+    const short = shape && shortfall(policy, shape);
+    if (short) notices.push(short);
+    return { policy, size: nodeSize(policy, shape && addMeasurement(undefined, shape)), here, notices };
+  });
+  const routes = groups.map(({ options }) => {
+    const found = findRoutes(destinations, options);
+    return found instanceof BlockyardError ? found : (found[0] as Route);
+  });
+
+  const executors = destinations.map((destination): [string, ExecutorPlan] => {
+    const { policy, size, here, notices } = destination;
+    const { scaling } = policy;
+    const workers = workersOn(destination);
+    const sum = new BlockSum();
+    routes.forEach((route, i) => {
+      if (!(route instanceof BlockyardError) && route.executor === policy.name) sum.add(route, groups[i]?.count ?? 0);
+    });
+    const wanted = Math.max(wantedBlocks(sum.blocks, scaling.parallelism), scaling.minBlocks, scaling.initBlocks);
+    const count = Math.min(wanted, scaling.maxBlocks);
+    const caps: [ScalingCap, number][] = [
+      ["max_blocks", scaling.maxBlocks],
+      ["machine", machineBlocks(policy, here, size.expected)],
+      ["max_node_hours", affordable(policy, { count, committedMs: 0, shortestMs: 0 }).length],
+    ];
+    const [cap, most] = caps.reduce((least, next) => (next[1] < least[1] ? next : least));
+    const unmeasured = wanted > 0 && size.expected.cores === undefined && !dividesMachine(policy);
+    const cappedBy = most < wanted ? cap : unmeasured ? "unmeasured" : undefined;
+    return [policy.name, { workers, wantedBlocks: wanted, blocks: Math.min(wanted, most), cappedBy, notices }];
+  });
+  return { executors: Object.fromEntries(executors), groups: routes };
+}

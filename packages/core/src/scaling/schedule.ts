@@ -1,0 +1,16 @@
+import type { Scaling, ScheduleWindow } from "../config/scaling.js";
+
+export interface BlockLimits {
+  readonly minBlocks: number;
+  readonly maxBlocks: number;
+}
+
+/** Whether a window is open during the minute that begins at this time. */
+export type WindowTest = (window: ScheduleWindow, minuteMs: number) => boolean;
+
+/** Of several open windows, the last one listed wins. */
+export function limitsAt(scaling: Scaling, nowMs: number, isOpen: WindowTest): BlockLimits {
+  const window = scaling.schedule.findLast((candidate) => isOpen(candidate, nowMs - (nowMs % 60_000)));
+  const maxBlocks = window?.maxBlocks ?? Math.max(scaling.maxBlocks, window?.minBlocks ?? 0);
+  return { minBlocks: Math.min(window?.minBlocks ?? scaling.minBlocks, maxBlocks), maxBlocks };
+}

@@ -1,0 +1,98 @@
+import type { ScalingCap, ScalingDecision } from "../coordinator/status.js";
+import { type Demand, wholeBlocks } from "./demand.js";
+
+/** A block whose managers have connected. */
+export interface RunningBlock {
+  readonly id: string;
+  /** Absent while it holds a grant. */
+  readonly idleMs?: number;
+  /** Until it stops its tasks for the wall time. */
+  readonly lifeMs: number;
+}
+
+export interface Supply {
+  readonly running: readonly RunningBlock[];
+  /** Asked for and not yet connected, oldest first. */
+  readonly pending: readonly string[];
+  /** How long a block asked for now is expected to take to connect. */
+  readonly waitMs: number;
+  /** How many more blocks each limit lets be asked for. */
+  readonly room: Partial<Record<ScalingCap, number>>;
+}
+
+export interface Rules {
+  readonly floor: number;
+  readonly floorCause: "min_blocks" | "init_blocks";
+  readonly maxBlocks: number;
+  readonly parallelism: number;
+  readonly idleTimeoutMs: number;
+}
+
+export interface Verdict {
+  readonly wanted: number;
+  readonly ask: number;
+  readonly cause: ScalingDecision["reason"]["cause"];
+  readonly cappedBy?: ScalingCap;
+  /** Pending blocks that nothing waits for, youngest first. */
+  readonly surplus: readonly string[];
+  readonly idle: readonly string[];
+  /** Running blocks above a `maxBlocks` that has been lowered. They take nothing new. */
+  readonly excess: readonly string[];
+}
+
+/** How many blocks the work calls for. */
+export function wantedBlocks(total: number, parallelism: number): number {
+  return wholeBlocks(total * parallelism);
+}
+
+/** The share of the waiting work that running blocks will not have started when a new block arrives. */
+function leftOnArrival({ workMs }: Demand, { running, waitMs }: Supply): number {
+  if (!Number.isFinite(workMs) || workMs === 0) return 1;
+  const doneMs = running.reduce((sum, block) => sum + Math.max(0, Math.min(waitMs, block.lifeMs)), 0);
+  return Math.max(0, 1 - doneMs / workMs);
+}
+
+export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
+  const { running, pending, waitMs } = supply;
+  const busy = running.filter((block) => block.idleMs === undefined).length;
+  const forWork = wantedBlocks(demand.total, rules.parallelism);
+  // Free room may be there in sum and yet too scattered for the tasks that wait.
+  const forBlocked = rules.parallelism === 1 && demand.blocked > 0 ? busy + wholeBlocks(demand.blocked) : 0;
+  const wanted = Math.max(forWork, forBlocked);
+
+  // A block that ends before a new one could arrive is no supply: its successor is queued now.
+  const lasting = running.filter((block) => block.lifeMs - demand.shortestMs > waitMs).length;
+  const needed = Math.min(wanted - lasting, wholeBlocks(demand.waiting));
+  const inTime = Math.min(needed, wholeBlocks(demand.waiting * leftOnArrival(demand, supply)));
+  const forFloor = rules.floor - lasting;
+
+  let ask = Math.max(0, Math.max(inTime, forFloor) - pending.length);
+  let cappedBy: ScalingCap | undefined = ask < needed - pending.length ? "too-late" : undefined;
+  for (const [cap, room] of Object.entries(supply.room) as [ScalingCap, number][]) {
+    if (ask <= Math.max(0, room)) continue;
+    ask = Math.max(0, room);
+    cappedBy = cap;
+  }
+  const forSuccession = running.length + pending.length >= Math.max(wanted, rules.floor);
+
+  const keep = Math.max(0, Math.min(Math.max(needed, forFloor), rules.maxBlocks - running.length));
+  const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
+  const idle = running
+    .filter((block) => block.idleMs !== undefined && block.idleMs >= rules.idleTimeoutMs)
+    .sort((a, b) => a.lifeMs - b.lifeMs || 0)
+    .slice(0, spare);
+  const excess = running
+    .filter((block) => !idle.includes(block))
+    .sort((a, b) => Number(a.idleMs !== undefined) - Number(b.idleMs !== undefined))
+    .slice(rules.maxBlocks);
+
+  return {
+    wanted: Math.max(wanted, rules.floor),
+    ask,
+    cause: ask > 0 && forSuccession ? "successor" : forFloor > Math.max(0, needed) ? rules.floorCause : "demand",
+    cappedBy,
+    surplus: pending.slice(keep).reverse(),
+    idle: idle.map((block) => block.id),
+    excess: excess.map((block) => block.id),
+  };
+}
