@@ -36,12 +36,13 @@ family() {
 
 finish() {
   trap '' TERM INT HUP USR1
-  local left=$(family) give_up=$((SECONDS + ${KILL_DELAY_SECONDS}))
-  # Only the group is asked: managers stop their own workers, and tell the coordinator why.
+  local left=$(family) kill_at=$((SECONDS + ${KILL_DELAY_SECONDS})) round=0
+  # The group is asked first: managers stop their own workers, and tell the coordinator why.
   kill -TERM -- -$$ 2>/dev/null
   kill -CONT -- -$$ 2>/dev/null
-  while [ -n "$left" ] && [ $SECONDS -lt $((give_up + ${KILL_DELAY_SECONDS})) ]; do
-    if [ $SECONDS -ge $give_up ]; then kill -KILL $left 2>/dev/null; fi
+  while [ -n "$left" ] && [ $SECONDS -lt $((kill_at + ${KILL_DELAY_SECONDS})) ]; do
+    if [ $((round += 1)) -eq 10 ]; then kill -TERM $left 2>/dev/null; fi
+    if [ $SECONDS -ge $kill_at ]; then kill -KILL $left 2>/dev/null; fi
     sleep 0.05
     left=$(family $left)
   done
