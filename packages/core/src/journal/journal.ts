@@ -1,0 +1,276 @@
+import { randomBytes } from "node:crypto";
+import { mkdirSync, renameSync } from "node:fs";
+import { hostname } from "node:os";
+import { basename, join } from "node:path";
+import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
+import { formatMemory, plural } from "../config/units.js";
+import type { BlockyardError } from "../errors.js";
+import { runFiles } from "../protocol/contact.js";
+import type { Identity } from "../protocol/messages.js";
+import type { Settled } from "../tasks/types.js";
+import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, type TaskEntry, taskRecord } from "./entries.js";
+import { type FailureGroup, groupFailure } from "./failures.js";
+import { journalFiles, unlessMissing } from "./files.js";
+import { type History, type Outcome, readHistory } from "./history.js";
+import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
+import { Rate } from "./rate.js";
+import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { openingCounts, type RunCounts, type RunEnd, type Snapshot, shownBlocks, writeSnapshot } from "./snapshot.js";
+import type { RunRecord } from "./types.js";
+import { JournalWriter, journalError } from "./writer.js";
+
+const KEYS_PER_LISTING = 1000;
+
+export interface JournalOptions extends LockOptions {
+  readonly storeCapBytes?: number;
+  readonly onNotice?: (message: string) => void;
+}
+
+export interface Beginning {
+  readonly file?: string;
+  readonly workDir: string;
+  /** As the run file has them. */
+  readonly executors?: unknown;
+  /** The tasks' names, in the file's order. */
+  readonly names?: readonly string[];
+  /** Without it, the counts are the coordinator's own. */
+  readonly counts?: () => RunCounts;
+}
+
+/** A resumable run's record, held by one coordinator at a time. */
+export class Journal implements RunRecord {
+  readonly runId: string;
+  readonly earlierBlocks: readonly BlockStatus[];
+  readonly history: History;
+
+  readonly #writer: JournalWriter;
+  readonly #options: JournalOptions;
+  readonly #described = new Map<string, Description>();
+  /** The successes that this coordinator has marked stale. */
+  readonly #redone = new Set<string>();
+  readonly #failures: FailureGroup[] = [];
+  readonly #rate = new Rate();
+  readonly #coordinator: Snapshot["coordinator"];
+  #beginning: Beginning | undefined;
+  #status: RunStatus | undefined;
+  #end: Snapshot["end"];
+  #capNoticed = false;
+  #closed = false;
+
+  constructor(lock: RunLock, options: JournalOptions) {
+    const { runDir } = lock;
+    let beatAtMs = Date.now();
+    let records = 0;
+    this.history = readHistory(runDir, () => {
+      if (++records % 4096 || Date.now() - beatAtMs < BEAT_MS) return;
+      lock.beat();
+      beatAtMs = Date.now();
+    });
+    const { header, blocks, starts, damagedLines } = this.history;
+    this.runId = header?.id ?? randomBytes(5).toString("hex");
+    this.earlierBlocks = [...blocks.values()];
+    this.#options = options;
+    this.#coordinator = { number: starts.length + 1, host: hostname(), pid: process.pid, startedAtMs: Date.now() };
+    this.#writer = new JournalWriter(this.history, lock);
+    if (!header) {
+      const at = Date.now();
+      this.#writer.append({ type: "run", format: JOURNAL_FORMAT, version: JOURNAL_VERSION, id: this.runId, at });
+    }
+    if (damagedLines > 0) {
+      const path = journalFiles.journal(runDir);
+      options.onNotice?.(`Ignored ${plural(damagedLines, "damaged line")} in ${path}. Tasks recorded there run again`);
+    }
+  }
+
+  get runDir(): string {
+    return this.history.runDir;
+  }
+
+  /** Call it once, before the coordinator starts. Throws `JOURNAL_FAILED`. */
+  begin(beginning: Beginning): void {
+    const { file, workDir, executors, names, counts } = beginning;
+    const { number, host, pid, startedAtMs } = this.#coordinator;
+    const { total, reused } = counts?.() ?? {};
+    const who = { at: startedAtMs, version: JOURNAL_VERSION, coordinator: number, host, pid };
+    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, total, reused });
+    this.#beginning = beginning;
+    this.flush();
+    this.#writeSnapshot();
+  }
+
+  outcome(key: string): Outcome | undefined {
+    return this.history.outcome(key);
+  }
+
+  read(key: string): TaskEntry | undefined {
+    const order = this.history.outcome(key)?.order;
+    if (order !== undefined && order >= this.#writer.writtenBytes) this.flush();
+    return this.history.read(key);
+  }
+
+  /** Call it once `outcome` has been asked about every task in the run file. The rest drop out of the results. */
+  hideUnseen(): void {
+    for (const listed of [false, true]) {
+      const keys = this.history.relisted(listed);
+      for (let at = 0; at < keys.length; at += KEYS_PER_LISTING) {
+        this.#writer.append({ type: "listing", listed, keys: keys.slice(at, at + KEYS_PER_LISTING) });
+      }
+    }
+  }
+
+  /** Call it just before the task is submitted. */
+  describe(key: string, description: Description): void {
+    this.#described.set(key, description);
+    if (this.outcome(key)?.state !== "succeeded") return;
+    // The new attempt will write over the old one's files, so a crash must not leave the old success standing.
+    this.#redone.add(key);
+    this.#writer.append({ type: "redo", key });
+    queueMicrotask(() => this.#writer.tryFlush());
+  }
+
+  recordTask(identity: Identity, settled: Settled): void {
+    const { key } = identity;
+    const { state, error, attempts, node, output } = settled;
+    const description = this.#described.get(key);
+    const redone = this.#redone.delete(key);
+    this.#described.delete(key);
+    if (state === "failed" && error?.code !== "LIMIT_REACHED") {
+      const thrown = error && { code: error.code, message: error.message, stack: stackOf(error) };
+      groupFailure(this.#failures, { key, name: key, ...description, node, output, error: thrown });
+    }
+    if (this.#writer.failure) return;
+    // A task that never started leaves its earlier outcome standing.
+    if (attempts === 0 && state !== "succeeded") {
+      if (redone) this.#writer.append({ type: "redo", key, undone: true });
+      if (redone || state === "cancelled" || error?.code === "LIMIT_REACHED") return;
+    }
+    const { storeCapBytes = STORE_CAP_BYTES, onNotice } = this.#options;
+    const record = taskRecord(identity, description, settled, this.#writer.store, storeCapBytes);
+    this.#writer.append(record);
+    if (!record.cut || this.#capNoticed) return;
+    this.#capNoticed = true;
+    onNotice?.(
+      `Captured output has reached its cap of ${formatMemory(storeCapBytes / 2 ** 20)}. From here only the last ` +
+        `${CUT_CHARACTERS} characters of each stream are kept. Give tasks \`stdout\` and \`stderr\` files to keep it all`,
+    );
+  }
+
+  recordSkipped({ key, fingerprint }: Identity, description: Description, reason: string): void {
+    const { name, parameters, position } = description;
+    const task = { key, fingerprint, state: "skipped", name, parameters, position, attempts: 0, ms: 0 } as const;
+    this.#writer.append({ type: "task", at: Date.now(), ...task, error: { code: "SKIPPED", message: reason } });
+  }
+
+  recordBlock(block: BlockStatus): void {
+    // A job that no record names could be neither adopted nor cancelled after the machine has crashed.
+    this.#writer.append(blockRecord(block), block.state === "submitting");
+  }
+
+  recordDecision(decision: ScalingDecision): void {
+    this.#writer.append(decisionRecord(decision));
+  }
+
+  flush(): void {
+    this.#writer.tryFlush();
+    if (this.#writer.failure) throw this.#writer.failure;
+  }
+
+  publish(status: RunStatus): void {
+    this.#status = status;
+    this.#writeSnapshot();
+  }
+
+  /** `status` is the coordinator's at this moment, where the last published one will not do. */
+  snapshot(status: RunStatus | undefined = this.#status): Snapshot {
+    const atMs = this.#end?.atMs ?? Date.now();
+    const tasks = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
+    const blocks = status?.blocks ?? this.earlierBlocks;
+    return {
+      runId: this.runId,
+      atMs,
+      journalBytes: this.#writer.writtenBytes,
+      coordinator: this.#coordinator,
+      end: this.#end,
+      tasks,
+      tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),
+      waits: status?.waits ?? [],
+      executors: status?.executors ?? {},
+      blocks: shownBlocks(blocks),
+      blocksSubmitted: blocks.length,
+      nodeHours: status?.nodeHours ?? 0,
+      failures: this.#failures,
+    };
+  }
+
+  /** `blockyard cancel` has asked for the run to end. */
+  onCancel(listener: () => void): void {
+    this.#writer.onCancel = listener;
+  }
+
+  /** Another coordinator has taken the run, and its blocks with it. */
+  onLost(listener: (error: BlockyardError) => void): void {
+    this.#writer.onLost = listener;
+  }
+
+  /** Moves the run to a folder under `earlier/`, and gives an empty journal under the same lock. */
+  setAside(): { journal: Journal; folder: string } {
+    const { runDir } = this;
+    const folder = join(journalFiles.earlier(runDir), `${new Date().toISOString().slice(0, 10)}-${this.runId}`);
+    this.flush();
+    this.#writer.close();
+    this.#closed = true;
+    const shared = [runFiles.contact(runDir), runFiles.key(runDir), runFiles.overflow(runDir), join(runDir, "blocks")];
+    // Only what is ours, since the user may keep files here too. The journal goes last: a crash leaves it in charge.
+    const own = [journalFiles.snapshot, journalFiles.store, journalFiles.journal].map((path) => path(runDir));
+    return holding(this.#writer.lock, () => {
+      mkdirSync(folder, { recursive: true });
+      for (const path of [...shared, join(runDir, "coordinator.log"), ...own]) {
+        unlessMissing(() => renameSync(path, join(folder, basename(path))));
+      }
+      return { journal: new Journal(this.#writer.lock, this.#options), folder };
+    });
+  }
+
+  /** Always unlocks. Throws `JOURNAL_FAILED`, the first time, if any record was lost. */
+  close(end?: RunEnd): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    const writer = this.#writer;
+    if (end) {
+      this.#end = { ...end, atMs: Date.now() };
+      writer.append({ type: "end", at: this.#end.atMs, outcome: end.outcome, message: end.message });
+    }
+    this.#writeSnapshot();
+    writer.close();
+    writer.lock.release();
+    if (writer.failure?.code === "JOURNAL_FAILED") throw writer.failure;
+  }
+
+  #writeSnapshot(): void {
+    this.#writer.tryFlush();
+    if (!this.#beginning || !this.#writer.holdsLock()) return;
+    try {
+      writeSnapshot(this.runDir, this.snapshot());
+    } catch {
+      // Readers catch up from the journal, and a disk that is really full fails there too.
+    }
+  }
+}
+
+/** Gives the lock back if `action` throws. */
+function holding<T>(lock: RunLock, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    lock.release();
+    throw journalError(lock.runDir, error);
+  }
+}
+
+/** Takes the run's lock and reads its journal. Rejects with `RUN_LOCKED` or `JOURNAL_FAILED`. */
+export async function openJournal(runDir: string, options: JournalOptions = {}): Promise<Journal> {
+  const lock = await RunLock.take(runDir, { onWait: options.onNotice, ...options }).catch((error) => {
+    throw journalError(runDir, error);
+  });
+  return holding(lock, () => new Journal(lock, options));
+}
