@@ -1,0 +1,69 @@
+import { shellJoin } from "../hosts/quote.js";
+import type { CommandWork } from "../protocol/messages.js";
+import { splitSharedOutput } from "./command.js";
+import { launchOf } from "./launchers.js";
+import type { MpiOptions } from "./options.js";
+import { RANK_VARIABLES, type Rank, rankScript } from "./ranks.js";
+
+export { checkMpiCommand } from "./command.js";
+
+export interface MpiPlacement {
+  /** In rank order. The work runs on the first one's node. */
+  readonly ranks: readonly Rank[];
+  readonly manual: boolean;
+  readonly options?: MpiOptions;
+  readonly scheduler?: "slurm" | "pbs";
+}
+
+// The manager was itself started by a launcher. What that left behind would size and bind the new launch, or stop it.
+const SETUP = `for BLOCKYARD_NAME in $(compgen -e); do
+  case $BLOCKYARD_NAME in
+  SLURM_CONF* | SLURM_JWT | SLURM_JOB_* | SLURM_JOBID | SLURM_CLUSTER_NAME | SLURM_NODELIST | SLURM_NNODES) ;;
+  SLURM_TASKS_PER_NODE | SLURM_MPI_TYPE | SLURM_NETWORK | PMIX_MCA_*) ;;
+  SLURM_* | SRUN_* | PMIX_* | HYDI_* | PMI_SIZE | PMI_FD | PMI_PORT | PMI_ID | PMI_JOBID | PMI_LOCAL_* | \\
+    OMPI_COMM_* | OMPI_UNIVERSE_SIZE | OMPI_APP_* | OMPI_MCA_ess* | OMPI_MCA_orte_* | OMPI_MCA_pmix | \\
+    PALS_AP* | PALS_LOCAL_* | PALS_NODEID | PALS_DEPTH | PALS_SPOOL_DIR | PALS_FD) unset "$BLOCKYARD_NAME" ;;
+  esac
+done
+unset BLOCKYARD_NAME ${RANK_VARIABLES.join(" ")}
+[[ \${SLURM_MPI_TYPE-} != none ]] || unset SLURM_MPI_TYPE
+[[ ! \${SLURM_JOB_ID-} ]] || export SLURM_OVERLAP=1
+`;
+
+// As one plain word, BLOCKYARD_LAUNCH works quoted or not, and from any language, whatever the run's folder is called.
+const OFFER_LAUNCH = `chmod +x "$BLOCKYARD_LAUNCH"
+if [[ $BLOCKYARD_LAUNCH == *[![:alnum:]/._-]* ]]; then
+  export PATH=$PATH:\${BLOCKYARD_LAUNCH%/*} BLOCKYARD_LAUNCH=\${BLOCKYARD_LAUNCH##*/}
+fi
+`;
+
+/** Turns a task's command into one that starts its ranks on their slots. A `wrapper` goes round each rank. */
+export function launchMpi(work: CommandWork, { ranks, manual, options = {}, scheduler }: MpiPlacement): CommandWork {
+  const { wrapper = [], command, ...rest } = work;
+  const launch = launchOf(ranks, options, scheduler);
+  // The marks keep an empty argument, or a lone colon, from meaning something to the launcher.
+  const launchScript = ["#!/bin/bash", 'set -- "$BASH" "$BLOCKYARD_MPI_RANK" "${@/#/+}"', ...launch.lines, ""];
+  return {
+    ...rest,
+    command: `source "$BLOCKYARD_MPI_SETUP"; ${manual ? runOnce(command) : runOnEachRank(command)}`,
+    files: {
+      ...work.files,
+      ...launch.files,
+      BLOCKYARD_HOSTFILE: ranks.map(({ node }) => `${node.hostname}\n`).join(""),
+      BLOCKYARD_LAUNCH: launchScript.join("\n"),
+      BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}),
+      BLOCKYARD_MPI_SETUP: manual ? SETUP + OFFER_LAUNCH : SETUP,
+    },
+  };
+}
+
+function runOnce(command: CommandWork["command"]): string {
+  return typeof command === "string" ? command : `exec -- ${shellJoin(command)}`;
+}
+
+function runOnEachRank(command: CommandWork["command"]): string {
+  const launch = 'exec "$BASH" "$BLOCKYARD_LAUNCH"';
+  if (typeof command !== "string") return `${launch} ${shellJoin(command)}`;
+  const { each, shared } = splitSharedOutput(command);
+  return `${launch} ${shellJoin(["bash", "-euo", "pipefail", "-c", each])} ${shared}`.trimEnd();
+}

@@ -1,0 +1,128 @@
+import { fillTemplate } from "../config/template.js";
+import { shellQuote } from "../hosts/quote.js";
+import { slotCpus } from "../resources/slot-environment.js";
+import { WHOLE } from "../resources/types.js";
+import type { MpiOptions, TemplateName } from "./options.js";
+import { type Rank, ranksByHost } from "./ranks.js";
+import { explicitResourceFile, resourceSets } from "./resource-sets.js";
+
+/** Lines of bash that start `"$@"` once per rank, and the files that they name. */
+export interface Launch {
+  readonly lines: readonly string[];
+  readonly files?: Readonly<Record<string, string>>;
+}
+
+type Launcher = (ranks: readonly Rank[], args: readonly string[]) => Launch;
+
+const HOSTFILE = '"$BLOCKYARD_HOSTFILE"';
+
+export function launchOf(ranks: readonly Rank[], options: MpiOptions, scheduler: "slurm" | "pbs" | undefined): Launch {
+  if (options.template !== undefined) return fromTemplate(ranks, options.template);
+  const chosen = options.launcher ?? (scheduler === "slurm" ? "srun" : "mpiexec");
+  return { srun, openmpi, mpich, pals, jsrun, mpiexec }[chosen](ranks, options.args ?? []);
+}
+
+function exec(words: readonly (string | number)[], args: readonly string[]): string {
+  return ["exec", ...words, ...args.map(shellQuote), '"$@"'].join(" ");
+}
+
+// Most sites leave MpiDefault at none, under which Open MPI aborts and MPICH runs each rank as a world of one.
+const CHOOSE_PLUGIN = [
+  "if [[ ! ${SLURM_MPI_TYPE-} ]]; then",
+  "  if hash ompi_info 2>/dev/null; then plugin=pmix; elif hash mpiexec.hydra 2>/dev/null; then plugin=pmi2; fi",
+  '  if [[ ${plugin-} && $(srun --mpi=list 2>&1) == *"$plugin"* ]]; then export SLURM_MPI_TYPE=$plugin; fi',
+  "fi",
+];
+
+const srun: Launcher = (ranks, args) => {
+  const hosts = [...ranksByHost(ranks).keys()];
+  // Only an arbitrary distribution keeps our order of ranks, and Slurm refuses --nodes beside it.
+  const where =
+    hosts.length === 1
+      ? ["--nodes=1", ...hosts.map((host) => shellQuote(`--nodelist=${host}`))]
+      : ["--distribution=arbitrary", `--nodelist=${HOSTFILE}`];
+  const sharesCores = ranks.some(({ slot }) => slot.coreShares.some((shares) => shares < WHOLE));
+  const words = [
+    ...["srun", "--overlap", "--export=ALL", "--kill-on-bad-exit=1", "--cpu-bind=none"],
+    ...(sharesCores ? ["--overcommit"] : []),
+    ...[`--ntasks=${ranks.length}`, ...where],
+  ];
+  const plugin = args.some((arg) => arg.startsWith("--mpi")) ? [] : CHOOSE_PLUGIN;
+  return { lines: ["unset SLURM_JOB_NUM_NODES SLURM_NNODES", ...plugin, exec(words, args)] };
+};
+
+const openmpi: Launcher = (ranks, args) => ({
+  lines: [
+    // Unlike the others, it passes to other nodes only the variables that it is told to.
+    "pass=()",
+    "for name in $(compgen -e); do",
+    '  case $name in SLURM* | PBS_* | OMPI_* | PMIX_* | HOSTNAME | PWD | _) ;; *) pass+=(-x "$name") ;; esac',
+    "done",
+    // It takes the manager's step, or one line of PBS_NODEFILE, for one slot per node.
+    exec(
+      ["mpiexec -n", ranks.length, "--hostfile", HOSTFILE, '--map-by seq --oversubscribe --bind-to none "${pass[@]}"'],
+      args,
+    ),
+  ],
+});
+
+/** Hydra, which Intel MPI and MVAPICH also use. */
+const mpich: Launcher = (ranks, args) => ({
+  lines: [exec(["mpiexec -n", ranks.length, "-machinefile", HOSTFILE], args)],
+});
+
+const pals: Launcher = (ranks, args) => {
+  const byHost = ranksByHost(ranks);
+  const hosts = [...byHost.keys()];
+  const counts = [...byHost.values()];
+  const most = Math.max(...counts);
+  const words = ["mpiexec -n", ranks.length, "--hosts", shellQuote(hosts.join(","))];
+  if (counts.slice(0, -1).every((count) => count === most)) {
+    return { lines: [exec([...words, "--ppn", most, "--cpu-bind none"], args)] };
+  }
+  // --ppn fills each host before the next, so any other spread has to be spelt out.
+  const rows = ranks.map(({ node, slot }, rank) => `${rank} ${hosts.indexOf(node.hostname)} ${slotCpus(node, slot)}\n`);
+  return {
+    lines: [exec([...words, '--rankfile "$BLOCKYARD_RANKFILE"'], args)],
+    files: { BLOCKYARD_RANKFILE: rows.join("") },
+  };
+};
+
+const jsrun: Launcher = (ranks, args) => ({
+  lines: [exec(['jsrun --erf_input "$BLOCKYARD_RANKFILE"'], args)],
+  files: { BLOCKYARD_RANKFILE: explicitResourceFile(resourceSets(ranks)) },
+});
+
+/** Which MPI is meant is known only on the node, once `workerInit` and the task's `init` have loaded it. */
+const mpiexec: Launcher = (ranks, args) => {
+  const flavours: [pattern: string, launch: Launch][] = [
+    ['*"Open MPI"* | *OpenRTE*', openmpi(ranks, args)],
+    ["*HYDRA* | *Intel*", mpich(ranks, args)],
+    ['*"mpiexec version"*', pals(ranks, args)],
+  ];
+  return {
+    lines: [
+      "version=$(mpiexec --version 2>&1)",
+      "case $version in",
+      ...flavours.flatMap(([pattern, { lines }]) => [`${pattern})`, ...lines.map((line) => `  ${line}`), "  ;;"]),
+      "esac",
+      'echo "No known MPI launcher is on PATH. Load your MPI in worker_init, or set mpi.launcher or mpi.template." \\',
+      '  "mpiexec --version gave: $version" >&2',
+      "exit 127",
+    ],
+    files: Object.assign({}, ...flavours.map(([, { files }]) => files)),
+  };
+};
+
+function fromTemplate(ranks: readonly Rank[], template: string): Launch {
+  const byHost = ranksByHost(ranks);
+  const values: Record<TemplateName, string | number> = {
+    processes: ranks.length,
+    nodes: byHost.size,
+    processes_per_node: Math.max(...byHost.values()),
+    threads: ranks[0]?.slot.cores.length ?? 1,
+    hosts: shellQuote([...byHost.keys()].join(",")),
+    hostfile: HOSTFILE,
+  };
+  return { lines: [fillTemplate(template, { ...values, command: '"$@"' })] };
+}

@@ -1,0 +1,64 @@
+import { shellQuote } from "../hosts/quote.js";
+import { slotCpus, slotEnvironment } from "../resources/slot-environment.js";
+import type { NodeSpec, Slot } from "../resources/types.js";
+
+export interface Rank {
+  readonly node: NodeSpec;
+  readonly slot: Slot;
+}
+
+// Where launchers put the rank. Slurm's is last, because other launchers start their own daemons with srun.
+export const RANK_VARIABLES: readonly string[] = [
+  "OMPI_COMM_WORLD_RANK",
+  "PALS_RANKID",
+  "JSM_NAMESPACE_RANK",
+  "MV2_COMM_WORLD_RANK",
+  "ALPS_APP_PE",
+  "PMI_RANK",
+  "PMIX_RANK",
+  "SLURM_PROCID",
+];
+
+// A new job step sets these again for every vendor at once, and a second filter would hide the rank's device.
+const VISIBILITY = "CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK";
+
+/** The number of ranks on each host, in rank order. */
+export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const { node } of ranks) counts.set(node.hostname, (counts.get(node.hostname) ?? 0) + 1);
+  return counts;
+}
+
+/**
+ * What the launcher starts for each rank: it takes up the rank's slot and becomes the program. No launcher can give
+ * each rank its own devices and thread count, or different cores on different nodes, in a way that the others share.
+ * Its arguments each carry a leading `+`. `env` is the task's own, which wins over the slot's.
+ */
+export function rankScript(
+  ranks: readonly Rank[],
+  wrapper: readonly string[],
+  env: Readonly<Record<string, string>>,
+): string {
+  const rank = RANK_VARIABLES.reduceRight((rest, name) => `\${${name}:-${rest}}`, "");
+  const cleared = VISIBILITY.split(" ").filter((name) => !(name in env));
+  return [
+    "#!/bin/bash",
+    `export BLOCKYARD_RANK=${rank}`,
+    `unset ${cleared.join(" ")}`,
+    "case $BLOCKYARD_RANK in",
+    ...ranks.map((each, index) => `${index}) ${takeUp(each, env)} ;;`),
+    `*) echo "The MPI launcher gave this process the rank '$BLOCKYARD_RANK', not one of 0 to ${ranks.length - 1}." \\`,
+    '  "Check mpi.launcher or mpi.template" >&2; exit 1 ;;',
+    "esac",
+    `exec ${['"${pin[@]}"', ...wrapper.map(shellQuote), '"${@#+}"'].join(" ")}`,
+    "",
+  ].join("\n");
+}
+
+function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): string {
+  const variables = Object.entries(slotEnvironment(node, slot)).map(
+    ([name, value]) => `${name}=${shellQuote(env[name] ?? value)}`,
+  );
+  const pin = node.pinned ? `taskset -c ${slotCpus(node, slot).join(",")}` : "--";
+  return `export ${variables.join(" ")}; pin=(${pin})`;
+}

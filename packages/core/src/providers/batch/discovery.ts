@@ -1,0 +1,34 @@
+import { plural } from "../../config/units.js";
+import type { NodeShape } from "../../resources/types.js";
+import type { BlockLayout, Discovery } from "../provider.js";
+import type { BatchFields } from "./fields.js";
+
+const DIMENSIONS = ["cores", "memoryMb", "gpus"] as const;
+
+/** The least and the most of each resource. One that is unknown on any node is left out. */
+export function shapeRange(shapes: readonly Partial<NodeShape>[]): Pick<Discovery, "smallest" | "largest"> {
+  if (shapes.length === 0) return {};
+  const known = DIMENSIONS.filter((key) => shapes.every((shape) => shape[key] !== undefined));
+  const extreme = (pick: (a: number, b: number) => number): Partial<NodeShape> =>
+    Object.fromEntries(known.map((key) => [key, shapes.map((shape) => shape[key] ?? 0).reduce((a, b) => pick(a, b))]));
+  return { smallest: extreme(Math.min), largest: extreme(Math.max) };
+}
+
+/** The shapes on which the scheduler could place the request: those that hold every hint. */
+export function shapesHolding<Shape extends Partial<NodeShape>>(
+  shapes: readonly Shape[],
+  hints: BlockLayout["hints"],
+): Shape[] {
+  return shapes.filter((shape) => DIMENSIONS.every((key) => (shape[key] ?? Infinity) >= (hints[key] ?? 0)));
+}
+
+/** Warns where whole nodes are charged and the core hint leaves part of them unused. `nodeCores` is the smallest's. */
+export function idleCoreNotices(options: BatchFields, layout: BlockLayout, nodeCores: number | undefined): string[] {
+  const used = layout.hints.cores;
+  const whole = layout.exclusive || options.nodeType === "wholenode";
+  if (!whole || used === undefined || nodeCores === undefined || nodeCores <= used) return [];
+  return [
+    `${plural(nodeCores - used, "core")} of each node's ${nodeCores} will idle and still be charged, ` +
+      `since cores_per_node is ${used}. Raise it, or ask for part of a node where nodes are shared`,
+  ];
+}

@@ -1,0 +1,62 @@
+import { fillTemplate } from "../../config/template.js";
+import { shellJoin } from "../../hosts/quote.js";
+import { DEADLINE_VARIABLE } from "../../protocol/contact.js";
+
+export interface ScriptParts {
+  /** Whole lines, each with its `#SBATCH` or `#PBS`. */
+  readonly directives?: readonly string[];
+  readonly walltimeMs?: number;
+  /** Runs before `workerInit`, with the deadline exported. */
+  readonly setup?: readonly string[];
+  readonly workerInit?: string;
+  /** Starts the managers. The job ends with the exit code of the last line. */
+  readonly launch: readonly string[];
+}
+
+export function jobScript({ directives = [], walltimeMs, setup = [], workerInit, launch }: ScriptParts): string {
+  const init = workerInit?.replace(/\r\n?/g, "\n").trim();
+  const sections = [
+    ["#!/bin/bash", ...directives],
+    init ? BECOME_LOGIN_SHELL : [],
+    [...deadlineLines(walltimeMs), ...setup],
+    init ? workerInitLines(init) : [],
+    launch,
+  ];
+  return sections
+    .filter((lines) => lines.length > 0)
+    .map((lines) => `${lines.join("\n")}\n`)
+    .join("\n");
+}
+
+/** The user's `launcher`, starting `command`. */
+export function userLaunchLine(launcher: string, nodes: number, command: readonly string[]): string {
+  return fillTemplate(launcher, { nodes, command: shellJoin(command) });
+}
+
+// `module` and `conda` are defined by login files. Some of those reset PATH, which may be how the scheduler is found.
+const BECOME_LOGIN_SHELL = [
+  '[[ ${BLOCKYARD_OUTER_PATH+set} ]] || BLOCKYARD_OUTER_PATH=$PATH exec "$BASH" -l "$0"',
+  '[[ :$PATH: == *":$BLOCKYARD_OUTER_PATH:"* ]] || PATH=$PATH:$BLOCKYARD_OUTER_PATH',
+  "unset BLOCKYARD_OUTER_PATH",
+];
+
+function deadlineLines(walltimeMs: number | undefined): string[] {
+  if (walltimeMs === undefined) return [`unset ${DEADLINE_VARIABLE}`];
+  // SECONDS is the time that the login files took.
+  return [`export ${DEADLINE_VARIABLE}=$(($(date +%s) - SECONDS + ${Math.ceil(walltimeMs / 1000)}))`];
+}
+
+/** A here-document keeps the text as written, and keeps a stray quote in it from swallowing the rest of the script. */
+function workerInitLines(init: string): string[] {
+  let end = "WORKER_INIT";
+  while (init.includes(end)) end += "_";
+  return [
+    `trap 'echo "worker_init failed with exit code $? at: $BASH_COMMAND" >&2' ERR`,
+    "set -e",
+    `source /dev/fd/9 9<<'${end}'`,
+    init,
+    end,
+    "set +eu",
+    "trap - ERR",
+  ];
+}
