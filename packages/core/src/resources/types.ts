@@ -28,6 +28,8 @@ export type Resources = ProcessResources | MpiResources;
 export interface Needs {
   readonly cores?: number;
   readonly memoryMb?: number;
+  /** Stands in for `memoryMb` while the number of cores is left to the executor. */
+  readonly memoryPerCoreMb?: number;
   readonly gpus?: number;
   readonly walltimeMs?: number;
   readonly mpi?: { readonly processes: number; readonly processesPerNode?: number; readonly manual: boolean };
@@ -59,6 +61,8 @@ export type GpuVendor = "nvidia" | "amd" | "intel" | "unknown";
 export interface Gpu {
   /** Opaque text, as the vendor's visibility variable takes it. */
   readonly id: string;
+  /** Other names that a user or a scheduler may know it by, such as its UUID. */
+  readonly aliases?: readonly string[];
   /** The CPUs nearest to the device, where the hardware says. */
   readonly nearCpus?: readonly number[];
 }

@@ -1,0 +1,68 @@
+import { formatMemory } from "../config/units.js";
+import type { Workers } from "../config/workers.js";
+import type { BlockLayout } from "../providers/provider.js";
+import { offerCores } from "./offer-cores.js";
+import { offerGpus } from "./offer-gpus.js";
+import type { Probe } from "./probe.js";
+import type { NodeShape, NodeSpec } from "./types.js";
+
+export interface OfferOptions {
+  readonly name: string;
+  readonly layout: BlockLayout;
+  readonly workers: Workers;
+  /** For `onHost` layouts: how many managers may come to divide the machine. */
+  readonly sharers?: number;
+  /** For `onHost` layouts: what the other managers on the machine hold now. */
+  readonly taken?: readonly NodeSpec[];
+}
+
+/** What the user should hear. A `problem` means that the node cannot be used as configured. */
+export interface Remarks {
+  readonly notices: string[];
+  readonly problem?: string;
+}
+
+export interface Offer extends Remarks {
+  readonly node: NodeSpec;
+}
+
+/** Decides what tasks may use of a node. Notices name no node, so a thousand equal nodes give one. */
+export function offerNode(probe: Probe, given: OfferOptions): Offer {
+  const { onHost, oversubscribe } = given.layout;
+  const options = { ...given, sharers: onHost && !oversubscribe ? Math.max(1, given.sharers ?? 1) : 1 };
+  const gpus = offerGpus(probe, options);
+  const cores = offerCores(probe, options);
+  const memory = offerMemory(probe, options, cores.cores.length);
+  const problem = cores.problem ?? gpus.problem;
+  return {
+    node: {
+      name: options.name,
+      hostname: probe.hostname,
+      cores: cores.cores,
+      memoryMb: memory.memoryMb,
+      gpus: gpus.gpus,
+      gpuVendor: probe.gpuVendor,
+      pinned: cores.pinned,
+    },
+    notices: [...probe.notices, ...cores.notices, ...memory.notices, ...gpus.notices],
+    ...(problem !== undefined && { problem: `${probe.hostname}: ${problem}` }),
+  };
+}
+
+function offerMemory(probe: Probe, options: OfferOptions, cores: number): Remarks & { memoryMb: number } {
+  const { layout, workers, sharers = 1 } = options;
+  const hintMb = layout.hints.memoryMb;
+  if (layout.oversubscribe) return { memoryMb: hintMb ?? probe.job?.memoryMb ?? probe.memoryMb, notices: [] };
+
+  const foundMb = Math.min(probe.memoryMb, probe.job?.memoryMb ?? probe.memoryMb);
+  // Where the cores run out before the sharers do, fewer managers come and each may have more.
+  const partMb = Math.floor(foundMb * Math.max(1 / sharers, cores / probe.cores.length));
+  const memoryMb = Math.min(foundMb, hintMb ?? Math.max(partMb, workers.memPerWorker ?? 0));
+  const found = `a node has ${formatMemory(foundMb)} (${probe.sources.memory})`;
+  const short = hintMb !== undefined && hintMb > foundMb;
+  return { memoryMb, notices: short ? [`mem_per_node is ${formatMemory(hintMb)}, but ${found}. Using that`] : [] };
+}
+
+export function shapeOf(spec: NodeSpec): NodeShape {
+  return { cores: spec.cores.length, memoryMb: spec.memoryMb, gpus: spec.gpus.length };
+}

@@ -1,0 +1,30 @@
+import type { Probe } from "@blockyard/core/resources/probe";
+import { type Machine, positive } from "./machine.js";
+
+export interface JobGrant {
+  readonly job: NonNullable<Probe["job"]>;
+  /** The variables that `job.memoryMb` came from. */
+  readonly memorySource?: string;
+}
+
+/** What the scheduler's variables say was granted on this node. */
+export function probeJob(env: Machine["env"]): JobGrant | undefined {
+  if (env.SLURM_JOB_ID) return slurmGrant(env);
+  // PBS exports neither memory nor GPUs.
+  if (env.PBS_JOBID) return { job: { scheduler: "pbs", cpus: positive(env.NCPUS) } };
+  return undefined;
+}
+
+function slurmGrant(env: Machine["env"]): JobGrant {
+  const cpus = positive(env.SLURM_CPUS_ON_NODE);
+  const gpus = positive(env.SLURM_GPUS_ON_NODE);
+  // With `--mem=0`, which means all of it, none of these is set.
+  const memory = [
+    { source: "SLURM_MEM_PER_NODE", each: env.SLURM_MEM_PER_NODE, times: 1 },
+    { source: "SLURM_MEM_PER_GPU x SLURM_GPUS_ON_NODE", each: env.SLURM_MEM_PER_GPU, times: gpus },
+    { source: "SLURM_MEM_PER_CPU x SLURM_CPUS_ON_NODE", each: env.SLURM_MEM_PER_CPU, times: cpus },
+  ]
+    .map(({ source, each, times }) => ({ source, mb: (positive(each) ?? 0) * (times ?? 0) }))
+    .find(({ mb }) => mb > 0);
+  return { job: { scheduler: "slurm", cpus, gpus, memoryMb: memory?.mb }, memorySource: memory?.source };
+}
