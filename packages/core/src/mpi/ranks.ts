@@ -1,5 +1,5 @@
 import { shellQuote } from "../hosts/quote.js";
-import { slotCpus, slotEnvironment } from "../resources/slot-environment.js";
+import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 
 export interface Rank {
@@ -19,9 +19,6 @@ export const RANK_VARIABLES: readonly string[] = [
   "SLURM_PROCID",
 ];
 
-// A new job step sets these again for every vendor at once, and a second filter would hide the rank's device.
-const VISIBILITY = "CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK";
-
 /** The number of ranks on each host, in rank order. */
 export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {
   const counts = new Map<string, number>();
@@ -40,11 +37,9 @@ export function rankScript(
   env: Readonly<Record<string, string>>,
 ): string {
   const rank = RANK_VARIABLES.reduceRight((rest, name) => `\${${name}:-${rest}}`, "");
-  const cleared = VISIBILITY.split(" ").filter((name) => !(name in env));
   return [
     "#!/bin/bash",
     `export BLOCKYARD_RANK=${rank}`,
-    `unset ${cleared.join(" ")}`,
     "case $BLOCKYARD_RANK in",
     ...ranks.map((each, index) => `${index}) ${takeUp(each, env)} ;;`),
     `*) echo "The MPI launcher gave this process the rank '$BLOCKYARD_RANK', not one of 0 to ${ranks.length - 1}." \\`,
@@ -60,5 +55,7 @@ function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): st
     ([name, value]) => `${name}=${shellQuote(env[name] ?? value)}`,
   );
   const pin = node.pinned ? `taskset -c ${slotCpus(node, slot).join(",")}` : "--";
-  return `export ${variables.join(" ")}; pin=(${pin})`;
+  // A new job step sets these again.
+  const stale = staleGpuVariables(node).filter((name) => !(name in env));
+  return `unset ${stale.join(" ")}; export ${variables.join(" ")}; pin=(${pin})`;
 }

@@ -1,6 +1,7 @@
 import { plural } from "../../config/units.js";
 import type { Workers } from "../../config/workers.js";
-import { impliedGpus } from "../../resources/request.js";
+import { fit } from "../../resources/fit.js";
+import { impliedGpus, resolveRequest } from "../../resources/request.js";
 import type { BlockLayout } from "../provider.js";
 import type { BatchFields, OptionIssue } from "./fields.js";
 
@@ -13,6 +14,8 @@ export interface Stated {
   readonly nodes?: number;
   /** Whether they ask for CPUs in any form. */
   readonly cpus?: boolean;
+  /** Whether they ask for memory in any form. */
+  readonly memory?: boolean;
   readonly memoryMb?: number;
   readonly gpus?: number;
   readonly walltimeMs?: number;
@@ -54,10 +57,13 @@ export function batchLayout(
   stated: Stated,
   notices: readonly string[] = [],
 ): BlockLayout {
+  const cores = options.coresPerNode;
+  const gpus = options.gpusPerNode ?? stated.gpus ?? impliedGpus(workers);
+  const oursToAsk = !stated.memory && options.memoryFlag !== "none" && !isExclusive(options, stated);
   const hints = {
-    cores: options.coresPerNode,
-    memoryMb: options.memPerNode ?? stated.memoryMb,
-    gpus: options.gpusPerNode ?? stated.gpus ?? impliedGpus(workers),
+    cores,
+    memoryMb: options.memPerNode ?? stated.memoryMb ?? (oursToAsk ? workersMemoryMb(workers, cores, gpus) : undefined),
+    gpus,
     threadsPerCore: options.threadsPerCore,
   };
   return {
@@ -69,6 +75,14 @@ export function batchLayout(
     pollIntervalMs: options.pollInterval ?? DEFAULT_POLL_INTERVAL_MS,
     notices: [...costNotices(options, stated), ...notices],
   };
+}
+
+/** What a node's workers need together. A site's default is often too little for even one of them. */
+function workersMemoryMb(workers: Workers, cores: number | undefined, gpus: number | undefined): number | undefined {
+  if (workers.memPerWorker === undefined || cores === undefined) return undefined;
+  const shape = { cores, gpus };
+  const limits = { nodes: 1, maxWorkersPerNode: workers.maxWorkersPerNode };
+  return workers.memPerWorker * fit(resolveRequest({}, workers, shape), shape, limits).perNode || undefined;
 }
 
 function costNotices(options: BatchFields, stated: Stated): string[] {

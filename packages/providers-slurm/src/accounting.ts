@@ -1,0 +1,40 @@
+import { BlockyardError } from "@blockyard/core/errors";
+import type { CommandResult, Host } from "@blockyard/core/hosts/host";
+import type { JobStatus } from "@blockyard/core/providers/provider";
+import { clusterFlag, type JobGroup, runSlurm } from "./commands.js";
+import { exitCodeOf, statusOf } from "./states.js";
+
+const SACCT = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=JobIDRaw,State,ExitCode"];
+// The state may read `CANCELLED by 1000`.
+const ROW = /^(\d+)\|([A-Z_]+)[^|\n]*\|(\d+):(\d+)/gm;
+// Accounting only adds detail, so a slow database must hold nothing up.
+const TIMEOUT_MS = 3000;
+
+export const NO_ACCOUNTING =
+  "Slurm's accounting is off here, so jobs are followed with squeue alone. How a long-ended job ended is not known";
+
+export async function hasAccounting(host: Host): Promise<boolean> {
+  const result = await sacct(host, ["--starttime=now"]);
+  return result !== undefined && !/accounting storage is disabled/i.test(result.stderr);
+}
+
+/** How jobs that `squeue` has forgotten ended, by their numbers, as far as accounting knows. */
+export async function askAccounting(host: Host, { cluster, numbers }: JobGroup): Promise<Map<string, JobStatus>> {
+  const result = await sacct(host, [...clusterFlag(cluster), `--jobs=${numbers.join(",")}`]);
+  const ends = new Map<string, JobStatus>();
+  for (const [, number = "", state = "", code, signal] of result?.stdout.matchAll(ROW) ?? []) {
+    const status = statusOf({ state, exitCode: exitCodeOf(Number(code), Number(signal)) }, false);
+    // The database lags behind the controller, and can show a job as running for ever.
+    if (status.type === "gone" && numbers.includes(number)) ends.set(number, status);
+  }
+  return ends;
+}
+
+async function sacct(host: Host, args: readonly string[]): Promise<CommandResult | undefined> {
+  try {
+    return await runSlurm(host, [...SACCT, ...args], { timeoutMs: TIMEOUT_MS });
+  } catch (error) {
+    if (error instanceof BlockyardError && error.code === "COMMAND_NOT_FOUND") return undefined;
+    throw error;
+  }
+}

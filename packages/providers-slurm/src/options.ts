@@ -1,0 +1,21 @@
+import { addIssues, batchFields, directiveName } from "@blockyard/core/providers/batch/fields";
+import * as z from "zod";
+import { contradictions } from "./contradictions.js";
+
+const fields = z.strictObject({
+  type: z.literal("slurm"),
+  ...batchFields,
+  partition: directiveName.optional(),
+  qos: directiveName.optional(),
+  constraint: directiveName.optional(),
+  gpuFlag: z.enum(["gres", "gpus-per-node", "gpus", "none"]).default("gres").describe("How GPUs are asked for"),
+  gpuType: directiveName.optional().describe("Such as a100"),
+});
+
+/** Memory is in MiB and time in milliseconds. */
+export type SlurmOptions = z.output<typeof fields>;
+
+export const slurmSchema: typeof fields = fields.superRefine(
+  (options, context) => addIssues(context, contradictions(options)),
+  { when: ({ issues }) => issues.length === 0 },
+);

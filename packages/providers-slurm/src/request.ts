@@ -1,0 +1,146 @@
+import type { Workers } from "@blockyard/core/config/workers";
+import { batchLayout, isExclusive } from "@blockyard/core/providers/batch/layout";
+import type { BlockJob, BlockLayout } from "@blockyard/core/providers/provider";
+import { type Directive, directive, findDirective, longName } from "./directives.js";
+import type { SlurmOptions } from "./options.js";
+import { type Claims, claimsOf, MEMORY_FLAGS, replaces, statedOf } from "./stated.js";
+import { formatSize, formatTime } from "./units.js";
+
+export const GENERATED_NAMES: readonly string[] = [
+  ...["job-name", "comment", "output", "chdir", "partition", "account", "qos", "constraint", "time", "nodes"],
+  ...["ntasks-per-node", "cpus-per-task", "exclusive", ...MEMORY_FLAGS, "gres", "gpus-per-node", "gpus"],
+  ...["exclude", "no-requeue", "no-kill"],
+];
+
+/** What `sinfo` adds to the options. */
+export interface Learned {
+  readonly threadsPerCore?: number;
+  /** The partition's limit, where it is below the default wall time. */
+  readonly walltimeMs?: number;
+  /** The fewest GPUs on any node that a block could get. */
+  readonly gpusOnEveryNode?: number;
+}
+
+/** One description of a block. Both the directives and the layout are read from it, so they cannot drift. */
+export interface SlurmRequest {
+  readonly options: SlurmOptions;
+  readonly claims: Claims;
+  readonly learned: Learned;
+  readonly layout: BlockLayout;
+}
+
+export function requestOf(options: SlurmOptions, workers: Workers, learned: Learned = {}): SlurmRequest {
+  const claims = claimsOf(options, learned.threadsPerCore);
+  const stated = statedOf(claims, options);
+  const exclusive = isExclusive(options, stated);
+  const cpus = exclusive ? undefined : claims.cpus?.amount;
+  const layout = batchLayout(
+    {
+      ...options,
+      exclusive: exclusive ? options.exclusive : false,
+      coresPerNode: options.coresPerNode ?? (cpus && Math.ceil(cpus / (claims.threadsPerCore ?? 1))),
+      threadsPerCore: claims.threadsPerCore,
+      walltime: options.walltime ?? learned.walltimeMs,
+    },
+    workers,
+    stated,
+  );
+  // The job script still learns its deadline from Slurm.
+  const open = claims.walltimeMs ? stated.walltimeMs === undefined : drops(options, "time") && !options.walltime;
+  return {
+    options,
+    claims,
+    learned,
+    layout: {
+      ...layout,
+      ...(open && { walltimeMs: undefined }),
+      ...(drops(options, "exclusive") && !stated.exclusive && { exclusive: options.nodeType === "wholenode" }),
+    },
+  };
+}
+
+/** The value of a directive that also has a key. */
+export function settingOf(
+  { options, claims }: SlurmRequest,
+  name: "partition" | "constraint" | "qos",
+): string | undefined {
+  return findDirective(claims.directives, name)?.value ?? (drops(options, name) ? undefined : options[name]);
+}
+
+/** Where the job carries its tag: the first of these that the user has left alone. */
+export function tagCarrier(options: SlurmOptions, given: readonly Directive[]): "job-name" | "comment" | undefined {
+  return (["job-name", "comment"] as const).find((name) => !findDirective(given, name) && !drops(options, name));
+}
+
+export function directivesOf(request: SlurmRequest, job: BlockJob): Directive[] {
+  const { options, claims, layout } = request;
+  // A budget's shorter wall time wins over the user's own directive.
+  const shortened = job.walltimeMs !== undefined && job.walltimeMs !== layout.walltimeMs;
+  const given = claims.directives.filter(({ name }) => !(shortened && name === "time"));
+  const kept = generated(request, job).filter(
+    (each) =>
+      (shortened && each.name === "time") ||
+      (!drops(options, each.name) && !given.some((other) => replaces(other, each, claims))),
+  );
+  return joinLists([...kept, ...given]);
+}
+
+function drops({ dropDirectives }: SlurmOptions, name: string): boolean {
+  return dropDirectives.some((dropped) => longName(dropped) === name);
+}
+
+function generated(request: SlurmRequest, job: BlockJob): Directive[] {
+  const { options, claims, layout } = request;
+  const stating = (name: string, value: string | number | undefined): Directive[] =>
+    value === undefined || value === "" ? [] : [directive(name, value)];
+  const walltimeMs = job.walltimeMs ?? layout.walltimeMs;
+  const cpus = layout.hints.cores && layout.hints.cores * (claims.threadsPerCore ?? 1);
+  return [
+    directive(tagCarrier(options, claims.directives) ?? "job-name", job.tag),
+    directive("output", escapePattern(job.logPath)),
+    directive("chdir", job.workDir),
+    ...(["partition", "account", "qos", "constraint"] as const).flatMap((name) => stating(name, options[name])),
+    ...stating("time", walltimeMs && formatTime(walltimeMs)),
+    directive("nodes", layout.nodes),
+    ...(layout.exclusive ? [directive("exclusive")] : []),
+    ...(layout.exclusive ? [] : [directive("ntasks-per-node", 1), ...stating("cpus-per-task", cpus)]),
+    ...memoryDirective(request, claims.cpus?.amount ?? cpus),
+    ...gpuDirective(request),
+    ...stating("exclude", job.avoidHosts?.join(",")),
+    // A requeued job would come back under its old id, long after its tasks had moved on.
+    directive("no-requeue"),
+    directive("no-kill"),
+  ];
+}
+
+function memoryDirective({ options: { memoryFlag }, layout }: SlurmRequest, cpus: number | undefined): Directive[] {
+  const { memoryMb, gpus } = layout.hints;
+  if (memoryFlag === "none") return [];
+  // --exclusive alone gives the default memory per CPU, not the node's.
+  if (layout.exclusive && (memoryFlag === "per-node" || memoryMb === undefined)) return [directive("mem", 0)];
+  if (memoryMb === undefined) return [];
+  const parts = { "per-node": 1, "per-cpu": cpus, "per-gpu": gpus }[memoryFlag];
+  const name = memoryFlag === "per-node" ? "mem" : `mem-${memoryFlag}`;
+  return [directive(name, formatSize(Math.ceil(memoryMb / (parts ?? 1))))];
+}
+
+function gpuDirective({ options: { gpuFlag, gpuType }, layout }: SlurmRequest): Directive[] {
+  const { gpus } = layout.hints;
+  if (!gpus || gpuFlag === "none") return [];
+  const parts = [gpuFlag === "gres" && "gpu", gpuType, gpuFlag === "gpus" ? gpus * layout.nodes : gpus];
+  return [directive(gpuFlag, parts.filter(Boolean).join(":"))];
+}
+
+/** Of repeated directives only the last counts, so ours and the user's are made one. */
+function joinLists(directives: readonly Directive[]): Directive[] {
+  return directives.flatMap((each) => {
+    const same = directives.filter(({ name }) => name === each.name);
+    if (same.length === 1 || !["gres", "exclude"].includes(each.name)) return [each];
+    return each === same[0] ? [directive(each.name, same.map(({ value }) => value).join(","))] : [];
+  });
+}
+
+/** In an output path `%` starts a pattern, unless the path has a backslash, which turns patterns off. */
+function escapePattern(path: string): string {
+  return path.includes("\\") ? path.replaceAll("\\", "\\\\") : path.replaceAll("%", "%%");
+}

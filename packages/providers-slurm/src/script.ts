@@ -1,0 +1,53 @@
+import { BlockyardError } from "@blockyard/core/errors";
+import { shellQuote } from "@blockyard/core/hosts/quote";
+import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
+import { jobScript, userLaunchLine } from "@blockyard/core/providers/batch/script";
+import type { BlockJob } from "@blockyard/core/providers/provider";
+import { type Directive, findDirective, formatDirective } from "./directives.js";
+import { managerStep } from "./launch.js";
+import { directivesOf, type SlurmRequest } from "./request.js";
+
+// The site, a prolog or --time-min may leave less time than was asked for. Slurm before 23.02 has to be asked.
+const EARLIER_END = [
+  'end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 5 squeue -h -j "$SLURM_JOB_ID" -o %e 2>/dev/null)}',
+  `if [[ $end =~ ^[0-9]+$ ]] && ((end <= \${${DEADLINE_VARIABLE}:-$end})); then export ${DEADLINE_VARIABLE}=$end; fi`,
+];
+
+export function renderScript(request: SlurmRequest, job: BlockJob): string {
+  const { options, layout } = request;
+  const directives = directivesOf(request, job);
+  return jobScript({
+    directives: directives.map(directiveLine),
+    walltimeMs: job.walltimeMs ?? layout.walltimeMs,
+    setup: [...keepLog(directives, job), ...EARLIER_END],
+    workerInit: options.workerInit,
+    launch: options.launcher
+      ? [userLaunchLine(options.launcher, layout.nodes, job.managerCommand)]
+      : managerStep(layout.nodes, job.managerCommand, stepGpus(request)),
+  });
+}
+
+function directiveLine(each: Directive): string {
+  const text = formatDirective(each);
+  if (!/[\r\n]/.test(text)) return `#SBATCH ${text}`;
+  const message = `Slurm cannot be given a path with a line break: ${JSON.stringify(each.value)}. Use another folder`;
+  throw new BlockyardError("INVALID_CONFIG", message);
+}
+
+/** Errors quote the block's log, so it gets a copy of what the user has sent elsewhere. */
+function keepLog(directives: readonly Directive[], { logPath }: BlockJob): string[] {
+  const output = findDirective(directives, "output");
+  const copy = `>(trap '' TERM; exec tee -a ${shellQuote(logPath)})`;
+  const errorsApart = findDirective(directives, "error") !== undefined;
+  const errors = errorsApart ? `2> >(trap '' TERM; exec tee -a ${shellQuote(logPath)} >&2)` : "2>&1";
+  if (output === undefined || output.index !== undefined) return [`exec > ${copy} ${errors}`];
+  return errorsApart ? [`exec ${errors}`] : [];
+}
+
+/** A step is not given the GPUs that came unasked with a whole node, and gets only one task's of those asked per task. */
+function stepGpus({ claims, layout, learned }: SlurmRequest): string[] {
+  if (claims.gpus?.by.name === "gpus-per-task") return [`--gpus-per-task=${claims.gpus.amount}`];
+  if (!layout.exclusive || layout.hints.gpus !== undefined || claims.gpus) return [];
+  const count = layout.nodes === 1 ? "$SLURM_GPUS_ON_NODE" : learned.gpusOnEveryNode;
+  return count ? [`\${SLURM_GPUS_ON_NODE:+--gres=gpu:${count}}`] : [];
+}

@@ -1,0 +1,48 @@
+import type { JobEnd, JobStatus } from "@blockyard/core/providers/provider";
+
+const ENDS: Readonly<Record<string, JobEnd>> = {
+  COMPLETED: "completed",
+  FAILED: "failed",
+  DEADLINE: "failed",
+  CANCELLED: "cancelled",
+  TIMEOUT: "walltime",
+  PREEMPTED: "preempted",
+  NODE_FAIL: "node-failure",
+  BOOT_FAIL: "node-failure",
+  OUT_OF_MEMORY: "out-of-memory",
+};
+
+const QUEUED = /^(PENDING|CONFIGURING|REQUEUED|REQUEUE_FED|REQUEUE_HOLD|RESV_DEL_HOLD|SPECIAL_EXIT|REVOKED)$/;
+const RUNNING = /^(RUNNING|SUSPENDED|STOPPED|SIGNALING|RESIZING)$/;
+const ENDING = /^(COMPLETING|STAGE_OUT)$/;
+
+/** Limits on one job, which waiting cannot lift. Limits on a user, a group or an account lift as other jobs end. */
+const NEVER =
+  /^((QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|(QOS|Account)NotAllowed|InvalidQOS|MaxMemPerLimit|BadConstraints|DependencyNeverSatisfied|launch failed requeued held)$/;
+const NEVER_IN_PARTITION = /^Partition(NodeLimit|TimeLimit|Config|MinNodes|MaxNodes)$/;
+
+export interface JobRow {
+  readonly state: string;
+  readonly reason?: string;
+  readonly exitCode?: number;
+}
+
+/** A job that names several partitions shows the reason of only one of them. */
+export function statusOf({ state, reason, exitCode }: JobRow, severalPartitions: boolean): JobStatus {
+  const end = ENDS[state];
+  if (end) return { type: "gone", end, ...(exitCode !== undefined && end !== "cancelled" && { exitCode }) };
+  if (ENDING.test(state)) return { type: "ending" };
+  // Booting and prologs can take longer than a block is given to connect.
+  if (RUNNING.test(state) && reason !== "Prolog") return { type: "running" };
+  if (!RUNNING.test(state) && !QUEUED.test(state)) {
+    return { type: "unknown", message: `Slurm reports a job state that is not known here: ${state}` };
+  }
+  if (!reason || reason === "None") return { type: "queued", ...(state !== "PENDING" && { reason: state }) };
+  const never = NEVER.test(reason) || (!severalPartitions && NEVER_IN_PARTITION.test(reason));
+  return { type: "queued", reason, ...(never && { never }) };
+}
+
+/** As a shell would give it: 128 and the signal, for a script that a signal ended. */
+export function exitCodeOf(code: number, signal: number): number {
+  return signal > 0 ? 128 + signal : code;
+}
