@@ -20,15 +20,15 @@ const SILENCE_SECONDS = 120;
 
 export type ProcessJobs = Pick<Provider, "submit" | "status" | "find" | "cancel">;
 
-/** Runs each job's script as a supervised process on the host itself. `shell` is the command that reads the script. */
-export function processJobs(shell: readonly string[]): ProcessJobs {
+/** Runs each job's script as a supervised process on the host itself. */
+export function processJobs(): ProcessJobs {
   const seenAtMs = new Map<string, number>();
 
   async function submit(host: Host, job: BlockJob): Promise<Submission> {
     const folder = posix.dirname(job.scriptPath);
     const supervisor = posix.join(folder, "supervisor.sh");
     const seconds = String(Math.ceil((job.walltimeMs ?? 0) / 1000));
-    const argv = ["bash", supervisor, seconds, ...shell, job.scriptPath, ...supervisorLabel(job.tag, folder)];
+    const argv = ["bash", supervisor, seconds, job.scriptPath, ...supervisorLabel(job.tag, folder)];
     const [tools] = await Promise.all([
       host.run([
         "sh",

@@ -9,7 +9,7 @@ export const KILL_DELAY_SECONDS = 5;
  * its processes behind, and records how it ended. It leads a process group, and runs in the bash 3.2 of macOS.
  *
  * Beside it lie `job-PID.end`, and for other machines that share the folder, `job-PID.alive` and `job-PID.cancel`.
- * Arguments: the wall time in seconds or 0, the command, then the three words that `ps` looks for.
+ * Arguments: the wall time in seconds or 0, the script, then the three words that `ps` looks for.
  */
 export const SUPERVISOR: string = `#!/bin/bash
 # Written by Blockyard. Runs one block's script, and cleans up after it.
@@ -69,7 +69,7 @@ watch() {
 trap 'finish cancelled' TERM INT HUP
 trap 'finish walltime' USR1
 exec 9> >(watch)
-"\${@:2:$#-4}" 9>&- &
+"$BASH" "$2" 9>&- &
 wait $!
 code=$?
 if [ $code -eq 0 ]; then finish completed 0; else finish failed $code; fi

@@ -2,10 +2,10 @@ import * as z from "zod";
 import { providerFields } from "../config/provider.js";
 import type { Workers } from "../config/workers.js";
 import { shellJoin } from "../hosts/quote.js";
-import { DEADLINE_VARIABLE } from "../protocol/contact.js";
 import { impliedGpus } from "../resources/request.js";
+import { jobScript } from "./batch/script.js";
 import { processJobs } from "./local-jobs.js";
-import type { BlockJob, Provider } from "./provider.js";
+import type { Provider } from "./provider.js";
 
 export const localSchema = z.strictObject({ type: z.literal("local"), ...providerFields });
 
@@ -14,8 +14,6 @@ export type LocalOptions = z.output<typeof localSchema>;
 /** Blocks are manager processes on the host itself: this machine, or a workstation reached over SSH. */
 export function localProvider(options: LocalOptions, workers: Workers): Provider {
   const nodes = options.nodesPerBlock ?? 1;
-  // Profiles can take seconds to read, and only `workerInit` needs them.
-  const shell = options.workerInit === undefined ? ["bash"] : ["bash", "-l"];
   return {
     type: "local",
     layout: {
@@ -31,18 +29,10 @@ export function localProvider(options: LocalOptions, workers: Workers): Provider
       onHost: true,
       pollIntervalMs: options.ssh === undefined ? 250 : 2000,
     },
-    render: (job) => renderScript(job, nodes, options.workerInit),
-    ...processJobs(shell),
+    render: ({ walltimeMs, managerCommand }) =>
+      jobScript({ walltimeMs, workerInit: options.workerInit, launch: startManagers(managerCommand, nodes) }),
+    ...processJobs(),
   };
-}
-
-function renderScript(job: BlockJob, nodes: number, workerInit: string | undefined): string {
-  const deadline =
-    job.walltimeMs === undefined
-      ? `unset ${DEADLINE_VARIABLE}`
-      : `export ${DEADLINE_VARIABLE}=$(($(date +%s) + ${Math.ceil(job.walltimeMs / 1000)}))`;
-  const init = workerInit === undefined ? [] : ["set -e", workerInit, "set +e"];
-  return ["#!/bin/bash", deadline, ...init, ...startManagers(job.managerCommand, nodes), ""].join("\n");
 }
 
 /** One manager's death leaves the others running. The script fails if any of them did. */

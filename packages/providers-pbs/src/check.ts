@@ -1,0 +1,53 @@
+import type { Host } from "@blockyard/core/hosts/host";
+import { complaintOf } from "@blockyard/core/providers/batch/answers";
+import { type Attributes, parseRecords } from "./records.js";
+import { parseInteger, parseWalltime } from "./units.js";
+
+export interface Verdict {
+  readonly ok: boolean;
+  readonly message: string;
+}
+
+export interface CheckedRequest {
+  readonly queue?: string;
+  readonly server?: string;
+  readonly nodes: number;
+  readonly walltime?: string;
+}
+
+/** qsub has no dry run, so the request is held against the limits that the server and the queue publish. */
+export async function checkRequest(host: Host, request: CheckedRequest): Promise<Verdict> {
+  const at = request.server === undefined ? [] : [request.server];
+  const serverAnswer = await host.run(["qstat", "-B", "-f", "-w", ...at]);
+  const [server] = parseRecords(serverAnswer.stdout).values();
+  if (server === undefined) return { ok: false, message: complaintOf("qstat", serverAnswer) };
+
+  const name = request.queue ?? server.get("default_queue");
+  if (name === undefined) return { ok: false, message: "PBS has no default queue. Name one in queue" };
+  const queueAnswer = await host.run(["qstat", "-Q", "-f", "-w", [name, ...at].join("@")]);
+  const [queue] = parseRecords(queueAnswer.stdout).values();
+  if (queue === undefined) return { ok: false, message: complaintOf("qstat", queueAnswer) };
+
+  // A queue's limit takes the place of the server's.
+  const problems = limitProblems(new Map([...server, ...queue]), request);
+  if (queue.get("enabled") !== "True") problems.unshift("is not enabled");
+  if (problems.length > 0) return { ok: false, message: `Queue ${name} ${problems.join(", and ")}` };
+  const unchecked = "PBS has no dry run, so the account and the site's own rules are checked only at submission";
+  return { ok: true, message: `Queue ${name} is open and allows this wall time and node count. ${unchecked}` };
+}
+
+function limitProblems(limits: Attributes, { nodes, walltime }: CheckedRequest): string[] {
+  const asked = [
+    { resource: "walltime", text: walltime, parse: parseWalltime, option: "walltime" },
+    { resource: "nodect", text: String(nodes), parse: parseInteger, option: "nodes_per_block" },
+  ];
+  return asked.flatMap(({ resource, text, parse, option }) => {
+    const amount = parse(text);
+    const most = limits.get(`resources_max.${resource}`);
+    const least = limits.get(`resources_min.${resource}`);
+    if (amount === undefined) return [];
+    if (amount > (parse(most) ?? Infinity)) return [`allows ${option} up to ${most}, not ${text}`];
+    if (amount < (parse(least) ?? 0)) return [`needs ${option} of at least ${least}, not ${text}`];
+    return [];
+  });
+}

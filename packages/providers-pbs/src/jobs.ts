@@ -1,0 +1,60 @@
+import type { BlockyardError } from "@blockyard/core/errors";
+import type { CommandResult, Host } from "@blockyard/core/hosts/host";
+import { complaintOf, couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
+
+const JOB_ID = /^\d+(\.[\w.@:-]+)?$/;
+
+/** No job was made, and waiting may help. qsub's exit codes are error numbers modulo 256, so its words are used. */
+const BUSY =
+  /cannot connect to server|would exceed|Maximum number of jobs|Server shutting down|temporarily unavailable|too many (open )?connections/i;
+/** The request was sent, and the answer lost. */
+const CUT_OFF = /communication failure|end of file|protocol error|system error|broken pipe|connection reset|timed out/i;
+/** The job is over or already on its way out. */
+const NOTHING_TO_DELETE = /Unknown Job Id|Job has finished|Request invalid for state of job/;
+
+export async function submitJob(host: Host, job: BlockJob): Promise<Submission> {
+  // Without `-f`, qsub leaves a copy of itself running. PBS_DPREFIX would make it ignore every `#PBS` line.
+  return readSubmission(await host.run(["qsub", "-f", job.scriptPath], { cwd: job.workDir, dropEnv: "PBS_DPREFIX" }));
+}
+
+export function readSubmission(result: CommandResult): Submission {
+  // Sites wrap qsub in scripts that print advice.
+  const jobId = jobIdsIn(result.stdout).at(-1);
+  if (result.exitCode === 0 && jobId !== undefined) return { type: "accepted", jobId };
+  if (result.exitCode === 0) return { type: "unknown", message: `qsub gave no job id: ${complaintOf("qsub", result)}` };
+  const message = complaintOf("qsub", result).replace(/\nusage: .*/s, "");
+  if (result.exitCode === undefined || jobId !== undefined) return { type: "unknown", message };
+  if (BUSY.test(message)) return { type: "busy", message };
+  return { type: CUT_OFF.test(message) ? "unknown" : "rejected", message };
+}
+
+/** `server` is the one that the queue names, if any. */
+export async function findJobs(host: Host, tag: string, server: string | undefined): Promise<string[]> {
+  const user = await host.run(["id", "-un"]);
+  if (user.exitCode !== 0) throw couldNotAsk("id", user);
+  const where = server === undefined ? [] : ["-q", `@${server}`];
+  const result = await host.run(["qselect", "-u", user.stdout.trim(), "-N", tag, ...where]);
+  if (result.exitCode !== 0) throw couldNotAsk("qselect", result);
+  return jobIdsIn(result.stdout);
+}
+
+/** One id per call: several, with an unknown one among them, can crash the server. */
+export async function deleteJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  let refusal: BlockyardError | undefined;
+  for (const jobId of jobIds) {
+    const result = await host.run(["qdel", jobId]);
+    if (result.exitCode === 0 || NOTHING_TO_DELETE.test(result.stderr)) continue;
+    refusal ??= couldNotAsk("qdel", result);
+    // One job's refusal must not leave the others running, but a server that is away would stall every call.
+    if (result.exitCode === undefined || /connect to/.test(result.stderr)) break;
+  }
+  if (refusal !== undefined) throw refusal;
+}
+
+function jobIdsIn(stdout: string): string[] {
+  return stdout
+    .split("\n")
+    .map((line) => line.trim())
+    .filter((line) => JOB_ID.test(line));
+}

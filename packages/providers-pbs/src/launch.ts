@@ -1,0 +1,117 @@
+import { shellJoin, shellQuote } from "@blockyard/core/hosts/quote";
+import { userLaunchLine } from "@blockyard/core/providers/batch/script";
+import type { BlockJob } from "@blockyard/core/providers/provider";
+
+export interface LaunchOptions {
+  readonly nodes: number;
+  /** `pbsdsh`, `mpiexec`, or the user's own line. */
+  readonly launcher?: string;
+  /** Whether `PBS_NODEFILE` is known to name each node once. */
+  readonly linePerNode: boolean;
+  /** By short host name. PBS's own `NCPUS` is the thread count of a host's first chunk, which may be far less. */
+  readonly cpus?: ReadonlyMap<string, number>;
+}
+
+/** What PBS and its hooks give each node for itself. */
+const NODE_VARIABLES = "TMPDIR | HOST | HOSTNAME | *_VISIBLE_DEVICES | ZE_AFFINITY_MASK";
+const JOB_VARIABLES = "PBS_* | NCPUS";
+const SHELL_VARIABLES = "PWD | OLDPWD | SHLVL | SHELLOPTS | BASHOPTS | _";
+
+/** The lines before `workerInit`. */
+export function setupLines(job: BlockJob, options: LaunchOptions): string[] {
+  return [
+    `exec >>${shellQuote(job.logPath)} 2>&1`,
+    `cd ${shellQuote(job.workDir)} || exit`,
+    // PBS sets it to the whole node's count, and each task has its own.
+    "unset OMP_NUM_THREADS",
+    ...(isDirect(options) ? [] : ["blockyard_given=$(declare -px)"]),
+  ];
+}
+
+/** Starts one manager on each node, and fails if any of them does. */
+export function launchLines(job: BlockJob, options: LaunchOptions): string[] {
+  if (isDirect(options)) return [...cpuLines(options), `exec ${shellJoin(job.managerCommand)}`];
+  const nodeScript = `${job.scriptPath}.node`;
+  const failures = shellQuote(`${job.scriptPath}.failed`);
+  const onNode = [
+    ...cpuLines(options),
+    "trap : TERM",
+    // Exiting with 0 keeps mpiexec from ending the other nodes' managers.
+    `${shellJoin(job.managerCommand)} || { code=$?; echo "The manager on $(uname -n) exited with code $code"; echo $code >>${failures}; }`,
+  ];
+  return [
+    "# PBS passes nothing of this shell to other nodes, so it is written down for them.",
+    `node_script=${shellQuote(nodeScript)}`,
+    `trap 'rm -f "$node_script"' EXIT`,
+    '(umask 077 && : >"$node_script") || exit',
+    "{",
+    `  echo ${shellQuote(`exec >>${shellQuote(job.logPath)} 2>&1`)}`,
+    ...SHELL_STATE.map((line) => `  ${line}`),
+    "  cat <<'BLOCKYARD_NODE'",
+    ...onNode,
+    "BLOCKYARD_NODE",
+    '} >"$node_script"',
+    "",
+    ...startLines(options, ["/bin/bash", nodeScript]),
+    `[[ ! -s ${failures} ]] || exit "$(head -n 1 ${failures})"`,
+  ];
+}
+
+function isDirect({ nodes, launcher }: LaunchOptions): boolean {
+  return nodes === 1 && launcher === undefined;
+}
+
+/** Prints a script that makes another shell like this one: variables, functions such as `module`, limits and folder. */
+const SHELL_STATE = [
+  // What a launcher adds would make every task look like one of its ranks.
+  `echo 'for name in $(compgen -e); do case $name in ${NODE_VARIABLES} | ${JOB_VARIABLES} | ${SHELL_VARIABLES}) ;; *) unset $name ;; esac; done'`,
+  "for name in $(compgen -e); do",
+  "  case $name in",
+  `  ${SHELL_VARIABLES}) continue ;;`,
+  `  ${NODE_VARIABLES}) [[ $blockyard_given != *"$(declare -p $name)"* ]] || continue ;;`,
+  `  ${JOB_VARIABLES}) printf '[[ \${%s+set} ]] || ' $name ;;`,
+  "  esac",
+  `  printf 'export %s=%q\\n' $name "\${!name}"`,
+  "done",
+  "echo 'shopt -s extglob'",
+  "declare -fx",
+  'for limit in c l n s; do echo "ulimit -S -$limit $(ulimit -S -$limit) 2>/dev/null"; done',
+  "umask -p",
+  `printf 'cd %q || exit\\n' "$PWD"`,
+];
+
+function cpuLines({ cpus }: LaunchOptions): string[] {
+  if (cpus === undefined) return [];
+  const cases = [...new Set(cpus.values())].map((count) => {
+    const hosts = [...cpus].filter(([, each]) => each === count).map(([host]) => shellQuote(host));
+    return `${hosts.join(" | ")}) export NCPUS=${count} ;;`;
+  });
+  return ["host=$(uname -n)", "case ${host%%.*} in", ...cases, "esac"];
+}
+
+function startLines({ nodes, launcher = "pbsdsh", linePerNode }: LaunchOptions, command: readonly string[]): string[] {
+  const words = shellJoin(command);
+  if (launcher === "mpiexec") {
+    return [
+      "case $(mpiexec --version 2>&1) in",
+      '*"Open MPI"* | *OpenRTE*) spread=(--hostfile "$PBS_NODEFILE" --map-by ppr:1:node --bind-to none) ;;',
+      "*HYDRA*) spread=(-ppn 1 -bind-to none) ;;",
+      "*Intel*) spread=(-ppn 1 -genv I_MPI_PIN off) ;;",
+      "*) spread=(--ppn 1 --cpu-bind none) ;;",
+      "esac",
+      `mpiexec -n ${nodes} "\${spread[@]}" ${words} || exit`,
+    ];
+  }
+  if (launcher !== "pbsdsh") return [userLaunchLine(launcher, nodes, command), "code=$?; ((code == 0)) || exit $code"];
+  const start = linePerNode
+    ? `start -- ${words}`
+    : `for line in $(awk '!seen[$0]++ { print NR - 1 }' "$PBS_NODEFILE"); do start -n $line -- ${words} & done; wait`;
+  return [
+    // It is beside qsub, which a node's own PATH may not reach.
+    'start() { PATH=$PATH:$PBS_O_PATH pbsdsh "$@" 2>&1 || echo "pbsdsh: exit status $?"; }',
+    `said=$(${start})`,
+    "# pbsdsh exits with 0 even when it could not start a task.",
+    '[[ ! $said ]] || echo "$said"',
+    '[[ $said != *"exit status"* && $said != *"on spawn"* ]] || exit 1',
+  ];
+}

@@ -1,0 +1,31 @@
+import { addIssues, batchFields, directiveName, directiveText } from "@blockyard/core/providers/batch/fields";
+import * as z from "zod";
+import { conflictsOf } from "./conflicts.js";
+
+const resourceName = z.string().regex(/^[A-Za-z][\w-]*$/, "must be a resource's name: letters, digits, _ and -");
+const resourceValue = z.union([directiveText, z.number(), z.boolean()]).transform(String);
+const resources = z.record(resourceName, resourceValue).default({});
+
+const fields = z.strictObject({
+  type: z.literal("pbs"),
+  ...batchFields,
+  queue: directiveName.optional().describe("`name`, or `name@server`"),
+  memoryFlag: z.enum(["per-node", "none"]).default("per-node").describe("PBS asks for memory only per chunk"),
+  gpuResource: resourceName.default("ngpus").describe("What the site calls its count of GPUs"),
+  chunkResources: resources.describe("Site resources of each node, written inside `select`"),
+  jobResources: resources.describe("Site resources of the whole job, each written as `-l name=value`"),
+  discover: z.boolean().default(true).describe("Whether to ask pbsnodes what the nodes are like"),
+});
+
+export type PbsOptions = z.output<typeof fields>;
+
+export const pbsSchema: typeof fields = fields.superRefine((options, context) => {
+  // The contradictions of options that are themselves malformed would only be noise.
+  if (context.issues.length === 0) addIssues(context, conflictsOf(options));
+});
+
+/** The two halves of `queue`, either of which may be left out. */
+export function destinationOf(queue: string | undefined): { queue?: string; server?: string } {
+  const [name, server] = queue?.split("@") ?? [];
+  return { queue: name || undefined, server: server || undefined };
+}

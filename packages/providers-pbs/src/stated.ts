@@ -1,0 +1,57 @@
+import type { Stated } from "@blockyard/core/providers/batch/layout";
+import { type Directive, kindOf, parseDirectives } from "./directives.js";
+import type { PbsOptions } from "./options.js";
+import { parseChunk } from "./records.js";
+import { parseInteger, parseSize, parseWalltime, total } from "./units.js";
+
+/** The directives that the user wrote, in `jobResources` and `schedulerOptions`. */
+export function ownDirectives(options: PbsOptions): Directive[] {
+  const resources = Object.entries(options.jobResources).map(([name, value]) => ({ flag: "-l", name, value }));
+  return [...resources, ...options.schedulerOptions.flatMap(parseDirectives)];
+}
+
+export function valueIn(directives: readonly Directive[], kind: string): string | undefined {
+  return directives.find((directive) => kindOf(directive) === kind)?.value;
+}
+
+/** `dropDirectives` may name a kind bare, or as it stands in the script: `place`, `-l place`, `-r n`. */
+export function droppedKind(entry: string): string {
+  const [, flag = "", rest = ""] = /^(?:#PBS\s+)?(-[A-Za-z])?\s*([^=]*)/.exec(entry) ?? [];
+  return flag === "" || flag === "-l" || flag === "-W" ? rest : flag;
+}
+
+export function isDropped(options: PbsOptions, kind: string): boolean {
+  return options.dropDirectives.some((entry) => droppedKind(entry) === kind);
+}
+
+export function isExclusivePlace(place: string): boolean {
+  return /(^|:)excl(host)?(:|$)/.test(place);
+}
+
+/** What the user's own directives say about a block. */
+export function statedBy(options: PbsOptions, own: readonly Directive[]): Stated {
+  const place = valueIn(own, "place");
+  const select = valueIn(own, "select");
+  // Where the queue gives only whole nodes, `place` has no say in it.
+  const decides = options.nodeType !== "wholenode" && (place !== undefined || isDropped(options, "place"));
+  return {
+    ...(select === undefined ? {} : statedBySelect(select, options.gpuResource)),
+    walltimeMs: parseWalltime(valueIn(own, "walltime")),
+    exclusive: decides ? isExclusivePlace(place ?? "") : undefined,
+  };
+}
+
+function statedBySelect(select: string, gpuResource: string): Stated {
+  const chunks = select.split("+");
+  const common = (name: string, parse: (text?: string) => number | undefined): number | undefined => {
+    const amounts = chunks.map((chunk) => parse(parseChunk(chunk).get(name)));
+    // Of unlike chunks, no one amount describes every node.
+    return new Set(amounts).size === 1 ? amounts[0] : undefined;
+  };
+  return {
+    nodes: total(chunks.map((chunk) => parseInteger(chunk.split(":")[0]) ?? 1)),
+    cpus: chunks.some((chunk) => parseChunk(chunk).has("ncpus")),
+    memoryMb: common("mem", parseSize),
+    gpus: common(gpuResource, parseInteger),
+  };
+}
