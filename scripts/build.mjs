@@ -1,11 +1,18 @@
+// Builds dist/: the library, the CLI, the bundles that run on the cluster, the types and the run-file schema.
 import { existsSync, readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { declarations } from "./declarations.mjs";
+import { removeOthers, writeChanged } from "./output.mjs";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-const common = { bundle: true, platform: "node", format: "esm", target: "node20", outdir: "dist" };
+const common = { bundle: true, platform: "node", format: "esm", target: "node20", outdir: "dist", write: false };
 const present = (entries) => Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(path)));
 
-await Promise.all([
+const [types, ...bundles] = await Promise.all([
+  existsSync("packages/app/src/index.ts") ? declarations("dist/types") : [],
   build({
     ...common,
     entryPoints: present({ index: "packages/app/src/index.ts", cli: "packages/app/src/cli/main.ts" }),
@@ -23,3 +30,8 @@ await Promise.all([
     banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
   }),
 ]);
+
+const files = [...types, ...bundles.flatMap((bundle) => bundle.outputFiles)];
+for (const file of files) writeChanged(file);
+
+removeOthers("dist", files);

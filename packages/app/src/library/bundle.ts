@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import type { Metafile } from "esbuild";
+import type { Message, Metafile } from "esbuild";
+import { keepLocations, leaveAddonsOut } from "./bundle-plugins.js";
 
 export interface Bundle {
   /** One ES module, with an inline source map whose sources are absolute paths. */
@@ -31,16 +32,26 @@ export async function bundleModule(path: string): Promise<Bundle> {
       sourcesContent: false,
       absWorkingDir: resolveFrom,
       outfile: "/bundle.mjs",
-      sourceRoot: "/",
+      sourceRoot: "file:///",
       logLevel: "silent",
+      external: ["blockyard"],
+      plugins: [leaveAddonsOut(resolveFrom), keepLocations],
     });
     return { text: outputFiles[0]?.text ?? "", resolveFrom, exports: exportsOf(metafile) };
   } catch (cause) {
-    throw new BlockyardError("LOAD_FAILED", `Could not bundle ${entry}: ${messageOf(cause)}`, { cause });
+    const problems = (cause as { errors?: Message[] }).errors?.map((error) => describe(error, resolveFrom));
+    const message = [`Could not bundle ${entry}:`, ...(problems ?? [messageOf(cause)])].join("\n  ");
+    throw new BlockyardError("LOAD_FAILED", message, { cause });
   }
+}
+
+function describe({ text, location }: Message, folder: string): string {
+  const place = location ? `${resolve(folder, location.file)}:${location.line}: ` : "";
+  return `${place}${text}${text.startsWith("Could not resolve") ? ". Check the path, or install the package" : ""}`;
 }
 
 function exportsOf({ inputs, outputs }: Metafile): string[] | undefined {
   const [output] = Object.values(outputs);
-  return inputs[output?.entryPoint ?? ""]?.format === "cjs" ? undefined : output?.exports;
+  const entry = inputs[output?.entryPoint ?? ""];
+  return entry?.format === "esm" ? output?.exports : undefined;
 }

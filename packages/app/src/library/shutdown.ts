@@ -59,8 +59,17 @@ function onSignal(signal: StopSignal): void {
   // A closing terminal sends SIGHUP more than once, and nobody is there to mean it.
   if (ending && signal !== "SIGHUP") process.exit(exitCodeOf(signal));
   if (ending) return;
-  if (process.listenerCount(signal) > 1) void releaseAll(signal);
+  if (process.listenerCount(signal) > 1 + cleanUpListeners()) void releaseAll(signal);
   else releaseThenEnd(signal, () => process.exit(exitCodeOf(signal)));
+}
+
+/** Many libraries clean up through signal-exit, whose listener leaves the decision to any other, as ours does. */
+function cleanUpListeners(): number {
+  const emitters: ({ count?: number } | undefined)[] = [
+    Reflect.get(globalThis, Symbol.for("signal-exit emitter")),
+    Reflect.get(process, "__signal_exit_emitter__"),
+  ];
+  return emitters.reduce((sum, emitter) => sum + (emitter?.count ?? 0), 0);
 }
 
 function onException(error: unknown): void {

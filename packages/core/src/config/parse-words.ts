@@ -26,9 +26,11 @@ export function likelyName(typed: string, names: readonly string[]): string | un
     .map((name) => ({ name, edits: distance(wanted, plain(name)) }))
     .sort((one, other) => one.edits - other.edits);
   const near = ranked.find(({ edits }) => edits <= allowed);
-  const overlaps = (name: string): boolean =>
-    Math.min(wanted.length, name.length) >= 3 && (name.includes(wanted) || wanted.includes(name));
-  return (near ?? ranked.find(({ name }) => overlaps(plain(name))))?.name;
+  const short = wanted.replace("memory", "mem");
+  const related = (test: (name: string) => boolean): (typeof ranked)[number] | undefined =>
+    ranked.find(({ name }) => Math.min(short.length, name.length) >= 3 && test(plain(name)));
+  const starting = related((name) => name.startsWith(short) || short.startsWith(name));
+  return (near ?? starting ?? related((name) => name.includes(short) || short.includes(name)))?.name;
 }
 
 /** `a, b or c`. */

@@ -119,17 +119,13 @@ function remedyFor(
   const [elsewhere] = placesOf([root])
     .filter((other) => same(other.at(-1)))
     .sort((one, other) => shared(other) - shared(one));
-  const listed = `The keys here are ${known.map(spell).join(", ")}`;
-
-  if (elsewhere && !known.some(same)) {
-    const parent = elsewhere.slice(0, -1);
-    if (parent.length === 0) return "It belongs at the top level";
-    if (parent.join() !== place.join()) {
-      return `It belongs under ${parent.map((step) => (step === ANY_NAME ? "<name>" : spell(step))).join(".")}`;
-    }
-    if (tag !== undefined) return `It does not apply to the type ${tag}. ${listed}`;
-  }
   const likely = likelyName(typed, known);
-  if (likely) return `Did you mean ${spell(likely)}?`;
-  return known.length > 0 ? `Use ${alternatives(known.map(spell))}` : "Remove it";
+  const keysHere = known.length > 0 ? `Use ${alternatives(known.map(spell))}` : "Remove it";
+  if (!elsewhere || known.some(same)) return likely ? `Did you mean ${spell(likely)}?` : keysHere;
+
+  const parent = elsewhere.slice(0, -1);
+  if (parent.join() === place.join()) return `It does not apply ${tag ? `to the type ${tag}` : "here"}. ${keysHere}`;
+  const names = parent.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
+  const belongs = `belongs ${names.length === 0 ? "at the top level" : `under ${names.join(".")}`}`;
+  return likely ? `Did you mean ${spell(likely)}? As written, it ${belongs}` : `It ${belongs}`;
 }

@@ -1,0 +1,44 @@
+import { createHash } from "node:crypto";
+import { types } from "node:util";
+import type { Work } from "@blockyard/core/protocol/messages";
+import { decodePayload } from "@blockyard/core/protocol/payload";
+
+/** Differs once a keyed task has changed: its code or command, its arguments or its surroundings. */
+export function fingerprintOf(definition: string, work: Work): string {
+  return digestOf("code" in work ? [definition, decodePayload(work.args), work.surroundings ?? {}] : work);
+}
+
+/** Equal values give equal digests, which V8's serialiser does not promise of its bytes. */
+export function digestOf(root: unknown): string {
+  const hash = createHash("sha256");
+  const parents: unknown[] = [];
+  const write = (kind: string, text: string): void => void hash.update(`${kind} ${text.length} ${text}`);
+  const visit = (value: unknown): void => {
+    if (typeof value !== "object" || value === null) write(typeof value, Object.is(value, -0) ? "-0" : String(value));
+    else if (parents.includes(value)) write("cycle", String(parents.indexOf(value)));
+    else if (ArrayBuffer.isView(value) || types.isAnyArrayBuffer(value)) {
+      write(value.constructor.name, String(value.byteLength));
+      hash.update(
+        ArrayBuffer.isView(value) ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : Buffer.from(value),
+      );
+    } else {
+      const parts = partsOf(value);
+      write(Object.prototype.toString.call(value), String(parts.length));
+      parents.push(value);
+      for (const part of parts) visit(part);
+      parents.pop();
+    }
+  };
+  visit(root);
+  return hash.digest("base64url").slice(0, 22);
+}
+
+function partsOf(value: object): readonly unknown[] {
+  if (Array.isArray(value)) return value;
+  if (types.isMap(value) || types.isSet(value)) return [...value];
+  if (types.isDate(value) || types.isBoxedPrimitive(value)) return [value.valueOf()];
+  if (types.isRegExp(value) || types.isNativeError(value)) return [String(value)];
+  return Object.entries(value)
+    .filter(([, inner]) => inner !== undefined)
+    .sort(([one], [other]) => (one < other ? -1 : 1));
+}

@@ -1,0 +1,45 @@
+import { mkdir, mkdtemp, rm, rmdir } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { LocalHost } from "@blockyard/core/hosts/local";
+
+/** Where a yard keeps its files. One that the user did not ask for is removed, unless they were pointed into it. */
+export class RunFolder {
+  readonly path: string;
+  #keep: boolean;
+
+  private constructor(path: string, keep: boolean) {
+    this.path = path;
+    this.#keep = keep;
+  }
+
+  static async open(runDir: string | undefined, workDir: string, executors: readonly Executor[]): Promise<RunFolder> {
+    if (runDir !== undefined) return new RunFolder(resolve(runDir), true);
+    // Other nodes cannot see this machine's temporary folder.
+    const shared = executors.some(({ host, provider }) => host instanceof LocalHost && !provider.layout.onHost);
+    const prefix = shared ? join(workDir, ".blockyard", "run-") : resolve(tmpdir(), "blockyard-");
+    try {
+      await mkdir(dirname(prefix), { recursive: true });
+      return new RunFolder(await mkdtemp(prefix), false);
+    } catch (cause) {
+      const message = `Could not make a folder for the run in ${dirname(prefix)} (${messageOf(cause)}). Pass \`runDir\``;
+      throw new BlockyardError("STAGING_FAILED", message, { cause });
+    }
+  }
+
+  /** Call it with whatever the user is given that might name a file. */
+  keepIfNamed(given: unknown): void {
+    if (this.#keep || typeof given !== "object" || given === null) return;
+    const { message, logPath, stdoutFile, stderrFile } = given as Partial<BlockyardError>;
+    this.#keep = [message, logPath, stdoutFile, stderrFile].some((text) => text?.includes(this.path));
+  }
+
+  async removeUnlessKept(): Promise<void> {
+    if (this.#keep) return;
+    // What a network file system will not let go of yet is only litter, and no reason to fail the run.
+    await rm(this.path, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
+    if (dirname(this.path).endsWith("/.blockyard")) await rmdir(dirname(this.path)).catch(() => {});
+  }
+}

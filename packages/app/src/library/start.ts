@@ -1,0 +1,52 @@
+import { resolve } from "node:path";
+import { parseConfig } from "@blockyard/core/config/parse";
+import { startCoordinator } from "@blockyard/core/coordinator/start";
+import type { Journal } from "@blockyard/core/journal/journal";
+import { openingCounts } from "@blockyard/core/journal/snapshot";
+import * as z from "zod";
+import { managerPath } from "../config/assets.js";
+import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";
+import { builtInProviderSchema, customProviderSchema } from "../config/providers.js";
+import { openRun } from "../runs/open.js";
+import { Events } from "./events.js";
+import { RunFolder } from "./run-folder.js";
+import type { StartOptions, Yard } from "./types.js";
+import { openYard } from "./yard.js";
+
+const provider = z.union([customProviderSchema, builtInProviderSchema]).prefault({ type: "local" });
+
+const startSchema = z.strictObject({
+  ...runOptionsFields,
+  executors: executorsSchema(executorSchema.extend({ provider })),
+  runDir: z.string().min(1).optional(),
+  fresh: z.boolean().optional(),
+  workDir: z.string().min(1).default("."),
+});
+
+/** Opens a yard. Unless an executor has `initBlocks` or `minBlocks`, nothing is rented until there is work. */
+export async function start(options: StartOptions = {}): Promise<Yard> {
+  const settings = parseConfig(startSchema, options, { keys: "camel" });
+  const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
+  const events = new Events();
+  const notify = (message: string): void => events.notify({ message });
+  const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify });
+  const workDir = resolve(settings.workDir);
+  const folder = await RunFolder.open(settings.runDir, workDir, executors);
+
+  let journal: Journal | undefined;
+  let yard: Yard | undefined;
+  try {
+    if (settings.runDir !== undefined) journal = await openRun(folder.path, { fresh, onNotice: notify });
+    journal?.begin({ workDir, counts: () => ({ ...openingCounts({}), ...yard?.status().tasks }) });
+    const timing = { leaseMs, heartbeatTimeoutMs };
+    const places = { runDir: folder.path, workDir, managerPath };
+    const coordinator = await startCoordinator({ executors, ...places, ...timing, record: journal });
+    yard = openYard({ coordinator, journal, folder, events });
+    return yard;
+  } catch (error) {
+    journal?.close();
+    folder.keepIfNamed(error);
+    await folder.removeUnlessKept();
+    throw error;
+  }
+}

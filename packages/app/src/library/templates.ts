@@ -1,0 +1,126 @@
+import { count } from "@blockyard/core/config/fields";
+import { parseConfig } from "@blockyard/core/config/parse";
+import type { Coordinator, Prepared, Reservation } from "@blockyard/core/coordinator/api";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { CommandWork } from "@blockyard/core/protocol/messages";
+import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
+import * as z from "zod";
+import { reservationOf } from "../scheduling/yard.js";
+import type { Callee } from "./callees.js";
+import type { ExecOptions } from "./types.js";
+
+/** A callee with its options checked: all of a task but its arguments or its command. */
+export interface Template extends Pick<CommandWork, "surroundings" | "init" | "wrapper"> {
+  readonly callee: Callee;
+  readonly prepared: Prepared;
+  readonly signal?: AbortSignal;
+  readonly reservation?: Reservation;
+}
+
+export type Method = "submit" | "map" | "exec";
+
+const MOST_CACHED = 1000;
+
+const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character, which no program can take");
+const filled = text.min(1);
+const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "is no variable name. Use letters, digits and underscores");
+const common = {
+  resources: resourcesSchema.optional(),
+  executor: z.string().optional(),
+  priority: z.number().optional(),
+  retries: count.optional(),
+  maxNodeLosses: count.optional(),
+  signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
+  reservation: z.unknown().optional(),
+  cwd: filled.optional(),
+  env: z.record(variableName, text).optional(),
+};
+const single = { ...common, key: filled.optional(), stdout: filled.optional(), stderr: filled.optional() };
+const keyFunction = z.custom((key) => typeof key === "function", "expected a function from an item to its key");
+
+const OPTIONS: Readonly<Record<Method, z.ZodType>> = {
+  submit: z.strictObject(single),
+  map: z.strictObject({ ...common, ordered: z.boolean().optional(), key: keyFunction.optional() }),
+  exec: z.strictObject({
+    ...single,
+    reject: z.boolean().optional(),
+    init: text.optional(),
+    wrapper: z.array(text).min(1).optional(),
+  }),
+};
+
+/** Checks and prepares options once for each callee, however many tasks repeat them. */
+export class Templates {
+  readonly #coordinator: Coordinator;
+  readonly #plain = new Map<Callee, Template>();
+  readonly #checked = new Map<string, Template>();
+  readonly #prepared = new Map<string, Prepared>();
+
+  constructor(coordinator: Coordinator) {
+    this.#coordinator = coordinator;
+  }
+
+  /** Throws `INVALID_TASK` or `NEVER_FITS`. */
+  of(method: Method, callee: Callee, options: Omit<ExecOptions, "key"> & { key?: unknown } = NO_OPTIONS): Template {
+    if (options === NO_OPTIONS) {
+      return this.#plain.get(callee) ?? remember(this.#plain, callee, this.#make(method, callee, options));
+    }
+    if (typeof options !== "object" || options === null || Array.isArray(options)) check(method, options);
+    const { signal, key, reservation, ...shared } = options;
+    const usual = (signal === undefined || signal instanceof AbortSignal) && (key === undefined || isKey(key, method));
+    if (!usual) check(method, options);
+
+    const id = `${method} ${callee.name} ${spelling(shared)}`;
+    const template = this.#checked.get(id) ?? remember(this.#checked, id, this.#make(method, callee, shared));
+    if (signal === undefined && reservation === undefined) return template;
+    return { ...template, signal, reservation: reservation === undefined ? undefined : reservationOf(reservation) };
+  }
+
+  #make(method: Method, callee: Callee, options: Omit<ExecOptions, "key">): Template {
+    check(method, options);
+    const { resources, executor, priority, retries, maxNodeLosses, cwd, env, stdout, stderr, init, wrapper } = options;
+    const surrounded = (cwd ?? env ?? stdout ?? stderr) !== undefined;
+    const surroundings = surrounded ? { cwd, env: env && { ...env }, stdout, stderr } : undefined;
+
+    const id = JSON.stringify([callee.name, resources, executor, priority, retries, maxNodeLosses]);
+    let prepared = this.#prepared.get(id);
+    if (!prepared) {
+      const needs = parseNeeds(resources ?? {});
+      if (needs.mpi && method !== "exec") {
+        throw new BlockyardError(
+          "INVALID_TASK",
+          "A function is one process. Use `cores`, or `exec` for an MPI program",
+        );
+      }
+      prepared = this.#coordinator.prepare({ name: callee.name, needs, executor, priority, retries, maxNodeLosses });
+      remember(this.#prepared, id, prepared);
+    }
+    return { callee, prepared, surroundings, init, wrapper: wrapper?.slice() };
+  }
+}
+
+const NO_OPTIONS = {};
+
+function check(method: Method, options: unknown): void {
+  parseConfig(OPTIONS[method], options, { keys: "camel", code: "INVALID_TASK", at: ["options"] });
+}
+
+function isKey(key: unknown, method: Method): boolean {
+  return method === "map" ? typeof key === "function" : typeof key === "string" && key !== "";
+}
+
+/** Options that JSON cannot spell are not valid either, and go on to be told why. */
+function spelling(options: object): string {
+  try {
+    return JSON.stringify(options);
+  } catch {
+    return "";
+  }
+}
+
+/** Options that differ from task to task must not pile up. */
+function remember<Key, Value>(cache: Map<Key, Value>, key: Key, value: Value): Value {
+  if (cache.size >= MOST_CACHED) cache.clear();
+  cache.set(key, value);
+  return value;
+}

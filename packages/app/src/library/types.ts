@@ -1,0 +1,143 @@
+import type { Duration } from "@blockyard/core/config/fields";
+import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "@blockyard/core/coordinator/status";
+import type { BlockyardError } from "@blockyard/core/errors";
+import type { Resources } from "@blockyard/core/resources/types";
+import type { ExecutorOptions } from "../config/options.js";
+import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
+
+export interface StartOptions {
+  /** By name. With none, there is one: this machine. */
+  executors?: Record<string, ExecutorOptions>;
+  /** Keeps the run's journal, logs and job scripts, and makes tasks with a `key` resumable. */
+  runDir?: string;
+  /** Sets the run in `runDir` aside, and starts anew. */
+  fresh?: boolean;
+  /** Where tasks run unless they have a `cwd`. Default: the current directory. */
+  workDir?: string;
+  /** How long managers carry on without this process. Default `5m`. */
+  lease?: Duration;
+  /** How long a node may be silent before it is given up. Default `1m`. */
+  heartbeatTimeout?: Duration;
+}
+
+export interface TaskOptions {
+  /** What is left out comes from the executor's `workers`. */
+  resources?: Resources;
+  /** Default: whichever executor the task fits. */
+  executor?: string;
+  /** Higher runs first. Default 0. */
+  priority?: number;
+  /** How often to try again after the task's own failure. Default 0. */
+  retries?: number;
+  /** How often to run it again after its node was lost. Default 3. */
+  maxNodeLosses?: number;
+  signal?: AbortSignal;
+  /** Names the task across runs. One that has succeeded, and has not changed, is not run again. Needs `runDir`. */
+  key?: string;
+  /** Runs the task on slots from `yard.reserve`. */
+  reservation?: HeldReservation;
+  cwd?: string;
+  env?: Record<string, string>;
+  /** A file that takes the stream, live and anew for each attempt. */
+  stdout?: string;
+  stderr?: string;
+}
+
+export interface MapOptions<Item> extends Omit<TaskOptions, "key" | "stdout" | "stderr"> {
+  /** With `false`, results come as they are ready. */
+  ordered?: boolean;
+  key?: (item: Item, index: number) => string;
+}
+
+export interface ExecOptions extends TaskOptions {
+  /** With `false`, a command that fails still resolves, with its `exitCode` or `signal`. */
+  reject?: boolean;
+  /** Shell text run once per warm shell, such as `module load gromacs`. */
+  init?: string;
+  /** Words put before the command, such as `["apptainer", "exec", "image.sif"]`. */
+  wrapper?: readonly string[];
+}
+
+export interface ExecResult {
+  /** At most 1 MiB. */
+  readonly stdout: string;
+  readonly stderr: string;
+  /** Absent if a signal ended the command. */
+  readonly exitCode?: number;
+  readonly signal?: string;
+  /** Where the whole stream is, when it was too long to return. */
+  readonly stdoutFile?: string;
+  readonly stderrFile?: string;
+}
+
+export interface CloseOptions {
+  /** Cancels what is left instead of waiting for it. */
+  cancel?: boolean;
+}
+
+/** An argument that is a promise reaches the function as its value. */
+type AwaitedEach<Args extends unknown[]> = { [Index in keyof Args]: Awaited<Args[Index]> };
+
+/** The functions that a module exports. Pass them to `submit` and `map`; calling one submits it with no options. */
+export type Loaded<Module> = {
+  readonly [Name in keyof Module as Module[Name] extends (...args: never) => unknown
+    ? Name
+    : never]: Module[Name] extends (...args: infer Args) => infer Result
+    ? (...args: Args) => Promise<Awaited<Result>>
+    : never;
+};
+
+/** How a task ended. */
+export interface TaskEvent {
+  readonly name: string;
+  readonly key?: string;
+  readonly state: "succeeded" | "failed" | "cancelled";
+  readonly error?: BlockyardError;
+  /** 0 if it did not run, as when an earlier run's result was reused. */
+  readonly attempts: number;
+  /** How long its last attempt ran, and where. */
+  readonly ms: number;
+  readonly executor?: string;
+  readonly block?: string;
+  readonly node?: string;
+}
+
+export interface YardEvents {
+  /** A task has settled. */
+  task: TaskEvent;
+  /** A block has changed state. */
+  block: BlockStatus;
+  scaling: ScalingDecision;
+  notice: Notice;
+}
+
+export interface YardStatus extends RunStatus {
+  /** `reused` is the part of `succeeded` that earlier runs did. */
+  readonly tasks: RunStatus["tasks"] & { readonly reused: number };
+}
+
+/** Runs tasks, renting blocks as the work needs them. */
+export interface Yard extends SchedulingMethods, AsyncDisposable {
+  /** Calls a self-contained function, or one from `load`, on a worker. */
+  submit<Result>(fn: () => Result, args?: readonly [], options?: TaskOptions): Promise<Awaited<Result>>;
+  submit<Args extends unknown[] | [], Result>(
+    fn: (...args: AwaitedEach<Args>) => Result,
+    args: readonly [...Args],
+    options?: TaskOptions,
+  ): Promise<Awaited<Result>>;
+  /** Calls `fn` with each item, reading `items` lazily. Leaving the loop cancels the rest. */
+  map<Item, Result>(
+    fn: (item: Awaited<Item>) => Result,
+    items: Iterable<Item> | AsyncIterable<Item>,
+    options?: MapOptions<Item>,
+  ): AsyncGenerator<Awaited<Result>, void>;
+  /** A string runs in bash with `-euo pipefail`; a list is executed with no shell reading it. */
+  exec(command: string | readonly string[], options?: ExecOptions): Promise<ExecResult>;
+  /** Bundles a JavaScript or TypeScript module with its imports, and ships it to the nodes. */
+  load<Module = Record<string, (...args: unknown[]) => unknown>>(module: string | URL): Promise<Loaded<Module>>;
+  status(): YardStatus;
+  on<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;
+  off<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;
+  /** Waits for the tasks, then releases every block. Rejects if a task failed and nothing ever looked at it. */
+  close(options?: CloseOptions): Promise<void>;
+}

@@ -1,0 +1,75 @@
+import { formatMemory } from "@blockyard/core/config/units";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { checkMpiCommand } from "@blockyard/core/mpi/command";
+import type { CallWork, CommandWork } from "@blockyard/core/protocol/messages";
+import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes } from "@blockyard/core/protocol/payload";
+import type { Template } from "./templates.js";
+
+export function isPromise(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === "object" && typeof (value as PromiseLike<unknown> | null)?.then === "function";
+}
+
+/** Gives a promise if any argument is one. Throws, or rejects with, a `BlockyardError`. */
+export function callWork(template: Template, args: readonly unknown[]): CallWork | Promise<CallWork> {
+  if (!Array.isArray(args)) {
+    throw invalid("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
+  }
+  if (!args.some(isPromise)) return readyWork(template, args);
+
+  // The other arguments are copied now, as they would be if nothing had to be waited for.
+  const known = cloning(template, () => structuredClone(args.map((arg) => (isPromise(arg) ? undefined : arg))));
+  const pending = args.map((arg, index) => (isPromise(arg) ? arg : known[index]));
+  return Promise.all(pending).then(
+    (values) => readyWork(template, values),
+    (cause: unknown) => {
+      if (cause instanceof BlockyardError) throw cause;
+      const message = `${template.callee.name} did not run, as an argument was rejected: ${messageOf(cause)}`;
+      throw new BlockyardError("TASK_FAILED", message, { cause });
+    },
+  );
+}
+
+function readyWork(template: Template, values: readonly unknown[]): CallWork {
+  const { callee, surroundings } = template;
+  const args: Payload = cloning(template, () => encodeArguments(values));
+  if (payloadBytes(args) > MAX_PAYLOAD_BYTES) {
+    const [size, limit] = [payloadBytes(args), MAX_PAYLOAD_BYTES].map((bytes) =>
+      formatMemory(Math.floor(bytes / 2 ** 20)),
+    );
+    const message = `The arguments of ${callee.name} take ${size}, and the limit is ${limit}. Pass a file's path instead`;
+    throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
+  }
+  const code = callee.code as number;
+  return surroundings ? { code, args, surroundings } : { code, args };
+}
+
+function cloning<Value>({ callee }: Template, clone: () => Value): Value {
+  try {
+    return clone();
+  } catch (cause) {
+    const remedy = "Arguments travel by structured clone, so pass data, not functions or nested promises";
+    throw invalid(`An argument of ${callee.name} cannot be sent: ${messageOf(cause)} ${remedy}`, cause);
+  }
+}
+
+export function checkCommand(command: unknown): asserts command is string | readonly string[] {
+  const words: unknown[] = Array.isArray(command) ? command : [command];
+  const odd = words.findIndex((word) => typeof word !== "string" || word.includes("\0"));
+  if (odd >= 0) {
+    const which = Array.isArray(command) ? `Word ${odd + 1} of the command` : "The command";
+    const problem = typeof words[odd] === "string" ? "holds a NUL character" : `is of type ${typeof words[odd]}`;
+    throw invalid(`${which} ${problem}. A command is a string, or a list of strings`);
+  }
+  if (!(words[0] as string | undefined)?.trim()) throw invalid("The command is empty. Name a program to run");
+}
+
+export function commandWork(template: Template, command: string | readonly string[]): CommandWork {
+  const { prepared, surroundings, init, wrapper } = template;
+  const { mpi } = prepared.options.needs;
+  if (mpi) checkMpiCommand(command, mpi.manual);
+  return { command: command.slice(), surroundings, init, wrapper };
+}
+
+function invalid(message: string, cause?: unknown): BlockyardError {
+  return new BlockyardError("INVALID_TASK", message, { cause });
+}

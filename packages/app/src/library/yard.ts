@@ -1,0 +1,167 @@
+import { parseConfig } from "@blockyard/core/config/parse";
+import type { Coordinator } from "@blockyard/core/coordinator/api";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { Journal } from "@blockyard/core/journal/journal";
+import type { RunOutcome } from "@blockyard/core/journal/records";
+import { decodePayload } from "@blockyard/core/protocol/payload";
+import type { Settled } from "@blockyard/core/tasks/types";
+import * as z from "zod";
+import { schedulingMethods } from "../scheduling/yard.js";
+import { Callees } from "./callees.js";
+import { Dispatcher, failure, type Task } from "./dispatcher.js";
+import type { Events } from "./events.js";
+import { checkItems, Mapping } from "./map.js";
+import type { RunFolder } from "./run-folder.js";
+import { isEnding, releaseOnExit } from "./shutdown.js";
+import { TaskPromise, Unobserved } from "./task-promise.js";
+import { Templates } from "./templates.js";
+import type { CloseOptions, ExecOptions, ExecResult, MapOptions, TaskOptions, Yard } from "./types.js";
+import { callWork, checkCommand, commandWork } from "./work.js";
+
+export interface YardParts {
+  readonly coordinator: Coordinator;
+  readonly journal?: Journal;
+  readonly folder: RunFolder;
+  readonly events: Events;
+}
+
+const closeSchema = z.strictObject({ cancel: z.boolean().optional() });
+
+export function openYard({ coordinator, journal, folder, events }: YardParts): Yard {
+  const callees = new Callees(coordinator);
+  const templates = new Templates(coordinator);
+  const dispatcher = new Dispatcher(coordinator, journal, observe);
+  const unobserved = new Unobserved();
+  let outcome: RunOutcome = "succeeded";
+  let closing = false;
+  let released: Promise<void> | undefined;
+
+  coordinator.on("block", (block) => events.emit("block", block));
+  coordinator.on("scaling", (decision) => events.emit("scaling", decision));
+  coordinator.on("notice", (notice) => {
+    folder.keepIfNamed(notice);
+    events.notify(notice);
+  });
+  const withdraw = releaseOnExit((cause) =>
+    interrupt(
+      cause === "idle" ? undefined : `The process got ${cause === "exception" ? "an uncaught exception" : cause}`,
+    ),
+  );
+  journal?.onCancel(() => void interrupt("`blockyard cancel` ended the run").catch(reportLater));
+  journal?.onLost((error) => void release(error).catch(reportLater));
+
+  function observe({ template, key }: Task, settled: Settled): void {
+    const { state, error, output, attempts, ms, executor, block, node } = settled;
+    if (output) folder.keepIfNamed(output);
+    if (error) folder.keepIfNamed(error);
+    if (state === "failed" && outcome === "succeeded") outcome = error?.code === "LIMIT_REACHED" ? "limit" : "failed";
+    if (!events.isHeard("task")) return;
+    events.emit("task", { name: template.callee.name, key, state, error, attempts, ms, executor, block, node });
+  }
+
+  function checkOpen(): void {
+    if (closing) throw new BlockyardError("CLOSED", "The yard is closed. Submit before `close`, or `start` another");
+  }
+
+  function submit(fn: unknown, args: readonly unknown[] = [], options?: TaskOptions): Promise<unknown> {
+    const promise = new TaskPromise<unknown>(unobserved);
+    try {
+      checkOpen();
+      const template = templates.of("submit", callees.ofFunction(fn), options);
+      dispatcher.submit(template, callWork(template, args), options?.key, ({ error, value }) =>
+        error ? promise.fail(error) : promise.succeed(decodePayload(value)),
+      );
+    } catch (error) {
+      if (!isEnding()) promise.fail(failure(error).error);
+    }
+    return promise;
+  }
+
+  function exec(command: unknown, options?: ExecOptions): Promise<ExecResult> {
+    const promise = new TaskPromise<ExecResult>(unobserved);
+    try {
+      checkOpen();
+      checkCommand(command);
+      const template = templates.of("exec", callees.ofCommand(command), options);
+      const tolerant = options?.reject === false;
+      dispatcher.submit(template, commandWork(template, command), options?.key, ({ error, output }) => {
+        if (!error || (tolerant && output && error.code === "COMMAND_FAILED")) promise.succeed(output as ExecResult);
+        else promise.fail(error);
+      });
+    } catch (error) {
+      if (!isEnding()) promise.fail(failure(error).error);
+    }
+    return promise;
+  }
+
+  async function* map(fn: unknown, items: unknown, options?: MapOptions<unknown>): AsyncGenerator<unknown, void> {
+    checkOpen();
+    const template = templates.of("map", callees.ofFunction(fn), options);
+    checkItems(items);
+    const mapping = new Mapping(coordinator, dispatcher, template, { ...options });
+    try {
+      mapping.start(items);
+      while (mapping.hasNext() || (await mapping.waitForNext())) yield mapping.takeNext();
+    } finally {
+      mapping.leave();
+    }
+  }
+
+  async function load(module: string | URL): Promise<object> {
+    checkOpen();
+    return callees.load(module, submit);
+  }
+
+  function interrupt(reason: string | undefined): Promise<void> {
+    const { running, waiting } = dispatcher.status().tasks;
+    if (running + waiting > 0) outcome = "interrupted";
+    return release(new BlockyardError("CANCELLED", `${reason ?? "The yard was closed"}, so the task was cancelled`));
+  }
+
+  function release(reason: BlockyardError): Promise<void> {
+    closing = true;
+    released ??= (async () => {
+      try {
+        dispatcher.stop(reason);
+        await coordinator.close(reason);
+        await folder.removeUnlessKept();
+      } finally {
+        withdraw();
+        journal?.close({ outcome });
+      }
+    })();
+    return released;
+  }
+
+  async function close(options: CloseOptions = {}): Promise<void> {
+    const { cancel } = parseConfig(closeSchema, options, { keys: "camel" });
+    closing = true;
+    if (cancel) await interrupt(undefined);
+    else await dispatcher.drained();
+    await release(new BlockyardError("CLOSED", "The yard was closed while `map` still had items to read"));
+    unobserved.throwIfAny();
+  }
+
+  const yard: Yard = {
+    ...schedulingMethods(coordinator),
+    submit: submit as Yard["submit"],
+    map: map as Yard["map"],
+    load: load as Yard["load"],
+    exec,
+    status: () => dispatcher.status(),
+    on(event, listener) {
+      events.on(event, listener);
+      return yard;
+    },
+    off(event, listener) {
+      events.off(event, listener);
+      return yard;
+    },
+    close,
+    [Symbol.asyncDispose]: () => close({ cancel: true }),
+  };
+  return yard;
+}
+
+/** `close` rejects with the same error. */
+function reportLater(): void {}

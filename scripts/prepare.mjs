@@ -1,0 +1,12 @@
+// npm runs this when it packs the project or installs it from a git URL.
+import { execFileSync } from "node:child_process";
+import { existsSync } from "node:fs";
+
+if (existsSync("node_modules/esbuild") && existsSync("node_modules/typescript")) {
+  await import("./build.mjs");
+} else {
+  // An outer `npm install --global` passes its settings down, and would send the build tools to the global folder.
+  const inherited = /^npm_config_(global|location|prefix|global_prefix)$/i;
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !inherited.test(name)));
+  execFileSync("npm", ["run", "--silent", "setup"], { env, stdio: ["ignore", 2, 2] });
+}
