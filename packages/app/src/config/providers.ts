@@ -1,11 +1,13 @@
 import type { Workers } from "@blockyard/core/config/workers";
 import { localProvider, localSchema } from "@blockyard/core/providers/local";
 import type { Provider } from "@blockyard/core/providers/provider";
+import { pbsProvider, pbsSchema } from "@blockyard/providers-pbs/provider";
+import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
 import * as z from "zod";
 
 const METHODS = ["render", "submit", "status", "find", "cancel"] as const;
 
-export const builtInProviderSchema = z.discriminatedUnion("type", [localSchema]);
+export const builtInProviderSchema = z.discriminatedUnion("type", [localSchema, slurmSchema, pbsSchema]);
 
 export type BuiltInProvider = z.output<typeof builtInProviderSchema>;
 
@@ -28,5 +30,9 @@ export function builtInProvider(options: BuiltInProvider, workers: Workers): Pro
   switch (options.type) {
     case "local":
       return localProvider(options, workers);
+    case "slurm":
+      return slurmProvider(options, workers);
+    case "pbs":
+      return pbsProvider(options, workers);
   }
 }
