@@ -1,13 +1,7 @@
 #!/usr/bin/env node
-import { Command, CommanderError } from "commander";
-import manifest from "../../../../package.json" with { type: "json" };
+import { CommanderError } from "commander";
 import { describeError, EXIT, exitCodeOf } from "./exit.js";
-
-const program = new Command("blockyard")
-  .description(manifest.description)
-  .version(manifest.version)
-  .showHelpAfterError("Add --help to see how it is used.")
-  .exitOverride();
+import { createProgram } from "./program.js";
 
 // A reader that has seen enough, such as `head`, must not end a run.
 for (const stream of [process.stdout, process.stderr]) {
@@ -17,7 +11,7 @@ for (const stream of [process.stdout, process.stderr]) {
 }
 
 try {
-  await program.parseAsync();
+  await createProgram().parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.succeeded : EXIT.badInput;

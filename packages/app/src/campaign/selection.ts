@@ -1,0 +1,157 @@
+import { BlockyardError } from "@blockyard/core/errors";
+import { Fingerprints } from "./identity.js";
+import { unknownTask } from "./joins.js";
+import { parameterRemedy } from "./names.js";
+import type { Campaign, Group, Join } from "./types.js";
+
+/** What the journal knows of earlier runs. */
+export interface Outcomes {
+  outcome(key: string): { readonly state: string; readonly fingerprint: string; readonly order: number } | undefined;
+}
+
+export const NO_OUTCOMES: Outcomes = { outcome: () => undefined };
+
+export interface Choice {
+  /** Groups to run again even where they are done. */
+  readonly rerun?: readonly string[];
+  /** The values that each parameter may have. */
+  readonly where?: ReadonlyMap<string, ReadonlySet<string>>;
+  /** The most tasks to run of each group. */
+  readonly limit?: number;
+}
+
+/** `changed` includes tasks whose upstream tasks have run since, or are to run. */
+export type Standing = "done" | "new" | "changed" | "failed";
+
+export interface GroupSelection {
+  readonly standings: Readonly<Record<Standing, number>>;
+  /** Per row: `DONE`, `CHOSEN` or `LEFT_OUT`. */
+  readonly fates: Uint8Array;
+  /** The chosen rows that had succeeded, if `rerun` names the group. */
+  readonly reruns: readonly number[];
+  /** Per class, the tasks that are chosen. */
+  readonly chosen: readonly number[];
+}
+
+export interface Selection {
+  readonly groups: ReadonlyMap<Group, GroupSelection>;
+  readonly counts: { readonly reused: number; readonly chosen: number; readonly leftOut: number };
+  /** Stamped with every task that is done. */
+  readonly fingerprints: Fingerprints;
+  isChosen(group: Group, row: number): boolean;
+}
+
+/** In rising order: the fate of a bucket is the highest of its tasks'. */
+const DONE = 0;
+const CHOSEN = 1;
+const LEFT_OUT = 2;
+
+/** Decides which tasks are to run. It asks `outcomes` about every task. */
+export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = {}): Selection {
+  checkChoice(campaign, choice);
+  const fingerprints = new Fingerprints(campaign.groups);
+  const wanted = choice.where?.size ? wantedRows(campaign, choice) : undefined;
+  const groups = new Map<Group, GroupSelection>();
+  const counts = { reused: 0, chosen: 0, leftOut: 0 };
+
+  for (const group of campaign.groups) {
+    const fates = new Uint8Array(group.rows.count);
+    const standings = { done: 0, new: 0, changed: 0, failed: 0 };
+    const reruns: number[] = [];
+    const chosen = group.classes.map(() => 0);
+    const joins = group.joins.map((join) => ({ join, fates: bucketFates(join, groups) }));
+    const rerun = choice.rerun?.includes(group.name) ?? false;
+    const wants = wanted?.get(group);
+    const follows = filtersOf(group, choice).length === 0;
+    let room = choice.limit ?? Number.POSITIVE_INFINITY;
+
+    for (let row = 0; row < group.rows.count; row++) {
+      let upstream = DONE;
+      for (const { join, fates } of joins) upstream = Math.max(upstream, fates[join.downstreamRows.bucketOf(row)] ?? 0);
+      const outcome = outcomes === NO_OUTCOMES ? undefined : outcomes.outcome(group.keyOf(row));
+      const succeeded = outcome?.state === "succeeded";
+      const done = succeeded && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
+      standings[done ? "done" : standingOf(outcome?.state)]++;
+
+      const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
+      if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
+        room--;
+        fates[row] = CHOSEN;
+        counts.chosen++;
+        (chosen[group.classOf(row)] as number)++;
+        if (rerun && succeeded) reruns.push(row);
+      } else if (done) {
+        counts.reused++;
+        fingerprints.stamp(group, row, outcome.order);
+      } else {
+        fates[row] = LEFT_OUT;
+        counts.leftOut++;
+      }
+    }
+    groups.set(group, { standings, fates, reruns, chosen });
+  }
+  return { groups, counts, fingerprints, isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN };
+}
+
+function standingOf(state: string | undefined): Standing {
+  if (state === "succeeded" || state === "stale") return "changed";
+  return state === "failed" ? "failed" : "new";
+}
+
+function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Uint8Array {
+  const fates = new Uint8Array(join.bucketCount);
+  groups.get(join.upstream)?.fates.forEach((fate, row) => {
+    const bucket = join.upstreamRows.bucketOf(row);
+    fates[bucket] = Math.max(fates[bucket] as number, fate);
+  });
+  return fates;
+}
+
+function filtersOf(group: Group, { where }: Choice): ((row: number) => boolean)[] {
+  return [...(where ?? [])]
+    .filter(([name]) => group.rows.has(name))
+    .map(([name, values]) => {
+      const read = group.rows.reader(name);
+      return (row) => values.has(String(read(row)));
+    });
+}
+
+/** The rows that match `where`, and in groups that have none of its parameters, the rows that those need. */
+function wantedRows({ groups }: Campaign, choice: Choice): Map<Group, Uint8Array> {
+  const wanted = new Map(groups.map((group) => [group, new Uint8Array(group.rows.count)]));
+  let matched = false;
+  for (const group of groups.toReversed()) {
+    const wants = wanted.get(group) as Uint8Array;
+    const filters = filtersOf(group, choice);
+    if (filters.length > 0) {
+      for (let row = 0; row < wants.length; row++) wants[row] = Number(filters.every((matches) => matches(row)));
+      matched ||= wants.includes(1);
+    }
+    for (const { upstream, upstreamRows, downstreamRows, bucketCount } of group.joins) {
+      const needed = new Uint8Array(bucketCount);
+      for (let row = 0; row < wants.length; row++) if (wants[row]) needed[downstreamRows.bucketOf(row)] = 1;
+      const theirs = wanted.get(upstream) as Uint8Array;
+      for (let row = 0; row < theirs.length; row++) if (needed[upstreamRows.bucketOf(row)]) theirs[row] = 1;
+    }
+    // Only now, so that naming a collecting step does not call for every row that it collects.
+    if (filters.length === 0 && choice.rerun?.includes(group.name) && !wants.includes(1)) wants.fill(1);
+  }
+  if (matched) return wanted;
+  const asked = [...(choice.where ?? [])].map(([name, values]) => `${name}=${[...values].join(" or ")}`).join(" and ");
+  throw new BlockyardError("INVALID_CONFIG", `--where: no task has ${asked}. Values are compared as text, as typed`);
+}
+
+/** Refuses names that the campaign does not have. */
+export function checkChoice({ groups }: Campaign, { rerun = [], where }: Choice): void {
+  const tasks = groups.map((group) => group.name);
+  const unknown = rerun.find((name) => !tasks.includes(name));
+  if (unknown !== undefined) throw new BlockyardError("INVALID_CONFIG", `--rerun: ${unknownTask(unknown, tasks)}`);
+  const names = [...new Set(groups.flatMap((group) => group.rows.names))];
+  for (const name of where?.keys() ?? []) {
+    if (names.includes(name)) continue;
+    throw new BlockyardError(
+      "INVALID_CONFIG",
+      `--where: no parameter is named ${name}. ${parameterRemedy(name, names)}`,
+    );
+  }
+}

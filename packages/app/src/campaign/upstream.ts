@@ -1,0 +1,62 @@
+import { formatMemory } from "@blockyard/core/config/units";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { TaskEntry } from "@blockyard/core/journal/entries";
+import { decodePayload } from "@blockyard/core/protocol/payload";
+import { LIMITS } from "./limits.js";
+import type { Parameters } from "./rows.js";
+import type { Group } from "./types.js";
+
+/** What a task is told of one that it needed. The keys are spelt as in files, also for a `call`. */
+export interface UpstreamResult {
+  readonly task: string;
+  readonly parameters: Parameters;
+  readonly state: string;
+  readonly exit_code?: number;
+  /** What was captured. A stream that went to a file has that file's path instead. */
+  readonly stdout?: string;
+  readonly stderr?: string;
+  readonly stdout_file?: string;
+  readonly stderr_file?: string;
+  readonly value?: unknown;
+  readonly error?: string;
+}
+
+/** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed. */
+export function upstreamResults(
+  group: Group,
+  row: number,
+  read: (key: string) => TaskEntry | undefined,
+): UpstreamResult[] {
+  const results: UpstreamResult[] = [];
+  let bytes = 0;
+  for (const { upstream, orderOnly, upstreamRows, downstreamRows } of group.joins) {
+    if (orderOnly) continue;
+    for (const other of upstreamRows.rowsIn(downstreamRows.bucketOf(row))) {
+      const key = upstream.keyOf(other);
+      const { state = "skipped", output, value, error } = read(key) ?? {};
+      const files = state === "skipped" ? {} : upstream.define(other);
+      bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
+      bytes += value instanceof Uint8Array ? value.length : String(value).length;
+      if (bytes > LIMITS.needsBytes) throw tooLarge(upstream.name);
+      results.push({
+        task: upstream.name,
+        parameters: upstream.rows.parameters(other),
+        state,
+        exit_code: output?.exitCode,
+        stdout: files.stdout === undefined ? output?.stdout : undefined,
+        stderr: files.stderr === undefined ? output?.stderr : undefined,
+        stdout_file: files.stdout ?? output?.stdoutFile,
+        stderr_file: files.stderr ?? output?.stderrFile,
+        value: decodePayload(value),
+        error: error?.message,
+      });
+    }
+  }
+  return results;
+}
+
+function tooLarge(name: string): BlockyardError {
+  const problem = `The results that this task needs are over the limit of ${formatMemory(LIMITS.needsBytes / 2 ** 20)}`;
+  const remedy = `Give ${name} \`stdout\` and \`stderr\` files, or write needs: [{ task: ${name}, order_only: true }]`;
+  return new BlockyardError("PAYLOAD_TOO_LARGE", `${problem}. ${remedy}`);
+}

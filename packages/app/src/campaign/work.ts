@@ -1,0 +1,44 @@
+import type { TaskEntry } from "@blockyard/core/journal/entries";
+import type { Work } from "@blockyard/core/protocol/messages";
+import { encodeArguments } from "@blockyard/core/protocol/payload";
+import { plainValue } from "../runs/plain-value.js";
+import type { Group } from "./types.js";
+import { upstreamResults } from "./upstream.js";
+
+/** Gives the function that makes a row's work. `code` is the group's function, if it is a `call`. */
+export function workFor(
+  group: Group,
+  code: number | undefined,
+  read: (key: string) => TaskEntry | undefined,
+): (row: number) => Work {
+  const passed = group.joins.filter((join) => !join.orderOnly);
+  const results = perBucket(group, (row) => upstreamResults(group, row, read));
+  const lines = perBucket(group, (row) =>
+    upstreamResults(group, row, read)
+      .map((result) => `${JSON.stringify({ ...result, value: plainValue(result.value) })}\n`)
+      .join(""),
+  );
+
+  return (row) => {
+    const { run = "", init, wrapper, env, cwd, stdout, stderr } = group.define(row);
+    const parameters = group.rows.parameters(row);
+    if (code !== undefined) {
+      const args = encodeArguments(passed.length > 0 ? [parameters, results(row)] : [parameters]);
+      return { code, args, surroundings: (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined };
+    }
+    const variables = { ...env };
+    for (const name of group.rows.names) variables[name] = String(parameters[name]);
+    const files = passed.length > 0 ? { BLOCKYARD_NEEDS: lines(row) } : undefined;
+    return { command: run, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
+  };
+}
+
+/** Tasks that need the same upstream tasks become ready together, so remembering the last is enough. */
+function perBucket<T>({ joins }: Group, make: (row: number) => T): (row: number) => T {
+  let last: { buckets: string; made: T } | undefined;
+  return (row) => {
+    const buckets = joins.map((join) => (join.orderOnly ? "" : join.downstreamRows.bucketOf(row))).join();
+    if (last?.buckets !== buckets) last = { buckets, made: make(row) };
+    return last.made;
+  };
+}

@@ -1,0 +1,103 @@
+import { formatDuration, formatMemory, plural } from "@blockyard/core/config/units";
+import { shellJoin } from "@blockyard/core/hosts/quote";
+import type { Totals } from "@blockyard/core/resources/combine";
+import { describeCap } from "@blockyard/core/scaling/describe";
+import { showCount } from "../campaign/limits.js";
+import { shorten, showValue } from "../campaign/rows.js";
+import type {
+  Counts,
+  ExecutorReport,
+  GroupReport,
+  JoinReport,
+  PlanReport,
+  RequestReport,
+} from "../run-file/plan-report.js";
+import { type Field, section } from "./section.js";
+
+const REQUESTS_SHOWN = 5;
+
+export function renderPlan(file: string, report: PlanReport): string {
+  const { serial, parallel } = report.totals;
+  const totals: Field[] = [
+    ["One at a time", describeTotals(serial)],
+    ["All at once", describeTotals(parallel)],
+  ];
+  return [
+    section(`${file}: ${describeCounts(report)}`, [["Note", report.notices.join("\n")]]),
+    ...Object.entries(report.groups).map(([name, group]) => renderGroup(name, group)),
+    ...(report.toRun > 0 ? [section(`Totals for the ${plural(report.toRun, "task")} to run`, totals)] : []),
+    ...Object.entries(report.executors).map(([name, executor]) => renderExecutor(name, executor)),
+  ].join("\n");
+}
+
+function describeCounts(counts: Counts): string {
+  const standings = (["done", "new", "changed", "failed"] as const).filter((standing) => counts[standing] > 0);
+  const parts = standings.map((standing) => `${showCount(counts[standing])} ${standing}`).join(", ");
+  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${showCount(counts.toRun)} to run`;
+}
+
+function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
+  const amounts = [plural(cores, "core"), memoryMb > 0 && formatMemory(memoryMb), gpus > 0 && plural(gpus, "GPU")];
+  return `${amounts.filter(Boolean).join(", ")}${walltimeMs ? ` for up to ${formatDuration(walltimeMs)}` : ""}`;
+}
+
+function renderGroup(name: string, group: GroupReport): string {
+  const { parameters, needs, requests, example } = group;
+  const shown = requests.toSorted((one, other) => other.tasks - one.tasks).slice(0, REQUESTS_SHOWN);
+  const lines = shown.map((request) => describeRequestReport(request, requests.length > 1));
+  if (requests.length > shown.length) lines.push(`and ${plural(requests.length - shown.length, "other request")}`);
+  const { key, run, call, init, wrapper, env = {}, cwd, stdout, stderr } = example ?? {};
+  const variables = Object.entries(env).map(([variable, value]) => `${variable}=${shorten(showValue(value))}`);
+  const outsideKey = Object.entries(example?.parameters ?? {})
+    .map(([parameter, value]) => `${parameter}=${showValue(value)}`)
+    .filter((pair) => !key?.includes(pair));
+  return section(`Task ${name}: ${describeCounts(group)}`, [
+    ["Parameters", parameters.join(", ")],
+    ["Waits for", needs.map(describeJoin).join("\n")],
+    ["Request", lines.join("\n")],
+    ["Example", [key, ...outsideKey.map((pair) => shorten(pair))].join(" ").trim()],
+    ["  init", init],
+    ["  wrapper", wrapper && shellJoin(wrapper)],
+    ["  run", typeof run === "object" ? shellJoin(run) : run],
+    ["  call", call],
+    ["  env", variables.join(" ")],
+    ["  cwd", cwd],
+    ["  stdout", stdout],
+    ["  stderr", stderr],
+  ]);
+}
+
+function describeJoin({ task, on, fewest, most }: JoinReport): string {
+  if (on.length === 0) return `${most > 1 ? "all " : ""}${plural(most, "task")} of ${task}`;
+  const range = fewest === most ? "" : `${showCount(fewest)} to `;
+  return `${range}${plural(most, "task")} of ${task} with the same ${on.join(", ")}`;
+}
+
+function describeRequestReport(report: RequestReport, counted: boolean): string {
+  const { tasks, request, walltimeMs, executor, perNode, perBlock, limitedBy } = report;
+  const asks = `${counted ? `${plural(tasks, "task")}: ` : ""}${request}${walltimeMs ? `, ${formatDuration(walltimeMs)}` : ""}`;
+  if (executor === undefined) return `${asks}, which no executor can run`;
+  if (perNode === null || perBlock === null) return `${asks}, on ${executor}`;
+  const unit = /^\d+ process/.test(request) ? " processes" : "";
+  const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
+  return `${asks}, on ${executor}: ${showCount(perNode)}${unit} per node${limit}; ${plural(perBlock, "task")} per block`;
+}
+
+function renderExecutor(name: string, executor: ExecutorReport): string {
+  const { type, host, worker, workersPerNode, limitedBy, arithmetic, nodesPerBlock, walltimeMs, exclusive } = executor;
+  const { blocks, wantedBlocks, cappedBy, notices, script, check } = executor;
+  const workers =
+    workersPerNode === null
+      ? "The size of a node is unknown, so the first block will be measured. Hints or --check would tell"
+      : `${plural(workersPerNode, "worker")} per node, limited by ${limitedBy.join(" and ")}\n${arithmetic}`;
+  const size = `${plural(nodesPerBlock, exclusive ? "whole node" : "node")}${walltimeMs ? ` for up to ${formatDuration(walltimeMs)}` : ""}`;
+  const held = wantedBlocks > blocks ? `The work would fill ${plural(wantedBlocks, "block")}, but ` : "For now: ";
+  return section(`Executor ${name} (${type}, on ${host})`, [
+    ["Worker", worker],
+    ["Fit", workers],
+    ["Blocks", `${plural(blocks, "block")} of ${size}${cappedBy ? `\n${held}${describeCap(cappedBy)}` : ""}`],
+    ["Note", notices.join("\n")],
+    ["Script", script],
+    [check?.ok ? "Check" : "Check FAILED", check?.message],
+  ]);
+}

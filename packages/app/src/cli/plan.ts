@@ -1,0 +1,59 @@
+import { snakeKeys } from "@blockyard/core/config/parse";
+import { readHistory } from "@blockyard/core/journal/history";
+import type { Command } from "commander";
+import { NO_OUTCOMES, select } from "../campaign/selection.js";
+import { policyOf, wireExecutors } from "../config/executors.js";
+import { bundleCalls } from "../run-file/calls.js";
+import { loadCampaign } from "../run-file/campaign.js";
+import { loadRunFile, type RunFile } from "../run-file/load.js";
+import { planCampaign } from "../run-file/plan.js";
+import { planReport } from "../run-file/plan-report.js";
+import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
+import { runDirOf } from "../runs/target.js";
+import { type CampaignFlags, campaignCommand } from "./choice.js";
+import { EXIT } from "./exit.js";
+import { renderPlan } from "./plan-text.js";
+
+export function addPlanCommand(program: Command): void {
+  campaignCommand(program, "plan", "show the tasks, the blocks and the job scripts, and start nothing")
+    .option("--check", "also ask the scheduler about its nodes, and whether it would take the job")
+    .action(plan);
+}
+
+async function plan(file: string, flags: CampaignFlags & { check?: boolean }): Promise<void> {
+  const runFile = loadRunFile(file);
+  const runDir = runDirOf({ file, runDir: flags.runDir });
+  const executors = wireExecutors(withoutTransfers(runFile.options.executors));
+  await bundleCalls(runFile);
+  const campaign = await loadCampaign(runFile, { runDir, executors });
+  const history = flags.fresh ? undefined : readHistory(runDir);
+  const selection = select(campaign, history?.size ? history : NO_OUTCOMES, flags);
+
+  const checks = flags.check ? await checkExecutors(executors, runFile.dir) : undefined;
+  const policies = executors.map((executor) => ({
+    ...policyOf(executor),
+    discovery: checks?.get(executor.name)?.discovery,
+  }));
+  const report = planReport({
+    selection,
+    plan: await planCampaign(runFile, campaign, policies, selection),
+    executors,
+    checks,
+    notices: campaign.notices,
+    scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
+  });
+  const json = (): string => JSON.stringify(snakeKeys(report, ["executors", "groups", "parameters", "env"]), null, 2);
+  process.stdout.write(flags.json ? `${json()}\n` : renderPlan(file, report));
+  if ([...(checks?.values() ?? [])].some(({ ok }) => !ok)) process.exitCode = EXIT.failed;
+}
+
+/** A check logs in, but must copy nothing either way. */
+function withoutTransfers(executors: RunFile["options"]["executors"]): RunFile["options"]["executors"] {
+  return Object.fromEntries(
+    Object.entries(executors).map(([name, executor]) => {
+      const { provider } = executor;
+      const ssh = provider.ssh && { ...provider.ssh, upload: [], download: [] };
+      return [name, { ...executor, provider: { ...provider, ssh } }];
+    }),
+  );
+}

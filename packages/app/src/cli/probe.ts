@@ -1,0 +1,50 @@
+import { snakeKeys } from "@blockyard/core/config/parse";
+import { formatMemory, plural } from "@blockyard/core/config/units";
+import { formatCpuList } from "@blockyard/core/resources/cpu-list";
+import type { Probe } from "@blockyard/core/resources/probe";
+import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import type { Command } from "commander";
+import { type Field, section } from "./section.js";
+
+export function addProbeCommand(program: Command): void {
+  program
+    .command("probe")
+    .description("show what a manager would find here, and where each number came from")
+    .option("--json", "print the result as JSON")
+    .action(async ({ json }: { json?: boolean }) => {
+      const probe = await probeNode();
+      process.stdout.write(json ? `${JSON.stringify(snakeKeys(probe), null, 2)}\n` : renderProbe(probe));
+    });
+}
+
+export function renderProbe(probe: Probe): string {
+  const { hostname, cores, coreQuota, memoryMb, canPin, gpuVendor, job, sources, notices } = probe;
+  const cpus = cores.flatMap((core) => core.cpus);
+  const gpus = probe.inheritedGpus ?? probe.foundGpus;
+  const domains = [...new Set(cores.map(({ numa }) => numa))].map((numa) => {
+    const own = cores.filter((core) => core.numa === numa).flatMap((core) => core.cpus);
+    return `domain ${numa}: CPUs ${formatCpuList(own)}`;
+  });
+  const devices = gpus.map(
+    ({ id, nearCpus }) => `device ${id}${nearCpus ? `, near CPUs ${formatCpuList(nearCpus)}` : ""}`,
+  );
+  const granted = [
+    job?.cpus !== undefined && plural(job.cpus, "CPU"),
+    job?.memoryMb !== undefined && formatMemory(job.memoryMb),
+    job?.gpus !== undefined && plural(job.gpus, "GPU"),
+  ].filter(Boolean);
+  const fields: Field[] = [
+    ["Cores", `${cores.length}, with ${plural(cpus.length, "thread")} (${sources.cores})`],
+    ["CPU quota", coreQuota === undefined ? undefined : plural(coreQuota, "core")],
+    ["NUMA", domains.join("\n")],
+    ["Memory", `${formatMemory(memoryMb)} (${sources.memory})`],
+    ["GPUs", [`${gpus.length > 0 ? `${gpus.length}, ${gpuVendor}` : "none"} (${sources.gpus})`, ...devices].join("\n")],
+    ["Pinning", canPin ? "available" : "not available"],
+    [
+      "Job",
+      job ? `${job.scheduler}${granted.length > 0 ? `, which granted ${granted.join(", ")}` : ""}` : "not inside one",
+    ],
+    ["Note", notices.join("\n")],
+  ];
+  return section(hostname, fields);
+}

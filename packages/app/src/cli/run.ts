@@ -1,0 +1,148 @@
+import { existsSync } from "node:fs";
+import { plural } from "@blockyard/core/config/units";
+import type { Coordinator } from "@blockyard/core/coordinator/api";
+import { BlockyardError } from "@blockyard/core/errors";
+import { journalFiles } from "@blockyard/core/journal/files";
+import type { Journal } from "@blockyard/core/journal/journal";
+import type { RunOutcome } from "@blockyard/core/journal/records";
+import type { Command } from "commander";
+import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "../campaign/selection.js";
+import { policyOf, wireExecutors } from "../config/executors.js";
+import { releaseOnExit } from "../library/shutdown.js";
+import { bundleCalls } from "../run-file/calls.js";
+import { loadCampaign } from "../run-file/campaign.js";
+import { type Execution, execute } from "../run-file/execute.js";
+import { loadRunFile, type RunFile } from "../run-file/load.js";
+import { planCampaign } from "../run-file/plan.js";
+import { openRun } from "../runs/open.js";
+import { runDirOf, type Target } from "../runs/target.js";
+import { snapshotJson } from "../view/json.js";
+import { type ProgressView, showProgress } from "../view/live.js";
+import { renderSummary } from "../view/summary.js";
+import { printable } from "../view/text.js";
+import { type CampaignFlags, campaignCommand } from "./choice.js";
+import { detach } from "./detach.js";
+import { describeError, EXIT, exitCodeOf } from "./exit.js";
+
+interface RunFlags extends CampaignFlags {
+  readonly failFast?: boolean;
+  readonly detach?: boolean;
+}
+
+type Say = (message: string) => void;
+
+export function addRunCommand(program: Command): void {
+  campaignCommand(program, "run", "run what is new, changed or failed, with live progress")
+    .option("--fail-fast", "stop at the first failure")
+    .option("--detach", "leave the run going in the background")
+    .action(async (file: string, flags: RunFlags) => {
+      const runFile = loadRunFile(file);
+      const target = { file, runDir: flags.runDir };
+      process.exitCode = await (flags.detach ? detach(target, flags) : run(runFile, target, flags));
+    });
+}
+
+async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
+  let view: ProgressView | undefined;
+  const say: Say = (message) => (view ? view.say(message) : void process.stderr.write(`${printable(message)}\n`));
+  const { executors: parsed, heartbeatTimeout, maxFailures } = runFile.options;
+  const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify: say });
+  const runDir = runDirOf(target);
+  try {
+    const calls = await bundleCalls(runFile);
+    const campaign = await loadCampaign(runFile, { runDir, executors, contact: true });
+    for (const notice of campaign.notices) say(notice);
+    checkChoice(campaign, flags);
+    const choose = async (outcomes: Outcomes): Promise<Selection> => {
+      const selection = select(campaign, outcomes, flags);
+      await planCampaign(runFile, campaign, executors.map(policyOf), selection);
+      return selection;
+    };
+    // Bad input must neither begin a run nor set one aside.
+    const early = flags.fresh || !existsSync(journalFiles.journal(runDir)) ? await choose(NO_OUTCOMES) : undefined;
+    const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: say });
+    try {
+      const selection = early && journal.history.size === 0 ? early : await choose(journal);
+      say(describeSelection(selection));
+      const watch = (coordinator: Coordinator): ProgressView => {
+        view = showProgress(journal, coordinator);
+        return view;
+      };
+      const execution = { runFile, executors, campaign, calls, selection, journal, watch };
+      return await untilStopped(journal, say, async (signal) => {
+        const faults = await execute({ ...execution, signal, maxFailures: flags.failFast ? 1 : maxFailures });
+        view = undefined;
+        return conclude(journal, faults, signal, target, flags);
+      });
+    } finally {
+      journal.close();
+    }
+  } finally {
+    // The coordinator closes them, and reports what goes wrong then, if the run gets that far.
+    await Promise.allSettled(executors.map(({ host }) => host.close()));
+  }
+}
+
+function describeSelection({ counts: { chosen, reused, leftOut } }: Selection): string {
+  const parts = [
+    chosen > 0 ? `Running ${plural(chosen, "task")}` : "Nothing to run",
+    reused > 0 && `${plural(reused, "task")} already done`,
+    leftOut > 0 && `${plural(leftOut, "task")} left out by --where or --limit`,
+  ];
+  return `${parts.filter(Boolean).join("; ")}.`;
+}
+
+/** A signal, `blockyard cancel` and a fault of our own all end the run the same way, with every block released. */
+async function untilStopped(
+  journal: Journal,
+  say: Say,
+  work: (signal: Execution["signal"]) => Promise<number>,
+): Promise<number> {
+  const stop = new AbortController();
+  journal.onCancel(() => stop.abort(new BlockyardError("CANCELLED", "The run was cancelled")));
+  journal.onLost((error) => {
+    // The blocks now belong to the coordinator that took over.
+    say(`error: ${error.message}`);
+    process.exit(EXIT.failed);
+  });
+  const working = work(stop.signal);
+  const withdraw = releaseOnExit(async (cause) => {
+    const signalled = cause.startsWith("SIG");
+    if (signalled)
+      say("Stopping, and releasing the blocks. A second Ctrl-C leaves at once, and may leave jobs behind.");
+    stop.abort(new BlockyardError("CANCELLED", "The run was interrupted"));
+    await working;
+    await new Promise((resolve) => process.stdout.write("", resolve));
+    if (signalled) process.exit(EXIT.interrupted);
+  });
+  return working.finally(withdraw);
+}
+
+function conclude(
+  journal: Journal,
+  faults: unknown[],
+  signal: AbortSignal,
+  target: Target,
+  { json }: RunFlags,
+): number {
+  const [fault] = faults;
+  const { failed } = journal.snapshot().tasks;
+  let code: number = fault === undefined ? (failed > 0 ? EXIT.failed : EXIT.succeeded) : exitCodeOf(fault);
+  if (signal.aborted && fault === signal.reason) code = EXIT.interrupted;
+  const outcomes: Record<number, RunOutcome> = { 0: "succeeded", 3: "limit", 130: "interrupted" };
+  const messages = [...new Set(faults.filter((one) => one !== signal.reason).map(describeError))];
+  try {
+    journal.close({ outcome: outcomes[code] ?? "failed", message: messages.join("\n") || undefined });
+  } catch (error) {
+    if (!messages.includes(describeError(error))) messages.push(describeError(error));
+    code = EXIT.failed;
+  }
+
+  const snapshot = journal.snapshot();
+  for (const message of messages) process.stderr.write(`error: ${printable(message)}\n`);
+  // The reason has just been given.
+  const summary = renderSummary({ ...snapshot, end: snapshot.end && { ...snapshot.end, message: undefined } }, target);
+  (json ? process.stderr : process.stdout).write(summary);
+  if (json) process.stdout.write(`${JSON.stringify(snapshotJson(snapshot), null, 2)}\n`);
+  return code;
+}

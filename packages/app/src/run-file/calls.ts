@@ -1,0 +1,30 @@
+import { likelyName } from "@blockyard/core/config/parse";
+import { messageOf } from "@blockyard/core/errors";
+import type { Bundle } from "../library/bundle.js";
+import type { RunFile } from "./load.js";
+
+export interface Call {
+  /** As typed. */
+  readonly module: string;
+  readonly bundle: Bundle;
+  readonly exportName: string;
+}
+
+/** Bundles the function of each `call` task, by the task's name. Throws `INVALID_CONFIG`. */
+export async function bundleCalls({ tasks, inputs, refuseFor }: RunFile): Promise<Map<string, Call>> {
+  const calls = new Map<string, Call>();
+  for (const [name, { call }] of Object.entries(tasks)) {
+    if (call === undefined) continue;
+    const refuse = (message: string): never => refuseFor(name)(["call"], message);
+    const [, module = call, exportName = "default"] = /^(.+)#([^#/]+)$/.exec(call) ?? [];
+    const bundle = await inputs.bundle(module).catch((error) => refuse(messageOf(error)));
+    const { exports } = bundle;
+    if (exports && !exports.includes(exportName)) {
+      const likely = likelyName(exportName, exports) ?? (exports.length === 1 ? exports[0] : undefined);
+      const listed = exports.length > 0 ? `It exports ${exports.join(", ")}` : "Export the function";
+      refuse(`${module} has no export named ${exportName}. ${likely ? `Did you mean ${module}#${likely}?` : listed}`);
+    }
+    calls.set(name, { module, bundle, exportName });
+  }
+  return calls;
+}

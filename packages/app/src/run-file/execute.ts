@@ -1,0 +1,108 @@
+import type { Coordinator, Prepared } from "@blockyard/core/coordinator/api";
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import { startCoordinator } from "@blockyard/core/coordinator/start";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { Journal } from "@blockyard/core/journal/journal";
+import type { RunCounts } from "@blockyard/core/journal/snapshot";
+import { Feed, type Tally } from "../campaign/feed.js";
+import type { Selection } from "../campaign/selection.js";
+import type { Campaign, TaskClass } from "../campaign/types.js";
+import { managerPath } from "../config/assets.js";
+import type { ProgressView } from "../view/live.js";
+import type { Call } from "./calls.js";
+import { refuseMisfits } from "./check-fit.js";
+import type { RunFile } from "./load.js";
+
+export interface Execution {
+  readonly runFile: RunFile;
+  readonly executors: readonly Executor[];
+  readonly campaign: Campaign;
+  readonly calls: ReadonlyMap<string, Call>;
+  readonly selection: Selection;
+  readonly journal: Journal;
+  readonly maxFailures?: number;
+  /** Ends the run, with its reason. */
+  readonly signal: AbortSignal;
+  watch(coordinator: Coordinator): ProgressView;
+}
+
+/** Runs the chosen tasks and releases every block. Gives what went wrong with the run itself, first things first. */
+export async function execute(execution: Execution): Promise<unknown[]> {
+  const { runFile, executors, selection, journal, signal } = execution;
+  const tally: Tally = { succeeded: 0, failed: 0, skipped: 0 };
+  const faults: unknown[] = [];
+  let coordinator: Coordinator | undefined;
+  let view: ProgressView | undefined;
+  let rest: "waiting" | "cancelled" = "waiting";
+
+  const counts = (): RunCounts => {
+    const { reused, chosen } = selection.counts;
+    const { succeeded, failed, skipped } = tally;
+    const running = coordinator?.status().tasks.running ?? 0;
+    const total = reused + chosen;
+    const known = { total, succeeded: reused + succeeded, reused, failed, skipped, cancelled: 0, running, waiting: 0 };
+    return { ...known, [rest]: Math.max(0, chosen - succeeded - failed - skipped - running) };
+  };
+
+  try {
+    journal.hideUnseen();
+    for (const [group, { reruns }] of selection.groups) for (const row of reruns) journal.recordStale(group.keyOf(row));
+    const names = Object.keys(runFile.tasks);
+    journal.begin({ file: runFile.path, workDir: runFile.dir, executors: runFile.executorsAsTyped, names, counts });
+    // With nothing to run, a coordinator is only needed to release what a crashed one left.
+    if (selection.counts.chosen === 0 && journal.earlierBlocks.every(({ state }) => state === "ended")) return [];
+
+    signal.throwIfAborted();
+    const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = runFile.options;
+    const places = { runDir: journal.runDir, workDir: runFile.dir, managerPath };
+    coordinator = await startCoordinator({ executors, ...places, record: journal, leaseMs, heartbeatTimeoutMs });
+    view = execution.watch(coordinator);
+    const prepared = prepareClasses(execution, coordinator);
+    const codes = await defineCalls(execution.calls, coordinator);
+    signal.throwIfAborted();
+    const feed = new Feed({ ...execution, coordinator, prepared, codes, tally });
+    signal.addEventListener("abort", () => feed.stop(signal.reason));
+    const fault = await feed.run();
+    if (fault !== undefined) faults.push(fault);
+  } catch (error) {
+    faults.push(error);
+  }
+
+  const reason = faults[0] instanceof BlockyardError ? faults[0] : undefined;
+  await coordinator?.close(reason).catch((error) => faults.push(error));
+  if (reason?.code !== "LIMIT_REACHED") rest = "cancelled";
+  view?.stop();
+  return faults;
+}
+
+/** The scheduler may by now have said how large its nodes are, so rows can still turn out to fit nowhere. */
+function prepareClasses(
+  { runFile, campaign, selection }: Execution,
+  coordinator: Coordinator,
+): Map<TaskClass, Prepared> {
+  const prepared = new Map<TaskClass, Prepared>();
+  const errors = new Map<TaskClass, BlockyardError>();
+  for (const [group, { chosen }] of selection.groups) {
+    for (const taskClass of group.classes.filter((_, index) => chosen[index])) {
+      try {
+        prepared.set(taskClass, coordinator.prepare(taskClass.options));
+      } catch (error) {
+        if (!(error instanceof BlockyardError && error.code === "NEVER_FITS")) throw error;
+        errors.set(taskClass, error);
+      }
+    }
+  }
+  refuseMisfits(runFile, campaign, (taskClass) => errors.get(taskClass));
+  return prepared;
+}
+
+async function defineCalls(calls: Execution["calls"], coordinator: Coordinator): Promise<Map<string, number>> {
+  const modules = new Map<string, (exportName: string) => number>();
+  const codes = new Map<string, number>();
+  for (const [name, { module, bundle, exportName }] of calls) {
+    const codeOf = modules.get(module) ?? (await coordinator.defineModule(bundle.text, bundle.resolveFrom));
+    modules.set(module, codeOf);
+    codes.set(name, codeOf(exportName));
+  }
+  return codes;
+}

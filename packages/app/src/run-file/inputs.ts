@@ -1,0 +1,58 @@
+import { dirname, resolve } from "node:path";
+import { BlockyardError } from "@blockyard/core/errors";
+import * as z from "zod";
+import { LIMITS } from "../campaign/limits.js";
+import { type Bundle, bundleModule } from "../library/bundle.js";
+import { readText } from "./text.js";
+
+/** The local files that a run file names, by their paths as typed. */
+export interface Inputs {
+  text(path: string): string;
+  bundle(path: string): Promise<Bundle>;
+}
+
+export const PACK_SUFFIX = ".pack.json";
+const MOST_PACK_BYTES = 500 * 2 ** 20;
+
+const packSchema = z.object({
+  name: z.string(),
+  text: z.string(),
+  texts: z.record(z.string(), z.string()),
+  bundles: z.record(z.string(), z.object({ text: z.string(), exports: z.array(z.string()).readonly().optional() })),
+});
+
+/** A run file with its inputs, for a coordinator on a machine that has neither them nor a bundler. */
+export type Pack = z.output<typeof packSchema>;
+
+export function diskInputs(dir: string): Inputs {
+  const bundles = new Map<string, Promise<Bundle>>();
+  return {
+    text: (path) => readText(resolve(dir, path), path, LIMITS.inputFileBytes),
+    bundle: (path) => {
+      const bundle = bundles.get(path) ?? bundleModule(resolve(dir, path));
+      bundles.set(path, bundle);
+      return bundle;
+    },
+  };
+}
+
+export function readPack(path: string): { name: string; text: string; inputs: Inputs } {
+  const damaged = (): never => {
+    throw new BlockyardError(
+      "INVALID_CONFIG",
+      `${path} is not a whole pack. The ending ${PACK_SUFFIX} is kept for \`run --detach\``,
+    );
+  };
+  const json = readText(path, path, MOST_PACK_BYTES);
+  let pack: Pack;
+  try {
+    pack = packSchema.parse(JSON.parse(json));
+  } catch {
+    return damaged();
+  }
+  const inputs: Inputs = {
+    text: (input) => pack.texts[input] ?? damaged(),
+    bundle: async (input) => ({ ...(pack.bundles[input] ?? damaged()), resolveFrom: dirname(path) }),
+  };
+  return { name: pack.name, text: pack.text, inputs };
+}

@@ -1,0 +1,25 @@
+import { snakeCase } from "@blockyard/core/config/parse";
+import { isMapping } from "@blockyard/core/config/parse-shape";
+import * as z from "zod";
+import { runFileSchema } from "./schema.js";
+
+/** For editors. It describes keys and types; units and contradictions are found only by `plan`. */
+export function runFileJsonSchema(): object {
+  const schema = z.toJSONSchema(runFileSchema, { io: "input", target: "draft-7", unrepresentable: "any" });
+  return { title: "Blockyard run file", ...(respell(schema) as object) };
+}
+
+function respell(node: unknown): unknown {
+  if (Array.isArray(node)) return node.map(respell);
+  if (!isMapping(node)) return node;
+  return Object.fromEntries(
+    Object.entries(node).map(([keyword, value]) => {
+      if (keyword === "required") return [keyword, (value as string[]).map(snakeCase)];
+      if (keyword !== "properties") return [keyword, respell(value)];
+      return [
+        keyword,
+        Object.fromEntries(Object.entries(value as object).map(([key, inner]) => [snakeCase(key), respell(inner)])),
+      ];
+    }),
+  );
+}

@@ -1,0 +1,84 @@
+import { dirname, resolve } from "node:path";
+import { type ConfigSource, configError, parseConfig } from "@blockyard/core/config/parse";
+import { isMapping } from "@blockyard/core/config/parse-shape";
+import { BlockyardError } from "@blockyard/core/errors";
+import { LIMITS } from "../campaign/limits.js";
+import type { TaskSpec } from "../campaign/spec.js";
+import type { Refuse } from "../campaign/types.js";
+import { parseDocument } from "./document.js";
+import { diskInputs, type Inputs, PACK_SUFFIX, readPack } from "./inputs.js";
+import { type RunFileContent, runFileSchema } from "./schema.js";
+import { readText } from "./text.js";
+
+/** A run file, checked but not expanded. */
+export interface RunFile {
+  /** Absolute. */
+  readonly path: string;
+  /** What local paths are relative to, and where tasks run unless `ssh` says otherwise. */
+  readonly dir: string;
+  readonly text: string;
+  readonly options: Omit<RunFileContent, "tasks">;
+  readonly executorsAsTyped: unknown;
+  readonly tasks: Readonly<Record<string, TaskSpec>>;
+  readonly inputs: Inputs;
+  readonly source: ConfigSource;
+  refuseFor(task: string): Refuse;
+}
+
+/** Reads a run file, or a pack of one, and none of the files that it names. Throws `INVALID_CONFIG`. */
+export function loadRunFile(typedPath: string): RunFile {
+  const path = resolve(typedPath);
+  const dir = dirname(path);
+  const pack = path.endsWith(PACK_SUFFIX) ? readPack(path) : undefined;
+  const file = pack?.name ?? typedPath;
+  const text = pack?.text ?? readText(path, file, LIMITS.runFileBytes);
+  const { value, asTyped, lineOf } = parseDocument(text, file);
+  if (!isMapping(value)) {
+    const problem = value === null ? "is empty" : "is not a run file, which has a `tasks` key";
+    throw new BlockyardError("INVALID_CONFIG", `${file} ${problem}. \`blockyard init\` writes one to start from`);
+  }
+
+  const executors = pack ? withoutSsh(value.executors) : value.executors;
+  const input = { ...value, executors, tasks: withValuesAsTyped(value.tasks, (asTyped as typeof value).tasks) };
+  const source: ConfigSource = { keys: "snake", file, lineOf };
+  const { tasks, ...options } = parseConfig(runFileSchema, input, source);
+  const refuseFor: RunFile["refuseFor"] = (task) => (at, message) => {
+    throw configError([{ path: ["tasks", task, ...at], message }], source);
+  };
+  const inputs = pack?.inputs ?? diskInputs(dir);
+  return { path, dir, text, options, executorsAsTyped: executors ?? undefined, tasks, inputs, source, refuseFor };
+}
+
+/** What reaches a task is text as typed: YAML must not turn `007` into 7, or `run: true` into a boolean. */
+function withValuesAsTyped(tasks: unknown, typedTasks: unknown): unknown {
+  return mapValues(tasks, (task, name) =>
+    mapValues(task, (value, key) => {
+      const typed = at(at(typedTasks, name), key);
+      if (value === null) return value;
+      if (key === "matrix")
+        return mapValues(value, (axis, axisName) => (isMapping(axis) || axis === null ? axis : at(typed, axisName)));
+      if (key === "table") return isMapping(value) ? value : typed;
+      return ["run", "wrapper", "env", "cwd", "stdout", "stderr", "executor"].includes(key) ? typed : value;
+    }),
+  );
+}
+
+/** A pack runs on the host that its executors name. */
+function withoutSsh(executors: unknown): unknown {
+  return mapValues(executors, (executor) =>
+    mapValues(executor, (section, key) => {
+      if (key !== "provider" || !isMapping(section)) return section;
+      const { ssh: _, ...provider } = section;
+      return provider;
+    }),
+  );
+}
+
+function at(value: unknown, key: string): unknown {
+  return isMapping(value) ? value[key] : undefined;
+}
+
+function mapValues(value: unknown, convert: (inner: unknown, key: string) => unknown): unknown {
+  if (!isMapping(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, convert(inner, key)]));
+}

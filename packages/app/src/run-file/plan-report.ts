@@ -1,0 +1,178 @@
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import type { ScalingCap } from "@blockyard/core/coordinator/status";
+import type { Route } from "@blockyard/core/placement/routes";
+import { combineNeeds, type Totals } from "@blockyard/core/resources/combine";
+import { describeNeeds } from "@blockyard/core/resources/needs";
+import { describeRequest } from "@blockyard/core/resources/request";
+import { type Limit, type Needs, WHOLE } from "@blockyard/core/resources/types";
+import type { ExecutorPlan } from "@blockyard/core/scaling/plan";
+import type { Parameters } from "../campaign/rows.js";
+import type { GroupSelection, Selection, Standing } from "../campaign/selection.js";
+import type { Definition, Group, Join } from "../campaign/types.js";
+import type { CampaignPlan } from "./plan.js";
+import type { Check } from "./sample-job.js";
+
+export type Counts = { readonly tasks: number; readonly toRun: number } & Readonly<Record<Standing, number>>;
+
+/** A count is null where nothing is known yet that would limit it. */
+export interface RequestReport {
+  readonly tasks: number;
+  readonly request: string;
+  readonly walltimeMs?: number;
+  readonly executor?: string;
+  readonly perNode: number | null;
+  readonly perBlock: number | null;
+  readonly limitedBy: readonly Limit[];
+  readonly arithmetic?: string;
+}
+
+export interface JoinReport {
+  readonly task: string;
+  readonly on: readonly string[];
+  /** How many upstream tasks one task waits for. */
+  readonly fewest: number;
+  readonly most: number;
+}
+
+export interface GroupReport extends Counts {
+  readonly parameters: readonly string[];
+  readonly needs: readonly JoinReport[];
+  readonly requests: readonly RequestReport[];
+  readonly example?: { readonly key: string; readonly parameters: Parameters } & Definition;
+}
+
+export interface ExecutorReport {
+  readonly type: string;
+  readonly host: string;
+  readonly worker: string;
+  readonly workersPerNode: number | null;
+  readonly limitedBy: readonly Limit[];
+  readonly arithmetic: string;
+  readonly nodesPerBlock: number;
+  readonly walltimeMs?: number;
+  readonly exclusive: boolean;
+  readonly blocks: number;
+  readonly wantedBlocks: number;
+  readonly cappedBy?: ScalingCap;
+  readonly notices: readonly string[];
+  readonly script: string;
+  readonly check?: Pick<Check, "ok" | "message">;
+}
+
+/** All that `plan` says, as text or as JSON. */
+export interface PlanReport extends Counts {
+  readonly groups: Readonly<Record<string, GroupReport>>;
+  /** Of the tasks that are to run. */
+  readonly totals: { readonly serial: Totals; readonly parallel: Totals };
+  readonly executors: Readonly<Record<string, ExecutorReport>>;
+  readonly notices: readonly string[];
+}
+
+export interface PlanFacts {
+  readonly selection: Selection;
+  readonly plan: CampaignPlan;
+  readonly executors: readonly Executor[];
+  readonly checks?: ReadonlyMap<string, Check>;
+  readonly notices: readonly string[];
+  scriptOf(executor: Executor): string;
+}
+
+export function planReport(facts: PlanFacts): PlanReport {
+  const { selection, plan, executors, notices } = facts;
+  const groups = [...selection.groups].map(
+    ([group, chosen]) => [group.name, groupReport(group, chosen, facts)] as const,
+  );
+  const sum = (key: keyof Counts): number => groups.reduce((total, [, group]) => total + group[key], 0);
+  const demand = [...selection.groups].flatMap(([{ classes }, { chosen }]) =>
+    classes.map((taskClass, index) => ({
+      needs: withDefaults(taskClass.options.needs, plan.routes.get(taskClass)),
+      count: chosen[index] ?? 0,
+    })),
+  );
+  return {
+    tasks: sum("tasks"),
+    toRun: sum("toRun"),
+    done: sum("done"),
+    new: sum("new"),
+    changed: sum("changed"),
+    failed: sum("failed"),
+    groups: Object.fromEntries(groups),
+    totals: { serial: combineNeeds(demand, "serial"), parallel: combineNeeds(demand, "parallel") },
+    executors: Object.fromEntries(executors.map((executor) => [executor.name, executorReport(executor, facts)])),
+    notices,
+  };
+}
+
+function known(count: number | undefined): number | null {
+  return count !== undefined && Number.isFinite(count) ? count : null;
+}
+
+function withDefaults(needs: Needs, route: Route | undefined): Needs {
+  if (!route) return needs;
+  const { coreShares, gpuShares, memoryMb } = route.request;
+  return { ...needs, cores: coreShares / WHOLE, gpus: gpuShares / WHOLE, memoryMb };
+}
+
+function groupReport(group: Group, { standings, chosen }: GroupSelection, { plan, selection }: PlanFacts): GroupReport {
+  const { rows } = group;
+  let row = 0;
+  while (row < rows.count && !selection.isChosen(group, row)) row++;
+  row %= rows.count;
+  const requests = group.classes.map((taskClass): RequestReport => {
+    const { needs } = taskClass.options;
+    const route = plan.routes.get(taskClass);
+    return {
+      tasks: taskClass.count,
+      request: route ? describeRequest(route.request) : describeNeeds(needs),
+      walltimeMs: needs.walltimeMs,
+      executor: route?.executor,
+      perNode: known(route?.perNode),
+      perBlock: known(route?.perBlock),
+      limitedBy: route?.limitedBy ?? [],
+      arithmetic: route?.arithmetic,
+    };
+  });
+  return {
+    tasks: rows.count,
+    toRun: chosen.reduce((total, count) => total + count, 0),
+    ...standings,
+    parameters: rows.names,
+    needs: group.joins.map(joinReport),
+    requests,
+    example:
+      rows.count > 0 ? { key: group.keyOf(row), parameters: rows.parameters(row), ...group.define(row) } : undefined,
+  };
+}
+
+function joinReport({ upstream, on, bucketCount, upstreamRows, downstreamRows }: Join): JoinReport {
+  let [fewest, most] = [upstream.rows.count, 0];
+  for (let bucket = 0; bucket < bucketCount; bucket++) {
+    if (downstreamRows.rowsIn(bucket).length === 0) continue;
+    const { length } = upstreamRows.rowsIn(bucket);
+    [fewest, most] = [Math.min(fewest, length), Math.max(most, length)];
+  }
+  return { task: upstream.name, on, fewest: Math.min(fewest, most), most };
+}
+
+function executorReport(executor: Executor, { plan, checks, scriptOf }: PlanFacts): ExecutorReport {
+  const { name, provider, host } = executor;
+  const { workers, blocks, wantedBlocks, cappedBy, notices } = plan.executors[name] as ExecutorPlan;
+  const check = checks?.get(name);
+  return {
+    type: provider.type,
+    host: host.name,
+    worker: describeRequest(workers.request),
+    workersPerNode: known(workers.perNode),
+    limitedBy: workers.limitedBy,
+    arithmetic: workers.arithmetic,
+    nodesPerBlock: provider.layout.nodes,
+    walltimeMs: provider.layout.walltimeMs,
+    exclusive: provider.layout.exclusive ?? false,
+    blocks,
+    wantedBlocks,
+    cappedBy,
+    notices,
+    script: scriptOf(executor),
+    check: check && { ok: check.ok, message: check.message },
+  };
+}

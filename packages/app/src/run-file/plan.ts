@@ -1,0 +1,42 @@
+import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { Route } from "@blockyard/core/placement/routes";
+import { type Plan, planBlocks } from "@blockyard/core/scaling/plan";
+import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import type { Selection } from "../campaign/selection.js";
+import type { Campaign, TaskClass } from "../campaign/types.js";
+import { refuseMisfits } from "./check-fit.js";
+import type { RunFile } from "./load.js";
+
+export interface CampaignPlan {
+  readonly executors: Plan["executors"];
+  /** A class has none only if it fits nowhere and none of its tasks is to run. */
+  readonly routes: ReadonlyMap<TaskClass, Route>;
+}
+
+/** Where the chosen tasks would run, and in how many blocks. Throws if any of them fits nowhere. */
+export async function planCampaign(
+  runFile: RunFile,
+  campaign: Campaign,
+  policies: readonly ExecutorPolicy[],
+  selection?: Selection,
+): Promise<CampaignPlan> {
+  const classes = campaign.groups.flatMap((group) =>
+    group.classes.map((taskClass, index) => ({
+      taskClass,
+      options: taskClass.options,
+      count: selection?.groups.get(group)?.chosen[index] ?? taskClass.count,
+    })),
+  );
+  const probe = policies.some(({ layout }) => layout.onHost) ? await probeNode() : undefined;
+  const plan = planBlocks(policies, classes, probe);
+  const routes = new Map<TaskClass, Route>();
+  const errors = new Map<TaskClass, BlockyardError>();
+  classes.forEach(({ taskClass, count }, index) => {
+    const route = plan.groups[index];
+    if (!(route instanceof BlockyardError)) routes.set(taskClass, route as Route);
+    else if (count > 0 || route.code !== "NEVER_FITS") errors.set(taskClass, route);
+  });
+  refuseMisfits(runFile, campaign, (taskClass) => errors.get(taskClass));
+  return { executors: plan.executors, routes };
+}

@@ -1,0 +1,78 @@
+import { randomUUID } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, posix } from "node:path";
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { HostPaths, RunHost } from "@blockyard/core/hosts/host";
+import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { managerCommand, runFiles } from "@blockyard/core/protocol/contact";
+import type { BlockJob, Discovery } from "@blockyard/core/providers/provider";
+
+/** What the scheduler said of one executor. */
+export interface Check {
+  readonly ok: boolean;
+  readonly message: string;
+  readonly discovery?: Discovery;
+}
+
+function sampleJob({ name, provider, nodePath }: Executor, paths: HostPaths): BlockJob {
+  const block = `${name}-1`;
+  const folder = runFiles.block(paths.runDir, block);
+  return {
+    tag: `blockyard-RUN-${block.replaceAll("_", "-")}`,
+    scriptPath: posix.join(folder, "job.sh"),
+    logPath: posix.join(folder, "job.log"),
+    workDir: paths.workDir,
+    managerCommand: managerCommand(
+      nodePath ?? paths.nodePath,
+      posix.join(paths.runDir, "staged/manager.mjs"),
+      paths.runDir,
+      block,
+    ),
+    walltimeMs: provider.layout.walltimeMs,
+  };
+}
+
+/** The first block's script. Words in capitals stand for what is known only once the run has begun. */
+export function sampleScript(executor: Executor, local: Omit<HostPaths, "nodePath">): string {
+  const remote = { workDir: "WORKDIR", runDir: posix.join(stateDir("WORKDIR"), "runs/RUN"), nodePath: "NODE" };
+  const paths = executor.host instanceof SshHost ? remote : { ...local, nodePath: process.execPath };
+  return executor.provider.render(sampleJob(executor, paths));
+}
+
+/** Asks each scheduler about its nodes, and whether it would take the job. Queues nothing, and closes the hosts. */
+export async function checkExecutors(executors: readonly Executor[], workDir: string): Promise<Map<string, Check>> {
+  const runDir = await mkdtemp(join(tmpdir(), "blockyard-check-"));
+  const runId = `check${randomUUID().slice(0, 8)}`;
+  const opened = new Map<RunHost, HostPaths>();
+  const checks = new Map<string, Check>();
+  try {
+    for (const executor of executors) {
+      const { host } = executor;
+      const paths = opened.get(host) ?? (await host.open({ runId, runDir, workDir }));
+      opened.set(host, paths);
+      checks.set(executor.name, await checkExecutor(executor, paths));
+    }
+    return checks;
+  } finally {
+    await Promise.allSettled([...opened].map(([host, paths]) => host.remove(paths.runDir)));
+    await Promise.allSettled(executors.map(({ host }) => host.close()));
+    await rm(runDir, { recursive: true, force: true });
+  }
+}
+
+async function checkExecutor(executor: Executor, paths: HostPaths): Promise<Check> {
+  const { provider, host } = executor;
+  try {
+    const discovery = await provider.discover?.(host);
+    if (!provider.check) return { ok: true, message: "There is no scheduler to ask", discovery };
+    const job = sampleJob(executor, paths);
+    await host.writeFile(job.scriptPath, provider.render(job), { mode: 0o700 });
+    return { ...(await provider.check(host, job)), discovery };
+  } catch (error) {
+    if (!(error instanceof BlockyardError) || error.code === "INVALID_CONFIG") throw error;
+    return { ok: false, message: error.message };
+  }
+}

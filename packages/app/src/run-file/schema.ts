@@ -1,0 +1,28 @@
+import { positiveCount } from "@blockyard/core/config/fields";
+import * as z from "zod";
+import { LIMITS, showCount } from "../campaign/limits.js";
+import { taskSchema } from "../campaign/spec.js";
+import { runOptionsFields } from "../config/executors.js";
+
+/** A name that starts with a letter keeps its place in the file, which a number would not. */
+const taskName = z
+  .string()
+  .regex(
+    /^[A-Za-z][\w.-]{0,63}$/,
+    "a task's name is a letter, then up to 63 letters, digits, dots, dashes and underscores",
+  );
+
+export const runFileSchema = z.strictObject({
+  $schema: z.string().optional().describe("For editors"),
+  ...runOptionsFields,
+  maxFailures: positiveCount.optional().describe("Stop the run when this many tasks have failed"),
+  tasks: z
+    .record(taskName, taskSchema)
+    .refine((tasks) => Object.keys(tasks).length > 0, "is empty. Add a task, with a `run` command")
+    .refine(
+      (tasks) => Object.keys(tasks).length <= LIMITS.groups,
+      `has more than the limit of ${showCount(LIMITS.groups)} names. Use a \`table\` or \`commands\``,
+    ),
+});
+
+export type RunFileContent = z.output<typeof runFileSchema>;
