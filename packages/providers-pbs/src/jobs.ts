@@ -1,6 +1,6 @@
 import type { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { complaintOf, couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { complaintOf, couldNotAsk, needingScheduler } from "@blockyard/core/providers/batch/answers";
 import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
 
 const JOB_ID = /^\d+(\.[\w.@:-]+)?$/;
@@ -15,7 +15,8 @@ const NOTHING_TO_DELETE = /Unknown Job Id|Job has finished|Request invalid for s
 
 export async function submitJob(host: Host, job: BlockJob): Promise<Submission> {
   // Without `-f`, qsub leaves a copy of itself running. PBS_DPREFIX would make it ignore every `#PBS` line.
-  return readSubmission(await host.run(["qsub", "-f", job.scriptPath], { cwd: job.workDir, dropEnv: "PBS_DPREFIX" }));
+  const running = host.run(["qsub", "-f", job.scriptPath], { cwd: job.workDir, dropEnv: "PBS_DPREFIX" });
+  return readSubmission(await needingScheduler("PBS", running));
 }
 
 export function readSubmission(result: CommandResult): Submission {

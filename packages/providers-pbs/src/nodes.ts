@@ -1,7 +1,7 @@
 import { formatMemory, plural } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { couldNotAsk, isNotFound } from "@blockyard/core/providers/batch/answers";
 import { idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
 import type { BlockLayout, Discovery } from "@blockyard/core/providers/provider";
 import type { NodeShape } from "@blockyard/core/resources/types";
@@ -27,7 +27,13 @@ export interface Survey {
 }
 
 export async function askNodes(host: Host, server: string | undefined): Promise<string> {
-  const result = await host.run(["pbsnodes", "-a", "-v", ...(server === undefined ? [] : ["-s", server])]);
+  const argv = ["pbsnodes", "-a", "-v", ...(server === undefined ? [] : ["-s", server])];
+  const result = await host.run(argv).catch((error: unknown) => {
+    // Some sites hide pbsnodes. The first block is then measured instead.
+    if (isNotFound(error)) return undefined;
+    throw error;
+  });
+  if (result === undefined) return "";
   if (result.exitCode !== 0 && !result.stderr.includes("Server has no node list"))
     throw couldNotAsk("pbsnodes", result);
   return result.stdout;
@@ -76,7 +82,9 @@ export function survey(nodes: readonly PbsNode[], options: PbsOptions, layout: B
     memoryMb: node.memoryMb,
     gpus: countsGpus ? (node.gpus ?? 0) : undefined,
   }));
-  const holding = shapesHolding(shapes, hints);
+  const ample = shapesHolding(shapes, hints);
+  // The hints of a whole node only cap it, so a smaller one will do. Its GPUs are asked for, though.
+  const holding = ample.length === 0 && layout.exclusive ? shapesHolding(shapes, { gpus: hints.gpus }) : ample;
   if (holding.length === 0) {
     const { largest = {} } = shapeRange(shapes);
     const message =
@@ -87,16 +95,24 @@ export function survey(nodes: readonly PbsNode[], options: PbsOptions, layout: B
 
   const { smallest = {}, largest = {} } = shapeRange(holding);
   const cpus = holding.map(({ node }) => node.cpus ?? 0).reduce((a, b) => Math.min(a, b));
-  // On part of a node, a block has the GPUs that it asks for and no others.
-  const part = layout.exclusive || !countsGpus ? {} : { gpus: hints.gpus ?? 0 };
   // Without `threadsPerCore`, twice the hinted cores may well be the same cores' threads.
   const sure = hints.threadsPerCore !== undefined || cpus !== 2 * (hints.cores ?? 0);
   const notices = idleCoreNotices(options, layout, sure ? smallest.cores : undefined);
   return {
-    discovery: { smallest: { ...smallest, ...part }, largest: { ...largest, ...part }, notices },
+    discovery: { smallest: grantedOf(smallest, layout, false), largest: grantedOf(largest, layout, true), notices },
     whole: { cpus, memoryMb: smallest.memoryMb },
     count: holding.length,
   };
+}
+
+/** What a block gets of a node. On part of one, memory that is not asked for is known only as an upper bound. */
+function grantedOf(node: Partial<NodeShape>, layout: BlockLayout, upperBound: boolean): Partial<NodeShape> {
+  const { hints, exclusive, oversubscribe } = layout;
+  const limits = exclusive || upperBound ? node : {};
+  const granted = (key: keyof NodeShape): number | undefined =>
+    hints[key] === undefined ? limits[key] : Math.min(hints[key], oversubscribe ? Infinity : (limits[key] ?? Infinity));
+  const shape = { cores: granted("cores"), memoryMb: granted("memoryMb"), gpus: exclusive ? granted("gpus") : (hints.gpus ?? 0) };
+  return Object.fromEntries(Object.entries(shape).filter(([, amount]) => amount !== undefined));
 }
 
 function describe({ cores, memoryMb, gpus }: Partial<NodeShape>): string {

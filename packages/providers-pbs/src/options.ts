@@ -19,10 +19,10 @@ const fields = z.strictObject({
 
 export type PbsOptions = z.output<typeof fields>;
 
-export const pbsSchema: typeof fields = fields.superRefine((options, context) => {
-  // The contradictions of options that are themselves malformed would only be noise.
-  if (context.issues.length === 0) addIssues(context, conflictsOf(options));
-});
+export const pbsSchema: typeof fields = fields.superRefine(
+  (options, context) => addIssues(context, conflictsOf(options)),
+  { when: ({ issues }) => issues.length === 0 },
+);
 
 /** The two halves of `queue`, either of which may be left out. */
 export function destinationOf(queue: string | undefined): { queue?: string; server?: string } {

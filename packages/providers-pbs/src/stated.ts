@@ -51,6 +51,8 @@ function statedBySelect(select: string, gpuResource: string): Stated {
   return {
     nodes: total(chunks.map((chunk) => parseInteger(chunk.split(":")[0]) ?? 1)),
     cpus: chunks.some((chunk) => parseChunk(chunk).has("ncpus")),
+    // Whatever it says of memory, no generated amount will be added to it.
+    memory: true,
     memoryMb: common("mem", parseSize),
     gpus: common(gpuResource, parseInteger),
   };

@@ -1,0 +1,18 @@
+import type { BlockJob } from "@blockyard/core/providers/provider";
+import type { NodeShape } from "@blockyard/core/resources/types";
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+/** The scheduler's job that this process is inside. */
+export interface EnclosingJob {
+  /** For messages: `Slurm job 42`. */
+  readonly name: string;
+  readonly nodes: number;
+  readonly exclusive: boolean;
+  /** Absent if the job has no wall time. */
+  readonly remainingMs?: number;
+  /** What each node was granted, where a manager cannot find that out for itself. */
+  readonly granted?: Partial<NodeShape>;
+  /** Lines of bash for before and after `workerInit`. They start one manager on each node. */
+  script(job: BlockJob): { readonly setup: readonly string[]; readonly launch: readonly string[] };
+}

@@ -1,0 +1,128 @@
+import { providerFields } from "@blockyard/core/config/provider";
+import type { Workers } from "@blockyard/core/config/workers";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { Host } from "@blockyard/core/hosts/host";
+import { shellJoin } from "@blockyard/core/hosts/quote";
+import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
+import { batchFields } from "@blockyard/core/providers/batch/fields";
+import { jobScript } from "@blockyard/core/providers/batch/script";
+import { processJobs } from "@blockyard/core/providers/local-jobs";
+import type { BlockJob, BlockLayout, Provider } from "@blockyard/core/providers/provider";
+import { impliedGpus } from "@blockyard/core/resources/request";
+import * as z from "zod";
+import type { EnclosingJob, Environment } from "./job.js";
+import { pbsJob } from "./pbs.js";
+import { slurmJob } from "./slurm.js";
+
+const fields = z.strictObject({
+  type: z.literal("allocation"),
+  ...providerFields,
+  launcher: batchFields.launcher,
+  exclusive: z.boolean().optional().describe("Whether the job has whole nodes. By default the scheduler is asked"),
+});
+
+export const allocationSchema: typeof fields = fields
+  .refine(({ nodesPerBlock }) => nodesPerBlock === undefined, {
+    path: ["nodesPerBlock"],
+    message: "an allocation is one block of all the job's nodes. Remove this, and ask for the nodes in the job script",
+  })
+  .refine(({ ssh }) => ssh === undefined, {
+    path: ["ssh"],
+    message: "an allocation is the job that this process is inside. Remove this, or use type slurm or pbs",
+  });
+
+export type AllocationOptions = z.output<typeof fields>;
+
+const OUTSIDE =
+  "type: allocation uses the nodes of the job that it is started in, and neither SLURM_JOB_ID nor PBS_JOBID is set. " +
+  "Run this from a batch script, salloc or qsub -I, or use type: slurm, pbs or local";
+const UNSIZED = "An allocation's nodes and remaining time are read from the scheduler when the run starts";
+/** A block with less time than this would end before it had done anything. */
+const STARTUP_MS = 2000;
+
+/** One block of every node of the job that we are already inside. It is a launcher process here, so nothing is queued. */
+export function allocationProvider(
+  options: AllocationOptions,
+  workers: Workers,
+  env: Environment = process.env,
+): Provider {
+  const jobs = processJobs();
+  let enclosing: EnclosingJob | undefined;
+  let endsAtMs = Infinity;
+  let reserveMs = 0;
+
+  async function inspect(host: Host): Promise<void> {
+    if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
+    else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options);
+    else throw new BlockyardError("INVALID_CONFIG", OUTSIDE);
+    endsAtMs = Date.now() + (enclosing.remainingMs ?? Infinity);
+    // Managers leave this long before the end, and must not be replaced.
+    reserveMs ||= walltimeGraceMs(enclosing.remainingMs ?? 0) + STARTUP_MS;
+  }
+
+  function isOver(): boolean {
+    return endsAtMs - Date.now() <= reserveMs;
+  }
+
+  /** A block may start long after the job did, and ends with it. */
+  function shortened(walltimeMs: number | undefined): number | undefined {
+    const leftMs = Math.min(walltimeMs ?? Infinity, Math.floor((endsAtMs - Date.now()) / 1000) * 1000);
+    return leftMs === Infinity ? undefined : Math.max(leftMs, 1000);
+  }
+
+  function render(job: BlockJob): string {
+    const unknown = { launch: ["# srun or pbsdsh starts this once on each node.", shellJoin(job.managerCommand)] };
+    const lines = enclosing?.script(job) ?? unknown;
+    return jobScript({ walltimeMs: shortened(job.walltimeMs), workerInit: options.workerInit, ...lines });
+  }
+
+  return {
+    type: "allocation",
+    get layout(): BlockLayout {
+      const inside = Boolean(env.SLURM_JOB_ID || env.PBS_JOBID);
+      const exclusive = options.exclusive ?? enclosing?.exclusive;
+      return {
+        nodes: enclosing?.nodes ?? (Number(env.SLURM_JOB_NUM_NODES) || 1),
+        hints: hintsOf(options, workers, exclusive ? undefined : enclosing?.granted),
+        walltimeMs: shortened(options.walltime),
+        exclusive,
+        oversubscribe: options.oversubscribe,
+        maxBlocks: 1,
+        pollIntervalMs: 250,
+        notices: enclosing === undefined && !inside ? [UNSIZED] : [],
+      };
+    },
+    discover: async (host) => {
+      await inspect(host);
+      return {};
+    },
+    render,
+    ...jobs,
+    submit: async (host, job) => {
+      try {
+        // The scheduler may have been away at first, or have extended the job since.
+        if (enclosing === undefined || isOver()) await inspect(host);
+      } catch (error) {
+        if (!(error instanceof BlockyardError)) throw error;
+        return { type: error.code === "SCHEDULER_UNAVAILABLE" ? "busy" : "rejected", message: error.message };
+      }
+      if (isOver()) {
+        return { type: "rejected", message: `${enclosing?.name} has run out of time. Run this again in a new job to carry on` };
+      }
+      await host.writeFile(job.scriptPath, render(job), { mode: 0o700 });
+      return jobs.submit(host, { ...job, walltimeMs: shortened(job.walltimeMs) });
+    },
+  };
+}
+
+/** The user's hints, held to the grant. Cores need no hint, since each manager is told its own node's. */
+function hintsOf(options: AllocationOptions, workers: Workers, granted: EnclosingJob["granted"]): BlockLayout["hints"] {
+  const held = (hint: number | undefined, limit: number | undefined): number | undefined =>
+    hint === undefined || limit === undefined || options.oversubscribe ? (hint ?? limit) : Math.min(hint, limit);
+  return {
+    cores: options.coresPerNode && held(options.coresPerNode, granted?.cores),
+    memoryMb: held(options.memPerNode, granted?.memoryMb),
+    gpus: held(options.gpusPerNode ?? impliedGpus(workers), granted?.gpus),
+    threadsPerCore: options.threadsPerCore,
+  };
+}
