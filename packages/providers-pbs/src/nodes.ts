@@ -111,7 +111,11 @@ function grantedOf(node: Partial<NodeShape>, layout: BlockLayout, upperBound: bo
   const limits = exclusive || upperBound ? node : {};
   const granted = (key: keyof NodeShape): number | undefined =>
     hints[key] === undefined ? limits[key] : Math.min(hints[key], oversubscribe ? Infinity : (limits[key] ?? Infinity));
-  const shape = { cores: granted("cores"), memoryMb: granted("memoryMb"), gpus: exclusive ? granted("gpus") : (hints.gpus ?? 0) };
+  const shape = {
+    cores: granted("cores"),
+    memoryMb: granted("memoryMb"),
+    gpus: exclusive ? granted("gpus") : (hints.gpus ?? 0),
+  };
   return Object.fromEntries(Object.entries(shape).filter(([, amount]) => amount !== undefined));
 }
 

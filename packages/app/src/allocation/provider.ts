@@ -107,7 +107,10 @@ export function allocationProvider(
         return { type: error.code === "SCHEDULER_UNAVAILABLE" ? "busy" : "rejected", message: error.message };
       }
       if (isOver()) {
-        return { type: "rejected", message: `${enclosing?.name} has run out of time. Run this again in a new job to carry on` };
+        return {
+          type: "rejected",
+          message: `${enclosing?.name} has run out of time. Run this again in a new job to carry on`,
+        };
       }
       await host.writeFile(job.scriptPath, render(job), { mode: 0o700 });
       return jobs.submit(host, { ...job, walltimeMs: shortened(job.walltimeMs) });

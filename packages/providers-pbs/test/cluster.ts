@@ -1,0 +1,22 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { workersSchema } from "@blockyard/core/config/workers";
+import type { Provider } from "@blockyard/core/providers/provider";
+import { onTestFinished } from "vitest";
+import { pbsProvider, pbsSchema } from "../src/provider.js";
+import { type StandInConfig, standInPbs } from "./stand-in.js";
+
+/** The PBS on PATH is used instead of the stand-in. docs/pbs.md says what it must have. */
+export const realPbs: boolean = process.env.BLOCKYARD_TEST_PBS === "real";
+
+/** Makes a PBS available for one test, and gives an empty folder that its nodes can see. */
+export function usePbs(config?: StandInConfig): string {
+  const folder = realpathSync(mkdtempSync(join(realPbs ? homedir() : standInPbs(config).home, "blockyard-test-")));
+  if (realPbs) onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  return folder;
+}
+
+export function pbs(options: object = {}, workers: object = {}): Provider {
+  return pbsProvider(pbsSchema.parse({ type: "pbs", ...options }), workersSchema.parse(workers));
+}

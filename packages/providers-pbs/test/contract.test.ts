@@ -1,0 +1,24 @@
+import { LocalHost } from "@blockyard/core/hosts/local";
+import { providerContract } from "../../core/test/providers/contract.js";
+import { pbs, realPbs, usePbs } from "./cluster.js";
+
+const host = new LocalHost();
+
+async function subject(history: boolean) {
+  const folder = usePbs({ history });
+  const server = (await host.run(["qstat", "-B", "-f", "-w"])).stdout;
+  return {
+    host,
+    folder,
+    provider: (options: object) => pbs({ coresPerNode: 1, ...options }),
+    forgottenJobId: "9999999",
+    forgetsEnds: realPbs ? !server.includes("job_history_enable = True") : !history,
+  };
+}
+
+if (realPbs) {
+  providerContract("real PBS", () => subject(true));
+} else {
+  providerContract("stand-in PBS, history on", () => subject(true));
+  providerContract("stand-in PBS, history off", () => subject(false));
+}
