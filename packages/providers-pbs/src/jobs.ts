@@ -1,6 +1,7 @@
 import type { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { complaintOf, couldNotAsk, needingScheduler } from "@blockyard/core/providers/batch/answers";
+import { complaintOf, couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { needingScheduler } from "@blockyard/core/providers/batch/missing";
 import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
 
 const JOB_ID = /^\d+(\.[\w.@:-]+)?$/;

@@ -1,8 +1,9 @@
 import { formatMemory, plural } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk, isNotFound } from "@blockyard/core/providers/batch/answers";
+import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
+import { isNotFound } from "@blockyard/core/providers/batch/missing";
 import type { BlockLayout, Discovery } from "@blockyard/core/providers/provider";
 import type { NodeShape } from "@blockyard/core/resources/types";
 import type { PbsOptions } from "./options.js";

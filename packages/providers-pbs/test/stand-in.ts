@@ -1,5 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -77,6 +86,9 @@ export function standInPbs(initial: StandInConfig = {}): StandIn {
     configure,
     jobs,
     loseNextAnswer: () => writeFileSync(join(home, "lose-next-answer"), ""),
-    calls: (command) => readFileSync(join(home, "calls"), "utf8").split("\n").filter((line) => line === command).length,
+    calls: (command) =>
+      readFileSync(join(home, "calls"), "utf8")
+        .split("\n")
+        .filter((line) => line === command).length,
   };
 }

@@ -24,7 +24,12 @@ export async function mom([id]) {
 
   process.umask(0o077);
   mkdirSync(pathOf(job, "tmp"));
-  writeFileSync(pathOf(job, "nodes"), linesOf(job).map(({ host }) => `${qualified(host)}\n`).join(""));
+  writeFileSync(
+    pathOf(job, "nodes"),
+    linesOf(job)
+      .map(({ host }) => `${qualified(host)}\n`)
+      .join(""),
+  );
   let exitCode;
   const extra = { PBS_NODEFILE: pathOf(job, "nodes"), PATH: "/usr/local/bin:/usr/bin:/bin" };
   startTask(job, job.placed[0], [pathOf(job, "SC")], extra).exited.then((code) => {
@@ -38,8 +43,13 @@ export async function mom([id]) {
   }
   let end = exitCode === 0 ? [92, 0, "finished"] : [93, exitCode, "failed"];
   if (exitCode === undefined) {
-    end = job.deleted ? [91, 271, `terminated by ${job.owner}@${config.server}`] : [93, -29, "exceeded resource walltime"];
-    signal(sessionsOf(job).filter(({ host }) => host === job.placed[0].host), "SIGTERM");
+    end = job.deleted
+      ? [91, 271, `terminated by ${job.owner}@${config.server}`]
+      : [93, -29, "exceeded resource walltime"];
+    signal(
+      sessionsOf(job).filter(({ host }) => host === job.placed[0].host),
+      "SIGTERM",
+    );
     for (const until = Date.now() + KILL_DELAY_MS; Date.now() < until && signal(sessionsOf(job), 0); ) await sleep(50);
   }
   while (signal(sessionsOf(job), "SIGKILL")) await sleep(20);
@@ -81,7 +91,9 @@ function sessionsOf(job) {
 
 /** Tells whether the sessions had any process. As in PBS, one that has left its session is missed. */
 function signal(sessions, name) {
-  const rows = execFileSync("ps", ["-A", "-o", "pid=,sess=,stat="], { encoding: "utf8" }).matchAll(/(\d+) +(\d+) +[^Z ]/g);
+  const rows = execFileSync("ps", ["-A", "-o", "pid=,sess=,stat="], { encoding: "utf8" }).matchAll(
+    /(\d+) +(\d+) +[^Z ]/g,
+  );
   const members = [...rows].filter(([, , session]) => sessions.some(({ pid }) => pid === Number(session)));
   for (const [, pid] of members) {
     try {
@@ -98,7 +110,10 @@ function startAll(lines, command, extraOf) {
   const all = linesOf(job);
   const tasks = [];
   const stop = () => {
-    signal(tasks.map(({ session }) => session), "SIGTERM");
+    signal(
+      tasks.map(({ session }) => session),
+      "SIGTERM",
+    );
     process.exit(1);
   };
   process.on("SIGTERM", stop);

@@ -4,7 +4,14 @@ import { userInfo } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { allJobs, clock, config, fail, home, locked, pathOf, save, seconds } from "./server.mjs";
 
-const IN_CHUNK = { ncpus: /^\d+$/, mpiprocs: /^\d+$/, ompthreads: /^\d+$/, ngpus: /^\d+$/, mem: /^\d+[kmgt]?b?$/i, host: /./ };
+const IN_CHUNK = {
+  ncpus: /^\d+$/,
+  mpiprocs: /^\d+$/,
+  ompthreads: /^\d+$/,
+  ngpus: /^\d+$/,
+  mem: /^\d+[kmgt]?b?$/i,
+  host: /./,
+};
 const PLACE = /^(free|pack|v?scatter|excl|exclhost|shared|group=\w+)$/;
 const IN_JOB = { walltime: /^\d+(:\d+){0,2}$/, filesystems: /./, job_priority: /./, select: /./, place: /./ };
 const ILLEGAL = "Illegal attribute or resource value";
@@ -40,7 +47,14 @@ export function qsub(args) {
     if (jobs.filter((other) => other.queue === queue && other.state !== "F").length >= limits.maxQueued) return;
     const number = Math.max(config.nextId ?? 0, (jobs.at(-1)?.number ?? -1) + 1);
     const made = {
-      ...{ number, id: `${number}.${config.server}`, name, owner: config.user ?? userInfo().username, queue, resources },
+      ...{
+        number,
+        id: `${number}.${config.server}`,
+        name,
+        owner: config.user ?? userInfo().username,
+        queue,
+        resources,
+      },
       ...("h" in flags ? { state: "H", substate: 20 } : { state: "Q", substate: 10 }),
       output: resolve(flags.o ?? `${name}.o${number}`),
       live: flags.k?.includes("d"),
@@ -121,7 +135,8 @@ function checkResources(resources) {
       if (name in IN_JOB) refuse(4, `Resource invalid in "select" specification: ${name}`);
       const form = IN_CHUNK[name] ?? refuse(187, `Unknown resource: ${name}`);
       if (!form.test(value)) refuse(166, `${ILLEGAL} select.${name}`);
-      if (seen.has(name)) refuse(12, `duplicated resource within a section of a select specification, resource is: ${name}`);
+      if (seen.has(name))
+        refuse(12, `duplicated resource within a section of a select specification, resource is: ${name}`);
       seen.add(name);
     }
   }

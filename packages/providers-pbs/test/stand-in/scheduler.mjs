@@ -12,7 +12,9 @@ export function place(job) {
   const nodes = config.hosts.map(() => config.node);
   const short = COUNTED.find((name) => sum(chunks, name) > sum(nodes, name));
   if (short !== undefined) {
-    const [asked, all] = [chunks, nodes].map((list) => (short === "mem" ? `${sum(list, short) / 2 ** 20}gb` : sum(list, short)));
+    const [asked, all] = [chunks, nodes].map((list) =>
+      short === "mem" ? `${sum(list, short) / 2 ** 20}gb` : sum(list, short),
+    );
     return { comment: `Can Never Run: Insufficient amount of resource: ${short} (R: ${asked} A: ${all} T: ${all})` };
   }
   if (scatter && chunks.length > nodes.length) return { comment: "Can Never Run: Not enough total nodes available" };
