@@ -1,5 +1,5 @@
-import { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
+import { isNotFound } from "@blockyard/core/providers/batch/missing";
 import type { JobStatus } from "@blockyard/core/providers/provider";
 import { clusterFlag, type JobGroup, runSlurm } from "./commands.js";
 import { exitCodeOf, statusOf } from "./states.js";
@@ -34,7 +34,7 @@ async function sacct(host: Host, args: readonly string[]): Promise<CommandResult
   try {
     return await runSlurm(host, [...SACCT, ...args], { timeoutMs: TIMEOUT_MS });
   } catch (error) {
-    if (error instanceof BlockyardError && error.code === "COMMAND_NOT_FOUND") return undefined;
+    if (isNotFound(error)) return undefined;
     throw error;
   }
 }

@@ -52,7 +52,9 @@ export function clusterFlag(cluster: string | undefined): string[] {
   return cluster === undefined ? [] : [`--clusters=${cluster}`];
 }
 
+const UNANSWERED = /\bfatal:|slurm_load_|error: .*(cluster|database|controller|timed out)/i;
+
 /** Slurm's commands can print an error and still exit with 0. */
 export function answered(result: CommandResult): boolean {
-  return result.exitCode === 0 && !/^(?:\w+: )?(?:fatal|slurm_load_\w+( error)?):/m.test(result.stderr);
+  return result.exitCode === 0 && !UNANSWERED.test(result.stderr);
 }

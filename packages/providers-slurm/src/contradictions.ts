@@ -52,13 +52,18 @@ function againstKeys(options: SlurmOptions, claims: Claims): OptionIssue[] {
   const differ = (given: Directive, asks: string, key: string, says: string | number, more = ""): void => {
     issues.push(about(given, `asks for ${asks}, but \`${key}\` is ${says}. Remove one of them${more}`));
   };
-  const compare = (claim: Claim | undefined, key: keyof SlurmOptions, show: (amount: number) => string): void => {
+  const compare = (
+    claim: Claim | undefined,
+    key: keyof SlurmOptions,
+    show: (amount: number) => string,
+    where = "",
+  ): void => {
     const hint = options[key];
     if (claim?.amount === undefined || typeof hint !== "number" || claim.amount === hint) return;
-    differ(claim.by, show(claim.amount), key, show(hint));
+    differ(claim.by, show(claim.amount) + where, key, show(hint));
   };
   compare(claims.nodes, "nodesPerBlock", (amount) => plural(amount, "node"));
-  compare(claims.gpus, "gpusPerNode", (amount) => `${plural(amount, "GPU")} on each node`);
+  compare(claims.gpus, "gpusPerNode", (amount) => plural(amount, "GPU"), " on each node");
   compare(claims.walltimeMs, "walltime", (ms) => (Number.isFinite(ms) ? formatDuration(ms) : "no limit"));
 
   const { cpus, memoryMb, threadsPerCore, directives } = claims;

@@ -1,8 +1,8 @@
 import { formatDuration } from "@blockyard/core/config/units";
 import type { Workers } from "@blockyard/core/config/workers";
-import { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
 import { complaintOf, couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { isNotFound, needingScheduler } from "@blockyard/core/providers/batch/missing";
 import type {
   BlockJob,
   BlockLayout,
@@ -123,17 +123,11 @@ class SlurmProvider implements Provider {
     if (failures[0]) throw couldNotAsk("scancel", failures[0]);
   }
 
-  async #sbatch(host: Host, job: BlockJob, flag: string): Promise<CommandResult> {
+  #sbatch(host: Host, job: BlockJob, flag: string): Promise<CommandResult> {
     const directives = directivesOf(this.#request, job);
     const open = PROFILE_SETTINGS.filter((name) => !findDirective(directives, name));
     const keep = open.map((name) => `SBATCH_${name.toUpperCase()}`);
-    try {
-      return await runSlurm(host, ["sbatch", flag, job.scriptPath], { keep });
-    } catch (cause) {
-      if (!isNotFound(cause)) throw cause;
-      const remedy = "Run this on a login node of the cluster, load its Slurm module, or add ssh to the provider";
-      throw new BlockyardError("COMMAND_NOT_FOUND", `${cause.message}. ${remedy}`, { cause });
-    }
+    return needingScheduler("Slurm", runSlurm(host, ["sbatch", flag, job.scriptPath], { keep }));
   }
 
   /** Some sites hide sinfo. The first block is then measured instead. */
@@ -145,8 +139,4 @@ class SlurmProvider implements Provider {
       throw error;
     }
   }
-}
-
-function isNotFound(error: unknown): error is BlockyardError {
-  return error instanceof BlockyardError && error.code === "COMMAND_NOT_FOUND";
 }

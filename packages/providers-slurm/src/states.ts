@@ -30,7 +30,9 @@ export interface JobRow {
 /** A job that names several partitions shows the reason of only one of them. */
 export function statusOf({ state, reason, exitCode }: JobRow, severalPartitions: boolean): JobStatus {
   const end = ENDS[state];
-  if (end) return { type: "gone", end, ...(exitCode !== undefined && end !== "cancelled" && { exitCode }) };
+  // After other ends the field holds Slurm's own markers, or nothing.
+  const exited = exitCode !== undefined && (end === "completed" || end === "failed");
+  if (end) return { type: "gone", end, ...(exited && { exitCode }) };
   if (ENDING.test(state)) return { type: "ending" };
   // Booting and prologs can take longer than a block is given to connect.
   if (RUNNING.test(state) && reason !== "Prolog") return { type: "running" };

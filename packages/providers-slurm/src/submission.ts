@@ -7,11 +7,11 @@ const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$/
 
 /** The request may have arrived, and a controller that wakes up later still makes the job. */
 const UNANSWERED =
-  /timed out|(send|receive|shutdown) failure|zero bytes were|connection reset|broken pipe|unexpected (message|missing)/i;
+  /socket timed out|connection timed out|(send|receive|shutdown) failure|zero bytes were|connection reset|broken pipe|unexpected (message|missing)/i;
 
 /** The controller was not reached, or has no room now. */
 const BUSY =
-  /connect(ion)? failure|connection refused|standby mode|temporarily|try again|rate limit|munge|authentication error|(Max|Grp)SubmitJob|inactive or drain/i;
+  /connect(ion)? failure|connection refused|standby mode|temporarily (unable|unavailable)|job record, try again|rate limit|munge|authentication error|(Max|Grp)SubmitJob|inactive or drain/i;
 
 /** Slurm gives this for every limit, and names the limit on the line before when it can. */
 const ANY_POLICY = /violates accounting\/QOS policy/;

@@ -1,0 +1,192 @@
+import { describe, expect, test } from "vitest";
+import { type Answer, captured, job, providerOf, scriptedHost } from "./helpers.js";
+
+const GHOST = "sbatch --parsable -J ghost --wrap 'sleep 99'";
+const POLICY =
+  "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+const failed = (stderr: string): Answer => ({ exitCode: 1, stderr });
+const FORGOTTEN = failed("slurm_load_jobs error: Invalid job id specified\n");
+
+describe("submitting", () => {
+  const submit = (sbatch: Answer) => providerOf().submit(scriptedHost({ sbatch }), job);
+
+  test.each([
+    [captured("sbatch-errors", "sbatch --parsable --wrap true"), "2"],
+    [captured("sbatch-errors", "sbatch  --wrap true"), "1"],
+    [captured("sbatch-errors", "sbatch --parsable -N2 -n1 --wrap true"), "12"],
+    [{ stdout: "Checking your balance...\n2026\n42;other\r\n" }, "42;other"],
+    [{ stdout: "Submitted batch job 42 on cluster other\n" }, "42;other"],
+  ])("accepted: %j", async (answer, jobId) => {
+    expect(await submit(answer)).toEqual({ type: "accepted", jobId });
+  });
+
+  test.each([
+    ...["-p nope", "--mem=999G", "--gres=gpu:9", "-C nope", "-t abc", "--nope", "--mem=1G --mem-per-cpu=1G"].map(
+      (flags) => captured("sbatch-errors", `sbatch --parsable ${flags} --wrap true`),
+    ),
+    failed("sbatch: error: Batch job submission failed: Invalid account or account/partition combination specified"),
+    failed(`sbatch: error: QOSMaxWallDurationPerJobLimit\n${POLICY}`),
+    failed(
+      "sbatch: error: GPU jobs must name a type. Fix the request and try again.\nsbatch: error: Batch job submission failed: Unspecified error",
+    ),
+  ])("rejected, word for word: $stderr", async (answer) => {
+    expect(await submit(answer)).toEqual({ type: "rejected", message: answer.stderr?.trim() });
+  });
+
+  test.each([
+    captured("controller-down", GHOST, 1),
+    failed(`sbatch: error: QOSMaxSubmitJobPerUserLimit\n${POLICY}`),
+    failed(`sbatch: error: AssocGrpSubmitJobsLimit\n${POLICY}`),
+    failed(POLICY),
+    failed("sbatch: error: Batch job submission failed: Resource temporarily unavailable"),
+    failed("sbatch: error: Batch job submission failed: Unable to create job record, try again"),
+    failed("sbatch: error: Batch job submission failed: Slurm backup controller in standby mode"),
+  ])("busy: $stderr", async (answer) => {
+    expect(await submit(answer)).toMatchObject({ type: "busy" });
+  });
+
+  test.each([
+    captured("controller-down", GHOST, 0),
+    failed("sbatch: error: Batch job submission failed: Unable to contact slurm controller (receive failure)"),
+    failed("sbatch: error: Batch job submission failed: Zero Bytes were transmitted or received"),
+    {
+      exitCode: undefined,
+      timedOut: true,
+      stderr: "sbatch: error: Slurm temporarily unable to accept job, sleeping and retrying",
+    },
+    { exitCode: 1, stdout: "42\n", stderr: "wrapper: could not write its log" },
+    { exitCode: 0, stdout: "Thank you\n" },
+    { exitCode: 1 },
+  ])("a job may have been made: %j", async (answer) => {
+    expect(await submit(answer)).toMatchObject({ type: "unknown" });
+  });
+
+  test("a machine without Slurm says what to do", async () => {
+    await expect(providerOf().submit(scriptedHost({}), job)).rejects.toThrow(/sbatch was not found.*login node/);
+  });
+});
+
+describe("status", () => {
+  const statusOf = async (row: string, options = {}) =>
+    (await providerOf(options).status(scriptedHost({ squeue: { stdout: `7|${row}\n` } }), ["7"]))[0];
+
+  test.each([
+    ["RUNNING|0|None", { type: "running" }],
+    ["PENDING|0|Priority", { type: "queued", reason: "Priority" }],
+    ["PENDING|0|None", { type: "queued" }],
+    ["CONFIGURING|0|None", { type: "queued", reason: "CONFIGURING" }],
+    ["RUNNING|0|Prolog", { type: "queued", reason: "Prolog" }],
+    ["COMPLETING|0|None", { type: "ending" }],
+    ["COMPLETED|0|None", { type: "gone", end: "completed", exitCode: 0 }],
+    ["FAILED|768|NonZeroExitCode", { type: "gone", end: "failed", exitCode: 3 }],
+    ["FAILED|9|JobLaunchFailure", { type: "gone", end: "failed", exitCode: 137 }],
+    ["CANCELLED|0|Resources", { type: "gone", end: "cancelled" }],
+    ["TIMEOUT|15|TimeLimit", { type: "gone", end: "walltime" }],
+    ["OUT_OF_MEMORY|253|OutOfMemory", { type: "gone", end: "out-of-memory" }],
+    ["NODE_FAIL|0|NodeDown", { type: "gone", end: "node-failure" }],
+    ["PREEMPTED|0|None", { type: "gone", end: "preempted" }],
+    ["NEWFANGLED|0|None", { type: "unknown", message: expect.stringContaining("NEWFANGLED") }],
+  ])("%s", async (row, status) => {
+    expect(await statusOf(row)).toEqual(status);
+  });
+
+  test.each([
+    ...["PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "DependencyNeverSatisfied", "BadConstraints"],
+    ...["QOSMaxWallDurationPerJobLimit", "AssocMaxCpuPerNode", "QOSMinGRES", "QOSNotAllowed"],
+  ])("%s can never start", async (reason) => {
+    expect(await statusOf(`PENDING|0|${reason}`)).toEqual({ type: "queued", reason, never: true });
+  });
+
+  test.each([
+    ...["Resources", "QOSMaxJobsPerUserLimit", "QOSMaxNodePerUserLimit", "AssocGrpCpuLimit", "AssocMaxJobsLimit"],
+    ...["PartitionDown", "JobHeldAdmin", "ReqNodeNotAvail, UnavailableNodes:n[1-3]"],
+  ])("%s only has to wait", async (reason) => {
+    expect(await statusOf(`PENDING|0|${reason}`)).toEqual({ type: "queued", reason });
+  });
+
+  test("one partition's limit does not condemn a job that names two", async () => {
+    expect(await statusOf("PENDING|0|PartitionTimeLimit", { partition: "a,b" })).not.toHaveProperty("never");
+  });
+
+  test.each([
+    captured("controller-down", "squeue -h -j 77 -o %T", 0),
+    captured("controller-down", "squeue -h -j 77 -o %T", 1),
+    { exitCode: undefined, timedOut: true },
+    { stderr: "slurm_load_jobs error: Socket timed out on send/recv operation" },
+    { stderr: "squeue: error: No cluster 'other' known by database." },
+    { stdout: "77 debug by-run R 0:10\n" },
+  ])("could not ask is not gone: %j", async (squeue) => {
+    expect(await providerOf().status(scriptedHost({ squeue }), ["77"])).toMatchObject([{ type: "unknown" }]);
+  });
+
+  test("a forgotten job is gone, and accounting says how it ended", async () => {
+    const host = scriptedHost({ squeue: FORGOTTEN, sacct: { stdout: "7|TIMEOUT|0:0\n" } });
+    expect(await providerOf().status(host, ["7"])).toMatchObject([{ type: "gone", end: "walltime" }]);
+  });
+
+  test.each([{ stdout: "7|RUNNING|0:0\n" }, failed("Slurm accounting storage is disabled")])(
+    "a forgotten job is gone whatever accounting says: %j",
+    async (sacct) => {
+      expect(await providerOf().status(scriptedHost({ squeue: FORGOTTEN, sacct }), ["7"])).toEqual([{ type: "gone" }]);
+    },
+  );
+
+  test("an invalid id among several is confirmed by a list of the user's jobs", async () => {
+    const host = scriptedHost({ squeue: [FORGOTTEN, { stdout: "8|RUNNING|0|None\n9|RUNNING|0|None\n" }] });
+    expect(await providerOf().status(host, ["7", "8"])).toEqual([{ type: "gone" }, { type: "running" }]);
+  });
+
+  test("a failed call's usable rows count, and what it leaves out is unknown", async () => {
+    const host = scriptedHost({ squeue: { exitCode: 35, stdout: "8|RUNNING|0|None\n7|COMPLETED|0|None\n" } });
+    const statuses = await providerOf().status(host, ["7", "8", "9"]);
+    expect(statuses.map(({ type }) => type)).toEqual(["gone", "running", "unknown"]);
+  });
+
+  test("a hundred jobs take one call", async () => {
+    const ids = Array.from({ length: 100 }, (_, index) => String(index + 1));
+    const host = scriptedHost({ squeue: { stdout: ids.map((id) => `${id}|PENDING|0|None\n`).join("") } });
+    expect(await providerOf().status(host, ids)).toEqual(ids.map(() => ({ type: "queued" })));
+    expect(host.calls).toHaveLength(1);
+  });
+});
+
+describe("several clusters", () => {
+  test("status, find and cancel name the cluster that sbatch named", async () => {
+    const squeue = [{ stdout: "CLUSTER: other\n42|RUNNING|0|None\n" }, { stdout: "" }, { stdout: `42|${job.tag}\n` }];
+    const host = scriptedHost({ sbatch: { stdout: "42;other\n" }, squeue, scancel: {} });
+    const provider = providerOf();
+    await provider.submit(host, job);
+    expect(await provider.status(host, ["42;other", "42"])).toEqual([{ type: "running" }, { type: "gone" }]);
+    expect(await provider.find(host, job.tag)).toEqual(["42;other"]);
+    await provider.cancel(host, ["42;other", "42"]);
+    expect(host.calls.slice(1).map((call) => call.includes("--clusters=other"))).toEqual([
+      true,
+      false,
+      true,
+      true,
+      false,
+    ]);
+  });
+
+  test("a later coordinator looks on the cluster that the options name", async () => {
+    const host = scriptedHost({ squeue: { stdout: `42|${job.tag}\n` } });
+    expect(await providerOf({ scheduler_options: ["-M other"] }).find(host, job.tag)).toEqual(["42;other"]);
+  });
+});
+
+test("find and cancel reject when the controller does not answer", async () => {
+  const host = scriptedHost({
+    squeue: captured("controller-down", "squeue -h --me"),
+    scancel: captured("controller-down", "scancel 77"),
+  });
+  const unavailable = { code: "SCHEDULER_UNAVAILABLE", message: expect.stringContaining("Socket timed out") };
+  await expect(providerOf().find(host, job.tag)).rejects.toMatchObject(unavailable);
+  await expect(providerOf().cancel(host, ["77"])).rejects.toMatchObject(unavailable);
+});
+
+test("cancelling a job that is already gone is no error", async () => {
+  const host = scriptedHost({
+    scancel: failed("scancel: error: Kill job error on job id 1: Invalid job id specified\n"),
+  });
+  await expect(providerOf().cancel(host, ["1"])).resolves.toBeUndefined();
+});
