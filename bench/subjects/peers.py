@@ -1,0 +1,90 @@
+"""Parsl, Dask and executorlib with 2 warm workers each, listening on 127.0.0.1 only."""
+
+import contextlib
+import json
+import statistics
+import sys
+import time
+
+LOOPBACK = "127.0.0.1"
+
+
+def same(value):
+    return value
+
+
+def run_true(_index):
+    import subprocess
+
+    return subprocess.run(["/bin/true"], check=True).returncode
+
+
+# Each peer gives a function that runs `fn` on every item and returns the results, by the peer's own fastest way.
+
+
+@contextlib.contextmanager
+def parsl_peer():
+    import parsl
+    from parsl.executors import HighThroughputExecutor
+    from parsl.providers import LocalProvider
+
+    provider = LocalProvider(init_blocks=1, max_blocks=1)
+    executor = HighThroughputExecutor(address=LOOPBACK, max_workers_per_node=2, provider=provider)
+    # Its default log takes several lines a task.
+    with parsl.load(parsl.Config(executors=[executor], usage_tracking=0, initialize_logging=False)):
+        apps = {fn: parsl.python_app(fn) for fn in (same, run_true)}
+        yield lambda fn, items: [future.result() for future in [apps[fn](item) for item in items]]
+
+
+@contextlib.contextmanager
+def dask_peer():
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        worker_dashboard_address=f"{LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+    with cluster, Client(cluster) as client:
+        yield lambda fn, items: client.gather(client.map(fn, items, pure=False))
+
+
+@contextlib.contextmanager
+def executorlib_peer():
+    from executorlib import SingleNodeExecutor
+    from executorlib.standalone.interactive.communication import SocketInterface
+
+    # It has no setting for this, and would listen on every interface.
+    SocketInterface.bind_to_random_port = lambda self: self._socket.bind_to_random_port(f"tcp://{LOOPBACK}")
+    options = {"block_allocation": True, "disable_dependencies": True, "hostname_localhost": True}
+    with SingleNodeExecutor(max_workers=2, **options) as executor:
+        yield lambda fn, items: [future.result() for future in [executor.submit(fn, item) for item in items]]
+
+
+def figure(name, value):
+    print("FIGURE", name, value, flush=True)
+
+
+def seconds(action, *args):
+    began = time.perf_counter()
+    action(*args)
+    return time.perf_counter() - began
+
+
+def main(peer, sizes):
+    with {"parsl": parsl_peer, "dask": dask_peer, "executorlib": executorlib_peer}[peer]() as run_all:
+        assert run_all(same, [1]) == [1]
+        figure("startup", 0)
+        for name, fn in (("functions", same), ("commands", run_true)):
+            if count := sizes.get(name):
+                run_all(fn, range(count // 10))
+                figure(name, count / seconds(run_all, fn, range(count)))
+        if count := sizes.get("latency"):
+            figure("latency", 1000 * statistics.median(seconds(run_all, same, [index]) for index in range(count)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], json.loads(sys.argv[2]))
