@@ -98,12 +98,7 @@ export class History {
     return row === undefined ? undefined : this.entry(row);
   }
 
-  /** The row of a task that is still in the run file. */
-  listedRow(key: string): number | undefined {
-    const row = this.#rows.get(key);
-    return row === undefined || (this.#flags[row] as number) & UNLISTED ? undefined : row;
-  }
-
+  /** Of the tasks that are still in the run file. */
   listedRows(): number[] {
     return [...this.#flags.keys()].filter((row) => !((this.#flags[row] as number) & UNLISTED));
   }
@@ -121,16 +116,10 @@ export class History {
     return this.#rows.get(key);
   }
 
-  record(row: number): TaskRecord {
-    const path = journalFiles.journal(this.runDir);
-    this.#fd ??= openSync(path, "r");
-    const record = parseRecord(readAt(this.#fd, this.#offsets[row] as number, this.#lengths[row] as number).toString());
-    if (record?.type !== "task") throw new BlockyardError("JOURNAL_FAILED", `${path} was changed while in use`);
-    return record;
-  }
-
-  entry(row: number, record: TaskRecord = this.record(row)): TaskEntry {
-    return entryOf(record, this.#state(row), this.#store);
+  entry(row: number, withStreams = true): TaskEntry {
+    const record = this.#record(row);
+    const wanted = withStreams ? record : { ...record, stdout: undefined, stderr: undefined, stack: undefined };
+    return entryOf(wanted, this.#state(row), this.#store);
   }
 
   /** Lets go of the files. A later `read` opens them again. */
@@ -138,6 +127,14 @@ export class History {
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;
     this.#store.close();
+  }
+
+  #record(row: number): TaskRecord {
+    const path = journalFiles.journal(this.runDir);
+    this.#fd ??= openSync(path, "r");
+    const record = parseRecord(readAt(this.#fd, this.#offsets[row] as number, this.#lengths[row] as number).toString());
+    if (record?.type !== "task") throw new BlockyardError("JOURNAL_FAILED", `${path} was changed while in use`);
+    return record;
   }
 
   #state(row: number): OutcomeState {

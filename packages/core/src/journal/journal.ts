@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, renameSync } from "node:fs";
 import { hostname } from "node:os";
 import { basename, join } from "node:path";
-import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
 import { formatMemory, plural } from "../config/units.js";
+import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
 import type { BlockyardError } from "../errors.js";
 import { runFiles } from "../protocol/contact.js";
 import type { Identity } from "../protocol/messages.js";
@@ -116,6 +116,11 @@ export class Journal implements RunRecord {
         this.#writer.append({ type: "listing", listed, keys: keys.slice(at, at + KEYS_PER_LISTING) });
       }
     }
+  }
+
+  /** The task's success no longer counts, whatever becomes of this coordinator. */
+  recordStale(key: string): void {
+    if (this.outcome(key)?.state === "succeeded") this.#writer.append({ type: "redo", key });
   }
 
   /** Call it just before the task is submitted. */

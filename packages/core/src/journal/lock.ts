@@ -1,5 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, fstatSync, mkdirSync, openSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError } from "../errors.js";
@@ -93,10 +103,10 @@ async function isAlive(runDir: string, term: Term, { silenceMs = SILENCE_MS, onW
   return false;
 }
 
-export async function isLocked(runDir: string): Promise<boolean> {
+export async function isLocked(runDir: string, options: LockOptions = {}): Promise<boolean> {
   const term = readTerm(runDir);
   if (!term.held) return false;
-  return (await isAlive(runDir, term, {})) || (readTerm(runDir).number !== term.number && isLocked(runDir));
+  return (await isAlive(runDir, term, options)) || (readTerm(runDir).number !== term.number && isLocked(runDir, options));
 }
 
 /** Asks the holder to end its run. It finds the request at its next beat, whichever machine it is on. */

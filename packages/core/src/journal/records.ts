@@ -97,6 +97,10 @@ export interface TaskRecord {
   readonly clone?: Extent;
   readonly stdout?: Extent;
   readonly stderr?: Extent;
+  /** The user's own files for the streams. */
+  readonly stdout_to?: string;
+  readonly stderr_to?: string;
+  /** Where the whole of a stream is, when it was too long to capture. */
   readonly stdout_file?: string;
   readonly stderr_file?: string;
   /** The store was at its cap, and holds only the ends of the streams. */
@@ -120,14 +124,7 @@ export interface ListingRecord {
 }
 
 export type JournalRecord =
-  | RunHeader
-  | StartRecord
-  | EndRecord
-  | BlockRecord
-  | DecisionRecord
-  | TaskRecord
-  | RedoRecord
-  | ListingRecord;
+  RunHeader | StartRecord | EndRecord | BlockRecord | DecisionRecord | TaskRecord | RedoRecord | ListingRecord;
 
 /** Gives `undefined` for a damaged line. A record of an unknown type passes, for its reader to ignore. */
 export function parseRecord(line: string): JournalRecord | undefined {

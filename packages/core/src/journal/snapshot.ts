@@ -29,7 +29,12 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   /** How much of the journal it covers. */
   readonly journalBytes: number;
   /** `number` counts the run's coordinators from 1. */
-  readonly coordinator: { readonly number: number; readonly host: string; readonly pid: number; readonly startedAtMs: number };
+  readonly coordinator: {
+    readonly number: number;
+    readonly host: string;
+    readonly pid: number;
+    readonly startedAtMs: number;
+  };
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
   readonly tasksPerSecond?: number;

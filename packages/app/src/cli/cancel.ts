@@ -1,0 +1,64 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { plural } from "@blockyard/core/config/units";
+import { fateOf } from "@blockyard/core/journal/holder";
+import { openJournal } from "@blockyard/core/journal/journal";
+import { isLocked, readTerm, requestCancel } from "@blockyard/core/journal/lock";
+import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import type { Command } from "commander";
+import { endJobs } from "../runs/end-jobs.js";
+import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
+import { shortJobId } from "../view/progress.js";
+import { print } from "../view/text.js";
+
+/** How long a live coordinator gets to release its own blocks. */
+const PATIENCE_MS = 60_000;
+
+function say(message: string): void {
+  process.stderr.write(`${message}\n`);
+}
+
+/** Gives whether a live coordinator was asked. */
+async function askCoordinator(runDir: string): Promise<boolean> {
+  if (!(await isLocked(runDir, { onWait: say }))) return false;
+  const term = readTerm(runDir);
+  const { holder } = term;
+  if (holder && fateOf(holder) === "paused") return false;
+  requestCancel(runDir, term);
+  say(`Asked ${holder ? `process ${holder.pid} on ${holder.host}` : "the coordinator"} to end the run`);
+  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; await sleep(100)) {
+    const now = readTerm(runDir);
+    if (!now.held || now.number !== term.number || (holder && fateOf(holder) === "dead")) return true;
+  }
+  say("It has not finished, so the run is being taken from it");
+  return true;
+}
+
+export function addCancelCommand(program: Command): void {
+  runCommand(program, "cancel", "end a run and its jobs, whether or not its coordinator is alive")
+    .option("--json", "print JSON")
+    .action(async (file: string | undefined, options: { runDir?: string; json?: boolean }): Promise<void> => {
+      const target = { file, runDir: options.runDir };
+      const runDir = existingRunDir(target);
+      const before = readSnapshot(runDir)?.blocks.filter((block) => block.state !== "ended") ?? [];
+      const asked = await askCoordinator(runDir);
+
+      // Whoever still holds the lock is dead, suspended or stuck, and stops on finding it gone.
+      const journal = await openJournal(runDir, { force: true, onNotice: say });
+      const ended = readSnapshot(runDir)?.end !== undefined;
+      const released = asked ? before.filter(({ id }) => journal.history.blocks.get(id)?.state === "ended") : [];
+      const jobs = released.flatMap(({ jobId }) => jobId ?? []);
+      try {
+        jobs.push(...(await endJobs(journal, say)));
+      } catch (error) {
+        journal.close();
+        throw error;
+      }
+      journal.close(ended ? undefined : { outcome: "interrupted", message: "It was cancelled after its coordinator had stopped." });
+
+      if (options.json) return print([JSON.stringify({ coordinator_stopped: asked, jobs }, null, 2), "\n"]);
+      if (ended && !asked && jobs.length === 0) return print(["The run had already ended, and has no jobs.\n"]);
+      const listed = jobs.length > 0 ? `: ${jobs.map(shortJobId).join(", ")}` : "";
+      const resume = file === undefined ? "" : `Finished tasks are kept. To resume: ${commandFor("run", target)}\n`;
+      await print([`Cancelled the run and ${plural(jobs.length, "job")}${listed}.\n`, resume]);
+    });
+}

@@ -1,0 +1,37 @@
+import { plural } from "@blockyard/core/config/units";
+import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import { type Command, Option } from "commander";
+import { csvLines, jsonLines, type Result, resultOf } from "../runs/export.js";
+import { addSelection, type Selection, selectTasks } from "../runs/select.js";
+import { existingRunDir, runCommand } from "../runs/target.js";
+import { print } from "../view/text.js";
+
+interface ResultsOptions extends Selection {
+  readonly runDir?: string;
+  readonly format: "jsonl" | "csv";
+  readonly stdout?: boolean;
+  readonly bom?: boolean;
+}
+
+export function addResultsCommand(program: Command): void {
+  addSelection(runCommand(program, "results", "print each ended task's parameters, state and value"))
+    .addOption(new Option("--format <format>", "JSON Lines or CSV").choices(["jsonl", "csv"]).default("jsonl"))
+    .addOption(new Option("--csv", "short for --format csv").implies({ format: "csv" }))
+    .addOption(new Option("--json", "short for --format jsonl").conflicts("csv"))
+    .addOption(new Option("--bom", "CSV with the mark that tells Excel that it is UTF-8").implies({ format: "csv" }))
+    .option("--stdout", "add each task's captured stdout")
+    .action(async (file: string | undefined, task: string | undefined, options: ResultsOptions): Promise<void> => {
+      const runDir = existingRunDir({ file, runDir: options.runDir });
+      const { history, rows } = selectTasks(runDir, { ...options, task });
+      const withStdout = options.stdout === true;
+      function* results(): Generator<Result> {
+        for (const row of rows) yield resultOf(history.entry(row, withStdout), withStdout);
+      }
+      if (options.bom && options.format === "csv") await print(["\uFEFF"]);
+      await print(options.format === "csv" ? csvLines(results, withStdout) : jsonLines(results()));
+      history.close();
+
+      const { waiting = 0, running = 0 } = readSnapshot(runDir)?.tasks ?? {};
+      if (waiting + running > 0) process.stderr.write(`The run has not got to the end of ${plural(waiting + running, "task")}.\n`);
+    });
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseConfig } from "@blockyard/core/config/parse";
+import { formatDuration, plural } from "@blockyard/core/config/units";
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import type { BlockStatus } from "@blockyard/core/coordinator/status";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import type { Journal } from "@blockyard/core/journal/journal";
+import type { StartRecord } from "@blockyard/core/journal/records";
+import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import type { JobStatus } from "@blockyard/core/providers/provider";
+import * as z from "zod";
+import { runOptionsFields, wireExecutors } from "../config/executors.js";
+
+const IDS_PER_CALL = 100;
+const END_DEADLINE_MS = 120_000;
+
+type Notify = ((message: string) => void) | undefined;
+
+function batches(ids: readonly string[]): string[][] {
+  const length = Math.ceil(ids.length / IDS_PER_CALL);
+  return Array.from({ length }, (_, at) => ids.slice(at * IDS_PER_CALL, (at + 1) * IDS_PER_CALL));
+}
+
+async function statusOf({ provider, host }: Executor, ids: readonly string[]): Promise<Map<string, JobStatus>> {
+  const found = new Map<string, JobStatus>();
+  for (const batch of batches(ids)) {
+    for (const [at, status] of (await provider.status(host, batch)).entries()) found.set(batch[at] as string, status);
+  }
+  return found;
+}
+
+async function waitUntilGone(executor: Executor, ids: readonly string[], notify: Notify): Promise<void> {
+  const startedAtMs = Date.now();
+  let left = ids;
+  for (let pauseMs = 100; ; pauseMs = Math.min(2 * pauseMs, 5000)) {
+    const statuses = await statusOf(executor, left);
+    left = left.filter((id) => statuses.get(id)?.type !== "gone");
+    if (left.length === 0) return;
+    if (Date.now() - startedAtMs > END_DEADLINE_MS) {
+      const message = `Still there ${formatDuration(END_DEADLINE_MS)} after being cancelled: ${left.join(", ")}`;
+      throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
+    }
+    if (pauseMs === 1600) notify?.(`Waiting for ${plural(left.length, "job")} to end`);
+    await sleep(pauseMs);
+  }
+}
+
+/** The executor as it was when its blocks were submitted, with nothing to upload or download. */
+function recordedExecutor(start: StartRecord | undefined, name: string, notify: Notify): Executor {
+  if (start?.file === undefined && start?.executors === undefined) {
+    const message = "A program started them, so only it knows the scheduler. Run it again, or cancel them by hand";
+    throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
+  }
+  const schema = z.object({ executors: runOptionsFields.executors });
+  const parsed = parseConfig(schema, { executors: start.executors }, { keys: "snake" }).executors[name];
+  if (!parsed) throw new BlockyardError("JOURNAL_FAILED", "The journal does not describe this executor");
+  const { ssh } = parsed.provider;
+  const provider = { ...parsed.provider, ssh: ssh && { ...ssh, upload: [], download: [] } };
+  return wireExecutors({ [name]: { ...parsed, provider } }, { notify })[0] as Executor;
+}
+
+async function endBlocks(
+  journal: Journal,
+  executor: Executor,
+  blocks: readonly BlockStatus[],
+  notify: Notify,
+): Promise<string[]> {
+  const { provider, host } = executor;
+  const lastSeenAtMs = readSnapshot(journal.runDir)?.atMs ?? Date.now();
+  const statuses = await statusOf(
+    executor,
+    blocks.flatMap(({ jobId }) => jobId ?? []),
+  );
+  const ours = new Map<BlockStatus, string[]>();
+  for (const block of blocks) {
+    const status = statuses.get(block.jobId ?? "")?.type;
+    // Schedulers reuse ids, so a job is cancelled only if it still carries the block's tag.
+    const ids = status === "gone" ? [] : await provider.find(host, block.tag);
+    ours.set(block, ids);
+    if (ids.length === 0 && (status === "queued" || status === "running")) {
+      notify?.(`Job ${block.jobId} was left alone: it does not carry this run's tag ${block.tag}`);
+    }
+  }
+  const ids = [...ours.values()].flat();
+  journal.flush();
+  for (const batch of batches(ids)) await provider.cancel(host, batch);
+  await waitUntilGone(executor, ids, notify);
+
+  for (const [block, [jobId]] of ours) {
+    const { startedAtMs, walltimeMs } = block;
+    const latestMs = startedAtMs && walltimeMs ? Math.min(Date.now(), startedAtMs + walltimeMs) : lastSeenAtMs;
+    const ending = jobId
+      ? ({ jobId, end: "released", reason: "cancelled", endedAtMs: Date.now() } as const)
+      : ({ end: "lost", reason: "ended while no coordinator was running", endedAtMs: latestMs } as const);
+    journal.recordBlock({ ...block, state: "ended", ...ending });
+  }
+  journal.flush();
+  return ids;
+}
+
+/** Ends the jobs that earlier coordinators left, going by the journal alone, and gives the ids that it cancelled. */
+export async function endJobs(journal: Journal, notify?: Notify): Promise<string[]> {
+  const { runId, runDir, history } = journal;
+  const groups = new Map<string, BlockStatus[]>();
+  for (const block of history.blocks.values()) {
+    if (block.state === "ended") continue;
+    const key = JSON.stringify([block.executor, history.submitters.get(block.id)?.executors]);
+    groups.set(key, [...(groups.get(key) ?? []), block]);
+  }
+
+  const cancelled: string[] = [];
+  const problems: string[] = [];
+  // One scheduler being down must not spare the jobs of another.
+  for (const blocks of groups.values()) {
+    const { id, executor: name } = blocks[0] as BlockStatus;
+    const start = history.submitters.get(id);
+    let executor: Executor | undefined;
+    try {
+      executor = recordedExecutor(start, name, notify);
+      await executor.host.open({ runId, runDir, workDir: start?.work_dir ?? runDir });
+      cancelled.push(...(await endBlocks(journal, executor, blocks, notify)));
+    } catch (error) {
+      const jobs = blocks.map((block) => block.jobId ?? `the one tagged ${block.tag}`).join(", ");
+      problems.push(`Could not end the jobs of executor ${name} (${jobs}): ${messageOf(error)}`);
+    } finally {
+      await executor?.host.close();
+    }
+  }
+  if (problems.length > 0) throw new BlockyardError("SCHEDULER_UNAVAILABLE", problems.join("\n"));
+  return cancelled;
+}

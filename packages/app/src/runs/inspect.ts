@@ -1,0 +1,33 @@
+import { fateOf, type Holder } from "@blockyard/core/journal/holder";
+import { readTerm, SILENCE_MS, type Term } from "@blockyard/core/journal/lock";
+import { readSnapshot, type Snapshot } from "@blockyard/core/journal/snapshot";
+
+/** `starting`: a new process holds the run, and the snapshot is still its predecessor's. */
+export type RunState = "starting" | "running" | "suspended" | "crashed" | "finished";
+
+export interface Inspection {
+  readonly state: RunState;
+  /** Absent until a coordinator has begun. */
+  readonly snapshot?: Snapshot;
+  readonly holder?: Holder;
+}
+
+export function stateOf(term: Term, snapshot: Snapshot | undefined): RunState {
+  const { held, holder, ageMs } = term;
+  const fate = holder ? fateOf(holder) : "unknown";
+  const alive = held && (fate === "unknown" ? ageMs < SILENCE_MS : fate !== "dead");
+  if (!alive) return snapshot?.end ? "finished" : "crashed";
+  const { host, pid } = snapshot?.coordinator ?? {};
+  if (holder && (holder.host !== host || holder.pid !== pid)) return "starting";
+  if (snapshot?.end) return "finished";
+  return fate === "paused" ? "suspended" : "running";
+}
+
+/** Waits for nothing, and reads only the snapshot and the journal's last second. */
+export function inspectRun(runDir: string): Inspection {
+  for (;;) {
+    const term = readTerm(runDir);
+    const snapshot = readSnapshot(runDir);
+    if (readTerm(runDir).number === term.number) return { state: stateOf(term, snapshot), snapshot, holder: term.holder };
+  }
+}

@@ -1,0 +1,76 @@
+import { likelyName } from "@blockyard/core/config/parse";
+import { BlockyardError } from "@blockyard/core/errors";
+import { type History, readHistory } from "@blockyard/core/journal/history";
+import type { TaskRecord } from "@blockyard/core/journal/records";
+import type { Command } from "commander";
+
+export interface Selection {
+  /** A name, or one task's key. */
+  readonly task?: string;
+  /** `column=value`. Values for one column are alternatives. */
+  readonly where?: readonly string[];
+  readonly failed?: boolean;
+}
+
+export function addSelection(command: Command): Command {
+  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+  return command
+    .argument("[task]", "a task's name, or the key of one task, such as 'energy[molecule=h2o]'")
+    .option("--where <column=value>", "only tasks with this parameter value; may be repeated", collect)
+    .option("--failed", "only tasks that failed");
+}
+
+function parseWhere(where: readonly string[]): Map<string, Set<string>> {
+  const wanted = new Map<string, Set<string>>();
+  for (const text of where) {
+    const at = text.indexOf("=");
+    if (at < 1) throw new BlockyardError("INVALID_CONFIG", `--where ${text}: write it as column=value`);
+    const column = text.slice(0, at);
+    wanted.set(column, (wanted.get(column) ?? new Set<string>()).add(text.slice(at + 1)));
+  }
+  return wanted;
+}
+
+function refuseUnknown(what: string, typed: string, known: Iterable<string>): never {
+  const names = [...known];
+  const likely = likelyName(typed, names);
+  const listed = names.length > 0 ? ` There are: ${names.slice(0, 20).join(", ")}` : "";
+  throw new BlockyardError("INVALID_CONFIG", `${what} ${typed}.${likely ? ` Did you mean ${likely}?` : listed}`);
+}
+
+/** The rows of the chosen tasks that have ended, in the run file's order. */
+export function selectTasks(runDir: string, { task, where = [], failed }: Selection): { history: History; rows: number[] } {
+  const wanted = [...parseWhere(where)];
+  const matches = ({ key, name, state, parameters = {} }: TaskRecord): boolean =>
+    (task === undefined || task === name || task === key) &&
+    (!failed || state === "failed") &&
+    wanted.every(([column, values]) => Object.hasOwn(parameters, column) && values.has(String(parameters[column])));
+
+  const nameIds = new Map<string, number>();
+  const columns = new Set<string>();
+  /** By row: the id of its name, or -1 if it is not chosen. */
+  const chosen: number[] = [];
+  const positions: number[] = [];
+  const history = readHistory(runDir, (record, history) => {
+    if (record.type !== "task") return;
+    const { key, name = "", position = 0, parameters } = record;
+    const row = history.rowOf(key) as number;
+    if (!nameIds.has(name)) nameIds.set(name, nameIds.size);
+    if (wanted.length > 0) for (const column in parameters) columns.add(column);
+    chosen[row] = matches(record) ? (nameIds.get(name) as number) : -1;
+    positions[row] = position;
+  });
+
+  const fileOrder = history.starts.at(-1)?.names ?? [];
+  if (task !== undefined && !nameIds.has(task) && !fileOrder.includes(task) && history.rowOf(task) === undefined) {
+    refuseUnknown("No task that has ended has the name or key", task, new Set([...fileOrder, ...nameIds.keys()]));
+  }
+  for (const [column] of wanted) {
+    if (history.size > 0 && !columns.has(column)) refuseUnknown("No task has the parameter", column, columns);
+  }
+  const ranks = [...nameIds].map(([name, id]) => (fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + id));
+  const rank = (row: number): number => ranks[chosen[row] as number] as number;
+  const rows = history.listedRows().filter((row) => (chosen[row] as number) >= 0);
+  rows.sort((a, b) => rank(a) - rank(b) || (positions[a] as number) - (positions[b] as number));
+  return { history, rows };
+}

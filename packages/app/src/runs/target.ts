@@ -1,0 +1,45 @@
+import { existsSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { BlockyardError } from "@blockyard/core/errors";
+import { shellJoin } from "@blockyard/core/hosts/quote";
+import { journalFiles } from "@blockyard/core/journal/files";
+import type { Command } from "commander";
+
+/** A run as the user named it. A library's run has only a run directory. */
+export interface Target {
+  readonly file?: string;
+  readonly runDir?: string;
+}
+
+export function runDirOf({ file, runDir }: Target): string {
+  if (runDir !== undefined) return resolve(runDir);
+  if (file === undefined) throw new BlockyardError("INVALID_CONFIG", "Which run? Name its run file, or give --run-dir");
+  return resolve(join(dirname(file), ".blockyard", basename(file)));
+}
+
+/** The run file itself is not read: a run can be looked at and ended whatever has become of it. */
+export function existingRunDir(target: Target): string {
+  const runDir = runDirOf(target);
+  if (existsSync(journalFiles.journal(runDir))) return runDir;
+  const { file } = target;
+  const remedy =
+    file !== undefined && existsSync(file)
+      ? `Start one with: ${commandFor("run", target)}`
+      : "Check the name, and give --run-dir if the run was started with it";
+  throw new BlockyardError("INVALID_CONFIG", `There is no run in ${runDir}. ${remedy}`);
+}
+
+/** What to type for `command` on this run. */
+export function commandFor(command: string, { file, runDir }: Target, ...args: string[]): string {
+  const where = runDir === undefined ? [] : ["--run-dir", runDir];
+  return shellJoin(["blockyard", command, ...(file === undefined ? [] : [file]), ...args, ...where]);
+}
+
+/** Adds a command that acts on an existing run. */
+export function runCommand(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("[file]", "the run file, which --run-dir can stand in for")
+    .option("--run-dir <dir>", "where the run's state is (default: .blockyard/<file's name> beside the file)");
+}

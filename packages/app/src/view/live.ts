@@ -1,0 +1,119 @@
+import type { Coordinator } from "@blockyard/core/coordinator/api";
+import type { BlockStatus, Notice, ScalingDecision } from "@blockyard/core/coordinator/status";
+import { isPrompting } from "@blockyard/core/hosts/ssh/prompt";
+import type { Journal } from "@blockyard/core/journal/journal";
+import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import { createLogUpdate } from "log-update";
+import { describeBlocks, describeCounts, describeProgress, renderProgress, shortJobId } from "./progress.js";
+import { oneLine, printable } from "./text.js";
+
+const REDRAW_MS = 250;
+const FIRST_LINE_GAP_MS = 2000;
+const LAST_LINE_GAP_MS = 300_000;
+
+export interface ProgressView {
+  /** Prints a line that stays. */
+  say(message: string): void;
+  stop(): void;
+}
+
+interface Display {
+  say(message: string): void;
+  show(snapshot: Snapshot): void;
+  /** What the live view already shows, and a log would otherwise lack. */
+  detail(message: string): void;
+  clear(): void;
+}
+
+export function isTerminal(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY === true && process.env.TERM !== "dumb";
+}
+
+function terminalDisplay(stream: NodeJS.WriteStream): Display {
+  // A hidden cursor would stay hidden after Ctrl-Z or SIGKILL.
+  const update = createLogUpdate(stream, { showCursor: true });
+  return {
+    say(message: string): void {
+      update.clear();
+      stream.write(`${message}\n`);
+    },
+    show(snapshot: Snapshot): void {
+      if (!isPrompting()) update(renderProgress(snapshot, stream.columns || 80));
+    },
+    detail(): void {},
+    clear: update.clear,
+  };
+}
+
+/** Progress lines thin out as the run goes on, so that weeks of them are still a small file. */
+function plainDisplay(stream: NodeJS.WriteStream): Display {
+  const startedAtMs = Date.now();
+  let shownAtMs = startedAtMs;
+  const say = (message: string): void => {
+    stream.write(`[${new Date().toLocaleString("sv-SE")}] ${message}\n`);
+  };
+  return {
+    say,
+    detail: say,
+    show(snapshot: Snapshot): void {
+      const { atMs, tasks, blocks, waits } = snapshot;
+      const gapMs = Math.min(LAST_LINE_GAP_MS, Math.max(FIRST_LINE_GAP_MS, (atMs - startedAtMs) / 4));
+      if (atMs - shownAtMs < gapMs) return;
+      shownAtMs = atMs;
+      const why = tasks.running === 0 && waits[0] ? `; ${waits[0].reason}` : "";
+      say(oneLine(`${describeProgress(snapshot)}: ${describeCounts(tasks)}; ${describeBlocks(blocks)}${why}`, 400));
+    },
+    clear(): void {},
+  };
+}
+
+/** Shows a run on stderr: redrawn in place on a terminal, and as plain lines anywhere else. */
+export function showProgress(
+  journal: Journal,
+  coordinator: Pick<Coordinator, "on" | "off" | "status">,
+  stream: NodeJS.WriteStream = process.stderr,
+): ProgressView {
+  const display = isTerminal(stream) ? terminalDisplay(stream) : plainDisplay(stream);
+  const say = (message: string): void => display.say(printable(message));
+  const told = new Map<string, string>();
+  let kindsTold = 0;
+
+  const onNotice = ({ executor, message }: Notice): void => say(executor ? `${executor}: ${message}` : message);
+  const onScaling = ({ executor, message }: ScalingDecision): void => display.detail(printable(`${executor}: ${message}`));
+  const onBlock = ({ id, state, jobId, end, reason }: BlockStatus): void => {
+    if (state !== "queued" && state !== "running" && state !== "ended") return;
+    const job = jobId ? ` (job ${shortJobId(jobId)})` : "";
+    const line = oneLine(`block ${id}${job} ${end ?? state}${reason ? `: ${reason}` : ""}`, 400);
+    if (told.get(id) === line) return;
+    told.set(id, line);
+    if (end === undefined || end === "released" || end === "walltime") display.detail(line);
+    else display.say(line);
+  };
+  const draw = (): void => {
+    const snapshot = journal.snapshot(coordinator.status());
+    // The first of each kind is told at once, so that a doomed run can be stopped early.
+    for (const { key, message, tail } of snapshot.failures.slice(kindsTold)) {
+      const last = tail.slice(tail.lastIndexOf("\n") + 1);
+      const said = /^\s+at /.test(last) || message.includes(last) ? "" : ` | ${last}`;
+      say(oneLine(`${key} failed: ${message.split("\n")[0]}${said}`, 300));
+    }
+    kindsTold = snapshot.failures.length;
+    display.show(snapshot);
+  };
+
+  coordinator.on("notice", onNotice);
+  coordinator.on("scaling", onScaling);
+  coordinator.on("block", onBlock);
+  const timer = setInterval(draw, REDRAW_MS).unref();
+  draw();
+  return {
+    say,
+    stop(): void {
+      clearInterval(timer);
+      coordinator.off("notice", onNotice);
+      coordinator.off("scaling", onScaling);
+      coordinator.off("block", onBlock);
+      display.clear();
+    },
+  };
+}

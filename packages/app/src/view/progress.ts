@@ -1,0 +1,90 @@
+import { formatDuration, plural } from "@blockyard/core/config/units";
+import type { BlockStatus } from "@blockyard/core/coordinator/status";
+import type { RunCounts, Snapshot } from "@blockyard/core/journal/snapshot";
+import { count, oneLine, roughly } from "./text.js";
+
+const EXECUTORS_SHOWN = 5;
+const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
+
+export function endedTasks({ total, running, waiting }: RunCounts): number {
+  return total - running - waiting;
+}
+
+export function timeLeftMs({ tasks, tasksPerSecond }: Snapshot): number | undefined {
+  // Those that are running are on average half done.
+  const left = tasks.waiting + tasks.running / 2;
+  return tasksPerSecond && left > 0 ? (1000 * left) / tasksPerSecond : undefined;
+}
+
+export function wholeSeconds(ms: number): string {
+  return ms < 500 ? "0s" : formatDuration(Math.round(ms / 1000) * 1000);
+}
+
+function describeRate(perSecond: number): string {
+  if (perSecond >= 1) return `${roughly(perSecond)}/s`;
+  return perSecond >= 1 / 60 ? `${roughly(perSecond * 60)}/min` : `${roughly(perSecond * 3600)}/h`;
+}
+
+/** `420/1,000 tasks (42%), 12/s, about 47s left`. */
+export function describeProgress(snapshot: Snapshot): string {
+  const { tasks, tasksPerSecond } = snapshot;
+  const done = endedTasks(tasks);
+  const leftMs = timeLeftMs(snapshot);
+  return [
+    `${count(done)}/${plural(tasks.total, "task")} (${Math.floor((100 * done) / (tasks.total || 1))}%)`,
+    tasksPerSecond && describeRate(tasksPerSecond),
+    leftMs && `about ${wholeSeconds(Math.max(1000, leftMs))} left`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** `99 succeeded (40 reused), 1 failed`, leaving out what there is none of. */
+export function describeCounts(tasks: RunCounts, waitingAs = "waiting"): string {
+  const reused = tasks.reused > 0 ? ` (${count(tasks.reused)} reused)` : "";
+  const others = (["failed", "skipped", "cancelled", "running", "waiting"] as const)
+    .filter((state) => tasks[state] > 0)
+    .map((state) => `${count(tasks[state])} ${state === "waiting" ? waitingAs : state}`);
+  return [`${count(tasks.succeeded)} succeeded${reused}`, ...others].join(", ");
+}
+
+/** `2 blocks running, 1 queued (Priority)`. */
+export function describeBlocks(blocks: readonly BlockStatus[]): string {
+  const present = BLOCK_STATES.map((state) => blocks.filter((block) => block.state === state)).filter((some) => some.length > 0);
+  const parts = present.map((some, at) => {
+    const { state } = some[0] as BlockStatus;
+    const reasons = [...new Set(some.flatMap(({ reason }) => (state === "queued" && reason) || []))].slice(0, 2);
+    const why = reasons.length > 0 ? ` (${reasons.join(", ")})` : "";
+    return `${at === 0 ? plural(some.length, "block") : count(some.length)} ${state}${why}`;
+  });
+  return parts.join(", ") || "no blocks";
+}
+
+/** A local job's id ends in its folder, which would swamp a table. */
+export function shortJobId(jobId: string): string {
+  return jobId.split(":/")[0] as string;
+}
+
+function bar(tasks: RunCounts, width: number): string {
+  const done = Math.floor((width * endedTasks(tasks)) / (tasks.total || 1));
+  const running = Math.min(width - done, Math.ceil((width * tasks.running) / (tasks.total || 1)));
+  return "█".repeat(done) + "▒".repeat(running) + "░".repeat(width - done - running);
+}
+
+/** The live view. No line is wider than the terminal, so that it can be redrawn in place. */
+export function renderProgress(snapshot: Snapshot, columns: number): string {
+  const { tasks, executors, blocks, waits, nodeHours, atMs, coordinator } = snapshot;
+  const lines = [
+    `${bar(tasks, Math.max(8, Math.min(30, columns - 60)))}  ${describeProgress(snapshot)}`,
+    describeCounts(tasks),
+    `${wholeSeconds(atMs - coordinator.startedAtMs)} elapsed, ${nodeHours.toFixed(2)} node-hours`,
+  ];
+  for (const [name, { problem, lastDecision }] of Object.entries(executors).slice(0, EXECUTORS_SHOWN)) {
+    lines.push(`${name}: ${describeBlocks(blocks.filter((block) => block.executor === name))}`);
+    if (lastDecision) lines.push(`  ${wholeSeconds(atMs - lastDecision.atMs)} ago: ${lastDecision.message}`);
+    if (problem) lines.push(`  problem: ${problem}`);
+  }
+  const [wait] = waits;
+  if (wait && tasks.running === 0) lines.push(`${plural(wait.tasks, "task")} waiting: ${wait.reason}`);
+  return lines.map((line) => oneLine(line, columns - 1)).join("\n");
+}

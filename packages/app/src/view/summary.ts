@@ -1,0 +1,85 @@
+import { formatDuration, plural } from "@blockyard/core/config/units";
+import type { FailureGroup } from "@blockyard/core/journal/failures";
+import type { RunOutcome } from "@blockyard/core/journal/records";
+import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import { commandFor, type Target } from "../runs/target.js";
+import { describeCounts } from "./progress.js";
+import { count, oneLine, printable, roughly, table } from "./text.js";
+
+const KINDS_SHOWN = 5;
+const MESSAGE_LINES = 12;
+
+const ENDINGS: Record<RunOutcome, string> = {
+  succeeded: "Finished in",
+  failed: "Failed after",
+  limit: "Stopped by a limit after",
+  interrupted: "Interrupted after",
+};
+
+export type NextStep = readonly [purpose: string, command: string];
+
+function renderFailure({ kind, count: tasks, key, name, node, message, tail }: FailureGroup): string[] {
+  const who = tasks === 1 ? key : `${count(tasks)} ${kind ? `of ${name}` : "more, of other kinds"}, such as ${key}`;
+  const lines = message.split("\n").slice(0, MESSAGE_LINES);
+  // A message often quotes the last thing that the task said.
+  const said = tail.split("\n").filter(() => tail !== "");
+  const words = lines.filter((line, at) => at === 0 || (line.trim() && !tail.includes(line.trim())));
+  return [
+    "",
+    `✗ ${oneLine(who, 300)}${node && !message.includes(node) ? ` on ${oneLine(node)}` : ""}`,
+    ...words.map((line) => `  ${oneLine(line, 500)}`),
+    ...said.map((line) => `  │ ${oneLine(line, 300)}`),
+  ];
+}
+
+/** The commonest kinds first. */
+export function renderFailures(failures: readonly FailureGroup[]): string[] {
+  const sorted = failures.toSorted((a, b) => b.count - a.count);
+  const rest = sorted.slice(KINDS_SHOWN).reduce((sum, group) => sum + group.count, 0);
+  const more = rest > 0 ? ["", `… and ${plural(rest, "failure")} of other kinds`] : [];
+  return [...sorted.slice(0, KINDS_SHOWN).flatMap(renderFailure), ...more];
+}
+
+export function renderSteps(steps: readonly NextStep[]): string[] {
+  return ["", ...table(steps.map(([purpose, command]) => [`${purpose}:`, printable(command)]))];
+}
+
+export function describeCost({ blocksSubmitted, nodeHours }: Snapshot): string {
+  return `${plural(blocksSubmitted, "block")}, ${roughly(Number(nodeHours.toFixed(4)))} node-hours`;
+}
+
+export function describeEnd({ end, atMs, coordinator }: Snapshot): string {
+  return `${ENDINGS[end?.outcome ?? "failed"] ?? "Ended after"} ${formatDuration((end?.atMs ?? atMs) - coordinator.startedAtMs)}`;
+}
+
+export function failureSteps({ failures }: Snapshot, target: Target): NextStep[] {
+  return failures.length > 0 ? [["See the failures", commandFor("logs", target, "--failed")]] : [];
+}
+
+export function stepsAfterEnd(snapshot: Snapshot, target: Target): NextStep[] {
+  const { tasks, end, blocks } = snapshot;
+  const steps = failureSteps(snapshot, target);
+  if (blocks.some((block) => block.state !== "ended")) steps.push(["End the jobs that are left", commandFor("cancel", target)]);
+  if (tasks.succeeded < tasks.total && target.file !== undefined) {
+    const purpose = end?.outcome === "limit" ? "Raise the limit, then resume" : tasks.failed > 0 ? "Run what is left again" : "Resume";
+    steps.push([purpose, commandFor("run", target)]);
+  } else {
+    steps.push(["Export the results", commandFor("results", target, "--csv")]);
+    steps.push(["See how it went", commandFor("report", target)]);
+  }
+  return steps;
+}
+
+/** What `run` prints last. It ends in a newline. */
+export function renderSummary(snapshot: Snapshot, target: Target): string {
+  const { tasks, end, failures } = snapshot;
+  const explained = !end?.message || failures.some(({ message }) => message === end.message);
+  const lines = [
+    ...renderFailures(failures),
+    "",
+    `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}. ${describeCost(snapshot)}.`,
+    ...(explained ? [] : [printable(end.message ?? "")]),
+    ...renderSteps(stepsAfterEnd(snapshot, target)),
+  ];
+  return `${lines.slice(1).join("\n")}\n`;
+}

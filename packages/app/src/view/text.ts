@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { stripVTControlCharacters } from "node:util";
+
+const CHUNK_CHARACTERS = 1 << 16;
+
+/** What tasks print must not move the cursor or retitle the user's terminal. A progress bar keeps its last state. */
+export function printable(text: string): string {
+  const lines = stripVTControlCharacters(text).split(/\r*\n/);
+  const shown = lines.map((line) => line.split("\r").findLast(Boolean) ?? "");
+  return shown.join("\n").replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+}
+
+export function oneLine(text: string, width = 200): string {
+  const line = printable(text).replace(/[\n\t]+/g, " ");
+  return line.length > width ? `${line.slice(0, Math.max(0, width - 1))}…` : line;
+}
+
+export function count(amount: number): string {
+  return amount.toLocaleString("en-US");
+}
+
+/** Three figures are all that a rate or a cost is good for. */
+export function roughly(amount: number): string {
+  return amount.toLocaleString("en-US", amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: amount < 1 ? 2 : 3 });
+}
+
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  const widths = rows[0]?.map((_, column) => width(column)) ?? [];
+  return rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+}
+
+/** Writes to stdout no faster than it is read, and stops once nobody is reading. */
+export async function print(parts: Iterable<string | Uint8Array>): Promise<void> {
+  const write = async (data: string | Uint8Array): Promise<boolean> =>
+    process.stdout.write(data) ||
+    once(process.stdout, "drain").then(
+      () => true,
+      () => false,
+    );
+  let text = "";
+  for (const part of parts) {
+    if (typeof part === "string") text += part;
+    if (typeof part === "string" && text.length < CHUNK_CHARACTERS) continue;
+    if (!(await write(text)) || (typeof part !== "string" && !(await write(part)))) return;
+    text = "";
+  }
+  await write(text);
+}
