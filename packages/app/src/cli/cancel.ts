@@ -53,7 +53,9 @@ export function addCancelCommand(program: Command): void {
         journal.close();
         throw error;
       }
-      journal.close(ended ? undefined : { outcome: "interrupted", message: "It was cancelled after its coordinator had stopped." });
+      journal.close(
+        ended ? undefined : { outcome: "interrupted", message: "It was cancelled after its coordinator had stopped." },
+      );
 
       if (options.json) return print([JSON.stringify({ coordinator_stopped: asked, jobs }, null, 2), "\n"]);
       if (ended && !asked && jobs.length === 0) return print(["The run had already ended, and has no jobs.\n"]);

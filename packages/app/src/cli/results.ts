@@ -32,6 +32,7 @@ export function addResultsCommand(program: Command): void {
       history.close();
 
       const { waiting = 0, running = 0 } = readSnapshot(runDir)?.tasks ?? {};
-      if (waiting + running > 0) process.stderr.write(`The run has not got to the end of ${plural(waiting + running, "task")}.\n`);
+      if (waiting + running > 0)
+        process.stderr.write(`The run has not got to the end of ${plural(waiting + running, "task")}.\n`);
     });
 }

@@ -30,7 +30,8 @@ function fitScreen(text: string, { rows, columns }: NodeJS.WriteStream): string 
 
 /** Follows the run to its end, and exits as `run` did. */
 async function watch(runDir: string, target: Target, json: boolean | undefined): Promise<void> {
-  const update = !json && isTerminal(process.stdout) ? createLogUpdate(process.stdout, { showCursor: true }) : undefined;
+  const update =
+    !json && isTerminal(process.stdout) ? createLogUpdate(process.stdout, { showCursor: true }) : undefined;
   let unread = false;
   process.stdout.once("error", () => {
     unread = true;
@@ -61,6 +62,9 @@ export function addStatusCommand(program: Command): void {
       const runDir = existingRunDir(target);
       if (options.watch) return watch(runDir, target, options.json);
       const inspection = inspectRun(runDir);
-      await print([options.json ? JSON.stringify(toJson(inspection), null, 2) : renderStatus(inspection, target, Date.now()), "\n"]);
+      await print([
+        options.json ? JSON.stringify(toJson(inspection), null, 2) : renderStatus(inspection, target, Date.now()),
+        "\n",
+      ]);
     });
 }

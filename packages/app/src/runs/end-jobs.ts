@@ -1,20 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseConfig } from "@blockyard/core/config/parse";
 import { formatDuration, plural } from "@blockyard/core/config/units";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
-import type { StartRecord } from "@blockyard/core/journal/records";
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import type { JobStatus } from "@blockyard/core/providers/provider";
-import * as z from "zod";
-import { runOptionsFields, wireExecutors } from "../config/executors.js";
+import { type Notify, withRecordedExecutor } from "./recorded.js";
 
 const IDS_PER_CALL = 100;
 const END_DEADLINE_MS = 120_000;
-
-type Notify = ((message: string) => void) | undefined;
 
 function batches(ids: readonly string[]): string[][] {
   const length = Math.ceil(ids.length / IDS_PER_CALL);
@@ -43,20 +38,6 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
     if (pauseMs === 1600) notify?.(`Waiting for ${plural(left.length, "job")} to end`);
     await sleep(pauseMs);
   }
-}
-
-/** The executor as it was when its blocks were submitted, with nothing to upload or download. */
-function recordedExecutor(start: StartRecord | undefined, name: string, notify: Notify): Executor {
-  if (start?.file === undefined && start?.executors === undefined) {
-    const message = "A program started them, so only it knows the scheduler. Run it again, or cancel them by hand";
-    throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
-  }
-  const schema = z.object({ executors: runOptionsFields.executors });
-  const parsed = parseConfig(schema, { executors: start.executors }, { keys: "snake" }).executors[name];
-  if (!parsed) throw new BlockyardError("JOURNAL_FAILED", "The journal does not describe this executor");
-  const { ssh } = parsed.provider;
-  const provider = { ...parsed.provider, ssh: ssh && { ...ssh, upload: [], download: [] } };
-  return wireExecutors({ [name]: { ...parsed, provider } }, { notify })[0] as Executor;
 }
 
 async function endBlocks(
@@ -100,7 +81,7 @@ async function endBlocks(
 
 /** Ends the jobs that earlier coordinators left, going by the journal alone, and gives the ids that it cancelled. */
 export async function endJobs(journal: Journal, notify?: Notify): Promise<string[]> {
-  const { runId, runDir, history } = journal;
+  const { history } = journal;
   const groups = new Map<string, BlockStatus[]>();
   for (const block of history.blocks.values()) {
     if (block.state === "ended") continue;
@@ -112,18 +93,13 @@ export async function endJobs(journal: Journal, notify?: Notify): Promise<string
   const problems: string[] = [];
   // One scheduler being down must not spare the jobs of another.
   for (const blocks of groups.values()) {
-    const { id, executor: name } = blocks[0] as BlockStatus;
-    const start = history.submitters.get(id);
-    let executor: Executor | undefined;
+    const first = blocks[0] as BlockStatus;
     try {
-      executor = recordedExecutor(start, name, notify);
-      await executor.host.open({ runId, runDir, workDir: start?.work_dir ?? runDir });
-      cancelled.push(...(await endBlocks(journal, executor, blocks, notify)));
+      const end = (executor: Executor): Promise<string[]> => endBlocks(journal, executor, blocks, notify);
+      cancelled.push(...(await withRecordedExecutor(history, first, notify, end)));
     } catch (error) {
       const jobs = blocks.map((block) => block.jobId ?? `the one tagged ${block.tag}`).join(", ");
-      problems.push(`Could not end the jobs of executor ${name} (${jobs}): ${messageOf(error)}`);
-    } finally {
-      await executor?.host.close();
+      problems.push(`Could not end the jobs of executor ${first.executor} (${jobs}): ${messageOf(error)}`);
     }
   }
   if (problems.length > 0) throw new BlockyardError("SCHEDULER_UNAVAILABLE", problems.join("\n"));

@@ -28,6 +28,7 @@ export function inspectRun(runDir: string): Inspection {
   for (;;) {
     const term = readTerm(runDir);
     const snapshot = readSnapshot(runDir);
-    if (readTerm(runDir).number === term.number) return { state: stateOf(term, snapshot), snapshot, holder: term.holder };
+    if (readTerm(runDir).number === term.number)
+      return { state: stateOf(term, snapshot), snapshot, holder: term.holder };
   }
 }

@@ -39,7 +39,10 @@ function refuseUnknown(what: string, typed: string, known: Iterable<string>): ne
 }
 
 /** The rows of the chosen tasks that have ended, in the run file's order. */
-export function selectTasks(runDir: string, { task, where = [], failed }: Selection): { history: History; rows: number[] } {
+export function selectTasks(
+  runDir: string,
+  { task, where = [], failed }: Selection,
+): { history: History; rows: number[] } {
   const wanted = [...parseWhere(where)];
   const matches = ({ key, name, state, parameters = {} }: TaskRecord): boolean =>
     (task === undefined || task === name || task === key) &&
@@ -68,7 +71,9 @@ export function selectTasks(runDir: string, { task, where = [], failed }: Select
   for (const [column] of wanted) {
     if (history.size > 0 && !columns.has(column)) refuseUnknown("No task has the parameter", column, columns);
   }
-  const ranks = [...nameIds].map(([name, id]) => (fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + id));
+  const ranks = [...nameIds].map(([name, id]) =>
+    fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + id,
+  );
   const rank = (row: number): number => ranks[chosen[row] as number] as number;
   const rows = history.listedRows().filter((row) => (chosen[row] as number) >= 0);
   rows.sort((a, b) => rank(a) - rank(b) || (positions[a] as number) - (positions[b] as number));

@@ -79,7 +79,8 @@ export function showProgress(
   let kindsTold = 0;
 
   const onNotice = ({ executor, message }: Notice): void => say(executor ? `${executor}: ${message}` : message);
-  const onScaling = ({ executor, message }: ScalingDecision): void => display.detail(printable(`${executor}: ${message}`));
+  const onScaling = ({ executor, message }: ScalingDecision): void =>
+    display.detail(printable(`${executor}: ${message}`));
   const onBlock = ({ id, state, jobId, end, reason }: BlockStatus): void => {
     if (state !== "queued" && state !== "running" && state !== "ended") return;
     const job = jobId ? ` (job ${shortJobId(jobId)})` : "";

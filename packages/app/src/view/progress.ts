@@ -50,7 +50,9 @@ export function describeCounts(tasks: RunCounts, waitingAs = "waiting"): string 
 
 /** `2 blocks running, 1 queued (Priority)`. */
 export function describeBlocks(blocks: readonly BlockStatus[]): string {
-  const present = BLOCK_STATES.map((state) => blocks.filter((block) => block.state === state)).filter((some) => some.length > 0);
+  const present = BLOCK_STATES.map((state) => blocks.filter((block) => block.state === state)).filter(
+    (some) => some.length > 0,
+  );
   const parts = present.map((some, at) => {
     const { state } = some[0] as BlockStatus;
     const reasons = [...new Set(some.flatMap(({ reason }) => (state === "queued" && reason) || []))].slice(0, 2);

@@ -4,7 +4,15 @@ import type { Snapshot } from "@blockyard/core/journal/snapshot";
 import type { Inspection } from "../runs/inspect.js";
 import { commandFor, type Target } from "../runs/target.js";
 import { describeBlocks, describeCounts, describeProgress, shortJobId, wholeSeconds } from "./progress.js";
-import { describeCost, describeEnd, failureSteps, type NextStep, renderFailures, renderSteps, stepsAfterEnd } from "./summary.js";
+import {
+  describeCost,
+  describeEnd,
+  failureSteps,
+  type NextStep,
+  renderFailures,
+  renderSteps,
+  stepsAfterEnd,
+} from "./summary.js";
 import { oneLine, printable, table } from "./text.js";
 
 const BLOCKS_SHOWN = 20;
@@ -34,7 +42,8 @@ function headline({ state, snapshot, holder }: Inspection, nowMs: number): strin
 }
 
 function blockRow(block: BlockStatus, atMs: number): string[] {
-  const { id, jobId, state, end, nodes, cores, hosts, reason, submittedAtMs, startedAtMs, endedAtMs, walltimeMs } = block;
+  const { id, jobId, state, end, nodes, cores, hosts, reason, submittedAtMs, startedAtMs, endedAtMs, walltimeMs } =
+    block;
   const limit = walltimeMs && startedAtMs && !end ? ` of ${formatDuration(walltimeMs)}` : "";
   const time = wholeSeconds((endedAtMs ?? atMs) - (startedAtMs ?? submittedAtMs)) + limit;
   const cells = [id, jobId ? shortJobId(jobId) : "-", end ?? state, `${nodes}`, `${cores || "-"}`, time];
@@ -43,7 +52,10 @@ function blockRow(block: BlockStatus, atMs: number): string[] {
 
 function renderBlocks({ blocks, atMs }: Snapshot): string[] {
   const live = blocks.filter((block) => block.state !== "ended");
-  const shown = [...blocks.filter((block) => block.state === "ended").slice(-ENDED_SHOWN), ...live.slice(0, BLOCKS_SHOWN)];
+  const shown = [
+    ...blocks.filter((block) => block.state === "ended").slice(-ENDED_SHOWN),
+    ...live.slice(0, BLOCKS_SHOWN),
+  ];
   if (shown.length === 0) return [];
   const heading = ["BLOCK", "JOB", "STATE", "NODES", "CORES", "TIME", "WHERE OR WHY"];
   const more = live.length > BLOCKS_SHOWN ? [`… and ${live.length - BLOCKS_SHOWN} more, which --json lists`] : [];
@@ -72,7 +84,10 @@ export function renderStatus(inspection: Inspection, target: Target, nowMs: numb
   const facts = [
     ["Tasks", describeProgress(live ? snapshot : { ...snapshot, tasksPerSecond: undefined })],
     ["", describeCounts(tasks, state === "finished" ? "not run" : "waiting")],
-    ...(live ? waits : []).map((wait, at) => [at ? "" : "Waiting", `${plural(wait.tasks, "task")} for ${wait.executor}: ${wait.reason}`]),
+    ...(live ? waits : []).map((wait, at) => [
+      at ? "" : "Waiting",
+      `${plural(wait.tasks, "task")} for ${wait.executor}: ${wait.reason}`,
+    ]),
     ["Used", describeCost(snapshot)],
   ];
   for (const [name, { problem, lastDecision }] of state === "finished" ? [] : Object.entries(executors)) {

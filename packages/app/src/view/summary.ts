@@ -59,9 +59,15 @@ export function failureSteps({ failures }: Snapshot, target: Target): NextStep[]
 export function stepsAfterEnd(snapshot: Snapshot, target: Target): NextStep[] {
   const { tasks, end, blocks } = snapshot;
   const steps = failureSteps(snapshot, target);
-  if (blocks.some((block) => block.state !== "ended")) steps.push(["End the jobs that are left", commandFor("cancel", target)]);
+  if (blocks.some((block) => block.state !== "ended"))
+    steps.push(["End the jobs that are left", commandFor("cancel", target)]);
   if (tasks.succeeded < tasks.total && target.file !== undefined) {
-    const purpose = end?.outcome === "limit" ? "Raise the limit, then resume" : tasks.failed > 0 ? "Run what is left again" : "Resume";
+    const purpose =
+      end?.outcome === "limit"
+        ? "Raise the limit, then resume"
+        : tasks.failed > 0
+          ? "Run what is left again"
+          : "Resume";
     steps.push([purpose, commandFor("run", target)]);
   } else {
     steps.push(["Export the results", commandFor("results", target, "--csv")]);

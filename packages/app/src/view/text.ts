@@ -21,13 +21,21 @@ export function count(amount: number): string {
 
 /** Three figures are all that a rate or a cost is good for. */
 export function roughly(amount: number): string {
-  return amount.toLocaleString("en-US", amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: amount < 1 ? 2 : 3 });
+  return amount.toLocaleString(
+    "en-US",
+    amount >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: amount < 1 ? 2 : 3 },
+  );
 }
 
 export function table(rows: readonly (readonly string[])[]): string[] {
   const width = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const widths = rows[0]?.map((_, column) => width(column)) ?? [];
-  return rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
 }
 
 /** Writes to stdout no faster than it is read, and stops once nobody is reading. */

@@ -106,7 +106,9 @@ async function isAlive(runDir: string, term: Term, { silenceMs = SILENCE_MS, onW
 export async function isLocked(runDir: string, options: LockOptions = {}): Promise<boolean> {
   const term = readTerm(runDir);
   if (!term.held) return false;
-  return (await isAlive(runDir, term, options)) || (readTerm(runDir).number !== term.number && isLocked(runDir, options));
+  return (
+    (await isAlive(runDir, term, options)) || (readTerm(runDir).number !== term.number && isLocked(runDir, options))
+  );
 }
 
 /** Asks the holder to end its run. It finds the request at its next beat, whichever machine it is on. */

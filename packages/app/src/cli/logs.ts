@@ -1,0 +1,50 @@
+import { join } from "node:path";
+import { BlockyardError } from "@blockyard/core/errors";
+import { type Command, Option } from "commander";
+import { blockLog, coordinatorLog, taskLog } from "../runs/logs.js";
+import { addSelection, type Selection, selectTasks } from "../runs/select.js";
+import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
+import { print, printable } from "../view/text.js";
+
+interface LogsOptions extends Selection {
+  readonly runDir?: string;
+  readonly block?: string;
+  readonly stdout?: boolean;
+  readonly stderr?: boolean;
+}
+
+/** A pipe gets the bytes as the task wrote them. */
+function* forStdout(parts: Iterable<string | Buffer>): Generator<string | Buffer> {
+  for (const part of parts) yield process.stdout.isTTY ? printable(part.toString()) : part;
+}
+
+export function addLogsCommand(program: Command): void {
+  addSelection(runCommand(program, "logs", "print what tasks wrote, or with none chosen, the run's own log"))
+    .addOption(new Option("--stdout", "only the tasks' stdout, with no headings").conflicts("stderr"))
+    .option("--stderr", "only the tasks' stderr, with no headings")
+    .addOption(
+      new Option("--block <id>", "the output of one block's job").conflicts(["where", "failed", "stdout", "stderr"]),
+    )
+    .action(async (file: string | undefined, task: string | undefined, options: LogsOptions): Promise<void> => {
+      const target = { file, runDir: options.runDir };
+      const runDir = existingRunDir(target);
+      if (options.block !== undefined) {
+        if (task !== undefined) throw new BlockyardError("INVALID_CONFIG", "Give a task or --block, not both");
+        return print(forStdout([await blockLog(runDir, options.block)]));
+      }
+      const only = options.stdout ? "stdout" : options.stderr ? "stderr" : undefined;
+      if (task === undefined && !options.where && !options.failed && !only) {
+        await print(forStdout(coordinatorLog(join(runDir, "coordinator.log"))));
+        process.stderr.write(`For what tasks wrote, name one, or try: ${commandFor("logs", target, "--failed")}\n`);
+        return;
+      }
+      const { history, rows } = selectTasks(runDir, { ...options, task });
+      const workDir = history.starts.at(-1)?.work_dir ?? ".";
+      function* parts(): Generator<string | Buffer> {
+        for (const row of rows) yield* taskLog(history.entry(row), workDir, only);
+      }
+      await print(forStdout(parts()));
+      history.close();
+      if (rows.length === 0) process.stderr.write("No task that has ended matches.\n");
+    });
+}

@@ -1,0 +1,106 @@
+import { closeSync, openSync, statSync } from "node:fs";
+import { posix, resolve } from "node:path";
+import { formatDuration } from "@blockyard/core/config/units";
+import { BlockyardError } from "@blockyard/core/errors";
+import type { TaskEntry } from "@blockyard/core/journal/entries";
+import { readAt, scanLines } from "@blockyard/core/journal/files";
+import { readHistory } from "@blockyard/core/journal/history";
+import { runFiles } from "@blockyard/core/protocol/contact";
+import { oneLine } from "../view/text.js";
+import { withRecordedExecutor } from "./recorded.js";
+
+const CHUNK_BYTES = 1 << 20;
+/** Under a heading, a file of the user's own is shown only this far back. */
+const FILE_TAIL_BYTES = 16 << 10;
+const BLOCK_LOG_BYTES = 8 << 20;
+const LOSSES = {
+  cut: "the output store was at its cap, so only the end was kept",
+  missing: "its captured output has been deleted",
+};
+
+type Stream = "stdout" | "stderr";
+
+function* fileChunks(path: string, from: number, to: number): Generator<Buffer> {
+  const fd = openSync(path, "r");
+  try {
+    for (let at = from; at < to; at += CHUNK_BYTES) yield readAt(fd, at, Math.min(CHUNK_BYTES, to - at));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** A stream is in the store, or in a file that is on this machine unless the task ran over SSH. */
+function locate(
+  entry: TaskEntry,
+  stream: Stream,
+  workDir: string,
+): { text: string; name?: string; path: string; size?: number } {
+  const name = entry.output?.[`${stream}File`] ?? entry[stream];
+  const path = resolve(workDir, name ?? "");
+  const stat = name === undefined ? undefined : statSync(path, { throwIfNoEntry: false });
+  return { text: entry.output?.[stream] ?? "", name, path, size: stat?.isFile() ? stat.size : undefined };
+}
+
+function heading({ key, state, attempts, ms, node, block }: TaskEntry): string {
+  const tries = attempts > 1 ? `, attempt ${attempts}` : "";
+  const where = node === undefined ? "" : ` on ${node} (block ${block}${tries})`;
+  return oneLine(`${key}: ${state}${attempts > 0 ? ` after ${formatDuration(ms)}` : ""}${where}`, 1000);
+}
+
+/** With `only`, that stream whole and nothing else. */
+export function* taskLog(entry: TaskEntry, workDir: string, only?: Stream): Generator<string | Buffer> {
+  const loss = entry.outputLoss && LOSSES[entry.outputLoss];
+  if (only) {
+    const { text, name, path, size } = locate(entry, only, workDir);
+    const gap =
+      name !== undefined && size === undefined ? `its whole ${only} is in ${name}, which is not on this machine` : loss;
+    if (gap && size === undefined) process.stderr.write(`${oneLine(`${entry.key}: ${gap}`, 1000)}\n`);
+    yield* size === undefined ? [text] : fileChunks(path, 0, size);
+    return;
+  }
+  yield `==> ${heading(entry)}\n`;
+  if (entry.error) yield `${entry.error.message}\n`;
+  if (entry.error?.stack) yield `${entry.error.stack}\n`;
+  if (loss) yield `(${loss})\n`;
+  for (const stream of ["stdout", "stderr"] as const) {
+    const { text, name, path, size } = locate(entry, stream, workDir);
+    const from = Math.max(0, (size ?? 0) - FILE_TAIL_BYTES);
+    const shown = size === undefined ? text : Buffer.concat([...fileChunks(path, from, size)]).toString();
+    const source = name === undefined ? "" : `, ${from > 0 ? "the end of" : "in"} ${oneLine(name, 1000)}`;
+    if (shown || source) yield `--- ${stream}${source}\n${shown}${shown === "" || shown.endsWith("\n") ? "" : "\n"}`;
+  }
+  yield "\n";
+}
+
+function readableLogLine(line: string): string {
+  try {
+    const { time, msg, level, pid: _pid, hostname: _hostname, ...facts } = JSON.parse(line);
+    const plain = Object.entries(facts).filter(([, value]) => typeof value !== "object" && value !== msg);
+    const details = plain.map(([name, value]) => `${name}=${value}`).join(" ");
+    return [new Date(time).toLocaleString("sv-SE"), level >= 40 ? "!" : "", msg, details].filter(Boolean).join("  ");
+  } catch {
+    return line;
+  }
+}
+
+export function coordinatorLog(path: string): string[] {
+  const lines: string[] = [];
+  scanLines(path, 0, (line) => lines.push(`${readableLogLine(line)}\n`));
+  return lines;
+}
+
+/** It is read through the block's host, so over SSH too. */
+export async function blockLog(runDir: string, id: string): Promise<Buffer> {
+  const history = readHistory(runDir);
+  const block = history.blocks.get(id);
+  if (!block) {
+    const known = [...history.blocks.keys()].slice(-20).join(", ") || "none";
+    throw new BlockyardError("INVALID_CONFIG", `This run has no block ${id}. Its latest are: ${known}`);
+  }
+  return withRecordedExecutor(history, block, undefined, async ({ host }, paths) => {
+    const path = posix.join(runFiles.block(paths.runDir, id), "job.log");
+    const bytes = await host.readFile(path, { lastBytes: BLOCK_LOG_BYTES });
+    if (!bytes) process.stderr.write(`Block ${id} has written nothing to ${path}\n`);
+    return Buffer.from(bytes ?? []);
+  });
+}
