@@ -4,9 +4,8 @@ import { createLogUpdate } from "log-update";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
 import { existingRunDir, runCommand, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
-import { isTerminal } from "../view/live.js";
 import { renderStatus } from "../view/status.js";
-import { oneLine, print } from "../view/text.js";
+import { isTerminal, oneLine, print } from "../view/text.js";
 import { EXIT } from "./exit.js";
 
 const WATCH_MS = 1000;

@@ -5,7 +5,7 @@ import type { Journal } from "@blockyard/core/journal/journal";
 import type { Snapshot } from "@blockyard/core/journal/snapshot";
 import { createLogUpdate } from "log-update";
 import { describeBlocks, describeCounts, describeProgress, renderProgress, shortJobId } from "./progress.js";
-import { oneLine, printable } from "./text.js";
+import { isTerminal, oneLine, printable } from "./text.js";
 
 const REDRAW_MS = 250;
 const FIRST_LINE_GAP_MS = 2000;
@@ -23,10 +23,6 @@ interface Display {
   /** What the live view already shows, and a log would otherwise lack. */
   detail(message: string): void;
   clear(): void;
-}
-
-export function isTerminal(stream: NodeJS.WriteStream): boolean {
-  return stream.isTTY === true && process.env.TERM !== "dumb";
 }
 
 function terminalDisplay(stream: NodeJS.WriteStream): Display {

@@ -3,6 +3,10 @@ import { stripVTControlCharacters } from "node:util";
 
 const CHUNK_CHARACTERS = 1 << 16;
 
+export function isTerminal(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY === true && process.env.TERM !== "dumb";
+}
+
 /** What tasks print must not move the cursor or retitle the user's terminal. A progress bar keeps its last state. */
 export function printable(text: string): string {
   const lines = stripVTControlCharacters(text).split(/\r*\n/);

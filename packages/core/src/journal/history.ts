@@ -1,8 +1,8 @@
-import { closeSync, openSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
 import type { BlockStatus } from "../coordinator/status.js";
 import { BlockyardError } from "../errors.js";
 import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
-import { journalFiles, readAt, scanLines } from "./files.js";
+import { journalFiles, readAt, scanLines, unlessMissing } from "./files.js";
 import {
   blockOf,
   checkVersion,
@@ -15,6 +15,7 @@ import {
 } from "./records.js";
 import { StoreReader, storeSizes } from "./store.js";
 
+const HEADER_START = '{"type":"run",';
 const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
 const STATE_BITS = 3;
 const STALE = 4;
@@ -162,17 +163,19 @@ export function scanJournal(
   visit: (record: JournalRecord, offset: number, length: number) => void,
 ): { bytes: number; damagedLines: number } {
   const path = journalFiles.journal(runDir);
+  const foreign = (): BlockyardError =>
+    new BlockyardError("JOURNAL_FAILED", `${path} does not begin as a Blockyard journal. Move it away, or choose another run directory`);
   let damagedLines = 0;
   const bytes = scanLines(path, from, (line, offset, length) => {
     const record = parseRecord(line);
-    if (offset === 0 && (record?.type !== "run" || record.format !== JOURNAL_FORMAT)) {
-      const message = `${path} does not begin as a Blockyard journal. Move it away, or choose another run directory`;
-      throw new BlockyardError("JOURNAL_FAILED", message);
-    }
+    if (offset === 0 && (record?.type !== "run" || record.format !== JOURNAL_FORMAT)) throw foreign();
     if (record?.type === "run" || record?.type === "start") checkVersion(record.version, path);
     if (record) visit(record, offset, length);
     else if (line.trim()) damagedLines++;
   });
+  // With no whole line, it must at least be a torn header, or what a crash leaves of one: it is about to be cut off.
+  const torn = bytes === 0 ? (unlessMissing(() => readFileSync(path, "utf8")) ?? "").replaceAll("\0", "") : "";
+  if (!HEADER_START.startsWith(torn.slice(0, HEADER_START.length))) throw foreign();
   return { bytes, damagedLines };
 }
 
