@@ -31,7 +31,7 @@ export async function askNodes(host: Host, request: SlurmRequest): Promise<NodeR
   const result = await runSlurm(host, [
     ...SINFO,
     ...clusterFlag(findDirective(request.claims.directives, "clusters")?.value),
-    ...(partition ? ["--all", `--partition=${partition}`] : []),
+    ...(partition ? [`--partition=${partition}`] : []),
     ...(named && !named.includes("/") ? [`--nodes=${named}`] : []),
   ]);
   if (!answered(result)) throw couldNotAsk("sinfo", result);

@@ -43,7 +43,7 @@ const srun: Launcher = (ranks, args) => {
       : ["--distribution=arbitrary", `--nodelist=${HOSTFILE}`];
   const sharesCores = ranks.some(({ slot }) => slot.coreShares.some((shares) => shares < WHOLE));
   const words = [
-    ...["srun", "--overlap", "--export=ALL", "--kill-on-bad-exit=1", "--cpu-bind=none"],
+    ...["srun", "--quiet", "--overlap", "--export=ALL", "--kill-on-bad-exit=1", "--cpu-bind=none"],
     ...(sharesCores ? ["--overcommit"] : []),
     ...[`--ntasks=${ranks.length}`, ...where],
   ];
