@@ -4,10 +4,16 @@ import type { Provider } from "@blockyard/core/providers/provider";
 import { pbsProvider, pbsSchema } from "@blockyard/providers-pbs/provider";
 import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
 import * as z from "zod";
+import { allocationProvider, allocationSchema } from "../allocation/provider.js";
 
 const METHODS = ["render", "submit", "status", "find", "cancel"] as const;
 
-export const builtInProviderSchema = z.discriminatedUnion("type", [localSchema, slurmSchema, pbsSchema]);
+export const builtInProviderSchema = z.discriminatedUnion("type", [
+  localSchema,
+  slurmSchema,
+  pbsSchema,
+  allocationSchema,
+]);
 
 export type BuiltInProvider = z.output<typeof builtInProviderSchema>;
 
@@ -34,5 +40,7 @@ export function builtInProvider(options: BuiltInProvider, workers: Workers): Pro
       return slurmProvider(options, workers);
     case "pbs":
       return pbsProvider(options, workers);
+    case "allocation":
+      return allocationProvider(options, workers);
   }
 }
