@@ -30,7 +30,8 @@ export type ErrorCode =
   | "LIMIT_REACHED"
   | "RUN_LOCKED"
   | "JOURNAL_FAILED"
-  | "UNOBSERVED_FAILURE";
+  | "UNOBSERVED_FAILURE"
+  | "INTERNAL";
 
 /** Facts about a failure. Each is present where it applies. */
 export interface ErrorDetails {

@@ -23,6 +23,7 @@ export interface ExecutorPolicy {
   readonly discovery?: Discovery;
   readonly workers: Workers;
   readonly scaling: Scaling;
+  readonly mpi?: MpiOptions;
   /** Tells apart the machines whose cores `onHost` executors divide. */
   readonly hostName: string;
 }

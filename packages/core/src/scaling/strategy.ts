@@ -6,6 +6,8 @@ export interface RunningBlock {
   readonly id: string;
   /** Absent while it holds a grant. */
   readonly idleMs?: number;
+  /** Some of its managers are yet to connect, or to reconnect, so it may have room that placement cannot see. */
+  readonly partial?: boolean;
   /** Until it stops its tasks for the wall time. */
   readonly lifeMs: number;
 }
@@ -54,7 +56,7 @@ function leftOnArrival({ workMs }: Demand, { running, waitMs }: Supply): number 
 
 export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   const { running, pending, waitMs } = supply;
-  const busy = running.filter((block) => block.idleMs === undefined).length;
+  const busy = running.filter((block) => block.idleMs === undefined && !block.partial).length;
   const forWork = wantedBlocks(demand.total, rules.parallelism);
   // Free room may be there in sum and yet too scattered for the tasks that wait.
   const forBlocked = rules.parallelism === 1 && demand.blocked > 0 ? busy + wholeBlocks(demand.blocked) : 0;

@@ -1,0 +1,137 @@
+import type { BlockEnd, BlockStatus } from "../coordinator/status.js";
+import type { Manager } from "../placement/grant.js";
+import type { JobEnd } from "../providers/provider.js";
+
+/** What we know of a block's job. */
+export type Job =
+  | { readonly type: "unsent" }
+  | { readonly type: "sending" }
+  /** The submit may or may not have made a job; `misses` counts the searches by tag that found none. */
+  | { readonly type: "unconfirmed"; readonly misses: number; readonly findAtMs: number }
+  | { readonly type: "queued"; readonly reason?: string }
+  | { readonly type: "running" }
+  | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number };
+
+export interface Ending {
+  readonly end: BlockEnd;
+  readonly reason: string;
+}
+
+export interface Block {
+  readonly id: string;
+  readonly executor: string;
+  readonly tag: string;
+  readonly nodes: number;
+  readonly walltimeMs: number | undefined;
+  job: Job;
+  /** One, unless a scheduler made a second job out of one submit. */
+  jobIds: readonly string[];
+  submittedAtMs: number;
+  startedAtMs?: number;
+  /** Until then, the block is waiting for managers. */
+  connectByMs?: number;
+  /** Set once we have let it go, or know why it ended. */
+  ending?: Ending;
+  cancelAtMs?: number;
+  /** The scheduler has taken our cancel, or the job is gone. */
+  cancelled?: boolean;
+  endedAtMs?: number;
+
+  readonly managers: Set<Manager>;
+  /** Every host that has connected, and the cores that they offered. */
+  readonly hosts: string[];
+  cores: number;
+  /** When its managers stop their tasks for the wall time. */
+  deadlineMs: number;
+  grants: number;
+  idleSinceMs: number;
+  /** It has been given a task; it has finished one. */
+  used: boolean;
+  proven: boolean;
+  /** It takes nothing new, and is released once empty. */
+  draining: boolean;
+  /** Inherited MPI attempts. Their other ranks' slots are unknown, so nothing joins them in the block. */
+  fenced: number;
+  /** A submit has been tried, so it is on record. */
+  sent: boolean;
+  /** An earlier coordinator submitted it. */
+  inherited: boolean;
+  awaitedUntilMs?: number;
+}
+
+export function newBlock(
+  facts: Pick<Block, "id" | "executor" | "tag" | "nodes" | "walltimeMs" | "submittedAtMs">,
+): Block {
+  return {
+    ...facts,
+    job: { type: "unsent" },
+    jobIds: [],
+    managers: new Set(),
+    hosts: [],
+    cores: 0,
+    deadlineMs: Infinity,
+    grants: 0,
+    idleSinceMs: facts.submittedAtMs,
+    used: false,
+    proven: false,
+    draining: false,
+    fenced: 0,
+    sent: false,
+    inherited: false,
+  };
+}
+
+/** Takes back a block that an earlier coordinator left unfinished. */
+export function inheritBlock(status: BlockStatus, nowMs: number): Block {
+  const { id, executor, tag, nodes, walltimeMs, submittedAtMs, startedAtMs, jobId, end, reason = "" } = status;
+  return {
+    ...newBlock({ id, executor, tag, nodes, walltimeMs, submittedAtMs }),
+    job: jobId === undefined ? { type: "unconfirmed", misses: 0, findAtMs: nowMs } : { type: "queued" },
+    jobIds: jobId === undefined ? [] : [jobId],
+    startedAtMs,
+    ending: end && { end, reason },
+    used: status.cores > 0,
+    sent: true,
+    inherited: true,
+  };
+}
+
+export function statusOf(block: Block): BlockStatus {
+  const { id, executor, tag, nodes, walltimeMs, submittedAtMs, startedAtMs, endedAtMs, job, ending, cores } = block;
+  return {
+    id,
+    executor,
+    tag,
+    state: stateOf(block),
+    jobId: block.jobIds[0],
+    reason: ending?.reason ?? (job.type === "queued" ? job.reason : undefined),
+    end: ending?.end,
+    nodes,
+    hosts: [...block.hosts],
+    // Keeps it on record that an inherited block may hold tasks, until its managers are back.
+    cores: cores || Number(block.used),
+    walltimeMs,
+    submittedAtMs,
+    startedAtMs,
+    endedAtMs,
+  };
+}
+
+function stateOf({ job, ending, endedAtMs, hosts }: Block): BlockStatus["state"] {
+  if (endedAtMs !== undefined && ending) return "ended";
+  if (ending || job.type === "gone") return "releasing";
+  if (hosts.length > 0) return "running";
+  if (job.type === "running") return "starting";
+  return job.type === "queued" ? "queued" : "submitting";
+}
+
+type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs">;
+
+/** Node time used so far. An end is often noticed late, so the wall time bounds it. */
+export function spentMs({ nodes, walltimeMs = Infinity, startedAtMs, endedAtMs }: Timed, nowMs: number): number {
+  return startedAtMs === undefined ? 0 : nodes * Math.max(0, Math.min(walltimeMs, (endedAtMs ?? nowMs) - startedAtMs));
+}
+
+export function nameOf(block: Block): string {
+  return `block ${block.id}${block.jobIds.length > 0 ? ` (job ${block.jobIds[0]})` : ""}`;
+}

@@ -1,0 +1,48 @@
+/** An executor that has never worked is probably misconfigured. One that has gets time for the fault to pass. */
+const ROUNDS_IF_NEVER_WORKED = 3;
+const ROUNDS_IF_ONCE_WORKED = 9;
+const MAX_BUSY_DOUBLINGS = 5;
+
+/** Spaces out submissions after trouble, and says when to give up. */
+export class Breaker {
+  /** Failures in a row. Blocks that were out together fail as one. */
+  rounds: number = 0;
+  /** Nothing is submitted before this. */
+  openAtMs: number = 0;
+  #worked: boolean = false;
+  #busy: number = 0;
+  #lastFailureMs: number = -Infinity;
+  readonly #baseMs: number;
+
+  constructor(baseMs: number) {
+    this.#baseMs = baseMs;
+  }
+
+  get tripped(): boolean {
+    return this.rounds >= (this.#worked ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
+  }
+
+  connected(): void {
+    this.#worked = true;
+  }
+
+  /** A block did work. That proves nothing if it was submitted before the trouble began. */
+  succeeded(submittedAtMs: number): void {
+    if (submittedAtMs >= this.#lastFailureMs) this.rounds = 0;
+  }
+
+  failed(submittedAtMs: number, nowMs: number): void {
+    if (submittedAtMs < this.#lastFailureMs) return;
+    this.#lastFailureMs = nowMs;
+    this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** this.rounds++);
+  }
+
+  /** A busy scheduler is waited for, however long that takes. */
+  busy(nowMs: number): void {
+    this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** Math.min(this.#busy++, MAX_BUSY_DOUBLINGS));
+  }
+
+  accepted(): void {
+    this.#busy = 0;
+  }
+}

@@ -1,0 +1,249 @@
+import { formatDuration } from "../config/units.js";
+import type { ExecutorPolicy } from "../coordinator/executor.js";
+import type { BlockStatus } from "../coordinator/status.js";
+import { BlockyardError } from "../errors.js";
+import type { JobStatus, Submission } from "../providers/provider.js";
+import { type Block, type Ending, nameOf, spentMs, statusOf } from "./block.js";
+import { Breaker } from "./breaker.js";
+import { blockError, endingOf, type Remains } from "./ending.js";
+import { PollClock } from "./poll-clock.js";
+
+const DEFAULT_POLL_MS = 10_000;
+const CANCEL_AGAIN_MS = 30_000;
+/** A controller that was frozen may still make the job after it has answered one search. */
+const MISSES_TO_CONFIRM = 2;
+
+/** What a fleet asks of its provider. It has at most one call of each type under way. */
+export type FleetEffect = { readonly executor: string } & (
+  | { readonly type: "submit"; readonly block: BlockStatus }
+  | { readonly type: "find"; readonly block: BlockStatus }
+  | { readonly type: "poll"; readonly jobIds: readonly string[] }
+  | { readonly type: "cancel"; readonly jobIds: readonly string[] }
+);
+
+export type FleetEvent = { readonly executor: string } & (
+  | { readonly type: "submitted"; readonly block: string; readonly submission: Submission }
+  | { readonly type: "found"; readonly block: string; readonly jobIds: readonly string[] }
+  | { readonly type: "not-searched"; readonly block: string; readonly message: string }
+  | { readonly type: "polled"; readonly statuses: ReadonlyMap<string, JobStatus> }
+  | { readonly type: "cancelled"; readonly jobIds: readonly string[]; readonly problem?: string }
+);
+
+export interface FleetListener {
+  effect(effect: FleetEffect): void;
+  changed(block: Block): void;
+  /** The job is over. The listener calls `finish` once it has seen to what the block left behind. */
+  gone(block: Block): void;
+  notice(message: string): void;
+}
+
+/** The lifecycle of one executor's blocks, from asking for one until its end is confirmed. */
+export class Fleet {
+  /** Those whose end is not yet confirmed, oldest first. */
+  readonly blocks: Map<string, Block> = new Map();
+  readonly breaker: Breaker;
+  readonly clock: PollClock;
+  /** Node time of ended blocks. */
+  spentMs: number = 0;
+  /** Why nothing more is submitted. */
+  halted?: BlockyardError;
+  /** Why the scheduler is not answering. */
+  problem?: string;
+  readonly #policy: ExecutorPolicy;
+  readonly #listener: FleetListener;
+  readonly #retryMs: number;
+  readonly #underWay: Set<FleetEffect["type"]> = new Set();
+
+  constructor(policy: ExecutorPolicy, listener: FleetListener) {
+    const pollMs = policy.layout.pollIntervalMs ?? DEFAULT_POLL_MS;
+    this.#policy = policy;
+    this.#listener = listener;
+    this.#retryMs = Math.min(Math.max(pollMs, 250), DEFAULT_POLL_MS);
+    this.breaker = new Breaker(this.#retryMs);
+    this.clock = new PollClock(pollMs);
+  }
+
+  release(block: Block, ending: Ending, nowMs: number): void {
+    if (block.ending || block.job.type === "gone") return;
+    block.ending = ending;
+    if (block.job.type === "unsent") this.#withoutJob(block);
+    else this.#listener.changed(block);
+    this.clock.hurry(nowMs);
+  }
+
+  halt(error: BlockyardError, nowMs: number): void {
+    this.halted ??= error;
+    for (const block of this.blocks.values()) {
+      if (block.job.type === "unsent") this.release(block, { end: "released", reason: "it was never sent" }, nowMs);
+    }
+  }
+
+  finish(block: Block, remains: Remains | undefined, nowMs: number): void {
+    block.ending = endingOf(block, nowMs);
+    block.endedAtMs ??= nowMs;
+    this.blocks.delete(block.id);
+    this.spentMs += spentMs(block, nowMs);
+    this.#listener.changed(block);
+    const { end, reason } = block.ending;
+    if (end === "released" || end === "walltime" || end === "rejected") return;
+    const lastLine = remains?.logTail.trim().split("\n").at(-1);
+    this.#listener.notice(`Lost ${nameOf(block)}: ${reason}${lastLine ? `. It last wrote: ${lastLine}` : ""}`);
+    if (block.proven) return;
+    this.breaker.failed(block.submittedAtMs, nowMs);
+    if (this.breaker.tripped) this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
+  }
+
+  handle(event: FleetEvent, nowMs: number): void {
+    if (event.type === "polled") return this.#polled(event.statuses, nowMs);
+    if (event.type === "cancelled") {
+      this.#underWay.delete("cancel");
+      this.problem = event.problem;
+      for (const block of this.blocks.values()) {
+        if (!block.jobIds.some((id) => event.jobIds.includes(id))) continue;
+        if (event.problem === undefined) block.cancelled = true;
+        else block.cancelAtMs = nowMs + this.#retryMs;
+      }
+      return;
+    }
+    this.#underWay.delete(event.type === "submitted" ? "submit" : "find");
+    const block = this.blocks.get(event.block) as Block;
+    if (event.type === "submitted") return this.#submitted(block, event.submission, nowMs);
+
+    if (event.type === "found" && event.jobIds.length > 0) return this.#accepted(block, event.jobIds);
+    const misses = (block.job.type === "unconfirmed" ? block.job.misses : 0) + Number(event.type === "found");
+    if (event.type === "not-searched") this.problem = event.message;
+    block.job = { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs };
+    if (misses < MISSES_TO_CONFIRM) return;
+    block.ending ??= { end: "released", reason: "its submission made no job" };
+    this.breaker.busy(nowMs);
+    this.#withoutJob(block);
+  }
+
+  /** Starts the calls that are due, and gives the time at which the next will be. */
+  act(nowMs: number): number {
+    const executor = this.#policy.name;
+    let wakeAtMs = Infinity;
+    const due = (type: FleetEffect["type"], atMs: number): boolean => {
+      if (this.#underWay.has(type)) return false;
+      if (atMs > nowMs) wakeAtMs = Math.min(wakeAtMs, atMs);
+      return atMs <= nowMs;
+    };
+    const call = (effect: FleetEffect): void => {
+      this.#underWay.add(effect.type);
+      this.#listener.effect(effect);
+    };
+
+    const blocks = [...this.blocks.values()];
+    // While one submit's fate is unknown, another would most likely meet the same.
+    const inDoubt = blocks.some((block) => block.job.type === "unconfirmed");
+    const live: Block[] = [];
+    for (const block of blocks) {
+      const { job } = block;
+      if (job.type === "unsent" && !inDoubt && due("submit", this.breaker.openAtMs)) {
+        block.job = { type: "sending" };
+        block.sent = true;
+        block.submittedAtMs = nowMs;
+        this.#listener.changed(block);
+        call({ type: "submit", executor, block: statusOf(block) });
+      } else if (job.type === "unconfirmed" && due("find", job.findAtMs)) {
+        call({ type: "find", executor, block: statusOf(block) });
+      } else if (job.type === "queued" || job.type === "running") live.push(block);
+    }
+
+    const unwanted = live.filter((block) => block.ending && due("cancel", block.cancelAtMs ?? nowMs));
+    for (const block of unwanted) block.cancelAtMs = nowMs + CANCEL_AGAIN_MS;
+    if (unwanted.length > 0) call({ type: "cancel", executor, jobIds: unwanted.flatMap((block) => block.jobIds) });
+
+    const calm = live.every((block) => !block.ending && block.managers.size > 0 && allUp(block));
+    if (live.length > 0 && due("poll", this.clock.dueAtMs(calm))) {
+      call({ type: "poll", executor, jobIds: live.flatMap((block) => block.jobIds) });
+    }
+    return wakeAtMs;
+  }
+
+  #submitted(block: Block, submission: Submission, nowMs: number): void {
+    if (submission.type === "accepted") return this.#accepted(block, [submission.jobId]);
+    const { message } = submission;
+    if (submission.type === "rejected") {
+      block.ending = { end: "rejected", reason: message };
+      this.#reject(block, `The request for a block of executor ${block.executor} was rejected: ${message}`, nowMs);
+      return this.#withoutJob(block);
+    }
+    this.problem = message;
+    this.#listener.notice(`The scheduler is not taking jobs just now, and will be asked again: ${message}`);
+    if (submission.type === "unknown") block.job = { type: "unconfirmed", misses: 0, findAtMs: nowMs + this.#retryMs };
+    else {
+      block.job = { type: "unsent" };
+      this.breaker.busy(nowMs);
+      if (block.ending) this.#withoutJob(block);
+    }
+  }
+
+  #accepted(block: Block, jobIds: readonly string[]): void {
+    block.jobIds = jobIds;
+    block.job = { type: block.hosts.length > 0 ? "running" : "queued" };
+    this.problem = undefined;
+    this.breaker.accepted();
+    this.#listener.changed(block);
+  }
+
+  #polled(statuses: ReadonlyMap<string, JobStatus>, nowMs: number): void {
+    this.#underWay.delete("poll");
+    const unknown = [...statuses.values()].find((status) => status.type === "unknown");
+    this.problem = unknown?.message ?? (this.breaker.openAtMs > nowMs ? this.problem : undefined);
+    this.clock.answered(nowMs, unknown === undefined);
+    for (const block of [...this.blocks.values()]) {
+      const answers = block.jobIds.map((id) => statuses.get(id));
+      if (block.job.type === "gone" || answers.includes(undefined)) continue;
+      const status = answers.find((answer) => answer?.type !== "gone") ?? answers[0];
+      if (status) this.#seen(block, status, nowMs);
+    }
+  }
+
+  #seen(block: Block, status: JobStatus, nowMs: number): void {
+    const { job } = block;
+    if (status.type === "gone") {
+      block.job = status;
+      this.#listener.gone(block);
+    } else if (status.type === "queued" && status.never) {
+      const reason = `the scheduler can never start it: ${status.reason ?? "it gives no reason"}`;
+      this.release(block, { end: "rejected", reason }, nowMs);
+      this.#reject(
+        block,
+        `Cancelled ${nameOf(block)}, as ${reason}. Change the request of executor ${block.executor}`,
+        nowMs,
+      );
+    } else if (status.type === "queued" && block.hosts.length === 0) {
+      if (job.type === "queued" && job.reason === status.reason) return;
+      block.job = { type: "queued", reason: status.reason };
+      block.connectByMs = undefined;
+      this.#listener.changed(block);
+    } else if (status.type === "running") {
+      const { startupTimeout } = this.#policy.scaling;
+      block.connectByMs ??= nowMs + startupTimeout;
+      if (job.type !== "running") {
+        block.job = { type: "running" };
+        block.startedAtMs ??= nowMs;
+        this.#listener.changed(block);
+      } else if (block.hosts.length === 0 && nowMs >= block.connectByMs) {
+        const reason = `its job ran for ${formatDuration(startupTimeout)} (startup_timeout) and no manager connected`;
+        this.release(block, { end: "never-connected", reason }, nowMs);
+      }
+    }
+  }
+
+  #reject(block: Block, message: string, nowMs: number): void {
+    const details = { executor: block.executor, block: block.id, jobId: block.jobIds[0] };
+    this.halt(new BlockyardError("SUBMIT_REJECTED", message, details), nowMs);
+  }
+
+  #withoutJob(block: Block): void {
+    block.job = { type: "gone" };
+    this.#listener.gone(block);
+  }
+}
+
+function allUp(block: Block): boolean {
+  for (const manager of block.managers) if (!manager.up) return false;
+  return true;
+}

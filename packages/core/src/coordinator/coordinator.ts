@@ -1,0 +1,175 @@
+import type { Logger } from "pino";
+import { BlockyardError } from "../errors.js";
+import { checkMpiCommand } from "../mpi/launch.js";
+import type { Hold } from "../placement/grant.js";
+import type { Code, Identity, Work } from "../protocol/messages.js";
+import type { Needs, Slot } from "../resources/types.js";
+import type { PreparedTask, Task } from "../tasks/task.js";
+import type { Settled, TaskOptions } from "../tasks/types.js";
+import type * as api from "./api.js";
+import { Driver } from "./driver.js";
+import type { Engine } from "./engine/engine.js";
+import { newHold, RESERVATION_NAME } from "./engine/holds.js";
+import { releaseAll } from "./release.js";
+import type { Site } from "./sites.js";
+import type { RunStatus } from "./status.js";
+
+function cancelled(reason: unknown): BlockyardError {
+  return reason instanceof BlockyardError
+    ? reason
+    : new BlockyardError("CANCELLED", "The task was cancelled", { cause: reason });
+}
+
+/** The engine and its driver, behind the interface that the library and run files use. */
+export class RunCoordinator implements api.Coordinator {
+  readonly driver: Driver;
+  readonly #engine: Engine;
+  readonly #sites: readonly Site[];
+  readonly #onClosed: () => void;
+  readonly #codes: ((site: Site) => Code)[] = [];
+  readonly #functions: Map<string, number> = new Map();
+  #closing?: Promise<void>;
+
+  constructor(
+    engine: Engine,
+    options: api.CoordinatorOptions,
+    sites: readonly Site[],
+    log: Logger,
+    onClosed: () => void,
+  ) {
+    this.#engine = engine;
+    this.#sites = sites;
+    this.#onClosed = onClosed;
+    this.driver = new Driver(engine, options, sites, log, {
+      code: (id, site) => (this.#codes[id] as (site: Site) => Code)(site),
+      // Whoever calls `close` next is given the same promise, and so its outcome.
+      broken: (error) => queueMicrotask(() => this.close(error).catch(() => {})),
+    });
+  }
+
+  prepare(options: TaskOptions): api.Prepared {
+    return this.#engine.prepare(options);
+  }
+
+  defineFunction(source: string): number {
+    return this.#define(source, () => ({ type: "inline", source }));
+  }
+
+  async defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number> {
+    const paths = await Promise.all(this.#sites.map(({ host }) => host.stage("module.mjs", bundle)));
+    return (exportName) =>
+      this.#define(`\0${paths[0]}\0${resolveFrom}\0${exportName}`, (site) => {
+        return { type: "module", path: paths[this.#sites.indexOf(site)] as string, exportName, resolveFrom };
+      });
+  }
+
+  submit(
+    prepared: api.Prepared,
+    work: Work,
+    onSettled: (settled: Settled) => void,
+    extra?: { readonly identity?: Identity; readonly reservation?: api.Reservation },
+  ): api.TaskHandle {
+    const hold = extra?.reservation as Hold | undefined;
+    const mpi = (hold ? hold.grant?.taskClass : prepared.options)?.needs.mpi;
+    let refusal: BlockyardError | undefined;
+    if (hold?.released) refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
+    else if (mpi) refusal = mpiRefusal(work, mpi.manual);
+    const task = this.#engine.submit(prepared as PreparedTask, work, onSettled, extra?.identity, hold);
+    if (refusal) this.#engine.refuse(task, refusal);
+    this.driver.wake();
+    return task;
+  }
+
+  cancel(task: api.TaskHandle, reason?: unknown): void {
+    this.#engine.cancel(task as Task, cancelled(reason));
+    this.driver.wake();
+  }
+
+  forecast(prepared: api.Prepared, change: number): void {
+    this.#engine.forecast(prepared as PreparedTask, change);
+    this.driver.wake();
+  }
+
+  appetite(): number {
+    return this.#engine.appetite;
+  }
+
+  seal(): void {
+    this.#engine.seal();
+    this.driver.wake();
+  }
+
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): api.Verdict[] {
+    return this.#engine.wouldFit(candidates, Date.now());
+  }
+
+  nodes(): api.NodeStatus[] {
+    return this.#engine.nodes(Date.now());
+  }
+
+  reserve(
+    needs: Needs,
+    { executor, priority, signal }: { executor?: string; priority?: number; signal?: AbortSignal },
+  ): Promise<api.Reservation> {
+    return new Promise((resolve, reject) => {
+      if (signal?.aborted) throw cancelled(signal.reason);
+      const hold = newHold();
+      const abort = (): void => this.cancel(task, signal?.reason);
+      const onSettled = ({ error }: Settled): void => {
+        signal?.removeEventListener("abort", abort);
+        if (error) reject(error);
+        else resolve(hold);
+      };
+      const prepared = this.#engine.prepare({ name: RESERVATION_NAME, needs, executor, priority });
+      const task = this.#engine.submit(prepared, undefined, onSettled, undefined, hold);
+      signal?.addEventListener("abort", abort);
+      this.driver.wake();
+    });
+  }
+
+  reserveSlots(slots: readonly Slot[]): api.Reservation {
+    this.driver.wake();
+    return this.#engine.holdSlots(slots, Date.now());
+  }
+
+  release(reservation: api.Reservation): void {
+    this.#engine.release(reservation as Hold);
+    this.driver.wake();
+  }
+
+  status(): RunStatus {
+    return this.#engine.status(Date.now());
+  }
+
+  on<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {
+    this.driver.events.on(event, listener as never);
+  }
+
+  off<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {
+    this.driver.events.off(event, listener as never);
+  }
+
+  close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
+    this.#closing ??= releaseAll(this.#engine, this.driver, this.#sites, reason).finally(this.#onClosed);
+    return this.#closing;
+  }
+
+  #define(key: string, code: (site: Site) => Code): number {
+    let id = this.#functions.get(key);
+    if (id === undefined) {
+      id = this.#codes.push(code) - 1;
+      this.#functions.set(key, id);
+    }
+    return id;
+  }
+}
+
+function mpiRefusal(work: Work, manual: boolean): BlockyardError | undefined {
+  if (!("command" in work)) return new BlockyardError("INVALID_TASK", "Only a command can run as several processes");
+  try {
+    checkMpiCommand(work.command, manual);
+    return undefined;
+  } catch (error) {
+    return error as BlockyardError;
+  }
+}

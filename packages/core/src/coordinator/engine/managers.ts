@@ -1,0 +1,235 @@
+import { type Block, nameOf, statusOf } from "../../blocks/block.js";
+import { WALLTIME_ENDING } from "../../blocks/ending.js";
+import { BlockyardError } from "../../errors.js";
+import type { Manager } from "../../placement/grant.js";
+import { blockLifeMs } from "../../placement/routes.js";
+import { type Hello, PROTOCOL_VERSION } from "../../protocol/messages.js";
+import { offerNode, shapeOf } from "../../resources/offer.js";
+import type { NodeSpec } from "../../resources/types.js";
+import { dividesMachine, sharersOf } from "../../scaling/machine.js";
+import { addMeasurement, nodeSize, shortfall } from "../../scaling/node-size.js";
+import { adoptLanes, stop, stopAwaiting } from "./adoption.js";
+import { releaseGrant } from "./grants.js";
+import { recall } from "./place.js";
+import { reroute } from "./queues.js";
+import { ended, onResults, returned } from "./results.js";
+import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
+
+export function findBlock(state: State, id: string): Block | undefined {
+  for (const { fleet } of state.pools.values()) if (fleet.blocks.has(id)) return fleet.blocks.get(id);
+  return undefined;
+}
+
+function turnAway(state: State, manager: string, refusal?: string): void {
+  state.effects.push({ type: "send", manager, message: { type: "shutdown", refusal } });
+}
+
+function welcome(state: State, manager: Manager): void {
+  const { enforceMemory } = poolOf(state, manager.block.executor).policy.workers;
+  send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
+}
+
+export function onHello(state: State, hello: Hello): void {
+  const block = findBlock(state, hello.block);
+  if (hello.version !== PROTOCOL_VERSION) {
+    const refusal = `The manager at ${hello.installPath} speaks protocol version ${hello.version}, and this coordinator speaks version ${PROTOCOL_VERSION}. Run the same release of Blockyard on both sides`;
+    notify(state, block?.executor, refusal);
+    return turnAway(state, hello.manager, refusal);
+  }
+  if (!block || block.ending || block.job.type === "gone") return turnAway(state, hello.manager);
+  const known = state.managers.get(hello.manager);
+  if (known) rejoin(state, known, hello);
+  else join(state, poolOf(state, block.executor), block, hello);
+  changed(state);
+}
+
+/** The socket was cut. What the manager does not list never reached it. */
+function rejoin(state: State, manager: Manager, hello: Hello): void {
+  manager.up = true;
+  state.away.delete(manager);
+  welcome(state, manager);
+  onResults(state, manager, hello.results, []);
+  const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
+  for (const running of [...manager.attempts.values()].reverse()) {
+    if (!held.has(running.id)) returned(state, running);
+    else if (running.stopping) stop(state, running, running.stopping);
+  }
+  for (const grant of manager.grants) state.touched.add(grant);
+}
+
+function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
+  const { policy } = pool;
+  let name = hello.probe.hostname;
+  for (let n = 2; state.nodes.has(name); n++) name = `${hello.probe.hostname}#${n}`;
+  if (hello.node) return { ...hello.node, name };
+
+  const neighbours = dividesMachine(policy) ? [...state.managers.values()] : [];
+  const { node, notices, problem } = offerNode(hello.probe, {
+    name,
+    layout: policy.layout,
+    workers: policy.workers,
+    sharers: sharersOf(policy, state.options.policies),
+    taken: neighbours
+      .filter(
+        ({ block, spec }) =>
+          spec.hostname === hello.probe.hostname && dividesMachine(poolOf(state, block.executor).policy),
+      )
+      .map(({ spec }) => spec),
+  });
+  for (const message of notices) notify(state, policy.name, message);
+  return problem ?? node;
+}
+
+function measure(state: State, pool: Pool, spec: NodeSpec): void {
+  const shape = shapeOf(spec);
+  const before = pool.measured;
+  pool.measured = addMeasurement(before, shape);
+  if (JSON.stringify(before) === JSON.stringify(pool.measured)) return;
+  const warned = before !== undefined && shortfall(pool.policy, before.smallest) !== undefined;
+  const message = shortfall(pool.policy, shape);
+  if (message && !warned) notify(state, pool.policy.name, message);
+  pool.size = nodeSize(pool.policy, pool.measured);
+  reroute(state);
+}
+
+function join(state: State, pool: Pool, block: Block, hello: Hello): void {
+  const { nowMs } = state;
+  const { policy, fleet } = pool;
+  const spec = specFor(state, pool, hello);
+  if (typeof spec === "string") {
+    const message = `Executor ${policy.name} cannot use node ${hello.probe.hostname}: ${spec}`;
+    fleet.halt(new BlockyardError("INVALID_CONFIG", message, { executor: policy.name }), nowMs);
+    return turnAway(state, hello.manager, message);
+  }
+  const lifeMs = hello.remainingMs ?? Infinity;
+  const manager: Manager = {
+    id: hello.manager,
+    block,
+    spec,
+    scheduler: hello.probe.job?.scheduler,
+    deadlineMs: nowMs + lifeMs,
+    // One that has run before has used up part of its life.
+    lifeMs: hello.node ? Math.max(lifeMs, blockLifeMs(block.walltimeMs ?? 0)) : lifeMs,
+    attempts: new Map(),
+    grants: new Set(),
+    up: true,
+    lostAtMs: Infinity,
+    closed: false,
+    leaving: undefined,
+    lastId: hello.lastId,
+    roundTripMs: Infinity,
+  };
+  state.managers.set(manager.id, manager);
+  state.nodes.set(spec.name, manager);
+  pool.nodes.add(spec, block.id, policy.workers);
+  pool.machine ??= hello.probe;
+  block.managers.add(manager);
+  welcome(state, manager);
+  adoptLanes(state, manager, hello);
+  if (block.draining || pool.suspects.isSetAside(spec.hostname, nowMs)) closeManager(state, manager);
+  measure(state, pool, spec);
+  if (block.hosts.length < block.nodes) connected(state, pool, manager);
+  if (block.managers.size >= block.nodes) stopAwaiting(state, block);
+}
+
+function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
+  const { nowMs } = state;
+  if (block.hosts.length === 0) {
+    const waitMs = (block.inherited ? (block.startedAtMs ?? nowMs) : nowMs) - block.submittedAtMs;
+    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
+    // The deadline tells when the job began, which polling notices only late.
+    const beganMs = block.walltimeMs === undefined ? nowMs : deadlineMs - blockLifeMs(block.walltimeMs);
+    block.startedAtMs = Math.max(block.submittedAtMs, Math.min(block.startedAtMs ?? nowMs, beganMs));
+    block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
+    if (block.job.type === "queued") block.job = { type: "running" };
+    pool.fleet.breaker.connected();
+  }
+  block.hosts.push(spec.hostname);
+  block.cores += spec.cores.length;
+  block.deadlineMs = Math.min(block.deadlineMs, deadlineMs);
+  if (block.grants === 0) block.idleSinceMs = nowMs;
+  // A record per manager would grow with the square of a block's size.
+  const worthTelling = block.hosts.length === 1 || block.hosts.length === block.nodes;
+  if (worthTelling) state.effects.push({ type: "block", block: statusOf(block) });
+}
+
+/** It gets nothing new, and hands back what it has not started. */
+export function closeManager(state: State, manager: Manager): void {
+  if (manager.closed) return;
+  manager.closed = true;
+  poolOf(state, manager.block.executor).nodes.close(manager.spec.name);
+  for (const grant of manager.grants) {
+    recall(state, grant);
+    state.touched.add(grant);
+  }
+  changed(state);
+}
+
+export function setAside(state: State, { block, spec }: Manager, why: string): void {
+  notify(state, block.executor, `Node ${spec.hostname} is set aside for half an hour: ${why}`);
+  for (const other of state.managers.values()) if (other.spec.hostname === spec.hostname) closeManager(state, other);
+}
+
+/** The socket has closed. A live manager dials again at once, so it is given less time than a silent one has had. */
+export function onAway(state: State, manager: Manager, silent: boolean): void {
+  const { fleet } = poolOf(state, manager.block.executor);
+  manager.up = false;
+  manager.lostAtMs = state.nowMs + (silent || manager.leaving ? 0 : state.options.heartbeatTimeoutMs / 4);
+  state.away.add(manager);
+  fleet.clock.hurry(state.nowMs);
+  changed(state);
+}
+
+/** Gives a manager up. Its tasks may run again, and whatever it still runs is stopped if it returns. */
+export function loseManager(state: State, manager: Manager, why: string): void {
+  const { block, spec } = manager;
+  const pool = poolOf(state, block.executor);
+  const message = `node ${spec.hostname} of ${nameOf(block)} was lost: ${why}`;
+  manager.up = false;
+  manager.closed = true;
+  for (const running of [...manager.attempts.values()].reverse()) {
+    const ms = state.nowMs - running.grant.busySinceMs;
+    ended(state, running, { attempt: running.id, ms, failure: { code: "NODE_LOST", message } });
+  }
+  for (const grant of [...manager.grants]) {
+    if (grant.inFlight === 0) releaseGrant(state, grant);
+    else {
+      const ranks = [...grant.manager.attempts.values()].filter((running) => running.grant === grant);
+      for (const running of ranks) stop(state, running, new BlockyardError("NODE_LOST", message));
+    }
+  }
+  pool.nodes.remove(spec.name);
+  state.nodes.delete(spec.name);
+  state.managers.delete(manager.id);
+  state.away.delete(manager);
+  block.managers.delete(manager);
+  changed(state);
+}
+
+/** Gives up the managers that have stayed away too long, and says when the next will have. */
+export function loseOverdue(state: State): number {
+  let nextMs = Infinity;
+  for (const manager of state.away) {
+    const { block, spec, leaving } = manager;
+    const { hostDown, suspects, fleet, policy } = poolOf(state, block.executor);
+    // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
+    if (hostDown !== undefined || block.job.type === "gone") continue;
+    if (manager.lostAtMs > state.nowMs) {
+      nextMs = Math.min(nextMs, manager.lostAtMs);
+      continue;
+    }
+    const expired = leaving === "walltime" || state.nowMs >= manager.deadlineMs;
+    const reason = leaving ? "its job was told to stop, as by a cancel or preemption" : "its manager stopped answering";
+    loseManager(state, manager, expired ? WALLTIME_ENDING.reason : reason);
+    if (block.managers.size === 0)
+      fleet.release(block, expired ? WALLTIME_ENDING : { end: "lost", reason }, state.nowMs);
+    else if (!expired && !leaving)
+      notify(state, policy.name, `Lost node ${spec.hostname} of ${nameOf(block)}: ${reason}`);
+    if (!expired && !leaving) suspect(state, manager, suspects);
+  }
+  return nextMs;
+}
+
+export function suspect(state: State, manager: Manager, suspects: Pool["suspects"]): void {
+  if (suspects.managerLost(manager.spec.hostname, state.nowMs)) setAside(state, manager, "its managers keep dying");
+}

@@ -1,0 +1,46 @@
+import type { Block } from "../../blocks/block.js";
+import { formatDuration } from "../../config/units.js";
+import { BlockyardError } from "../../errors.js";
+import type { Manager } from "../../placement/grant.js";
+import type { Route } from "../../placement/routes.js";
+import { shapeOf } from "../../resources/offer.js";
+import { describeRequest } from "../../resources/request.js";
+import { describeShape } from "../../scaling/node-size.js";
+import type { TaskClass } from "../../tasks/task.js";
+import { failWaiting } from "./queues.js";
+import type { Pool, State } from "./state.js";
+
+const MAX_MISFITS = 3;
+
+function blockedOn(state: State, { policy }: Pool): TaskClass[] {
+  return [...state.active].filter(
+    ({ blocked, queue, routes }) => blocked && queue.size > 0 && routes[0]?.executor === policy.name,
+  );
+}
+
+/** Tasks wait although a whole block stands empty, so it is too small or too near its end to be of use. */
+export function isUseless(state: State, pool: Pool): boolean {
+  return blockedOn(state, pool).length > 0;
+}
+
+/** A block that was useless from its start counts against the tasks, or they would ask for its like for ever. */
+export function noteUseless(state: State, pool: Pool, block: Block): void {
+  if (block.used) return;
+  const { policy, fleet } = pool;
+  const { spec, lifeMs } = [...block.managers][0] as Manager;
+  const roundsBefore = fleet.breaker.rounds;
+  fleet.breaker.failed(block.submittedAtMs, state.nowMs);
+  if (fleet.breaker.rounds === roundsBefore || block.walltimeMs !== policy.layout.walltimeMs) return;
+  for (const taskClass of blockedOn(state, pool)) {
+    if (taskClass.grants > 0 || ++taskClass.misfits < MAX_MISFITS) continue;
+    const { walltimeMs = 0 } = taskClass.needs;
+    const why =
+      walltimeMs >= lifeMs
+        ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
+        : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+    const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
+    taskClass.refusal = new BlockyardError("NEVER_FITS", message, { executor: policy.name });
+    taskClass.routes = [];
+    failWaiting(state, taskClass, taskClass.refusal);
+  }
+}

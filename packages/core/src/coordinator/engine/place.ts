@@ -1,0 +1,154 @@
+import TinyQueue from "tinyqueue";
+import type { Claim } from "../../placement/claims.js";
+import type { Grant } from "../../placement/grant.js";
+import { MAX_BYTES_AHEAD, windowOf } from "../../placement/send-ahead.js";
+import { payloadBytes } from "../../protocol/payload.js";
+import { isReservation, type Task, type TaskClass } from "../../tasks/task.js";
+import { dispatch, makeGrant, releaseGrant } from "./grants.js";
+import { feedHold, startHold } from "./holds.js";
+import { canStart, claimFor, MAX_CLAIMS, takeRoom } from "./room.js";
+import { type State, send } from "./state.js";
+
+/** How long a class keeps a slot against an older task of equal priority. Less would only thrash. */
+const TURN_MS = 100;
+
+/** Higher priority first, then oldest. Both classes have a task ready. */
+function byRank(a: TaskClass, b: TaskClass): number {
+  const [first, second] = [a.queue.peek() as Task, b.queue.peek() as Task];
+  return second.prepared.priority - first.prepared.priority || first.id - second.id;
+}
+
+function readyClasses(state: State): TaskClass[] {
+  const ready: TaskClass[] = [];
+  for (const taskClass of state.active) {
+    if (taskClass.queue.size > 0) ready.push(taskClass);
+    else {
+      taskClass.blocked = false;
+      taskClass.claim = undefined;
+      if (taskClass.grants === 0 && taskClass.forecast <= 0) state.active.delete(taskClass);
+    }
+  }
+  return ready;
+}
+
+/** The best-ranked class that could use each executor. */
+function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
+  const leaders = new Map<string, TaskClass>();
+  for (const taskClass of ready) {
+    for (const { executor } of taskClass.routes) {
+      const leader = leaders.get(executor);
+      if (!leader || byRank(taskClass, leader) < 0) leaders.set(executor, taskClass);
+    }
+  }
+  return leaders;
+}
+
+function mayContinue(state: State, grant: Grant, leaders: ReadonlyMap<string, TaskClass>): boolean {
+  const { taskClass, manager, slots } = grant;
+  const next = taskClass?.queue.peek();
+  if (!taskClass || !next || isReservation(next) || slots.length > 1) return false;
+  const leader = leaders.get(manager.block.executor);
+  const rival = leader?.queue.peek();
+  if (!leader || !canStart(state, manager, taskClass)) return false;
+  if (!rival || byRank(taskClass, leader) <= 0) return true;
+  return rival.prepared.priority === next.prepared.priority && state.nowMs - grant.madeAtMs < TURN_MS;
+}
+
+/** Takes up to `most` tasks off the queue. One that has been on a lost node travels alone, in case it was the cause. */
+function nextTasks({ queue }: TaskClass, most: number, ahead: boolean): Task[] {
+  const tasks: Task[] = [];
+  for (let bytes = 0; tasks.length < most && bytes < MAX_BYTES_AHEAD; ) {
+    const task = queue.peek();
+    if (!task?.work || (task.losses > 0 && (ahead || tasks.length > 0))) break;
+    queue.remove(task, "running");
+    tasks.push(task);
+    if ("args" in task.work) bytes += payloadBytes(task.work.args);
+  }
+  return tasks;
+}
+
+function startNext(state: State, grant: Grant, taskClass: TaskClass): void {
+  const tasks = nextTasks(taskClass, 1, false);
+  dispatch(state, grant, tasks);
+  grant.stalled = (tasks[0] as Task).losses > 0;
+}
+
+function sendAhead(state: State, grant: Grant, taskClass: TaskClass): void {
+  const window = windowOf(taskClass.lengths, grant.manager.roundTripMs);
+  // Waiting until half is gone keeps the batches large.
+  if (grant.stalled || grant.lane.mpi || grant.inFlight > window / 2 + 0.5) return;
+  const fairShare = Math.ceil(taskClass.queue.size / taskClass.grants);
+  const tasks = nextTasks(taskClass, Math.min(window - grant.inFlight, fairShare), true);
+  if (tasks.length > 0) dispatch(state, grant, tasks);
+}
+
+function recallFor(state: State, taskClass: TaskClass): void {
+  const { priority } = (taskClass.queue.peek() as Task).prepared;
+  for (const grant of state.streaming) {
+    const { executor } = grant.manager.block;
+    if (grant.priority < priority && taskClass.routes.some((route) => route.executor === executor))
+      recall(state, grant);
+  }
+}
+
+export function recall(state: State, grant: Grant): void {
+  if (grant.stalled || grant.inFlight < 2) return;
+  grant.stalled = true;
+  send(state, grant.manager, { type: "recall", lane: grant.lane.id });
+}
+
+/** Gives free room to ready tasks in rank order, and adds the new grants to `fed`. */
+function fill(state: State, ready: TaskClass[], fed: Grant[]): void {
+  const order = new TinyQueue(
+    ready.filter((taskClass) => taskClass.queue.size > 0),
+    byRank,
+  );
+  const claims: Claim[] = [];
+  let claimants = 0;
+  for (let taskClass = order.pop(); taskClass; taskClass = order.pop()) {
+    const room = takeRoom(state, taskClass, claims);
+    taskClass.blocked = room === undefined;
+    if (!room) {
+      if (claimants++ === 0 && state.mixedPriorities) recallFor(state, taskClass);
+      // A claim is only needed against tasks that rank behind.
+      if (order.length === 0 || claimants > MAX_CLAIMS) continue;
+      taskClass.claim = claimFor(state, taskClass);
+      if (taskClass.claim) claims.push(taskClass.claim);
+      continue;
+    }
+    taskClass.claim = undefined;
+    taskClass.misfits = 0;
+    const grant = makeGrant(state, taskClass, room.slots, room);
+    const task = taskClass.queue.peek() as Task;
+    if (isReservation(task)) startHold(state, grant, task);
+    else {
+      startNext(state, grant, taskClass);
+      fed.push(grant);
+    }
+    if (taskClass.queue.size > 0) order.push(taskClass);
+  }
+}
+
+/** One round of placement. Its cost follows what has changed and the number of classes, never the number of tasks. */
+export function place(state: State): void {
+  const paused = state.inheritance.awaited.size > 0;
+  const ready = paused ? [] : readyClasses(state);
+  const leaders = leadersOf(ready);
+  const fed: Grant[] = [];
+  for (const grant of state.touched) {
+    if (grant.released) continue;
+    const { taskClass, inFlight } = grant;
+    if (grant.hold) feedHold(state, grant, grant.hold);
+    // Without a backlog an empty slot is given up, so that the next task is packed beside the others.
+    else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, leaders)) {
+      if (inFlight === 0) startNext(state, grant, taskClass);
+      fed.push(grant);
+    } else if (inFlight === 0) {
+      releaseGrant(state, grant);
+    }
+  }
+  state.touched.clear();
+  fill(state, ready, fed);
+  for (const grant of fed) sendAhead(state, grant, grant.taskClass as TaskClass);
+  state.unplaced = false;
+}

@@ -1,0 +1,144 @@
+import { BlockyardError } from "../../errors.js";
+import type { Grant, Manager, Running } from "../../placement/grant.js";
+import { blockLifeMs } from "../../placement/routes.js";
+import type { Failure, Result } from "../../protocol/messages.js";
+import { decodeThrown } from "../../protocol/thrown.js";
+import { WHOLE } from "../../resources/types.js";
+import { afterFailure } from "../../tasks/outcome.js";
+import type { Task } from "../../tasks/task.js";
+import type { Settled } from "../../tasks/types.js";
+import { recover } from "./adoption.js";
+import { managersOf, nextBegan, removeAttempt } from "./grants.js";
+import { setAside } from "./managers.js";
+import { classOf, enqueue, settle, settleUnrun } from "./queues.js";
+import { changed, poolOf, type State } from "./state.js";
+
+function coresOf({ slots }: Grant): number {
+  let total = 0;
+  for (const slot of slots) for (const shares of slot.coreShares) total += shares;
+  return total / WHOLE;
+}
+
+function settledBy(grant: Grant, result: Result, attempts: number, error?: BlockyardError): Settled {
+  const { block, spec } = grant.manager;
+  return {
+    state: error ? "failed" : "succeeded",
+    value: result.value,
+    output: result.output,
+    error,
+    attempts,
+    ms: result.ms,
+    cores: coresOf(grant),
+    executor: block.executor,
+    block: block.id,
+    node: spec.hostname,
+  };
+}
+
+function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: Failure, task: Task): BlockyardError {
+  const message = `Task ${task.taskClass.name} failed on ${spec.hostname}: ${failure.message}`;
+  return new BlockyardError(failure.code, message, {
+    ...result.output,
+    executor: block.executor,
+    block: block.id,
+    jobId: block.jobIds[0],
+    node: spec.hostname,
+    attempts: task.attempts,
+    cause: failure.thrown === undefined ? undefined : decodeThrown(failure.thrown),
+  });
+}
+
+/** A launcher fails in its own way when one of its nodes goes, and that is no fault of the task. */
+function causeOf(state: State, { grant, stopping }: Running, failure: Failure): Failure {
+  if (stopping?.code === "NODE_LOST") return { code: "NODE_LOST", message: stopping.message };
+  const gone = grant.slots.length > 1 && managersOf(state, grant.slots).find((other) => !other.up || other.leaving);
+  return gone ? { code: "NODE_LOST", message: `node ${gone.spec.hostname} went away` } : failure;
+}
+
+function failed(state: State, running: Running, task: Task, result: Result, failure: Failure): void {
+  const { grant } = running;
+  const { manager } = grant;
+  const { policy, size, suspects } = poolOf(state, manager.block.executor);
+  const expired =
+    state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
+  const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
+  const elsewhere = task.taskClass.executor === undefined ? [...state.pools.values()].map((pool) => pool.size) : [size];
+  const outcome = afterFailure(task, {
+    failure,
+    ms: result.ms,
+    memoryMb: grant.lane.slot.memoryMb,
+    largestMemoryMb: Math.max(...elsewhere.map(({ largest }) => largest.memoryMb ?? 0)),
+    blockLifeMs: failure.code === "NODE_LOST" && expired ? lifeMs : undefined,
+  });
+
+  // A retry that fails again says no more about the node than its first failure did.
+  const telling = failure.code !== "NODE_LOST" && task.failures === 0 && !policy.layout.onHost;
+  if (telling && suspects.taskFailed(manager.spec.hostname, task.taskClass.lengths.finished > 0, state.nowMs)) {
+    setAside(state, manager, "tasks that succeed elsewhere keep failing on it");
+  }
+  if (outcome.type === "fail") {
+    return settle(state, task, settledBy(grant, result, task.attempts, errorOf(grant, result, outcome.failure, task)));
+  }
+  if (outcome.charge) task[outcome.charge]++;
+  const roomier = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
+  if (roomier && !roomier.refusal) task.taskClass = roomier;
+  enqueue(state, task);
+}
+
+/** An attempt has ended, with a result from its manager or with one made up for its loss. */
+export function ended(state: State, running: Running, result: Result): void {
+  const { grant, task, stopping, identity } = running;
+  const { manager } = grant;
+  const { failure } = result;
+  removeAttempt(state, running);
+  changed(state);
+  if (!task) {
+    if (identity && !stopping) recover(state, identity, failure ? undefined : settledBy(grant, result, 1));
+  } else if (!failure) {
+    task.taskClass.lengths.add(result.ms);
+    settle(state, task, settledBy(grant, result, task.attempts));
+  } else if (stopping && stopping.code !== "NODE_LOST") {
+    settle(state, task, { ...settledBy(grant, result, task.attempts, stopping), state: "cancelled" });
+  } else failed(state, running, task, result, causeOf(state, running, failure));
+
+  if (failure?.code === "NODE_LOST") return;
+  const { fleet, suspects } = poolOf(state, manager.block.executor);
+  if (!failure) suspects.succeeded(manager.spec.hostname);
+  if (manager.block.proven) return;
+  manager.block.proven = true;
+  fleet.breaker.succeeded(manager.block.submittedAtMs);
+}
+
+/** An attempt never started, so it does not count. */
+export function returned(state: State, running: Running): void {
+  const { grant, task, stopping, identity } = running;
+  grant.stalled = true;
+  removeAttempt(state, running);
+  changed(state);
+  if (!task) {
+    if (identity && !stopping) recover(state, identity, undefined);
+    return;
+  }
+  task.attempts--;
+  if (stopping && stopping.code !== "NODE_LOST") settleUnrun(state, task, stopping, true);
+  else enqueue(state, task);
+}
+
+/** Attempts that the manager does not have on record were answered before, or given up. */
+export function onResults(state: State, manager: Manager, results: readonly Result[], back: readonly number[]): void {
+  for (const result of results) {
+    const running = manager.attempts.get(result.attempt);
+    if (!running) continue;
+    const { grant } = running;
+    if (grant.inFlight === 1 && grant.madeAtMs === grant.busySinceMs && grant.taskClass) {
+      manager.roundTripMs = Math.min(manager.roundTripMs, Math.max(0, state.nowMs - grant.madeAtMs - result.ms));
+    }
+    ended(state, running, result);
+    nextBegan(state, grant);
+  }
+  // Youngest first, so that each goes straight to the front of its queue.
+  for (const id of back.toSorted((a, b) => b - a)) {
+    const running = manager.attempts.get(id);
+    if (running) returned(state, running);
+  }
+}

@@ -1,0 +1,52 @@
+import { type Claim, endsBefore, hasSpare, makeClaim } from "../../placement/claims.js";
+import type { Manager } from "../../placement/grant.js";
+import type { Slot } from "../../resources/types.js";
+import { WHOLE_LIFE } from "../../tasks/outcome.js";
+import type { TaskClass } from "../../tasks/task.js";
+import { poolOf, type State } from "./state.js";
+
+/** The time that must remain, of a block that lasts `lifeMs`, for a task of the class to start in it. */
+export function timeNeededMs({ needs, lengths, atLeastMs }: TaskClass, lifeMs: number): number {
+  if (needs.walltimeMs !== undefined) return needs.walltimeMs;
+  // A guess must never keep a task out of a new block.
+  const freshMs = lifeMs * WHOLE_LIFE;
+  return atLeastMs === undefined ? Math.min(lengths.longMs(), freshMs) : Math.max(freshMs, atLeastMs / 2);
+}
+
+export function canStart(state: State, manager: Manager, taskClass: TaskClass): boolean {
+  if (!manager.up || manager.closed || manager.block.fenced > 0) return false;
+  return manager.deadlineMs === Infinity || state.nowMs + timeNeededMs(taskClass, manager.lifeMs) < manager.deadlineMs;
+}
+
+/** Takes slots for one task of the class, on its best route with room, without delaying any of the claims. */
+export function takeRoom(
+  state: State,
+  taskClass: TaskClass,
+  claims: readonly Claim[],
+): { slots: Slot[]; executor: string; claims: Claim[] } | undefined {
+  const endsByMs = state.nowMs + (taskClass.needs.walltimeMs ?? Infinity);
+  const binding = claims.filter((claim) => !endsBefore(claim, endsByMs));
+  for (const { executor, request } of taskClass.routes) {
+    const accept = (node: string): boolean =>
+      canStart(state, state.nodes.get(node) as Manager, taskClass) &&
+      binding.every((claim) => hasSpare(claim, node, request));
+    const slots = poolOf(state, executor).nodes.take(request, accept);
+    if (slots) return { slots, executor, claims: binding };
+  }
+  return undefined;
+}
+
+/** Only so many blocked classes are promised nodes, or a long tail of them would hold up everything. */
+export const MAX_CLAIMS = 8;
+
+/** The claim that the class has, if that still holds, or else a new one. */
+export function claimFor(state: State, taskClass: TaskClass): Claim | undefined {
+  const usable = (manager: Manager): boolean => canStart(state, manager, taskClass);
+  if (taskClass.claim?.managers.every(usable)) return taskClass.claim;
+  for (const { executor, request } of taskClass.routes) {
+    const { fleet, policy } = poolOf(state, executor);
+    const claim = makeClaim(fleet.blocks.values(), request, policy, usable);
+    if (claim) return claim;
+  }
+  return undefined;
+}

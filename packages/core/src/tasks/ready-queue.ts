@@ -1,0 +1,54 @@
+import Denque from "denque";
+import TinyQueue from "tinyqueue";
+import type { Task } from "./task.js";
+
+interface Level {
+  readonly priority: number;
+  readonly tasks: Denque<Task>;
+}
+
+/** The ready tasks of one class: highest priority first, then oldest. */
+export class ReadyQueue {
+  size: number = 0;
+  readonly #levels: Map<number, Level> = new Map();
+  readonly #order: TinyQueue<Level> = new TinyQueue<Level>([], (a, b) => b.priority - a.priority);
+
+  add(task: Task): void {
+    const { priority } = task.prepared;
+    let level = this.#levels.get(priority);
+    if (!level) {
+      level = { priority, tasks: new Denque() };
+      this.#levels.set(priority, level);
+      this.#order.push(level);
+    }
+    // A task that comes back is older than nearly all that wait, so the search for its place is short.
+    const { tasks } = level;
+    if (task.id > (tasks.peekBack()?.id ?? 0)) tasks.push(task);
+    else {
+      let place = 0;
+      while ((tasks.peekAt(place) as Task).id < task.id) place++;
+      if (place === 0) tasks.unshift(task);
+      else tasks.splice(place, 0, task);
+    }
+    task.state = "ready";
+    this.size++;
+  }
+
+  /** The task keeps its place until it reaches the front, where `peek` drops it. */
+  remove(task: Task, state: "running" | "settled"): void {
+    task.state = state;
+    if (--this.size === 0) this.peek();
+  }
+
+  peek(): Task | undefined {
+    for (let level = this.#order.peek(); level; level = this.#order.peek()) {
+      for (let task = level.tasks.peekFront(); task; task = level.tasks.peekFront()) {
+        if (task.state === "ready" && task.taskClass.queue === this) return task;
+        level.tasks.shift();
+      }
+      this.#order.pop();
+      this.#levels.delete(level.priority);
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,66 @@
+import type { BlockyardError } from "../errors.js";
+import type { Claim } from "../placement/claims.js";
+import type { Hold, Running } from "../placement/grant.js";
+import type { Route } from "../placement/routes.js";
+import type { Identity, Work } from "../protocol/messages.js";
+import type { Needs } from "../resources/types.js";
+import type { Lengths } from "./lengths.js";
+import type { ReadyQueue } from "./ready-queue.js";
+import type { Settled, TaskOptions } from "./types.js";
+
+export interface ClassTraits {
+  readonly name: string;
+  readonly needs: Needs;
+  readonly executor?: string;
+  /** Its tasks were cut short by a wall time, and start only where at least this long remains. */
+  readonly atLeastMs?: number;
+}
+
+/** Tasks of one name and equal needs. Queues, demand and grants are kept per class, never per task. */
+export interface TaskClass extends ClassTraits {
+  readonly queue: ReadyQueue;
+  readonly lengths: Lengths;
+  /** Where its tasks may run, best first. Demand falls on the first. */
+  routes: readonly Route[];
+  /** Why there is no route. */
+  refusal?: BlockyardError;
+  /** Ready, but not yet submitted. */
+  forecast: number;
+  /** Grants held, by executor. */
+  readonly placed: Map<string, number>;
+  grants: number;
+  /** The last placement found no room for its next task. */
+  blocked: boolean;
+  claim?: Claim;
+  /** New blocks in a row that turned out unable to hold its tasks. */
+  misfits: number;
+}
+
+export interface PreparedTask {
+  readonly options: TaskOptions;
+  readonly taskClass: TaskClass;
+  readonly priority: number;
+}
+
+export interface Task {
+  /** Also its age: lower is older. */
+  readonly id: number;
+  readonly prepared: PreparedTask;
+  /** The prepared one, until a retry needs more memory or time. */
+  taskClass: TaskClass;
+  /** Absent for a pending reservation, which waits its turn as a task does. */
+  readonly work: Work | undefined;
+  readonly identity: Identity | undefined;
+  /** The reservation that it runs in, or that it stands for. */
+  readonly hold: Hold | undefined;
+  readonly onSettled: (settled: Settled) => void;
+  state: "ready" | "held" | "running" | "settled";
+  running: Running | undefined;
+  attempts: number;
+  failures: number;
+  losses: number;
+}
+
+export function isReservation(task: Task): task is Task & { hold: Hold } {
+  return task.work === undefined;
+}
