@@ -2,6 +2,8 @@ import { BlockyardError } from "../errors.js";
 
 const MB_PER_UNIT: Record<string, number> = { k: 1 / 1024, m: 1, g: 1024, t: 1024 ** 2 };
 const MS_PER_UNIT = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+const MAX_MEMORY_MB = 1024 ** 3;
+const MAX_DURATION_MS = 36_500 * MS_PER_UNIT.d;
 const NUMBER = String.raw`\d+(?:\.\d+)?|\.\d+`;
 const MEMORY = new RegExp(String.raw`^(${NUMBER})\s*(?:([kmgt])(?:i?b|i)?)?$`);
 const TIME_PART = new RegExp(
@@ -22,10 +24,17 @@ export function parseMemoryMb(value: string | number): number {
   }
   const memoryMb = Math.ceil(Number(amount) * (MB_PER_UNIT[unit ?? "g"] as number));
   if (memoryMb === 0) throw invalid(`"${value}" is no memory at all. Give an amount like 2G, or leave it out`);
+  if (memoryMb > MAX_MEMORY_MB) throw invalid(`"${value}" is more memory than any node has. Check its unit`);
   return memoryMb;
 }
 
 export function parseDurationMs(value: string | number): number {
+  const ms = readDurationMs(value);
+  if (ms > MAX_DURATION_MS) throw invalid(`"${value}" is more than a hundred years. Check its unit`);
+  return ms;
+}
+
+function readDurationMs(value: string | number): number {
   const text = String(value).trim().toLowerCase();
   const clock = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/.exec(text);
   if (clock) {
@@ -33,7 +42,10 @@ export function parseDurationMs(value: string | number): number {
     return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000;
   }
   if (/^\d+:\d\d$/.test(text)) {
-    throw invalid(`"${value}" could be hours or minutes. Write ${text}:00 or 00:${text}, or use units like 1h30m`);
+    const [large, small] = text.split(":").map(Number);
+    throw invalid(
+      `"${value}" could be hours or minutes. Write ${large}h${small ? `${small}m` : ""} or ${large}m${small ? `${small}s` : ""}`,
+    );
   }
   if (/^[\d.]+$/.test(text)) throw invalid(`${value} has no unit. Write ${text}s, ${text}m or ${text}h`);
 
@@ -57,12 +69,7 @@ export function formatMemory(memoryMb: number): string {
 export function formatDuration(ms: number): string {
   if (ms < 999.5) return `${Math.round(ms)}ms`;
   if (ms < 59_950) return `${Number((ms / 1000).toFixed(1))}s`;
-  let rest = Math.round(ms / 1000) * 1000;
-  const parts = (["d", "h", "m", "s"] as const).map((unit) => {
-    const count = Math.floor(rest / MS_PER_UNIT[unit]);
-    rest %= MS_PER_UNIT[unit];
-    return count > 0 ? `${count}${unit}` : "";
-  });
+  const parts = durationParts(Math.round(ms / 1000) * 1000);
   const first = parts.findIndex(Boolean);
   return parts.slice(first, first + 2).join("");
 }
@@ -70,4 +77,24 @@ export function formatDuration(ms: number): string {
 /** `1 block`, `2 blocks`. */
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Unlike `formatMemory`, this reads back as exactly the same amount. */
+export function spellMemory(memoryMb: number): string {
+  return memoryMb % 1024 === 0 ? `${memoryMb / 1024}G` : `${memoryMb}M`;
+}
+
+/** Unlike `formatDuration`, this reads back as exactly the same time. */
+export function spellDuration(ms: number): string {
+  return durationParts(ms).join("") || "0s";
+}
+
+/** One entry for each unit, largest first; empty where there is none of it. */
+function durationParts(ms: number): string[] {
+  let rest = ms;
+  return Object.entries(MS_PER_UNIT).map(([unit, unitMs]) => {
+    const count = Math.floor(rest / unitMs);
+    rest %= unitMs;
+    return count > 0 ? `${count}${unit}` : "";
+  });
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { memory, positiveCount, positiveDuration } from "../config/fields.js";
+import { parseConfig } from "../config/parse.js";
 import { formatDuration, formatMemory } from "../config/units.js";
-import { BlockyardError } from "../errors.js";
 import { formatShares, toShares } from "./shares.js";
 import type { Needs, Resources } from "./types.js";
 
@@ -70,10 +70,7 @@ export const resourcesSchema = fields.superRefine(checkForm).transform(toNeeds) 
 /** Checks what a program passed as `resources`. Throws `INVALID_TASK`. */
 export function parseNeeds(resources: unknown): Needs {
   if (resources === undefined) return {};
-  const parsed = resourcesSchema.safeParse(resources);
-  if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map(({ path, message }) => `${["resources", ...path].join(".")}: ${message}`);
-  throw new BlockyardError("INVALID_TASK", problems.join("\n"));
+  return parseConfig(resourcesSchema, resources, { keys: "camel", code: "INVALID_TASK", at: ["resources"] });
 }
 
 /** `4 cores, 8G, 20m`, or `8 processes of 2 cores`. */

@@ -59,7 +59,8 @@ function offerMemory(probe: Probe, options: OfferOptions, cores: number): Remark
   const partMb = Math.floor(foundMb * Math.max(1 / sharers, cores / probe.cores.length));
   const memoryMb = Math.min(foundMb, hintMb ?? Math.max(partMb, workers.memPerWorker ?? 0));
   const found = `a node has ${formatMemory(foundMb)} (${probe.sources.memory})`;
-  const short = hintMb !== undefined && hintMb > foundMb;
+  // The system's own share of the memory is no disagreement.
+  const short = hintMb !== undefined && foundMb < hintMb * 0.9;
   return { memoryMb, notices: short ? [`mem_per_node is ${formatMemory(hintMb)}, but ${found}. Using that`] : [] };
 }
 

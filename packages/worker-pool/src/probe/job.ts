@@ -18,13 +18,17 @@ export function probeJob(env: Machine["env"]): JobGrant | undefined {
 function slurmGrant(env: Machine["env"]): JobGrant {
   const cpus = positive(env.SLURM_CPUS_ON_NODE);
   const gpus = positive(env.SLURM_GPUS_ON_NODE);
-  // With `--mem=0`, which means all of it, none of these is set.
-  const memory = [
+  const memory = slurmMemory(env, cpus, gpus);
+  return { job: { scheduler: "slurm", cpus, gpus, memoryMb: memory?.mb }, memorySource: memory?.source };
+}
+
+/** The memory of a node with so many CPUs and GPUs. With `--mem=0`, which means all of it, Slurm says nothing. */
+export function slurmMemory(env: Machine["env"], cpus = 0, gpus = 0): { mb: number; source: string } | undefined {
+  return [
     { source: "SLURM_MEM_PER_NODE", each: env.SLURM_MEM_PER_NODE, times: 1 },
     { source: "SLURM_MEM_PER_GPU x SLURM_GPUS_ON_NODE", each: env.SLURM_MEM_PER_GPU, times: gpus },
     { source: "SLURM_MEM_PER_CPU x SLURM_CPUS_ON_NODE", each: env.SLURM_MEM_PER_CPU, times: cpus },
   ]
-    .map(({ source, each, times }) => ({ source, mb: (positive(each) ?? 0) * (times ?? 0) }))
+    .map(({ source, each, times }) => ({ source, mb: (positive(each) ?? 0) * times }))
     .find(({ mb }) => mb > 0);
-  return { job: { scheduler: "slurm", cpus, gpus, memoryMb: memory?.mb }, memorySource: memory?.source };
 }

@@ -1,0 +1,108 @@
+import { readFile } from "node:fs/promises";
+import { positiveCount } from "@blockyard/core/config/fields";
+import { parseConfig } from "@blockyard/core/config/parse";
+import { workersSchema } from "@blockyard/core/config/workers";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import type { Host } from "@blockyard/core/hosts/host";
+import { LocalHost } from "@blockyard/core/hosts/local";
+import { offerNode } from "@blockyard/core/resources/offer";
+import type { Probe } from "@blockyard/core/resources/probe";
+import { tally } from "@blockyard/core/resources/worker-lists";
+import { type Grant, readGrant } from "@blockyard/providers-pbs/grant";
+import { expandCounts, expandHostlist } from "@blockyard/providers-slurm/hostlist";
+import { slurmMemory } from "@blockyard/worker-pool/probe/job";
+import { type Machine, positive } from "@blockyard/worker-pool/probe/machine";
+import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import * as z from "zod";
+import { NodeList, nodeListOf } from "./node-list.js";
+
+export interface DiscoverOptions {
+  /** How many of the scheduler's CPUs make a core. By default it is measured, if this is one of the job's nodes. */
+  readonly threadsPerCore?: number;
+}
+
+/** One node's part of a job, in the scheduler's CPUs. */
+interface GrantedNode {
+  readonly name: string;
+  readonly cpus: number;
+  readonly memoryMb?: number;
+  readonly gpus?: number;
+}
+
+type Env = Machine["env"];
+
+const optionsSchema = z.strictObject({ threadsPerCore: positiveCount.optional() });
+
+/** The nodes of the Slurm or PBS job that this process is inside, or else this machine. */
+export async function discoverAllocation(options: DiscoverOptions = {}): Promise<NodeList> {
+  const checked = parseConfig(optionsSchema, options, { keys: "camel", at: ["options"] });
+  return allocationOf({ env: process.env, probe: await probeNode(), host: new LocalHost() }, checked);
+}
+
+export async function allocationOf(
+  { env, probe, host }: { env: Env; probe: Probe; host: Host },
+  options: DiscoverOptions,
+): Promise<NodeList> {
+  const hostlist = env.SLURM_JOB_NODELIST ?? env.SLURM_NODELIST;
+  if (!hostlist && !env.PBS_NODEFILE) {
+    const here = { name: probe.hostname, layout: { nodes: 1, hints: {} }, workers: workersSchema.parse({}) };
+    return nodeListOf([{ spec: offerNode(probe, here).node }]);
+  }
+  const nodes = hostlist ? slurmNodes(hostlist, env) : await pbsNodes(env, probe, host);
+  const here = nodes.find(({ name }) => shortName(name) === shortName(probe.hostname));
+  // Slurm counts threads. PBS counts what the site told it to, which shows only when there are too few cores for it.
+  const countsThreads = here !== undefined && (Boolean(hostlist) || here.cpus > probe.cores.length);
+  const threads = options.threadsPerCore ?? (countsThreads ? probe.cores[0]?.cpus.length : undefined) ?? 1;
+  return new NodeList(
+    nodes.map((node) => ({
+      name: node.name,
+      cores: Math.ceil(node.cpus / threads),
+      // Only this node's ids can be known here. Those of the others are positions in their own grants.
+      gpus: (node === here ? probe.inheritedGpus?.map(({ id }) => id) : undefined) ?? node.gpus,
+      memory: node.memoryMb ? `${node.memoryMb}M` : undefined,
+    })),
+  );
+}
+
+function shortName(name: string): string {
+  return name.replace(/\..*/, "");
+}
+
+function slurmNodes(hostlist: string, env: Env): GrantedNode[] {
+  const names = expandHostlist(hostlist);
+  const counts = env.SLURM_JOB_CPUS_PER_NODE ? expandCounts(env.SLURM_JOB_CPUS_PER_NODE) : [];
+  // Requests are written like `4` or `a100:2,v100:1`.
+  const asked = (text = ""): number =>
+    text.split(",").reduce((n, part) => n + (positive(part.split(":").at(-1)) ?? 0), 0);
+  const gpus =
+    asked(env.SLURM_GPUS_PER_NODE) || Math.floor(asked(env.SLURM_GPUS) / names.length) || asked(env.SLURM_GPUS_ON_NODE);
+  return names.map((name, i) => {
+    const cpus = counts[i] ?? positive(env.SLURM_CPUS_ON_NODE) ?? 1;
+    return { name, cpus, gpus, memoryMb: slurmMemory(env, cpus, gpus)?.mb };
+  });
+}
+
+async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedNode[]> {
+  const text = await readFile(env.PBS_NODEFILE ?? "", "utf8").catch((cause: unknown) => {
+    const message = `PBS_NODEFILE cannot be read (${messageOf(cause)}). Run this on the job's first node`;
+    throw new BlockyardError("INVALID_CONFIG", message, { cause });
+  });
+  const grant = await pbsGrant(env, host);
+  return [...tally(text.split(/\s+/).filter(Boolean))].map(([name, lines]) => {
+    const granted = grant?.hosts.find((each) => each.name === shortName(name));
+    // The file has a line per rank, and NCPUS is one chunk's CPUs or one rank's threads. The larger is safe.
+    if (!granted) return { name, cpus: Math.max(lines, positive(env.NCPUS) ?? 1) };
+    // Where GPUs come with a whole node unasked, as on Aurora, PBS does not count them.
+    return { ...granted, name, gpus: granted.gpus || (grant?.exclusive ? probe.foundGpus.length : 0) };
+  });
+}
+
+/** Only the server knows each node's memory and GPUs, and some sites do not let compute nodes ask it. */
+async function pbsGrant(env: Env, host: Host): Promise<Grant | undefined> {
+  try {
+    return env.PBS_JOBID ? await readGrant(host, env.PBS_JOBID) : undefined;
+  } catch (error) {
+    if (error instanceof BlockyardError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,132 @@
+import { parseConfig } from "@blockyard/core/config/parse";
+import type { Coordinator, Reservation, Verdict } from "@blockyard/core/coordinator/api";
+import { BlockyardError } from "@blockyard/core/errors";
+import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
+import type { Resources } from "@blockyard/core/resources/types";
+import * as z from "zod";
+import { type NodeList, nodeListOf } from "./node-list.js";
+import { type PickedSlot, parseSlots, publicSlot, type Slot } from "./slots.js";
+
+/** A task that might be submitted. */
+export interface Candidate<Id = string> {
+  readonly id: Id;
+  readonly resources?: Resources;
+  readonly priority?: number;
+  readonly executor?: string;
+}
+
+/** `busy`: when running tasks end. `needs-block`: when another block has started. `never`: no executor could hold it. */
+export type WaitReason = Exclude<Verdict, "fits">;
+
+export interface FitAnswer<Id = string> {
+  /** Those that would start now, all together. */
+  readonly fits: Id[];
+  readonly waits: { readonly id: Id; readonly reason: WaitReason }[];
+}
+
+export interface ReserveOptions {
+  readonly executor?: string;
+  readonly priority?: number;
+  /** Gives up the wait. It has no effect once the slots are held. */
+  readonly signal?: AbortSignal;
+}
+
+/** Slots kept for the tasks that name it as their `reservation`. */
+export interface HeldReservation extends Disposable {
+  readonly executor: string;
+  /** One per process. */
+  readonly slots: readonly Slot[];
+  /** Frees the slots once the tasks already submitted to them have ended. */
+  release(): void;
+}
+
+export interface SchedulingMethods {
+  /** Which candidates would start now, taken by priority and then in order. Changes nothing. */
+  wouldFit<Id>(candidates: readonly Candidate<Id>[]): FitAnswer<Id>;
+  /** A snapshot of the connected nodes. Taking slots from it changes only the snapshot. */
+  nodes(): NodeList;
+  /** Waits its turn like a task, asking for a block if it needs one, and then holds the slots. */
+  reserve(resources: Resources, options?: ReserveOptions): Promise<HeldReservation>;
+  /** Holds slots picked from `nodes()`, or rejects with `STALE_SLOTS` if any is no longer free. */
+  reserve(slots: readonly PickedSlot[]): Promise<HeldReservation>;
+}
+
+const routing = { executor: z.string().optional(), priority: z.number().optional() };
+const candidatesSchema = z.array(
+  z.strictObject({
+    id: z.custom((id) => id !== undefined, "is missing. The answer names each candidate by it"),
+    resources: resourcesSchema.optional(),
+    ...routing,
+  }),
+);
+const reserveSchema = z.strictObject({
+  ...routing,
+  signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
+});
+
+/** `undefined` marks one that has been released. */
+const reservations = new WeakMap<object, Reservation | undefined>();
+
+function check<Schema extends z.ZodType>(name: string, schema: Schema, input: unknown): z.output<Schema> {
+  return parseConfig(schema, input, { keys: "camel", code: "INVALID_TASK", at: [name] });
+}
+
+export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
+  function wouldFit<Id>(candidates: readonly Candidate<Id>[]): FitAnswer<Id> {
+    const checked = check("candidates", candidatesSchema, candidates);
+    const verdicts = coordinator.wouldFit(
+      checked.map(({ resources = {}, executor, priority }) => ({ needs: resources, executor, priority })),
+    );
+    const answer: FitAnswer<Id> = { fits: [], waits: [] };
+    candidates.forEach(({ id }, i) => {
+      const reason = verdicts[i] as Verdict;
+      if (reason === "fits") answer.fits.push(id);
+      else answer.waits.push({ id, reason });
+    });
+    return answer;
+  }
+
+  function nodes(): NodeList {
+    return nodeListOf(
+      coordinator.nodes().map(({ spec, executor, block, freeCoreShares, freeGpuShares, freeMemoryMb }) => {
+        const free = { coreShares: [...freeCoreShares], gpuShares: [...freeGpuShares], memoryMb: freeMemoryMb };
+        return { spec, executor, block, free };
+      }),
+    );
+  }
+
+  async function reserve(
+    wanted: Resources | readonly PickedSlot[],
+    options: ReserveOptions = {},
+  ): Promise<HeldReservation> {
+    const checked = check("options", reserveSchema, options);
+    if (wanted === undefined) {
+      // Left to the defaults, a `findSlots` that found nothing would quietly reserve one worker instead.
+      throw new BlockyardError("INVALID_TASK", "reserve needs resources or slots. Did findSlots find none?");
+    }
+    const reservation = Array.isArray(wanted)
+      ? coordinator.reserveSlots(parseSlots(wanted))
+      : await coordinator.reserve(parseNeeds(wanted), checked);
+    const release = (): void => {
+      if (!reservations.get(held)) return;
+      reservations.set(held, undefined);
+      coordinator.release(reservation);
+    };
+    const slots = reservation.slots.map(publicSlot);
+    const held: HeldReservation = { executor: reservation.executor, slots, release, [Symbol.dispose]: release };
+    reservations.set(held, reservation);
+    return held;
+  }
+
+  return { wouldFit, nodes, reserve };
+}
+
+/** The coordinator's side of a task's `reservation` option. Throws `INVALID_TASK` or `STALE_SLOTS`. */
+export function reservationOf(held: unknown): Reservation {
+  if (!reservations.has(held as object)) {
+    throw new BlockyardError("INVALID_TASK", "options.reservation: expected the result of `await yard.reserve(…)`");
+  }
+  const reservation = reservations.get(held as object);
+  if (!reservation) throw new BlockyardError("STALE_SLOTS", "This reservation has been released. Reserve again");
+  return reservation;
+}
