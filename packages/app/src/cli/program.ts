@@ -1,10 +1,15 @@
 import { Command } from "commander";
 import manifest from "../../../../package.json" with { type: "json" };
+import { addCancelCommand } from "./cancel.js";
 import { addInitCommand } from "./init.js";
+import { addLogsCommand } from "./logs.js";
 import { addPlanCommand } from "./plan.js";
 import { addProbeCommand } from "./probe.js";
+import { addReportCommand } from "./report.js";
+import { addResultsCommand } from "./results.js";
 import { addRunCommand } from "./run.js";
 import { addSchemaCommand } from "./schema.js";
+import { addStatusCommand } from "./status.js";
 
 /** The commands, in the order that `--help` lists them. A usage error is thrown, after it has been printed. */
 export function createProgram(): Command {
@@ -16,6 +21,11 @@ export function createProgram(): Command {
   addInitCommand(program);
   addPlanCommand(program);
   addRunCommand(program);
+  addStatusCommand(program);
+  addLogsCommand(program);
+  addResultsCommand(program);
+  addReportCommand(program);
+  addCancelCommand(program);
   addProbeCommand(program);
   addSchemaCommand(program);
   return program;
