@@ -1,9 +1,9 @@
-import { mkdtempSync, readFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa, execaSync, type Options, type ResultPromise } from "execa";
 import { expect, onTestFinished } from "vitest";
-import { writeFiles } from "../helpers.js";
+import { root, writeFiles } from "../helpers.js";
 
 export const clusterDir: string = process.env.CLUSTER_DIR ?? "/tmp/slurm-cluster";
 /** The login host and the nodes share one home. The laptop has its own, and reaches the cluster by `ssh login`. */
@@ -11,7 +11,7 @@ export const homes = { login: join(clusterDir, "cluster/home"), laptop: join(clu
 /** Has `node` and `blockyard` first. */
 export const userPath: string = `${clusterDir}/bin:/usr/local/bin:/usr/bin:/bin`;
 
-const script = fileURLToPath(new URL("slurm-cluster", import.meta.url));
+export const clusterScript: string = fileURLToPath(new URL("slurm-cluster", import.meta.url));
 
 export type Side = keyof typeof homes;
 /** Await it for `exitCode`, `stdout` and `stderr`, or hold it to send signals. It never rejects. */
@@ -20,7 +20,7 @@ export type Running = ResultPromise<{ reject: false }>;
 function enter(args: readonly string[], options: Options): Running {
   const env = { PATH: `${userPath}:/usr/sbin:/sbin`, CLUSTER_DIR: clusterDir, NO_COLOR: "1", ...options.env };
   const all = { cwd: "/", stdin: "ignore", ...options, env, extendEnv: false, reject: false } as const;
-  return execa(script, args, all) as unknown as Running;
+  return execa(clusterScript, args, all) as unknown as Running;
 }
 
 /** Runs a command as the ordinary user hpc, in a clean environment. */
@@ -107,4 +107,11 @@ export function project(files: Record<string, string | Uint8Array> = {}, side: S
     },
     read: (name) => readFileSync(join(dir, name), "utf8"),
   };
+}
+
+/** The files of a folder under examples/, for `project`. */
+export function example(name: string): Record<string, string> {
+  const dir = join(root, "examples", name);
+  const files = readdirSync(dir, { withFileTypes: true }).filter((entry) => entry.isFile());
+  return Object.fromEntries(files.map((file) => [file.name, readFileSync(join(dir, file.name), "utf8")]));
 }

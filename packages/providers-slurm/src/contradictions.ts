@@ -5,6 +5,7 @@ import { type Directive, findDirective, formatDirective, longName, parseDirectiv
 import type { SlurmOptions } from "./options.js";
 import { GENERATED_NAMES, tagCarrier } from "./request.js";
 import { type Claim, type Claims, claimsOf, MEMORY_FLAGS, statedOf } from "./stated.js";
+import { countGpus } from "./units.js";
 
 const NO_JOB = "would keep sbatch from submitting the job and saying its id";
 const REFUSED: Readonly<Record<string, string>> = {
@@ -32,11 +33,14 @@ function about(given: Directive, problem: string): OptionIssue {
   return { path: ["schedulerOptions", given.index ?? 0], message: `${formatDirective(given)} ${problem}` };
 }
 
-function unusable(options: SlurmOptions, { directives, nodes, walltimeMs }: Claims): OptionIssue[] {
+function unusable(options: SlurmOptions, { directives, nodes, gpus, walltimeMs }: Claims): OptionIssue[] {
   const issues = directives.flatMap((given) => (REFUSED[given.name] ? [about(given, `${REFUSED[given.name]}`)] : []));
   if (nodes && nodes.amount === undefined) issues.push(about(nodes.by, "is not one number of nodes. Give one"));
   if (walltimeMs && walltimeMs.amount === undefined) {
     issues.push(about(walltimeMs.by, "is not a time that Slurm reads. Use `walltime`, like 1h30m"));
+  }
+  if (gpus?.by.name === "gpus-per-task" && gpus.amount !== countGpus(gpus.by.value ?? "")) {
+    issues.push(about(gpus.by, "would let a node's one manager see only one task's GPUs. Use `gpusPerNode`"));
   }
   const clusters = findDirective(directives, "clusters");
   if (clusters?.value === "all") issues.push(about(clusters, "leaves open where to look for the jobs. Name them"));

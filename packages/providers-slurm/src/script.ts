@@ -44,9 +44,8 @@ function keepLog(directives: readonly Directive[], { logPath }: BlockJob): strin
   return errorsApart ? [`exec ${errors}`] : [];
 }
 
-/** A step is not given the GPUs that came unasked with a whole node, and gets only one task's of those asked per task. */
+/** A step is not given the GPUs that came unasked with a whole node. */
 function stepGpus({ claims, layout, learned }: SlurmRequest): string[] {
-  if (claims.gpus?.by.name === "gpus-per-task") return [`--gpus-per-task=${claims.gpus.amount}`];
   if (!layout.exclusive || layout.hints.gpus !== undefined || claims.gpus) return [];
   const count = layout.nodes === 1 ? "$SLURM_GPUS_ON_NODE" : learned.gpusOnEveryNode;
   return count ? [`\${SLURM_GPUS_ON_NODE:+--gres=gpu:${count}}`] : [];

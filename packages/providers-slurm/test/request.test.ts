@@ -197,6 +197,7 @@ test.each([
   [{ memory_flag: "per-gpu", cores_per_node: 2, mem_per_node: 1 }, /Set `gpus_per_node`/],
   [{ memory_flag: "per-cpu", mem_per_node: 1 }, /Set `cores_per_node`/],
   [{ scheduler_options: ["--array=1-5"] }, /several jobs of one block/],
+  [{ scheduler_options: ["-n2", "--gpus-per-task=1"] }, /only one task's GPUs/],
   [{ scheduler_options: ["-W"] }, /keep sbatch from/],
   [{ scheduler_options: ["-J a", "--comment=b"] }, /Leave one of them/],
   [{ scheduler_options: ["--comment=two words"] }, /"words" is not an sbatch option/],
