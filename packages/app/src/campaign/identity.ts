@@ -16,7 +16,8 @@ export function keysFor(name: string, rows: Rows, keyNames: readonly string[]): 
   return (row) => {
     repeats ??= countRepeats(rows.classify(keyNames));
     let values = columns.map(({ prefix, read }) => prefix + showValue(read(row))).join(",");
-    if (values.length > LONGEST_KEY) values = `${values.slice(0, LONGEST_KEY / 2).replace(/\p{Cs}$/u, "")}…${digest(values)}`;
+    if (values.length > LONGEST_KEY)
+      values = `${values.slice(0, LONGEST_KEY / 2).replace(/\p{Cs}$/u, "")}…${digest(values)}`;
     const earlier = repeats[row] as number;
     return `${name}${values && `[${values}]`}${earlier > 0 ? `#${earlier + 1}` : ""}`;
   };

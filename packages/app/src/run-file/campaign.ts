@@ -22,6 +22,13 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
   const notices: string[] = [];
   const notify = (message: string): void => void notices.push(message);
   const used = new Set(text.match(/(?<=\$\{?)[a-z]\w*/g));
+  const pointOutSpaces = (content: string, file: string | undefined): string => {
+    const at = content.indexOf("\u00a0");
+    const line = at < 0 ? 0 : content.slice(0, at).split("\n").length;
+    if (line) notify(`${file}:${line}: the line has a no-break space, which bash does not take for a space.`);
+    return content;
+  };
+  pointOutSpaces(text, source.file);
   const tables = new Map<string, Source>();
   const sources = new Map<string, Source[]>();
 
@@ -52,7 +59,8 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
       own.push(rows);
     }
     if (files !== undefined) own.push(await matchFiles(runFile, name, { ...options, notify }));
-    if (commands !== undefined) own.push(commandsSource(read("commands", commands), commands, refuseAt("commands")));
+    if (commands !== undefined)
+      own.push(commandsSource(pointOutSpaces(read("commands", commands), commands), commands, refuseAt("commands")));
     for (const [axis, values] of Object.entries(matrix)) own.push(axisSource(axis, values, refuseAt("matrix", axis)));
     sources.set(name, own);
   }

@@ -126,6 +126,9 @@ function explain(message: string, lines: readonly string[], number: number): str
   const [reference] = /[^\s,[{]*\$\{\w+\}[^\s,\]}]*/.exec(/[[{].*\$\{/.test(outsideQuotes) ? outsideQuotes : "") ?? [];
   let remedy = "Check the indentation, brackets and quotes, here and on the line above";
   if (reference) remedy = `Inside [ ] or { }, YAML takes the braces of \${name} for its own. Quote it: "${reference}"`;
+  else if (line.includes("\u00a0")) remedy = "The line has a no-break space, as web pages do. Type an ordinary one";
+  else if (line.startsWith("```")) remedy = "Remove the ``` lines";
+  else if (/^\s*\/[/*]/.test(line)) remedy = "A comment starts with #";
   else if (/^ *\t/.test(line)) remedy = "Indent with spaces";
   else if (/^\s*(?:run|init|worker_init|files|stdout|stderr|cwd): +(?:["'{[*&!%@`]|.*: )/.test(line)) {
     remedy = "Quote the whole value, or write |- after the key and put the text on the next line, indented";

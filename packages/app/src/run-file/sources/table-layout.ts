@@ -30,8 +30,9 @@ export function widthOf(cells: readonly string[]): number {
   return cells.findLastIndex((cell) => cell !== "") + 1;
 }
 
+/** Also the fence around a table that was copied out of Markdown. */
 export function isComment(line: string | undefined): boolean {
-  return /^#(\s|#|$)/.test(line ?? "");
+  return /^(?:#(?:\s|#|$)|```\w*$)/.test(line ?? "");
 }
 
 /**

@@ -4,6 +4,7 @@ import { LIMITS, showCount } from "../../campaign/limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "../../campaign/names.js";
 import { type Source, shorten } from "../../campaign/rows.js";
 import type { TableFile } from "../../campaign/spec.js";
+import { doubtsAbout } from "./table-doubts.js";
 import { csvOptions, findLayout, isComment, widthOf } from "./table-layout.js";
 
 export interface TableContext {
@@ -71,13 +72,15 @@ export function tableSource(text: string, table: TableFile, { used, notify, refu
   }
 
   const named = columns.filter(({ name }) => name !== "");
-  return {
+  const source = {
     label: file,
     names: named.map(({ name }) => name),
     count: lines.length,
-    value: (index, column) => named[column]?.values[index] as string,
-    origin: (index) => `${file}:${lines[index]}`,
+    value: (index: number, column: number): string => named[column]?.values[index] as string,
+    origin: (index: number): string => `${file}:${lines[index]}`,
   };
+  for (const doubt of doubtsAbout(source)) notify(doubt);
+  return source;
 }
 
 interface Column {
