@@ -51,6 +51,7 @@ const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
   "LOGIN_FAILED",
   "STAGING_FAILED",
   "JOURNAL_FAILED",
+  "INTERNAL",
 ]);
 /** Appetite also grows when nothing settles, as blocks start. */
 const REFILL_MS = 200;
@@ -163,7 +164,9 @@ export class Feed {
     const { group } = queue;
     const identity = { key: group.keyOf(row), fingerprint: selection.fingerprints.of(group, row) };
     const onSettled = (settled: Settled): void => this.#settle(queue, row, identity, settled);
-    journal.describe(identity.key, { name: group.name, parameters: group.rows.parameters(row), position: row });
+    const { stdout, stderr } = group.define(row);
+    const parameters = group.rows.parameters(row);
+    journal.describe(identity.key, { name: group.name, parameters, position: row, stdout, stderr });
     queue.unsettled++;
     this.#unsettled++;
     try {

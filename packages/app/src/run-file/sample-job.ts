@@ -17,11 +17,11 @@ export interface Check {
   readonly discovery?: Discovery;
 }
 
-function sampleJob({ name, provider, nodePath }: Executor, paths: HostPaths): BlockJob {
-  const block = `${name}-1`;
+function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob {
+  const block = "1";
   const folder = runFiles.block(paths.runDir, block);
   return {
-    tag: `blockyard-RUN-${block.replaceAll("_", "-")}`,
+    tag: `blockyard-RUN-${block}`,
     scriptPath: posix.join(folder, "job.sh"),
     logPath: posix.join(folder, "job.log"),
     workDir: paths.workDir,
