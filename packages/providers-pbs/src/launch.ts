@@ -52,6 +52,8 @@ export function launchLines(job: BlockJob, options: LaunchOptions): string[] {
     "BLOCKYARD_NODE",
     '} >"$node_script"',
     "",
+    // It is beside qsub, which a node's own PATH may not reach.
+    "hash pbsdsh 2>/dev/null || PATH=$PATH:$PBS_O_PATH",
     ...startLines(options, ["/bin/bash", nodeScript]),
     `[[ ! -s ${failures} ]] || exit "$(head -n 1 ${failures})"`,
   ];
@@ -107,8 +109,7 @@ function startLines({ nodes, launcher = "pbsdsh", linePerNode }: LaunchOptions, 
     ? `start -- ${words}`
     : `for line in $(awk '!seen[$0]++ { print NR - 1 }' "$PBS_NODEFILE"); do start -n $line -- ${words} & done; wait`;
   return [
-    // It is beside qsub, which a node's own PATH may not reach.
-    'start() { PATH=$PATH:$PBS_O_PATH pbsdsh "$@" 2>&1 || echo "pbsdsh: exit status $?"; }',
+    'start() { pbsdsh "$@" 2>&1 || echo "pbsdsh: exit status $?"; }',
     `said=$(${start})`,
     "# pbsdsh exits with 0 even when it could not start a task.",
     '[[ ! $said ]] || echo "$said"',

@@ -6,7 +6,7 @@ import { qsub } from "./qsub.mjs";
 import { allJobs, clock, config, fail, home, kilobytes, lookUp, update } from "./server.mjs";
 
 const [command, ...args] = process.argv.slice(3);
-const valueOf = (flag) => (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined);
+const given = (flag) => (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined);
 const operands = args.filter((arg) => !arg.startsWith("-"));
 
 function complain(exitCode, message) {
@@ -15,8 +15,8 @@ function complain(exitCode, message) {
 }
 
 function list(heading, attributes, indent = "    ") {
-  const given = Object.entries(attributes).filter(([, value]) => value !== undefined);
-  console.log([heading, ...given.map(([name, value]) => `${indent}${name} = ${value}`), ""].join("\n"));
+  const shown = Object.entries(attributes).filter(([, value]) => value !== undefined);
+  console.log([heading, ...shown.map(([name, value]) => `${indent}${name} = ${value}`), ""].join("\n"));
 }
 
 function describe(job) {
@@ -59,7 +59,7 @@ function qstat() {
 }
 
 function qselect() {
-  const matches = (flag, value) => (valueOf(flag) ?? value) === value;
+  const matches = (flag, value) => (given(flag) ?? value) === value;
   for (const job of allJobs()) {
     if (job.state !== "F" && matches("-u", job.owner) && matches("-N", job.name)) console.log(job.id);
   }

@@ -31,7 +31,7 @@ export async function mom([id]) {
       .join(""),
   );
   let exitCode;
-  const extra = { PBS_NODEFILE: pathOf(job, "nodes"), PATH: "/usr/local/bin:/usr/bin:/bin" };
+  const extra = { PBS_NODEFILE: pathOf(job, "nodes"), PATH: `/usr/local/bin:/usr/bin:/bin:${home}/bin` };
   startTask(job, job.placed[0], [pathOf(job, "SC")], extra).exited.then((code) => {
     exitCode = code;
   });

@@ -1,0 +1,30 @@
+import { readFileSync } from "node:fs";
+import type { CommandResult } from "@blockyard/core/hosts/host";
+
+/** One command as a real OpenPBS answered it. */
+export interface Capture extends CommandResult {
+  readonly command: string;
+  /** The `##` remark before it, if any. */
+  readonly remark: string;
+}
+
+export function captures(name: string): Capture[] {
+  const text = readFileSync(new URL(`fixtures/${name}.txt`, import.meta.url), "utf8");
+  const entry =
+    /^(?:## ((?:(?!\$ ).*\n)+))?\$ (.*)\n(?:--- stdout\n([\s\S]*?))?(?:--- stderr\n([\s\S]*?))?--- exit (\d+)$/gm;
+  return [...text.matchAll(entry)].map(([, remark = "", command = "", stdout = "", stderr = "", exitCode]) => ({
+    remark: remark.trim(),
+    command,
+    stdout,
+    stderr,
+    exitCode: Number(exitCode),
+    timedOut: false,
+  }));
+}
+
+/** The first capture whose command holds `text`. */
+export function capture(name: string, text: string): Capture {
+  const found = captures(name).find(({ command }) => command.includes(text));
+  if (found === undefined) throw new Error(`${name} has no command with ${text}`);
+  return found;
+}
