@@ -164,7 +164,10 @@ export function scanJournal(
 ): { bytes: number; damagedLines: number } {
   const path = journalFiles.journal(runDir);
   const foreign = (): BlockyardError =>
-    new BlockyardError("JOURNAL_FAILED", `${path} does not begin as a Blockyard journal. Move it away, or choose another run directory`);
+    new BlockyardError(
+      "JOURNAL_FAILED",
+      `${path} does not begin as a Blockyard journal. Move it away, or choose another run directory`,
+    );
   let damagedLines = 0;
   const bytes = scanLines(path, from, (line, offset, length) => {
     const record = parseRecord(line);

@@ -1,4 +1,5 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { spentMs } from "../blocks/block.js";
 import type { BlockStatus, RunStatus, TaskCounts } from "../coordinator/status.js";
 import { entryOf } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
@@ -52,10 +53,8 @@ export function shownBlocks(blocks: readonly BlockStatus[]): BlockStatus[] {
 }
 
 /** Of one block, counting one that has not ended up to `nowMs`. */
-export function blockNodeHours({ nodes, startedAtMs, endedAtMs, walltimeMs }: BlockStatus, nowMs: number): number {
-  if (startedAtMs === undefined) return 0;
-  const ms = Math.min((endedAtMs ?? nowMs) - startedAtMs, walltimeMs ?? Number.POSITIVE_INFINITY);
-  return (nodes * Math.max(0, ms)) / 3_600_000;
+export function blockNodeHours(block: BlockStatus, nowMs: number): number {
+  return spentMs(block, nowMs) / 3_600_000;
 }
 
 export function writeSnapshot(runDir: string, snapshot: Snapshot): void {
