@@ -21,7 +21,7 @@ function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob
   const block = "1";
   const folder = runFiles.block(paths.runDir, block);
   return {
-    tag: `blockyard-RUN-${block}`,
+    tag: `by-RUN-${block}`,
     scriptPath: posix.join(folder, "job.sh"),
     logPath: posix.join(folder, "job.log"),
     workDir: paths.workDir,
