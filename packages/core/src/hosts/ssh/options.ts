@@ -1,10 +1,24 @@
 import * as z from "zod";
+import { staysInside } from "../transfer/selection.js";
+
+const pattern = z.string().regex(/^!?[^!]/, "is empty. Name a file, a folder or a pattern");
+const transferred = pattern.refine(
+  (entry) => staysInside(entry.replace(/^!/, "")) && !/^~(\/|$)/.test(entry),
+  "must be a relative path that stays inside the folder. To reach something outside it, put a symbolic link inside",
+);
+const word = z.string().regex(/^[^\s-]\S*$/, "must be one word, as you would give it to ssh, without options");
 
 export const sshSchema = z.strictObject({
-  host: z.string().min(1),
-  workdir: z.string().min(1).optional(),
-  upload: z.array(z.string()).default([]),
-  download: z.array(z.string()).default([]),
+  host: word.describe("A name, user@name, or an alias from ~/.ssh/config"),
+  user: word.optional(),
+  port: z.int().min(1).max(65_535).optional(),
+  identityFile: z.string().min(1).optional(),
+  configFile: z.string().min(1).optional().describe("Read in place of ~/.ssh/config"),
+  client: z.enum(["ssh2", "openssh"]).default("ssh2").describe("openssh: for certificates, Kerberos, control sockets"),
+  workdir: z.string().min(1).optional().describe("The tasks' working directory there. May use ~ and $VARIABLES"),
+  upload: z.array(transferred).default([]),
+  download: z.array(transferred).default([]),
+  exclude: z.array(pattern).default([]).describe("Never copied, in either direction"),
 });
 
 export type SshOptions = z.output<typeof sshSchema>;

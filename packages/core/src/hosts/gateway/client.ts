@@ -1,0 +1,50 @@
+import type { Duplex, Readable } from "node:stream";
+import { unlessMissing } from "../files.js";
+import type { Entry, Stamp, Tree } from "../transfer/tree.js";
+import { readBody, readJson } from "./body.js";
+import { Multiplexer, type MultiplexerOptions } from "./multiplexer.js";
+import type { Calls, Request } from "./requests.js";
+
+/** The coordinator's end of a gateway. */
+export class GatewayClient {
+  readonly #multiplexer: Multiplexer;
+
+  constructor(options: Omit<MultiplexerOptions, "side">) {
+    this.#multiplexer = new Multiplexer({ ...options, side: "coordinator" });
+  }
+
+  async call<N extends keyof Calls>(name: N, ...args: Parameters<Calls[N]>): Promise<Awaited<ReturnType<Calls[N]>>> {
+    return await readJson<Awaited<ReturnType<Calls[N]>>>(this.open({ type: "call", name }).end(JSON.stringify(args)));
+  }
+
+  async writeFile(path: string, data: string | Uint8Array, mode?: number): Promise<void> {
+    await readBody(this.open({ type: "write-file", path, mode }).end(data));
+  }
+
+  async readFile(path: string, lastBytes?: number): Promise<Uint8Array | undefined> {
+    return unlessMissing(readBody(this.open({ type: "read-file", path, lastBytes }).end()));
+  }
+
+  tree(root: string): Tree {
+    return {
+      scan: (selection) => this.call("scan", root, selection),
+      stamps: (paths) => this.call("stamps", root, paths),
+      makeFolders: (paths) => this.call("makeFolders", root, paths),
+      read: (path) => this.open({ type: "get", root, path }).end(),
+      write: async (entry: Entry, content: Readable): Promise<Stamp> => {
+        const channel = this.open({ type: "put", root, entry });
+        content.on("error", (error) => channel.destroy(error)).pipe(channel);
+        return readJson(channel);
+      },
+    };
+  }
+
+  open(request: Request): Duplex {
+    return this.#multiplexer.open(request);
+  }
+
+  /** Calls under way reject with `error`. */
+  destroy(error: Error): void {
+    this.#multiplexer.destroy(error);
+  }
+}

@@ -1,0 +1,9 @@
+import { Socket } from "node:net";
+import { GATEWAY_MARKER } from "./requests.js";
+import { serve } from "./serve.js";
+
+// `process.stdout` blocks on a full pipe, which would freeze the gateway for as long as the link is cut.
+const output = new Socket({ fd: 1, readable: false, writable: true });
+output.write(GATEWAY_MARKER);
+await serve(process.stdin, output);
+process.exit(0);

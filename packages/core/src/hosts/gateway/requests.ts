@@ -1,0 +1,33 @@
+import type { Endpoint } from "../../protocol/contact.js";
+import type { CommandOptions, CommandResult, ListenOptions } from "../host.js";
+import type { Selection } from "../transfer/selection.js";
+import type { Entry, Scan, Stamp } from "../transfer/tree.js";
+
+/** The gateway prints this line, and from then on only frames. */
+export const GATEWAY_MARKER = "\nblockyard:gateway\n";
+
+/** What the gateway does, each on a channel of its own. Arguments and answers travel as JSON. */
+export interface Calls {
+  claim(runDir: string): Promise<void>;
+  run(argv: readonly string[], options: CommandOptions): Promise<CommandResult>;
+  start(argv: readonly string[], options: Omit<CommandOptions, "timeoutMs"> & { logPath: string }): Promise<number>;
+  list(path: string): Promise<string[]>;
+  remove(path: string): Promise<void>;
+  /** Of a file, or -1. */
+  size(path: string): Promise<number>;
+  /** Each manager that dials arrives as a channel that the gateway opens. */
+  listen(options: ListenOptions, preferredPort: number): Promise<readonly Endpoint[]>;
+  glob(root: string, patterns: readonly string[]): Promise<string[]>;
+  scan(root: string, selection: Selection): Promise<Scan>;
+  stamps(root: string, paths: readonly string[]): Promise<(Stamp | null)[]>;
+  makeFolders(root: string, paths: readonly string[]): Promise<void>;
+}
+
+export type Request =
+  /** The arguments are the channel's body. */
+  | { readonly type: "call"; readonly name: keyof Calls }
+  | { readonly type: "write-file"; readonly path: string; readonly mode?: number }
+  | { readonly type: "read-file"; readonly path: string; readonly lastBytes?: number }
+  /** Answers with the new file's stamp. */
+  | { readonly type: "put"; readonly root: string; readonly entry: Entry }
+  | { readonly type: "get"; readonly root: string; readonly path: string };

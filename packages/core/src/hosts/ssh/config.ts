@@ -1,0 +1,114 @@
+import { homedir, hostname, userInfo } from "node:os";
+import { BlockyardError } from "../../errors.js";
+import { runCommand } from "../commands.js";
+import type { SshOptions } from "./options.js";
+
+const CONNECT_TIMEOUT_S = 15;
+
+/** What the user's own ssh would do for a host. */
+export interface SshConfig {
+  readonly alias: string;
+  readonly hostname: string;
+  readonly port: number;
+  readonly user: string;
+  /** What the host is called in known_hosts. */
+  readonly keyName: string;
+  readonly knownHostsFiles: readonly string[];
+  readonly identityFiles: readonly string[];
+  readonly identitiesOnly: boolean;
+  readonly agent?: string;
+  /** The ways to log in that are switched on, in order of preference. */
+  readonly methods: readonly string[];
+  readonly batchMode: boolean;
+  readonly passwordPrompts: number;
+  readonly connectTimeoutMs: number;
+  /** Nearest first. */
+  readonly jumps: readonly string[];
+  readonly proxyCommand?: string;
+  readonly controlPath?: string;
+}
+
+export type Target = Pick<SshOptions, "host" | "user" | "port" | "identityFile" | "configFile">;
+
+/** The arguments that tell ssh where to go. They come last, before the command. */
+export function targetArguments({ host, user, port, identityFile, configFile }: Target): string[] {
+  const flags = { "-F": configFile && expandHome(configFile), "-l": user, "-p": port, "-i": identityFile };
+  return [...Object.entries(flags).flatMap(([flag, value]) => (value ? [flag, String(value)] : [])), "--", host];
+}
+
+/** Asks ssh itself, since nothing else gets `Include` and `Match` right. */
+export async function readSshConfig(target: Target): Promise<SshConfig> {
+  const result = await runCommand(["ssh", "-G", "-T", ...targetArguments(target)]).catch((cause: unknown) => {
+    const message = "The ssh program is needed on this machine to read your SSH settings. Install the OpenSSH client";
+    throw new BlockyardError("COMMAND_NOT_FOUND", message, { cause });
+  });
+  if (result.exitCode !== 0) {
+    throw new BlockyardError("INVALID_CONFIG", `ssh refused the settings for ${target.host}: ${result.stderr.trim()}`);
+  }
+  if (target.identityFile && result.stderr.includes("not accessible")) {
+    throw new BlockyardError("INVALID_CONFIG", `The key for ${target.host} cannot be read. ${result.stderr.trim()}`);
+  }
+  return parseSshConfig(target.host, result.stdout, process.env);
+}
+
+export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessEnv): SshConfig {
+  const lines = text.split("\n");
+  const all = (key: string): string[] =>
+    lines.filter((line) => line.startsWith(`${key} `)).map((line) => line.slice(key.length + 1));
+  const one = (key: string): string | undefined => all(key).find((value) => value !== "none");
+  const isOn = (key: string): boolean => !["no", "false"].includes(one(key) ?? "no");
+
+  const [name = alias, user = "", port = "22"] = [one("hostname"), one("user"), one("port")];
+  const tokens: Record<string, () => string> = {
+    "%": () => "%",
+    d: homedir,
+    h: () => name,
+    k: () => one("hostkeyalias") ?? alias,
+    l: hostname,
+    n: () => alias,
+    p: () => port,
+    r: () => user,
+    u: () => userInfo().username,
+  };
+  const expand = (value: string): string => value.replace(/%(.)/g, (whole, token) => tokens[token]?.() ?? whole);
+  const path = (value: string): string =>
+    expand(expandHome(value)).replace(/\$\{(\w+)\}/g, (whole, variable) => env[variable] ?? whole);
+
+  const agent = all("identityagent")[0] ?? "SSH_AUTH_SOCK";
+  const agentVariable = /^(?:\$|(?=SSH_AUTH_SOCK$))(\w+)$/.exec(agent)?.[1];
+  const switches: Record<string, string> = {
+    publickey: "pubkeyauthentication",
+    "keyboard-interactive": "kbdinteractiveauthentication",
+    password: "passwordauthentication",
+  };
+  const proxyCommand = one("proxycommand");
+  return {
+    alias,
+    hostname: name,
+    port: Number(port),
+    user,
+    keyName: one("hostkeyalias") ?? (port === "22" ? name : `[${name}]:${port}`),
+    // Several files share a line, and a path may hold spaces.
+    knownHostsFiles: [...all("userknownhostsfile"), ...all("globalknownhostsfile")]
+      .flatMap((line) => line.split(/ (?=[/~%$])/))
+      .map(path),
+    identityFiles: all("identityfile").map(path),
+    identitiesOnly: isOn("identitiesonly"),
+    agent: agentVariable ? env[agentVariable] : agent === "none" ? undefined : path(agent),
+    methods: (one("preferredauthentications")?.split(",") ?? Object.keys(switches)).filter(
+      (method) => method in switches && isOn(switches[method] as string),
+    ),
+    batchMode: isOn("batchmode"),
+    passwordPrompts: Number(one("numberofpasswordprompts") ?? 3),
+    connectTimeoutMs: (Number(one("connecttimeout")) || CONNECT_TIMEOUT_S) * 1000,
+    jumps: expand(one("proxyjump") ?? "")
+      .split(",")
+      .filter(Boolean),
+    proxyCommand: proxyCommand && expand(proxyCommand),
+    controlPath: one("controlpath"),
+  };
+}
+
+function expandHome(path: string): string {
+  return path.replace(/^~(?=\/|$)/, () => homedir());
+}

@@ -1,0 +1,38 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { replaceFile } from "../files.js";
+import type { Stamp } from "./tree.js";
+
+export type Side = "local" | "remote";
+/** How each file stood on both sides just after it was last copied, in either direction. */
+export type Ledger = Map<string, Record<Side, Stamp>>;
+
+/** Without a ledger files are compared by size and time, so one that is missing or damaged is no error. */
+export function readLedger(path: string): Promise<Ledger> {
+  return readFile(path, "utf8")
+    .then((text): Ledger => new Map(JSON.parse(text)))
+    .catch((): Ledger => new Map());
+}
+
+export function writeLedger(path: string, ledger: Ledger): Promise<void> {
+  return replaceFile(path, (partial) => writeFile(partial, JSON.stringify([...ledger])));
+}
+
+/** `keep`: only the target has changed since the last copy, so copying would undo someone's work. */
+export function decideCopy(
+  source: Stamp,
+  target: Stamp | null,
+  last: { source: Stamp; target: Stamp } | undefined,
+): "copy" | "same" | "keep" {
+  if (!target) return "copy";
+  if (!last) {
+    // Some file systems keep whole seconds only.
+    const sameTime = Math.floor(source.mtimeMs / 1000) === Math.floor(target.mtimeMs / 1000);
+    return source.size === target.size && sameTime ? "same" : "copy";
+  }
+  if (!isSame(source, last.source)) return "copy";
+  return isSame(target, last.target) ? "same" : "keep";
+}
+
+function isSame(a: Stamp, b: Stamp): boolean {
+  return a.size === b.size && a.mtimeMs === b.mtimeMs;
+}

@@ -1,0 +1,34 @@
+import type { Readable } from "node:stream";
+import type { Selection } from "./selection.js";
+
+/** Enough to tell that a file has changed without reading it. */
+export interface Stamp {
+  readonly size: number;
+  readonly mtimeMs: number;
+}
+
+export interface Entry extends Stamp {
+  /** Relative to the tree's root. */
+  readonly path: string;
+  readonly mode: number;
+}
+
+export interface Scan {
+  readonly files: Entry[];
+  readonly emptyFolders: string[];
+  /** The patterns that matched nothing. */
+  readonly unmatched: string[];
+  /** What could not be looked at, and why. */
+  readonly problems: string[];
+}
+
+/** One side of a copy. */
+export interface Tree {
+  scan(selection: Selection): Promise<Scan>;
+  /** `null` where there is no file. */
+  stamps(paths: readonly string[]): Promise<(Stamp | null)[]>;
+  makeFolders(paths: readonly string[]): Promise<void>;
+  read(path: string): Readable;
+  /** Replaces the file once all of `content` has come. */
+  write(entry: Entry, content: Readable): Promise<Stamp>;
+}
