@@ -1,5 +1,7 @@
 // Builds dist/: the library, the CLI, the bundles that run on the cluster, the types and the run-file schema.
+import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { declarations } from "./declarations.mjs";
@@ -12,7 +14,7 @@ const common = { bundle: true, platform: "node", format: "esm", target: "node20"
 const present = (entries) => Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(path)));
 
 const [types, ...bundles] = await Promise.all([
-  existsSync("packages/app/src/index.ts") ? declarations("dist/types") : [],
+  declarations("dist/types"),
   build({
     ...common,
     entryPoints: present({ index: "packages/app/src/index.ts", cli: "packages/app/src/cli/main.ts" }),
@@ -34,4 +36,9 @@ const [types, ...bundles] = await Promise.all([
 const files = [...types, ...bundles.flatMap((bundle) => bundle.outputFiles)];
 for (const file of files) writeChanged(file);
 
-removeOthers("dist", files);
+const schema = {
+  path: resolve("dist/run-file.schema.json"),
+  text: execFileSync(process.execPath, ["dist/cli.js", "schema"], { encoding: "utf8" }),
+};
+writeChanged(schema);
+removeOthers("dist", [...files, schema]);

@@ -4,6 +4,8 @@ import { dirname, join, relative, resolve } from "node:path";
 import { execa } from "execa";
 
 const ENTRY = "app/src/index.d.ts";
+/** So that the types check whatever `types` and `lib` the user's project has. */
+const REFERENCES = '/// <reference types="node" />\n/// <reference lib="esnext.disposable" />\n';
 const IMPORT = /(?<=(?:from |import\()")(?:@blockyard\/|\.)[^"]*/g;
 
 /** The declaration files that the public API reaches, with imports between packages made relative. */
@@ -21,7 +23,7 @@ export async function declarations(outDir) {
         reached.add(target.replace(/\.js$/, ".d.ts"));
         return relative(dirname(name), target).replace(/^(?!\.)/, "./");
       });
-      files.push({ path: resolve(outDir, name), text });
+      files.push({ path: resolve(outDir, name), text: name === ENTRY ? REFERENCES + text : text });
     }
     return files;
   } finally {

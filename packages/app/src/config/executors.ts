@@ -46,14 +46,14 @@ export const runOptionsFields = {
 export function wireExecutors(parsed: Readonly<Record<string, ParsedExecutor>>, wiring: HostWiring = {}): Executor[] {
   const settingsOf = ({ provider }: ParsedExecutor): Partial<BuiltInProvider> =>
     isCustomProvider(provider) ? {} : provider;
-  const hosts = hostsFor(Object.values(parsed).map(settingsOf), wiring);
-  return Object.entries(parsed).map(([name, executor], index) => {
+  const hosts = hostsFor(new Map(Object.entries(parsed).map(([name, one]) => [name, settingsOf(one)])), wiring);
+  return Object.entries(parsed).map(([name, executor]) => {
     const { provider, workers, scaling } = executor;
     const settings = settingsOf(executor);
     return {
       name,
       provider: isCustomProvider(provider) ? provider : builtInProvider(provider, workers),
-      host: hosts[index] as Executor["host"],
+      host: hosts.get(name) as Executor["host"],
       workers,
       scaling,
       listen: { address: settings.address, interface: settings.interface, ports: settings.ports },
@@ -63,6 +63,6 @@ export function wireExecutors(parsed: Readonly<Record<string, ParsedExecutor>>, 
   });
 }
 
-export function policyOf({ name, provider, workers, scaling, host }: Executor): ExecutorPolicy {
-  return { name, layout: provider.layout, workers, scaling, hostName: host.name };
+export function policyOf({ name, provider, workers, scaling, mpi, host }: Executor): ExecutorPolicy {
+  return { name, layout: provider.layout, workers, scaling, mpi, hostName: host.name };
 }

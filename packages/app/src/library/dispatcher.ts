@@ -55,15 +55,15 @@ export class Dispatcher {
       this.#settleHere(task, failure(cancellation(signal.reason)));
       return task;
     }
-    if (signal) task.unwatch = watchAbort(signal, () => this.cancel(task, signal.reason));
+    if (signal) task.unwatch = watchAbort(signal, () => this.cancel(task, cancellation(signal.reason)));
     if (work instanceof Promise) this.#awaitingArguments.add(task);
     else this.#dispatch(task, work);
     return task;
   }
 
-  cancel(task: Task, reason: unknown): void {
-    if (task.handle) this.#coordinator.cancel(task.handle, reason);
-    else this.#stopAwaiting(task, () => this.#settleHere(task, failure(cancellation(reason))));
+  cancel(task: Task, error: BlockyardError): void {
+    if (task.handle) this.#coordinator.cancel(task.handle, error);
+    else this.#stopAwaiting(task, () => this.#settleHere(task, failure(error)));
   }
 
   /** Gives a function to call when the source will submit no more. */

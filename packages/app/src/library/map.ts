@@ -178,7 +178,7 @@ export class Mapping {
     this.#stopped = error;
     this.#held.clear();
     this.#stopReading();
-    for (const task of this.#running) this.#dispatcher.cancel(task, error.cause ?? error);
+    for (const task of this.#running) this.#dispatcher.cancel(task, error);
   }
 
   #wake(): void {

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { parseConfig } from "@blockyard/core/config/parse";
 import { startCoordinator } from "@blockyard/core/coordinator/start";
+import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
 import type { Journal } from "@blockyard/core/journal/journal";
 import { openingCounts } from "@blockyard/core/journal/snapshot";
 import * as z from "zod";
@@ -21,6 +22,7 @@ const startSchema = z.strictObject({
   runDir: z.string().min(1).optional(),
   fresh: z.boolean().optional(),
   workDir: z.string().min(1).default("."),
+  sshPrompt: z.custom<SshPrompt>((prompt) => typeof prompt === "function", "expected a function").optional(),
 });
 
 /** Opens a yard. Unless an executor has `initBlocks` or `minBlocks`, nothing is rented until there is work. */
@@ -29,7 +31,7 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
   const events = new Events();
   const notify = (message: string): void => events.notify({ message });
-  const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify });
+  const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify, prompt: settings.sshPrompt });
   const workDir = resolve(settings.workDir);
   const folder = await RunFolder.open(settings.runDir, workDir, executors);
 

@@ -1,7 +1,6 @@
 import { count } from "@blockyard/core/config/fields";
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator, Prepared, Reservation } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
 import type { CommandWork } from "@blockyard/core/protocol/messages";
 import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
 import * as z from "zod";
@@ -86,12 +85,6 @@ export class Templates {
     let prepared = this.#prepared.get(id);
     if (!prepared) {
       const needs = parseNeeds(resources ?? {});
-      if (needs.mpi && method !== "exec") {
-        throw new BlockyardError(
-          "INVALID_TASK",
-          "A function is one process. Use `cores`, or `exec` for an MPI program",
-        );
-      }
       prepared = this.#coordinator.prepare({ name: callee.name, needs, executor, priority, retries, maxNodeLosses });
       remember(this.#prepared, id, prepared);
     }

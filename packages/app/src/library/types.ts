@@ -1,6 +1,7 @@
 import type { Duration } from "@blockyard/core/config/fields";
 import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "@blockyard/core/coordinator/status";
 import type { BlockyardError } from "@blockyard/core/errors";
+import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
 import type { Resources } from "@blockyard/core/resources/types";
 import type { ExecutorOptions } from "../config/options.js";
 import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
@@ -18,6 +19,8 @@ export interface StartOptions {
   lease?: Duration;
   /** How long a node may be silent before it is given up. Default `1m`. */
   heartbeatTimeout?: Duration;
+  /** Answers the questions of an SSH login. By default they are asked on the terminal. */
+  sshPrompt?: SshPrompt;
 }
 
 export interface TaskOptions {

@@ -1,6 +1,5 @@
 import { formatMemory } from "@blockyard/core/config/units";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import { checkMpiCommand } from "@blockyard/core/mpi/command";
 import type { CallWork, CommandWork } from "@blockyard/core/protocol/messages";
 import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes } from "@blockyard/core/protocol/payload";
 import type { Template } from "./templates.js";
@@ -64,9 +63,7 @@ export function checkCommand(command: unknown): asserts command is string | read
 }
 
 export function commandWork(template: Template, command: string | readonly string[]): CommandWork {
-  const { prepared, surroundings, init, wrapper } = template;
-  const { mpi } = prepared.options.needs;
-  if (mpi) checkMpiCommand(command, mpi.manual);
+  const { surroundings, init, wrapper } = template;
   return { command: command.slice(), surroundings, init, wrapper };
 }
 
