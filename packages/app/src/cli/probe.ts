@@ -1,6 +1,8 @@
 import { snakeKeys } from "@blockyard/core/config/parse";
 import { formatMemory, plural } from "@blockyard/core/config/units";
+import { workersSchema } from "@blockyard/core/config/workers";
 import { formatCpuList } from "@blockyard/core/resources/cpu-list";
+import { type Offer, offerNode, shapeOf } from "@blockyard/core/resources/offer";
 import type { Probe } from "@blockyard/core/resources/probe";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
 import type { Command } from "commander";
@@ -13,12 +15,16 @@ export function addProbeCommand(program: Command): void {
     .option("--json", "print the result as JSON")
     .action(async ({ json }: { json?: boolean }) => {
       const probe = await probeNode();
-      process.stdout.write(json ? `${JSON.stringify(snakeKeys(probe), null, 2)}\n` : renderProbe(probe));
+      const layout = { nodes: 1, hints: {} };
+      const offer = offerNode(probe, { name: probe.hostname, layout, workers: workersSchema.parse({}) });
+      const { hostname, sources } = probe;
+      const report = { hostname, ...shapeOf(offer.node), sources, notices: offer.notices, found: probe };
+      process.stdout.write(json ? `${JSON.stringify(snakeKeys(report), null, 2)}\n` : renderProbe(probe, offer));
     });
 }
 
-export function renderProbe(probe: Probe): string {
-  const { hostname, cores, coreQuota, memoryMb, canPin, gpuVendor, job, sources, notices } = probe;
+function renderProbe(probe: Probe, { node, notices, problem }: Offer): string {
+  const { hostname, cores, coreQuota, memoryMb, canPin, gpuVendor, job, sources } = probe;
   const cpus = cores.flatMap((core) => core.cpus);
   const gpus = probe.inheritedGpus ?? probe.foundGpus;
   const domains = [...new Set(cores.map(({ numa }) => numa))].map((numa) => {
@@ -44,7 +50,11 @@ export function renderProbe(probe: Probe): string {
       "Job",
       job ? `${job.scheduler}${granted.length > 0 ? `, which granted ${granted.join(", ")}` : ""}` : "not inside one",
     ],
-    ["Note", notices.join("\n")],
+    [
+      "Tasks may use",
+      `${plural(node.cores.length, "core")}, ${formatMemory(node.memoryMb)}, ${plural(node.gpus.length, "GPU")}`,
+    ],
+    ["Note", [...notices, problem ?? ""].join("\n")],
   ];
   return section(hostname, fields);
 }
