@@ -13,7 +13,6 @@ executors:
       cores_per_node: 32
       threads_per_core: 2
       gpus_per_node: 4
-      mem_per_node: 480G
       memory_flag: none
       discover: false # the hints say it all
       job_resources: { filesystems: "home:eagle" } # name every one that the tasks use

@@ -23,6 +23,8 @@ export type ProcessJobs = Pick<Provider, "submit" | "status" | "find" | "cancel"
 /** Runs each job's script as a supervised process on the host itself. */
 export function processJobs(): ProcessJobs {
   const seenAtMs = new Map<string, number>();
+  /** The tags of jobs seen running on other machines, where `ps` cannot find them. */
+  const tagsElsewhere = new Map<string, string>();
 
   async function submit(host: Host, job: BlockJob): Promise<Submission> {
     const folder = posix.dirname(job.scriptPath);
@@ -66,8 +68,10 @@ export function processJobs(): ProcessJobs {
     if (shells.length > 0) return { type: "ending" };
     if (job.machine !== snapshot.machine) {
       const beat = await readRecord(host, job, "alive");
+      const [seconds, tag] = beat?.trim().split(" ") ?? [];
+      if (tag !== undefined) tagsElsewhere.set(id, tag);
       // An empty file is one that is being written.
-      if (beat === "" || snapshot.atSeconds - Number(beat) < SILENCE_SECONDS) return { type: "running" };
+      if (beat === "" || snapshot.atSeconds - Number(seconds) < SILENCE_SECONDS) return { type: "running" };
     }
     // It may have ended since the first look.
     return (await readEnd(host, job)) ?? { type: "gone" };
@@ -83,7 +87,7 @@ export function processJobs(): ProcessJobs {
       jobIds.map(async (id): Promise<JobStatus> => {
         try {
           const answer = await statusOf(host, id, look);
-          if (answer.type === "gone") seenAtMs.delete(id);
+          if (answer.type === "gone") for (const known of [seenAtMs, tagsElsewhere]) known.delete(id);
           return answer;
         } catch (error) {
           return { type: "unknown", message: messageOf(error) };
@@ -95,7 +99,9 @@ export function processJobs(): ProcessJobs {
   async function find(host: Host, tag: string): Promise<string[]> {
     const { machine, supervisors } = await takeSnapshot(host);
     const tagged = supervisors.filter((supervisor) => supervisor.tag === tag);
-    return [...new Set(tagged.map(({ group, folder }) => formatJobId({ pid: group, machine, folder })))];
+    const here = tagged.map(({ group, folder }) => formatJobId({ pid: group, machine, folder }));
+    const elsewhere = [...tagsElsewhere].filter(([, each]) => each === tag).map(([id]) => id);
+    return [...new Set([...here, ...elsewhere])];
   }
 
   async function cancel(host: Host, jobIds: readonly string[]): Promise<void> {

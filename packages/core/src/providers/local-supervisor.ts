@@ -15,6 +15,7 @@ export const SUPERVISOR: string = `#!/bin/bash
 # Written by Blockyard. Runs one block's script, and cleans up after it.
 record=$(dirname "$0")/job-$$
 walltime=$1
+tag=$4
 
 # Prints the living processes of this job: its group, those given, and all that descend from either.
 # The supervisor's own shells, and what they are running now, are left out.
@@ -52,11 +53,12 @@ finish() {
 
 # Reading a pipe that only the supervisor holds is a sleep that ends as soon as the supervisor does.
 watch() {
-  local started=$SECONDS beat=0 before
+  local started=$SECONDS beat=0 before now
   while :; do
     if [ $SECONDS -ge $beat ]; then
       beat=$((SECONDS + 10))
-      { date +%s >"$record.alive"; } 2>/dev/null
+      now=$(date +%s)
+      { echo "$now $tag" >"$record.alive"; } 2>/dev/null
     fi
     before=$SECONDS
     read -r -t 1

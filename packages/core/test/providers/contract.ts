@@ -4,7 +4,7 @@ import { afterEach, beforeEach, describe, expect, test } from "vitest";
 import type { Host } from "../../src/hosts/host.js";
 import type { BlockJob, JobStatus, Provider } from "../../src/providers/provider.js";
 
-/** The options that the suite varies. Memory and time are as users write them. */
+/** The options that the suite varies. A provider whose blocks have a fixed size must have two nodes. */
 export interface ContractOptions {
   readonly nodesPerBlock: number;
   readonly workerInit?: string;

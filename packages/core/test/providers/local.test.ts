@@ -101,6 +101,7 @@ test("from another login node, a job is followed and cancelled through its folde
   elsewhere.run = async () => ({ exitCode: 0, timedOut: false, stdout: `login2\n${Date.now() / 1000}\n`, stderr: "" });
   const later = local();
   await expect.poll(() => later.status(elsewhere, [id])).toEqual([{ type: "running" }]);
+  await expect.poll(async () => (await later.status(elsewhere, [id])) && later.find(elsewhere, "test")).toEqual([id]);
   await later.cancel(elsewhere, [id]);
   await expect.poll(() => later.status(elsewhere, [id])).toEqual([{ type: "gone", end: "cancelled" }]);
 });
@@ -110,7 +111,7 @@ test("a job on another login node that has long been silent is gone", async () =
   mkdirSync(folder);
   const id = formatJobId({ pid: 77, machine: "not-this-machine", folder });
   const statusAfter = (seconds: number) => {
-    writeFileSync(join(folder, "job-77.alive"), `${Math.round(Date.now() / 1000) - seconds}\n`);
+    writeFileSync(join(folder, "job-77.alive"), `${Math.round(Date.now() / 1000) - seconds} tag\n`);
     return local().status(host, [id]);
   };
   expect(await statusAfter(30)).toEqual([{ type: "running" }]);

@@ -61,7 +61,13 @@ function qstat() {
 function qselect() {
   const matches = (flag, value) => (given(flag) ?? value) === value;
   for (const job of allJobs()) {
-    if (job.state !== "F" && matches("-u", job.owner) && matches("-N", job.name)) console.log(job.id);
+    if (
+      job.state !== "F" &&
+      (given("-s") ?? job.state).includes(job.state) &&
+      matches("-u", job.owner) &&
+      matches("-N", job.name)
+    )
+      console.log(job.id);
   }
 }
 

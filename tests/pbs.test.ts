@@ -1,0 +1,230 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { realPbs, usePbs } from "../packages/providers-pbs/test/cluster.js";
+import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
+import { cliPath, expectNoProcesses, root, runCli, runProgram, writeFiles } from "./helpers.js";
+
+// These run against stand-in commands, or with BLOCKYARD_TEST_PBS=real against the PBS on PATH.
+
+const PBS = { type: "pbs", cores_per_node: 2, oversubscribe: true, poll_interval: "500ms", walltime: "10m" };
+
+function writeRun(dir: string, provider: object, tasks: object, rest: object = {}): void {
+  const executors = { pbs: { provider: { ...PBS, ...provider }, ...rest } };
+  writeFiles(dir, { "run.json": JSON.stringify({ executors, tasks }) });
+}
+
+const run = (dir: string, ...flags: string[]) => runCli(["run", "run.json", "--json", ...flags], dir);
+const command = (program: string, ...args: string[]): string =>
+  execFileSync(program, args, { encoding: "utf8" }).trim();
+const myJobs = (states: string): string[] =>
+  command("qselect", "-u", command("id", "-un"), "-s", states).split("\n").filter(Boolean);
+const outputs = (dir: string): string[] =>
+  readdirSync(join(dir, "out")).map((name) => readFileSync(join(dir, "out", name), "utf8").trim());
+
+/** A deleted job stays in state R until PBS has cleaned up after it. */
+async function expectNothingLeft(dir: string): Promise<void> {
+  expect(myJobs("QH")).toEqual([]);
+  await expect.poll(() => myJobs("RE"), { interval: 500 }).toEqual([]);
+  await expectNoProcesses(dir);
+}
+
+test("a run grows to several two-node blocks, shrinks to none, grows again and leaves nothing", async () => {
+  const dir = usePbs();
+  const { stdout, stderr } = await runProgram(
+    `import { start } from "blockyard";
+    const provider = {
+      type: "pbs", nodesPerBlock: 2, coresPerNode: 1, oversubscribe: true, pollInterval: "500ms", walltime: "10m",
+      workerInit: "export FROM_INIT=yes",
+    };
+    const yard = await start({ executors: { pbs: { provider, scaling: { maxBlocks: 5, idleTimeout: "1s" } } } });
+    const live = () => yard.status().blocks.filter(({ state }) => state !== "ended").length;
+    // No task can end until all four run at once.
+    const meet = 'touch here-$PBS_JOBID-$PBS_NODENUM; until [ $(ls here-* | wc -l) -eq 4 ]; do sleep 0.1; done';
+    const tasks = [1, 2, 3, 4].map(() => yard.exec(meet + '; echo $BLOCKYARD_BLOCK $PBS_NODENUM $FROM_INIT'));
+    const first = (await Promise.all(tasks)).map(({ stdout }) => stdout.trim()).sort();
+    while (live() > 0) await new Promise((resolve) => setTimeout(resolve, 100));
+    const again = await yard.submit((a, b) => a * b, [6, 7]);
+    await yard.close();
+    console.log(JSON.stringify({ first, again, ends: yard.status().blocks.map(({ end }) => end) }));`,
+    dir,
+  );
+  expect(stderr).toBe("");
+  expect(JSON.parse(stdout)).toEqual({
+    first: ["1 0 yes", "1 1 yes", "2 0 yes", "2 1 yes"],
+    again: 42,
+    ends: ["released", "released", "released"],
+  });
+  await expectNothingLeft(dir);
+});
+
+test("tasks get their own thread count, not PBS's, and are not pinned on a shared node", async () => {
+  const dir = usePbs();
+  const report = "echo $OMP_NUM_THREADS $NCPUS; grep Cpus_allowed_list /proc/self/status";
+  const provider = { cores_per_node: 1, oversubscribe: false, chunk_resources: { ompthreads: 5 } };
+  writeRun(dir, provider, { look: { run: report, stdout: "out/look" } });
+  const { exitCode, stderr } = await run(dir);
+  expect(exitCode, stderr).toBe(0);
+  expect(outputs(dir)).toEqual([`1 5\n${command("grep", "Cpus_allowed_list", "/proc/self/status")}`]);
+  await expectNothingLeft(dir);
+});
+
+test("with no hints, pbsnodes sizes the request, and no more blocks are asked for than the work fills", async () => {
+  const dir = usePbs();
+  const tasks = { t: { run: "echo $NCPUS", matrix: { n: { from: 1, to: 8 } }, stdout: "out/$n" } };
+  writeRun(dir, { cores_per_node: undefined }, tasks, { scaling: { max_blocks: 5 } });
+  const { stdout, stderr } = await run(dir);
+  expect(JSON.parse(stdout), stderr).toMatchObject({ tasks: { succeeded: 8 }, blocks: { submitted: 1 } });
+  expect(stderr).toContain("whole nodes will be charged");
+  expect(Math.min(...outputs(dir).map(Number))).toBeGreaterThanOrEqual(8);
+  await expectNothingLeft(dir);
+});
+
+test("a task whose block is deleted from outside runs again in another", async () => {
+  const dir = usePbs();
+  const script = "if [ -e job ]; then echo again; else echo $PBS_JOBID >job.new; mv job.new job; sleep 600; fi";
+  writeRun(dir, {}, { t: { run: script, stdout: "out/t" } });
+  const running = run(dir);
+  await expect.poll(() => existsSync(join(dir, "job"))).toBe(true);
+  command("qdel", readFileSync(join(dir, "job"), "utf8").trim());
+  const { stdout, stderr } = await running;
+  expect(JSON.parse(stdout), stderr).toMatchObject({ tasks: { succeeded: 1 }, blocks: { submitted: 2 } });
+  expect(outputs(dir)).toEqual(["again"]);
+  await expectNothingLeft(dir);
+});
+
+test("Ctrl-C deletes running and queued jobs alike", async () => {
+  const dir = usePbs();
+  const tasks = { t: { run: "touch started; sleep 600", matrix: { n: { from: 1, to: 3 } } } };
+  writeRun(dir, { cores_per_node: 1, exclusive: true }, tasks, { scaling: { max_blocks: 3 } });
+  const running = run(dir);
+  await expect.poll(() => existsSync(join(dir, "started")) && myJobs("QR").length, { interval: 500 }).toBe(3);
+  running.kill("SIGINT");
+  expect((await running).exitCode).toBe(130);
+  await expectNothingLeft(dir);
+});
+
+test.each([
+  ["an unknown queue", { queue: "nosuch" }, /qsub: Unknown queue/],
+  ["more nodes than exist", { nodes_per_block: 5000 }, /Can Never Run: /],
+  ["more cores than a node has", { cores_per_node: 5000 }, /No node that pbsnodes lists has 5,000 cores/],
+  [
+    "a failing worker_init",
+    { worker_init: "echo no such module >&2; exit 127" },
+    /127.*no such module|no such module.*127/s,
+  ],
+])("%s ends the run with the reason", async (_, provider, reason) => {
+  const dir = usePbs();
+  writeRun(dir, provider, { t: { run: "true" } });
+  const { exitCode, stderr } = await run(dir);
+  expect(stderr).toMatch(reason);
+  expect([1, 2]).toContain(exitCode);
+  await expectNothingLeft(dir);
+});
+
+test("plan --check asks PBS, and queues nothing", async () => {
+  const dir = usePbs();
+  writeRun(dir, {}, { t: { run: "true" } });
+  expect(await runCli(["plan", "run.json", "--check"], dir)).toMatchObject({
+    exitCode: 0,
+    stdout: expect.stringContaining("is open"),
+  });
+  writeRun(dir, { queue: "nosuch" }, { t: { run: "true" } });
+  const refused = await runCli(["plan", "run.json", "--check"], dir);
+  expect(refused.exitCode).not.toBe(0);
+  expect(refused.stdout + refused.stderr).toContain("Unknown queue");
+  expect(myJobs("QHRE")).toEqual([]);
+});
+
+describe("inside a job", () => {
+  async function inJob(dir: string, select: string, script: string): Promise<string> {
+    const header = `#!/bin/bash\n#PBS -l select=${select}\n#PBS -l walltime=00:10:00\n#PBS -j oe\n#PBS -o job.out`;
+    writeFiles(dir, { "job.sh": `${header}\ncd "$PBS_O_WORKDIR"; PATH=$PBS_O_PATH\n${script}\n` });
+    execFileSync("qsub", ["-f", "job.sh"], { cwd: dir });
+    await expect.poll(() => myJobs("QRE"), { interval: 500, timeout: 100_000 }).toEqual([]);
+    await expectNoProcesses(dir);
+    return readFileSync(join(dir, "job.out"), "utf8");
+  }
+
+  test("type: allocation uses every node's whole grant, for the time that is left", async () => {
+    const dir = usePbs();
+    // Four tasks meet only if each node offers its two CPUs, though PBS tells each that it has one.
+    const meet = "touch here-$n; until [ $(ls here-* | wc -l) -eq 4 ]; do sleep 0.1; done";
+    const report = `${meet}; echo $PBS_NODENUM $((BLOCKYARD_DEADLINE - $(date +%s) <= 600))`;
+    const tasks = { t: { run: report, matrix: { n: { from: 1, to: 4 } }, stdout: "out/$n" } };
+    const executors = { job: { provider: { type: "allocation", oversubscribe: true }, scaling: { max_blocks: 3 } } };
+    writeFiles(dir, { "run.json": JSON.stringify({ executors, tasks }) });
+    const select = `2:ncpus=2:mpiprocs=2${realPbs ? ":ompthreads=1" : ""},place=scatter`;
+    const log = await inJob(dir, select, `node '${cliPath}' run run.json --json >summary.json`);
+    const summary = JSON.parse(readFileSync(join(dir, "summary.json"), "utf8"));
+    expect(summary, log).toMatchObject({ tasks: { succeeded: 4 }, blocks: { submitted: 1 } });
+    expect(outputs(dir).toSorted()).toEqual(["0 1", "0 1", "1 1", "1 1"]);
+  });
+
+  test("discoverAllocation lists the job's nodes", async () => {
+    const dir = usePbs();
+    const source = `import { discoverAllocation } from ${JSON.stringify(join(root, "dist/index.js"))};
+      const nodes = await discoverAllocation();
+      console.log(nodes.countFitting({ cores: 1 }), nodes.countFitting({ cores: 3 }), nodes.countFitting({ gpus: 1 }));`;
+    writeFiles(dir, { "look.mjs": source });
+    expect(await inJob(dir, "2:ncpus=3:ngpus=1,place=scatter", "node look.mjs")).toBe("6 2 2\n");
+  });
+
+  test("a run can submit blocks of its own", async () => {
+    const dir = usePbs();
+    writeRun(dir, {}, { t: { run: "echo $PBS_JOBNAME", stdout: "out/t" } });
+    const log = await inJob(dir, "1:ncpus=1", `node '${cliPath}' run run.json`);
+    expect(outputs(dir), log).toEqual([expect.not.stringContaining("job.sh")]);
+  });
+});
+
+describe.skipIf(realPbs)("faults of the server", () => {
+  test("a job whose qsub failed after making it is adopted, not repeated", async () => {
+    const pbs = standInPbs();
+    writeRun(pbs.home, {}, { t: { run: "true" } });
+    pbs.loseNextAnswer();
+    const { exitCode, stderr } = await run(pbs.home);
+    expect(exitCode, stderr).toBe(0);
+    expect(pbs.jobs()).toHaveLength(1);
+    await expectNothingLeft(join(pbs.home, ".blockyard"));
+  });
+
+  test("while the server is down, tasks go on and no block is replaced", async () => {
+    const pbs = standInPbs({ history: false });
+    const tasks = { t: { run: "touch started; until [ -e go ]; do sleep 0.1; done" } };
+    writeRun(pbs.home, {}, tasks, { scaling: { max_blocks: 3 } });
+    const running = run(pbs.home);
+    await expect.poll(() => existsSync(join(pbs.home, "started"))).toBe(true);
+    pbs.configure({ down: true });
+    const asked = pbs.calls("qstat");
+    await expect.poll(() => pbs.calls("qstat")).toBeGreaterThan(asked + 1);
+    pbs.configure({ down: false });
+    writeFiles(pbs.home, { go: "" });
+    expect((await running).exitCode).toBe(0);
+    expect(pbs.calls("qsub")).toBe(1);
+  });
+
+  test("a full queue delays blocks, and fails nothing", async () => {
+    const pbs = standInPbs({ queues: { workq: { maxQueued: 0 } } });
+    writeRun(pbs.home, {}, { t: { run: "true" } });
+    const running = run(pbs.home);
+    await expect.poll(() => pbs.calls("qsub")).toBeGreaterThan(1);
+    pbs.configure({ queues: { workq: {} } });
+    expect((await running).exitCode).toBe(0);
+    expect(pbs.jobs()).toHaveLength(1);
+  });
+});
+
+test.each([
+  ["polaris", 4, ["select=2:ncpus=64:ngpus=4:mpiprocs=1", "place=scatter", "filesystems=home:eagle"]],
+  ["aurora", 12, ["select=2:ncpus=208:mpiprocs=1", "place=scatter", "filesystems=home:flare"]],
+  ["derecho", 128, ["select=2:ncpus=128:mem=235gb:mpiprocs=128:ompthreads=1", "job_priority=economy"]],
+])("the %s example plans %d workers per node and the site's request", async (site, workers, resources) => {
+  const { stdout, stderr } = await runCli(["plan", `${site}.yaml`, "--json"], join(root, "examples/pbs-sites"));
+  const [plan] = Object.values<{ workers_per_node: number; script: string }>(
+    JSON.parse(stdout || "{}").executors ?? {},
+  );
+  expect(plan?.workers_per_node, stderr).toBe(workers);
+  expect(plan?.script.split("\n")).toEqual(expect.arrayContaining(resources.map((each) => `#PBS -l ${each}`)));
+});

@@ -1,0 +1,101 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { root } from "../helpers.js";
+import { expectNoJobs, type Project, project, queue } from "./helpers.js";
+
+const ALLOCATION = { job: { provider: { type: "allocation", oversubscribe: true }, scaling: { max_blocks: 3 } } };
+
+/** `count` tasks, none of which ends until all run at once. */
+function meeting(count: number, report: string): Project {
+  const run = `touch here-$n; until [ $(ls here-* | wc -l) -eq ${count} ]; do sleep 0.1; done; echo ${report}`;
+  const tasks = { t: { run, matrix: { n: { from: 1, to: count } }, stdout: "results/$n" } };
+  return project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
+}
+
+function results(work: Project): string[] {
+  return readdirSync(join(work.dir, "results"))
+    .map((name) => work.read(`results/${name}`).trim())
+    .toSorted();
+}
+
+test("the example runs from a batch script on both of its nodes, and submits nothing", async () => {
+  const names = ["sweep.yaml", "slurm.sh"];
+  const work = project(
+    Object.fromEntries(names.map((name) => [name, readFileSync(join(root, "examples/allocation", name))])),
+  );
+  const { exitCode } = await work.run(["sbatch", "--wait", "--output=job.out", "slurm.sh"]);
+  expect(exitCode, work.read("job.out")).toBe(0);
+  expect(results(work)).toHaveLength(16);
+  expect(new Set(results(work).map((line) => line.split(" ").at(-1))).size).toBe(2);
+  expect((await queue("--states=all")).filter(({ workDir }) => workDir === work.dir)).toHaveLength(1);
+});
+
+test("under salloc, unlike whole nodes each offer all their cores, until the job's own end", async () => {
+  const early = "$(($(SLURM_TIME_FORMAT=%s squeue -h -j $SLURM_JOB_ID -o %e) - BLOCKYARD_DEADLINE))";
+  const work = meeting(12, `$SLURMD_NODENAME ${early}`);
+  const job = ["salloc", "--nodelist=n2,n3", "--exclusive", "--time=7"];
+  const { stdout, stderr } = await work.run([...job, "blockyard", "run", "run.json", "--json"]);
+  expect(JSON.parse(stdout), stderr).toMatchObject({ tasks: { succeeded: 12 }, blocks: { submitted: 1 } });
+  const seen = results(work).map((line) => line.split(" "));
+  expect(seen.map(([node]) => node)).toEqual([...Array(4).fill("n2"), ...Array(8).fill("n3")]);
+  for (const [, seconds] of seen) expect(Math.abs(Number(seconds))).toBeLessThan(20);
+  await expectNoJobs();
+});
+
+test("from inside one bound step, workers still get every core of the job, each its own", async () => {
+  const work = meeting(4, "$SLURMD_NODENAME $(grep Cpus_allowed_list /proc/self/status | cut -f2)");
+  const job = ["salloc", "--partition=pinned", "--nodes=2", "--ntasks-per-node=2"];
+  const step = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--cpu-bind=cores"];
+  const { exitCode, stderr } = await work.run([...job, ...step, "blockyard", "run", "run.json"]);
+  expect(exitCode, stderr).toBe(0);
+  expect(results(work)).toEqual(["p1 0", "p1 1", "p2 0", "p2 1"]);
+});
+
+test("the job's GPUs and MPI tasks across its nodes are there to use", async () => {
+  const tasks = {
+    gpu: { run: "echo $CUDA_VISIBLE_DEVICES", resources: { gpus: 4 }, stdout: "results/gpu" },
+    mpi: {
+      run: ["printenv", "SLURMD_NODENAME"],
+      resources: { processes: 2, processes_per_node: 1 },
+      stdout: "results/mpi",
+    },
+  };
+  const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
+  const onlyTask = (name: string) =>
+    work.write({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks: { [name]: tasks[name as "gpu"] } }) });
+  for (const [name, request] of [
+    ["gpu", "--partition=gpu --exclusive"],
+    ["mpi", "--nodelist=n1,n2"],
+  ] as const) {
+    onlyTask(name);
+    await work.run(["sbatch", "--wait", ...request.split(" "), "--output=job.out", "--wrap=blockyard run run.json"]);
+    expect(work.read("job.out")).toContain("1 succeeded");
+  }
+  expect(work.read("results/gpu")).toBe("0,1,2,3\n");
+  expect(work.read("results/mpi").split("\n").toSorted()).toEqual(["", "n1", "n2"]);
+});
+
+test("when the job runs out of time the run says so, and the next job finishes it", async () => {
+  const tasks = {
+    quick: { run: "echo ran >>quick" },
+    slow: { run: "[ -e second ] || sleep 600", needs: ["quick"] },
+  };
+  const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
+  const first = await work.run(["salloc", "--time=1", "blockyard", "run", "run.json"]);
+  expect(first.stderr).toMatch(/Slurm job \d+ has run out of time/);
+  work.write({ second: "" });
+  const second = await work.run(["salloc", "blockyard", "run", "run.json", "--json"]);
+  expect(JSON.parse(second.stdout), second.stderr).toMatchObject({ tasks: { succeeded: 2, reused: 1 } });
+  expect(work.read("quick")).toBe("ran\n");
+});
+
+test("outside a job, or with the id of one that has ended, the error says what to do", async () => {
+  const work = meeting(1, "never");
+  expect(await work.blockyard(["run", "run.json"])).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining("salloc"),
+  });
+  const stale = await work.blockyard(["run", "run.json"], { env: { SLURM_JOB_ID: "999999" } });
+  expect(stale).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("job 999999, which is not running") });
+});
