@@ -1,0 +1,43 @@
+import { parseConfig } from "@blockyard/core/config/parse";
+import type { Executor } from "@blockyard/core/coordinator/executor";
+import { expect, test } from "vitest";
+import * as z from "zod";
+import { policyOf, runOptionsFields, wireExecutors } from "../../src/config/executors.js";
+
+function wire(executors?: unknown): Executor[] {
+  return wireExecutors(parseConfig(z.strictObject(runOptionsFields), { executors }, { keys: "snake" }).executors);
+}
+
+const through = (ssh: object): object => ({ provider: { type: "slurm", ssh } });
+
+test("with no executors there is one: this machine", () => {
+  expect(wire().map(policyOf)).toMatchObject([
+    { name: "local", hostName: "this machine", layout: { onHost: true }, scaling: { maxBlocks: 1 } },
+  ]);
+});
+
+test("executors on one host share it, with their lists of files joined", () => {
+  const [here, batch, cpu, gpu, scratch, other] = wire({
+    here: {},
+    batch: { provider: { type: "pbs" } },
+    cpu: through({ host: "login", upload: ["inputs/"] }),
+    gpu: through({ host: "login", upload: ["models/", "inputs/"] }),
+    scratch: through({ host: "login", workdir: "/scratch" }),
+    other: through({ host: "elsewhere" }),
+  }).map(({ host }) => host);
+  expect(batch).toBe(here);
+  expect(gpu).toBe(cpu);
+  expect(cpu).toMatchObject({ options: { upload: ["inputs/", "models/"] } });
+  expect(new Set([here, cpu, scratch, other]).size).toBe(4);
+});
+
+test.each([
+  [{ a: through({ host: "login" }), b: through({ host: "login", client: "openssh" }) }, /a and b share one login/],
+  [{ "../up": {} }, /executors\.\.\.\/up: an executor's name/],
+  [{}, /executors: is empty/],
+  [{ a: { provider: { type: "sge" } } }, /expected local, slurm, pbs or allocation, not "sge"/],
+  [{ a: { provider: { type: "pbs", partition: "debug" } } }, /partition: .* does not apply to the type pbs/],
+  [{ a: { provider: "slurm" } }, /provider: expected keys with values, not "slurm"/],
+])("%j is refused", (executors, message) => {
+  expect(() => wire(executors)).toThrow(message);
+});
