@@ -44,6 +44,9 @@ importers:
       pino:
         specifier: ^10.4.0
         version: 10.4.0
+      pure-rand:
+        specifier: ^8.4.2
+        version: 8.4.2
       ssh2:
         specifier: ^1.17.0
         version: 1.17.0
@@ -153,6 +156,9 @@ importers:
       pino:
         specifier: ^10.4.0
         version: 10.4.0
+      pure-rand:
+        specifier: ^8.4.2
+        version: 8.4.2
       ssh2:
         specifier: ^1.17.0
         version: 1.17.0

@@ -27,6 +27,8 @@ export interface Block {
   /** One, unless a scheduler made a second job out of one submit. */
   jobIds: readonly string[];
   submittedAtMs: number;
+  /** When its job was last known not to have started. */
+  queuedAtMs: number;
   startedAtMs?: number;
   /** Until then, the block is waiting for managers. */
   connectByMs?: number;
@@ -66,6 +68,7 @@ export function newBlock(
     ...facts,
     job: { type: "unsent" },
     jobIds: [],
+    queuedAtMs: facts.submittedAtMs,
     managers: new Set(),
     hosts: [],
     cores: 0,

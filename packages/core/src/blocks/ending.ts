@@ -47,3 +47,8 @@ export function blockError(block: Block, failures: number, remains: Remains | un
     logPath: remains?.logPath,
   });
 }
+
+/** The wall time and our own cancels are how blocks are meant to end. A rejection stops the executor by itself. */
+export function isFailure(end: Ending["end"]): boolean {
+  return end === "lost" || end === "failed" || end === "never-connected";
+}

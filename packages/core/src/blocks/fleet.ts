@@ -5,7 +5,7 @@ import { BlockyardError } from "../errors.js";
 import type { JobStatus, Submission } from "../providers/provider.js";
 import { type Block, type Ending, nameOf, spentMs, statusOf } from "./block.js";
 import { Breaker } from "./breaker.js";
-import { blockError, endingOf, type Remains } from "./ending.js";
+import { blockError, endingOf, isFailure, type Remains } from "./ending.js";
 import { PollClock } from "./poll-clock.js";
 
 const DEFAULT_POLL_MS = 10_000;
@@ -66,6 +66,7 @@ export class Fleet {
   release(block: Block, ending: Ending, nowMs: number): void {
     if (block.ending || block.job.type === "gone") return;
     block.ending = ending;
+    this.#judge(block, ending, nowMs);
     if (block.job.type === "unsent") this.#withoutJob(block);
     else this.#listener.changed(block);
     this.clock.hurry(nowMs);
@@ -85,12 +86,10 @@ export class Fleet {
     this.spentMs += spentMs(block, nowMs);
     this.#listener.changed(block);
     const { end, reason } = block.ending;
-    if (end === "released" || end === "walltime" || end === "rejected") return;
+    if (!isFailure(end)) return;
     const lastLine = remains?.logTail.trim().split("\n").at(-1);
     this.#listener.notice(`Lost ${nameOf(block)}: ${reason}${lastLine ? `. It last wrote: ${lastLine}` : ""}`);
-    if (block.proven) return;
-    this.breaker.failed(block.submittedAtMs, nowMs);
-    if (this.breaker.tripped) this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
+    if (this.breaker.tripped && !block.proven) this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
   }
 
   handle(event: FleetEvent, nowMs: number): void {
@@ -143,6 +142,7 @@ export class Fleet {
         block.job = { type: "sending" };
         block.sent = true;
         block.submittedAtMs = nowMs;
+        block.queuedAtMs = nowMs;
         this.#listener.changed(block);
         call({ type: "submit", executor, block: statusOf(block) });
       } else if (job.type === "unconfirmed" && due("find", job.findAtMs)) {
@@ -204,6 +204,10 @@ export class Fleet {
     const { job } = block;
     if (status.type === "gone") {
       block.job = status;
+      // It may have run while nobody could ask. Hours that cannot be ruled out are counted.
+      const unseen = nowMs - block.queuedAtMs > 3 * this.#retryMs;
+      if (unseen || !block.ending) block.startedAtMs ??= block.queuedAtMs;
+      this.#judge(block, endingOf(block, nowMs), nowMs);
       this.#listener.gone(block);
     } else if (status.type === "queued" && status.never) {
       const reason = `the scheduler can never start it: ${status.reason ?? "it gives no reason"}`;
@@ -214,6 +218,7 @@ export class Fleet {
         nowMs,
       );
     } else if (status.type === "queued" && block.hosts.length === 0) {
+      block.queuedAtMs = nowMs;
       if (job.type === "queued" && job.reason === status.reason) return;
       block.job = { type: "queued", reason: status.reason };
       block.connectByMs = undefined;
@@ -223,13 +228,18 @@ export class Fleet {
       block.connectByMs ??= nowMs + startupTimeout;
       if (job.type !== "running") {
         block.job = { type: "running" };
-        block.startedAtMs ??= nowMs;
+        block.startedAtMs ??= block.queuedAtMs;
         this.#listener.changed(block);
       } else if (block.hosts.length === 0 && nowMs >= block.connectByMs) {
         const reason = `its job ran for ${formatDuration(startupTimeout)} (startup_timeout) and no manager connected`;
         this.release(block, { end: "never-connected", reason }, nowMs);
       }
     }
+  }
+
+  /** A failure counts as soon as it is known, so that its replacement is not submitted at full speed. */
+  #judge(block: Block, { end }: Ending, nowMs: number): void {
+    if (isFailure(end) && !block.proven) this.breaker.failed(block.submittedAtMs, nowMs);
   }
 
   #reject(block: Block, message: string, nowMs: number): void {

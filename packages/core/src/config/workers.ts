@@ -1,7 +1,8 @@
 import * as z from "zod";
+import { listProblems } from "../resources/worker-lists.js";
 import { memory, positiveCount } from "./fields.js";
 
-export const workersSchema = z.strictObject({
+const fields = z.strictObject({
   coresPerWorker: z.number().positive().optional().describe("A fraction shares a core. Default 1"),
   memPerWorker: memory.optional(),
   maxWorkersPerNode: positiveCount.optional(),
@@ -13,5 +14,9 @@ export const workersSchema = z.strictObject({
   enforceMemory: z.boolean().default(false).describe("End a one-process task that uses more than its share"),
 });
 
+export const workersSchema = fields.superRefine((workers, context) => {
+  for (const { key, message } of listProblems(workers)) context.addIssue({ code: "custom", path: [key], message });
+});
+
 /** Per-worker limits, which are also the request of a task that states none. Memory is in MiB. */
-export type Workers = z.output<typeof workersSchema>;
+export type Workers = z.output<typeof fields>;

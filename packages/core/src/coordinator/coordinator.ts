@@ -28,6 +28,8 @@ export class RunCoordinator implements api.Coordinator {
   readonly #onClosed: () => void;
   readonly #codes: ((site: Site) => Code)[] = [];
   readonly #functions: Map<string, number> = new Map();
+  /** After `process.exit` nobody will come back for the managers, so they need not wait out their lease. */
+  readonly #dismiss = (): void => this.driver.links.dismiss();
   #closing?: Promise<void>;
 
   constructor(
@@ -45,6 +47,7 @@ export class RunCoordinator implements api.Coordinator {
       // Whoever calls `close` next is given the same promise, and so its outcome.
       broken: (error) => queueMicrotask(() => this.close(error).catch(() => {})),
     });
+    if (!options.record) process.once("exit", this.#dismiss);
   }
 
   prepare(options: TaskOptions): api.Prepared {
@@ -150,6 +153,7 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
+    process.off("exit", this.#dismiss);
     this.#closing ??= releaseAll(this.#engine, this.driver, this.#sites, reason).finally(this.#onClosed);
     return this.#closing;
   }

@@ -74,6 +74,10 @@ export class Links {
     }
   }
 
+  dismiss(): void {
+    for (const manager of this.#byManager.keys()) this.send(manager, { type: "shutdown" });
+  }
+
   close(): void {
     for (const { connection } of this.#all) connection.destroy();
     this.#all.clear();

@@ -155,9 +155,11 @@ export type CoordinatorMessage =
   /** End every process and exit: with 0, or with 1 after printing `refusal`. */
   | { readonly type: "shutdown"; readonly refusal?: string };
 
-/** What a manager of a resumable run leaves behind when it exits with results that nobody has acknowledged. */
+/** What a manager of a resumable run leaves behind when it exits untold: the results that nobody acknowledged. */
 export interface SavedResults {
   readonly version: number;
   readonly node: string;
+  /** When it exited, in milliseconds since the epoch: the only witness to how long an unattended block ran. */
+  readonly leftAtMs?: number;
   readonly results: readonly Result[];
 }

@@ -1,6 +1,6 @@
 import { formatMemory } from "../config/units.js";
 import type { ExecutorPolicy } from "../coordinator/executor.js";
-import { impliedGpus } from "../resources/request.js";
+import { impliedGpus, usableShape } from "../resources/request.js";
 import type { NodeShape } from "../resources/types.js";
 
 /** What is known about the nodes of an executor. */
@@ -39,21 +39,13 @@ export function addMeasurement(measured: Measured | undefined, shape: NodeShape)
 export function nodeSize({ layout, workers, discovery }: ExecutorPolicy, measured?: Measured): NodeSize {
   const hints = firstKnown(layout.hints, { gpus: impliedGpus(workers) });
   return {
-    expected: firstKnown(measured?.smallest, hints, discovery?.smallest),
+    expected: usableShape(firstKnown(measured?.smallest, hints, discovery?.smallest), workers),
     // One small node says nothing of a cluster's others, but all of a host's managers stand on the same machine.
-    largest: firstKnown(layout.onHost ? measured?.largest : undefined, hints, discovery?.largest, measured?.largest),
+    largest: usableShape(
+      firstKnown(layout.onHost ? measured?.largest : undefined, hints, discovery?.largest, measured?.largest),
+      workers,
+    ),
   };
-}
-
-/** Says where a node has less than its hints promise. The system's own share of the memory is no disagreement. */
-export function shortfall({ layout: { hints } }: ExecutorPolicy, shape: NodeShape): string | undefined {
-  const parts = [
-    shape.cores < (hints.cores ?? 0) && `${shape.cores} of the ${hints.cores} hinted cores`,
-    shape.memoryMb < (hints.memoryMb ?? 0) * 0.9 &&
-      `${formatMemory(shape.memoryMb)} of the hinted ${formatMemory(hints.memoryMb ?? 0)}`,
-    shape.gpus < (hints.gpus ?? 0) && `${shape.gpus} of the ${hints.gpus} hinted GPUs`,
-  ].filter(Boolean);
-  return parts.length > 0 ? `A node has only ${parts.join(" and ")}. Scaling goes by what was measured` : undefined;
 }
 
 export function describeShape({ cores, memoryMb, gpus }: NodeShape): string {

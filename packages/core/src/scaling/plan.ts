@@ -8,7 +8,7 @@ import type { TaskOptions } from "../tasks/types.js";
 import { affordable } from "./budget.js";
 import { BlockSum } from "./demand.js";
 import { dividesMachine, machineBlocks, sharersOf } from "./machine.js";
-import { addMeasurement, nodeSize, shortfall } from "./node-size.js";
+import { addMeasurement, nodeSize } from "./node-size.js";
 import { wantedBlocks } from "./strategy.js";
 
 export interface ExecutorPlan {
@@ -50,8 +50,8 @@ export function planBlocks(
     const offer = here && offerNode(here, { name: "plan", layout, workers, sharers: sharersOf(policy, policies) });
     const shape = offer && shapeOf(offer.node);
     const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];
-    const short = shape && shortfall(policy, shape);
-    if (short) notices.push(short);
+    if (offer?.problem)
+      throw new BlockyardError("INVALID_CONFIG", `Executor ${policy.name} cannot use ${offer.problem}`);
     return { policy, size: nodeSize(policy, shape && addMeasurement(undefined, shape)), here, notices };
   });
   const routes = groups.map(({ options }) => {

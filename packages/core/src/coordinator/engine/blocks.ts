@@ -114,6 +114,9 @@ export function onInspected(
       }
     }
   }
+  if (block.inherited && block.hosts.length === 0 && block.endedAtMs !== undefined && saved.length >= block.nodes) {
+    block.endedAtMs = Math.min(block.endedAtMs, Math.max(...saved.map(({ leftAtMs = Infinity }) => leftAtMs)));
+  }
   if (block.job.type === "gone") finishBlock(state, block, remains);
   else if (block.managers.size === 0) {
     releaseBlock(state, block, { end: "lost", reason: "its managers did not come back to the new coordinator" });

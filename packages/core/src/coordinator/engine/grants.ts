@@ -61,9 +61,9 @@ export function releaseGrant(state: State, grant: Grant): void {
   const { manager, slots, taskClass, hold } = grant;
   const { block } = manager;
   grant.released = true;
-  manager.grants.delete(grant);
   // A lost node's name may since have gone to another manager, whose slots these are not.
-  const ours = slots.length === 1 ? slots : slots.filter((slot) => state.nodes.get(slot.node)?.block === block);
+  const ours = slots.filter((slot) => state.nodes.get(slot.node)?.grants.has(grant));
+  manager.grants.delete(grant);
   if (slots.length > 1) for (const other of managersOf(state, ours)) other.grants.delete(grant);
   poolOf(state, block.executor).nodes.release(ours);
   for (const claim of grant.claims) changeSpare(claim, slots, 1);

@@ -7,7 +7,7 @@ import { type Hello, PROTOCOL_VERSION } from "../../protocol/messages.js";
 import { offerNode, shapeOf } from "../../resources/offer.js";
 import type { NodeSpec } from "../../resources/types.js";
 import { dividesMachine, sharersOf } from "../../scaling/machine.js";
-import { addMeasurement, nodeSize, shortfall } from "../../scaling/node-size.js";
+import { addMeasurement, nodeSize } from "../../scaling/node-size.js";
 import { adoptLanes, stop, stopAwaiting } from "./adoption.js";
 import { releaseGrant } from "./grants.js";
 import { recall } from "./place.js";
@@ -85,9 +85,6 @@ function measure(state: State, pool: Pool, spec: NodeSpec): void {
   const before = pool.measured;
   pool.measured = addMeasurement(before, shape);
   if (JSON.stringify(before) === JSON.stringify(pool.measured)) return;
-  const warned = before !== undefined && shortfall(pool.policy, before.smallest) !== undefined;
-  const message = shortfall(pool.policy, shape);
-  if (message && !warned) notify(state, pool.policy.name, message);
   pool.size = nodeSize(pool.policy, pool.measured);
   reroute(state);
 }
@@ -97,7 +94,7 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
   const { policy, fleet } = pool;
   const spec = specFor(state, pool, hello);
   if (typeof spec === "string") {
-    const message = `Executor ${policy.name} cannot use node ${hello.probe.hostname}: ${spec}`;
+    const message = `Executor ${policy.name} cannot use ${spec}`;
     fleet.halt(new BlockyardError("INVALID_CONFIG", message, { executor: policy.name }), nowMs);
     return turnAway(state, hello.manager, message);
   }
@@ -135,11 +132,12 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
 function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
   const { nowMs } = state;
   if (block.hosts.length === 0) {
-    const waitMs = (block.inherited ? (block.startedAtMs ?? nowMs) : nowMs) - block.submittedAtMs;
-    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
     // The deadline tells when the job began, which polling notices only late.
-    const beganMs = block.walltimeMs === undefined ? nowMs : deadlineMs - blockLifeMs(block.walltimeMs);
-    block.startedAtMs = Math.max(block.submittedAtMs, Math.min(block.startedAtMs ?? nowMs, beganMs));
+    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs);
+    const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
+    block.startedAtMs = exact ?? block.startedAtMs ?? block.queuedAtMs;
+    const waitMs = (block.inherited ? block.startedAtMs : nowMs) - block.submittedAtMs;
+    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
     block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
     if (block.job.type === "queued") block.job = { type: "running" };
     pool.fleet.breaker.connected();

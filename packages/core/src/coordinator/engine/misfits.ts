@@ -30,7 +30,8 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
   const { spec, lifeMs } = [...block.managers][0] as Manager;
   const roundsBefore = fleet.breaker.rounds;
   fleet.breaker.failed(block.submittedAtMs, state.nowMs);
-  if (fleet.breaker.rounds === roundsBefore || block.walltimeMs !== policy.layout.walltimeMs) return;
+  const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
+  if (fleet.breaker.rounds === roundsBefore || shortened) return;
   for (const taskClass of blockedOn(state, pool)) {
     if (taskClass.grants > 0 || ++taskClass.misfits < MAX_MISFITS) continue;
     const { walltimeMs = 0 } = taskClass.needs;

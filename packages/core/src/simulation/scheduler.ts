@@ -1,0 +1,108 @@
+import type { BlockStatus } from "../coordinator/status.js";
+import type { JobEnd, JobStatus, Submission } from "../providers/provider.js";
+import type { NodeShape } from "../resources/types.js";
+import type { Clock } from "./clock.js";
+import { probeOf, SimulatedManager, type Surroundings } from "./manager.js";
+
+/** How one executor's scheduler behaves. */
+export interface ClusterModel {
+  readonly node: NodeShape;
+  /** Called once per job. */
+  queueWaitMs(): number;
+  /** From a job's start until its managers dial. Default 2 s. */
+  readonly startupMs?: number;
+  /** Answers a submit in the scheduler's place. With `unknown` the job is still made. */
+  refuse?(): Exclude<Submission, { type: "accepted" }> | undefined;
+  /** The exit code with which a job fails as it starts, if it does. */
+  failAtStart?(): number | undefined;
+}
+
+export interface SimulatedJob {
+  readonly id: string;
+  readonly block: BlockStatus;
+  readonly submittedAtMs: number;
+  readonly managers: SimulatedManager[];
+  status: JobStatus;
+  startedAtMs?: number;
+  endedAtMs?: number;
+}
+
+/** A batch scheduler on a virtual clock. What it says a run cost is the truth that the engine only estimates. */
+export class SimulatedScheduler {
+  readonly jobs: Map<string, SimulatedJob> = new Map();
+  readonly live: Set<SimulatedJob> = new Set();
+  readonly #clock: Clock;
+  readonly #world: Surroundings;
+  readonly #modelOf: (executor: string) => ClusterModel;
+  readonly #byBlock: Map<string, SimulatedJob> = new Map();
+
+  constructor(world: Surroundings, modelOf: (executor: string) => ClusterModel) {
+    this.#clock = world.clock;
+    this.#world = world;
+    this.#modelOf = modelOf;
+  }
+
+  get nodeMs(): number {
+    const { nowMs } = this.#clock;
+    let total = 0;
+    for (const { block, startedAtMs, endedAtMs } of this.jobs.values()) {
+      if (startedAtMs !== undefined) total += block.nodes * ((endedAtMs ?? nowMs) - startedAtMs);
+    }
+    return total;
+  }
+
+  submit(block: BlockStatus): Submission {
+    const model = this.#modelOf(block.executor);
+    const refusal = model.refuse?.();
+    if (refusal && refusal.type !== "unknown") return refusal;
+    const id = String(this.jobs.size + 1);
+    const status = { type: "queued", reason: "Priority" } as const;
+    const job: SimulatedJob = { id, block, status, managers: [], submittedAtMs: this.#clock.nowMs };
+    this.jobs.set(id, job);
+    this.live.add(job);
+    this.#byBlock.set(block.id, job);
+    this.#clock.after(model.queueWaitMs(), () => this.#start(job, model));
+    return refusal ?? { type: "accepted", jobId: id };
+  }
+
+  find(tag: string): string[] {
+    return [...this.jobs.values()].filter((job) => job.block.tag === tag).map((job) => job.id);
+  }
+
+  status(id: string): JobStatus {
+    return this.jobs.get(id)?.status ?? { type: "gone" };
+  }
+
+  /** With `warned`, the managers are signalled and have time to say so. */
+  end(job: SimulatedJob | undefined, end: JobEnd, { warned = false, exitCode = 0 } = {}): void {
+    if (!job || !this.live.delete(job)) return;
+    job.status = { type: "gone", end, exitCode };
+    job.endedAtMs = this.#clock.nowMs;
+    for (const manager of job.managers) {
+      if (warned) manager.leave("signal");
+      else manager.exit();
+    }
+  }
+
+  managerExited({ block }: SimulatedManager): void {
+    const job = this.#byBlock.get(block);
+    if (job?.managers.every((manager) => !manager.alive)) this.end(job, "completed");
+  }
+
+  #start(job: SimulatedJob, model: ClusterModel): void {
+    if (!this.live.has(job)) return;
+    const { nodes, id, walltimeMs = Infinity } = job.block;
+    const startedAtMs = this.#clock.nowMs;
+    job.status = { type: "running" };
+    job.startedAtMs = startedAtMs;
+    this.#clock.after(walltimeMs, () => this.end(job, "walltime"));
+    const exitCode = model.failAtStart?.();
+    if (exitCode !== undefined) return this.end(job, "failed", { exitCode });
+    this.#clock.after(model.startupMs ?? 2000, () => {
+      for (let node = 0; node < nodes && this.live.has(job); node++) {
+        const probe = probeOf(`n${job.id}-${node}`, model.node);
+        job.managers.push(new SimulatedManager(this.#world, id, probe, { startedAtMs, walltimeMs }));
+      }
+    });
+  }
+}

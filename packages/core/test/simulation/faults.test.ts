@@ -1,0 +1,172 @@
+import { expect, test } from "vitest";
+import type { Engine } from "../../src/coordinator/engine/engine.js";
+import { type Needs, WHOLE } from "../../src/resources/types.js";
+import { workOfLength } from "../../src/simulation/manager.js";
+import { between, seeded } from "../../src/simulation/random.js";
+import { Simulation } from "../../src/simulation/simulation.js";
+import { executor, HOUR, MINUTE, SECOND, START_MS } from "./harness.js";
+
+// FAULT_SEEDS=1000 runs the full set, and FAULT_SEED=n one schedule again.
+const SEEDS = process.env.FAULT_SEED
+  ? [Number(process.env.FAULT_SEED)]
+  : Array.from({ length: Number(process.env.FAULT_SEEDS ?? 60) }, (_, seed) => seed);
+const FAULTS_FOR_MS = 30 * MINUTE;
+const SHAPES: Needs[] = [
+  {},
+  { cores: 2 },
+  { cores: 0.5 },
+  { cores: 4, memoryMb: 8000 },
+  { gpus: 0.5, cores: 1 },
+  { mpi: { processes: 3, manual: false } },
+];
+
+function check(holds: boolean, what: string) {
+  if (!holds) throw new Error(what);
+}
+
+/** Judged from the nodes' and the scheduler's side, so that the engine cannot vouch for itself. */
+function checkWorld(sim: Simulation, maxBlocks: number, budgetMs: number) {
+  const { live, nodeMs } = sim.scheduler;
+  check(live.size <= maxBlocks, `${live.size} jobs exceed max_blocks ${maxBlocks}`);
+  check(nodeMs <= budgetMs, "max_node_hours is exceeded");
+  for (const { managers } of live) {
+    for (const { lanes, probe } of managers) {
+      const used = new Map<string, number>();
+      let memoryMb = 0;
+      for (const { lane } of lanes.values()) {
+        const { cores, coreShares, gpus } = lane.slot;
+        const shares = [...cores.map((core, i) => ({ id: `core ${core}`, shares: coreShares[i] as number })), ...gpus];
+        for (const part of shares) used.set(part.id, (used.get(part.id) ?? 0) + part.shares);
+        memoryMb += lane.slot.memoryMb;
+      }
+      check(Math.max(0, ...used.values()) <= WHOLE && memoryMb <= probe.memoryMb, `${probe.hostname} is granted twice`);
+    }
+  }
+}
+
+function schedule(seed: number) {
+  const random = seeded(seed);
+  const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)];
+  // Half of the schedules lose no node, and there every task must do its work exactly once.
+  const gentle = seed % 2 === 0;
+  const maxBlocks = 1 + Math.floor(random() * 5);
+  const maxNodeHours = seed % 5 === 0 ? between(random, 0.5, 3) : undefined;
+  const faulty = () => sim.clock.nowMs < START_MS + FAULTS_FOR_MS;
+  const slowest = pick([5 * SECOND, MINUTE, 10 * MINUTE]) as number;
+  const pool = executor({
+    node: { gpus: 1 },
+    layout: {
+      nodes: pick([1, 2]),
+      walltimeMs: pick([10 * MINUTE, HOUR]),
+      ...(seed % 3 === 0 && { hints: { gpus: 1 } }),
+    },
+    scaling: { maxBlocks, maxNodeHours, minBlocks: pick([0, 0, 1]) },
+    cluster: {
+      queueWaitMs: () => between(random, 0, slowest),
+      refuse: () =>
+        faulty() && random() < 0.25 ? { type: pick(["busy", "unknown"] as const) ?? "busy", message: "!" } : undefined,
+    },
+  });
+  const tasks = Array.from({ length: 20 + Math.floor(random() * 150) }, () => {
+    const shape = Math.floor(random() ** 2 * SHAPES.length);
+    const lengthMs = shape === 0 && random() < 0.9 ? between(random, 0.1, 5) : between(random, SECOND, 4 * MINUTE);
+    const options = {
+      name: `shape ${shape}`,
+      needs: SHAPES[shape] as Needs,
+      priority: pick([0, 0, 0, 1]),
+      maxNodeLosses: 50,
+    };
+    return { options, lengthMs, atMs: random() < 0.5 ? 0 : between(random, 0, FAULTS_FOR_MS), runs: 0, outcome: "" };
+  });
+
+  const sim: Simulation = new Simulation({
+    executors: [pool],
+    startMs: START_MS,
+    onRan: (attempt) => (tasks[Number(attempt.identity?.key)] as (typeof tasks)[0]).runs++,
+    onEffect: (effect) => {
+      if (effect.type !== "settled") return;
+      const { state, value, error } = effect.settled;
+      const task = tasks[Number(effect.identity?.key)] as (typeof tasks)[0];
+      check(state !== "succeeded" || value === effect.identity?.key, "a task got another's value");
+      task.outcome = error?.code ?? state;
+    },
+    afterStep: () => checkWorld(sim, maxBlocks, (maxNodeHours ?? Infinity) * HOUR),
+  });
+  const submit = (index: number) => {
+    const { options, lengthMs, outcome } = tasks[index] as (typeof tasks)[0];
+    let settles = 0;
+    if (outcome === "succeeded" || !sim.engine) return;
+    const onSettled = () => check(++settles === 1, `task ${index} settled twice`);
+    sim.engine.submit(sim.engine.prepare(options), workOfLength(lengthMs), onSettled, {
+      key: String(index),
+      fingerprint: "",
+    });
+    sim.wake();
+  };
+  const due = new Set<number>();
+  tasks.forEach(({ atMs }, index) => void sim.clock.after(atMs, () => submit(due.add(index) && index)));
+
+  const anyManager = () => pick([...sim.scheduler.live].flatMap((job) => job.managers.filter(({ alive }) => alive)));
+  const cut = (forMs: number) => {
+    const manager = anyManager();
+    if (manager) sim.cut(manager, forMs);
+  };
+  const restart = () => {
+    if (!sim.engine) return;
+    sim.kill();
+    sim.clock.after(pick([SECOND, MINUTE, 15 * MINUTE]) as number, () => {
+      sim.start();
+      due.forEach(submit);
+    });
+  };
+  const freeze = () => {
+    sim.frozenUntilMs = Math.max(sim.frozenUntilMs, sim.clock.nowMs + between(random, SECOND, 5 * MINUTE));
+  };
+  const mild = [restart, freeze, () => cut(0), () => cut(5 * SECOND)];
+  const harsh = [
+    () => cut(3 * MINUTE),
+    () => anyManager()?.exit(),
+    () => sim.scheduler.end(pick([...sim.scheduler.live]), "node-failure"),
+    () => sim.scheduler.end(pick([...sim.scheduler.live]), "preempted", { warned: true }),
+  ];
+  for (let i = 0; i < 14; i++) {
+    // Some come just after a task is due, which is when submits and batches are in flight.
+    const atMs =
+      i % 2
+        ? between(random, 0, FAULTS_FOR_MS)
+        : (pick(tasks)?.atMs ?? 0) + between(random, 0, 60) * (i % 4 ? 1 : 0.01);
+    sim.clock.after(atMs, pick(gentle ? mild : [...mild, ...harsh]) as () => void);
+  }
+
+  sim.start();
+  const quiet = () => sim.clock.nowMs > START_MS + FAULTS_FOR_MS + MINUTE && sim.engine?.state.unsettled === 0;
+  const settled = sim.clock.runUntil(quiet, START_MS + 72 * HOUR);
+  check(settled, `tasks still wait: ${JSON.stringify(sim.engine?.status(sim.clock.nowMs).waits)}`);
+  const { state } = sim.engine as Engine;
+  check(sim.close() && sim.scheduler.live.size === 0, "a job is left behind");
+  check(state.counts.running === 0 && state.managers.size === 0, "the engine's books do not close");
+  const tags = [...sim.scheduler.jobs.values()].map(({ block }) => block.tag);
+  check(new Set(tags).size === tags.length, "a block was submitted twice");
+  for (const [index, { outcome, runs }] of tasks.entries()) {
+    check(
+      outcome === "succeeded" || (outcome === "LIMIT_REACHED" && maxNodeHours !== undefined),
+      `task ${index}: ${outcome}`,
+    );
+    check(outcome !== "succeeded" || runs >= 1, `task ${index} succeeded without running`);
+    check(!gentle || runs <= 1, `task ${index} did its work ${runs} times`);
+  }
+}
+
+test(`${SEEDS.length} seeded fault schedules lose no task, exceed no cap and orphan no job`, {
+  timeout: 600_000,
+}, () => {
+  const failures = SEEDS.flatMap((seed) => {
+    try {
+      schedule(seed);
+      return [];
+    } catch (error) {
+      return [`FAULT_SEED=${seed}: ${SEEDS.length > 1 ? (error as Error).message : (error as Error).stack}`];
+    }
+  });
+  expect(failures).toEqual([]);
+});
