@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { forEachRepeat } from "./repeats.js";
 import { type Rows, showValue } from "./rows.js";
 import type { Group, Join } from "./types.js";
 
@@ -14,7 +15,7 @@ export function keysFor(name: string, rows: Rows, keyNames: readonly string[]): 
   const columns = keyNames.toSorted().map((column) => ({ prefix: `${column}=`, read: rows.reader(column) }));
   let repeats: Int32Array | undefined;
   return (row) => {
-    repeats ??= countRepeats(rows.classify(keyNames));
+    repeats ??= countRepeats(rows, keyNames);
     let values = columns.map(({ prefix, read }) => prefix + showValue(read(row))).join(",");
     if (values.length > LONGEST_KEY)
       values = `${values.slice(0, LONGEST_KEY / 2).replace(/\p{Cs}$/u, "")}…${digest(values)}`;
@@ -23,10 +24,13 @@ export function keysFor(name: string, rows: Rows, keyNames: readonly string[]): 
   };
 }
 
-/** For each entry, how many equal ones come before it. */
-function countRepeats(ids: Int32Array): Int32Array {
-  const seen = new Int32Array(ids.length);
-  return ids.map((id) => (seen[id] as number)++);
+/** For each row, how many equal ones come before it. */
+function countRepeats(rows: Rows, names: readonly string[]): Int32Array {
+  const repeats = new Int32Array(rows.count);
+  forEachRepeat(rows.count, rows.joiner(names), (row, previous) => {
+    repeats[row] = (repeats[previous] as number) + 1;
+  });
+  return repeats;
 }
 
 /**

@@ -1,32 +1,48 @@
 import { posix } from "node:path";
+import { forEachRepeat } from "./repeats.js";
 import type { Group, Refuse } from "./types.js";
 
 const STREAMS = ["stdout", "stderr"] as const;
 const NEEDS_RESOLVING = /^[./]|\/[./]|\/$/;
 
+/** One stream of one group. Its rows are numbered from `start` among those of all outlets. */
+interface Outlet {
+  readonly group: Group;
+  readonly stream: (typeof STREAMS)[number];
+  readonly start: number;
+}
+
 /** Refuses two tasks that would write one file. One task may send both of its streams to the same. */
 export function checkOutputs(groups: readonly Group[], workDir: string, refuseFor: (name: string) => Refuse): void {
-  const writers = new Map<string, number>();
-  groups.forEach((group, position) => {
-    if (group.rows.count === 0 || STREAMS.every((stream) => group.define(0)[stream] === undefined)) return;
-    const refuse = refuseFor(group.name);
-    for (let row = 0; row < group.rows.count; row++) {
-      const definition = group.define(row);
-      const writer = row * groups.length + position;
-      for (const stream of STREAMS) {
-        const typed = definition[stream];
-        if (typed === undefined || /^\/dev\/(null|stdout|stderr)$/.test(typed)) continue;
-        if (typed === "" || typed.endsWith("/")) {
-          refuse([stream], `"${typed}" names no file, for ${group.rows.describe(row)}. Fill in the empty value`);
-        }
-        const file = NEEDS_RESOLVING.test(typed) ? posix.relative(workDir, posix.resolve(workDir, typed)) : typed;
-        const earlier = writers.get(file) ?? writer;
-        writers.set(file, writer);
-        if (earlier === writer) continue;
-        const other = groups[earlier % groups.length] as Group;
-        refuse([stream], clash(typed, [other, Math.floor(earlier / groups.length)], [group, row]));
-      }
+  const outlets: Outlet[] = [];
+  let count = 0;
+  for (const group of groups.filter(({ rows }) => rows.count > 0)) {
+    for (const stream of STREAMS.filter((one) => group.define(0)[one] !== undefined)) {
+      outlets.push({ group, stream, start: count });
+      count += group.rows.count;
     }
+  }
+  const writerAt = (index: number): Outlet & { row: number; typed: string } => {
+    const { group, stream, start } = outlets.findLast((outlet) => outlet.start <= index) as Outlet;
+    return { group, stream, start, row: index - start, typed: group.define(index - start)[stream] as string };
+  };
+  const fileAt = (index: number): string | undefined => {
+    const { group, stream, row, typed } = writerAt(index);
+    if (typed !== "" && !NEEDS_RESOLVING.test(typed)) return typed;
+    if (typed === "" || typed.endsWith("/")) {
+      refuseFor(group.name)(
+        [stream],
+        `"${typed}" names no file, for ${group.rows.describe(row)}. Fill in the empty value`,
+      );
+    }
+    return /^\/dev\/(null|stdout|stderr)$/.test(typed)
+      ? undefined
+      : posix.relative(workDir, posix.resolve(workDir, typed));
+  };
+  forEachRepeat(count, fileAt, (index, previous) => {
+    const [{ group, stream, row, typed }, other] = [writerAt(index), writerAt(previous)];
+    if (other.group === group && other.row === row) return;
+    refuseFor(group.name)([stream], clash(typed, [other.group, other.row], [group, row]));
   });
 }
 

@@ -67,13 +67,22 @@ export class Rows {
     return origin && values ? `${origin} (${values})` : origin || values;
   }
 
+  /** Gives a text that two rows share only if they agree on `names`. No value holds a NUL. */
+  joiner(names: readonly string[]): (row: number) => string {
+    const [first, ...others] = names.map((name) => this.reader(name));
+    return (row) => {
+      let text = String(first?.(row));
+      for (const read of others) text += `\0${read(row)}`;
+      return text;
+    };
+  }
+
   /** Numbers each row by its values of `names`. Pass the same `ids` to number two sets of rows alike. */
   classify(names: readonly string[], ids: Map<string, number> = new Map()): Int32Array {
     const numbers = new Int32Array(this.count);
-    const readers = names.map((name) => this.reader(name));
+    const textOf = this.joiner(names);
     for (let row = 0; row < this.count; row++) {
-      // No value holds a NUL: it could not travel in the environment.
-      const text = readers.map((read) => read(row)).join("\0");
+      const text = textOf(row);
       let id = ids.get(text);
       if (id === undefined) {
         id = ids.size;

@@ -27,7 +27,12 @@ export function compileTemplate(text: string, rows: Rows, refuse: (message: stri
     }
   }
   parts.push(text.slice(from));
-  return { names, expand: (row) => parts.map((part) => (typeof part === "string" ? part : part(row))).join("") };
+  const expand = (row: number): string => {
+    let expanded = "";
+    for (const part of parts) expanded += typeof part === "string" ? part : part(row);
+    return expanded;
+  };
+  return { names, expand };
 }
 
 export function unknownNameRemedy(name: string, names: readonly string[]): string {

@@ -80,7 +80,8 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   if (perNode === null || perBlock === null) return `${asks}, on ${executor}`;
   const unit = /^\d+ process/.test(request) ? " processes" : "";
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
-  return `${asks}, on ${executor}: ${showCount(perNode)}${unit} per node${limit}; ${plural(perBlock, "task")} per block`;
+  const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
+  return `${asks}, on ${executor}: ${showCount(perNode)}${unit} per node${limit}${inBlock}`;
 }
 
 function renderExecutor(name: string, executor: ExecutorReport): string {

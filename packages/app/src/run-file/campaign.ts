@@ -54,7 +54,8 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
       const file = typeof table === "string" ? { file: table } : table;
       const id = JSON.stringify(file);
       const rows =
-        tables.get(id) ?? tableSource(read("table", file.file), file, { used, notify, refuse: refuseAt("table") });
+        tables.get(id) ??
+        (await tableSource(read("table", file.file), file, { used, notify, refuse: refuseAt("table") }));
       tables.set(id, rows);
       own.push(rows);
     }

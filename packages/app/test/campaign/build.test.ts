@@ -41,7 +41,7 @@ test.each([
   ['a: { run: x, matrix: { n: { from: 1, to: 10001 } }, resources: { memory: "${n}M" } }', /10,001 different requests/],
   ['a: { run: x, files: "none/{x}.in" }', /no file matches none\/\{x\}\.in/],
   ["a: { run: x, table: gone.csv }", /table: gone\.csv does not exist/],
-  ["a: { run: 'make; ./sim', resources: { processes: 2 } }", /launch: manual/],
+  ["a: { run: 'make; ./sim', resources: { processes: 2 } }", /several commands.*manual/],
 ])("mistake %# is refused before anything starts", async (tasks, message) => {
   await expect(campaignOf(tasks, FILES)).rejects.toMatchObject({
     code: "INVALID_CONFIG",

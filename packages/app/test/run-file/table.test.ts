@@ -9,13 +9,13 @@ import { campaignOf, parametersOf } from "./helpers.js";
 
 class Refusal extends Error {}
 
-function read(text: string, table: Partial<TableFile> = {}, used: string[] = []) {
+async function read(text: string, table: Partial<TableFile> = {}, used: string[] = []) {
   const notices: string[] = [];
   const refuse = (message: string): never => {
     throw new Refusal(message);
   };
   const context = { used: new Set(used), notify: (notice: string) => notices.push(notice), refuse };
-  const rows = new Rows([tableSource(text, { file: "t.csv", ...table }, context)]);
+  const rows = new Rows([await tableSource(text, { file: "t.csv", ...table }, context)]);
   return { notices, rows, values: Array.from({ length: rows.count }, (_, row) => rows.parameters(row)) };
 }
 
@@ -63,17 +63,17 @@ test.each([
   expect(nameOfHeading(heading)).toBe(name);
 });
 
-test("values of a single column may hold any delimiter", () => {
+test("values of a single column may hold any delimiter", async () => {
   const values = ["1,3-butadiene", 'a"; b', "$(rm x)", "c;d"];
-  expect(read(`name\n${values.join("\n")}\n`, {}, ["name"]).values).toEqual(values.map((name) => ({ name })));
+  expect((await read(`name\n${values.join("\n")}\n`, {}, ["name"])).values).toEqual(values.map((name) => ({ name })));
 });
 
-test("the names that the task reads find a single column's header under a title", () => {
-  expect(read("Spring campaign\nmolecule\nh2o\n", {}, ["molecule"]).values).toEqual([{ molecule: "h2o" }]);
+test("the names that the task reads find a single column's header under a title", async () => {
+  expect((await read("Spring campaign\nmolecule\nh2o\n", {}, ["molecule"])).values).toEqual([{ molecule: "h2o" }]);
 });
 
-test("rows are known by the line they start on, past titles, gaps and quoted line breaks", () => {
-  const { rows } = read('Title\n\na,b\n1,"x\ny"\n\n2,z\n');
+test("rows are known by the line they start on, past titles, gaps and quoted line breaks", async () => {
+  const { rows } = await read('Title\n\na,b\n1,"x\ny"\n\n2,z\n');
   expect([rows.describe(0, []), rows.describe(1, [])]).toEqual(["t.csv:4", "t.csv:7"]);
 });
 
@@ -89,13 +89,13 @@ test.each([
   [`a,b\n1,${"x".repeat(100_001)}\n`, /t\.csv:2: a value is over the limit of 100,000 bytes/],
   ["a,b\n", /has no rows/],
   ["\n \n", /is empty/],
-])("refusal %# names its cause", (text, message) => {
-  expect(() => read(text)).toThrow(message);
+])("refusal %# names its cause", async (text, message) => {
+  await expect(read(text)).rejects.toThrow(message);
 });
 
-test("the delimiter and the header's line can be stated", () => {
-  expect(read("a,b;c\n1,2;3\n", { delimiter: "semicolon" }).values).toEqual([{ a_b: "1,2", c: "3" }]);
-  expect(read("made,today\na,b\n1,2\n", { headerLine: 2 }).values).toEqual([{ a: "1", b: "2" }]);
+test("the delimiter and the header's line can be stated", async () => {
+  expect((await read("a,b;c\n1,2;3\n", { delimiter: "semicolon" })).values).toEqual([{ a_b: "1,2", c: "3" }]);
+  expect((await read("made,today\na,b\n1,2\n", { headerLine: 2 })).values).toEqual([{ a: "1", b: "2" }]);
 });
 
 test.each([
@@ -105,8 +105,8 @@ test.each([
   ["a,b\nx,#DIV/0!\n", /a spreadsheet's error/],
   ["a,b\n,kg\nx,1\ny,2\n", /t\.csv:2: b is "kg", in a column of numbers/],
   ["a,b\nx,1\nTotal,1\n", /t\.csv:3: this looks like a line of totals/],
-])("what is doubtful in %j is pointed out", (text, notice) => {
-  expect(read(text).notices).toEqual([expect.stringMatching(notice)]);
+])("what is doubtful in %j is pointed out", async (text, notice) => {
+  expect((await read(text)).notices).toEqual([expect.stringMatching(notice)]);
 });
 
 test("a table that is not UTF-8 is refused with the remedy", async () => {
@@ -119,22 +119,22 @@ test("a table that is not UTF-8 is refused with the remedy", async () => {
 
 const awkward = fc.string({ unit: fc.constantFrom(..."ab1 ,;\t\n\"'$#\\é"), maxLength: 8 });
 
-test("whatever a CSV writer saves is read back as that text", () => {
+test("whatever a CSV writer saves is read back as that text", async () => {
   const row = fc.record({ id: fc.nat().map((id) => `r${id}`), one: awkward, two: awkward });
-  fc.assert(
-    fc.property(fc.array(row, { minLength: 1 }), fc.constantFrom(",", ";", "\t"), (rows, delimiter) => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(row, { minLength: 1 }), fc.constantFrom(",", ";", "\t"), async (rows, delimiter) => {
       const text = stringify(rows, { header: true, delimiter, quoted_match: /^\s|\s$/ });
-      expect(read(text, {}, ["id"]).values).toEqual(rows);
+      expect((await read(text, {}, ["id"])).values).toEqual(rows);
     }),
     { seed: 7, numRuns: 300 },
   );
 });
 
-test("any text is either read or refused", () => {
-  fc.assert(
-    fc.property(fc.array(awkward, { maxLength: 8 }), (lines) => {
+test("any text is either read or refused", async () => {
+  await fc.assert(
+    fc.asyncProperty(fc.array(awkward, { maxLength: 8 }), async (lines) => {
       try {
-        expect(read(lines.join("\n")).values.length).toBeGreaterThan(0);
+        expect((await read(lines.join("\n"))).values.length).toBeGreaterThan(0);
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
       }

@@ -1,5 +1,6 @@
+import { finished } from "node:stream/promises";
 import { plural } from "@blockyard/core/config/units";
-import { CsvError, parse } from "csv-parse/sync";
+import { CsvError, parse } from "csv-parse";
 import { LIMITS, showCount } from "../../campaign/limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "../../campaign/names.js";
 import { type Source, shorten } from "../../campaign/rows.js";
@@ -17,7 +18,11 @@ export interface TableContext {
 type RefuseLine = (line: number, message: string) => never;
 
 /** Reads CSV or TSV as spreadsheets and people save it. What it passes over or fills in, it says. */
-export function tableSource(text: string, table: TableFile, { used, notify, refuse }: TableContext): Source {
+export async function tableSource(
+  text: string,
+  table: TableFile,
+  { used, notify, refuse }: TableContext,
+): Promise<Source> {
   const { file } = table;
   const layout = findLayout(text, table, used);
   if (typeof layout === "string") return refuse(`${file} ${layout}`);
@@ -35,7 +40,7 @@ export function tableSource(text: string, table: TableFile, { used, notify, refu
   let columns: Column[] = [];
   const lines: number[] = [];
   const short: number[] = [];
-  forEachRecord(body, delimiter, headerLine, refuseLine, (cells, line) => {
+  await forEachRecord(body, delimiter, headerLine, refuseLine, (cells, line) => {
     if (!header) {
       header = cells;
       columns = columnsOf(cells, (message) => refuseLine(line, `${message}. ${otherHeader}`));
@@ -105,23 +110,25 @@ function columnsOf(header: readonly string[], refuse: (message: string) => never
 }
 
 /** Keeps no record, so that a large table is held only once, by column. */
-function forEachRecord(
+async function forEachRecord(
   text: string,
   delimiter: string,
   firstLine: number,
   refuse: RefuseLine,
   onRecord: (cells: string[], line: number) => void,
-): void {
+): Promise<void> {
   let line = firstLine;
+  // The parser's own count of lines comes with an object per record, which doubles the time.
+  const parser = parse(csvOptions(delimiter)).on("data", (cells: string[]) => {
+    try {
+      if (!parser.destroyed) onRecord(cells, line++);
+      for (const cell of cells) if (cell.includes("\n")) line += cell.split("\n").length - 1;
+    } catch (error) {
+      parser.destroy(error as Error);
+    }
+  });
   try {
-    parse(text, {
-      ...csvOptions(delimiter),
-      on_record: (cells, { lines }) => {
-        onRecord(cells, line);
-        line = firstLine + lines;
-        return null;
-      },
-    });
+    await finished(parser.end(text));
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
     const problem = error.code === "CSV_QUOTE_NOT_CLOSED" ? "a quote is never closed" : "text follows a closing quote";
