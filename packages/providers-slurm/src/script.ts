@@ -9,8 +9,8 @@ import { directivesOf, type SlurmRequest } from "./request.js";
 
 // The site, a prolog or --time-min may leave less time than was asked for. Slurm before 23.02 has to be asked.
 const EARLIER_END = [
-  'end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 5 squeue -h -j "$SLURM_JOB_ID" -o %e 2>/dev/null)}',
-  `if [[ $end =~ ^[0-9]+$ ]] && ((end <= \${${DEADLINE_VARIABLE}:-$end})); then export ${DEADLINE_VARIABLE}=$end; fi`,
+  'job_end=${SLURM_JOB_END_TIME:-$(SLURM_TIME_FORMAT=%s timeout 5 squeue -h -j "$SLURM_JOB_ID" -o %e 2>/dev/null)}',
+  `if [[ $job_end =~ ^[0-9]+$ ]] && ((job_end <= \${${DEADLINE_VARIABLE}:-$job_end})); then export ${DEADLINE_VARIABLE}=$job_end; fi`,
 ];
 
 export function renderScript(request: SlurmRequest, job: BlockJob): string {

@@ -38,7 +38,9 @@ fi
 `;
 
 /** Turns a task's command into one that starts its ranks on their slots. A `wrapper` goes round each rank. */
-export function launchMpi(work: CommandWork, { ranks, manual, options = {}, scheduler }: MpiPlacement): CommandWork {
+export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWork {
+  const { manual, options = {}, scheduler } = placement;
+  const ranks = inLaunchOrder(placement);
   const { wrapper = [], command, ...rest } = work;
   const launch = launchOf(ranks, options, scheduler);
   // The marks keep an empty argument, or a lone colon, from meaning something to the launcher.
@@ -55,6 +57,13 @@ export function launchMpi(work: CommandWork, { ranks, manual, options = {}, sche
       BLOCKYARD_MPI_SETUP: manual ? SETUP + OFFER_LAUNCH : SETUP,
     },
   };
+}
+
+/** Slurm sorts the nodes of any step but ours, and Hydra, which starts its daemons as one, deals ranks in that order. */
+function inLaunchOrder({ ranks, options = {}, scheduler }: MpiPlacement): readonly Rank[] {
+  if (scheduler !== "slurm" || (options.launcher !== "mpich" && options.template === undefined)) return ranks;
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return ranks.toSorted((a, b) => compare(a.node.hostname, b.node.hostname));
 }
 
 function runOnce(command: CommandWork["command"]): string {

@@ -6,7 +6,10 @@ import type { MpiOptions, TemplateName } from "./options.js";
 import { type Rank, ranksByHost } from "./ranks.js";
 import { explicitResourceFile, resourceSets } from "./resource-sets.js";
 
-/** Lines of bash that start `"$@"` once per rank, and the files that they name. */
+/**
+ * Lines of bash that start `"$@"` once per rank, and the files that they name. Their variables start with an underscore,
+ * since a task's parameters are in the environment too.
+ */
 export interface Launch {
   readonly lines: readonly string[];
   readonly files?: Readonly<Record<string, string>>;
@@ -15,6 +18,11 @@ export interface Launch {
 type Launcher = (ranks: readonly Rank[], args: readonly string[]) => Launch;
 
 const HOSTFILE = '"$BLOCKYARD_HOSTFILE"';
+
+// Shell patterns for what `mpiexec --version` prints.
+const OPEN_MPI = '*"Open MPI"* | *OpenRTE*';
+const HYDRA = "*HYDRA* | *Intel*";
+const PALS = '*"mpiexec version"*';
 
 export function launchOf(ranks: readonly Rank[], options: MpiOptions, scheduler: "slurm" | "pbs" | undefined): Launch {
   if (options.template !== undefined) return fromTemplate(ranks, options.template);
@@ -29,8 +37,8 @@ function exec(words: readonly (string | number)[], args: readonly string[]): str
 // Most sites leave MpiDefault at none, under which Open MPI aborts and MPICH runs each rank as a world of one.
 const CHOOSE_PLUGIN = [
   "if [[ ! ${SLURM_MPI_TYPE-} ]]; then",
-  "  if hash ompi_info 2>/dev/null; then plugin=pmix; elif hash mpiexec.hydra 2>/dev/null; then plugin=pmi2; fi",
-  '  if [[ ${plugin-} && $(srun --mpi=list 2>&1) == *"$plugin"* ]]; then export SLURM_MPI_TYPE=$plugin; fi',
+  `  case $(mpiexec --version 2>&1) in ${OPEN_MPI}) _plugin=pmix ;; ${HYDRA}) _plugin=pmi2 ;; *) _plugin= ;; esac`,
+  '  if [[ $_plugin && $(srun --mpi=list 2>&1) == *"$_plugin"* ]]; then export SLURM_MPI_TYPE=$_plugin; fi',
   "fi",
 ];
 
@@ -54,13 +62,13 @@ const srun: Launcher = (ranks, args) => {
 const openmpi: Launcher = (ranks, args) => ({
   lines: [
     // Unlike the others, it passes to other nodes only the variables that it is told to.
-    "pass=()",
-    "for name in $(compgen -e); do",
-    '  case $name in SLURM* | PBS_* | OMPI_* | PMIX_* | HOSTNAME | PWD | _) ;; *) pass+=(-x "$name") ;; esac',
+    "_pass=()",
+    "for _name in $(compgen -e); do",
+    '  case $_name in SLURM* | PBS_* | OMPI_* | PMIX_* | HOSTNAME | PWD | _) ;; *) _pass+=(-x "$_name") ;; esac',
     "done",
     // It takes the manager's step, or one line of PBS_NODEFILE, for one slot per node.
     exec(
-      ["mpiexec -n", ranks.length, "--hostfile", HOSTFILE, '--map-by seq --oversubscribe --bind-to none "${pass[@]}"'],
+      ["mpiexec -n", ranks.length, "--hostfile", HOSTFILE, '--map-by seq --oversubscribe --bind-to none "${_pass[@]}"'],
       args,
     ),
   ],
@@ -96,18 +104,18 @@ const jsrun: Launcher = (ranks, args) => ({
 /** Which MPI is meant is known only on the node, once `workerInit` and the task's `init` have loaded it. */
 const mpiexec: Launcher = (ranks, args) => {
   const flavours: [pattern: string, launch: Launch][] = [
-    ['*"Open MPI"* | *OpenRTE*', openmpi(ranks, args)],
-    ["*HYDRA* | *Intel*", mpich(ranks, args)],
-    ['*"mpiexec version"*', pals(ranks, args)],
+    [OPEN_MPI, openmpi(ranks, args)],
+    [HYDRA, mpich(ranks, args)],
+    [PALS, pals(ranks, args)],
   ];
   return {
     lines: [
-      "version=$(mpiexec --version 2>&1)",
-      "case $version in",
+      "_version=$(mpiexec --version 2>&1)",
+      "case $_version in",
       ...flavours.flatMap(([pattern, { lines }]) => [`${pattern})`, ...lines.map((line) => `  ${line}`), "  ;;"]),
       "esac",
       'echo "No known MPI launcher is on PATH. Load your MPI in worker_init, or set mpi.launcher or mpi.template." \\',
-      '  "mpiexec --version gave: $version" >&2',
+      '  "mpiexec --version gave: $_version" >&2',
       "exit 127",
     ],
     files: Object.assign({}, ...flavours.map(([, { files }]) => files)),

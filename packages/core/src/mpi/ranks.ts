@@ -45,7 +45,8 @@ export function rankScript(
     `*) echo "The MPI launcher gave this process the rank '$BLOCKYARD_RANK', not one of 0 to ${ranks.length - 1}." \\`,
     '  "Check mpi.launcher or mpi.template" >&2; exit 1 ;;',
     "esac",
-    `exec ${['"${pin[@]}"', ...wrapper.map(shellQuote), '"${@#+}"'].join(" ")}`,
+    ...checkHost(ranks),
+    `exec ${['"${_pin[@]}"', ...wrapper.map(shellQuote), '"${@#+}"'].join(" ")}`,
     "",
   ].join("\n");
 }
@@ -57,5 +58,22 @@ function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): st
   const pin = node.pinned ? `taskset -c ${slotCpus(node, slot).join(",")}` : "--";
   // A new job step sets these again.
   const stale = staleGpuVariables(node).filter((name) => !(name in env));
-  return `unset ${stale.join(" ")}; export ${variables.join(" ")}; pin=(${pin})`;
+  return `unset ${stale.join(" ")}; export ${variables.join(" ")}; _host=${shellQuote(shortName(node.hostname))} _pin=(${pin})`;
+}
+
+function shortName(hostname: string): string {
+  return hostname.replace(/\..*/, "");
+}
+
+/** A rank on another of the task's nodes would take cores and devices that other tasks hold there. */
+function checkHost(ranks: readonly Rank[]): string[] {
+  const hosts = [...ranksByHost(ranks).keys()].map(shortName);
+  if (hosts.length === 1) return [];
+  return [
+    "_here=$(uname -n)",
+    `case \${_here%%.*} in "$_host") ;; ${hosts.map(shellQuote).join(" | ")})`,
+    '  echo "The MPI launcher put rank $BLOCKYARD_RANK on $_here, and its slot is on $_host." \\',
+    '    "Make it follow the host file, or choose another mpi.launcher" >&2; exit 1 ;;',
+    "esac",
+  ];
 }

@@ -51,7 +51,12 @@ async function run(work: CommandWork, placement: Partial<MpiPlacement>, programs
     name,
     `#!/bin/sh\nPATH=/usr/bin:/bin; p=$(command -v ${name}); PATH=$KEEP; exec "$p" "$@"`,
   ]);
-  const bin = { ...Object.fromEntries(basics), taskset: '#!/bin/bash\nCPUS=$2 exec "${@:3}"', ...programs };
+  const bin = {
+    ...Object.fromEntries(basics),
+    uname: "#!/bin/sh\necho ${ON-login}",
+    taskset: '#!/bin/bash\nCPUS=$2 exec "${@:3}"',
+    ...programs,
+  };
   writeFiles(join(dir, "bin"), bin);
   writeFiles(dir, launched.files ?? {});
   const paths = Object.fromEntries(Object.keys(launched.files ?? {}).map((name) => [name, join(dir, name)]));
@@ -152,10 +157,10 @@ test("the manager's own step neither sizes nor binds the launch", async () => {
 });
 
 test.each([
-  [{ ompi_info: "#!/bin/sh" }, [], "pmix"],
-  [{ "mpiexec.hydra": "#!/bin/sh" }, [], "pmi2"],
+  [{ mpiexec: "#!/bin/sh\necho OpenRTE" }, [], "pmix"],
+  [{ mpiexec: "#!/bin/sh\necho HYDRA" }, [], "pmi2"],
   [{}, [], "default"],
-  [{ ompi_info: "#!/bin/sh" }, ["--mpi=cray_shasta"], "default"],
+  [{ mpiexec: "#!/bin/sh\necho OpenRTE" }, ["--mpi=cray_shasta"], "default"],
 ])("srun's plugin follows the MPI on PATH: %j %j", async (programs, args, plugin) => {
   const placement = { ranks: place(two, { processes: 1 }), options: { launcher: "srun" as const, args } };
   expect((await run({ command: "echo ${SLURM_MPI_TYPE-default}" }, placement, { ...SRUN, ...programs })).stdout).toBe(
@@ -170,6 +175,38 @@ test("PALS is told each rank's host when --ppn cannot say it", async () => {
   expect(result.read("launcher.args")).toBe("-n 3 --hosts n1,n2 --rankfile BLOCKYARD_RANKFILE");
   expect(result.read("BLOCKYARD_RANKFILE")).toBe("0 0 0,1\n1 1 0,1\n2 1 2,3");
 });
+
+test("under Slurm, Hydra's ranks follow the order in which Slurm starts its daemons", async () => {
+  const ranks = place([nodeOf("n10", 1), nodeOf("n9", 1)], { processes: 2 });
+  const placement = { ranks, scheduler: "slurm" as const, options: { launcher: "mpich" as const } };
+  expect((await run(REPORT, placement, { mpiexec: standIn("PMI_RANK") })).lines).toEqual(["0 n9 0 1", "1 n10 0 1"]);
+});
+
+test("a rank that lands on another of the task's nodes stops, instead of taking that node's cores", async () => {
+  const placement = { ranks: place(two, { processes: 2, processesPerNode: 1 }), scheduler: "slurm" as const };
+  const result = await run(REPORT, placement, SRUN, { ON: "n1.cluster" });
+  expect(result.lines).toEqual(["0 n1 0 1"]);
+  expect(result).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining("rank 1 on n1.cluster, and its slot is on n2"),
+  });
+});
+
+test.each([{}, { scheduler: "slurm" as const }])(
+  "a task's parameters reach its ranks untouched: %j",
+  async (placement) => {
+    const parameters = { name: "a", version: "b", plugin: "c", pass: "d", host: "e", pin: "f", here: "g" };
+    const programs = { ...SRUN, mpiexec: standIn("OMPI_COMM_WORLD_RANK", "OpenRTE") };
+    const ranks = place(two, { processes: 2, processesPerNode: 1 });
+    const result = await run(
+      { command: ["printenv", ...Object.keys(parameters)] },
+      { ranks, ...placement },
+      programs,
+      parameters,
+    );
+    expect(result.lines.join("")).toBe("abcdefgabcdefg");
+  },
+);
 
 describe("jsrun keeps ranks that share a GPU in one resource set", () => {
   const node = nodeOf("h1", 12, 6);
