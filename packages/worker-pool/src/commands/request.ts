@@ -1,0 +1,45 @@
+import { BlockyardError } from "@blockyard/core/errors";
+import type { CommandWork } from "@blockyard/core/protocol/messages";
+import type { Paths } from "../workers/surroundings.js";
+
+/** About what Linux allows a program for its arguments and environment together. */
+const MAX_REQUEST_BYTES = 2 * 2 ** 20;
+
+export type Variables = Readonly<Record<string, string>>;
+
+/** The fields that make a warm shell run one command. `driver.ts` says what they mean. */
+export function commandFields(command: CommandWork["command"], env: Variables, paths: Paths): string[] {
+  const fields = Object.entries(env).map(([name, value]) => `e${checkName(name)}=${value}`);
+  if (paths.cwd) fields.push(`d${paths.cwd}`);
+  if (paths.stdout) fields.push(`o${paths.stdout}`);
+  if (paths.stderr) fields.push(`r${paths.stderr}`);
+  if (typeof command === "string") return [...fields, `s${command}`];
+  if (command.length === 0) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
+  return [...fields, ...command.map((word) => `a${word}`), "l"];
+}
+
+export function encodeFields(fields: readonly string[]): Buffer {
+  if (fields.some((field) => field.includes("\0"))) {
+    throw new BlockyardError("INVALID_TASK", "A command, its variables and its paths cannot hold a NUL character");
+  }
+  const bytes = Buffer.from(`${fields.join("\0")}\0`);
+  if (bytes.length <= MAX_REQUEST_BYTES) return bytes;
+  const sizes = `${bytes.length} bytes, and the limit is ${MAX_REQUEST_BYTES}`;
+  throw new BlockyardError("PAYLOAD_TOO_LARGE", `The command and its variables are ${sizes}. Pass the data in a file`);
+}
+
+export function checkName(name: string): string {
+  if (/^[A-Za-z_]\w*$/.test(name)) return name;
+  const rule = "Use letters, digits and underscores, and no digit first";
+  throw new BlockyardError("INVALID_TASK", `${JSON.stringify(name)} cannot name an environment variable. ${rule}`);
+}
+
+/** In a subshell `$$` is the warm shell, which `kill $$` would end. A script that uses it gets a bash of its own. */
+export function withOwnPid({ command, init }: CommandWork): CommandWork["command"] {
+  // A new bash would lose the functions that `init` has defined.
+  return typeof command === "string" && !init && command.includes("$$") ? asList(command) : command;
+}
+
+export function asList(command: CommandWork["command"]): readonly string[] {
+  return typeof command === "string" ? ["bash", "-euo", "pipefail", "-c", command] : command;
+}

@@ -1,0 +1,202 @@
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import type { Failure, Lane } from "@blockyard/core/protocol/messages";
+import { Alarm, nowMs } from "../clock.js";
+import { outOfMemory } from "../workers/memory.js";
+import type { Placement } from "../workers/placement.js";
+import type { Worker, WorkerPool } from "../workers/pool.js";
+import type { Outcome, Runner, Turn } from "../workers/runner.js";
+import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import { Waiting } from "./waiting.js";
+
+/** How long a worker may go on starting the turns of one batch. Only then can they be recalled or stopped. */
+const SLICE_MS = 20;
+/** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
+const WARM_TIMEOUT_MS = 300_000;
+const SLOW_WARM_MS = 60_000;
+
+export interface LaneEvents {
+  /** `more` is how many turns the lane has left. */
+  onOutcome(turn: Turn, outcome: Outcome, more: number): void;
+  onReturned(turn: Turn): void;
+  onEmpty(lane: ActiveLane): void;
+  notify(message: string): void;
+}
+
+/** A lane that has attempts. It runs them in order on one worker, and then is done with. */
+export class ActiveLane {
+  readonly lane: Lane;
+
+  readonly #pool: WorkerPool;
+  readonly #worker: Worker;
+  readonly #events: LaneEvents;
+  readonly #waiting: Waiting;
+  readonly #sliceEnd = new Alarm(() => this.#endSlice());
+  readonly #timeout = new Alarm(() => this.#timeOut());
+  /** The turns that the runner has been given. Those before `#next` have their outcome. */
+  #batch: Turn[] = [];
+  #next = 0;
+  #runner: Runner | undefined;
+  #startedAtMs = 0;
+  #graceMs: number = STOP_GRACE_MS;
+  /** The verdict that is being carried out. */
+  #sentence: Failure | undefined;
+
+  constructor(lane: Lane, placement: Placement, pool: WorkerPool, events: LaneEvents) {
+    this.lane = lane;
+    this.#pool = pool;
+    this.#worker = pool.take(placement);
+    this.#events = events;
+    this.#waiting = new Waiting((turn) => events.onReturned(turn));
+  }
+
+  /** Those waiting or running. */
+  get turns(): Turn[] {
+    return [...this.#batch.slice(this.#next), ...this.#waiting.turns];
+  }
+
+  add(turns: readonly Turn[]): void {
+    this.#waiting.add(turns);
+  }
+
+  async drive(): Promise<void> {
+    for (let turn = this.#waiting.shift(); turn; turn = this.#waiting.shift()) {
+      this.#batch = [turn];
+      this.#next = 0;
+      try {
+        await this.#step(turn);
+      } catch (error) {
+        this.#report({ ms: 0, failure: failureOf(error) });
+      }
+      this.#sliceEnd.clear();
+      this.#timeout.clear();
+      this.#waiting.putBack(this.#batch.splice(this.#next));
+      this.#runner = this.#sentence = undefined;
+      this.#graceMs = STOP_GRACE_MS;
+    }
+    this.#waiting.pause();
+    this.#pool.release(this.#worker);
+    this.#events.onEmpty(this);
+  }
+
+  /** Returns the turns that have not started. */
+  recall(): void {
+    for (const turn of this.#batch.slice(this.#next + 1)) turn.recalled = true;
+    this.#waiting.returnWhere(() => true);
+  }
+
+  /** Each chosen turn is returned if it has not started, and otherwise ends with the verdict. */
+  stop(chosen: (turn: Turn) => boolean, verdict: Failure, graceMs: number): void {
+    this.#waiting.returnWhere(chosen);
+    const given = this.#batch.slice(this.#next).filter(chosen);
+    if (given.length === 0) return;
+    for (const turn of given) turn.verdict ??= verdict;
+    this.#graceMs = graceMs;
+    this.#carryOut();
+  }
+
+  enforceMemory(): void {
+    const { limitMb } = this.#worker.placement;
+    if (limitMb === undefined || this.#inSlice()) return;
+    const usedMb = this.#runner?.process.memoryOver(limitMb);
+    if (usedMb === undefined) return;
+    this.#stopCurrent(outOfMemory(`the task used ${Math.ceil(usedMb)} MiB, and its share is ${limitMb} MiB`), 0);
+  }
+
+  async #step(first: Turn): Promise<void> {
+    const { placement } = this.#worker;
+    const runner = this.#pool.runnerFor(this.#worker, first);
+    this.#runner = runner;
+    if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {
+      if (!(await this.#warm(runner, first))) return;
+    }
+    if (runner.canBatch(first)) {
+      this.#waiting.moveTo(this.#batch, runner.batchSize, (turn) => runner.canBatch(turn));
+    }
+    this.#startedAtMs = nowMs();
+    const untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
+    if (this.#batch.length > 1) this.#sliceEnd.set(untilMs);
+    else this.#startTimeout();
+    await runner.run(this.#batch.slice(), untilMs, placement, (outcome) => this.#report(outcome));
+  }
+
+  /** Resolves to whether the turn can now run. If it cannot, and has no outcome, it goes back to wait. */
+  async #warm(runner: Runner, turn: Turn): Promise<boolean> {
+    const { name, timeoutMs, work } = turn.attempt;
+    const { cpus } = this.#worker.placement;
+    const what = "command" in work ? "its init to finish" : "its code to load";
+    const slow = (): void => this.#events.notify(`A task of "${name}" has waited a minute for ${what}`);
+    const reminder = setTimeout(slow, SLOW_WARM_MS);
+    if (timeoutMs !== undefined) this.#timeout.set(nowMs() + Math.max(timeoutMs, WARM_TIMEOUT_MS));
+    this.#waiting.pause();
+    try {
+      if (cpus && cpus !== runner.process.cpus) await runner.process.pin(cpus);
+      const movedAndDied = runner.process.gone !== undefined;
+      const failed = movedAndDied || runner.isWarmFor(turn) ? undefined : await runner.warm(turn);
+      if (!runner.process.gone) return true;
+      await runner.process.gone;
+      const isBlameless = turn.verdict?.code === "CANCELLED" || turn.verdict?.code === "NODE_LOST";
+      if (failed && !isBlameless) this.#report(failed);
+      return false;
+    } finally {
+      clearTimeout(reminder);
+      this.#timeout.clear();
+      this.#waiting.resume();
+    }
+  }
+
+  #report(outcome: Outcome): void {
+    const turn = this.#batch[this.#next];
+    if (!turn) return;
+    this.#next += 1;
+    const ending = this.#sentence ? { ms: outcome.ms, output: outcome.output, failure: this.#sentence } : outcome;
+    this.#events.onOutcome(turn, ending, this.#batch.length - this.#next + this.#waiting.length);
+  }
+
+  #inSlice(): boolean {
+    return this.#sliceEnd.atMs !== Number.POSITIVE_INFINITY;
+  }
+
+  /** The worker is busy with a long turn and will start no other, so the rest can be taken from it. */
+  #endSlice(): void {
+    this.#runner?.collect();
+    // All that is known of a later turn is that it has started by now.
+    if (this.#next > 0) this.#startedAtMs = nowMs();
+    this.#waiting.putBack(this.#batch.splice(this.#next + 1));
+    this.#startTimeout();
+    this.#carryOut();
+  }
+
+  #startTimeout(): void {
+    const timeoutMs = this.#batch[this.#next]?.attempt.timeoutMs;
+    if (timeoutMs !== undefined) this.#timeout.set(this.#startedAtMs + timeoutMs);
+  }
+
+  #timeOut(): void {
+    // A process that has died is waiting only for its last children, and its turn has a truer cause.
+    if (this.#runner?.process.gone) return;
+    const seconds = (this.#batch[this.#next]?.attempt.timeoutMs ?? 0) / 1000;
+    const message = `The task ran past its walltime of ${seconds} s. Raise \`walltime\` in its resources`;
+    this.#stopCurrent({ code: "TASK_TIMEOUT", message }, STOP_GRACE_MS);
+  }
+
+  #stopCurrent(verdict: Failure, graceMs: number): void {
+    const turn = this.#batch[this.#next];
+    if (!turn) return;
+    turn.verdict ??= verdict;
+    this.#graceMs = graceMs;
+    this.#carryOut();
+  }
+
+  /** During a slice it is unknown which turn is running, and ending the worker could cost an innocent one. */
+  #carryOut(): void {
+    const verdict = this.#batch[this.#next]?.verdict;
+    if (!verdict || this.#inSlice()) return;
+    this.#sentence = verdict;
+    void this.#runner?.process.end(this.#graceMs);
+  }
+}
+
+function failureOf(error: unknown): Failure {
+  if (error instanceof BlockyardError) return { code: error.code, message: error.message };
+  return { code: "WORKER_CRASHED", message: `The worker could not start: ${messageOf(error)}` };
+}

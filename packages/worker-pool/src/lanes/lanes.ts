@@ -1,0 +1,94 @@
+import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol/messages";
+import { placementOf } from "../workers/placement.js";
+import { WorkerPool } from "../workers/pool.js";
+import type { Turn } from "../workers/runner.js";
+import type { Site } from "../workers/site.js";
+import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import { ActiveLane, type LaneEvents } from "./lane.js";
+
+const MEMORY_POLL_MS = 100;
+/** A launcher has ranks to end on other nodes, which it cannot do once it is killed. */
+const MPI_STOP_GRACE_MS = 10_000;
+const CANCELLED: Failure = { code: "CANCELLED", message: "The task was cancelled" };
+
+/** All that is running on this node. */
+export class Lanes {
+  readonly #pool: WorkerPool;
+  readonly #events: LaneEvents;
+  readonly #active = new Map<number, ActiveLane>();
+  readonly #cancelled = new Set<number>();
+  #onIdle: (() => void)[] = [];
+  #memoryPoll: NodeJS.Timeout | undefined;
+
+  constructor(site: Site, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
+    this.#pool = new WorkerPool(site);
+    this.#events = { ...events, notify: site.notify, onEmpty: (active) => this.#remove(active) };
+  }
+
+  get isIdle(): boolean {
+    return this.#active.size === 0;
+  }
+
+  run(lane: Lane, turns: readonly Turn[], welcome: Welcome): void {
+    const known = this.#active.get(lane.id);
+    if (known) {
+      known.add(turns);
+      return;
+    }
+    const placement = placementOf(lane, welcome);
+    const active = new ActiveLane(lane, placement, this.#pool, this.#events);
+    this.#active.set(lane.id, active);
+    if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);
+    active.add(turns);
+    void active.drive();
+  }
+
+  recall(lane: number): void {
+    this.#active.get(lane)?.recall();
+  }
+
+  /** The cancellations that arrive together share one pass over the lanes. */
+  cancel(attempts: readonly number[]): void {
+    if (this.#cancelled.size === 0) queueMicrotask(() => this.#stopCancelled());
+    for (const id of attempts) this.#cancelled.add(id);
+  }
+
+  /** Stops every attempt. Resolves when none is left. */
+  async stopAll(verdict: Failure, graceMs: number): Promise<void> {
+    for (const active of this.#active.values()) active.stop(() => true, verdict, graceMs);
+    if (!this.isIdle) await new Promise<void>((resolve) => this.#onIdle.push(resolve));
+  }
+
+  /** Ends every process. */
+  async close(): Promise<void> {
+    await Promise.all([this.stopAll(CANCELLED, STOP_GRACE_MS), this.#pool.close()]);
+    await this.#pool.close();
+  }
+
+  describe(): Hello["lanes"] {
+    return [...this.#active.values()].map(({ lane, turns }) => ({
+      ...lane,
+      attempts: turns.map(({ attempt: { id, name, identity } }) => ({ id, name, identity })),
+    }));
+  }
+
+  #stopCancelled(): void {
+    const isCancelled = (turn: Turn): boolean => this.#cancelled.has(turn.attempt.id);
+    for (const active of this.#active.values()) {
+      active.stop(isCancelled, CANCELLED, active.lane.mpi ? MPI_STOP_GRACE_MS : STOP_GRACE_MS);
+    }
+    this.#cancelled.clear();
+  }
+
+  #enforceMemory(): void {
+    for (const active of this.#active.values()) active.enforceMemory();
+    if (!this.isIdle) return;
+    clearInterval(this.#memoryPoll);
+    this.#memoryPoll = undefined;
+  }
+
+  #remove({ lane }: ActiveLane): void {
+    this.#active.delete(lane.id);
+    if (this.isIdle) for (const resolve of this.#onIdle.splice(0)) resolve();
+  }
+}

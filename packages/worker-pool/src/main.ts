@@ -1,0 +1,30 @@
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+
+// One bundled file is the manager, its workers, and what cleans up after it. Each loads only its own part.
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    "run-dir": { type: "string" },
+    block: { type: "string" },
+    worker: { type: "boolean" },
+    sweep: { type: "boolean" },
+  },
+});
+
+// Node would answer this signal by opening a debugger, which any user of the node could connect to.
+process.on("SIGUSR1", () => {});
+
+if (values.worker) {
+  const { CallWorker } = await import("./calls/worker.js");
+  new CallWorker();
+} else if (values.sweep) {
+  const { sweep } = await import("./processes/guardian.js");
+  await sweep(positionals);
+} else if (values["run-dir"] && values.block) {
+  const { startManager } = await import("./manager/start.js");
+  await startManager(values["run-dir"], values.block, fileURLToPath(import.meta.url));
+} else {
+  console.error("Blockyard starts this program on each node, as: manager.mjs --run-dir FOLDER --block NAME");
+  process.exitCode = 2;
+}

@@ -1,0 +1,219 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "@blockyard/core/errors";
+import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
+import {
+  type Code,
+  type CoordinatorMessage,
+  type Hello,
+  PROTOCOL_VERSION,
+  type Welcome,
+} from "@blockyard/core/protocol/messages";
+import type { Probe } from "@blockyard/core/resources/probe";
+import { Alarm, nowMs } from "../clock.js";
+import { Lanes } from "../lanes/lanes.js";
+import { Census } from "../processes/census.js";
+import { Guardian } from "../processes/guardian.js";
+import { openProcessTable } from "../processes/table.js";
+import { KernelKills } from "../workers/memory.js";
+import type { Turn } from "../workers/runner.js";
+import type { Site } from "../workers/site.js";
+import { SIGNAL_GRACE_MS } from "../workers/warm-process.js";
+import { reasonToGiveUp } from "./lease.js";
+import { Link } from "./link.js";
+import { Reporter } from "./reporter.js";
+import { saveResults } from "./saved.js";
+
+const TICK_MS = 250;
+/** How long a manager that is leaving waits for its last results to be acknowledged. */
+const LAST_ACK_MS = 3000;
+
+export interface ManagerOptions {
+  readonly runDir: string;
+  readonly block: string;
+  readonly managerPath: string;
+  readonly probe: Probe;
+  /** Until the end of the job's wall time. */
+  readonly walltimeMs?: number;
+  log(message: string): void;
+  exit(code: number): void;
+}
+
+/** Runs on one node what its coordinator sends. */
+export class Manager {
+  readonly #options: ManagerOptions;
+  readonly #id: string = randomBytes(6).toString("hex");
+  readonly #guardian: Guardian;
+  readonly #link: Link;
+  readonly #reporter: Reporter;
+  readonly #lanes: Lanes;
+  readonly #walltime: Alarm;
+  /** By the numbers of the present socket. */
+  readonly #codes = new Map<number, Code>();
+  #welcome: Welcome | undefined;
+  #lastId = 0;
+  #leaving: "walltime" | "signal" | undefined;
+  #exiting = false;
+  #tickedAtMs: number = nowMs();
+  #aloneMs = 0;
+  #idleMs = 0;
+
+  constructor(options: ManagerOptions) {
+    this.#options = options;
+    this.#guardian = new Guardian(options.managerPath);
+    this.#link = new Link(options.runDir, {
+      hello: () => this.#hello(),
+      onMessage: (message) => this.#handle(message),
+      onCut: (reason) => options.log(`Lost the coordinator (${reason}). Dialling again`),
+    });
+    this.#reporter = new Reporter(this.#link);
+    this.#lanes = new Lanes(this.#site(), {
+      onOutcome: (turn, outcome, more) => this.#reporter.result(turn, outcome, more),
+      onReturned: (turn) => this.#reporter.returned(turn),
+    });
+    const { walltimeMs = Number.POSITIVE_INFINITY } = options;
+    const graceMs = walltimeGraceMs(Math.max(walltimeMs, 0));
+    // The last of the grace is for sending the results.
+    this.#walltime = new Alarm(() => void this.leave("walltime", graceMs * 0.8));
+    this.#walltime.set(nowMs() + walltimeMs - graceMs);
+  }
+
+  start(): void {
+    this.#link.open();
+    setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  /** The job is ending: signals the tasks, reports them lost, and exits. */
+  async leave(cause: "walltime" | "signal", graceMs: number = SIGNAL_GRACE_MS): Promise<void> {
+    if (this.#leaving || this.#exiting) return;
+    this.#leaving = cause;
+    const why = cause === "walltime" ? "reached its wall time" : "was told to end";
+    this.#options.log(`The job ${why}. Stopping its tasks`);
+    if (this.#link.isWelcomed) this.#link.send({ type: "leaving", cause });
+    const stopped = this.#lanes.stopAll({ code: "NODE_LOST", message: `The job ${why} while the task ran` }, graceMs);
+    // SIGKILL may come before the grace is over.
+    this.#save();
+    await stopped;
+    const giveUpAtMs = nowMs() + LAST_ACK_MS;
+    while (!this.#reporter.outbox.isEmpty && nowMs() < giveUpAtMs) await sleep(10);
+    await this.#exit(0);
+  }
+
+  #site(): Site {
+    const { runDir, block, managerPath } = this.#options;
+    const link = this.#link;
+    let names = 0;
+    return {
+      runDir,
+      block,
+      managerPath,
+      get workDir(): string {
+        return link.contact?.workDir ?? runDir;
+      },
+      census: new Census(openProcessTable()),
+      guardian: this.#guardian,
+      kernelKills: new KernelKills(),
+      uniqueName: () => `${this.#id}-${++names}`,
+      notify: (message) => this.#reporter.notice(message),
+    };
+  }
+
+  #hello(): Hello {
+    this.#codes.clear();
+    const { managerPath: installPath, block, probe, walltimeMs } = this.#options;
+    const remainingMs = this.#leaving === "walltime" ? 0 : Math.max(this.#walltime.atMs - nowMs(), 0);
+    return {
+      type: "hello",
+      version: PROTOCOL_VERSION,
+      installPath,
+      block,
+      manager: this.#id,
+      probe,
+      node: this.#welcome?.node,
+      remainingMs: walltimeMs === undefined ? undefined : remainingMs,
+      lastId: this.#lastId,
+      lanes: this.#lanes.describe(),
+      ...this.#reporter.outbox.takeForHello(),
+    };
+  }
+
+  #handle(message: CoordinatorMessage): void {
+    switch (message.type) {
+      case "welcome":
+        this.#welcome = message;
+        this.#aloneMs = this.#idleMs = 0;
+        if (this.#leaving) this.#link.send({ type: "leaving", cause: this.#leaving });
+        this.#reporter.flush();
+        break;
+      case "code":
+        this.#codes.set(message.id, message.code);
+        break;
+      case "run":
+        this.#run(message);
+        break;
+      case "recall":
+        this.#lanes.recall(message.lane);
+        break;
+      case "cancel":
+        this.#lanes.cancel(message.attempts);
+        break;
+      case "ack":
+        this.#reporter.outbox.acknowledge(message.sequence);
+        break;
+      case "shutdown":
+        if (message.refusal) this.#options.log(`The coordinator refused this manager: ${message.refusal}`);
+        void this.#exit(message.refusal ? 1 : 0);
+        break;
+    }
+  }
+
+  #run({ lane, attempts, startWithinMs }: CoordinatorMessage & { type: "run" }): void {
+    const arrivedAtMs = nowMs();
+    const turns = attempts.map((attempt): Turn => {
+      const code = "code" in attempt.work ? this.#codes.get(attempt.work.code) : undefined;
+      return { attempt, code, arrivedAtMs, startWithinMs, recalled: false, verdict: undefined };
+    });
+    this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));
+    if (this.#welcome && !this.#leaving && !this.#exiting) this.#lanes.run(lane, turns, this.#welcome);
+    else for (const turn of turns) this.#reporter.returned(turn);
+  }
+
+  #tick(): void {
+    // A longer gap means that this process was paused.
+    const awakeMs = Math.min(nowMs() - this.#tickedAtMs, 2 * TICK_MS);
+    this.#tickedAtMs = nowMs();
+    this.#link.elapse(awakeMs);
+    if (this.#link.isWelcomed || this.#leaving) return;
+    this.#aloneMs += awakeMs;
+    this.#idleMs = this.#lanes.isIdle ? this.#idleMs + awakeMs : 0;
+    const wasEverWelcomed = this.#welcome !== undefined;
+    const { contact } = this.#link;
+    const reason = reasonToGiveUp({ contact, wasEverWelcomed, aloneMs: this.#aloneMs, idleMs: this.#idleMs });
+    if (reason) void this.#exit(wasEverWelcomed ? 0 : 1, reason);
+  }
+
+  async #exit(code: number, reason?: string): Promise<void> {
+    if (this.#exiting) return;
+    this.#exiting = true;
+    const { log, exit } = this.#options;
+    await this.#lanes.close();
+    this.#reporter.flush();
+    const saved = this.#save();
+    if (saved > 0) log(`Saved ${saved} results for the next run`);
+    const [problems] = await Promise.all([this.#link.close(), this.#guardian.dismiss()]);
+    if (reason) log([`${reason}. Tried:`, ...problems].join("\n  "));
+    exit(code);
+  }
+
+  #save(): number {
+    if (!this.#link.contact?.resumable || !this.#welcome) return 0;
+    const { runDir, block, log } = this.#options;
+    try {
+      const saver = { runDir, block, manager: this.#id, node: this.#welcome.node.name };
+      return saveResults(saver, this.#reporter.outbox.unacknowledged());
+    } catch (error) {
+      log(`Could not save results, so their tasks will run again: ${messageOf(error)}`);
+      return 0;
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { serialize } from "node:v8";
+import { runFiles } from "@blockyard/core/protocol/contact";
+import { PROTOCOL_VERSION, type Result, type SavedResults } from "@blockyard/core/protocol/messages";
+
+export interface Saver {
+  readonly runDir: string;
+  readonly block: string;
+  readonly manager: string;
+  readonly node: string;
+}
+
+/** Leaves results for the next coordinator, in place of any that this manager left before. Gives their number. */
+export function saveResults({ runDir, block, manager, node }: Saver, unacknowledged: readonly Result[]): number {
+  // An attempt that was cut short says nothing about its task, which should simply run again.
+  const results = unacknowledged.filter(
+    ({ identity, failure }) => identity && failure?.code !== "CANCELLED" && failure?.code !== "NODE_LOST",
+  );
+  const folder = runFiles.saved(runDir, block);
+  if (results.length === 0) {
+    rmSync(join(folder, manager), { force: true });
+    return 0;
+  }
+  const saved: SavedResults = { version: PROTOCOL_VERSION, node, results };
+  // Written outside the folder, so that a reader never finds half a file.
+  const partial = join(runFiles.block(runDir, block), `${manager}.saving`);
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(partial, serialize(saved), { flush: true });
+  renameSync(partial, join(folder, manager));
+  return results.length;
+}

@@ -1,0 +1,33 @@
+import { writeSync } from "node:fs";
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
+import { probeNode } from "../probe/probe.js";
+import { Manager } from "./manager.js";
+
+/** Makes this process a manager. */
+export async function startManager(runDir: string, block: string, managerPath: string): Promise<void> {
+  const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;
+  const manager = new Manager({
+    runDir: resolve(runDir),
+    block,
+    managerPath,
+    probe: await probeNode(),
+    walltimeMs: deadlineMs > 0 ? deadlineMs - Date.now() : undefined,
+    log,
+    exit: (code) => process.exit(code),
+  });
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void manager.leave("signal"));
+  // A site's early warning, as from `sbatch --signal`, is no reason to die.
+  process.on("SIGUSR2", () => {});
+  manager.start();
+}
+
+/** To the job's log, which is where a block that never connects is explained. */
+function log(message: string): void {
+  try {
+    writeSync(2, `${new Date().toISOString()} blockyard manager on ${hostname()}: ${message}\n`);
+  } catch {
+    // A full disk must not stop the tasks.
+  }
+}

@@ -1,0 +1,92 @@
+import { nowMs } from "../clock.js";
+import type { ProcessInfo, ProcessTable } from "./table.js";
+
+/** Workers that end together share one listing of the machine's processes. */
+const LISTING_LASTS_MS = 200;
+
+/** A worker's first process, which leads a session, and all that it has started. */
+export interface Family {
+  readonly root: number;
+  readonly mark: string;
+  /** The process group of the latest command, for systems that do not tell a process's session. */
+  group?: number;
+  /** Includes the root. Some may have ended since they were seen. */
+  readonly members: Map<number, Member>;
+}
+
+export interface Member extends ProcessInfo {
+  /** Started while the worker warmed up, or by such a process: it belongs to no task. */
+  resident: boolean;
+}
+
+/** Knows which processes belong to which worker. */
+export class Census {
+  readonly table: ProcessTable;
+
+  readonly #families = new Map<number, Family>();
+  /** Only init, or one of this process's ancestors, can take in its orphans. */
+  readonly #adopters = new Set<number>([1]);
+  #listedAtMs = 0;
+
+  constructor(table: ProcessTable) {
+    this.table = table;
+    for (let pid = process.ppid; pid > 1 && !this.#adopters.has(pid); pid = table.some([pid])[0]?.parent ?? 0) {
+      this.#adopters.add(pid);
+    }
+  }
+
+  enrol(root: number, mark: string): Family {
+    const family = { root, mark, members: new Map() };
+    this.#families.set(root, family);
+    return family;
+  }
+
+  forget(family: Family): void {
+    if (this.#families.get(family.root) === family) this.#families.delete(family.root);
+  }
+
+  /** The family's members that are alive now. The root is left out, since its parent hears when it ends. */
+  descendants(family: Family, thorough = false): Member[] {
+    this.#assign(this.table.recent());
+    if (thorough && nowMs() - this.#listedAtMs > LISTING_LASTS_MS) {
+      this.#assign(this.table.all());
+      this.#listedAtMs = nowMs();
+    }
+    const known = [...family.members.values()].filter(({ pid }) => pid !== family.root);
+    if (known.length === 0) return known;
+    const alive = new Map(this.table.some(known.map(({ pid }) => pid)).map((info) => [info.pid, info]));
+    return known.flatMap((member) => {
+      const info = alive.get(member.pid);
+      if (info?.started === member.started) return Object.assign(member, info);
+      family.members.delete(member.pid);
+      return [];
+    });
+  }
+
+  #assign(processes: ProcessInfo[]): void {
+    // Parents come before their children.
+    for (const info of processes.sort((a, b) => a.started - b.started || a.pid - b.pid)) {
+      if (info.parent === process.pid && !this.#families.has(info.pid)) continue;
+      const family = this.#familyOf(info);
+      if (!family || family.members.get(info.pid)?.started === info.started) continue;
+      family.members.set(info.pid, { ...info, resident: family.members.get(info.parent)?.resident ?? false });
+    }
+  }
+
+  #familyOf(info: ProcessInfo): Family | undefined {
+    const led = this.#families.get(info.session) ?? this.#families.get(info.group) ?? this.#families.get(info.parent);
+    if (led) return led;
+    // The mark alone is not enough: a job that a task submits inherits it, and may land on this node.
+    const mark = this.#adopters.has(info.parent) ? this.table.markOf(info.pid) : undefined;
+    for (const family of this.#families.values()) {
+      if (family.mark === mark || family.group === info.group || this.#isChildOf(info, family)) return family;
+    }
+    return undefined;
+  }
+
+  #isChildOf(info: ProcessInfo, family: Family): boolean {
+    const parent = family.members.get(info.parent);
+    // The member may have ended, and its pid gone to a stranger.
+    return parent !== undefined && (!this.table.quick || this.table.some([parent.pid])[0]?.started === parent.started);
+  }
+}

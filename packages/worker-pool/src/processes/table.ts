@@ -1,0 +1,145 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import { nowMs } from "../clock.js";
+
+/** Every worker has its own value of this variable, which marks even the descendants that have left its session. */
+export const MARK_VARIABLE = "BLOCKYARD_WORKER";
+
+export interface ProcessInfo {
+  readonly pid: number;
+  readonly parent: number;
+  readonly group: number;
+  /** 0 where the system does not say. */
+  readonly session: number;
+  /** Orders processes by age, and tells apart two that had one pid. 0 where the system does not say. */
+  readonly started: number;
+}
+
+/** The living processes of this machine. Zombies and threads are left out. */
+export interface ProcessTable {
+  /** Whether `recent` is cheap enough to call after every task. */
+  readonly quick: boolean;
+  all(): ProcessInfo[];
+  /** At least those that have started since the last call. */
+  recent(): ProcessInfo[];
+  some(pids: readonly number[]): ProcessInfo[];
+  markOf(pid: number): string | undefined;
+  /** With `exact`, which is slower, shared pages are divided among their users and files' pages are left out. */
+  memoryMb(pids: readonly number[], exact: boolean): number;
+}
+
+export function openProcessTable(): ProcessTable {
+  return process.platform === "linux" ? new ProcTable() : new PsTable();
+}
+
+/** Reads the text of `/proc/PID/stat`. The program's name is in brackets, and may itself hold anything. */
+export function parseStat(text: string): ProcessInfo | undefined {
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const [state, parent, group, session] = fields;
+  const isThread = fields[35] === "-1";
+  // A zombie with threads is a live program whose main thread has ended.
+  const isDead = (state === "Z" || state === "X") && Number(fields[17]) <= 1;
+  if (fields.length < 36 || isThread || isDead) return undefined;
+  return {
+    pid: Number.parseInt(text, 10),
+    parent: Number(parent),
+    group: Number(group),
+    session: Number(session),
+    started: Number(fields[19]),
+  };
+}
+
+/** Beyond these, counting through new pids is slower than a listing, or may miss that the numbers have wrapped. */
+const MOST_NEW_PIDS = 1024;
+const LONGEST_GAP_MS = 2000;
+
+/** Linux hands out pids in order and says which was last, so new processes are found without listing all. */
+export class ProcTable implements ProcessTable {
+  readonly quick: boolean = true;
+
+  readonly #loadFile: number = openSync("/proc/loadavg", "r");
+  readonly #buffer: Buffer = Buffer.alloc(128);
+  #lastPid = 0;
+  #lookedAtMs = 0;
+  /** A pid is taken slightly before its process appears, so those that were absent get a second look. */
+  #absent: number[] = [];
+
+  all(): ProcessInfo[] {
+    return this.some(readdirSync("/proc").map(Number).filter(Number.isInteger));
+  }
+
+  recent(): ProcessInfo[] {
+    const load = this.#buffer.toString("latin1", 0, readSync(this.#loadFile, this.#buffer, 0, 128, 0));
+    const from = this.#lastPid;
+    const to = Number(load.slice(load.lastIndexOf(" ")));
+    const gapMs = nowMs() - this.#lookedAtMs;
+    this.#lastPid = to;
+    this.#lookedAtMs += gapMs;
+    if (!(to > 0 && to >= from && to - from <= MOST_NEW_PIDS && gapMs <= LONGEST_GAP_MS)) return this.all();
+    const pids = this.#absent;
+    this.#absent = [];
+    for (let pid = from + 1; pid <= to; pid++) (existsSync(`/proc/${pid}`) ? pids : this.#absent).push(pid);
+    return this.some(pids);
+  }
+
+  some(pids: readonly number[]): ProcessInfo[] {
+    return pids.flatMap((pid) => (existsSync(`/proc/${pid}`) && parseStat(readProc(pid, "stat"))) || []);
+  }
+
+  markOf(pid: number): string | undefined {
+    const prefix = `${MARK_VARIABLE}=`;
+    const entries = readProc(pid, "environ").split("\0");
+    return entries.find((entry) => entry.startsWith(prefix))?.slice(prefix.length);
+  }
+
+  memoryMb(pids: readonly number[], exact: boolean): number {
+    const kilobytesOf = (pid: number): number =>
+      (exact && sumOf(readProc(pid, "smaps_rollup"), /^Pss_(?:Anon|Shmem):\s+(\d+)/gm)) ||
+      sumOf(readProc(pid, "status"), /^Rss(?:Anon|Shmem):\s+(\d+)/gm);
+    return pids.reduce((sum, pid) => sum + kilobytesOf(pid), 0) / 1024;
+  }
+}
+
+function sumOf(text: string, pattern: RegExp): number {
+  return [...text.matchAll(pattern)].reduce((sum, match) => sum + Number(match[1]), 0);
+}
+
+function readProc(pid: number, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return ""; // It has just ended, or is another user's.
+  }
+}
+
+/** For systems without `/proc`, such as macOS. */
+export class PsTable implements ProcessTable {
+  readonly quick: boolean = false;
+
+  all(): (ProcessInfo & { kilobytes: number })[] {
+    const columns = ["pid", "ppid", "pgid", "rss", "stat"].flatMap((name) => ["-o", `${name}=`]);
+    const lines = execFileSync("ps", ["-A", ...columns], { encoding: "utf8", maxBuffer: 2 ** 26 }).split("\n");
+    return lines.flatMap((line) => {
+      const [pid, parent, group, kilobytes, state] = line.trim().split(/\s+/);
+      if (!state || state.startsWith("Z")) return [];
+      const numbers = { pid: Number(pid), parent: Number(parent), group: Number(group), kilobytes: Number(kilobytes) };
+      return { ...numbers, session: 0, started: 0 };
+    });
+  }
+
+  recent(): ProcessInfo[] {
+    return this.all();
+  }
+
+  some(pids: readonly number[]): (ProcessInfo & { kilobytes: number })[] {
+    return pids.length === 0 ? [] : this.all().filter(({ pid }) => pids.includes(pid));
+  }
+
+  markOf(): undefined {
+    return undefined;
+  }
+
+  memoryMb(pids: readonly number[]): number {
+    return this.some(pids).reduce((sum, { kilobytes }) => sum + kilobytes, 0) / 1024;
+  }
+}

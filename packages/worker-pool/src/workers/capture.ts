@@ -1,0 +1,127 @@
+import { closeSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
+import { Socket, type SocketConstructorOpts } from "node:net";
+import { dirname } from "node:path";
+import { StringDecoder } from "node:string_decoder";
+import { messageOf } from "@blockyard/core/errors";
+
+export const MAX_OUTPUT_BYTES: number = 2 ** 20;
+
+/** As much as a pipe can hold, so that one read empties it. */
+const buffer = Buffer.allocUnsafeSlow(2 ** 20);
+
+export interface Captured {
+  readonly text: string;
+  /** Holds the whole stream, where `text` does not. */
+  readonly file?: string;
+}
+
+/** One of a worker's output streams, cut into one piece for each task. */
+export class Capture {
+  readonly #pipe: number;
+  readonly #socket: Socket;
+  readonly #keep: "start" | "end";
+  readonly #overflowPath: () => string;
+  #chunks: Buffer[] = [];
+  #bytes = 0;
+  #file: { readonly path: string; descriptor?: number; problem?: string } | undefined;
+  #redirect: number | undefined;
+
+  /** `keep` is the part of a long stream that is returned. */
+  constructor(pipe: number, keep: "start" | "end", overflowPath: () => string) {
+    this.#pipe = pipe;
+    this.#keep = keep;
+    this.#overflowPath = overflowPath;
+    // With `onread` the socket holds nothing back, so what `take` reads for itself stays in order.
+    const onread = { buffer, callback: (bytes: number): void => this.#add(bytes) };
+    this.#socket = new Socket({ fd: pipe, readable: true, writable: false, onread } as SocketConstructorOpts);
+    this.#socket.resume();
+  }
+
+  /** Until the next `take`, the stream goes to this open file instead. */
+  redirect(descriptor: number | undefined): void {
+    this.#redirect = descriptor;
+  }
+
+  /** All that has been written since the last call. */
+  take(): Captured {
+    this.#drain();
+    this.#redirect = undefined;
+    const file = this.#file;
+    if (this.#bytes === 0 && !file) return { text: "" };
+    const bytes = Buffer.concat(this.#chunks);
+    this.#chunks = [];
+    this.#bytes = 0;
+    this.#file = undefined;
+    if (!file) return { text: bytes.toString() };
+    if (file.descriptor !== undefined) closeSync(file.descriptor);
+    const text = this.#keep === "start" ? textOfStart(bytes) : textOfEnd(bytes.subarray(-MAX_OUTPUT_BYTES));
+    if (file.problem) return { text: `${text}\n[Blockyard could not keep the whole stream: ${file.problem}]\n` };
+    return { text, file: file.path };
+  }
+
+  close(): void {
+    if (this.#file?.descriptor !== undefined) closeSync(this.#file.descriptor);
+    this.#file = undefined;
+    this.#socket.destroy();
+  }
+
+  #drain(): void {
+    if (this.#socket.destroyed) return;
+    // An empty pipe is the usual case, and throws. Without a stack that costs little.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    try {
+      this.#add(readSync(this.#pipe, buffer));
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+    } finally {
+      Error.stackTraceLimit = stackTraceLimit;
+    }
+  }
+
+  #add(length: number): void {
+    const chunk = Buffer.from(buffer.subarray(0, length));
+    if (this.#redirect !== undefined) {
+      this.#write(this.#redirect, chunk);
+      return;
+    }
+    if (!this.#file && this.#bytes + length > MAX_OUTPUT_BYTES) this.#overflow();
+    if (this.#file?.descriptor !== undefined) this.#write(this.#file.descriptor, chunk);
+    if (this.#keep === "start" && this.#bytes >= MAX_OUTPUT_BYTES) return;
+    this.#chunks.push(chunk);
+    this.#bytes += length;
+    if (this.#bytes < 4 * MAX_OUTPUT_BYTES) return;
+    this.#chunks = [Buffer.concat(this.#chunks).subarray(-MAX_OUTPUT_BYTES)];
+    this.#bytes = MAX_OUTPUT_BYTES;
+  }
+
+  #overflow(): void {
+    this.#file = { path: this.#overflowPath() };
+    try {
+      mkdirSync(dirname(this.#file.path), { recursive: true });
+      this.#file.descriptor = openSync(this.#file.path, "w");
+      this.#write(this.#file.descriptor, Buffer.concat(this.#chunks));
+    } catch (error) {
+      this.#file.problem = messageOf(error);
+    }
+  }
+
+  #write(descriptor: number, bytes: Buffer): void {
+    if (this.#file?.problem) return;
+    try {
+      writeFileSync(descriptor, bytes);
+    } catch (error) {
+      this.#file = { path: "", ...this.#file, problem: messageOf(error) };
+    }
+  }
+}
+
+/** Leaves out a character that the cut has split. */
+function textOfStart(bytes: Buffer): string {
+  return new StringDecoder().write(bytes.subarray(0, MAX_OUTPUT_BYTES));
+}
+
+export function textOfEnd(bytes: Buffer): string {
+  const firstWhole = bytes.subarray(0, 4).findIndex((byte) => byte >> 6 !== 0b10);
+  return bytes.subarray(Math.max(firstWhole, 0)).toString();
+}

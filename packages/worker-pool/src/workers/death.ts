@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Failure } from "@blockyard/core/protocol/messages";
+import { type KernelKills, outOfMemory } from "./memory.js";
+import type { Outcome } from "./runner.js";
+import type { Site } from "./site.js";
+import type { WarmProcess } from "./warm-process.js";
+
+/** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
+export const SIGNAL_SPREAD_MS = 300;
+
+/** How a process ended. */
+export interface Death {
+  readonly exitCode?: number;
+  readonly signal?: string;
+  /** Why it never started. */
+  readonly problem?: string;
+}
+
+export function describeDeath({ exitCode, signal, problem }: Death): string {
+  if (problem) return `could not start: ${problem}`;
+  return signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
+}
+
+export function killedForMemory({ signal }: Death, kernelKills: KernelKills): Failure | undefined {
+  return signal === "SIGKILL" && kernelKills.claim() ? outOfMemory("the kernel killed the task") : undefined;
+}
+
+/** The outcome of the task whose worker has died, or is being ended. Resolves once all its processes have gone. */
+export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Site): Promise<Outcome> {
+  await process.gone;
+  const death = process.death ?? { signal: "SIGKILL" };
+  const { problem, ...ending } = death;
+  const output = { ...ending, ...process.takeOutput() };
+  if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
+  const failure = failureOfWorker(death, output.stderr, site.kernelKills);
+  if (failure.code === "NODE_LOST") await sleep(SIGNAL_SPREAD_MS);
+  return { ms, output, failure };
+}
+
+function failureOfWorker(death: Death, stderr: string, kernelKills: KernelKills): Failure {
+  if (death.signal === "SIGTERM") return { code: "NODE_LOST", message: "The worker was sent SIGTERM from outside" };
+  if (death.signal && /heap out of memory|process out of memory|JavaScript OOM/.test(stderr)) {
+    return outOfMemory("the task filled its JavaScript heap");
+  }
+  const message = `The worker ${describeDeath(death)}`;
+  return killedForMemory(death, kernelKills) ?? { code: "WORKER_CRASHED", message };
+}

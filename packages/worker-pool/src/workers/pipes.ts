@@ -1,0 +1,52 @@
+import { execFileSync } from "node:child_process";
+import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { messageOf } from "@blockyard/core/errors";
+
+const PIPES_AT_ONCE = 8;
+
+export interface Pipe {
+  /** Never blocks, and never reaches an end. */
+  readonly reader: number;
+  readonly writer: number;
+}
+
+const stock: Pipe[] = [];
+
+/** A real pipe. Node would give a child a socket, on which `echo > /dev/stderr` fails. */
+export function openPipe(): Pipe {
+  if (stock.length === 0) {
+    inScratch((folder) => {
+      const paths = Array.from({ length: PIPES_AT_ONCE }, (_, index) => join(folder, String(index)));
+      execFileSync("mkfifo", paths, { stdio: "pipe" });
+      for (const path of paths) {
+        const reader = openSync(path, constants.O_RDWR | constants.O_NONBLOCK);
+        stock.push({ reader, writer: openSync(path, constants.O_WRONLY) });
+      }
+    });
+  }
+  return stock.pop() as Pipe;
+}
+
+/** An empty file to read and append to. */
+export function openScratchFile(): number {
+  return inScratch((folder) => openSync(join(folder, "results"), "ax+"));
+}
+
+/** The names are removed at once, so no crash leaves them behind, and no task can remove what is in use. */
+function inScratch<T>(open: (folder: string) => T): T {
+  let folder: string | undefined;
+  try {
+    folder = mkdtempSync(join(tmpdir(), "blockyard-"));
+    return open(folder);
+  } catch (cause) {
+    throw new Error(`${messageOf(cause)}. Set TMPDIR to a writable folder on the node's own disk`, { cause });
+  } finally {
+    try {
+      if (folder) rmSync(folder, { recursive: true, force: true });
+    } catch {
+      // NFS keeps a name for each open file.
+    }
+  }
+}

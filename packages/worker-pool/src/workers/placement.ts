@@ -1,0 +1,38 @@
+import { getHeapStatistics } from "node:v8";
+import type { Lane, Welcome } from "@blockyard/core/protocol/messages";
+import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
+
+const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
+
+/** What a lane's slot means for its worker. */
+export interface Placement {
+  /** A worker can move between placements of one kind. They agree on all that a program reads only once. */
+  readonly kind: string;
+  /** As `taskset` takes them. Absent where the worker is not pinned. */
+  readonly cpus?: string;
+  /** Fixed for the life of the worker. */
+  readonly environment: Readonly<Record<string, string>>;
+  /** The inherited variables that the worker must not see. */
+  readonly hidden: readonly string[];
+  /** `BLOCKYARD_MEMORY_MB`, which may differ from one lane to the next. */
+  readonly memory: string;
+  /** The share, where it is enforced. */
+  readonly limitMb?: number;
+  /** Absent for Node's default. */
+  readonly heapMb?: number;
+}
+
+export function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
+  const { BLOCKYARD_MEMORY_MB: memory = "", ...all } = slotEnvironment(node, slot);
+  // A launcher must see all of the job's devices, since it hands them to the ranks.
+  const environment = mpi ? Object.fromEntries(Object.entries(all).filter(([name]) => !isForDevices(name))) : all;
+  const cpus = node.pinned && !mpi ? slotCpus(node, slot).join(",") : undefined;
+  const limitMb = enforceMemory && !mpi && slot.memoryMb > 0 ? slot.memoryMb : undefined;
+  const heapMb = limitMb ?? (slot.memoryMb > DEFAULT_HEAP_MB ? slot.memoryMb : undefined);
+  const kind = `${cpus ? "pinned" : "free"} ${Object.values(environment).join(" ")}`;
+  return { kind, cpus, environment, hidden: mpi ? [] : staleGpuVariables(node), memory, limitMb, heapMb };
+}
+
+function isForDevices(name: string): boolean {
+  return !name.startsWith("BLOCKYARD_") && name !== "OMP_NUM_THREADS";
+}

@@ -1,0 +1,38 @@
+import type { Attempt, Code, Failure, Result } from "@blockyard/core/protocol/messages";
+import type { Placement } from "./placement.js";
+import type { WarmProcess } from "./warm-process.js";
+
+/** An attempt on its way through a lane. */
+export interface Turn {
+  readonly attempt: Attempt;
+  /** What a call calls. Its number is not kept, because that means something only on the socket that brought it. */
+  readonly code: Code | undefined;
+  readonly arrivedAtMs: number;
+  readonly startWithinMs: number;
+  /** It is to be returned if it turns out not to have started. */
+  recalled: boolean;
+  /** Why it is to be stopped. Once its processes are signalled, this is its failure whatever they do. */
+  verdict: Failure | undefined;
+}
+
+export type Outcome = Omit<Result, "attempt" | "identity">;
+
+/** Runs one kind of work in a warm process. */
+export interface Runner {
+  readonly process: WarmProcess;
+  /** The most turns that `run` should be given. */
+  readonly batchSize: number;
+  isWarmFor(turn: Turn): boolean;
+  /** Resolves to the turn's outcome if it failed, once the process has gone. */
+  warm(turn: Turn): Promise<Outcome | undefined>;
+  /** Whether the turn can run in a batch with others. */
+  canBatch(turn: Turn): boolean;
+  /**
+   * Runs the first turn, and as many more as can start before `untilMs`. Outcomes are reported in order, each after
+   * its processes have gone. If the worker dies, one more outcome says so.
+   */
+  run(turns: readonly Turn[], untilMs: number, placement: Placement, report: (outcome: Outcome) => void): Promise<void>;
+  /** Reports what has finished so far. After `untilMs`, only the first turn still unreported can be running. */
+  collect(): void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,19 @@
+import type { Census } from "../processes/census.js";
+import type { Guardian } from "../processes/guardian.js";
+import type { KernelKills } from "./memory.js";
+
+/** What all the workers of one manager share. */
+export interface Site {
+  readonly runDir: string;
+  readonly workDir: string;
+  readonly block: string;
+  /** The bundled file, which is also the program of the workers that run calls. */
+  readonly managerPath: string;
+  readonly census: Census;
+  readonly guardian: Guardian;
+  readonly kernelKills: KernelKills;
+  /** Gives a name that nothing else in the run has. */
+  uniqueName(): string;
+  /** Tells the user, once for each message. */
+  notify(message: string): void;
+}

@@ -1,0 +1,178 @@
+import { type ChildProcess, execFile, type StdioOptions, spawn } from "node:child_process";
+import { closeSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { runFiles } from "@blockyard/core/protocol/contact";
+import type { Output } from "@blockyard/core/protocol/messages";
+import { nowMs } from "../clock.js";
+import type { Family } from "../processes/census.js";
+import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../processes/stop.js";
+import { MARK_VARIABLE } from "../processes/table.js";
+import { Capture } from "./capture.js";
+import type { Death } from "./death.js";
+import { offerToKernel } from "./memory.js";
+import { openPipe } from "./pipes.js";
+import type { Placement } from "./placement.js";
+import type { Site } from "./site.js";
+
+/** Between SIGTERM and SIGKILL, for a task that is cancelled, timed out or left over. */
+export const STOP_GRACE_MS = 2000;
+/** The same when the job is ending. It is just inside the 30 s that Slurm gives by default. */
+export const SIGNAL_GRACE_MS = 25_000;
+/** How long what a task leaves running may take to end by itself, as `> >(gzip > out)` must. */
+const LINGER_MS = 1000;
+
+export interface Launch {
+  readonly argv: readonly string[];
+  /** Lays out the descriptors, given those of the two captured streams. */
+  stdio(stdout: number, stderr: number): StdioOptions;
+}
+
+/** A pinned process that runs one task after another, with its output and all that it starts. */
+export class WarmProcess {
+  readonly child: ChildProcess;
+  readonly stdout: Capture;
+  readonly stderr: Capture;
+  readonly died: Promise<Death>;
+  /** Present once it has died or is being ended. Resolves when none of its processes is left. */
+  gone: Promise<void> | undefined;
+  death: Death | undefined;
+  /** Whether it was told to end while it was still alive. */
+  stopped = false;
+  cpus: string | undefined;
+
+  readonly #site: Site;
+  readonly #family: Family | undefined;
+  #killAtMs: number = Number.POSITIVE_INFINITY;
+
+  constructor(launch: Launch, placement: Placement, site: Site) {
+    this.#site = site;
+    this.cpus = placement.cpus;
+    mkdirSync(site.workDir, { recursive: true });
+    const [out, err] = [openPipe(), openPipe()];
+    const overflow = (stream: string): string => join(runFiles.overflow(site.runDir), `${site.uniqueName()}.${stream}`);
+    this.stdout = new Capture(out.reader, "start", () => overflow("stdout"));
+    this.stderr = new Capture(err.reader, "end", () => overflow("stderr"));
+
+    const mark = site.uniqueName();
+    const own = { BLOCKYARD_BLOCK: site.block, BLOCKYARD_MEMORY_MB: placement.memory, [MARK_VARIABLE]: mark };
+    const hidden = Object.fromEntries(placement.hidden.map((name) => [name, undefined]));
+    const [program = "", ...args] = this.cpus ? ["taskset", "-c", this.cpus, ...launch.argv] : launch.argv;
+    this.child = spawn(program, args, {
+      cwd: site.workDir,
+      detached: true,
+      stdio: launch.stdio(out.writer, err.writer),
+      env: { ...process.env, ...hidden, ...placement.environment, ...own },
+    });
+    closeSync(out.writer);
+    closeSync(err.writer);
+    this.died = new Promise((resolve) => {
+      const onDeath = (death: Death): void => {
+        this.death ??= death;
+        // A scheduler signals a whole job at once, and the task may be saving its state.
+        if (!this.gone) this.end(death.signal === "SIGTERM" ? SIGNAL_GRACE_MS : STOP_GRACE_MS);
+        resolve(death);
+      };
+      this.child.on("error", (error) => onDeath({ problem: error.message }));
+      this.child.on("exit", (exitCode, signal) => onDeath(signal ? { signal } : { exitCode: exitCode ?? 0 }));
+    });
+    if (this.child.pid === undefined) return;
+    this.#family = site.census.enrol(this.child.pid, mark);
+    site.guardian.watch(this.#family);
+    offerToKernel(this.child.pid);
+  }
+
+  /** Moves every thread. A process that cannot be moved is ended. */
+  async pin(cpus: string): Promise<void> {
+    try {
+      await promisify(execFile)("taskset", ["-a", "-p", "-c", cpus, String(this.child.pid)]);
+      this.cpus = cpus;
+    } catch {
+      await this.end(0);
+    }
+  }
+
+  /** Ends it and all that it has started. A second call can only shorten the grace. */
+  end(graceMs: number): Promise<void> {
+    this.#killAtMs = Math.min(this.#killAtMs, nowMs() + graceMs);
+    this.stopped ||= !this.death;
+    this.gone ??= this.#end();
+    return this.gone;
+  }
+
+  /** What is running now was started by warming up, and stays for the life of the worker. */
+  keepResidents(): void {
+    if (this.#family) for (const member of this.#site.census.descendants(this.#family)) member.resident = true;
+  }
+
+  /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
+  hasStrays(group?: number): boolean {
+    if (!this.#family) return false;
+    this.#family.group = group;
+    if (group && !this.#site.census.table.quick && !signalProcess(-group, 0)) return false;
+    return this.#strays().length > 0;
+  }
+
+  /** Resolves to whether any had to be stopped. */
+  async endStrays(taskName: string): Promise<boolean> {
+    const lingerUntilMs = nowMs() + LINGER_MS;
+    const find = (): Target[] => (this.gone ? [] : this.#strays());
+    if ((await waitUntilGone(find, () => lingerUntilMs)).length === 0) return false;
+    this.#site.notify(`A task of "${taskName}" left processes running, which were ended. It should wait for them`);
+    this.#report(await stopProcesses(find, () => lingerUntilMs + STOP_GRACE_MS));
+    return true;
+  }
+
+  /** What all its processes use, if that is more than the limit. */
+  memoryOver(limitMb: number): number | undefined {
+    if (!this.#family || this.gone) return undefined;
+    const { census } = this.#site;
+    const pids = [this.#family.root, ...census.descendants(this.#family).map(({ pid }) => pid)];
+    if (census.table.memoryMb(pids, false) <= limitMb) return undefined;
+    const usedMb = census.table.memoryMb(pids, true);
+    return usedMb > limitMb ? usedMb : undefined;
+  }
+
+  /** What has been written since the last call. */
+  takeOutput(): Output {
+    const [out, err] = [this.stdout.take(), this.stderr.take()];
+    return {
+      stdout: out.text,
+      stderr: err.text,
+      ...(out.file && { stdoutFile: out.file }),
+      ...(err.file && { stderrFile: err.file }),
+    };
+  }
+
+  /** Ends it and lets go of its descriptors, after which there is no output to take. */
+  async close(): Promise<void> {
+    await (this.gone ?? this.end(STOP_GRACE_MS));
+    this.stdout.close();
+    this.stderr.close();
+    for (const stream of this.child.stdio ?? []) stream?.destroy();
+  }
+
+  #strays(): Target[] {
+    return this.#site.census.descendants(this.#family as Family).filter(({ resident }) => !resident);
+  }
+
+  async #end(): Promise<void> {
+    const family = this.#family;
+    if (!family) return;
+    const { census, guardian } = this.#site;
+    // The root goes first, so that it cannot start anything more.
+    const find = (): Target[] => [
+      ...(this.death ? [] : [{ pid: family.root, group: family.root }]),
+      ...census.descendants(family, true),
+    ];
+    this.#report(await stopProcesses(find, () => this.#killAtMs));
+    census.forget(family);
+    guardian.forget(family);
+  }
+
+  #report(unkillable: readonly Target[]): void {
+    if (unkillable.length === 0) return;
+    const pids = unkillable.map(({ pid }) => pid).join(", ");
+    this.#site.notify(`SIGKILL did not end process ${pids}. It may be waiting for a file system or a device`);
+  }
+}

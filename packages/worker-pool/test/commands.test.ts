@@ -1,0 +1,177 @@
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { WHOLE } from "@blockyard/core/resources/types";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { isAlive } from "../../../tests/helpers.js";
+import { ScriptedCoordinator } from "./scripted-coordinator.js";
+
+const { start } = ScriptedCoordinator;
+const MIB = 2 ** 20;
+
+test("a string runs in a strict bash, and a list with no shell reading it", async () => {
+  const c = await start();
+  const output = async (command: string | string[]) => (await c.run({ command })).output;
+  expect(await output("echo out; echo err >&2")).toEqual({ exitCode: 0, stdout: "out\n", stderr: "err\n" });
+  expect(await output(["printf", "%s|", "$HOME", "", "a b", "*", "-n"])).toMatchObject({ stdout: "$HOME||a b|*|-n|" });
+  expect(await output("false; echo on")).toMatchObject({ exitCode: 1, stdout: "" });
+  expect(await output("false | true")).toMatchObject({ exitCode: 1 });
+  expect((await output("echo $nothing"))?.stderr).toContain("nothing: unbound variable");
+  expect(await output("cat; echo $#")).toMatchObject({ exitCode: 0, stdout: "0\n" });
+  expect(await output("trap 'echo bye' EXIT; exit 4")).toMatchObject({ exitCode: 4, stdout: "bye\n" });
+  expect((await output("echo 1 >&2; echo 2 >/dev/stderr; echo 3 >/dev/stderr"))?.stderr).toBe("1\n2\n3\n");
+  expect(await output(["no-such-program"])).toMatchObject({
+    exitCode: 127,
+    stderr: expect.stringMatching(/no-such-program.*not found/),
+  });
+  expect(await output("if then")).toMatchObject({ stderr: expect.stringContaining("syntax error") });
+  const killed = await c.run({ command: "kill -KILL $$" });
+  expect(killed.failure).toEqual({ code: "COMMAND_FAILED", message: "The command was killed by SIGKILL" });
+  expect((await c.run({ command: "kill $$" })).failure?.code).toBe("COMMAND_FAILED");
+});
+
+test("a task sees its name, attempt and slot, and no state of the task before", async () => {
+  const c = await start({ env: { ROCR_VISIBLE_DEVICES: "0,1" } });
+  const gpus = [{ id: "1", shares: WHOLE }];
+  const dirty = "export LEFT=1; cd /; umask 777; f() { :; }";
+  await c.run({ command: dirty, surroundings: { env: { given: "1" } } }, c.lane(0, { gpus, memoryMb: 100 }));
+  const names = ["TASK", "ATTEMPT", "BLOCK", "NODE", "CORES", "MEMORY_MB", "GPUS"].map((name) => `$BLOCKYARD_${name}`);
+  const command = `echo ${names.join(" ")} $CUDA_VISIBLE_DEVICES \${LEFT-}\${given-}\${ROCR_VISIBLE_DEVICES-} "$PWD"`;
+  const { output } = await c.run({ name: "fit", number: 3, work: { command } }, c.lane(0, { gpus, memoryMb: 300 }));
+  expect(output?.stdout).toBe(`fit 3 b1 n1 1 300 1 1 ${c.dir}\n`);
+});
+
+test("any text reaches a command as that text", async () => {
+  const c = await start();
+  const nasty = ["$(touch hit)", "`touch hit`", 'a"; b', "x[$(touch hit)]", "(a $(touch hit))", "\\", "\n \n", "é😀"];
+  const random = fc.sample(fc.string({ unit: "binary" }), { seed: 7, numRuns: 60 }).filter((s) => !s.includes("\0"));
+  const init = "declare -i count; declare -a list";
+  for (const value of [...nasty, "\x01\x7f", ...random]) {
+    const command = ["sh", "-c", 'printf "%s|" "$count" "$list" "$1"', "sh", value];
+    const { output } = await c.run({ command, init, surroundings: { env: { count: value, list: value } } });
+    expect(output?.stdout).toBe(`${value}|`.repeat(3));
+  }
+  expect(existsSync(join(c.dir, "hit"))).toBe(false);
+});
+
+test("what no process could be given fails alone, with the cause", async () => {
+  const c = await start();
+  const ids = c.submit([
+    { command: "true", surroundings: { env: { "a[$(x)]": "1" } } },
+    { command: ["echo", "a\0b"] },
+    { command: [] },
+    { command: ["echo", "x".repeat(3 * MIB)] },
+    { command: "true", surroundings: { stdout: "key/out" } },
+    { command: "true" },
+  ]);
+  const invalid = Array(3).fill("INVALID_TASK");
+  expect(await c.summary(ids)).toEqual([...invalid, "PAYLOAD_TOO_LARGE", "TASK_FAILED", undefined]);
+});
+
+test("init runs once per shell, without -u, and its functions and variables reach the tasks", async () => {
+  const c = await start();
+  const init = 'echo $unset noise; echo x >> inits; export TOOL=psi; greet() { echo "hi $1"; }; cd /; IFS=x; set -u';
+  for (const command of ["greet $TOOL", ["sh", "-c", "echo hi $TOOL"], "test -f inits; greet psi"]) {
+    expect((await c.run({ command, init })).output).toEqual({ exitCode: 0, stdout: "hi psi\n", stderr: "" });
+    expect((await c.run({ command: "echo ${TOOL-none}" })).output?.stdout).toBe("none\n");
+  }
+  expect(readFileSync(join(c.dir, "inits"), "utf8")).toBe("x\n");
+});
+
+test("a failing init fails the task with its own words, and is tried again for the next", async () => {
+  const c = await start();
+  const work = { command: "echo ran", init: "echo no module >&2\ntest -e ready\ntrue" };
+  expect(await c.run(work)).toMatchObject({
+    failure: { code: "COMMAND_FAILED", message: "The task's init exited with code 1" },
+    output: { stdout: "", stderr: "no module\n" },
+  });
+  await c.run({ command: "touch ready" });
+  expect((await c.run(work)).output?.stdout).toBe("ran\n");
+});
+
+test("a server that init starts lasts as long as the shell", async () => {
+  const c = await start();
+  const work = { command: "kill -0 $server; echo $server", init: "sleep 600 & server=$!" };
+  const pid = Number((await c.run(work)).output?.stdout);
+  expect(Number((await c.run(work)).output?.stdout)).toBe(pid);
+  c.send({ type: "shutdown" });
+  expect(await c.exited).toBe(0);
+  expect(isAlive(pid)).toBe(false);
+});
+
+test("output files are written live and anew, in folders made for them", async () => {
+  const c = await start();
+  const surroundings = { cwd: "a/b", stdout: "logs/out", stderr: "logs/deep/err" };
+  const command = "pwd; until [ -e go ]; do sleep 0.02; done; echo broke >&2; exit 3";
+  const [id] = c.submit([{ command, surroundings }]);
+  await expect.poll(() => readFileSync(join(c.dir, "logs/out"), "utf8")).toBe(`${c.dir}/a/b\n`);
+  await c.run({ command: "touch a/b/go" });
+  expect((await c.result(id)).output).toMatchObject({ exitCode: 3, stdout: "", stderr: "broke\n" });
+  await c.run({ command: "echo 1; echo 2 >&2; echo 3", surroundings: { stdout: "logs/out", stderr: "./logs/out" } });
+  expect(readFileSync(join(c.dir, "logs/out"), "utf8")).toBe("1\n2\n3\n");
+});
+
+test("output returns up to 1 MiB, and more is kept whole in a file", async () => {
+  const c = await start();
+  const exact = await c.run({ command: `head -c ${MIB} /dev/zero` });
+  expect([exact.output?.stdout.length, exact.output?.stdoutFile]).toEqual([MIB, undefined]);
+  expect(existsSync(join(c.dir, "overflow"))).toBe(false);
+  const [flood, next] = c.submit([{ command: "seq 2000000; seq 2000000 >&2" }, { command: "echo next" }]);
+  const { output } = await c.result(flood);
+  const whole = `${Array.from({ length: 2_000_000 }, (_, i) => i + 1).join("\n")}\n`;
+  expect(output?.stdout === whole.slice(0, MIB) && output.stderr === whole.slice(-MIB)).toBe(true);
+  expect(readFileSync(output?.stdoutFile as string, "utf8") === whole).toBe(true);
+  expect(statSync(output?.stderrFile as string).size).toBe(whole.length);
+  expect((await c.result(next)).output).toEqual({ exitCode: 0, stdout: "next\n", stderr: "" });
+});
+
+test("a command's files are there while it runs, and nothing is left of them or in TMPDIR", async () => {
+  const c = new ScriptedCoordinator({ files: { "tmp/keep": "" } });
+  await c.listen();
+  c.startManager({ TMPDIR: join(c.dir, "tmp") });
+  await c.hello(1);
+  const { output } = await c.run({ command: 'cat "$HOSTS"', files: { HOSTS: "n1\nn2\n" } });
+  expect(output?.stdout).toBe("n1\nn2\n");
+  expect([readdirSync(join(c.dir, "blocks/b1/files")), readdirSync(join(c.dir, "tmp"))]).toEqual([[], ["keep"]]);
+});
+
+test("a wrapper is given the task's variables in the form that its container runtime takes", async () => {
+  const c = await start({ files: { "bin/podman": '#!/bin/sh\necho "$*"' } });
+  const surroundings = { env: { molecule: "$(h2o)" } };
+  const lane = () => c.lane(0, { gpus: [{ id: "1", shares: WHOLE }] });
+  const command = "echo $APPTAINERENV_molecule $SINGULARITYENV_CUDA_VISIBLE_DEVICES $APPTAINER_NO_EVAL $inside";
+  const wrapped = await c.run({ command, wrapper: ["env", "inside=yes"], surroundings }, lane());
+  expect(wrapped.output?.stdout).toBe("$(h2o) 1 1 yes\n");
+  const podman = await c.run({ command: ["x"], wrapper: ["bin/podman", "run", "--rm", "img"], surroundings }, lane());
+  expect(podman.output?.stdout).toMatch(/^run .*--env CUDA_VISIBLE_DEVICES .*--env molecule --rm img x\n$/);
+});
+
+test.each([
+  ["in the background", "sleep 600 & echo $!"],
+  ["deaf to SIGTERM", "(trap '' TERM; exec sleep 600) & echo $!"],
+  ["in a group of its own with no environment", "set -m; env -i sleep 600 & echo $!"],
+  ["as a daemon", "setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'"],
+])("a child left %s is gone before the result", async (_, command) => {
+  const c = await start();
+  const { output, failure } = await c.run({ command });
+  expect(failure).toBeUndefined();
+  expect(Number(output?.stdout)).toBeGreaterThan(1);
+  expect(isAlive(Number(output?.stdout))).toBe(false);
+  expect(c.notices).toEqual([expect.stringContaining("left processes running")]);
+});
+
+test("a process substitution may finish its writing", async () => {
+  const c = await start();
+  await c.run({ command: "echo kept > >(sleep 0.05; cat > slow)" });
+  expect(readFileSync(join(c.dir, "slow"), "utf8")).toBe("kept\n");
+});
+
+test("a command that is paused is waited for", async () => {
+  const c = await start();
+  const [id] = c.submit([{ command: "echo $$ > pid; kill -STOP $$; echo resumed" }]);
+  const pid = () => Number(readFileSync(join(c.dir, "pid"), "utf8"));
+  await expect.poll(() => readFileSync(`/proc/${pid()}/stat`, "utf8")).toMatch(/\) T /);
+  await c.run({ command: "true" });
+  process.kill(pid(), "SIGCONT");
+  expect((await c.result(id)).output).toEqual({ exitCode: 0, stdout: "resumed\n", stderr: "" });
+});
