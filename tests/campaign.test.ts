@@ -1,8 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "csv-stringify/sync";
+import { execa } from "execa";
 import { expect, test } from "vitest";
-import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
+import { cliPath, expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
 import { jsonLines, PIPELINE_FILES, PIPELINE_FIX, PIPELINE_RUNS, PIPELINE_TASKS, PIPELINE_VALUES } from "./pipeline.js";
 
 const workers = (count: number): string =>
@@ -192,4 +193,20 @@ test("many more tasks than the coordinator is handed at once each run once", asy
   });
   expect(await json("run", dir)).toMatchObject({ exitCode: 0, tasks: { total: 20_002, succeeded: 20_002 } });
   expect(jsonLines(read(dir, "sum.jsonl"))).toMatchObject([{ value: (20_000 * 20_001 * 40_001) / 6 }]);
+});
+
+test("a journal that can grow no more stops the run cleanly, and what it holds is reused", async () => {
+  const dir = tempDir({
+    "f.mjs": "export default () => 1;",
+    "run.yaml": `tasks: { a: { call: ./f.mjs, matrix: { pad: [${"x".repeat(1000)}], n: { from: 1, to: 8000 } } } }`,
+  });
+  // A limit on the size of files fails a write as a full disk does, and needs no root.
+  const limited = ["-c", 'ulimit -f 3000; exec "$@"', "bash", process.execPath, cliPath, "run", "run.yaml"];
+  const { exitCode, stderr } = await execa("bash", limited, { cwd: dir, reject: false });
+  expect([exitCode, stderr]).toEqual([1, expect.stringMatching(/^error: .*journal/im)]);
+  expect(stderr).not.toMatch(/^\s+at /m);
+  await expectNoProcesses(dir);
+  const { tasks } = await json("run", dir);
+  expect(tasks.succeeded).toBe(8000);
+  expect(tasks.reused).toBeGreaterThan(1000);
 });

@@ -133,7 +133,8 @@ export class Feed {
       this.#stirred.clear();
       for (const queue of queues) this.#forecast(queue);
       const appetite = Math.max(1, coordinator.appetite());
-      for (const queue of queues) this.#fill(queue, appetite);
+      let room = SLICE;
+      for (const queue of queues) room -= this.#fill(queue, appetite, room);
       if (!this.#sealed && this.#progress.blocked === 0 && !this.#scheduled) {
         this.#sealed = true;
         coordinator.seal();
@@ -144,13 +145,14 @@ export class Feed {
     }
   }
 
-  #fill(queue: Queue, appetite: number): void {
+  /** Gives how many it submitted. */
+  #fill(queue: Queue, appetite: number, room: number): number {
     const due = queue.halted ? 0 : Math.min(appetite - queue.unsettled, queue.rows.length - queue.next);
-    for (let left = Math.min(due, SLICE); left > 0 && this.#finish; left--) {
-      this.#submit(queue, queue.rows[queue.next++] as number);
-    }
+    const count = Math.max(0, Math.min(due, room));
+    for (let left = count; left > 0 && this.#finish; left--) this.#submit(queue, queue.rows[queue.next++] as number);
     this.#forecast(queue);
-    if (due > SLICE) this.#stir(queue);
+    if (due > room) this.#stir(queue);
+    return count;
   }
 
   #forecast(queue: Queue): void {

@@ -1,5 +1,6 @@
 import { likelyName } from "@blockyard/core/config/parse";
 import { plural } from "@blockyard/core/config/units";
+import { LIMITS } from "./limits.js";
 import { parameterRemedy } from "./names.js";
 import type { Rows } from "./rows.js";
 import type { Need, TaskSpec } from "./spec.js";
@@ -57,12 +58,21 @@ export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: (messa
         `Add the missing rows, or say which parameters must agree: needs: [{ task: ${upstream.name}, on: [...] }]`,
     );
   }
+  const upstreamRows = bucketsOf(upstreamIds, ids.size);
+  const mayBeTooMany = !need.orderOnly && upstream.rows.count > LIMITS.needsTasks;
+  for (let bucket = 0; mayBeTooMany && bucket < ids.size; bucket++) {
+    if (upstreamRows.rowsIn(bucket).length <= LIMITS.needsTasks) continue;
+    refuse(
+      `a task would be given the results of more than the limit of ${plural(LIMITS.needsTasks, "task")}. ` +
+        `To wait without them, write needs: [{ task: ${upstream.name}, order_only: true }]`,
+    );
+  }
   return {
     upstream,
     on,
     orderOnly: need.orderOnly ?? false,
     bucketCount: ids.size,
-    upstreamRows: bucketsOf(upstreamIds, ids.size),
+    upstreamRows,
     downstreamRows: bucketsOf(downstreamIds, ids.size),
   };
 }

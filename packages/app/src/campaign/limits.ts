@@ -11,7 +11,9 @@ export const LIMITS = {
   tasks: 5_000_000,
   /** Different requests in one group. The coordinator keeps a queue for each. */
   classes: 10_000,
-  needsBytes: 200 * 2 ** 20,
+  /** What one task is told of those that it needs. It travels as one payload. */
+  needsTasks: 1_000_000,
+  needsBytes: 128 * 2 ** 20,
 } as const;
 
 export function showCount(count: number): string {

@@ -40,6 +40,7 @@ test.each([
   ["a: { run: x, matrix: { n: &r { from: 1, to: 1e6 }, m: *r } }", /1,000,000,000,000 tasks, over the limit/],
   ['a: { run: x, matrix: { n: { from: 1, to: 10001 } }, resources: { memory: "${n}M" } }', /10,001 different requests/],
   ['a: { run: x, files: "none/{x}.in" }', /no file matches none\/\{x\}\.in/],
+  ["a: { run: x, matrix: { n: { from: 0, to: 1e6 } } }\nb: { run: x, needs: a }", /1,000,000 tasks.*order_only/],
   ["a: { run: x, table: gone.csv }", /table: gone\.csv does not exist/],
   ["a: { run: 'make; ./sim', resources: { processes: 2 } }", /several commands.*manual/],
 ])("mistake %# is refused before anything starts", async (tasks, message) => {
