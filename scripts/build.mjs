@@ -27,7 +27,10 @@ const [types, ...bundles] = await Promise.all([
     entryPoints: present({
       manager: "packages/worker-pool/src/main.ts",
       gateway: "packages/core/src/hosts/gateway/main.ts",
+      remote: "packages/app/src/remote/main.ts",
     }),
+    // A coordinator on a login node is sent its functions bundled, and logs in nowhere.
+    external: ["esbuild", "./ssh2-client.js"],
     outExtension: { ".js": ".mjs" },
     banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
   }),

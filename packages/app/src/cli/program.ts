@@ -1,6 +1,8 @@
 import { Command } from "commander";
 import manifest from "../../../../package.json" with { type: "json" };
+import { reachRemoteRun } from "../remote/hook.js";
 import { addCancelCommand } from "./cancel.js";
+import { addDownloadCommand } from "./download.js";
 import { addInitCommand } from "./init.js";
 import { addLogsCommand } from "./logs.js";
 import { addPlanCommand } from "./plan.js";
@@ -25,8 +27,10 @@ export function createProgram(): Command {
   addLogsCommand(program);
   addResultsCommand(program);
   addReportCommand(program);
+  addDownloadCommand(program);
   addCancelCommand(program);
   addProbeCommand(program);
   addSchemaCommand(program);
+  program.hook("preAction", (_, command) => reachRemoteRun(command));
   return program;
 }

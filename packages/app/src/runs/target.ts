@@ -29,8 +29,16 @@ export function existingRunDir(target: Target): string {
   throw new BlockyardError("INVALID_CONFIG", `There is no run in ${runDir}. ${remedy}`);
 }
 
+let shownTarget: Target | undefined;
+
+/** On a login node, commands are suggested to someone who names the run as it is on their own machine. */
+export function showCommandsAs(target: Target): void {
+  shownTarget = target;
+}
+
 /** What to type for `command` on this run. */
-export function commandFor(command: string, { file, runDir }: Target, ...args: string[]): string {
+export function commandFor(command: string, target: Target, ...args: string[]): string {
+  const { file, runDir } = shownTarget ?? target;
   const where = runDir === undefined ? [] : ["--run-dir", runDir];
   return shellJoin(["blockyard", command, ...(file === undefined ? [] : [file]), ...args, ...where]);
 }

@@ -46,7 +46,7 @@ export async function startCommand(
 }
 
 /** Each command has a session of its own, so that Ctrl-C at the terminal cannot cut a submission or a cancel short. */
-async function launch(
+export async function launch(
   argv: readonly string[],
   options: CommandOptions,
   output: "pipe" | number,

@@ -20,6 +20,8 @@ export interface Calls {
   glob(root: string, patterns: readonly string[]): Promise<string[]>;
   scan(root: string, selection: Selection): Promise<Scan>;
   stamps(root: string, paths: readonly string[]): Promise<(Stamp | null)[]>;
+  /** With mode 0700. */
+  makePrivateFolder(path: string): Promise<void>;
   makeFolders(root: string, paths: readonly string[]): Promise<void>;
 }
 
@@ -28,6 +30,17 @@ export type Request =
   | { readonly type: "call"; readonly name: keyof Calls }
   | { readonly type: "write-file"; readonly path: string; readonly mode?: number }
   | { readonly type: "read-file"; readonly path: string; readonly lastBytes?: number }
+  /** Answers with `ProgramEvent` lines as it goes. Any byte sent to it is a Ctrl-C. */
+  | ({ readonly type: "attach" } & Program)
   /** Answers with the new file's stamp. */
   | { readonly type: "put"; readonly root: string; readonly entry: Entry }
   | { readonly type: "get"; readonly root: string; readonly path: string };
+
+export interface Program {
+  readonly argv: readonly string[];
+  readonly cwd: string;
+  readonly env: Readonly<Record<string, string>>;
+}
+
+export type ProgramEvent =
+  { readonly stream: "stdout" | "stderr"; readonly base64: string } | { readonly exitCode: number };

@@ -1,4 +1,4 @@
-import { stat } from "node:fs/promises";
+import { mkdir, stat } from "node:fs/promises";
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { glob } from "tinyglobby";
@@ -11,6 +11,7 @@ import { readBody, readJson } from "./body.js";
 import type { Channel } from "./channel.js";
 import { Claim } from "./claim.js";
 import { Multiplexer } from "./multiplexer.js";
+import { serveProgram } from "./program.js";
 import type { Calls, Request } from "./requests.js";
 
 /** A laptop that vanishes closes nothing, and sshd may take hours to notice. */
@@ -69,9 +70,13 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
       listeners.push(listener);
       return listener.endpoints;
     },
-    glob: async (cwd, patterns) => (await glob([...patterns], { cwd, expandDirectories: false })).sort(),
+    glob: async (cwd, patterns) => {
+      const absolute = patterns.some((pattern) => pattern.startsWith("/"));
+      return (await glob([...patterns], { cwd, absolute, expandDirectories: false })).sort();
+    },
     scan: (root, selection) => new Folder(root).scan(selection),
     stamps: (root, paths) => new Folder(root).stamps(paths),
+    makePrivateFolder: async (path) => void (await mkdir(path, { recursive: true, mode: 0o700 })),
     makeFolders: (root, paths) => new Folder(root).makeFolders(paths),
   };
 
@@ -85,6 +90,8 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
       channel.end();
     } else if (request.type === "read-file") {
       channel.resume().end(await readTail(request.path, request.lastBytes));
+    } else if (request.type === "attach") {
+      await serveProgram(request, channel);
     } else if (request.type === "put") {
       channel.end(JSON.stringify(await new Folder(request.root).write(request.entry, channel)));
     } else {

@@ -84,7 +84,7 @@ async function findNode(
 ): Promise<string> {
   const { host, nodePath, notify } = options;
   const shipped = posix.join(stateDir(workDir), `node-${process.version}-${process.arch}`, "node");
-  const named = nodePath === undefined ? undefined : await tryNode(shell, remotePath(nodePath));
+  const named = nodePath === undefined ? undefined : await tryNode(shell, shellQuote(nodePath));
   if (named?.path) return named.path;
   // It may be meant for compute nodes of another kind.
   if (named) notify(`node_path ${nodePath} cannot be used on ${host} itself (${named.problem})`);

@@ -9,7 +9,7 @@ export interface Selection {
 }
 
 /** The runs' own state holds keys and locks, and belongs to one side. */
-const NEVER = [".blockyard", `*${PARTIAL_SUFFIX}`];
+const NEVER = [".blockyard", ".*.pack.json", `*${PARTIAL_SUFFIX}`];
 
 /** Entries that start with `!` exclude, as do all of `exclude`. */
 export function selectionOf(entries: readonly string[], exclude: readonly string[]): Selection {

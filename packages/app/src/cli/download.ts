@@ -1,0 +1,46 @@
+import { plural } from "@blockyard/core/config/units";
+import { BlockyardError } from "@blockyard/core/errors";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { formatBytes } from "@blockyard/core/hosts/ssh/transfers";
+import type { Command } from "commander";
+import { wireExecutors } from "../config/executors.js";
+import { say } from "../remote/remote-run.js";
+import { loadRunFile } from "../run-file/load.js";
+import { print } from "../view/text.js";
+import { describeError } from "./exit.js";
+
+export function addDownloadCommand(program: Command): void {
+  program
+    .command("download")
+    .description("fetch new and changed results from the SSH hosts, during a run or after it")
+    .argument("<file>", "the run file, whose `ssh.download` says what to fetch")
+    .option("--run-dir <dir>", "accepted as by the other commands; what is fetched does not depend on it")
+    .option("--json", "print JSON")
+    .action(async (file: string, { json }: { json?: boolean }): Promise<void> => {
+      const runFile = loadRunFile(file);
+      const all = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
+      const hosts = [...all].filter((host) => host instanceof SshHost).filter(({ options }) => options.download.length);
+      if (hosts.length === 0) {
+        const remedy = "Name what to fetch under a provider's `ssh`, as in `download: [results/]`";
+        throw new BlockyardError("INVALID_CONFIG", `${file} has nothing to download. ${remedy}`);
+      }
+
+      const total = { files: 0, bytes: 0, unchanged: 0 };
+      const faults: unknown[] = [];
+      // One host being down must not keep back the results of another.
+      for (const host of hosts) {
+        try {
+          const report = await host.download(runFile.dir);
+          for (const key of ["files", "bytes", "unchanged"] as const) total[key] += report[key];
+        } catch (error) {
+          faults.push(error);
+        } finally {
+          await host.close();
+        }
+      }
+      for (const fault of faults.slice(1)) say(`error: ${describeError(fault)}`);
+      if (faults.length > 0) throw faults[0];
+      const text = `Downloaded ${plural(total.files, "file")} (${formatBytes(total.bytes)}); ${total.unchanged} unchanged.`;
+      await print([json ? JSON.stringify(total, null, 2) : text, "\n"]);
+    });
+}

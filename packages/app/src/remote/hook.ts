@@ -1,0 +1,80 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { readHistory } from "@blockyard/core/journal/history";
+import type { Command } from "commander";
+import { defaultReportPath } from "../cli/report.js";
+import { wireExecutors } from "../config/executors.js";
+import { loadRunFile } from "../run-file/load.js";
+import { runDirOf, type Target } from "../runs/target.js";
+import { isTerminal, print } from "../view/text.js";
+import { bringHome, detachRemotely } from "./move.js";
+import { type Pointer, readPointer } from "./pointer.js";
+import { hostOf, RemoteRun, say, withFlags } from "./remote-run.js";
+
+const FORWARDED = ["status", "logs", "results", "report", "cancel"];
+
+interface Flags {
+  readonly runDir?: string;
+  readonly detach?: boolean;
+  readonly fresh?: boolean;
+  readonly output?: string;
+  readonly block?: string;
+}
+
+/** Comes before every command. If the command belongs on an SSH host, it is run there and the process exits. */
+export async function reachRemoteRun(command: Command): Promise<void> {
+  const name = command.name();
+  const flags: Flags = command.opts();
+  const target: Target = { file: command.processedArgs[0], runDir: flags.runDir };
+  if (![...FORWARDED, "run", "plan"].includes(name) || (target.file ?? target.runDir) === undefined) return;
+  const args = [name, ...(command.parent?.args.slice(1) ?? [])];
+  const pointer = readPointer(runDirOf(target));
+
+  let code: number | undefined;
+  if (name === "run") code = await placeRun(target, flags, args, pointer);
+  else if (pointer && name === "plan")
+    say(`What the run has done on ${pointer.ssh.host} since it was detached is not counted.`);
+  else if (pointer && !isBlockOfOurs(target, flags)) code = await forward(pointer, target, flags, args);
+  if (code === undefined) return;
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+  process.exit(code);
+}
+
+async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
+  if (!flags.detach && !pointer) return undefined;
+  const runFile = loadRunFile(target.file as string);
+  const [host, other] = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
+  if (flags.detach && host instanceof SshHost && !other) {
+    return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());
+  }
+  if (pointer) await bringHome(pointer, target);
+  if (flags.detach && other)
+    say("The executors are on several hosts, so the coordinator stays here. Keep this machine on.");
+  return undefined;
+}
+
+/** A block from before the run was detached is reached as the journal here describes it. */
+function isBlockOfOurs(target: Target, { block }: Flags): boolean {
+  return block !== undefined && readHistory(runDirOf(target)).blocks.has(block);
+}
+
+async function forward(pointer: Pointer, target: Target, flags: Flags, args: string[]): Promise<number> {
+  const run = new RemoteRun(hostOf(pointer), pointer);
+  try {
+    const { output = defaultReportPath(target) } = flags;
+    if (args[0] !== "report" || output === "-") {
+      const { columns, rows } = process.stdout;
+      return await run.command(args, { target, screen: isTerminal(process.stdout) ? { columns, rows } : undefined });
+    }
+    const capture: Buffer[] = [];
+    const code = await run.command(withFlags(args, "--output", "-"), { target, capture });
+    if (code !== 0) return code;
+    mkdirSync(dirname(output), { recursive: true });
+    writeFileSync(output, Buffer.concat(capture));
+    await print([`${output}\n`]);
+    return code;
+  } finally {
+    await run.host.close();
+  }
+}

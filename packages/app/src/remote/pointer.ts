@@ -1,0 +1,42 @@
+import { readFileSync, rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { replaceFile } from "@blockyard/core/hosts/files";
+import { sshSchema } from "@blockyard/core/hosts/ssh/options";
+import { unlessMissing } from "@blockyard/core/journal/files";
+import * as z from "zod";
+
+const pointerSchema = z.object({
+  ssh: sshSchema,
+  nodePath: z.string().optional(),
+  localDir: z.string(),
+  /** On the host. */
+  runDir: z.string(),
+});
+
+/** Says where a run has gone. While it is in a run directory, the journal beside it is only an old copy. */
+export type Pointer = z.output<typeof pointerSchema>;
+
+export function pointerPath(runDir: string): string {
+  return join(runDir, "remote.json");
+}
+
+export function readPointer(runDir: string): Pointer | undefined {
+  const path = pointerPath(runDir);
+  const text = unlessMissing(() => readFileSync(path, "utf8"));
+  try {
+    return text === undefined ? undefined : pointerSchema.parse(JSON.parse(text));
+  } catch (cause) {
+    const problem = `${path} should say where this run was detached, but is damaged (${messageOf(cause)})`;
+    throw new BlockyardError("JOURNAL_FAILED", `${problem}. End the run's jobs there, then remove the file`, { cause });
+  }
+}
+
+export function writePointer(runDir: string, pointer: Pointer): Promise<void> {
+  return replaceFile(pointerPath(runDir), (partial) => writeFile(partial, JSON.stringify(pointer, null, 2)));
+}
+
+export function removePointer(runDir: string): void {
+  rmSync(pointerPath(runDir), { force: true });
+}

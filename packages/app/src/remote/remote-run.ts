@@ -1,0 +1,117 @@
+import { readFile } from "node:fs/promises";
+import { posix } from "node:path";
+import { BlockyardError } from "@blockyard/core/errors";
+import { contentHash } from "@blockyard/core/hosts/files";
+import { followProgram } from "@blockyard/core/hosts/gateway/program";
+import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { copyChanged } from "@blockyard/core/hosts/transfer/copy";
+import { Folder } from "@blockyard/core/hosts/transfer/folder";
+import type { Side } from "@blockyard/core/hosts/transfer/ledger";
+import { journalFiles } from "@blockyard/core/journal/files";
+import { gatewayPath, managerPath, remoteCliPath } from "../config/assets.js";
+import type { RunState } from "../runs/inspect.js";
+import { printable } from "../view/text.js";
+import type { Pointer } from "./pointer.js";
+import { VIEWER_VARIABLE, type Viewer } from "./viewer.js";
+
+/** The journal comes last, so that it never refers to output that has not arrived. */
+const RECORD = [["output", "blocks/*/job.log", "coordinator.log"], ["journal.jsonl"]];
+
+export function say(message: string): void {
+  process.stderr.write(`${printable(message)}\n`);
+}
+
+export function hostOf({ ssh, nodePath }: Pick<Pointer, "ssh" | "nodePath">): SshHost {
+  return new SshHost(ssh, { gatewayPath, nodePath, notify: say });
+}
+
+interface CommandOptions extends Viewer {
+  /** Takes stdout, which otherwise goes to ours. */
+  readonly capture?: Buffer[];
+  /** Passes Ctrl-C on, where it would otherwise end only this process. */
+  readonly interruptible?: boolean;
+}
+
+/** A run whose coordinator and journal are on an SSH host. */
+export class RemoteRun {
+  readonly host: SshHost;
+  readonly pointer: Pointer;
+
+  constructor(host: SshHost, pointer: Pointer) {
+    this.host = host;
+    this.pointer = pointer;
+  }
+
+  /** Runs our own command line there, on this run. Gives the exit code. */
+  async command(args: readonly string[], { capture, interruptible, ...viewer }: CommandOptions = {}): Promise<number> {
+    const { workDir, nodePath } = await this.host.connect(this.pointer.localDir);
+    const argv = [nodePath, await this.#stageCli(workDir), ...withFlags(args, "--run-dir", this.pointer.runDir)];
+    const env = { [VIEWER_VARIABLE]: JSON.stringify(viewer) };
+    return this.host.use(async (gateway) => {
+      const channel = gateway.open({ type: "attach", argv, cwd: workDir, env });
+      const interrupt = (): void => void channel.write("\x03");
+      if (interruptible) process.once("SIGINT", interrupt);
+      const onOutput = (stream: "stdout" | "stderr", bytes: Buffer): Promise<void> =>
+        new Promise((resolve, reject) => {
+          if (stream === "stderr") process.stderr.write(bytes, () => resolve());
+          else if (capture) resolve(void capture.push(bytes));
+          else process.stdout.write(bytes, (error) => (error ? reject(error) : resolve()));
+        });
+      try {
+        return await followProgram(channel, onOutput);
+      } catch (error) {
+        // A reader such as `head` has seen enough.
+        if ((error as NodeJS.ErrnoException).code === "EPIPE") return 0;
+        throw error;
+      } finally {
+        process.off("SIGINT", interrupt);
+      }
+    });
+  }
+
+  /** Absent if the host has no journal of it. */
+  async inspect(): Promise<{ state: RunState; live: boolean; jobs: number } | undefined> {
+    await this.host.connect(this.pointer.localDir);
+    if (!(await this.host.readFile(journalFiles.journal(this.pointer.runDir), { lastBytes: 1 }))) return undefined;
+    const capture: Buffer[] = [];
+    if ((await this.command(["status", "--json"], { capture })) !== 0) {
+      throw new BlockyardError("JOURNAL_FAILED", `Could not read the run in ${this.host.name}:${this.pointer.runDir}`);
+    }
+    const { state, blocks }: { state: RunState; blocks?: { active: unknown[] } } = JSON.parse(
+      Buffer.concat(capture).toString(),
+    );
+    return { state, live: state !== "finished" && state !== "crashed", jobs: blocks?.active.length ?? 0 };
+  }
+
+  /** Copies what a resumed run needs. Nobody may be writing to either side. */
+  async copyRecord(localRunDir: string, from: Side): Promise<void> {
+    await this.host.use(async (gateway) => {
+      if (from === "local") await gateway.call("makePrivateFolder", this.pointer.runDir);
+      const trees = { local: new Folder(localRunDir), remote: gateway.tree(this.pointer.runDir) };
+      for (const include of RECORD) {
+        const selection = { include, exclude: [] };
+        const { problems } = await copyChanged({ trees, from, selection, ledger: new Map(), onStart: () => {} });
+        if (problems.length === 0) continue;
+        const way = from === "local" ? "to" : "from";
+        throw new BlockyardError("STAGING_FAILED", `Could not copy the run ${way} ${this.host.name}: ${problems[0]}`);
+      }
+    });
+  }
+
+  /** The command line looks for the manager beside itself. */
+  async #stageCli(workDir: string): Promise<string> {
+    const [cli, manager] = await Promise.all([readFile(remoteCliPath), readFile(managerPath)]);
+    const folder = posix.join(stateDir(workDir), "staged", `cli-${contentHash(Buffer.concat([cli, manager]))}`);
+    if (!(await this.host.list(folder)).includes("cli.mjs")) {
+      await this.host.writeFile(posix.join(folder, "manager.mjs"), manager);
+      await this.host.writeFile(posix.join(folder, "cli.mjs"), cli);
+    }
+    return posix.join(folder, "cli.mjs");
+  }
+}
+
+/** Adds flags where they override earlier ones and are still read as flags. */
+export function withFlags(args: readonly string[], ...flags: string[]): string[] {
+  return args.toSpliced(args.includes("--") ? args.indexOf("--") : args.length, 0, ...flags);
+}
