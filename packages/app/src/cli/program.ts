@@ -11,6 +11,7 @@ import { addReportCommand } from "./report.js";
 import { addResultsCommand } from "./results.js";
 import { addRunCommand } from "./run.js";
 import { addSchemaCommand } from "./schema.js";
+import { addSimulateCommand } from "./simulate.js";
 import { addStatusCommand } from "./status.js";
 
 /** The commands, in the order that `--help` lists them. A usage error is thrown, after it has been printed. */
@@ -22,6 +23,7 @@ export function createProgram(): Command {
     .exitOverride();
   addInitCommand(program);
   addPlanCommand(program);
+  addSimulateCommand(program);
   addRunCommand(program);
   addStatusCommand(program);
   addLogsCommand(program);

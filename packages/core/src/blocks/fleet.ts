@@ -166,6 +166,8 @@ export class Fleet {
     const { message } = submission;
     if (submission.type === "rejected") {
       block.ending = { end: "rejected", reason: message };
+      if (submission.limit)
+        this.halt(new BlockyardError("LIMIT_REACHED", message, { executor: block.executor }), nowMs);
       this.#reject(block, `The request for a block of executor ${block.executor} was rejected: ${message}`, nowMs);
       return this.#withoutJob(block);
     }

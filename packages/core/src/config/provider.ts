@@ -15,7 +15,11 @@ export const providerFields = {
   walltime: positiveDuration.optional().describe("Default 1h, where there is a scheduler"),
   workerInit: z.string().optional().describe("Runs in a login bash before the managers start"),
   oversubscribe: z.boolean().default(false).describe("Offer the hinted size even where the node has less"),
-  nodePath: z.string().min(1).optional().describe("Node.js on the nodes"),
+  nodePath: z
+    .string()
+    .regex(/^[^~$][^$]*$/, "takes no ~ or $. Give an absolute path, or a name on the PATH")
+    .optional()
+    .describe("Node.js on the nodes"),
   address: z.string().min(1).optional().describe("The address that managers dial"),
   interface: z.string().min(1).optional().describe("The network interface that managers dial"),
   ports: z

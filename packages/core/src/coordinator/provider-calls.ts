@@ -24,7 +24,7 @@ async function submit(site: Site, executor: Executor, block: BlockStatus, avoidH
   }
   try {
     const submission = await executor.provider.submit(site.host, job);
-    if (submission.type !== "rejected") return submission;
+    if (submission.type !== "rejected" || submission.limit) return submission;
     return { type: "rejected", message: `${submission.message.trim()}\nThe job script is ${job.scriptPath}` };
   } catch (error) {
     const passing = isUnreachable(error) || (error instanceof BlockyardError && error.code === "SCHEDULER_UNAVAILABLE");

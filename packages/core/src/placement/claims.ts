@@ -1,12 +1,12 @@
 import type { Block } from "../blocks/block.js";
 import type { ExecutorPolicy } from "../coordinator/executor.js";
 import { shapeOf } from "../resources/offer.js";
-import { type Request, type Slot, WHOLE } from "../resources/types.js";
+import { type NodeSpec, type Request, type Slot, WHOLE } from "../resources/types.js";
 import type { Manager } from "./grant.js";
 import { fitOn } from "./routes.js";
 
-/** Looking at every block would make a placement cost grow with the cluster. */
-const BLOCKS_COMPARED = 16;
+/** Comparing every node would make a placement cost grow with the cluster. */
+const NODES_COMPARED = 16;
 
 interface Room {
   coreShares: number;
@@ -35,45 +35,84 @@ function freeByMs(manager: Manager): number {
   return latestMs;
 }
 
-function claimIn(managers: readonly Manager[], request: Request, policy: ExecutorPolicy): Claim | undefined {
-  const spare = new Map<string, Room>();
-  const claimed: Manager[] = [];
+interface Candidate {
+  readonly manager: Manager;
+  /** How many of the task's processes it could hold when empty. */
+  readonly processes: number;
+  readonly freeByMs: number;
+}
+
+/** Free soonest or, where nobody has said, with the fewest tasks in the way. */
+function bySoonest(a: Candidate, b: Candidate): number {
+  return a.freeByMs - b.freeByMs || a.manager.grants.size - b.manager.grants.size;
+}
+
+/** The nodes that the task needs, best first, or none if these are too few. */
+function choose(candidates: Candidate[], request: Request): Candidate[] | undefined {
+  const chosen: Candidate[] = [];
   let left = request.processes;
-  for (const manager of managers.toSorted((a, b) => a.grants.size - b.grants.size)) {
-    const shape = shapeOf(manager.spec);
-    const processes = Math.min(left, request.processesPerNode ?? left, fitOn(policy, request, shape).perNode);
-    if (processes === 0) continue;
-    const whole = (shares: number): number => Math.ceil((shares * processes) / WHOLE) * WHOLE;
-    claimed.push(manager);
-    spare.set(manager.spec.name, {
-      coreShares: shape.cores * WHOLE - whole(request.coreShares),
-      gpuShares: shape.gpus * WHOLE - whole(request.gpuShares),
-      memoryMb: shape.memoryMb - request.memoryMb * processes,
-      workers: (policy.workers.maxWorkersPerNode ?? Infinity) - processes,
-    });
-    left -= processes;
-    if (left === 0) return { managers: claimed, spare, startsByMs: Math.max(...claimed.map(freeByMs)) };
+  for (const candidate of candidates.sort(bySoonest)) {
+    chosen.push({ ...candidate, processes: Math.min(left, candidate.processes) });
+    left -= candidate.processes;
+    if (left <= 0) return chosen;
   }
   return undefined;
 }
 
-/** Picks the nodes that will be free soonest or, where nobody has said, those with the fewest tasks in the way. */
+function spareBeside({ manager, processes }: Candidate, request: Request, policy: ExecutorPolicy): Room {
+  const shape = shapeOf(manager.spec);
+  const whole = (shares: number): number => Math.ceil((shares * processes) / WHOLE) * WHOLE;
+  return {
+    coreShares: shape.cores * WHOLE - whole(request.coreShares),
+    gpuShares: shape.gpus * WHOLE - whole(request.gpuShares),
+    memoryMb: shape.memoryMb - request.memoryMb * processes,
+    workers: (policy.workers.maxWorkersPerNode ?? Infinity) - processes,
+  };
+}
+
 export function makeClaim(
   blocks: Iterable<Block>,
   request: Request,
   policy: ExecutorPolicy,
   usable: (manager: Manager) => boolean,
 ): Claim | undefined {
-  const claims: Claim[] = [];
+  let best: Candidate[] | undefined;
+  let compared = 0;
+  let last: { spec: NodeSpec; perNode: number } | undefined;
   for (const block of blocks) {
-    const managers = [...block.managers].filter(usable);
-    // A reservation may be held for ever, so nodes without one come first.
-    const unheld = managers.filter((manager) => ![...manager.grants].some((grant) => grant.hold));
-    const claim = claimIn(unheld, request, policy);
-    if (claim && claims.push(claim) === BLOCKS_COMPARED) break;
+    const candidates: Candidate[] = [];
+    let room = 0;
+    for (const manager of block.managers) {
+      const { spec } = manager;
+      if (!usable(manager) || isHeld(manager)) continue;
+      if (!last || !alike(last.spec, spec)) last = { spec, perNode: fitOn(policy, request, shapeOf(spec)).perNode };
+      const processes = Math.min(last.perNode, request.processesPerNode ?? Infinity);
+      if (processes === 0) continue;
+      candidates.push({ manager, processes, freeByMs: freeByMs(manager) });
+      room += processes;
+      if (++compared >= NODES_COMPARED && room >= request.processes) break;
+    }
+    const chosen = choose(candidates, request);
+    if (chosen && (!best || bySoonest(chosen.at(-1) as Candidate, best.at(-1) as Candidate) < 0)) best = chosen;
+    if (best && compared >= NODES_COMPARED) break;
   }
-  const inTheWay = (claim: Claim): number => claim.managers.reduce((sum, manager) => sum + manager.grants.size, 0);
-  return claims.sort((a, b) => a.startsByMs - b.startsByMs || inTheWay(a) - inTheWay(b))[0];
+  return (
+    best && {
+      managers: best.map(({ manager }) => manager),
+      spare: new Map(best.map((candidate) => [candidate.manager.spec.name, spareBeside(candidate, request, policy)])),
+      startsByMs: (best.at(-1) as Candidate).freeByMs,
+    }
+  );
+}
+
+function alike(a: NodeSpec, b: NodeSpec): boolean {
+  return a.cores.length === b.cores.length && a.memoryMb === b.memoryMb && a.gpus.length === b.gpus.length;
+}
+
+/** A reservation may be held for ever, so its node is promised to nobody else. */
+function isHeld({ grants }: Manager): boolean {
+  for (const grant of grants) if (grant.hold) return true;
+  return false;
 }
 
 /** Whether a task that ends by this time is out of the way before the claim could start anyway. */

@@ -45,8 +45,8 @@ export interface BlockJob {
 
 export type Submission =
   | { readonly type: "accepted"; readonly jobId: string }
-  /** Asking again would not help. */
-  | { readonly type: "rejected"; readonly message: string }
+  /** Asking again would not help. With `limit`, nothing is wrong: something has run out, and the run can be resumed. */
+  | { readonly type: "rejected"; readonly message: string; readonly limit?: boolean }
   /** No job was made, but a later try may work. */
   | { readonly type: "busy"; readonly message: string }
   /** A job may have been made. */

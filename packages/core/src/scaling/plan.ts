@@ -70,8 +70,8 @@ export function planBlocks(
     const wanted = Math.max(wantedBlocks(sum.blocks, scaling.parallelism), scaling.minBlocks, scaling.initBlocks);
     const count = Math.min(wanted, scaling.maxBlocks);
     const caps: [ScalingCap, number][] = [
-      ["max_blocks", scaling.maxBlocks],
       ["machine", machineBlocks(policy, here, size.expected)],
+      ["max_blocks", scaling.maxBlocks],
       ["max_node_hours", affordable(policy, { count, committedMs: 0, shortestMs: 0 }).length],
     ];
     const [cap, most] = caps.reduce((least, next) => (next[1] < least[1] ? next : least));

@@ -139,7 +139,10 @@ function schedule(seed: number) {
   }
 
   sim.start();
-  const quiet = () => sim.clock.nowMs > START_MS + FAULTS_FOR_MS + MINUTE && sim.engine?.state.unsettled === 0;
+  const quiet = () =>
+    sim.clock.nowMs > START_MS + FAULTS_FOR_MS + MINUTE &&
+    sim.engine?.state.unsettled === 0 &&
+    !sim.engine.state.effects.length;
   const settled = sim.clock.runUntil(quiet, START_MS + 72 * HOUR);
   check(settled, `tasks still wait: ${JSON.stringify(sim.engine?.status(sim.clock.nowMs).waits)}`);
   const { state } = sim.engine as Engine;

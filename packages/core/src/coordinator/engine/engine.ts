@@ -21,8 +21,9 @@ import { onResults } from "./results.js";
 import { scale } from "./scale.js";
 import { changed, type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
 
-/** The strategy wakes on demand, but no more often than this. */
+/** The strategy wakes on demand, but no more often than this. A round looks at every node, so more make it rarer. */
 const SCALE_GAP_MS = 25;
+const SCALE_GAP_PER_NODE_MS = 0.1;
 
 export type EngineEvent =
   | FleetEvent
@@ -206,7 +207,8 @@ export class Engine {
   step(nowMs: number): Effect[] {
     const { state } = this;
     state.nowMs = nowMs;
-    const scaleAtMs = (): number => (state.unscaled ? this.#scaledAtMs + SCALE_GAP_MS : this.#scaleAtMs);
+    const gapMs = SCALE_GAP_MS + SCALE_GAP_PER_NODE_MS * state.managers.size;
+    const scaleAtMs = (): number => Math.min(this.#scaleAtMs, state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
     const acting = nowMs >= this.#actAtMs || nowMs >= scaleAtMs();
     const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
     // Time alone changes what fits before a deadline, so a round of scaling starts from a fresh placement.

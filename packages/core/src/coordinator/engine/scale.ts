@@ -54,9 +54,10 @@ function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): 
     pending: pending.map((block) => block.id),
     waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
     room: {
-      max_blocks: underCap,
+      // Of caps that bind equally the first is named, and raising max_blocks cannot make a machine larger.
       machine: machineBlocks(policy, pool.machine, pool.size.expected) - fleet.blocks.size,
       unmeasured: unmeasured ? 1 - fleet.blocks.size : Infinity,
+      max_blocks: underCap,
       max_node_hours: policy.scaling.maxNodeHours ? walltimesFor(pool, Math.max(0, underCap), demand).length : Infinity,
       max_queued_blocks: policy.scaling.maxQueuedBlocks - pending.length,
       max_submits_per_minute: policy.scaling.maxSubmitsPerMinute - recentAsksMs.length,

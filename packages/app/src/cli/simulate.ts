@@ -1,0 +1,102 @@
+import { snakeKeys } from "@blockyard/core/config/parse";
+import { formatDuration, plural } from "@blockyard/core/config/units";
+import { messageOf } from "@blockyard/core/errors";
+import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import { type Command, InvalidArgumentError } from "commander";
+import { NO_OUTCOMES, select } from "../campaign/selection.js";
+import { policyOf, wireExecutors } from "../config/executors.js";
+import { loadCampaign } from "../run-file/campaign.js";
+import { loadRunFile } from "../run-file/load.js";
+import { planCampaign } from "../run-file/plan.js";
+import { runDirOf } from "../runs/target.js";
+import { type Forecast, type Spread, simulateCampaign } from "../simulate/campaign.js";
+import { lengthsFor, nodeFor, parseSpread, withMaxBlocks } from "../simulate/scenario.js";
+import { count, oneLine, roughly, table } from "../view/text.js";
+
+const DEFAULT_QUEUE_WAIT = "5m";
+
+interface Flags {
+  readonly length?: ReadonlyMap<string, Spread>;
+  readonly queueWait?: Spread;
+  readonly maxBlocks?: readonly number[];
+  readonly coresPerNode?: number;
+  readonly seed?: number;
+  readonly json?: boolean;
+}
+
+type Row = Forecast & { readonly maxBlocks: number };
+
+export function addSimulateCommand(program: Command): void {
+  program
+    .command("simulate")
+    .description("estimate the finish time and node-hours on a virtual clock, and start nothing")
+    .argument("<file>", "the run file, in YAML or JSON")
+    .option("--length <[name=]time>", "how long a task takes, like 10m or fit=5m..20m (repeatable)", addLength)
+    .option("--queue-wait <time>", `how long a job waits, like 1h or 1m..2h (default: ${DEFAULT_QUEUE_WAIT})`, spread)
+    .option("--max-blocks <list>", "values of max_blocks to compare, like 1,5,20", (text) => text.split(",").map(whole))
+    .option("--cores-per-node <n>", "the size of a node, where the file does not say", whole)
+    .option("--seed <n>", "draws other lengths and waits (default: 1)", whole)
+    .option("--json", "print the result as JSON")
+    .action(simulate);
+}
+
+function whole(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text.trim())) throw new InvalidArgumentError("Give a whole number, 1 or more.");
+  return Number(text);
+}
+
+function spread(text: string): Spread {
+  try {
+    return parseSpread(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
+}
+
+function addLength(text: string, earlier: Flags["length"]): Flags["length"] {
+  const at = text.lastIndexOf("=");
+  return new Map(earlier).set(text.slice(0, Math.max(0, at)), spread(text.slice(at + 1)));
+}
+
+async function simulate(file: string, flags: Flags): Promise<void> {
+  const runFile = loadRunFile(file);
+  const executors = wireExecutors(runFile.options.executors);
+  const campaign = await loadCampaign(runFile, { runDir: runDirOf({ file }), executors });
+  const selection = select(campaign, NO_OUTCOMES);
+  const policies = executors.map(policyOf);
+  await planCampaign(runFile, campaign, policies, selection);
+  const machine = policies.some(({ layout }) => layout.onHost) ? await probeNode() : undefined;
+  const { queueWait = parseSpread(DEFAULT_QUEUE_WAIT), seed = 1 } = flags;
+  const scenario = { queueWait, seed, startMs: Date.now(), lengthOf: lengthsFor(campaign, flags.length ?? new Map()) };
+
+  const rows = (flags.maxBlocks ?? [undefined]).map((most): Row => {
+    const tried = policies.map((policy) => (most === undefined ? policy : withMaxBlocks(policy, most)));
+    const withNodes = tried.map((policy) => ({ policy, node: nodeFor(policy, machine, flags.coresPerNode) }));
+    const maxBlocks = Math.max(...tried.map(({ scaling }) => scaling.maxBlocks));
+    return { maxBlocks, ...simulateCampaign(campaign, selection, { ...scenario, executors: withNodes }) };
+  });
+  const tasks = selection.counts.chosen;
+  const waits = [...new Set(queueWait.map(formatDuration))].join(" to ");
+  const heading = `${plural(tasks, "task")}${policies.every(({ layout }) => layout.onHost) ? "" : `, with a queue wait of ${waits}`}`;
+  const notes = campaign.notices.map((notice) => `Note: ${oneLine(notice, 400)}`);
+  const lines = flags.json
+    ? [JSON.stringify(snakeKeys({ tasks, runs: rows }), null, 2)]
+    : [heading, "", ...render(rows, tasks), ...notes];
+  process.stdout.write(`${lines.join("\n")}\n`);
+}
+
+function render(rows: readonly Row[], tasks: number): string[] {
+  const cells = rows.map(({ maxBlocks, finishSeconds, nodeHours, blocks, utilisation }) => [
+    count(maxBlocks),
+    formatDuration(finishSeconds * 1000),
+    roughly(nodeHours),
+    count(blocks),
+    `${Math.round(utilisation * 100)}%`,
+  ]);
+  const problems = rows.flatMap(({ maxBlocks, succeeded, problem }) =>
+    problem
+      ? ["", `With max_blocks ${maxBlocks}, ${count(succeeded)} of ${count(tasks)} succeed. ${oneLine(problem, 400)}`]
+      : [],
+  );
+  return [...table([["max_blocks", "finishes in", "node-hours", "jobs", "cores busy"], ...cells]), ...problems];
+}

@@ -1,0 +1,103 @@
+import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
+import type { BlockyardError } from "@blockyard/core/errors";
+import type { NodeShape } from "@blockyard/core/resources/types";
+import { HOUR_MS } from "@blockyard/core/scaling/budget";
+import { workOfLength } from "@blockyard/core/simulation/manager";
+import { between, type Random, seeded } from "@blockyard/core/simulation/random";
+import { Simulation } from "@blockyard/core/simulation/simulation";
+import type { PreparedTask } from "@blockyard/core/tasks/task";
+import { Progress } from "../campaign/progress.js";
+import type { Selection } from "../campaign/selection.js";
+import type { Campaign, Group } from "../campaign/types.js";
+
+const HORIZON_MS = 366 * 24 * HOUR_MS;
+/** A long run need not be looked at every second to come out the same. */
+const TICK_MS = 30_000;
+
+/** Lengths of time spread evenly between two bounds. */
+export type Spread = readonly [lowMs: number, highMs: number];
+
+export interface Scenario {
+  readonly executors: readonly { readonly policy: ExecutorPolicy; readonly node: NodeShape }[];
+  readonly queueWait: Spread;
+  readonly seed: number;
+  readonly startMs: number;
+  lengthOf(group: Group, taskClass: number): Spread;
+}
+
+export interface Forecast {
+  readonly finishSeconds: number;
+  readonly nodeHours: number;
+  readonly blocks: number;
+  /** The share of the blocks' core time that went into tasks which succeeded. */
+  readonly utilisation: number;
+  readonly succeeded: number;
+  /** Why the other tasks did not, if there are any. */
+  readonly problem?: string;
+}
+
+function draw(random: Random, [lowMs, highMs]: Spread): number {
+  return between(random, lowMs, highMs);
+}
+
+/** Runs the chosen tasks through the engine on a virtual clock. */
+export function simulateCampaign(campaign: Campaign, selection: Selection, scenario: Scenario): Forecast {
+  const { executors, seed, startMs } = scenario;
+  const waits = seeded(seed);
+  // Drawn ahead, so that every scenario with this seed has the same tasks, in whatever order they come up.
+  const random = seeded(seed + 1);
+  const lengths = new Map(
+    campaign.groups.map((group) => {
+      const length = (_: number, row: number): number => draw(random, scenario.lengthOf(group, group.classOf(row)));
+      return [group, new Float64Array(group.rows.count).map(length)];
+    }),
+  );
+  const sim = new Simulation({
+    executors: executors.map(({ policy, node }) => {
+      const queueWaitMs = (): number => (policy.layout.onHost ? 0 : draw(waits, scenario.queueWait));
+      return { policy, cluster: { node, queueWaitMs, startupMs: policy.layout.onHost ? 200 : undefined } };
+    }),
+    startMs,
+    tickMs: TICK_MS,
+  });
+  const engine = sim.start();
+  const prepared = new Map<object, PreparedTask>();
+  let failure: BlockyardError | undefined;
+  let settled = 0;
+  let usefulCoreMs = 0;
+
+  const onReady = (group: Group, row: number): void => {
+    const { options } = group.classes[group.classOf(row)] as Group["classes"][number];
+    if (!prepared.has(options)) prepared.set(options, engine.prepare(options));
+    const work = workOfLength(lengths.get(group)?.[row] as number);
+    engine.submit(prepared.get(options) as PreparedTask, work, ({ error, ms, cores }) => {
+      failure ??= error;
+      if (!error) usefulCoreMs += ms * cores;
+      progress.settle(group, row, !error);
+      settled++;
+      if (progress.blocked === 0) engine.seal();
+    });
+  };
+  const progress: Progress = new Progress(campaign, { onReady }, (group, row) => selection.isChosen(group, row));
+  progress.start();
+  if (progress.blocked === 0) engine.seal();
+  const finished = sim.clock.runUntil(() => settled === engine.state.counts.total, startMs + HORIZON_MS);
+  const finishSeconds = (sim.clock.nowMs - startMs) / 1000;
+  const { succeeded } = engine.state.counts;
+  const problem = finished ? failure?.message : "The run was still going after a year";
+  sim.close();
+
+  let heldCoreMs = 0;
+  for (const { block, startedAtMs = 0, endedAtMs = 0 } of sim.scheduler.jobs.values()) {
+    const cores = executors.find(({ policy }) => policy.name === block.executor)?.node.cores ?? 0;
+    if (startedAtMs > 0) heldCoreMs += cores * block.nodes * (endedAtMs - startedAtMs);
+  }
+  return {
+    finishSeconds,
+    nodeHours: sim.scheduler.nodeMs / HOUR_MS,
+    blocks: sim.scheduler.jobs.size,
+    utilisation: heldCoreMs > 0 ? usefulCoreMs / heldCoreMs : 0,
+    succeeded,
+    problem,
+  };
+}
