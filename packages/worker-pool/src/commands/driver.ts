@@ -1,7 +1,7 @@
 /**
  * The program of a warm shell. It must also suit the bash 3.2 of macOS.
  *
- * Its input is a socket, on which it reads fields that each end in NUL and begin with a letter that says what they
+ * It is given a socket as descriptor 3, on which it reads fields that each end in NUL and begin with a letter that says what they
  * are. Values are only ever assigned, so none is read as code. It answers `i`, `l` and `s` with "STATUS PID".
  *
  *   i init   g variable for every later task   e variable for the next task   a argument
@@ -14,7 +14,7 @@
  * - It is all one line, so that the line numbers in errors are those of the user's script.
  */
 export const DRIVER: string = `
-set +euC; exec 97>&2 2>/dev/null;
+set +euC; exec <&3 3<&- 97>&2 2>/dev/null;
 __by_reset() { __by_env=(); __by_args=(); __by_cwd=; __by_out=/dev/fd/1; __by_err=/dev/fd/2; };
 __by_reset;
 while TMOUT= IFS= read -r -d '' __by_field; do

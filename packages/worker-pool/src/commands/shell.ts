@@ -40,10 +40,9 @@ export class Shell implements Runner {
   constructor(init: string | undefined, placement: Placement, site: Site) {
     this.#init = init || undefined;
     this.#site = site;
-    // A bash whose input is a socket takes itself for a remote login, and without --norc reads ~/.bashrc.
-    const argv = ["bash", "--norc", "-c", DRIVER, "bash"];
-    this.process = new WarmProcess({ argv, stdio: (out, err) => ["pipe", out, err] }, placement, site);
-    this.#socket = (this.process.child.stdin ?? undefined) as Socket | undefined;
+    const argv = ["bash", "-c", DRIVER, "bash"];
+    this.process = new WarmProcess({ argv, stdio: (out, err) => ["ignore", out, err, "pipe"] }, placement, site);
+    this.#socket = this.process.child.stdio?.[3] as Socket | undefined;
     this.#listen();
     void this.process.died.then(() => this.#onAnswer?.(undefined));
   }

@@ -54,6 +54,7 @@ export class Manager {
   #lastId = 0;
   #leaving: "walltime" | "signal" | undefined;
   #exiting = false;
+  #dismissed = false;
   #tickedAtMs: number = nowMs();
   #aloneMs = 0;
   #idleMs = 0;
@@ -161,6 +162,7 @@ export class Manager {
         this.#reporter.outbox.acknowledge(message.sequence);
         break;
       case "shutdown":
+        this.#dismissed = true;
         if (message.refusal) this.#options.log(`The coordinator refused this manager: ${message.refusal}`);
         void this.#exit(message.refusal ? 1 : 0);
         break;
@@ -209,7 +211,7 @@ export class Manager {
     if (!this.#link.contact?.resumable || !this.#welcome) return 0;
     const { runDir, block, log } = this.#options;
     try {
-      const saver = { runDir, block, manager: this.#id, node: this.#welcome.node.name };
+      const saver = { runDir, block, manager: this.#id, node: this.#welcome.node.name, isUnattended: !this.#dismissed };
       return saveResults(saver, this.#reporter.outbox.unacknowledged());
     } catch (error) {
       log(`Could not save results, so their tasks will run again: ${messageOf(error)}`);

@@ -9,20 +9,25 @@ export interface Saver {
   readonly block: string;
   readonly manager: string;
   readonly node: string;
+  /** No coordinator has told the manager to go, so the next one needs to know when it left, results or none. */
+  readonly isUnattended: boolean;
 }
 
 /** Leaves results for the next coordinator, in place of any that this manager left before. Gives their number. */
-export function saveResults({ runDir, block, manager, node }: Saver, unacknowledged: readonly Result[]): number {
+export function saveResults(
+  { runDir, block, manager, node, isUnattended }: Saver,
+  unacknowledged: readonly Result[],
+): number {
   // An attempt that was cut short says nothing about its task, which should simply run again.
   const results = unacknowledged.filter(
     ({ identity, failure }) => identity && failure?.code !== "CANCELLED" && failure?.code !== "NODE_LOST",
   );
   const folder = runFiles.saved(runDir, block);
-  if (results.length === 0) {
+  if (results.length === 0 && !isUnattended) {
     rmSync(join(folder, manager), { force: true });
     return 0;
   }
-  const saved: SavedResults = { version: PROTOCOL_VERSION, node, results };
+  const saved: SavedResults = { version: PROTOCOL_VERSION, node, results, leftAtMs: Date.now() };
   // Written outside the folder, so that a reader never finds half a file.
   const partial = join(runFiles.block(runDir, block), `${manager}.saving`);
   mkdirSync(folder, { recursive: true });

@@ -21,6 +21,7 @@ export class Guardian {
 
   constructor(managerPath: string) {
     const sweeper = [process.execPath, managerPath, "--sweep"];
+    // A bash whose input is a socket takes itself for a remote login, and without --norc reads ~/.bashrc.
     this.#shell = spawn("bash", ["--norc", "-c", SCRIPT, "blockyard-guardian", ...sweeper], {
       detached: true,
       stdio: ["pipe", "ignore", "ignore"],
