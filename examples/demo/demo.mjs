@@ -27,7 +27,7 @@ const measure = (temperature, sweeps, seed = 0) =>
 
 say("Scanning 48 temperatures at once");
 const temperatures = Array.from({ length: 48 }, (_, step) => 1.6 + step * 0.03);
-const curve = await Promise.all(temperatures.map((temperature) => measure(temperature, 3000)));
+const curve = await Promise.all(temperatures.map((temperature) => measure(temperature, 1500)));
 
 say("Narrowing in, one task at a time");
 const crossing = temperatures[curve.findIndex((order) => order < CRITICAL_ORDER)];
@@ -40,7 +40,7 @@ for (let step = 0; step < 7; step++) {
 const critical = (low + high) / 2;
 
 say("Checking with 24 seeds at once");
-const checks = await Promise.all(Array.from({ length: 24 }, (_, seed) => measure(critical, 5000, seed)));
+const checks = await Promise.all(Array.from({ length: 24 }, (_, seed) => measure(critical, 3000, seed)));
 const order = checks.reduce((sum, value) => sum + value) / checks.length;
 await yard.close();
 

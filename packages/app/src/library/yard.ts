@@ -1,6 +1,6 @@
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { RunOutcome } from "@blockyard/core/journal/records";
 import { decodePayload } from "@blockyard/core/protocol/payload";
@@ -12,7 +12,7 @@ import { Dispatcher, failure, type Task } from "./dispatcher.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
 import type { RunFolder } from "./run-folder.js";
-import { isEnding, releaseOnExit } from "./shutdown.js";
+import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { TaskPromise, Unobserved } from "./task-promise.js";
 import { Templates } from "./templates.js";
 import type { CloseOptions, ExecOptions, ExecResult, MapOptions, TaskOptions, Yard } from "./types.js";
@@ -42,11 +42,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     folder.keepIfNamed(notice);
     events.notify(notice);
   });
-  const withdraw = releaseOnExit((cause) =>
-    interrupt(
-      cause === "idle" ? undefined : `The process got ${cause === "exception" ? "an uncaught exception" : cause}`,
-    ),
-  );
+  const withdraw = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
   journal?.onCancel(() => void interrupt("`blockyard cancel` ended the run").catch(reportLater));
   journal?.onLost((error) => void release(error).catch(reportLater));
 
@@ -112,10 +108,10 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     return callees.load(module, submit);
   }
 
-  function interrupt(reason: string | undefined): Promise<void> {
+  function interrupt(reason: string): Promise<void> {
     const { running, waiting } = dispatcher.status().tasks;
     if (running + waiting > 0) outcome = "interrupted";
-    return release(new BlockyardError("CANCELLED", `${reason ?? "The yard was closed"}, so the task was cancelled`));
+    return release(new BlockyardError("CANCELLED", `${reason}, so the task was cancelled`));
   }
 
   function release(reason: BlockyardError): Promise<void> {
@@ -136,7 +132,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   async function close(options: CloseOptions = {}): Promise<void> {
     const { cancel } = parseConfig(closeSchema, options, { keys: "camel" });
     closing = true;
-    if (cancel) await interrupt(undefined);
+    if (cancel) await interrupt("The yard was closed");
     else await dispatcher.drained();
     await release(new BlockyardError("CLOSED", "The yard was closed while `map` still had items to read"));
     unobserved.throwIfAny();
@@ -161,6 +157,16 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     [Symbol.asyncDispose]: () => close({ cancel: true }),
   };
   return yard;
+}
+
+function describeExit(cause: ExitCause): string {
+  if (cause === "idle") return "The program ended";
+  return `The process got ${cause === "exception" ? "an uncaught exception" : cause}`;
+}
+
+/** The one thing that the library prints: jobs may be left, and on the way out there is no caller to reject to. */
+function warn(error: unknown): void {
+  process.stderr.write(`blockyard: ${messageOf(error)}\n`);
 }
 
 /** `close` rejects with the same error. */
