@@ -6,10 +6,14 @@ export interface Room {
 }
 
 /** A node of a treap ordered by cores, then rank. Each knows the most memory in its subtree. */
-interface Entry<T> extends Room {
+interface Entry<T> {
   readonly item: T;
   readonly rank: number;
   readonly weight: number;
+  linked: boolean;
+  gpus: number;
+  cores: number;
+  memoryMb: number;
   mostMemoryMb: number;
   left: Tree<T>;
   right: Tree<T>;
@@ -22,34 +26,23 @@ type Tree<T> = Entry<T> | undefined;
  * tree per amount of free GPUs, since that takes few values; cores order a tree, and memory prunes it.
  */
 export class RoomIndex<T extends { readonly rank: number }> {
-  readonly #entries = new Map<T, Entry<T>>();
+  readonly #entries = new WeakMap<T, Entry<T>>();
   /** Ascending by `gpus`. */
   readonly #trees: { readonly gpus: number; root: Tree<T> }[] = [];
   #seed = 1;
 
   /** With no room, the item is left out of searches. Ranks must be distinct. */
   set(item: T, room: Room | undefined): void {
-    const old = this.#entries.get(item);
-    if (old) this.#unlink(old);
-    if (room === undefined) {
-      this.#entries.delete(item);
-      return;
-    }
-    // The weights only balance the trees. No answer depends on them.
-    this.#seed = (this.#seed * 48_271) % 0x7fff_ffff;
-    const { gpus, cores, memoryMb } = room;
-    const entry: Entry<T> = {
-      item,
-      rank: item.rank,
-      weight: this.#seed,
-      gpus,
-      cores,
-      memoryMb,
-      mostMemoryMb: memoryMb,
-      left: undefined,
-      right: undefined,
-    };
-    this.#entries.set(item, entry);
+    // Entries are kept and moved: in a large pool a new one would live long enough to be costly to collect.
+    const entry = this.#entries.get(item) ?? this.#addEntry(item);
+    if (entry.linked) this.#unlink(entry);
+    entry.linked = room !== undefined;
+    if (room === undefined) return;
+    const { gpus } = room;
+    entry.gpus = gpus;
+    entry.cores = room.cores;
+    entry.memoryMb = entry.mostMemoryMb = room.memoryMb;
+    entry.left = entry.right = undefined;
     const at = this.#position(gpus);
     const tree = this.#trees[at];
     if (tree?.gpus === gpus) tree.root = insert(tree.root, entry);
@@ -63,6 +56,25 @@ export class RoomIndex<T extends { readonly rank: number }> {
       if (found) return found;
     }
     return undefined;
+  }
+
+  #addEntry(item: T): Entry<T> {
+    // The weights only balance the trees. No answer depends on them.
+    this.#seed = (this.#seed * 48_271) % 0x7fff_ffff;
+    const entry: Entry<T> = {
+      item,
+      rank: item.rank,
+      weight: this.#seed,
+      linked: false,
+      gpus: 0,
+      cores: 0,
+      memoryMb: 0,
+      mostMemoryMb: 0,
+      left: undefined,
+      right: undefined,
+    };
+    this.#entries.set(item, entry);
+    return entry;
   }
 
   #unlink(entry: Entry<T>): void {
