@@ -1,0 +1,83 @@
+import { homedir } from "node:os";
+import { parseSshConfig } from "@blockyard/core/hosts/ssh/config";
+import { checkHostKey, hostKeyAlgorithms, parseKnownKeys } from "@blockyard/core/hosts/ssh/known-hosts";
+import { sshSchema } from "@blockyard/core/hosts/ssh/options";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+
+const PRINTED = `user ada
+hostname login.example.org
+port 2222
+batchmode no
+identitiesonly yes
+pubkeyauthentication true
+passwordauthentication no
+kbdinteractiveauthentication yes
+identityagent $MY_AGENT
+identityfile ~/.ssh/%r@%h
+globalknownhostsfile /etc/ssh/ssh_known_hosts
+userknownhostsfile /home/a b/known /home/a b/known2
+connecttimeout none
+proxyjump a@b:2,c
+`;
+const config = parseSshConfig("big", PRINTED, { MY_AGENT: "/agent" });
+
+test("what ssh prints is read as ssh means it", () => {
+  expect(config).toMatchObject({
+    keyName: "[login.example.org]:2222",
+    identityFiles: [`${homedir()}/.ssh/ada@login.example.org`],
+    knownHostsFiles: ["/home/a b/known", "/home/a b/known2", "/etc/ssh/ssh_known_hosts"],
+    agent: "/agent",
+    methods: ["publickey", "keyboard-interactive"],
+    jumps: ["a@b:2", "c"],
+    connectTimeoutMs: 15_000,
+  });
+  expect(parseSshConfig("h", "identityagent none", { SSH_AUTH_SOCK: "/a" }).agent).toBeUndefined();
+  expect(parseSshConfig("h", "", { SSH_AUTH_SOCK: "/a" }).agent).toBe("/a");
+});
+
+test("the order of the lines, and settings that we do not know, change nothing", () => {
+  const lines = PRINTED.split("\n");
+  const shuffled = fc.shuffledSubarray(lines, { minLength: lines.length });
+  const property = fc.property(shuffled, fc.array(fc.string()), (known, others) => {
+    const text = [...others.map((other) => `userx${other}`), ...known].join("\n");
+    expect(parseSshConfig("big", text, { MY_AGENT: "/agent" })).toEqual(config);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+const key = Buffer.from("the key");
+const line = `h ssh-ed25519 ${key.toString("base64")}`;
+
+test.each([
+  [`# Host h found: line 1\n${line} a comment\r\n`, undefined],
+  [`h ssh-rsa AAAA\n${line}`, undefined],
+  ["", /not in known_hosts.*ssh big/],
+  [`# ${line}`, /not in known_hosts/],
+  ["h ssh-ed25519 AAAA", /has changed.*ssh-keygen -f kh -R '\[login.example.org\]:2222'/],
+  [`${line}\n@revoked ${line}`, /revoked/],
+  [`@cert-authority ${line}`, /client: openssh/],
+])("with %j known", (text, refusal) => {
+  const error = checkHostKey(config, parseKnownKeys("kh", text), key);
+  expect(error?.message).toEqual(refusal && expect.stringMatching(refusal));
+});
+
+test("no key passes but the one that is listed", () => {
+  const bytes = fc.uint8Array({ minLength: 1, maxLength: 2, max: 3 }).map((array) => Buffer.from(array));
+  const property = fc.property(bytes, bytes, (listed, shown) => {
+    const known = parseKnownKeys("kh", `|1|salt|hash ssh-ed25519 ${listed.toString("base64")}`);
+    return (checkHostKey(config, known, shown) === undefined) === listed.equals(shown);
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test("a host known by its RSA key is asked for that one", () => {
+  expect(hostKeyAlgorithms(parseKnownKeys("kh", "h ssh-rsa AAAA")).slice(0, 2)).toEqual([
+    "rsa-sha2-512",
+    "rsa-sha2-256",
+  ]);
+});
+
+test("a host cannot be an option of ssh", () => {
+  expect(sshSchema.safeParse({ host: "-v" }).success).toBe(false);
+});

@@ -1,0 +1,105 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { sshSchema } from "@blockyard/core/hosts/ssh/options";
+import { copyChanged } from "@blockyard/core/hosts/transfer/copy";
+import { Folder } from "@blockyard/core/hosts/transfer/folder";
+import type { Ledger, Side } from "@blockyard/core/hosts/transfer/ledger";
+import { selectionOf } from "@blockyard/core/hosts/transfer/selection";
+import { expect, test } from "vitest";
+import { tempDir, writeFiles } from "../../../../../tests/helpers.js";
+
+function sides(files: Record<string, string>) {
+  const [local, remote] = [tempDir(files), tempDir()];
+  const ledger: Ledger = new Map();
+  const trees = { local: new Folder(local), remote: new Folder(remote) };
+  const copy = (from: Side, entries = ["."]) =>
+    copyChanged({ trees, from, selection: selectionOf(entries, []), ledger, onStart: () => {} });
+  return { local, remote, trees, copy };
+}
+
+const NAMES = ["a.csv", "b.txt", "in/.env", "in/a.csv", "in/big/x.dat", "in/deep/big/y.dat", "run (2)/[1].txt"];
+
+test.each<[string[], string[], string[]]>([
+  [["."], [], NAMES],
+  [["./in/"], [], ["in/.env", "in/a.csv", "in/big/x.dat", "in/deep/big/y.dat"]],
+  [["*.csv"], [], ["a.csv"]],
+  [["**/*.csv"], [], ["a.csv", "in/a.csv"]],
+  [["*/big"], [], ["in/big/x.dat"]],
+  [["{a,b}.*"], [], ["a.csv", "b.txt"]],
+  [["in", "!big/"], [], ["in/.env", "in/a.csv"]],
+  [["in"], ["in/big", "*.csv", ".*"], ["in/deep/big/y.dat"]],
+  [["run (2)/"], [], ["run (2)/[1].txt"]],
+])("%j without %j selects the right files, and never a run's state", async (entries, exclude, expected) => {
+  const dir = tempDir(Object.fromEntries([...NAMES, ".blockyard/key", "in/.blockyard/key"].map((name) => [name, ""])));
+  const { files, unmatched } = await new Folder(dir).scan(selectionOf(entries, exclude));
+  expect(files.map(({ path }) => path).sort()).toEqual(expected);
+  expect(unmatched).toEqual([]);
+});
+
+test.each(["/etc", "../x", "a/../../x", "~/x", "", "!"])("the entry %j is refused", (entry) => {
+  expect(sshSchema.safeParse({ host: "h", download: [entry] }).success).toBe(false);
+});
+
+test("only what changed is copied, with its mode, empty folders and the targets of links", async () => {
+  const { local, remote, copy } = sides({ "run.sh": "#!/bin/sh", "data/a": "1" });
+  mkdirSync(join(local, "out"));
+  symlinkSync(join(local, "data/a"), join(local, "link"));
+  symlinkSync(local, join(local, "data/loop"));
+  symlinkSync("nowhere", join(local, "broken"));
+  expect(await copy("local")).toMatchObject({ files: 3, problems: [] });
+  expect(readdirSync(remote).sort()).toEqual(["data", "link", "out", "run.sh"]);
+  expect(statSync(join(remote, "run.sh")).mode & 0o100).toBe(0o100);
+  expect(await copy("local")).toMatchObject({ files: 0, unchanged: 3 });
+  writeFiles(local, { "run.sh": "#!/bin/bash" });
+  rmSync(join(remote, "link"));
+  expect(await copy("local")).toMatchObject({ files: 2, unchanged: 1 });
+});
+
+test("an old copy never replaces an edit, in either direction", async () => {
+  const { local, remote, copy } = sides({ input: "1", checkpoint: "1" });
+  await copy("local");
+  writeFiles(remote, { checkpoint: "advanced" });
+  expect(await copy("local")).toMatchObject({ files: 0, kept: ["checkpoint"] });
+  writeFiles(local, { input: "edited" });
+  expect(await copy("remote")).toMatchObject({ files: 1, kept: ["input"] });
+  expect(["input", "checkpoint"].map((name) => readFileSync(join(local, name), "utf8"))).toEqual([
+    "edited",
+    "advanced",
+  ]);
+});
+
+test("one file that cannot be written is reported, and the rest arrive", async () => {
+  const { remote, copy } = sides({ "a/x": "1", b: "2" });
+  writeFiles(remote, { a: "in the way" });
+  expect(await copy("local", ["a", "b", "c"])).toMatchObject({
+    files: 1,
+    problems: [expect.stringMatching(/^a\/x: /)],
+    unmatched: ["c"],
+  });
+});
+
+test("a transfer that is cut short leaves the old file and nothing else", async () => {
+  const dir = tempDir({ result: "old" });
+  async function* cut(): AsyncGenerator<string> {
+    yield "ha";
+    throw new Error("link lost");
+  }
+  const entry = { path: "result", size: 4, mtimeMs: 0, mode: 0o644 };
+  await expect(new Folder(dir).write(entry, Readable.from(cut()))).rejects.toThrow("link lost");
+  expect([readdirSync(dir), readFileSync(join(dir, "result"), "utf8")]).toEqual([["result"], "old"]);
+});
+
+test("files that the other side offers unasked are not taken", async () => {
+  const { local, trees, copy } = sides({});
+  const files = ["out/ok", ".bashrc", "out/../other", "out/.blockyard/key"].map((path) => ({
+    path,
+    size: 1,
+    mtimeMs: 0,
+    mode: 0o644,
+  }));
+  trees.remote.scan = async () => ({ files, emptyFolders: ["elsewhere"], unmatched: [], problems: [] });
+  trees.remote.read = () => Readable.from(["x"]);
+  expect(await copy("remote", ["out"])).toMatchObject({ files: 1 });
+  expect([readdirSync(local), existsSync(join(local, "out/ok"))]).toEqual([["out"], true]);
+});
