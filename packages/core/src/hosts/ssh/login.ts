@@ -102,6 +102,15 @@ export function unreachable(host: string, reason: string): BlockyardError {
   return new BlockyardError("HOST_UNREACHABLE", `Could not reach ${host}: ${reason}. ${remedy}`);
 }
 
+/** The login worked, and then the command ended. */
+export function endedEarly(host: string, stderr: string): BlockyardError {
+  const problem = `The session on ${host} ended before Blockyard could start there${stderr ? ` (${stderr})` : ""}`;
+  const remedy =
+    `Check that \`ssh ${host} bash -lc hostname\` prints a name. ` +
+    "Your login scripts must not exit, or `exec` another shell, when there is no terminal";
+  return new BlockyardError("HOST_UNREACHABLE", `${problem}. ${remedy}`);
+}
+
 export function keepTail(stream: Readable): () => string {
   let tail = "";
   stream.on("data", (chunk: Buffer) => {

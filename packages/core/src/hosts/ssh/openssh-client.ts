@@ -6,7 +6,7 @@ import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type Target, targetArguments } from "./config.js";
 import { changedKey, revokedKey, unknownKey } from "./known-hosts.js";
-import { keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
+import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
 const SETTINGS = [
@@ -97,7 +97,7 @@ async function answer(question: string, login: Login): Promise<string> {
 /** ssh exits with 255 for all of its own failures, so only its words tell them apart. */
 export function explain(host: string, exitCode: number | null, stderr: string, couldAsk: boolean): BlockyardError {
   const lines = stderr.split("\n").filter(Boolean);
-  if (exitCode !== 255) return unreachable(host, stderr || "the session was closed");
+  if (exitCode !== 255 && exitCode !== null) return endedEarly(host, stderr);
   if (/REVOKED HOST KEY|revoked by file/.test(stderr)) return revokedKey(host, "in known_hosts or RevokedHostKeys");
   if (/Host key verification failed/.test(stderr)) {
     if (!/has changed/i.test(stderr)) return unknownKey(host, undefined);

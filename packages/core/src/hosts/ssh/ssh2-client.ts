@@ -8,7 +8,7 @@ import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type Target } from "./config.js";
 import type { Unlocked } from "./identities.js";
 import { checkHostKey, findKnownKeys, hostKeyAlgorithms } from "./known-hosts.js";
-import { keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
+import { endedEarly, keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
 
 const MAX_JUMPS = 8;
 
@@ -40,8 +40,13 @@ export class Ssh2Client implements SshClient {
     const stderr = keepTail(channel.stderr);
     const ended = new Promise<BlockyardError>((resolve) => {
       channel.on("error", () => {});
-      channel.on("exit", () => channel.resume());
-      channel.on("close", () => resolve(unreachable(login.host, stderr() || "the session was closed")));
+      channel.on("close", (exitCode?: number | null) => {
+        resolve(
+          exitCode === undefined
+            ? unreachable(login.host, "the connection was closed")
+            : endedEarly(login.host, stderr()),
+        );
+      });
       login.onAbort(() => resolve(login.signal.reason));
     });
     return { input: channel, output: channel, address: reached, ended };
