@@ -46,6 +46,7 @@ export class ScriptedCoordinator {
   readonly #server: Server;
   readonly #sockets = new Set<Socket>();
   readonly #events = new EventEmitter().setMaxListeners(0);
+  #secure: Socket | undefined;
   #lastId = 0;
   #lastCode = 0;
 
@@ -53,6 +54,7 @@ export class ScriptedCoordinator {
     this.#script = script;
     this.dir = tempDir(script.files);
     const accept = acceptManagers(this.key, (socket) => {
+      this.#secure = socket;
       const connection: typeof this.connection & object = new Connection(socket, {
         heartbeatMs: 100,
         onMessage: (message: wire.ManagerMessage) => this.#receive(message, connection),
@@ -117,6 +119,11 @@ export class ScriptedCoordinator {
 
   send(message: wire.CoordinatorMessage): void {
     this.connection?.send(message);
+  }
+
+  /** The socket stays open, but nothing more is sent on it. */
+  fallSilent(): void {
+    this.#secure?.cork();
   }
 
   cut(): void {

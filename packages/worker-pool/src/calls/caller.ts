@@ -1,12 +1,13 @@
 import { type FileHandle, open } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { Connection } from "@blockyard/core/protocol/connection";
 import type { CallWork, Code } from "@blockyard/core/protocol/messages";
 import { payloadBytes } from "@blockyard/core/protocol/payload";
 import { nowMs } from "../clock.js";
-import { outcomeOfDeath } from "../workers/death.js";
+import { doubtMs, outcomeOfDeath } from "../workers/death.js";
 import { openScratchFile } from "../workers/pipes.js";
 import type { Placement } from "../workers/placement.js";
 import type { Outcome, Runner, Turn } from "../workers/runner.js";
@@ -136,6 +137,7 @@ export class Caller implements Runner {
     // A module may think that it still has the process that was ended, so its worker goes too.
     const hasStrays = end.spawned && this.process.hasStrays();
     const retire = (hasStrays && (await this.process.endStrays(turns[finished]?.attempt.name ?? ""))) || end.retire;
+    if (end.last && doubtMs(end.last.ms) > 0) await sleep(doubtMs(end.last.ms));
     if (retire && !this.process.gone) this.process.end(STOP_GRACE_MS);
     if (this.process.gone) await this.process.gone;
     if (!end.last) return;

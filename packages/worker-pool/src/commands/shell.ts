@@ -3,7 +3,14 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol/messages";
 import { nowMs } from "../clock.js";
-import { type Death, describeDeath, killedForMemory, outcomeOfDeath, SIGNAL_SPREAD_MS } from "../workers/death.js";
+import {
+  type Death,
+  describeDeath,
+  doubtMs,
+  killedForMemory,
+  outcomeOfDeath,
+  SIGNAL_SPREAD_MS,
+} from "../workers/death.js";
 import type { Placement } from "../workers/placement.js";
 import type { Outcome, Runner, Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
@@ -114,8 +121,9 @@ export class Shell implements Runner {
     const ending = endingOf(answer.status);
     const failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
-    if (ending.signal === "SIGTERM") await Promise.race([this.process.died, sleep(SIGNAL_SPREAD_MS)]);
-    if (failure && this.process.gone) return outcomeOfDeath(this.process, ms, this.#site);
+    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : doubtMs(ms);
+    if (holdMs > 0) await sleep(holdMs);
+    if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
     if (this.process.gone) await this.process.gone;
     return { ms, output: { ...ending, ...this.process.takeOutput() }, ...(failure && { failure }) };
   }

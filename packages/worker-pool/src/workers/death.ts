@@ -8,6 +8,14 @@ import type { WarmProcess } from "./warm-process.js";
 /** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
 export const SIGNAL_SPREAD_MS = 300;
 
+/**
+ * How long to wait for news of such a signal before believing that a task ended of its own accord. One that saves
+ * its state on SIGTERM may well exit with 0. Only long tasks do that, and they can spare 0.5% of their time.
+ */
+export function doubtMs(taskMs: number): number {
+  return taskMs < 2000 ? 0 : Math.min(taskMs / 200, SIGNAL_SPREAD_MS);
+}
+
 /** How a process ended. */
 export interface Death {
   readonly exitCode?: number;
