@@ -136,6 +136,14 @@ describe("GPUs", () => {
     expect(seen).toEqual(["4", "", "4,5", ""]);
   });
 
+  test("beside an executor that mentions no GPUs, the one that does gets them all", async () => {
+    const local = { provider: { type: "local", workerInit }, scaling: { minBlocks: 1 } } as const;
+    const { yard } = await gatedYard({ cpu: local, gpu: { ...local, workers: { gpusPerWorker: 1 } } });
+    await expect.poll(() => yard.nodes().length).toBe(2);
+    const counts = [...yard.nodes()].map(({ executor, gpus }) => [executor, gpus.length]);
+    expect(Object.fromEntries(counts)).toEqual({ cpu: 0, gpu: 4 });
+  });
+
   test("workers that need a GPU where there is none fail with the reason", async () => {
     const provider = { type: "local", workerInit: "export CUDA_VISIBLE_DEVICES= ZE_AFFINITY_MASK=" } as const;
     const { yard } = await gatedYard({ gpu: { provider, workers: { gpusPerWorker: 1 } } });

@@ -1,6 +1,9 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Slot } from "blockyard";
 import { describe, expect, test } from "vitest";
 import { gatedYard, rehearsal } from "./gates.js";
+import { expectNoProcesses, root, runProgram, tempDir } from "./helpers.js";
 
 const cores = (count: number) => ({ provider: rehearsal({ coresPerNode: count }) });
 const withCode = (code: string, message = /./) =>
@@ -228,4 +231,16 @@ describe("scheduling it yourself", () => {
       withCode("STALE_SLOTS"),
     );
   });
+});
+
+test("the adaptive example starts from no blocks, grows, and reaches the exact integral", async () => {
+  const dir = tempDir();
+  const { exitCode, stdout, stderr } = await runProgram(
+    readFileSync(join(root, "examples/adaptive/adaptive.mjs"), "utf8"),
+    dir,
+  );
+  expect(exitCode, stderr).toBe(0);
+  expect(Number(/^integral +(\S+)/m.exec(stdout)?.[1])).toBeCloseTo(Math.atan(7000) + Math.atan(3000), 8);
+  expect(stdout).toMatch(/ on 2 blocks$/m);
+  await expectNoProcesses(dir);
 });

@@ -72,8 +72,18 @@ function check<Schema extends z.ZodType>(name: string, schema: Schema, input: un
 }
 
 export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
+  let executors: string[] | undefined;
+
+  function checkExecutor(name: string): void {
+    executors ??= Object.keys(coordinator.status().executors);
+    if (executors.includes(name)) return;
+    throw new BlockyardError("INVALID_TASK", `There is no executor "${name}". Choose one of: ${executors.join(", ")}`);
+  }
+
   function wouldFit<Id>(candidates: readonly Candidate<Id>[]): FitAnswer<Id> {
     const checked = check("candidates", candidatesSchema, candidates);
+    // A misspelt name is a mistake to report, not a reason to wait for ever.
+    for (const executor of new Set(checked.flatMap((each) => each.executor ?? []))) checkExecutor(executor);
     const verdicts = coordinator.wouldFit(
       checked.map(({ resources = {}, executor, priority }) => ({ needs: resources, executor, priority })),
     );

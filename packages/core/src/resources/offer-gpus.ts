@@ -17,6 +17,11 @@ interface Grant {
   readonly shared: boolean;
 }
 
+/** Whether an executor's settings mention GPUs. On one machine, those that do divide the devices between them. */
+export function asksForGpus({ layout, workers }: Pick<OfferOptions, "layout" | "workers">): boolean {
+  return (layout.hints.gpus ?? 0) > 0 || gpusPerWorker(workers) > 0;
+}
+
 export function offerGpus(probe: Probe, options: OfferOptions): GpuOffer {
   const { layout, workers } = options;
   const hint = layout.hints.gpus ?? impliedGpus(workers);
@@ -95,11 +100,12 @@ function usedDevices({ layout, taken = [] }: OfferOptions): Map<string, number> 
 
 /** The hinted number of devices, or this manager's part of the machine's, least used first. */
 function partOf(gpus: readonly Gpu[], options: OfferOptions, hint: number | undefined): Gpu[] {
-  const { layout, workers, sharers = 1 } = options;
+  const { layout, workers } = options;
+  const sharers = (layout.onHost && !layout.oversubscribe ? (options.gpuSharers ?? options.sharers) : undefined) ?? 1;
   const used = usedDevices(options);
   const uses = ({ id }: Gpu): number => used.get(id) ?? 0;
   const unused = layout.oversubscribe ? gpus.length : gpus.filter((gpu) => uses(gpu) === 0).length;
-  const part = Math.min(unused, Math.max(1, Math.floor(gpus.length / sharers)));
+  const part = sharers === 0 ? 0 : Math.min(unused, Math.max(1, Math.floor(gpus.length / sharers)));
   const count = hint ?? Math.max(part, Math.ceil(gpusPerWorker(workers)));
   const chosen = gpus.toSorted((a, b) => uses(a) - uses(b)).slice(0, count);
   return gpus.filter((gpu) => chosen.includes(gpu));

@@ -12,6 +12,8 @@ export interface OfferOptions {
   readonly workers: Workers;
   /** For `onHost` layouts: how many managers may come to divide the machine. */
   readonly sharers?: number;
+  /** How many of them divide its GPUs, or 0 if those are for other executors. Default `sharers`. */
+  readonly gpuSharers?: number;
   /** For `onHost` layouts: what the other managers on the machine hold now. */
   readonly taken?: readonly NodeSpec[];
 }

@@ -114,6 +114,12 @@ describe("local managers", () => {
     ]);
   });
 
+  test("leave the GPUs to the executors that ask for them", () => {
+    const ids = (gpuSharers: number) =>
+      idsOf(offer(probeOf({ gpus: 4 }), { onHost: true }, {}, { sharers: 2, gpuSharers }));
+    expect([ids(0), ids(1)]).toEqual(["", "0,1,2,3"]);
+  });
+
   test("each get everything with oversubscribe", () => {
     expect(arrive(2, probeOf(), { oversubscribe: true }).map(cpusOf)).toEqual(["0-7", "0-7"]);
   });
