@@ -1,3 +1,5 @@
+import { existsSync, existsSync } from "node:fs";
+import { join, join } from "node:path";
 import { expect, test } from "vitest";
 import {
   jsonLines,
@@ -47,6 +49,24 @@ test("plan --check learns the size of a node, passes on a refusal, and queues no
   expect(bad.exitCode).not.toBe(0);
   expect(bad.all).toMatch(/invalid partition|no partition/i);
   expect((await queue("--states=all")).filter(({ workDir }) => workDir === dir)).toEqual([]);
+});
+
+test("from a laptop, `files` are matched on the cluster, and plan remembers them", async () => {
+  const { dir: workdir } = project({ "in/there.txt": "far" });
+  const ssh = `ssh: { host: login, workdir: ${workdir}, upload: [in/], download: [out/] }`;
+  const file = `executors: { cpu: { provider: { type: slurm, poll_interval: 500ms, cores_per_node: 1, ${ssh} } } }
+tasks: { copy: { files: "in/{name}.txt", run: cat "$file", stdout: out/$name } }`;
+  const { blockyard, read } = project({ "run.yaml": file, "in/here.txt": "near" }, "laptop");
+  const checked = await blockyard(["plan", "run.yaml", "--check", "--json"]);
+  expect(checked.exitCode, checked.stderr).toBe(0);
+  expect(JSON.parse(checked.stdout)).toMatchObject({ tasks: 1, executors: { cpu: { check: { ok: true } } } });
+  expect(existsSync(join(workdir, "in/here.txt"))).toBe(false);
+
+  const { exitCode, stderr } = await blockyard(["run", "run.yaml"]);
+  expect(exitCode, stderr).toBe(0);
+  expect([read("out/here"), read("out/there")]).toEqual(["near", "far"]);
+  expect(JSON.parse((await blockyard(["plan", "run.yaml", "--json"])).stdout)).toMatchObject({ tasks: 2, done: 2 });
+  await expectNoJobs();
 });
 
 test("init finds Slurm, and its file runs there as it stands", async () => {

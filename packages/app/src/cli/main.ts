@@ -10,6 +10,9 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
+// Libraries that tidy up on fatal signals make this one fatal. Unheeded, it is a failed write like a full disk.
+process.on("SIGXFSZ", () => {});
+
 try {
   await createProgram().parseAsync();
 } catch (error) {
