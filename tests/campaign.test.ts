@@ -203,7 +203,7 @@ test("a journal that can grow no more stops the run cleanly, and what it holds i
   // A limit on the size of files fails a write as a full disk does, and needs no root.
   const limited = ["-c", 'ulimit -f 3000; exec "$@"', "bash", process.execPath, cliPath, "run", "run.yaml"];
   const { exitCode, stderr } = await execa("bash", limited, { cwd: dir, reject: false });
-  expect([exitCode, stderr]).toEqual([1, expect.stringMatching(/^error: .*journal/im)]);
+  expect([exitCode, stderr]).toEqual([1, expect.stringMatching(/^error: Cannot record the run.*run again to resume/m)]);
   expect(stderr).not.toMatch(/^\s+at /m);
   await expectNoProcesses(dir);
   const { tasks } = await json("run", dir);

@@ -137,19 +137,14 @@ test.each([
   expect(await runCli(args, dir)).toMatchObject({ exitCode: 2, stderr: expect.stringMatching(message) });
 });
 
-test("--version is the package's, and docs/cli.md has every command and flag of --help", async () => {
+test("--version is the package's, and --help lists the commands", async () => {
   const dir = tempDir();
   const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   expect(await runCli(["--version"], dir)).toMatchObject({ exitCode: 0, stdout: version });
-  const help = await runCli(["--help"], dir);
-  const commands = [...help.stdout.matchAll(/^ {2}(?!help)([a-z]+) /gm)].map(([, name = ""]) => name);
-  expect(commands).toEqual(
-    expect.arrayContaining("run plan simulate probe status logs results report download cancel init".split(" ")),
-  );
-  const manual = readFileSync(join(root, "docs/cli.md"), "utf8");
-  for (const command of commands) {
-    const flags = (await runCli([command, "--help"], dir)).stdout.match(/(?<=^ {2}(-\w, )?)--[a-z-]+/gm) ?? [];
-    for (const words of [`blockyard ${command}`, ...flags]) expect(manual, command).toContain(words);
+  const { exitCode, stdout } = await runCli(["--help"], dir);
+  expect(exitCode).toBe(0);
+  for (const command of "run plan simulate probe status logs results report download cancel init".split(" ")) {
+    expect(stdout).toContain(`\n  ${command} `);
   }
 });
 

@@ -1,5 +1,5 @@
-import { existsSync, existsSync } from "node:fs";
-import { join, join } from "node:path";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
   jsonLines,

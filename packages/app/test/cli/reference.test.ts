@@ -1,0 +1,29 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { snakeCase } from "@blockyard/core/config/parse";
+import { providerFields } from "@blockyard/core/config/provider";
+import { workersSchema } from "@blockyard/core/config/workers";
+import { expect, test } from "vitest";
+import { root } from "../../../../tests/helpers.js";
+import { taskSchema } from "../../src/campaign/spec.js";
+import { createProgram } from "../../src/cli/program.js";
+import { runFileSchema } from "../../src/run-file/schema.js";
+
+function missingFrom(page: string, words: readonly string[]): string[] {
+  const text = readFileSync(join(root, "docs", page), "utf8");
+  return words.filter((word) => !text.includes(`\`${word}`));
+}
+
+test("docs/cli.md has every command and flag", () => {
+  const words = createProgram().commands.flatMap((command) => [
+    `blockyard ${command.name()}`,
+    ...command.options.filter(({ hidden }) => !hidden).map(({ long = "" }) => long),
+  ]);
+  expect(words).toContain("--fail-fast");
+  expect(missingFrom("cli.md", words)).toEqual([]);
+});
+
+test("docs/run-files.md has every key of the file, its tasks, its workers and all providers", () => {
+  const keys = [runFileSchema.shape, taskSchema.shape, workersSchema.shape, providerFields].flatMap(Object.keys);
+  expect(missingFrom("run-files.md", keys.map(snakeCase))).toEqual([]);
+});
