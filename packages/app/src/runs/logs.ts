@@ -35,7 +35,7 @@ function locate(
   stream: Stream,
   workDir: string,
 ): { text: string; name?: string; path: string; size?: number } {
-  const name = entry.output?.[`${stream}File`] ?? entry[stream];
+  const name = entry.output?.[`${stream}File`];
   const path = resolve(workDir, name ?? "");
   const stat = name === undefined ? undefined : statSync(path, { throwIfNoEntry: false });
   return { text: entry.output?.[stream] ?? "", name, path, size: stat?.isFile() ? stat.size : undefined };

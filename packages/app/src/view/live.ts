@@ -92,7 +92,7 @@ export function showProgress(
     for (const { key, message, tail } of snapshot.failures.slice(kindsTold)) {
       const last = tail.slice(tail.lastIndexOf("\n") + 1);
       const said = /^\s+at /.test(last) || message.includes(last) ? "" : ` | ${last}`;
-      say(oneLine(`${key} failed: ${message.split("\n")[0]}${said}`, 300));
+      say(oneLine(`✗ ${key}: ${message.split("\n")[0]}${said}`, 300));
     }
     kindsTold = snapshot.failures.length;
     display.show(snapshot);

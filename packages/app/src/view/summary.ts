@@ -48,8 +48,10 @@ export function describeCost({ blocksSubmitted, nodeHours }: Snapshot): string {
   return `${plural(blocksSubmitted, "block")}, ${roughly(Number(nodeHours.toFixed(4)))} node-hours`;
 }
 
-export function describeEnd({ end, atMs, coordinator }: Snapshot): string {
-  return `${ENDINGS[end?.outcome ?? "failed"] ?? "Ended after"} ${formatDuration((end?.atMs ?? atMs) - coordinator.startedAtMs)}`;
+export function describeEnd({ end, atMs, coordinator, tasks }: Snapshot): string {
+  const ranEverything = end?.outcome === "failed" && tasks.failed > 0 && tasks.waiting + tasks.cancelled === 0;
+  const ending = ranEverything ? "Finished with failures in" : (ENDINGS[end?.outcome ?? "failed"] ?? "Ended after");
+  return `${ending} ${formatDuration((end?.atMs ?? atMs) - coordinator.startedAtMs)}`;
 }
 
 export function failureSteps({ failures }: Snapshot, target: Target): NextStep[] {

@@ -96,7 +96,7 @@ test("in a pipe there are plain lines, which thin out, and each kind of failure 
   expect(lines.slice(0, 4).map((line) => line.replace(/^\[[\d :-]+\] /, ""))).toEqual([
     "cpu: asking for 2 blocks\n",
     "block cpu-2 (job 42) queued: Priority\n",
-    "fit[n=1] failed: The command exited with 1 | no room for 1\n",
+    "✗ fit[n=1]: The command exited with 1 | no room for 1\n",
     expect.stringContaining("420/1,000 tasks (42%)"),
   ]);
   expect(lines.length).toBeLessThan(30);

@@ -16,9 +16,6 @@ export interface Description {
   readonly parameters?: Readonly<Record<string, unknown>>;
   /** Its place among the tasks of its name. */
   readonly position?: number;
-  /** Where it was told to write a stream, relative to the run's working directory. */
-  readonly stdout?: string;
-  readonly stderr?: string;
 }
 
 /** `stale`: it succeeded, but was then begun again and has not ended. */
@@ -85,8 +82,6 @@ export function taskRecord(
     clone: exact || value === undefined ? undefined : store.put(value instanceof Uint8Array ? value : serialize(value)),
     stdout: put(output?.stdout),
     stderr: put(output?.stderr),
-    stdout_to: description?.stdout,
-    stderr_to: description?.stderr,
     stdout_file: output?.stdoutFile,
     stderr_file: output?.stderrFile,
     cut: cut || undefined,
@@ -110,8 +105,6 @@ export function entryOf(record: TaskRecord, state: OutcomeState, store: StoreRea
     name: record.name ?? record.key,
     parameters: record.parameters,
     position: record.position,
-    stdout: record.stdout_to,
-    stderr: record.stderr_to,
     state,
     endedAtMs: record.at,
     attempts: record.attempts,

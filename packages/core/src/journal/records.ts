@@ -97,10 +97,7 @@ export interface TaskRecord {
   readonly clone?: Extent;
   readonly stdout?: Extent;
   readonly stderr?: Extent;
-  /** The user's own files for the streams. */
-  readonly stdout_to?: string;
-  readonly stderr_to?: string;
-  /** Where the whole of a stream is, when it was too long to capture. */
+  /** Where the whole of a stream is: the task's own file, or one for a stream too long to capture. */
   readonly stdout_file?: string;
   readonly stderr_file?: string;
   /** The store was at its cap, and holds only the ends of the streams. */
