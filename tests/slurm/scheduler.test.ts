@@ -176,3 +176,39 @@ test.each(["close", "Ctrl-C"])(
     expect(slurm.states()).toEqual(Array(4).fill("CANCELLED"));
   },
 );
+
+test("managers that dial together while the coordinator is blocked for 5 s all register", async () => {
+  const slurm = standInSlurm({
+    srun: `while [[ $1 == --* ]]; do shift; done
+      until [[ -e $slurm/../blocked ]]; do sleep 0.05; done
+      for node in {1..12}; do SLURMD_NODENAME=n$node "$@" & done
+      wait; exit`,
+  });
+  const body = `
+    await until(() => blocks("queued", "starting").length === 1);
+    open("blocked");
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5000);
+    await until(() => yard.nodes().length === 12);
+    return blocks();`;
+  const executor = { provider: { nodesPerBlock: 12 }, scaling: { minBlocks: 1 } };
+  expect(await run(slurm, body, executor)).toMatchObject([{ state: "running", cores: 12 }]);
+});
+
+test("a manager of another version is refused with both versions and its path, and other blocks carry on", async () => {
+  const slurm = standInSlurm({
+    srun: `while [[ $1 == --* ]]; do shift; done
+      if ((SLURM_JOB_ID == 2)); then
+        sed -E 's/(PROTOCOL_VERSION = )[0-9]+/\\1999/' "$2" >"$slurm/other-manager.mjs"
+        exec "$1" "$slurm/other-manager.mjs" "\${@:3}"
+      fi`,
+  });
+  const body = `
+    const task = yard.exec(${JSON.stringify(`${gated("go")}; echo $BLOCKYARD_ATTEMPT`)});
+    await until(() => blocks("ended").length > 0);
+    open("go");
+    return { attempt: (await task).stdout, said: notices.join() };`;
+  expect(await run(slurm, body, { scaling: { initBlocks: 2, maxBlocks: 2 } })).toEqual({
+    attempt: "1\n",
+    said: expect.stringMatching(/other-manager\.mjs.*version 999.*version \d/),
+  });
+});

@@ -10,8 +10,7 @@ const ROW = /^(\d+)\|([A-Z_]+)[^|\n]*\|(\d+):(\d+)/gm;
 // Accounting only adds detail, so a slow database must hold nothing up.
 const TIMEOUT_MS = 3000;
 
-export const NO_ACCOUNTING =
-  "Slurm's accounting is off here, so jobs are followed with squeue alone. How a long-ended job ended is not known";
+export const NO_ACCOUNTING = "Slurm's accounting is off here, so jobs are followed with squeue alone";
 
 export async function hasAccounting(host: Host): Promise<boolean> {
   const result = await sacct(host, ["--starttime=now"]);

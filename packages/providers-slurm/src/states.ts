@@ -21,6 +21,12 @@ const NEVER =
   /^((QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|(QOS|Account)NotAllowed|InvalidQOS|MaxMemPerLimit|BadConstraints|DependencyNeverSatisfied|launch failed requeued held)$/;
 const NEVER_IN_PARTITION = /^Partition(NodeLimit|TimeLimit|Config|MinNodes|MaxNodes)$/;
 
+const MEANINGS: Readonly<Record<string, string>> = {
+  PartitionConfig: "a block has more nodes, cores or memory than the partition can give",
+  PartitionNodeLimit: "nodes_per_block is outside the partition's limits",
+  PartitionTimeLimit: "walltime is above the partition's limit",
+};
+
 export interface JobRow {
   readonly state: string;
   readonly reason?: string;
@@ -41,7 +47,8 @@ export function statusOf({ state, reason, exitCode }: JobRow, severalPartitions:
   }
   if (!reason || reason === "None") return { type: "queued", ...(state !== "PENDING" && { reason: state }) };
   const never = NEVER.test(reason) || (!severalPartitions && NEVER_IN_PARTITION.test(reason));
-  return { type: "queued", reason, ...(never && { never }) };
+  if (!never) return { type: "queued", reason };
+  return { type: "queued", reason: MEANINGS[reason] ? `${reason} (${MEANINGS[reason]})` : reason, never };
 }
 
 /** As a shell would give it: 128 and the signal, for a script that a signal ended. */

@@ -94,7 +94,11 @@ describe("status", () => {
     ...["PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "DependencyNeverSatisfied", "BadConstraints"],
     ...["QOSMaxWallDurationPerJobLimit", "AssocMaxCpuPerNode", "QOSMinGRES", "QOSNotAllowed"],
   ])("%s can never start", async (reason) => {
-    expect(await statusOf(`PENDING|0|${reason}`)).toEqual({ type: "queued", reason, never: true });
+    expect(await statusOf(`PENDING|0|${reason}`)).toEqual({
+      type: "queued",
+      reason: expect.stringContaining(reason),
+      never: true,
+    });
   });
 
   test.each([

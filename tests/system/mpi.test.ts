@@ -1,0 +1,124 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+import { beforeAll, expect, test } from "vitest";
+import { gated, resultOf, slurmProgram } from "../slurm/programs.js";
+import { clusterDir, example, project, queue } from "./helpers.js";
+
+const allreduce = join(clusterDir, "bin/allreduce");
+const PINNED = { partition: "pinned", coresPerNode: 2, oversubscribe: false };
+const sh = JSON.stringify;
+const LINES = 'const lines = ({ stdout }) => stdout.trim().split("\\n").sort();';
+
+beforeAll(async () => {
+  await execa("mpicc", ["-o", allreduce, fileURLToPath(new URL("fixtures/allreduce.c", import.meta.url))]);
+  await execa("chmod", ["755", allreduce]);
+});
+
+function run(provider: object, body: string) {
+  return resultOf(project().program(slurmProgram({ provider }, LINES + body)));
+}
+
+test.each([
+  ["srun, by default", undefined],
+  ["Open MPI's mpiexec", { launcher: "openmpi" }],
+  ["a template", { template: "srun --mpi=pmix --cpu-bind=none -m arbitrary -n {processes} -w {hostfile}" }],
+])("an all-reduce spans two nodes while a one-core task runs beside it, through %s", async (_, mpi) => {
+  const body = `
+    const small = yard.exec(${sh(`${gated("go")}; echo "$(hostname) $(awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status)"`)});
+    await until(() => begun("go") === 1);
+    const ranks = lines(await yard.exec([${sh(allreduce)}], { resources: { processes: 3 } }));
+    open("go");
+    return { ranks, small: lines(await small) };`;
+  const { ranks, small } = await run({ ...PINNED, nodesPerBlock: 2, mpi }, body);
+  expect(ranks).toEqual([0, 1, 2].map((rank) => expect.stringMatching(new RegExp(`^${rank} 3 3 p[12] \\d+ 1$`))));
+  const places: string[] = [...small, ...ranks.map((line: string) => line.split(" ").slice(3, 5).join(" "))];
+  expect(new Set(places).size).toBe(4);
+});
+
+test("after a task as wide as the block, two MPI tasks share a node at once on disjoint cores", async () => {
+  const body = `
+    const wide = lines(await yard.exec([${sh(allreduce)}], { resources: { processes: 2, threadsPerProcess: 1 } }));
+    const pair = [1, 2].map(() => yard.exec(["bash", "-c", ${sh(`${gated("go")}; exec ${allreduce}`)}], { resources: { processes: 1 } }));
+    await until(() => begun("go") === 2);
+    open("go");
+    return { wide, pair: (await Promise.all(pair)).flatMap(lines) };`;
+  const { wide, pair } = await run(PINNED, body);
+  const cpus = (lines: string[]): (string | undefined)[] => lines.map((line) => line.split(" ")[4]).sort();
+  expect(wide).toEqual([expect.stringMatching(/^0 2 1 p/), expect.stringMatching(/^1 2 1 p/)]);
+  expect(pair).toEqual(Array(2).fill(expect.stringMatching(/^0 1 0 p\d \d+ 1$/)));
+  expect(new Set(cpus(pair)).size).toBe(2);
+  expect(cpus(pair)).toEqual(cpus(wide));
+});
+
+test("an 8-rank task on two 4-core nodes, then two 2-rank tasks together, each get their own size", async () => {
+  const body = `
+    const sized = (command, processes) => yard.exec(["bash", "-c", command + '; echo "$SLURM_NTASKS $SLURM_STEP_NUM_NODES"'], { resources: { processes } });
+    const wide = lines(await sized("true", 8));
+    const pair = [1, 2].map(() => sized(${sh(gated("go"))}, 2));
+    await until(() => begun("go") === 4);
+    open("go");
+    return [wide, ...(await Promise.all(pair)).map(lines)];`;
+  expect(await run({ nodesPerBlock: 2, coresPerNode: 4 }, body)).toEqual([
+    Array(8).fill("8 2"),
+    ["2 1", "2 1"],
+    ["2 1", "2 1"],
+  ]);
+});
+
+test("2 x 1.5 GPUs gives each rank its devices and threads, sharing the middle device", async () => {
+  const body = `
+    const resources = { processes: 2, gpusPerProcess: 1.5, threadsPerProcess: 2 };
+    return lines(await yard.exec('echo "$SLURM_PROCID $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS"', { resources }));`;
+  expect(await run({ partition: "gpu", coresPerNode: 4, gpusPerNode: 3 }, body)).toEqual(["0 0,1 2", "1 1,2 2"]);
+});
+
+test("a manual launch runs its script once, and the same script without it is refused", async () => {
+  const script = `echo once\nsort -u "$BLOCKYARD_HOSTFILE"\n$BLOCKYARD_LAUNCH ${allreduce} | cut -d' ' -f1-3`;
+  const body = `
+    const resources = { processes: 2, processesPerNode: 1 };
+    const refusal = await yard.exec(${sh(script)}, { resources }).catch((error) => error.code + error.message);
+    return { refusal, said: lines(await yard.exec(${sh(script)}, { resources: { ...resources, launch: "manual" } })) };`;
+  const { refusal, said } = await run({ ...PINNED, nodesPerBlock: 2 }, body);
+  expect(refusal).toMatch(/^INVALID_TASK.*\$BLOCKYARD_LAUNCH/s);
+  expect(said).toEqual(["0 2 1", "1 2 1", "once", "p1", "p2"]);
+});
+
+test.each(["srun", "openmpi"])("a failed rank, or a cancel, leaves no rank on any node: %s", async (launcher) => {
+  const body = `
+    const resources = { processes: 2, processesPerNode: 1 };
+    const failed = await yard.exec([${sh(allreduce)}, "1"], { resources }).catch((error) => error.code);
+    const abort = new AbortController();
+    const stay = ["bash", "-c", ${sh(gated("never"))}];
+    const staying = yard.exec(stay, { resources, signal: abort.signal }).catch((error) => error.code);
+    await until(() => begun("never") === 2);
+    const pids = fs.readdirSync(".").flatMap((name) => /^begun-.*-(\\d+)$/.exec(name)?.[1] ?? []);
+    abort.abort();
+    const cancelled = await staying;
+    await until(() => pids.every((pid) => !fs.existsSync("/proc/" + pid)));
+    return { failed, cancelled, after: lines(await yard.exec([${sh(allreduce)}], { resources })).length, blocks: blocks().length };`;
+  const result = await run({ ...PINNED, nodesPerBlock: 2, mpi: { launcher } }, body);
+  expect(result).toEqual({ failed: "COMMAND_FAILED", cancelled: "CANCELLED", after: 2, blocks: 1 });
+});
+
+test("on a plain machine, mpiexec is found and each rank is pinned", async () => {
+  const source = `
+    import { start } from "blockyard";
+    const yard = await start();
+    console.log(JSON.stringify((await yard.exec([${sh(allreduce)}], { resources: { processes: 2 } })).stdout));
+    await yard.close();`;
+  const ranks: string[] = (await resultOf(project().program(source))).trim().split("\n").sort();
+  expect(ranks).toEqual([expect.stringMatching(/^0 2 1 login /), expect.stringMatching(/^1 2 1 login /)]);
+  expect(new Set(ranks.map((line) => line.split(" ")[4])).size).toBe(2);
+});
+
+test("the ensemble example runs as it is", async () => {
+  const here = project(example("mpi-ensemble"));
+  const result = await here.blockyard(["run", "ensemble.yaml"]);
+  expect(result.exitCode, result.stderr).toBe(0);
+  for (const seed of [1, 2, 3]) {
+    expect(here.read(`results/${seed}.out`)).toMatch(/^3\.1\d+ from 3 ranks\n$/);
+    expect(Math.abs(Number(here.read(`results/${seed}.error`)))).toBeLessThan(0.01);
+  }
+  expect(await queue()).toEqual([]);
+});
