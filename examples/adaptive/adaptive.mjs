@@ -32,7 +32,7 @@ let total = 0;
 function launch(interval) {
   const { from, to } = interval;
   waiting.delete(interval);
-  const task = yard.submit(integrate, [from, to, 20_000, CENTRE, WIDTH]).then(({ value, error }) => {
+  const task = yard.submit(integrate, [from, to, 2000, CENTRE, WIDTH]).then(({ value, error }) => {
     running.delete(task);
     const middle = (from + to) / 2;
     if (error < TOLERANCE) total += value;

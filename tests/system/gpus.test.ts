@@ -86,8 +86,15 @@ test("discoverAllocation reads a real job's nodes, sizes and devices", async () 
         console.log(name, String(cores.length), String(memoryMb), gpus.map(({ id }) => id).join() || "none");
       }`,
   });
-  const whole = await work.run(["salloc", "--nodelist=n[1-2]", "--exclusive", "node", "nodes.mjs"]);
-  expect(whole.stdout, whole.stderr).toBe("n1 4 2000 none\nn2 4 2000 none");
+  const whole = await work.run([
+    "salloc",
+    "--nodelist=n[1-2]",
+    "--exclusive",
+    "--mem-per-cpu=700M",
+    "node",
+    "nodes.mjs",
+  ]);
+  expect(whole.stdout, whole.stderr).toBe("n1 4 2800 none\nn2 4 2800 none");
   await occupyFirstTwo();
   const part = await work.run(["srun", "--partition=gpu", "--gres=gpu:2", "-c3", "--mem=1G", "node", "nodes.mjs"]);
   expect(part.stdout, part.stderr).toBe("n3 3 1024 2,3");
