@@ -35,7 +35,8 @@ export type ToWorker =
 export interface BatchEnd {
   readonly type: "end";
   readonly last?: Outcome;
-  /** Whether the last call has started a process. */
+  /** Whether the last call has used its streams, and whether it has started a process. */
+  readonly wrote?: boolean;
   readonly spawned?: boolean;
   /** Whether the worker is unfit for more. */
   readonly retire?: boolean;

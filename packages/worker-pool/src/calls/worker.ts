@@ -78,7 +78,7 @@ export class CallWorker {
     const last = await this.#runUntilNews(batch);
     // Garbage would count against the share of the next task.
     const bloated = batch.limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + batch.limitMb / 3;
-    this.#channel.send({ type: "end", last, spawned: this.#traces.spawned, retire: this.#retire || bloated });
+    this.#channel.send({ type: "end", last, ...this.#traces, retire: this.#retire || bloated });
   }
 
   /** Logs outcomes for as long as they are plain and there is time. Gives the one that it did not log. */

@@ -37,6 +37,10 @@ export class Capture {
     this.#socket.resume();
   }
 
+  get isInUse(): boolean {
+    return this.#bytes > 0 || this.#redirect !== undefined;
+  }
+
   /** Until the next `take`, the stream goes to this open file instead. */
   redirect(descriptor: number | undefined): void {
     this.#redirect = descriptor;

@@ -82,6 +82,11 @@ export class WarmProcess {
     offerToKernel(this.child.pid);
   }
 
+  /** Whether `takeOutput` is known to have something to do. More may still be in the pipes. */
+  get hasOutput(): boolean {
+    return this.stdout.isInUse || this.stderr.isInUse;
+  }
+
   /** Moves every thread. A process that cannot be moved is ended. */
   async pin(cpus: string): Promise<void> {
     try {

@@ -1,0 +1,71 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { isAlive, tempDir, writeFiles } from "../../../tests/helpers.js";
+import { Census } from "../src/processes/census.js";
+import { signalProcess, stopProcesses } from "../src/processes/stop.js";
+import { MARK_VARIABLE, ProcTable, PsTable, parseStat } from "../src/processes/table.js";
+import { killedForMemory } from "../src/workers/death.js";
+import { KernelKills } from "../src/workers/memory.js";
+
+/** Starts a session whose script prints a pid. */
+async function session(script: string, mark: string): Promise<{ root: number; printed: number }> {
+  const child = spawn("bash", ["--norc", "-c", script], {
+    detached: true,
+    env: { ...process.env, [MARK_VARIABLE]: mark },
+  });
+  const printed = Number(await once(child.stdout, "data"));
+  onTestFinished(() => {
+    signalProcess(printed, "SIGKILL");
+    child.kill("SIGKILL");
+  });
+  return { root: child.pid as number, printed };
+}
+
+test("a stat line is read whatever the program is called", () => {
+  const property = fc.property(fc.string({ unit: fc.constantFrom(..."() \nZ1a") }), fc.nat(), (name, pid) => {
+    const rest = `S 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 ${"0 ".repeat(15)}17 0 0\n`;
+    expect(parseStat(`${pid} (${name}) ${rest}`)).toEqual({ pid, parent: 7, group: 8, session: 9, started: 555 });
+    expect(parseStat(`${pid} (${name}) ${rest.replace("S", "Z")}`)).toBeUndefined();
+  });
+  fc.assert(property, { seed: 3 });
+  expect(parseStat("")).toBeUndefined();
+});
+
+test.each([
+  ["/proc", () => new ProcTable()],
+  ["ps", () => new PsTable()],
+])("through %s, a family's processes are found, measured and ended, and no others", async (_, open) => {
+  const script = "set -m; sleep 600 & echo $!; wait; read";
+  const [ours, theirs] = [await session(script, "a"), await session(script, "b")];
+  const census = new Census(open());
+  const family = census.enrol(ours.root, "a");
+  expect(census.descendants(family).map(({ pid }) => pid)).toEqual([ours.printed]);
+  expect(census.table.memoryMb([ours.root, ours.printed], true)).toBeGreaterThan(0);
+  expect(
+    await stopProcesses(
+      () => census.descendants(family),
+      () => 0,
+    ),
+  ).toEqual([]);
+  expect([ours.printed, ours.root, theirs.printed].map(isAlive)).toEqual([false, true, true]);
+});
+
+test("a process that only inherited the mark, as a submitted job does, is not taken for a task's", async () => {
+  const ours = await session("sleep 600 & echo $!; wait", "a");
+  await session("sleep 600 & echo $!; wait", "a");
+  const census = new Census(new ProcTable());
+  expect(census.descendants(census.enrol(ours.root, "a"), true).map(({ pid }) => pid)).toEqual([ours.printed]);
+});
+
+test("a SIGKILL is put down to memory only when the kernel has counted a new kill, and only once", () => {
+  const dir = tempDir({ vmstat: "pgfault 9\noom_kill 4\n" });
+  const kills = new KernelKills(join(dir, "vmstat"));
+  expect(killedForMemory({ signal: "SIGKILL" }, kills)).toBeUndefined();
+  writeFiles(dir, { vmstat: "pgfault 9\noom_kill 5\n" });
+  expect(killedForMemory({ signal: "SIGSEGV" }, kills)).toBeUndefined();
+  expect(killedForMemory({ signal: "SIGKILL" }, kills)?.code).toBe("OUT_OF_MEMORY");
+  expect(killedForMemory({ signal: "SIGKILL" }, kills)).toBeUndefined();
+});
