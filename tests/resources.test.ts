@@ -93,6 +93,26 @@ describe("per-task resources", () => {
     await Promise.all(outputs);
   });
 
+  test("a task ended for memory harms no other, and its retries ask for twice as much", async () => {
+    const { yard, hold, end, untilStarted } = await gatedYard({
+      gpu: { provider: node, workers: { enforceMemory: true } },
+    });
+    const neighbour = hold("neighbour", {}, "echo $BLOCKYARD_ATTEMPT");
+    await untilStarted("neighbour");
+    const hungry = async (): Promise<unknown[]> => {
+      const filled = Buffer.alloc(300 * 2 ** 20, 1);
+      const { BLOCKYARD_MEMORY_MB, BLOCKYARD_ATTEMPT } = process.env;
+      // Over its share, it waits to be ended.
+      if (Number(BLOCKYARD_MEMORY_MB) < 300) await new Promise((resolve) => setTimeout(resolve, 600_000));
+      return [filled[0], BLOCKYARD_MEMORY_MB, BLOCKYARD_ATTEMPT];
+    };
+    const resources = { memory: "128M" };
+    await expect(yard.submit(hungry, [], { resources })).rejects.toMatchObject({ code: "OUT_OF_MEMORY" });
+    expect(await yard.submit(hungry, [], { resources, retries: 2 })).toEqual([1, "512", "3"]);
+    end("neighbour");
+    expect(await neighbour).toBe("1");
+  });
+
   test("tasks that alternate between two shapes start a handful of workers", async () => {
     const { yard } = await gatedYard({ cpu: { provider: rehearsal({ coresPerNode: 4 }) } });
     const tasks = names(1000).map((_, i) =>

@@ -160,6 +160,21 @@ describe("scheduling it yourself", () => {
     expect(yard.nodes().countFitting({ gpus: 1 })).toBe(2);
   });
 
+  test("a task that asks for more than its reservation holds is refused, not run on less", async () => {
+    const { yard } = await gatedYard({ gpu: { provider: rehearsal({ coresPerNode: 4, gpusPerNode: 1 }) } });
+    const reservation = await yard.reserve({ cores: 2 });
+    for (const resources of [{ cores: 3 }, { gpus: 1 }, { memory: "100M" }, { processes: 2 }]) {
+      await expect(yard.exec("true", { reservation, resources })).rejects.toEqual(
+        withCode("INVALID_TASK", /reservation holds/),
+      );
+    }
+    const { stdout } = await yard.exec("echo $BLOCKYARD_CORES", {
+      reservation,
+      resources: { cores: 2, walltime: "1h" },
+    });
+    expect(stdout).toBe("2\n");
+  });
+
   test("a held reservation keeps its block while an idle one beside it goes", async () => {
     const { yard } = await gatedYard({ cpu: { ...cores(1), scaling: { maxBlocks: 2, idleTimeout: "100ms" } } });
     const [kept, other] = await Promise.all([yard.reserve({}), yard.reserve({})]);

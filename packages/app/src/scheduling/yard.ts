@@ -1,8 +1,9 @@
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator, Reservation, Verdict } from "@blockyard/core/coordinator/api";
 import { BlockyardError } from "@blockyard/core/errors";
-import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
-import type { Resources } from "@blockyard/core/resources/types";
+import { describeNeeds, parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
+import { toShares } from "@blockyard/core/resources/shares";
+import type { Slot as HeldSlot, Needs, Resources } from "@blockyard/core/resources/types";
 import * as z from "zod";
 import { type NodeList, nodeListOf } from "./node-list.js";
 import { type PickedSlot, parseSlots, publicSlot, type Slot } from "./slots.js";
@@ -131,12 +132,23 @@ export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
   return { wouldFit, nodes, reserve };
 }
 
-/** The coordinator's side of a task's `reservation` option. Throws `INVALID_TASK` or `STALE_SLOTS`. */
-export function reservationOf(held: unknown): Reservation {
+/** The coordinator's side of the `reservation` of a task with these needs. Throws `INVALID_TASK` or `STALE_SLOTS`. */
+export function reservationOf(held: unknown, needs: Needs = {}): Reservation {
   if (!reservations.has(held as object)) {
     throw new BlockyardError("INVALID_TASK", "options.reservation: expected the result of `await yard.reserve(…)`");
   }
   const reservation = reservations.get(held as object);
   if (!reservation) throw new BlockyardError("STALE_SLOTS", "This reservation has been released. Reserve again");
+  const { slots } = reservation;
+  if ((needs.mpi?.processes ?? slots.length) !== slots.length || !slots.every((slot) => covers(slot, needs))) {
+    const message = `The task asks for ${describeNeeds(needs)}, which is not what its reservation holds`;
+    throw new BlockyardError("INVALID_TASK", `${message}. Reserve that, or leave \`resources\` out`);
+  }
   return reservation;
+}
+
+function covers(slot: HeldSlot, { cores = 0, gpus = 0, memoryMb = 0 }: Needs): boolean {
+  const sum = (shares: readonly number[]): number => shares.reduce((total, some) => total + some, 0);
+  const gpuShares = sum(slot.gpus.map(({ shares }) => shares));
+  return toShares(cores) <= sum(slot.coreShares) && toShares(gpus) <= gpuShares && memoryMb <= slot.memoryMb;
 }

@@ -80,6 +80,7 @@ export function orderCores(
     const order = affinity === "block-reverse" ? topology.all.toReversed() : topology.all;
     return setFirst(free, order, Math.floor(amount / WHOLE), affinity === "alternating");
   }
+  if (devices.length === 0 && topology.domains.length === 1) return topology.all;
   const near = devices.flatMap((device) => topology.near[device] ?? []);
   const own = near.flatMap((cores) => cores.own);
   const nearby = own.concat(near.flatMap((cores) => cores.others));
