@@ -84,6 +84,7 @@ test("when the job runs out of time the run says so, and the next job finishes i
   const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
   const first = await work.run(["salloc", "--time=1", "blockyard", "run", "run.json"]);
   expect(first.stderr).toMatch(/Slurm job \d+ has run out of time/);
+  expect(first.exitCode).toBe(3);
   work.write({ second: "" });
   const second = await work.run(["salloc", "blockyard", "run", "run.json", "--json"]);
   expect(JSON.parse(second.stdout), second.stderr).toMatchObject({ tasks: { succeeded: 2, reused: 1 } });

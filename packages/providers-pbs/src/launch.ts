@@ -12,6 +12,10 @@ export interface LaunchOptions {
   readonly cpus?: ReadonlyMap<string, number>;
 }
 
+const BEAT_SECONDS = 30;
+/** Several times what NFS may take to show another node's write. */
+const QUIET_BEATS = 6;
+
 /** What PBS and its hooks give each node for itself. */
 const NODE_VARIABLES = "TMPDIR | HOST | HOSTNAME | *_VISIBLE_DEVICES | ZE_AFFINITY_MASK";
 const JOB_VARIABLES = "PBS_* | NCPUS";
@@ -32,12 +36,18 @@ export function setupLines(job: BlockJob, options: LaunchOptions): string[] {
 export function launchLines(job: BlockJob, options: LaunchOptions): string[] {
   if (isDirect(options)) return [...cpuLines(options), `exec ${shellJoin(job.managerCommand)}`];
   const nodeScript = `${job.scriptPath}.node`;
-  const failures = shellQuote(`${job.scriptPath}.failed`);
+  const beside = (ending: string): string => shellQuote(`${job.scriptPath}.${ending}`);
+  const [failures, alive, left] = [beside("failed"), beside("alive"), beside("left")];
   const onNode = [
     ...cpuLines(options),
+    // Reading a pipe that only this shell holds is a sleep that ends when it does.
+    `exec 9> >(while read -r -t ${BEAT_SECONDS}; (($? > 128)); do echo $RANDOM $SECONDS >${alive}; done)`,
     "trap : TERM",
     // Exiting with 0 keeps mpiexec from ending the other nodes' managers.
-    `${shellJoin(job.managerCommand)} || { code=$?; echo "The manager on $(uname -n) exited with code $code"; echo $code >>${failures}; }`,
+    `${shellJoin(job.managerCommand)} 9>&- || {`,
+    `  code=$?; echo "The manager on $(uname -n) exited with code $code"; echo $code >>${failures}`,
+    "}",
+    `: >${left}`,
   ];
   return [
     "# PBS passes nothing of this shell to other nodes, so it is written down for them.",
@@ -52,10 +62,25 @@ export function launchLines(job: BlockJob, options: LaunchOptions): string[] {
     "BLOCKYARD_NODE",
     '} >"$node_script"',
     "",
+    ...watchLines(alive, left),
     // It is beside qsub, which a node's own PATH may not reach.
     "hash pbsdsh 2>/dev/null || PATH=$PATH:$PBS_O_PATH",
     ...startLines(options, ["/bin/bash", nodeScript]),
     `[[ ! -s ${failures} ]] || exit "$(head -n 1 ${failures})"`,
+  ];
+}
+
+/** A launcher waits for ever for a node that has died, and so would keep the job after its last manager has left. */
+function watchLines(alive: string, left: string): string[] {
+  return [
+    "( (",
+    "  quiet=0 last=",
+    `  while ((quiet < ${QUIET_BEATS})) && sleep ${BEAT_SECONDS}; do`,
+    `    beat=$(cat ${alive} 2>/dev/null)`,
+    `    if [[ -e ${left} && $beat == "$last" ]]; then quiet=$((quiet + 1)); else quiet=0 last=$beat; fi`,
+    "  done",
+    `  ((quiet < ${QUIET_BEATS})) || { echo "Every manager has left or lost its node, so the job ends"; kill $$; }`,
+    ") & )",
   ];
 }
 

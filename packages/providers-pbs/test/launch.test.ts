@@ -70,3 +70,12 @@ test.skipIf(realPbs)(
     expect(status).toMatchObject({ end: "failed", exitCode: 5 });
   },
 );
+
+test("a launcher that still waits for a dead node does not keep the job once the managers have left", async () => {
+  const launcher = "pbsdsh -n 0 -- {command}; command sleep 600";
+  // The script sees many minutes pass while the manager works, and must not end the job then.
+  const workerInit = "sleep() { command sleep 0.02; }";
+  const { reports, log } = await run(usePbs(), { launcher, workerInit }, 'sleep 1; echo done >"$report"');
+  expect(reports).toEqual(["done"]);
+  expect(log).toContain("Every manager has left");
+});

@@ -109,6 +109,7 @@ export function allocationProvider(
       if (isOver()) {
         return {
           type: "rejected",
+          limit: true,
           message: `${enclosing?.name} has run out of time. Run this again in a new job to carry on`,
         };
       }
