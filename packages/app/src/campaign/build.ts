@@ -18,6 +18,8 @@ export interface CampaignInput {
   /** Each task's own sources, already read. What it takes through `each` is not among them. */
   readonly sources: ReadonlyMap<string, readonly Source[]>;
   readonly workDir: string;
+  /** The run file and the files that it names. */
+  readonly inputs: readonly string[];
   /** What tasks may inherit: every `worker_init`, and the names of the coordinator's variables. */
   readonly inherited: { readonly setUp: string; readonly names: readonly string[] };
   refuseFor(name: string): Refuse;
@@ -57,7 +59,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
     checkMpi(group, spec, refuse);
     groups.set(name, group);
   }
-  checkOutputs([...groups.values()], input.workDir, refuseFor);
+  checkOutputs([...groups.values()], input, refuseFor);
   return { groups: [...groups.values()], notices };
 }
 

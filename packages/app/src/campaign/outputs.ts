@@ -12,8 +12,18 @@ interface Outlet {
   readonly start: number;
 }
 
-/** Refuses two tasks that would write one file. One task may send both of its streams to the same. */
-export function checkOutputs(groups: readonly Group[], workDir: string, refuseFor: (name: string) => Refuse): void {
+/**
+ * Refuses two tasks that would write one file, and a task that would empty one of `inputs` or its own `$file`.
+ * One task may send both of its streams to the same.
+ */
+export function checkOutputs(
+  groups: readonly Group[],
+  { workDir, inputs }: { workDir: string; inputs: readonly string[] },
+  refuseFor: (name: string) => Refuse,
+): void {
+  const plain = (path: string): string =>
+    NEEDS_RESOLVING.test(path) ? posix.relative(workDir, posix.resolve(workDir, path)) : path;
+  const kept = new Set(inputs.map(plain));
   const outlets: Outlet[] = [];
   let count = 0;
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
@@ -28,16 +38,22 @@ export function checkOutputs(groups: readonly Group[], workDir: string, refuseFo
   };
   const fileAt = (index: number): string | undefined => {
     const { group, stream, row, typed } = writerAt(index);
-    if (typed !== "" && !NEEDS_RESOLVING.test(typed)) return typed;
+    const { rows } = group;
+    if (/^\/dev\/(null|stdout|stderr)$/.test(typed)) return undefined;
     if (typed === "" || typed.endsWith("/")) {
+      refuseFor(group.name)([stream], `"${typed}" names no file, for ${rows.describe(row)}. Fill in the empty value`);
+    }
+    const file = plain(typed);
+    if (
+      kept.has(file) ||
+      (rows.sourceOf("file")?.ownName === "file" && file === plain(String(rows.reader("file")(row))))
+    ) {
       refuseFor(group.name)(
         [stream],
-        `"${typed}" names no file, for ${group.rows.describe(row)}. Fill in the empty value`,
+        `${typed} is an input, and would be emptied as the task starts. Choose another path`,
       );
     }
-    return /^\/dev\/(null|stdout|stderr)$/.test(typed)
-      ? undefined
-      : posix.relative(workDir, posix.resolve(workDir, typed));
+    return file;
   };
   forEachRepeat(count, fileAt, (index, previous) => {
     const [{ group, stream, row, typed }, other] = [writerAt(index), writerAt(previous)];

@@ -53,7 +53,7 @@ const taskFields = z.strictObject({
     .optional()
     .describe("One task per row of a CSV or TSV file, or of a list"),
   matrix: z
-    .record(z.string(), z.union([words, rangeSchema, value.transform((only) => [only])]))
+    .record(z.string(), z.union([words, rangeSchema]))
     .optional()
     .describe("One task per combination"),
   files: text.optional().describe("One task per match of a pattern like fastq/{sample}.fq, with $file and $sample"),

@@ -4,7 +4,7 @@ import { buildCampaign } from "../campaign/build.js";
 import { axisSource, listSource } from "../campaign/inline.js";
 import type { Source } from "../campaign/rows.js";
 import type { Campaign, KeyPath } from "../campaign/types.js";
-import type { RunFile } from "./load.js";
+import { type RunFile, textInputsOf } from "./load.js";
 import { matchFiles } from "./match-files.js";
 import { commandsSource } from "./sources/commands.js";
 import { tableSource } from "./sources/table.js";
@@ -68,6 +68,13 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
 
   const setUp = Object.values(runFile.options.executors).map(({ provider }) => provider.workerInit ?? "");
   const inherited = { setUp: setUp.join("\n"), names: Object.keys(process.env) };
-  const campaign = buildCampaign({ tasks, sources, workDir: runFile.dir, inherited, refuseFor });
+  const campaign = buildCampaign({
+    tasks,
+    sources,
+    workDir: runFile.dir,
+    inputs: [runFile.path, ...textInputsOf(runFile)],
+    inherited,
+    refuseFor,
+  });
   return { ...campaign, notices: [...notices, ...campaign.notices] };
 }

@@ -49,6 +49,14 @@ export function loadRunFile(typedPath: string): RunFile {
   return { path, dir, text, options, executorsAsTyped: executors ?? undefined, tasks, inputs, source, refuseFor };
 }
 
+/** The tables and lists of commands, as typed. */
+export function textInputsOf({ tasks }: RunFile): string[] {
+  const paths = Object.values(tasks)
+    .flatMap(({ table, commands }) => [commands, typeof table === "object" && "file" in table ? table.file : table])
+    .filter((path) => typeof path === "string");
+  return [...new Set(paths)];
+}
+
 /** What reaches a task is text as typed: YAML must not turn `007` into 7, or `run: true` into a boolean. */
 function withValuesAsTyped(tasks: unknown, typedTasks: unknown): unknown {
   return mapValues(tasks, (task, name) =>

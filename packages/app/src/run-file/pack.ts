@@ -1,18 +1,15 @@
 import { basename } from "node:path";
 import { bundleCalls } from "./calls.js";
 import type { Pack } from "./inputs.js";
-import type { RunFile } from "./load.js";
+import { type RunFile, textInputsOf } from "./load.js";
 
 /** One text with the run file, its tables, its commands and its bundled functions. `loadRunFile` reads it back. */
 export async function packRunFile(runFile: RunFile): Promise<string> {
-  const paths = Object.values(runFile.tasks)
-    .flatMap(({ table, commands }) => [commands, typeof table === "object" && "file" in table ? table.file : table])
-    .filter((path) => typeof path === "string");
   const calls = [...(await bundleCalls(runFile)).values()];
   const pack: Pack = {
     name: basename(runFile.path),
     text: runFile.text,
-    texts: Object.fromEntries([...new Set(paths)].map((path) => [path, runFile.inputs.text(path)])),
+    texts: Object.fromEntries(textInputsOf(runFile).map((path) => [path, runFile.inputs.text(path)])),
     bundles: Object.fromEntries(calls.map(({ module, bundle: { text, exports } }) => [module, { text, exports }])),
   };
   return JSON.stringify(pack);

@@ -41,6 +41,9 @@ test.each([
   ['a: { run: x, matrix: { n: { from: 1, to: 10001 } }, resources: { memory: "${n}M" } }', /10,001 different requests/],
   ['a: { run: x, files: "none/{x}.in" }', /no file matches none\/\{x\}\.in/],
   ["a: { run: x, matrix: { n: { from: 0, to: 1e6 } } }\nb: { run: x, needs: a }", /1,000,000 tasks.*order_only/],
+  ["a: { run: x, files: a/*.in, stdout: ./$file }", /a\/1\.in is an input/],
+  ["a: { run: x, table: t.csv }\nb: { run: x, stdout: t.csv }", /t\.csv is an input/],
+  ["a: { run: x, matrix: { n: 1..10 } }", /matrix\.n: expected a list/],
   ["a: { run: x, table: gone.csv }", /table: gone\.csv does not exist/],
   ["a: { run: 'make; ./sim', resources: { processes: 2 } }", /several commands.*manual/],
 ])("mistake %# is refused before anything starts", async (tasks, message) => {
