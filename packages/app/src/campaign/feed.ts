@@ -166,9 +166,8 @@ export class Feed {
     const { group } = queue;
     const identity = { key: group.keyOf(row), fingerprint: selection.fingerprints.of(group, row) };
     const onSettled = (settled: Settled): void => this.#settle(queue, row, identity, settled);
-    const { stdout, stderr } = group.define(row);
     const parameters = group.rows.parameters(row);
-    journal.describe(identity.key, { name: group.name, parameters, position: row, stdout, stderr });
+    journal.describe(identity.key, { name: group.name, parameters, position: row });
     queue.unsettled++;
     this.#unsettled++;
     try {

@@ -141,3 +141,12 @@ test("a template puts each value in as text, and reads no value again", () => {
     { seed: 7 },
   );
 });
+
+test("a column that only sizes the request gets advice on `key`, unless there is one", async () => {
+  const task =
+    "run: x, table: [{ id: a, mem: 2 }], matrix: { cores: [1, 2] }, resources: { memory: $mem, cores: $cores }";
+  expect((await campaignOf(`a: { ${task} }`)).notices).toEqual([
+    expect.stringMatching(/Editing mem .*key: \[id, cores\]/),
+  ]);
+  expect((await campaignOf(`a: { ${task}, key: [id, mem, cores] }`)).notices).toEqual([]);
+});
