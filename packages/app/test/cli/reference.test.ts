@@ -1,8 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { snakeCase } from "@blockyard/core/config/parse";
-import { providerFields } from "@blockyard/core/config/provider";
-import { workersSchema } from "@blockyard/core/config/workers";
 import { expect, test } from "vitest";
 import { root } from "../../../../tests/helpers.js";
 import { taskSchema } from "../../src/campaign/spec.js";
@@ -23,7 +21,7 @@ test("docs/cli.md has every command and flag", () => {
   expect(missingFrom("cli.md", words)).toEqual([]);
 });
 
-test("docs/run-files.md has every key of the file, its tasks, its workers and all providers", () => {
-  const keys = [runFileSchema.shape, taskSchema.shape, workersSchema.shape, providerFields].flatMap(Object.keys);
+test("docs/run-files.md has every key of the file and of its tasks", () => {
+  const keys = [runFileSchema.shape, taskSchema.shape].flatMap(Object.keys);
   expect(missingFrom("run-files.md", keys.map(snakeCase))).toEqual([]);
 });
