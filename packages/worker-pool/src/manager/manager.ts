@@ -198,11 +198,12 @@ export class Manager {
     if (this.#exiting) return;
     this.#exiting = true;
     const { log, exit } = this.#options;
-    await this.#lanes.close();
     this.#reporter.flush();
+    // The link goes first, so that no coordinator can come back to tasks that are being stopped for want of one.
+    const [problems] = await Promise.all([this.#link.close(), this.#lanes.close()]);
     const saved = this.#save();
     if (saved > 0) log(`Saved ${saved} results for the next run`);
-    const [problems] = await Promise.all([this.#link.close(), this.#guardian.dismiss()]);
+    await this.#guardian.dismiss();
     if (reason) log([`${reason}. Tried:`, ...problems].join("\n  "));
     exit(code);
   }
