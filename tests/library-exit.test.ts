@@ -44,6 +44,8 @@ test.each([
   const { dir, running } = program(`await ${LONG_TASK}.catch(() => process.exit(9));`);
   await expectFile(dir, "started");
   running.kill(signal);
+  // Wrappers repeat a signal, which must not be taken for the user's wish to leave at once.
+  setTimeout(() => running.kill(signal), 5);
   expect(await running).toMatchObject({ exitCode, stdout: "", stderr: "" });
   await expectNothingLeft(dir);
 });

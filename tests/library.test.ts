@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
 import { BlockyardError, type Provider, start, type TaskEvent } from "blockyard";
 import { describe, expect, test } from "vitest";
 import { isAlive, tempDir, writeFiles } from "./helpers.js";
@@ -198,6 +199,24 @@ describe("close", () => {
       cause: { exitCode: 5 },
     });
     await yard.close();
+  });
+
+  test("a failure counts as observed however it is awaited, and not by being logged", async () => {
+    const yard = await startIn(tempDir());
+    const ignore = (): void => {};
+    const ways = [
+      async (task: Promise<unknown>) => void (await task),
+      (task: Promise<unknown>) => task.then(ignore),
+      (task: Promise<unknown>) => task.finally(ignore),
+      (task: Promise<unknown>) => Promise.all([task]),
+      (task: Promise<unknown>) => Promise.race([task]),
+      (task: Promise<unknown>) => new Promise((resolve) => resolve(task)),
+    ];
+    for (const way of ways) await expect(way(yard.exec([]))).rejects.toThrow("empty");
+    const logged = yard.exec([]);
+    expect(logged).toBeInstanceOf(Promise);
+    expect(inspect(logged)).toContain("Promise");
+    await expect(yard.close()).rejects.toThrow(/^1 task failed/);
   });
 
   test("disposal cancels what is left, and cuts short a close that is waiting", async () => {

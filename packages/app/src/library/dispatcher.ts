@@ -9,11 +9,16 @@ import { isEnding } from "./shutdown.js";
 import type { Template } from "./templates.js";
 import type { YardStatus } from "./types.js";
 
+/** Who is told how a task ended. */
+export interface Recipient {
+  settle(settled: Settled, task: Task): void;
+}
+
 export interface Task {
   readonly template: Template;
   readonly key: string | undefined;
-  readonly onSettled: (settled: Settled) => void;
-  /** Present once the coordinator has it. */
+  readonly recipient: Recipient;
+  /** Present while the coordinator has it. */
   handle: TaskHandle | undefined;
   unwatch: (() => void) | undefined;
 }
@@ -29,6 +34,8 @@ export class Dispatcher {
   readonly #sources = new Set<(error: BlockyardError) => void>();
   /** The tasks that settled without reaching the coordinator. */
   readonly #settledHere = { succeeded: 0, failed: 0, cancelled: 0 };
+  /** For each template, the function that is bound to the recipients of its plain tasks. */
+  readonly #settlers = new WeakMap<Template, (this: Recipient, settled: Settled) => void>();
   #unsettled = 0;
   #position = 0;
   #drain: { readonly done: Promise<void>; readonly check: () => void } | undefined;
@@ -39,9 +46,9 @@ export class Dispatcher {
     this.#observe = observe;
   }
 
-  /** `onSettled` is called once, and never during this call. Throws `INVALID_TASK` for a key that cannot be used. */
-  submit(template: Template, work: Work | Promise<Work>, key: string | undefined, onSettled: Task["onSettled"]): Task {
-    const task: Task = { template, key, onSettled, handle: undefined, unwatch: undefined };
+  /** The recipient is told once, and never during this call. Throws `INVALID_TASK` for a key that cannot be used. */
+  submit(template: Template, work: Work | Promise<Work>, key: string | undefined, recipient: Recipient): Task {
+    const task: Task = { template, key, recipient, handle: undefined, unwatch: undefined };
     const { signal } = template;
     if (work instanceof Promise) {
       work.then(
@@ -59,6 +66,17 @@ export class Dispatcher {
     if (work instanceof Promise) this.#awaitingArguments.add(task);
     else this.#dispatch(task, work);
     return task;
+  }
+
+  /** As `submit`, for a task that only its signal can cancel. A plain one then needs no record here, which adds up. */
+  send(template: Template, work: Work | Promise<Work>, key: string | undefined, recipient: Recipient): void {
+    if (key !== undefined || template.signal || template.reservation || work instanceof Promise) {
+      this.submit(template, work, key, recipient);
+      return;
+    }
+    const settler = this.#settlers.get(template) ?? this.#newSettler(template);
+    this.#coordinator.submit(template.prepared, work, settler.bind(recipient));
+    this.#unsettled++;
   }
 
   cancel(task: Task, error: BlockyardError): void {
@@ -118,6 +136,16 @@ export class Dispatcher {
     return { ...status, tasks };
   }
 
+  #newSettler(template: Template): (this: Recipient, settled: Settled) => void {
+    const settle = (recipient: Recipient, settled: Settled): void =>
+      this.#settle({ template, key: undefined, recipient, handle: undefined, unwatch: undefined }, settled);
+    function settler(this: Recipient, settled: Settled): void {
+      settle(this, settled);
+    }
+    this.#settlers.set(template, settler);
+    return settler;
+  }
+
   #claim(key: string): void {
     if (!this.#journal) throw invalid("A task's `key` is remembered in the run directory. Pass `runDir` to `start`");
     if (typeof key !== "string" || key === "") throw invalid(`A task's key is text that is not empty, not ${key}`);
@@ -166,7 +194,7 @@ export class Dispatcher {
     // A program that met its cancelled tasks might call process.exit before the blocks are released.
     if (isEnding()) return;
     this.#observe(task, settled);
-    task.onSettled(settled);
+    task.recipient.settle(settled, task);
     this.#drain?.check();
   }
 }

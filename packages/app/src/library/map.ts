@@ -3,7 +3,7 @@ import { BlockyardError } from "@blockyard/core/errors";
 import { decodePayload, payloadBytes } from "@blockyard/core/protocol/payload";
 import type { Settled } from "@blockyard/core/tasks/types";
 import { cancellation, watchAbort } from "./aborts.js";
-import { type Dispatcher, failure, type Task } from "./dispatcher.js";
+import { type Dispatcher, failure, type Recipient, type Task } from "./dispatcher.js";
 import { isEnding } from "./shutdown.js";
 import type { Template } from "./templates.js";
 import type { MapOptions } from "./types.js";
@@ -18,12 +18,13 @@ const MOST_HELD_BYTES = 256 * 2 ** 20;
 const RECHECK_MS = 200;
 
 /** One call of `map`: a reader that keeps the coordinator fed, and results for the user's loop. */
-export class Mapping {
+export class Mapping implements Recipient {
   readonly #coordinator: Coordinator;
   readonly #dispatcher: Dispatcher;
   readonly #template: Template;
   readonly #options: MapOptions<unknown>;
-  readonly #running = new Set<Task>();
+  /** With the position of each one's item. */
+  readonly #running = new Map<Task, number>();
   /** By the position at which each is to be yielded. */
   readonly #held = new Map<number, Settled>();
   #heldBytes = 0;
@@ -93,6 +94,12 @@ export class Mapping {
     return decodePayload(value);
   }
 
+  settle(settled: Settled, task: Task): void {
+    const index = this.#running.get(task) as number;
+    this.#running.delete(task);
+    this.#hold(index, settled);
+  }
+
   leave(): void {
     this.#stop(cancellation("the loop over `map` was left"));
   }
@@ -144,11 +151,7 @@ export class Mapping {
     const key = this.#options.key && (this.#options.key(item, index) ?? "");
     this.#unread--;
     try {
-      const task = this.#dispatcher.submit(this.#template, callWork(this.#template, [item]), key, (settled) => {
-        this.#running.delete(task);
-        this.#hold(index, settled);
-      });
-      this.#running.add(task);
+      this.#running.set(this.#dispatcher.submit(this.#template, callWork(this.#template, [item]), key, this), index);
     } catch (error) {
       this.#hold(index, failure(error));
     }
@@ -178,7 +181,7 @@ export class Mapping {
     this.#stopped = error;
     this.#held.clear();
     this.#stopReading();
-    for (const task of this.#running) this.#dispatcher.cancel(task, error);
+    for (const task of this.#running.keys()) this.#dispatcher.cancel(task, error);
   }
 
   #wake(): void {

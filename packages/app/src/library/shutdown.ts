@@ -1,6 +1,8 @@
 import { constants } from "node:os";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+/** Wrappers such as npm and `timeout` pass on a signal that the process has already had from its group. */
+const ECHO_MS = 1000;
 
 export type StopSignal = (typeof SIGNALS)[number];
 
@@ -10,25 +12,25 @@ export type ExitCause = StopSignal | "exception" | "idle";
 type Release = (cause: ExitCause) => Promise<void>;
 
 const holders = new Set<Release>();
-/** Set once the process is on its way out, and says how it ends. */
-let ending: (() => void) | undefined;
+/** Set once the process is on its way out. */
+let endingSinceMs: number | undefined;
 
 /**
  * Calls `release` before the process ends by a signal, an uncaught exception or having nothing left to do. The
  * process then ends as it would have: if the program listens for that signal or exception itself, that is the
- * program's decision. A second signal ends it at once. Gives a function that withdraws `release`.
+ * program's decision. A second Ctrl-C ends it at once. Gives a function that withdraws `release`.
  */
 export function releaseOnExit(release: Release): () => void {
   if (holders.size === 0) listen("prependListener");
   holders.add(release);
   return () => {
-    if (holders.delete(release) && holders.size === 0 && !ending) listen("removeListener");
+    if (holders.delete(release) && holders.size === 0 && !isEnding()) listen("removeListener");
   };
 }
 
 /** Whether the process will end as soon as its blocks are released. */
 export function isEnding(): boolean {
-  return ending !== undefined;
+  return endingSinceMs !== undefined;
 }
 
 /** The shell's convention: 130 for SIGINT. */
@@ -48,7 +50,7 @@ async function releaseAll(cause: ExitCause): Promise<void> {
 }
 
 function releaseThenEnd(cause: ExitCause, end: () => void): void {
-  ending = end;
+  endingSinceMs = performance.now();
   void releaseAll(cause).then(() => {
     listen("removeListener");
     end();
@@ -56,9 +58,10 @@ function releaseThenEnd(cause: ExitCause, end: () => void): void {
 }
 
 function onSignal(signal: StopSignal): void {
-  // A closing terminal sends SIGHUP more than once, and nobody is there to mean it.
-  if (ending && signal !== "SIGHUP") process.exit(exitCodeOf(signal));
-  if (ending) return;
+  if (endingSinceMs !== undefined) {
+    if (signal === "SIGINT" && performance.now() - endingSinceMs > ECHO_MS) process.exit(exitCodeOf(signal));
+    return;
+  }
   if (process.listenerCount(signal) > 1 + cleanUpListeners()) void releaseAll(signal);
   else releaseThenEnd(signal, () => process.exit(exitCodeOf(signal)));
 }
@@ -74,7 +77,7 @@ function cleanUpListeners(): number {
 
 function onException(error: unknown): void {
   // Once on the way out, further exceptions are the program meeting its cancelled tasks.
-  if (ending || process.listenerCount("uncaughtException") > 1) return;
+  if (isEnding() || process.listenerCount("uncaughtException") > 1) return;
   releaseThenEnd("exception", () =>
     process.nextTick(() => {
       throw error; // Thrown again, now that the blocks are released.

@@ -1,5 +1,6 @@
 import { plural } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
+import type { Settled } from "@blockyard/core/tasks/types";
 
 /** The failures of a yard that nothing has looked at yet. */
 export class Unobserved extends Map<object, BlockyardError> {
@@ -20,49 +21,54 @@ export class Unobserved extends Map<object, BlockyardError> {
 
 function ignore(): void {}
 
+let lastResolve: (value: unknown) => void = ignore;
+
+function keepResolve(resolve: (value: never) => void): void {
+  lastResolve = resolve as typeof lastResolve;
+}
+
 /**
  * A promise that knows whether anything has awaited it. A program often submits many tasks and awaits them later, so
  * an early failure must not end the process as an unhandled rejection; `close` reports it instead.
+ * There may be millions of these, so each keeps only the one resolving function.
  */
 export class TaskPromise<Value> extends Promise<Value> {
-  static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
+  static {
+    // `await`, `then` and `Promise.all` all begin by reading `constructor`. Told that it is `Promise`, they use this
+    // object as it is, where overriding `then` would have each of them wrap it in another.
+    Object.defineProperty(TaskPromise.prototype, "constructor", {
+      get(this: object): PromiseConstructor {
+        if (#unobserved in this) {
+          this.#unobserved?.delete(this);
+          this.#unobserved = undefined;
+        }
+        return Promise;
+      },
+    });
   }
 
-  readonly #resolve: (value: Value) => void;
-  readonly #reject: (error: BlockyardError) => void;
+  #resolve = lastResolve;
+  readonly #read: (settled: Settled) => Value;
   /** Absent once observed. */
   #unobserved: Unobserved | undefined;
 
-  constructor(unobserved: Unobserved) {
-    let resolve: (value: Value) => void = ignore;
-    let reject: (error: BlockyardError) => void = ignore;
-    super((onValue, onError) => {
-      resolve = onValue;
-      reject = onError;
-    });
-    this.#resolve = resolve;
-    this.#reject = reject;
+  /** `read` gives the task's value, or throws its error. */
+  constructor(unobserved: Unobserved, read: (settled: Settled) => Value) {
+    super(keepResolve);
+    this.#read = read;
     this.#unobserved = unobserved;
   }
 
-  succeed(value: Value): void {
-    this.#resolve(value);
-  }
-
-  fail(error: BlockyardError): void {
-    if (error.code !== "CANCELLED") this.#unobserved?.set(this, error);
-    super.then(undefined, ignore);
-    this.#reject(error);
-  }
-
-  // biome-ignore lint/suspicious/noThenProperty: `await`, `catch` and `Promise.all` all come through here
-  override then<Fulfilled = Value, Rejected = never>(
-    onFulfilled?: ((value: Value) => Fulfilled | PromiseLike<Fulfilled>) | null,
-    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
-  ): Promise<Fulfilled | Rejected> {
-    this.#unobserved?.delete(this);
-    this.#unobserved = undefined;
-    return super.then(onFulfilled, onRejected);
+  settle(settled: Settled): void {
+    try {
+      this.#resolve(this.#read(settled));
+    } catch (error) {
+      const unobserved = this.#unobserved;
+      this.catch(ignore);
+      this.#unobserved = unobserved;
+      if (settled.state !== "cancelled") unobserved?.set(this, error as BlockyardError);
+      this.#resolve(Promise.reject(error));
+    }
+    this.#resolve = ignore;
   }
 }

@@ -65,10 +65,10 @@ export interface ExecResult {
   /** At most 1 MiB. */
   readonly stdout: string;
   readonly stderr: string;
-  /** Absent if a signal ended the command. */
-  readonly exitCode?: number;
+  /** For a command that a signal ended, 128 plus its number. */
+  readonly exitCode: number;
   readonly signal?: string;
-  /** Where the whole stream is, when it was too long to return. */
+  /** Where the whole stream is, if it was sent to a file or was too long to return. */
   readonly stdoutFile?: string;
   readonly stderrFile?: string;
 }

@@ -60,32 +60,26 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   }
 
   function submit(fn: unknown, args: readonly unknown[] = [], options?: TaskOptions): Promise<unknown> {
-    const promise = new TaskPromise<unknown>(unobserved);
+    const promise = new TaskPromise(unobserved, readValue);
     try {
       checkOpen();
       const template = templates.of("submit", callees.ofFunction(fn), options);
-      dispatcher.submit(template, callWork(template, args), options?.key, ({ error, value }) =>
-        error ? promise.fail(error) : promise.succeed(decodePayload(value)),
-      );
+      dispatcher.send(template, callWork(template, args), options?.key, promise);
     } catch (error) {
-      if (!isEnding()) promise.fail(failure(error).error);
+      if (!isEnding()) promise.settle(failure(error));
     }
     return promise;
   }
 
   function exec(command: unknown, options?: ExecOptions): Promise<ExecResult> {
-    const promise = new TaskPromise<ExecResult>(unobserved);
+    const promise = new TaskPromise(unobserved, options?.reject === false ? readAnyOutput : readOutput);
     try {
       checkOpen();
       checkCommand(command);
       const template = templates.of("exec", callees.ofCommand(command), options);
-      const tolerant = options?.reject === false;
-      dispatcher.submit(template, commandWork(template, command), options?.key, ({ error, output }) => {
-        if (!error || (tolerant && output && error.code === "COMMAND_FAILED")) promise.succeed(output as ExecResult);
-        else promise.fail(error);
-      });
+      dispatcher.send(template, commandWork(template, command), options?.key, promise);
     } catch (error) {
-      if (!isEnding()) promise.fail(failure(error).error);
+      if (!isEnding()) promise.settle(failure(error));
     }
     return promise;
   }
@@ -157,6 +151,21 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     [Symbol.asyncDispose]: () => close({ cancel: true }),
   };
   return yard;
+}
+
+function readValue({ error, value }: Settled): unknown {
+  if (error) throw error;
+  return decodePayload(value);
+}
+
+function readOutput({ error, output }: Settled): ExecResult {
+  if (error) throw error;
+  return output as ExecResult;
+}
+
+function readAnyOutput(settled: Settled): ExecResult {
+  const exited = settled.error?.code === "COMMAND_FAILED" && settled.output?.exitCode !== undefined;
+  return exited ? (settled.output as ExecResult) : readOutput(settled);
 }
 
 function describeExit(cause: ExitCause): string {
