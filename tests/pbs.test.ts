@@ -1,14 +1,16 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { realPbs, usePbs } from "../packages/providers-pbs/test/cluster.js";
 import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
-import { cliPath, expectNoProcesses, root, runCli, runProgram, writeFiles } from "./helpers.js";
+import { cliPath, expectNoProcesses, root, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
+import { hasSshClient, sshServer } from "./ssh-server.js";
 
 // These run against stand-in commands, or with BLOCKYARD_TEST_PBS=real against the PBS on PATH.
 
-const PBS = { type: "pbs", cores_per_node: 2, oversubscribe: true, poll_interval: "500ms", walltime: "10m" };
+const REACH = realPbs ? {} : { address: "127.0.0.1" };
+const PBS = { type: "pbs", ...REACH, cores_per_node: 2, oversubscribe: true, poll_interval: "500ms", walltime: "10m" };
 
 function writeRun(dir: string, provider: object, tasks: object, rest: object = {}): void {
   const executors = { pbs: { provider: { ...PBS, ...provider }, ...rest } };
@@ -36,7 +38,7 @@ test("a run grows to several two-node blocks, shrinks to none, grows again and l
     `import { start } from "blockyard";
     const provider = {
       type: "pbs", nodesPerBlock: 2, coresPerNode: 1, oversubscribe: true, pollInterval: "500ms", walltime: "10m",
-      workerInit: "export FROM_INIT=yes",
+      workerInit: "export FROM_INIT=yes", ...${JSON.stringify(REACH)},
     };
     const yard = await start({ executors: { pbs: { provider, scaling: { maxBlocks: 5, idleTimeout: "1s" } } } });
     const live = () => yard.status().blocks.filter(({ state }) => state !== "ended").length;
@@ -137,6 +139,53 @@ test("plan --check asks PBS, and queues nothing", async () => {
   expect(myJobs("QHRE")).toEqual([]);
 });
 
+const hasMpi = spawnSync("mpicc", ["--version"]).status === 0;
+
+// The stand-in's node file names hosts that do not exist, so only a real PBS can start managers with a real mpiexec.
+test.skipIf(!hasMpi).each(realPbs ? ["pbsdsh", "mpiexec"] : ["pbsdsh"])(
+  "an MPI task spans both nodes of a block whose managers %s started",
+  async (launcher) => {
+    const dir = usePbs();
+    command("mpicc", "-o", join(dir, "allreduce"), join(root, "tests/system/fixtures/allreduce.c"));
+    const worker_init = "export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 FROM_INIT=yes";
+    const tasks = {
+      sum: { run: ["./allreduce"], resources: { processes: 4 }, stdout: "out/sum" },
+      look: {
+        run: "echo $BLOCKYARD_NODE $OMP_NUM_THREADS $FROM_INIT",
+        resources: { processes: 2, threads_per_process: 2 },
+        stdout: "out/look",
+      },
+    };
+    writeRun(dir, { nodes_per_block: 2, launcher, worker_init }, tasks);
+    const { exitCode, stderr } = await run(dir);
+    expect(exitCode, stderr).toBe(0);
+    const [look = [], sum = []] = outputs(dir).map((text) => text.split("\n"));
+    expect(sum.map((line) => line.slice(0, 5)).toSorted()).toEqual(["0 4 6", "1 4 6", "2 4 6", "3 4 6"]);
+    expect(look).toEqual(Array(2).fill(expect.stringMatching(/ 2 yes$/)));
+    expect(new Set(look).size).toBe(2);
+    await expectNothingLeft(dir);
+  },
+);
+
+test.skipIf(!hasSshClient)("over SSH, inputs go up, blocks run on PBS and results come back", async () => {
+  const workdir = usePbs();
+  const { home, configFile } = await sshServer();
+  // Only the far side's login shell can find PBS.
+  const profile = readFileSync(join(home, ".bash_profile"), "utf8");
+  writeFiles(home, { ".bash_profile": `${profile}PATH='${dirname(command("sh", "-c", "command -v qsub"))}':$PATH\n` });
+  const dir = tempDir({ "in/n": "21" });
+  const ssh = { host: "far", config_file: configFile, workdir, upload: ["in/"], download: ["out/"] };
+  writeRun(
+    dir,
+    { nodes_per_block: 2, ssh },
+    { t: { run: "echo $((2 * $(cat in/n))) $PBS_ENVIRONMENT", stdout: "out/t" } },
+  );
+  const { exitCode, stderr } = await runCli(["run", "run.json"], dir, { env: { PATH: "/usr/bin:/bin" } });
+  expect(exitCode, stderr).toBe(0);
+  expect(outputs(dir)).toEqual(["42 PBS_BATCH"]);
+  await expectNothingLeft(workdir);
+});
+
 describe("inside a job", () => {
   async function inJob(dir: string, select: string, script: string): Promise<string> {
     const header = `#!/bin/bash\n#PBS -l select=${select}\n#PBS -l walltime=00:10:00\n#PBS -j oe\n#PBS -o job.out`;
@@ -153,7 +202,9 @@ describe("inside a job", () => {
     const meet = "touch here-$n; until [ $(ls here-* | wc -l) -eq 4 ]; do sleep 0.1; done";
     const report = `${meet}; echo $PBS_NODENUM $((BLOCKYARD_DEADLINE - $(date +%s) <= 600))`;
     const tasks = { t: { run: report, matrix: { n: { from: 1, to: 4 } }, stdout: "out/$n" } };
-    const executors = { job: { provider: { type: "allocation", oversubscribe: true }, scaling: { max_blocks: 3 } } };
+    const executors = {
+      job: { provider: { type: "allocation", oversubscribe: true, ...REACH }, scaling: { max_blocks: 3 } },
+    };
     writeFiles(dir, { "run.json": JSON.stringify({ executors, tasks }) });
     const select = `2:ncpus=2:mpiprocs=2${realPbs ? ":ompthreads=1" : ""},place=scatter`;
     const log = await inJob(dir, select, `node '${cliPath}' run run.json --json >summary.json`);
@@ -175,7 +226,8 @@ describe("inside a job", () => {
     const dir = usePbs();
     writeRun(dir, {}, { t: { run: "echo $PBS_JOBNAME", stdout: "out/t" } });
     const log = await inJob(dir, "1:ncpus=1", `node '${cliPath}' run run.json`);
-    expect(outputs(dir), log).toEqual([expect.not.stringContaining("job.sh")]);
+    expect(log).toContain("1 succeeded");
+    expect(outputs(dir)).toEqual([expect.not.stringContaining("job.sh")]);
   });
 });
 
