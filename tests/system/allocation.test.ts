@@ -52,34 +52,33 @@ test("from inside one bound step, workers still get every core of the job, each 
   expect(results(work)).toEqual(["p1 0", "p1 1", "p2 0", "p2 1"]);
 });
 
-test("the job's GPUs and MPI tasks across its nodes are there to use", async () => {
-  const tasks = {
-    gpu: { run: "echo $CUDA_VISIBLE_DEVICES", resources: { gpus: 4 }, stdout: "results/gpu" },
-    mpi: {
-      run: ["printenv", "SLURMD_NODENAME"],
-      resources: { processes: 2, processes_per_node: 1 },
-      stdout: "results/mpi",
-    },
-  };
+/** Runs one task from a batch script, and gives its output. */
+async function inBatchJob(request: string, task: object): Promise<string> {
+  const tasks = { t: { ...task, stdout: "result" } };
   const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
-  const onlyTask = (name: string) =>
-    work.write({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks: { [name]: tasks[name as "gpu"] } }) });
-  for (const [name, request] of [
-    ["gpu", "--partition=gpu --exclusive"],
-    ["mpi", "--nodelist=n1,n2"],
-  ] as const) {
-    onlyTask(name);
-    await work.run(["sbatch", "--wait", ...request.split(" "), "--output=job.out", "--wrap=blockyard run run.json"]);
-    expect(work.read("job.out")).toContain("1 succeeded");
-  }
-  expect(work.read("results/gpu")).toBe("0,1,2,3\n");
-  expect(work.read("results/mpi").split("\n").toSorted()).toEqual(["", "n1", "n2"]);
+  await work.run(["sbatch", "--wait", ...request.split(" "), "--output=job.out", "--wrap=blockyard run run.json"]);
+  expect(work.read("job.out")).toContain("1 succeeded");
+  return work.read("result").trim();
+}
+
+test.each(["--exclusive", "--ntasks=4 --gpus-per-task=1"])(
+  "every GPU of a job with %s is there to use",
+  async (request) => {
+    const task = { run: "echo $CUDA_VISIBLE_DEVICES", resources: { gpus: 4 } };
+    expect(await inBatchJob(`--partition=gpu ${request}`, task)).toBe("0,1,2,3");
+  },
+);
+
+test("an MPI task spans the job's nodes", async () => {
+  const task = { run: ["printenv", "SLURMD_NODENAME"], resources: { processes: 2, processes_per_node: 1 } };
+  expect((await inBatchJob("--nodelist=n1,n2", task)).split("\n").toSorted()).toEqual(["n1", "n2"]);
 });
 
 test("when the job runs out of time the run says so, and the next job finishes it", async () => {
   const tasks = {
-    quick: { run: "echo ran >>quick" },
-    slow: { run: "[ -e second ] || sleep 600", needs: ["quick"] },
+    // Starting late, the second task is cut short rather than too long for any block.
+    early: { run: "sleep 25; echo ran >>early" },
+    slow: { run: "[ -e second ] || sleep 600", needs: ["early"] },
   };
   const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
   const first = await work.run(["salloc", "--time=1", "blockyard", "run", "run.json"]);
@@ -88,7 +87,7 @@ test("when the job runs out of time the run says so, and the next job finishes i
   work.write({ second: "" });
   const second = await work.run(["salloc", "blockyard", "run", "run.json", "--json"]);
   expect(JSON.parse(second.stdout), second.stderr).toMatchObject({ tasks: { succeeded: 2, reused: 1 } });
-  expect(work.read("quick")).toBe("ran\n");
+  expect(work.read("early")).toBe("ran\n");
 });
 
 test("outside a job, or with the id of one that has ended, the error says what to do", async () => {

@@ -4,7 +4,7 @@ import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { userLaunchLine } from "@blockyard/core/providers/batch/script";
 import { answered, runSlurm } from "@blockyard/providers-slurm/commands";
 import { managerStep } from "@blockyard/providers-slurm/launch";
-import { parseTimeMs } from "@blockyard/providers-slurm/units";
+import { countGresGpus, parseTimeMs } from "@blockyard/providers-slurm/units";
 import type { EnclosingJob } from "./job.js";
 
 // Under `srun --pty bash`, these describe that one step, and srun would read them as options for the managers' step.
@@ -26,6 +26,7 @@ export async function slurmJob(host: Host, jobId: string, launcher: string | und
   const nodes = Number(count);
   // Time that has run out reads 0:00 or INVALID.
   const remainingMs = /^(0:00|INVALID)$/.test(left) ? 0 : parseTimeMs(left);
+  const gpus = await gpusOnEachNode(host, jobId);
   return {
     name: `Slurm job ${jobId}`,
     nodes,
@@ -33,7 +34,21 @@ export async function slurmJob(host: Host, jobId: string, launcher: string | und
     remainingMs: Number.isFinite(remainingMs) ? remainingMs : undefined,
     script: ({ managerCommand }) => ({
       setup: [`unset ${STEP_VARIABLES}`],
-      launch: launcher ? [userLaunchLine(launcher, nodes, managerCommand)] : managerStep(nodes, managerCommand),
+      launch: launcher ? [userLaunchLine(launcher, nodes, managerCommand)] : wholeStep(nodes, gpus, managerCommand),
     }),
   };
+}
+
+/** Left to itself, a step gets one task's GPUs of those asked per task, and none of those that came with a whole node. */
+function wholeStep(nodes: number, gpus: number, command: readonly string[]): string[] {
+  if (gpus === 0) return managerStep(nodes, command);
+  return ["unset ${!SLURM_GPUS*}", ...managerStep(nodes, command, [`--gres=gpu:${gpus}`])];
+}
+
+/** 0 where the nodes differ, since a step can only ask for the same on each, or where scontrol does not answer. */
+async function gpusOnEachNode(host: Host, jobId: string): Promise<number> {
+  const { stdout } = await runSlurm(host, ["scontrol", "--details", "show", "job", jobId]);
+  const own = stdout.split(/^(?=JobId=)/m).find((job) => job.startsWith(`JobId=${jobId} `)) ?? "";
+  const counts = [...own.matchAll(/ CPU_IDs=.* GRES=(\S*)/g)].map(([, gres = ""]) => countGresGpus(gres) ?? 0);
+  return new Set(counts).size === 1 ? (counts[0] as number) : 0;
 }
