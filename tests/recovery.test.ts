@@ -194,7 +194,7 @@ test("a disk that fills up stops the run cleanly, and it resumes once there is r
   // A limit on the size of files needs no root, and the output store is the first to reach it.
   const limited = [
     "-c",
-    `trap '' XFSZ; ulimit -f 2048; exec "$@"`,
+    `ulimit -f 2048; exec "$@"`,
     "bash",
     process.execPath,
     cliPath,

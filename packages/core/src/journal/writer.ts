@@ -9,6 +9,11 @@ import { StoreWriter } from "./store.js";
 
 const MAX_PENDING_BYTES = 1 << 20;
 
+let openWriters = 0;
+
+/** Node ignores the signal for a file at its size limit only until some library has listened for it. */
+function ignore(): void {}
+
 export function journalError(runDir: string, cause: unknown): BlockyardError {
   if (cause instanceof BlockyardError) return cause;
   const full = ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(cause) ?? "");
@@ -43,6 +48,7 @@ export class JournalWriter {
     this.#lines = new Appender(path, history.bytes);
     this.store = new StoreWriter(history.runDir, history.starts.length + 1);
     this.#timer = setInterval(() => this.#tick(), BEAT_MS).unref();
+    if (openWriters++ === 0) process.on("SIGXFSZ", ignore);
   }
 
   get writtenBytes(): number {
@@ -86,6 +92,8 @@ export class JournalWriter {
     clearInterval(this.#timer);
     this.#mustSync = true;
     this.tryFlush();
+    // A signal that is on its way must still find the listener.
+    if (--openWriters === 0 && !this.failure) process.off("SIGXFSZ", ignore);
     this.#lost = true;
     for (const file of [this.store.appender, this.#lines]) {
       try {
