@@ -192,15 +192,7 @@ test("a disk that fills up stops the run cleanly, and it resumes once there is r
     "run.yaml": "tasks: { noise: { matrix: { n: { from: 1, to: 100 } }, run: head -c 60000 /dev/urandom | base64 } }",
   });
   // A limit on the size of files needs no root, and the output store is the first to reach it.
-  const limited = [
-    "-c",
-    `ulimit -f 2048; exec "$@"`,
-    "bash",
-    process.execPath,
-    cliPath,
-    "run",
-    "run.yaml",
-  ];
+  const limited = ["-c", `ulimit -f 2048; exec "$@"`, "bash", process.execPath, cliPath, "run", "run.yaml"];
   const { exitCode, stderr } = await execa("bash", limited, { cwd: dir, reject: false });
   expect(stderr).toMatch(/Cannot record the run .* Make room, then run again to resume/);
   expect(stderr).not.toMatch(/^\s+at /m);

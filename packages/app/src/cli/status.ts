@@ -5,7 +5,7 @@ import { type Inspection, inspectRun } from "../runs/inspect.js";
 import { existingRunDir, runCommand, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { renderStatus } from "../view/status.js";
-import { isTerminal, oneLine, print } from "../view/text.js";
+import { isTerminal, print, wrap } from "../view/text.js";
 import { EXIT } from "./exit.js";
 
 const WATCH_MS = 1000;
@@ -23,8 +23,8 @@ function toJson({ state, snapshot }: Inspection): object {
 
 /** The top is what matters, and what scrolls off a terminal cannot be redrawn. */
 function fitScreen(text: string, { rows, columns }: NodeJS.WriteStream): string {
-  const lines = text.split("\n").slice(0, (rows || 24) - 2);
-  return lines.map((line) => oneLine(line, (columns || 80) - 1)).join("\n");
+  const lines = text.split("\n").flatMap((line) => wrap(line, (columns || 80) - 1, 2));
+  return lines.slice(0, (rows || 24) - 2).join("\n");
 }
 
 /** Follows the run to its end, and exits as `run` did. */

@@ -47,7 +47,7 @@ export function gatherReport(runDir: string, title: string): Report {
   const uses = new Map<string, { tasks: number; busyCoreMs: number; cores: number; hosts: Set<string> }>();
   const summaries = new Map<string, TaskSummary>();
   /** By row. */
-  const latest = { summary: [] as TaskSummary[], state: [] as string[], ms: [] as number[] };
+  const latest = { summary: [] as TaskSummary[], ms: [] as number[] };
 
   const takeTask = (
     { name = "(unnamed)", state, at, ms, cores = 0, block }: TaskRecord,
@@ -57,7 +57,7 @@ export function gatherReport(runDir: string, title: string): Report {
     const summary = summaries.get(name) ?? { name, succeeded: 0, failed: 0, skipped: 0, coreMs: 0, ms: [] };
     summaries.set(name, summary);
     summary.coreMs += ms * cores;
-    [latest.summary[row], latest.state[row], latest.ms[row]] = [summary, state, ms];
+    [latest.summary[row], latest.ms[row]] = [summary, ms];
     const use = uses.get(block ?? "");
     if (use) Object.assign(use, { tasks: use.tasks + 1, busyCoreMs: use.busyCoreMs + ms * cores });
     if (state !== "succeeded" && state !== "failed") return;
@@ -85,7 +85,7 @@ export function gatherReport(runDir: string, title: string): Report {
 
   const failures: FailureGroup[] = [];
   for (const row of history.listedRows()) {
-    const [summary, state] = [latest.summary[row] as TaskSummary, latest.state[row]];
+    const [summary, state] = [latest.summary[row] as TaskSummary, history.state(row)];
     if (state === "succeeded" || state === "failed" || state === "skipped") summary[state]++;
     if (state === "succeeded") summary.ms.push(latest.ms[row] as number);
     if (state === "failed") groupFailure(failures, history.entry(row));

@@ -6,6 +6,7 @@ import type { TaskEntry } from "@blockyard/core/journal/entries";
 import { readAt, scanLines } from "@blockyard/core/journal/files";
 import { readHistory } from "@blockyard/core/journal/history";
 import { runFiles } from "@blockyard/core/protocol/contact";
+import { shortJobId } from "../view/progress.js";
 import { oneLine } from "../view/text.js";
 import { withRecordedExecutor } from "./recorded.js";
 
@@ -75,7 +76,13 @@ export function* taskLog(entry: TaskEntry, workDir: string, only?: Stream): Gene
 function readableLogLine(line: string): string {
   try {
     const { time, msg, level, pid: _pid, hostname: _hostname, ...facts } = JSON.parse(line);
-    const plain = Object.entries(facts).filter(([, value]) => typeof value !== "object" && value !== msg);
+    const job = facts.block?.jobId && shortJobId(facts.block.jobId);
+    const plain = Object.entries({
+      ...facts,
+      job,
+      reason: facts.block?.reason ?? facts.reason,
+      error: facts.err?.message,
+    }).filter(([, value]) => value !== undefined && typeof value !== "object");
     const details = plain.map(([name, value]) => `${name}=${value}`).join(" ");
     return [new Date(time).toLocaleString("sv-SE"), level >= 40 ? "!" : "", msg, details].filter(Boolean).join("  ");
   } catch {

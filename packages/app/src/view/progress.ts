@@ -1,7 +1,7 @@
 import { formatDuration, plural } from "@blockyard/core/config/units";
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
 import type { RunCounts, Snapshot } from "@blockyard/core/journal/snapshot";
-import { count, oneLine, roughly } from "./text.js";
+import { count, roughly, wrap } from "./text.js";
 
 const EXECUTORS_SHOWN = 5;
 const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
@@ -88,5 +88,5 @@ export function renderProgress(snapshot: Snapshot, columns: number): string {
   }
   const [wait] = waits;
   if (wait && tasks.running === 0) lines.push(`${plural(wait.tasks, "task")} waiting: ${wait.reason}`);
-  return lines.map((line) => oneLine(line, columns - 1)).join("\n");
+  return lines.flatMap((line) => wrap(line, columns - 1, 3)).join("\n");
 }

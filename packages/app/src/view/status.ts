@@ -62,6 +62,16 @@ function renderBlocks({ blocks, atMs }: Snapshot): string[] {
   return ["", ...table([heading, ...shown.map((block) => blockRow(block, atMs))]), ...more];
 }
 
+/** Classes of task that wait for the same reason are told as one. */
+function describeWaits(waits: Snapshot["waits"]): string[] {
+  const totals = new Map<string, number>();
+  for (const { tasks, executor, reason } of waits) {
+    const why = `for ${executor}: ${reason}`;
+    totals.set(why, (totals.get(why) ?? 0) + tasks);
+  }
+  return [...totals].map(([why, tasks]) => `${plural(tasks, "task")} ${why}`);
+}
+
 function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
   if (!snapshot || state === "starting") return [];
   if (state === "finished") return stepsAfterEnd(snapshot, target);
@@ -84,10 +94,7 @@ export function renderStatus(inspection: Inspection, target: Target, nowMs: numb
   const facts = [
     ["Tasks", describeProgress(live ? snapshot : { ...snapshot, tasksPerSecond: undefined })],
     ["", describeCounts(tasks, state === "finished" ? "not run" : "waiting")],
-    ...(live ? waits : []).map((wait, at) => [
-      at ? "" : "Waiting",
-      `${plural(wait.tasks, "task")} for ${wait.executor}: ${wait.reason}`,
-    ]),
+    ...describeWaits(live ? waits : []).map((wait, at) => [at ? "" : "Waiting", wait]),
     ["Used", describeCost(snapshot)],
   ];
   for (const [name, { problem, lastDecision }] of state === "finished" ? [] : Object.entries(executors)) {

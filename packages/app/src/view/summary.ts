@@ -85,9 +85,10 @@ export function renderSummary(snapshot: Snapshot, target: Target): string {
   const lines = [
     ...renderFailures(failures),
     "",
-    `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}. ${describeCost(snapshot)}.`,
+    `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}.`,
+    `Used ${describeCost(snapshot)}.`,
     ...(explained ? [] : [printable(end.message ?? "")]),
     ...renderSteps(stepsAfterEnd(snapshot, target)),
   ];
-  return `${lines.slice(1).join("\n")}\n`;
+  return `${lines.slice(failures.length > 0 ? 0 : 1).join("\n")}\n`;
 }

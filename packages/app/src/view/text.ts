@@ -19,6 +19,15 @@ export function oneLine(text: string, width = 200): string {
   return line.length > width ? `${line.slice(0, Math.max(0, width - 1))}…` : line;
 }
 
+/** Breaks a line between words, and indents what follows. What does not fit in `rows` is cut. */
+export function wrap(text: string, width: number, rows: number): string[] {
+  const line = oneLine(text, width * rows);
+  const at = line.lastIndexOf(" ", width);
+  const indent = " ".repeat(Math.min(line.search(/\S|$/) + 2, 4));
+  if (rows === 1 || line.length <= width || at <= indent.length) return [oneLine(line, width)];
+  return [line.slice(0, at), ...wrap(indent + line.slice(at + 1), width, rows - 1)];
+}
+
 export function count(amount: number): string {
   return amount.toLocaleString("en-US");
 }

@@ -91,7 +91,7 @@ export class History {
     if (row === undefined) return undefined;
     this.#flags[row] = (this.#flags[row] as number) | SEEN;
     const order = this.#offsets[row] as number;
-    return { state: this.#state(row), fingerprint: this.#fingerprints[row] as string, order };
+    return { state: this.state(row), fingerprint: this.#fingerprints[row] as string, order };
   }
 
   read(key: string): TaskEntry | undefined {
@@ -117,10 +117,15 @@ export class History {
     return this.#rows.get(key);
   }
 
+  state(row: number): OutcomeState {
+    const flags = this.#flags[row] as number;
+    return flags & STALE ? "stale" : (STATES[flags & STATE_BITS] as OutcomeState);
+  }
+
   entry(row: number, withStreams = true): TaskEntry {
     const record = this.#record(row);
     const wanted = withStreams ? record : { ...record, stdout: undefined, stderr: undefined, stack: undefined };
-    return entryOf(wanted, this.#state(row), this.#store);
+    return entryOf(wanted, this.state(row), this.#store);
   }
 
   /** Lets go of the files. A later `read` opens them again. */
@@ -136,11 +141,6 @@ export class History {
     const record = parseRecord(readAt(this.#fd, this.#offsets[row] as number, this.#lengths[row] as number).toString());
     if (record?.type !== "task") throw new BlockyardError("JOURNAL_FAILED", `${path} was changed while in use`);
     return record;
-  }
-
-  #state(row: number): OutcomeState {
-    const flags = this.#flags[row] as number;
-    return flags & STALE ? "stale" : (STATES[flags & STATE_BITS] as OutcomeState);
   }
 
   #setFlag(key: string, flag: number, on: boolean): void {

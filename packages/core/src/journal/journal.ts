@@ -17,7 +17,7 @@ import { Rate } from "./rate.js";
 import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
 import { openingCounts, type RunCounts, type RunEnd, type Snapshot, shownBlocks, writeSnapshot } from "./snapshot.js";
 import type { RunRecord } from "./types.js";
-import { JournalWriter, journalError } from "./writer.js";
+import { fenceJournal, JournalWriter, journalError } from "./writer.js";
 
 const KEYS_PER_LISTING = 1000;
 
@@ -99,6 +99,8 @@ export class Journal implements RunRecord {
   }
 
   outcome(key: string): Outcome | undefined {
+    // Going through a million tasks keeps timers from firing, so the lock's beat is kept up here.
+    this.#writer.holdsLock();
     return this.history.outcome(key);
   }
 
@@ -267,9 +269,13 @@ function holding<T>(lock: RunLock, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    lock.release();
-    throw journalError(lock.runDir, error);
+    return giveUp(lock, error);
   }
+}
+
+function giveUp(lock: RunLock, error: unknown): never {
+  lock.release();
+  throw journalError(lock.runDir, error);
 }
 
 /** Takes the run's lock and reads its journal. Rejects with `RUN_LOCKED` or `JOURNAL_FAILED`. */
@@ -277,5 +283,6 @@ export async function openJournal(runDir: string, options: JournalOptions = {}):
   const lock = await RunLock.take(runDir, { onWait: options.onNotice, ...options }).catch((error) => {
     throw journalError(runDir, error);
   });
+  if (lock.seized) await fenceJournal(lock).catch((error) => giveUp(lock, error));
   return holding(lock, () => new Journal(lock, options));
 }

@@ -133,6 +133,8 @@ export class RunLock {
   private constructor(
     readonly runDir: string,
     readonly number: number,
+    /** The last holder neither let go nor is known to be dead. */
+    readonly seized: boolean,
   ) {}
 
   /** Throws `RUN_LOCKED` if a live coordinator holds the run. */
@@ -143,7 +145,7 @@ export class RunLock {
       if (term.held && !options.force && (await isAlive(runDir, term, options))) {
         throw lockedError(runDir, readTerm(runDir).holder ?? term.holder);
       }
-      const lock = new RunLock(runDir, term.number + 1);
+      const lock = new RunLock(runDir, term.number + 1, term.held && !(term.holder && fateOf(term.holder) === "dead"));
       if (lock.#claim()) return lock;
     }
   }

@@ -1,4 +1,6 @@
-import { truncateSync } from "node:fs";
+import { constants, existsSync, renameSync, rmSync, truncateSync } from "node:fs";
+import { appendFile, copyFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, messageOf } from "../errors.js";
 import { Appender } from "./appender.js";
 import { codeOf, journalFiles, unlessMissing } from "./files.js";
@@ -20,6 +22,23 @@ export function journalError(runDir: string, cause: unknown): BlockyardError {
   const remedy = full ? "The disk or quota is full. Make room" : "Put that right";
   const message = `Cannot record the run in ${runDir}: ${messageOf(cause)}. ${remedy}, then run again to resume`;
   return new BlockyardError("JOURNAL_FAILED", message, { cause });
+}
+
+/**
+ * Puts a copy of the journal in its place. A write that the last holder had begun when it was paused, or that its
+ * machine's NFS client still has cached, then lands in a file that no longer has a name.
+ */
+export async function fenceJournal(lock: RunLock): Promise<void> {
+  const path = journalFiles.journal(lock.runDir);
+  const copy = `${path}.new`;
+  if (!existsSync(path)) return;
+  try {
+    const copying = copyFile(path, copy, constants.COPYFILE_FICLONE).then(() => appendFile(copy, "", { flush: true }));
+    while (await Promise.race([copying, sleep(BEAT_MS, true, { ref: false })])) lock.beat();
+    if (lock.beat() !== "lost") renameSync(copy, path);
+  } finally {
+    rmSync(copy, { force: true });
+  }
 }
 
 /** Appends to a run's journal and store for as long as it holds the lock. Its first failure is final. */

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, utimesSync, writeFileSync, writeSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { readHistory } from "@blockyard/core/journal/history";
@@ -72,6 +72,18 @@ test("a holder that was paused and replaced writes nothing more, and does not fr
   settle(successor, "current");
   successor.flush();
   expect(readHistory(dir).size).toBe(1);
+});
+
+test("a write that a replaced holder had already begun does not reach the successor's journal", async () => {
+  const dir = tempDir();
+  await begun(dir);
+  const old = openSync(join(dir, "journal.jsonl"), "a");
+  const successor = await begun(dir, { force: true });
+  writeSync(old, '{"type":"task","key":"late","state":"succeeded"}\n');
+  closeSync(old);
+  settle(successor, "current");
+  expect(successor.read("current")?.state).toBe("succeeded");
+  expect(readHistory(dir)).toMatchObject({ size: 1, starts: { length: 2 } });
 });
 
 test("a request to cancel reaches its holder, and not the next one", async () => {
