@@ -1,42 +1,53 @@
 // Builds dist/: the library, the CLI, the bundles that run on the cluster, the types and the run-file schema.
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { declarations } from "./declarations.mjs";
+import { licences } from "./licences.mjs";
 import { removeOthers, writeChanged } from "./output.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-const common = { bundle: true, platform: "node", format: "esm", target: "node20", outdir: "dist", write: false };
-const present = (entries) => Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(path)));
+/** Each is some hundred small files, which take Node longer to load than all the rest. */
+const BUNDLED = ["execa", "zod"];
+const common = {
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  target: "node20",
+  outdir: "dist",
+  write: false,
+  metafile: true,
+  banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
+};
 
 const [types, ...bundles] = await Promise.all([
   declarations("dist/types"),
   build({
     ...common,
-    entryPoints: present({ index: "packages/app/src/index.ts", cli: "packages/app/src/cli/main.ts" }),
+    entryPoints: { index: "packages/app/src/index.ts", cli: "packages/app/src/cli/main.ts" },
     splitting: true,
-    external: Object.keys(dependencies),
+    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   }),
   // These run on the cluster, where nothing is installed but Node.
   build({
     ...common,
-    entryPoints: present({
+    entryPoints: {
       manager: "packages/worker-pool/src/main.ts",
       gateway: "packages/core/src/hosts/gateway/main.ts",
       remote: "packages/app/src/remote/main.ts",
-    }),
+    },
     // A coordinator on a login node is sent its functions bundled, and logs in nowhere.
     external: ["esbuild", "./ssh2-client.js"],
     outExtension: { ".js": ".mjs" },
-    banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
   }),
 ]);
 
-const files = [...types, ...bundles.flatMap((bundle) => bundle.outputFiles)];
+const notices = { path: resolve("dist/LICENSES.txt"), text: licences(bundles.map((bundle) => bundle.metafile)) };
+const files = [...types, notices, ...bundles.flatMap((bundle) => bundle.outputFiles)];
 for (const file of files) writeChanged(file);
 
 const schema = {

@@ -72,7 +72,8 @@ export class Templates {
     const id = `${method} ${callee.name} ${spelling(shared)}`;
     const template = this.#checked.get(id) ?? remember(this.#checked, id, this.#make(method, callee, shared));
     if (signal === undefined && reservation === undefined) return template;
-    return { ...template, signal, reservation: reservation === undefined ? undefined : reservationOf(reservation) };
+    const held = reservation === undefined ? undefined : reservationOf(reservation, template.prepared.options.needs);
+    return { ...template, signal, reservation: held };
   }
 
   #make(method: Method, callee: Callee, options: Omit<ExecOptions, "key">): Template {
