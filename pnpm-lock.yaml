@@ -195,12 +195,12 @@ importers:
       '@blockyard/core':
         specifier: workspace:*
         version: link:../core
+      denque:
+        specifier: ^2.1.0
+        version: 2.1.0
       execa:
         specifier: ^9.6.1
         version: 9.6.1
-      pino:
-        specifier: ^10.4.0
-        version: 10.4.0
 
 packages:
 

@@ -5,6 +5,7 @@ import { walltimeGraceMs } from "../protocol/contact.js";
 import { fit } from "../resources/fit.js";
 import { describeRequest, resolveRequest } from "../resources/request.js";
 import type { Limit, Needs, NodeShape, Request } from "../resources/types.js";
+import { dividesMachine } from "../scaling/machine.js";
 import type { NodeSize } from "../scaling/node-size.js";
 
 /** An executor as routing sees it. */
@@ -42,12 +43,14 @@ export function routeTo({ policy, size }: Destination, needs: Needs): Route | st
   if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
     return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or raise the provider's`;
   }
+  const divided = dividesMachine(policy) && !policy.layout.hints.cores && policy.scaling.maxBlocks > 1;
+  const remedy = divided ? "lower max_blocks, since local blocks divide the machine" : "for larger blocks";
   let problem = "";
   for (const shape of [size.expected, size.largest]) {
     const request = resolveRequest(needs, policy.workers, shape);
     const fits = fitOn(policy, request, shape);
     if (fits.perBlock > 0) return { executor: policy.name, request, shape, ...fits };
-    problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or for larger blocks`;
+    problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or ${remedy}`;
   }
   return problem;
 }

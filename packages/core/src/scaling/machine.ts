@@ -1,15 +1,29 @@
 import type { ExecutorPolicy } from "../coordinator/executor.js";
+import type { OfferOptions } from "../resources/offer.js";
+import { asksForGpus } from "../resources/offer-gpus.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape } from "../resources/types.js";
 
 /** How many managers may come to divide the machine that this executor's managers run on. */
-export function sharersOf(policy: ExecutorPolicy, all: readonly ExecutorPolicy[]): number {
+function countSharers(policy: ExecutorPolicy, all: readonly ExecutorPolicy[]): number {
   return all
     .filter((other) => other.layout.onHost && !other.layout.oversubscribe && other.hostName === policy.hostName)
     .reduce((sum, { layout, scaling }) => {
       const most = Math.max(scaling.maxBlocks, ...scaling.schedule.map((window) => window.maxBlocks ?? 0));
       return sum + layout.nodes * most;
     }, 0);
+}
+
+/** Cores are divided among all managers, and devices only among those whose executors ask for any. */
+export function sharersOf(
+  policy: ExecutorPolicy,
+  all: readonly ExecutorPolicy[],
+): Pick<OfferOptions, "sharers" | "gpuSharers"> {
+  const gpuSharers = countSharers(policy, all.filter(asksForGpus));
+  return {
+    sharers: countSharers(policy, all),
+    gpuSharers: gpuSharers === 0 ? undefined : asksForGpus(policy) ? gpuSharers : 0,
+  };
 }
 
 export function dividesMachine({ layout }: ExecutorPolicy): boolean {

@@ -47,7 +47,7 @@ export function planBlocks(
   const destinations = policies.map((policy) => {
     const { layout, workers, hostName } = policy;
     const here = layout.onHost && hostName === probedHost ? probe : undefined;
-    const offer = here && offerNode(here, { name: "plan", layout, workers, sharers: sharersOf(policy, policies) });
+    const offer = here && offerNode(here, { name: "plan", layout, workers, ...sharersOf(policy, policies) });
     const shape = offer && shapeOf(offer.node);
     const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];
     if (offer?.problem)

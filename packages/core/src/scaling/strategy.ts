@@ -71,7 +71,8 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   let ask = Math.max(0, Math.max(inTime, forFloor) - pending.length);
   let cappedBy: ScalingCap | undefined = ask < needed - pending.length ? "too-late" : undefined;
   for (const [cap, room] of Object.entries(supply.room) as [ScalingCap, number][]) {
-    if (ask <= Math.max(0, room)) continue;
+    // A limit that would have bound anyway is the better reason to give.
+    if (ask < Math.max(0, room) + Number(cappedBy !== "too-late")) continue;
     ask = Math.max(0, room);
     cappedBy = cap;
   }

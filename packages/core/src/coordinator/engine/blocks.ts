@@ -12,6 +12,9 @@ import { closeManager, loseManager, suspect } from "./managers.js";
 import { ended } from "./results.js";
 import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
 
+/** A job whose managers have all been told to exit ends sooner by itself: PBS holds a cancelled one for its kill delay. */
+const SELF_END_MS = 2000;
+
 export function addPool(state: State, policy: ExecutorPolicy): void {
   const fleet = new Fleet(policy, {
     effect: (effect) => state.effects.push(effect),
@@ -79,6 +82,8 @@ export function inspectOverdue(state: State): number {
 
 /** Lets a block go. It holds no task, unless the run is being closed. */
 export function releaseBlock(state: State, block: Block, ending: Ending): void {
+  const told = [...block.managers].filter((manager) => manager.up).length;
+  if (told >= block.nodes) block.cancelAtMs ??= state.nowMs + SELF_END_MS;
   for (const manager of [...block.managers]) {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, ending.reason);

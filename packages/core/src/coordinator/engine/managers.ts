@@ -68,7 +68,7 @@ function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
     name,
     layout: policy.layout,
     workers: policy.workers,
-    sharers: sharersOf(policy, state.options.policies),
+    ...sharersOf(policy, state.options.policies),
     taken: neighbours
       .filter(
         ({ block, spec }) =>

@@ -153,7 +153,7 @@ export function scale(state: State, pool: Pool): number {
     for (const id of ids) releaseBlock(state, blockOf(id), { end: "released", reason: cause });
   };
 
-  const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1;
+  const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1 && rules.maxBlocks > 1;
   const cappedBy = verdict.cappedBy ?? (measuring ? "unmeasured" : undefined);
   if (verdict.ask > 0) {
     for (const walltimeMs of walltimesFor(pool, verdict.ask, demand)) askFor(state, pool, walltimeMs);
