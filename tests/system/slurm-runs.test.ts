@@ -151,7 +151,7 @@ test("at Slurm's own time limit a block drains, a successor takes over, and no t
   const { limit, ends, blocks } = await resultOf(project().program(slurmProgram(executor, body)));
   expect(limit).toBe("1:00\n");
   expect(ends).toMatchObject(ends.map(() => ({ state: "succeeded", attempts: 1 })));
-  expect(blocks).toMatchObject([{ end: "walltime" }, {}]);
+  expect(blocks).toMatchObject([{ state: "ended", reason: expect.stringMatching(/expiring|wall time/) }, {}]);
   expect(blocks[0].endedAtMs - blocks[0].startedAtMs).toBeGreaterThan(40_000);
   expect(await queue()).toEqual([]);
 });
