@@ -81,7 +81,7 @@ test("one node's failure spares the task on the block's other node", async () =>
     await until(() => begun("go") === 2 && yard.nodes().length === 1);
     open("go");
     return { ran: (await Promise.all(tasks)).map(({ stdout }) => stdout.trim()).sort(), blocks: blocks().length };`;
-  const running = here.program(slurmProgram({ provider }, body));
+  const running = here.program(slurmProgram({ provider }, body, { heartbeatTimeout: "20s" }));
   await expect.poll(() => begun(here)).toHaveLength(2);
   await asRoot("login", ["scontrol", "update", "nodename=n2", "state=down", "reason=test"]);
   expect(await resultOf(running)).toEqual({ ran: ["n1 1", "n1 2"], blocks: 1 });
