@@ -9,7 +9,8 @@ export class Breaker {
   rounds: number = 0;
   /** Nothing is submitted before this. */
   openAtMs: number = 0;
-  #worked: boolean = false;
+  /** Some block has connected. */
+  worked: boolean = false;
   #busy: number = 0;
   #lastFailureMs: number = -Infinity;
   readonly #baseMs: number;
@@ -19,11 +20,7 @@ export class Breaker {
   }
 
   get tripped(): boolean {
-    return this.rounds >= (this.#worked ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
-  }
-
-  connected(): void {
-    this.#worked = true;
+    return this.rounds >= (this.worked ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
   }
 
   /** A block did work. That proves nothing if it was submitted before the trouble began. */

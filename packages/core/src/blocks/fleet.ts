@@ -162,7 +162,11 @@ export class Fleet {
   }
 
   #submitted(block: Block, submission: Submission, nowMs: number): void {
-    if (submission.type === "accepted") return this.#accepted(block, [submission.jobId]);
+    if (submission.type === "accepted") {
+      // A request that can never start, or dies as it does, should not take a whole interval to show.
+      if (!this.breaker.worked) this.clock.hurry(nowMs);
+      return this.#accepted(block, [submission.jobId]);
+    }
     const { message } = submission;
     if (submission.type === "rejected") {
       block.ending = { end: "rejected", reason: message };

@@ -1,4 +1,4 @@
-const HURRIED_MS = 250;
+const HURRIED_MS = 400;
 /** Connected managers vouch for their jobs, so these are asked about less often. */
 const CALM_FACTOR = 10;
 const MAX_DOUBLINGS = 3;
@@ -21,7 +21,7 @@ export class PollClock {
     return this.#lastMs + Math.min(usualMs, this.#hurriedMs);
   }
 
-  /** A job has probably just ended: ask soon, then at growing gaps. It takes effect once per interval. */
+  /** A job is likely to change soon: ask soon, then at growing gaps. It takes effect once per interval. */
   hurry(nowMs: number): void {
     if (nowMs - this.#hurriedAtMs < this.#intervalMs) return;
     this.#hurriedAtMs = nowMs;

@@ -12,6 +12,16 @@ const CAPS: Record<ScalingCap, string> = {
   backoff: "submissions are slowed after a failure",
 };
 
+const RELEASES = {
+  idle: "idle",
+  surplus: "no longer needed",
+  expiring: "too small, or too near the wall time, for the tasks that wait",
+} as const;
+
+export function describeRelease(cause: keyof typeof RELEASES): string {
+  return RELEASES[cause];
+}
+
 export function describeCap(cap: ScalingCap): string {
   return CAPS[cap];
 }
@@ -23,9 +33,7 @@ export function describeDecision({ action, blocks, reason }: Omit<ScalingDecisio
     init_blocks: `init_blocks is ${reason.wantedBlocks}`,
     min_blocks: `min_blocks is ${reason.wantedBlocks}`,
     successor: "running blocks will reach their wall time before the work is done",
-    idle: "idle",
-    surplus: "no longer needed",
-    expiring: "too small, or too near the wall time, for the tasks that wait",
+    ...RELEASES,
   }[reason.cause];
   const what = {
     "scale-out": `Asking for ${plural(blocks, "block")}`,

@@ -140,7 +140,7 @@ function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manage
     pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
     block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
     if (block.job.type === "queued") block.job = { type: "running" };
-    pool.fleet.breaker.connected();
+    pool.fleet.breaker.worked = true;
   }
   block.hosts.push(spec.hostname);
   block.cores += spec.cores.length;

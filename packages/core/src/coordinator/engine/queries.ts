@@ -67,6 +67,7 @@ function whyWaiting(state: State, pool: Pool): string {
   const parts = [
     running && "no slot is free",
     pending.length > 0 && `${plural(pending.length, "block")} on the way`,
+    blocks.some((block) => block.state === "releasing") && "a block's end is yet to be confirmed",
     cap && describeCap(cap),
   ].filter(Boolean);
   return `${parts.join("; ") || "no block yet"}${reason ? ` (${reason})` : ""}`;

@@ -3,7 +3,7 @@ import { WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
 import { affordable, HOUR_MS } from "../../scaling/budget.js";
 import type { Demand } from "../../scaling/demand.js";
-import { describeDecision } from "../../scaling/describe.js";
+import { describeDecision, describeRelease } from "../../scaling/describe.js";
 import { dividesMachine, machineBlocks } from "../../scaling/machine.js";
 import { limitsAt } from "../../scaling/schedule.js";
 import { decide, type Rules, type RunningBlock, type Supply } from "../../scaling/strategy.js";
@@ -150,15 +150,17 @@ export function scale(state: State, pool: Pool): number {
   };
   const release = (ids: readonly string[], cause: "idle" | "surplus" | "expiring"): void => {
     if (ids.length > 0) record("scale-in", ids.length, { cause });
-    for (const id of ids) releaseBlock(state, blockOf(id), { end: "released", reason: cause });
+    for (const id of ids) releaseBlock(state, blockOf(id), { end: "released", reason: describeRelease(cause) });
   };
 
   const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1 && rules.maxBlocks > 1;
-  const cappedBy = verdict.cappedBy ?? (measuring ? "unmeasured" : undefined);
+  // Blocks on their way out count against the caps, but only for a moment.
+  const passing = verdict.ask === 0 && liveBlocks(pool).length < fleet.blocks.size;
+  const cappedBy = passing ? undefined : (verdict.cappedBy ?? (measuring ? "unmeasured" : undefined));
   if (verdict.ask > 0) {
     for (const walltimeMs of walltimesFor(pool, verdict.ask, demand)) askFor(state, pool, walltimeMs);
     record("scale-out", verdict.ask, { cappedBy });
-  } else if (verdict.cappedBy && !pool.reportedCaps.has(verdict.cappedBy)) record("hold", 0, { cappedBy });
+  } else if (cappedBy && !pool.reportedCaps.has(cappedBy)) record("hold", 0, { cappedBy });
   // A cap is reported once between two requests, however often the demand brushes against it.
   if (verdict.ask > 0) pool.reportedCaps.clear();
   if (cappedBy) pool.reportedCaps.add(cappedBy);
