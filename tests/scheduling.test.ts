@@ -243,7 +243,7 @@ describe("scheduling it yourself", () => {
     await expect(yard.reserve(undefined as never)).rejects.toThrow(/Did findSlots find none/);
     await expect(yard.exec("true", { reservation: {} as never })).rejects.toEqual(withCode("INVALID_TASK"));
     await expect(yard.exec("true", { reservation: await other.yard.reserve({}) })).rejects.toEqual(
-      withCode("STALE_SLOTS"),
+      withCode("INVALID_TASK", /from the same yard/),
     );
   });
 });

@@ -65,8 +65,7 @@ const reserveSchema = z.strictObject({
   signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
 });
 
-/** `undefined` marks one that has been released. */
-const reservations = new WeakMap<object, Reservation | undefined>();
+const reservations = new WeakMap<object, { reservation: Reservation; owner: Coordinator; released: boolean }>();
 
 function check<Schema extends z.ZodType>(name: string, schema: Schema, input: unknown): z.output<Schema> {
   return parseConfig(schema, input, { keys: "camel", code: "INVALID_TASK", at: [name] });
@@ -118,14 +117,15 @@ export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
     const reservation = Array.isArray(wanted)
       ? coordinator.reserveSlots(parseSlots(wanted))
       : await coordinator.reserve(parseNeeds(wanted), checked);
+    const entry = { reservation, owner: coordinator, released: false };
     const release = (): void => {
-      if (!reservations.get(held)) return;
-      reservations.set(held, undefined);
+      if (entry.released) return;
+      entry.released = true;
       coordinator.release(reservation);
     };
     const slots = reservation.slots.map(publicSlot);
     const held: HeldReservation = { executor: reservation.executor, slots, release, [Symbol.dispose]: release };
-    reservations.set(held, reservation);
+    reservations.set(held, entry);
     return held;
   }
 
@@ -133,12 +133,14 @@ export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
 }
 
 /** The coordinator's side of the `reservation` of a task with these needs. Throws `INVALID_TASK` or `STALE_SLOTS`. */
-export function reservationOf(held: unknown, needs: Needs = {}): Reservation {
-  if (!reservations.has(held as object)) {
-    throw new BlockyardError("INVALID_TASK", "options.reservation: expected the result of `await yard.reserve(…)`");
+export function reservationOf(held: unknown, needs: Needs = {}, coordinator?: Coordinator): Reservation {
+  const entry = reservations.get(held as object);
+  if (!entry || (coordinator && entry.owner !== coordinator)) {
+    const message = "options.reservation: expected the result of `await yard.reserve(…)`, from the same yard";
+    throw new BlockyardError("INVALID_TASK", message);
   }
-  const reservation = reservations.get(held as object);
-  if (!reservation) throw new BlockyardError("STALE_SLOTS", "This reservation has been released. Reserve again");
+  const { reservation, released } = entry;
+  if (released) throw new BlockyardError("STALE_SLOTS", "This reservation has been released. Reserve again");
   const { slots } = reservation;
   if ((needs.mpi?.processes ?? slots.length) !== slots.length || !slots.every((slot) => covers(slot, needs))) {
     const message = `The task asks for ${describeNeeds(needs)}, which is not what its reservation holds`;

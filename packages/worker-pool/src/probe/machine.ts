@@ -1,7 +1,7 @@
+import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism, hostname, totalmem } from "node:os";
 import { join } from "node:path";
-import { execa } from "execa";
 
 /** A GPU driver that is not in persistence mode takes seconds to answer, and a broken one never does. */
 const TOOL_TIMEOUT_MS = 20_000;
@@ -45,23 +45,17 @@ function unlessUnreadable<T>(read: () => T): T | undefined {
   }
 }
 
-async function runTool(program: string, args: readonly string[], env: Machine["env"]): Promise<ToolAnswer> {
-  const tool = execa(program, args, { env, extendEnv: false, reject: false, stdin: "ignore" });
-  // A process stuck in a driver outlasts even SIGKILL, so the deadline does not wait for it to end.
-  let timer: NodeJS.Timeout | undefined;
-  const deadline = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(undefined), TOOL_TIMEOUT_MS);
+function runTool(program: string, args: readonly string[], env: Machine["env"]): Promise<ToolAnswer> {
+  // A process stuck in a driver outlasts even SIGKILL. Unlike `timeout`, a signal does not wait for it to end.
+  const options = { env, signal: AbortSignal.timeout(TOOL_TIMEOUT_MS), killSignal: "SIGKILL" } as const;
+  return new Promise((resolve) => {
+    execFile(program, args, options, (error, stdout, stderr) => {
+      if (!error) return resolve({ type: "output", stdout });
+      if (error.code === "ENOENT") return resolve({ type: "missing" });
+      const said = `${stderr}\n${stdout}`.trim().split("\n")[0] || error.message;
+      resolve({ type: "failed", message: options.signal.aborted ? `no answer in ${TOOL_TIMEOUT_MS / 1000}s` : said });
+    });
   });
-  const result = await Promise.race([tool, deadline]);
-  clearTimeout(timer);
-  if (result === undefined) {
-    tool.kill("SIGKILL");
-    return { type: "failed", message: `no answer in ${TOOL_TIMEOUT_MS / 1000}s` };
-  }
-  if (!result.failed) return { type: "output", stdout: result.stdout };
-  if (result.code === "ENOENT") return { type: "missing" };
-  const said = `${result.stderr}\n${result.stdout}`.trim().split("\n")[0];
-  return { type: "failed", message: said || String(result.shortMessage) };
 }
 
 /** The numbers of the entries in a folder that are named `prefix` and a number, ascending. */
