@@ -12,6 +12,8 @@ const DEFAULT_POLL_MS = 10_000;
 const CANCEL_AGAIN_MS = 30_000;
 /** A controller that was frozen may still make the job after it has answered one search. */
 const MISSES_TO_CONFIRM = 2;
+/** The submit command of a coordinator that was killed runs on, and may still make its job. */
+const ORPHANED_SUBMIT_MS = 20_000;
 
 /** What a fleet asks of its provider. It has at most one call of each type under way. */
 export type FleetEffect = { readonly executor: string } & (
@@ -112,7 +114,8 @@ export class Fleet {
     const misses = (block.job.type === "unconfirmed" ? block.job.misses : 0) + Number(event.type === "found");
     if (event.type === "not-searched") this.problem = event.message;
     block.job = { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs };
-    if (misses < MISSES_TO_CONFIRM) return;
+    const early = block.inherited && !this.#policy.layout.onHost && nowMs < block.submittedAtMs + ORPHANED_SUBMIT_MS;
+    if (misses < MISSES_TO_CONFIRM || early) return;
     block.ending ??= { end: "released", reason: "its submission made no job" };
     this.breaker.busy(nowMs);
     this.#withoutJob(block);
