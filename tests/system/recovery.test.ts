@@ -28,7 +28,7 @@ const SBATCH = `#!/bin/bash
 die() { if [[ -e $PROJECT/$1 ]]; then rm "$PROJECT/$1"; kill -KILL $PPID; else false; fi; }
 die die-instead && exit
 if die die-before; then
-  until grep -q '"coordinator":2' "$PROJECT"/.blockyard/*/journal.jsonl; do sleep 0.1; done
+  until compgen -G "$PROJECT/.blockyard/*/lock/2.*" >/dev/null; do sleep 0.1; done
   sleep 4
 fi
 id=$(/usr/bin/sbatch "$@") || exit
@@ -167,16 +167,20 @@ describe("cancel ends this run's jobs and no others", () => {
     await expect.poll(ids).toEqual([other]);
   });
 
-  test("with no coordinator and no run file, even a job whose id was never learnt", async () => {
-    const { dir, start, write, blockyard } = watched({ ...gated(executor(1), 2), "die-after": "" });
-    const other = await bystander();
-    expect((await start()).signal).toBe("SIGKILL");
-    expect(blocksOf(dir)).toMatchObject([{ state: "submitting", jobId: undefined }]);
-    write({ "run.yaml": "{ broken" });
-    const jobs = linesOf(dir, "submitted.log");
-    expect(await json(blockyard(["cancel", "run.yaml", "--json"]))).toEqual({ coordinator_stopped: false, jobs });
-    expect(await ids()).toEqual([other]);
-  });
+  test.each(["die-after", "die-before"])(
+    "with no coordinator or run file, even a job with no known id: %s",
+    async (moment) => {
+      const { dir, start, write, blockyard } = watched({ ...gated(executor(1), 2), [moment]: "" });
+      const other = await bystander();
+      expect((await start()).signal).toBe("SIGKILL");
+      expect(blocksOf(dir)).toMatchObject([{ state: "submitting", jobId: undefined }]);
+      write({ "run.yaml": "{ broken" });
+      const answer = await json(blockyard(["cancel", "run.yaml", "--json"]));
+      expect(linesOf(dir, "submitted.log")).toHaveLength(1);
+      expect(answer).toEqual({ coordinator_stopped: false, jobs: linesOf(dir, "submitted.log") });
+      expect(await ids()).toEqual([other]);
+    },
+  );
 
   test("not even one that has since been given a recorded id", async () => {
     const { dir, start, write, read, blockyard } = watched(gated(executor(1), 2));

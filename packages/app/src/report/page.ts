@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 // By path, because the build leaves packages outside the bundle, and a report must be made where none is installed.
 import plotScript from "../../node_modules/uplot/dist/uPlot.iife.min.js" with { type: "text" };
 import plotStyle from "../../node_modules/uplot/dist/uPlot.min.css" with { type: "text" };
+import { describeEnd } from "../view/summary.js";
 import { drawCharts } from "./charts.js";
 import type { Report } from "./gather.js";
 import { html, Markup } from "./markup.js";
@@ -21,7 +22,7 @@ function subtitle({ state, snapshot, coordinators }: Report): string {
   if (!snapshot) return "Nothing has run yet.";
   const { end, atMs } = snapshot;
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const how = state === "finished" && end ? `Ended (${end.outcome}) at` : `The run is ${state}. As of`;
+  const how = state === "finished" && end ? `${describeEnd(snapshot)}, at` : `The run is ${state}. As of`;
   const starts = coordinators > 1 ? ` It was started ${coordinators} times, and all are counted.` : "";
   return `${how} ${timeOf(atMs)} ${zone}.${starts} ${end?.message ?? ""}`;
 }

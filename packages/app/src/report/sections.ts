@@ -106,7 +106,7 @@ export function blockSection({ blocks, timelines }: Report): Content {
     ["Ran", ({ startedAtMs, endedAtMs }) => (startedAtMs ? formatDuration(endedAtMs - startedAtMs) : "–"), "number"],
     ["Tasks", ({ tasks }) => count(tasks), "number"],
     ["In use", (block) => percent(block.busyCoreMs / heldCoreMs(block)), "number"],
-    ["Nodes", ({ hosts, nodes }) => oneLine([...new Set(hosts)].join(", "), 60) || nodes, "words"],
+    ["Nodes", ({ hosts }) => oneLine(hosts.join(", "), 60) || "–", "words"],
     ["End", ({ end, state, reason }) => oneLine(`${end ?? state}${reason ? `: ${reason}` : ""}`), "words"],
   ]);
 }

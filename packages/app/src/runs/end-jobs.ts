@@ -9,6 +9,7 @@ import type { JobStatus } from "@blockyard/core/providers/provider";
 import { type Notify, withRecordedExecutor } from "./recorded.js";
 
 const IDS_PER_CALL = 100;
+const LATE_SUBMIT_MS = 20_000;
 const END_DEADLINE_MS = 120_000;
 
 function batches(ids: readonly string[]): string[][] {
@@ -40,6 +41,18 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
   }
 }
 
+/** The submit command of a coordinator that has only just died may still be on its way to making the job. */
+async function findJobs({ provider, host }: Executor, block: BlockStatus, notify: Notify): Promise<string[]> {
+  const inDoubt = block.jobId === undefined && !provider.layout.onHost;
+  const untilMs = inDoubt ? Math.min(block.submittedAtMs, Date.now()) + LATE_SUBMIT_MS : 0;
+  for (let tries = 0; ; tries++) {
+    const ids = await provider.find(host, block.tag);
+    if (ids.length > 0 || Date.now() >= untilMs) return ids;
+    if (tries === 0) notify?.(`Waiting to see whether the interrupted submit of block ${block.id} makes a job`);
+    await sleep(2000);
+  }
+}
+
 async function endBlocks(
   journal: Journal,
   executor: Executor,
@@ -56,7 +69,7 @@ async function endBlocks(
   for (const block of blocks) {
     const status = statuses.get(block.jobId ?? "")?.type;
     // Schedulers reuse ids, so a job is cancelled only if it still carries the block's tag.
-    const ids = status === "gone" ? [] : await provider.find(host, block.tag);
+    const ids = status === "gone" ? [] : await findJobs(executor, block, notify);
     ours.set(block, ids);
     if (ids.length === 0 && (status === "queued" || status === "running")) {
       notify?.(`Job ${block.jobId} was left alone: it does not carry this run's tag ${block.tag}`);

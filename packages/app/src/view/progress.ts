@@ -11,9 +11,9 @@ export function endedTasks({ total, running, waiting }: RunCounts): number {
 }
 
 export function timeLeftMs({ tasks, tasksPerSecond }: Snapshot): number | undefined {
-  // Those that are running are on average half done.
+  // Those that are running are on average half done. Once none is waiting, the rate says nothing about the last few.
   const left = tasks.waiting + tasks.running / 2;
-  return tasksPerSecond && left > 0 ? (1000 * left) / tasksPerSecond : undefined;
+  return tasksPerSecond && tasks.waiting > 0 ? (1000 * left) / tasksPerSecond : undefined;
 }
 
 export function wholeSeconds(ms: number): string {
