@@ -75,12 +75,13 @@ function cleanUpListeners(): number {
   return emitters.reduce((sum, emitter) => sum + (emitter?.count ?? 0), 0);
 }
 
-function onException(error: unknown): void {
+function onException(uncaughtInYourProgram: unknown): void {
   // Once on the way out, further exceptions are the program meeting its cancelled tasks.
   if (isEnding() || process.listenerCount("uncaughtException") > 1) return;
   releaseThenEnd("exception", () =>
     process.nextTick(() => {
-      throw error; // Thrown again, now that the blocks are released.
+      // Node quotes this line above the error's own stack.
+      throw uncaughtInYourProgram;
     }),
   );
 }

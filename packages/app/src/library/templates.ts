@@ -32,7 +32,8 @@ const common = {
   signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
   reservation: z.unknown().optional(),
   cwd: filled.optional(),
-  env: z.record(variableName, text).optional(),
+  // `process.env` is no plain object.
+  env: z.preprocess((env) => (env === process.env ? { ...env } : env), z.record(variableName, text)).optional(),
 };
 const single = { ...common, key: filled.optional(), stdout: filled.optional(), stderr: filled.optional() };
 const keyFunction = z.custom((key) => typeof key === "function", "expected a function from an item to its key");

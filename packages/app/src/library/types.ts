@@ -40,6 +40,7 @@ export interface TaskOptions {
   /** Runs the task on slots from `yard.reserve`. */
   reservation?: HeldReservation;
   cwd?: string;
+  /** Added to what the task inherits from its block. */
   env?: Record<string, string>;
   /** A file that takes the stream, live and anew for each attempt. */
   stdout?: string;

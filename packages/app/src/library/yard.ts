@@ -56,7 +56,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   }
 
   function checkOpen(): void {
-    if (closing) throw new BlockyardError("CLOSED", "The yard is closed. Submit before `close`, or `start` another");
+    if (closing) throw closed();
   }
 
   function submit(fn: unknown, args: readonly unknown[] = [], options?: TaskOptions): Promise<unknown> {
@@ -128,7 +128,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     closing = true;
     if (cancel) await interrupt("The yard was closed");
     else await dispatcher.drained();
-    await release(new BlockyardError("CLOSED", "The yard was closed while `map` still had items to read"));
+    await release(closed());
     unobserved.throwIfAny();
   }
 
@@ -151,6 +151,10 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     [Symbol.asyncDispose]: () => close({ cancel: true }),
   };
   return yard;
+}
+
+function closed(): BlockyardError {
+  return new BlockyardError("CLOSED", "The yard is closed. Finish with it before `close`, or `start` another");
 }
 
 function readValue({ error, value }: Settled): unknown {

@@ -17,10 +17,25 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
   null: "nothing",
 };
 
+/** What other tools call our keys. Spelling alone would answer `cpus` with `gpus`. */
+const SYNONYMS: readonly (readonly string[])[] = [
+  ["cores", "cpus", "cpu", "ncpus", "threads"],
+  ["corespernode", "cpuspernode"],
+  ["coresperworker", "cpusperworker", "cpus", "cpu"],
+  ["run", "command", "cmd", "script", "shell"],
+  ["walltime", "time", "timeout", "timelimit"],
+  ["partition", "queue"],
+  ["processes", "ranks", "ntasks"],
+  ["needs", "dependson", "after"],
+];
+
 /** The name that `typed` most likely stands for, if any is near enough. */
 export function likelyName(typed: string, names: readonly string[]): string | undefined {
   const plain = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, "");
   const wanted = plain(typed.slice(0, LONGEST_QUOTE));
+  const synonyms = SYNONYMS.filter((group) => group.includes(wanted)).flat();
+  const meant = [wanted, ...synonyms].map((word) => names.find((name) => plain(name) === word)).find(Boolean);
+  if (meant) return meant;
   const allowed = Math.max(wanted.length > 3 ? 2 : 1, Math.floor(wanted.length / 3));
   const ranked = names
     .map((name) => ({ name, edits: distance(wanted, plain(name)) }))
@@ -45,7 +60,9 @@ function describeValue(value: unknown): string {
   }
   if (Array.isArray(value)) return "a list";
   if (typeof value === "function") return "a function";
-  return typeof value === "object" && value !== null ? "keys with values" : String(value);
+  if (typeof value !== "object" || value === null) return String(value);
+  const kind = Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
+  return kind === "Object" ? "keys with values" : `an instance of ${kind}`;
 }
 
 /** What an issue says that the value should have been, if the value is of another kind altogether. */

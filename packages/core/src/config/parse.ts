@@ -97,7 +97,10 @@ function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: (key: 
     value = (value as Record<PropertyKey, unknown> | undefined)?.[step];
   }
   if (issue.code !== "unrecognized_keys") {
-    return [{ path, message: issue.message.replace(/`([a-z][A-Za-z.]*)`/g, (_, key: string) => `\`${spell(key)}\``) }];
+    const message = issue.message.replace(/`([a-z][A-Za-z.]*)`/g, (_, key: string) => `\`${spell(key)}\``);
+    const tags = fieldsOf(forms()).get("type") ?? [];
+    const isTag = typeof value === "string" && tags.some((tag) => tag._zod.values?.has(value as string));
+    return [{ path, message: isTag ? `${message}. Write { type: "${value}" }` : message }];
   }
 
   const known = [...fieldsOf(forms()).keys()];
@@ -124,8 +127,12 @@ function remedyFor(
   if (!elsewhere || known.some(same)) return likely ? `Did you mean ${spell(likely)}?` : keysHere;
 
   const parent = elsewhere.slice(0, -1);
-  if (parent.join() === place.join()) return `It does not apply ${tag ? `to the type ${tag}` : "here"}. ${keysHere}`;
+  if (parent.join() === place.join()) {
+    const misfit = `It does not apply ${tag ? `to the type ${tag}` : "here"}`;
+    return `${misfit}. ${likely ? `Did you mean ${spell(likely)}?` : "Remove it"}`;
+  }
   const names = parent.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
   const belongs = `belongs ${names.length === 0 ? "at the top level" : `under ${names.join(".")}`}`;
-  return likely ? `Did you mean ${spell(likely)}? As written, it ${belongs}` : `It ${belongs}`;
+  const nextDoor = shared(elsewhere) >= Math.max(1, place.length - 1);
+  return likely && !nextDoor ? `Did you mean ${spell(likely)}? As written, it ${belongs}` : `It ${belongs}`;
 }
