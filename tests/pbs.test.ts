@@ -22,8 +22,8 @@ const command = (program: string, ...args: string[]): string =>
   execFileSync(program, args, { encoding: "utf8" }).trim();
 const myJobs = (states: string): string[] =>
   command("qselect", "-u", command("id", "-un"), "-s", states).split("\n").filter(Boolean);
-const outputs = (dir: string): string[] =>
-  readdirSync(join(dir, "out")).map((name) => readFileSync(join(dir, "out", name), "utf8").trim());
+const outputs = (dir: string, folder = "out"): string[] =>
+  readdirSync(join(dir, folder)).map((name) => readFileSync(join(dir, folder, name), "utf8").trim());
 
 /** A deleted job stays in state R until PBS has cleaned up after it. */
 async function expectNothingLeft(dir: string): Promise<void> {
@@ -191,6 +191,10 @@ describe("inside a job", () => {
     const header = `#!/bin/bash\n#PBS -l select=${select}\n#PBS -l walltime=00:10:00\n#PBS -j oe\n#PBS -o job.out`;
     writeFiles(dir, { "job.sh": `${header}\ncd "$PBS_O_WORKDIR"; PATH=$PBS_O_PATH\n${script}\n` });
     execFileSync("qsub", ["-f", "job.sh"], { cwd: dir });
+    return jobOutput(dir);
+  }
+
+  async function jobOutput(dir: string): Promise<string> {
     await expect.poll(() => myJobs("QRE"), { interval: 500, timeout: 100_000 }).toEqual([]);
     await expectNoProcesses(dir);
     return readFileSync(join(dir, "job.out"), "utf8");
@@ -211,6 +215,21 @@ describe("inside a job", () => {
     const summary = JSON.parse(readFileSync(join(dir, "summary.json"), "utf8"));
     expect(summary, log).toMatchObject({ tasks: { succeeded: 4 }, blocks: { submitted: 1 } });
     expect(outputs(dir).toSorted()).toEqual(["0 1", "0 1", "1 1", "1 1"]);
+  });
+
+  test("the example's script runs its sweep on both nodes", async () => {
+    const dir = usePbs();
+    const example = (name: string): string => readFileSync(join(root, "examples/allocation", name), "utf8");
+    const reach = realPbs ? "" : "\n      address: 127.0.0.1";
+    writeFiles(dir, {
+      "sweep.yaml": example("sweep.yaml").replace("type: allocation", `$&${reach}`),
+      "pbs.sh": example("pbs.sh"),
+      "bin/blockyard": `#!/bin/sh\nexec '${process.execPath}' '${cliPath}' "$@"\n`,
+    });
+    const env = { ...process.env, PATH: `${dir}/bin:${process.env.PATH}` };
+    execFileSync("qsub", ["-f", "-o", "job.out", "pbs.sh"], { cwd: dir, env });
+    expect(await jobOutput(dir)).toContain("16 succeeded");
+    expect(new Set(outputs(dir, "results").map((line) => line.split(" ").at(-1))).size).toBe(2);
   });
 
   test("discoverAllocation lists the job's nodes", async () => {

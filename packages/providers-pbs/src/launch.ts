@@ -12,6 +12,12 @@ export interface LaunchOptions {
   readonly cpus?: ReadonlyMap<string, number>;
 }
 
+/** Files beside the job script, as shell words. */
+const NODE_SCRIPT = '"$blockyard_job.node"';
+const FAILED = '"$blockyard_job.failed"';
+const ALIVE = '"$blockyard_job.alive"';
+const LEFT = '"$blockyard_job.left"';
+
 const BEAT_SECONDS = 30;
 /** Several times what NFS may take to show another node's write. */
 const QUIET_BEATS = 6;
@@ -35,54 +41,51 @@ export function setupLines(job: BlockJob, options: LaunchOptions): string[] {
 /** Starts one manager on each node, and fails if any of them does. */
 export function launchLines(job: BlockJob, options: LaunchOptions): string[] {
   if (isDirect(options)) return [...cpuLines(options), `exec ${shellJoin(job.managerCommand)}`];
-  const nodeScript = `${job.scriptPath}.node`;
-  const beside = (ending: string): string => shellQuote(`${job.scriptPath}.${ending}`);
-  const [failures, alive, left] = [beside("failed"), beside("alive"), beside("left")];
   const onNode = [
     ...cpuLines(options),
     // Reading a pipe that only this shell holds is a sleep that ends when it does.
-    `exec 9> >(while read -r -t ${BEAT_SECONDS}; (($? > 128)); do echo $RANDOM $SECONDS >${alive}; done)`,
+    `exec 9> >(while read -r -t ${BEAT_SECONDS}; (($? > 128)); do echo $RANDOM $SECONDS >${ALIVE}; done)`,
     "trap : TERM",
     // Exiting with 0 keeps mpiexec from ending the other nodes' managers.
     `${shellJoin(job.managerCommand)} 9>&- || {`,
-    `  code=$?; echo "The manager on $(uname -n) exited with code $code"; echo $code >>${failures}`,
+    `  code=$?; echo "The manager on $(uname -n) exited with code $code"; echo $code >>${FAILED}`,
     "}",
-    `: >${left}`,
+    `: >${LEFT}`,
   ];
   return [
     "# PBS passes nothing of this shell to other nodes, so it is written down for them.",
-    `node_script=${shellQuote(nodeScript)}`,
-    `trap 'rm -f "$node_script"' EXIT`,
-    '(umask 077 && : >"$node_script") || exit',
+    `blockyard_job=${shellQuote(job.scriptPath)}`,
+    `trap 'rm -f ${NODE_SCRIPT}' EXIT`,
+    `(umask 077 && : >${NODE_SCRIPT}) || exit`,
     "{",
     `  echo ${shellQuote(`exec >>${shellQuote(job.logPath)} 2>&1`)}`,
     ...SHELL_STATE.map((line) => `  ${line}`),
+    "  declare -p blockyard_job",
     "  cat <<'BLOCKYARD_NODE'",
     ...onNode,
     "BLOCKYARD_NODE",
-    '} >"$node_script"',
+    `} >${NODE_SCRIPT}`,
     "",
-    ...watchLines(alive, left),
+    ...WATCH,
+    "",
     // It is beside qsub, which a node's own PATH may not reach.
     "hash pbsdsh 2>/dev/null || PATH=$PATH:$PBS_O_PATH",
-    ...startLines(options, ["/bin/bash", nodeScript]),
-    `[[ ! -s ${failures} ]] || exit "$(head -n 1 ${failures})"`,
+    ...startLines(options, ["/bin/bash", `${job.scriptPath}.node`]),
+    `[[ ! -s ${FAILED} ]] || exit "$(head -n 1 ${FAILED})"`,
   ];
 }
 
-/** A launcher waits for ever for a node that has died, and so would keep the job after its last manager has left. */
-function watchLines(alive: string, left: string): string[] {
-  return [
-    "( (",
-    "  quiet=0 last=",
-    `  while ((quiet < ${QUIET_BEATS})) && sleep ${BEAT_SECONDS}; do`,
-    `    beat=$(cat ${alive} 2>/dev/null)`,
-    `    if [[ -e ${left} && $beat == "$last" ]]; then quiet=$((quiet + 1)); else quiet=0 last=$beat; fi`,
-    "  done",
-    `  ((quiet < ${QUIET_BEATS})) || { echo "Every manager has left or lost its node, so the job ends"; kill $$; }`,
-    ") & )",
-  ];
-}
+const WATCH = [
+  "# A launcher waits for ever for a node that has died, and would keep the job after its last manager has left.",
+  "( (",
+  "  quiet=0 last=",
+  `  while ((quiet < ${QUIET_BEATS})) && sleep ${BEAT_SECONDS}; do`,
+  `    beat=$(cat ${ALIVE} 2>/dev/null)`,
+  `    if [[ -e ${LEFT} && $beat == "$last" ]]; then quiet=$((quiet + 1)); else quiet=0 last=$beat; fi`,
+  "  done",
+  `  ((quiet < ${QUIET_BEATS})) || { echo "Every manager has left or lost its node, so the job ends"; kill $$; }`,
+  ") & )",
+];
 
 function isDirect({ nodes, launcher }: LaunchOptions): boolean {
   return nodes === 1 && launcher === undefined;
@@ -91,14 +94,14 @@ function isDirect({ nodes, launcher }: LaunchOptions): boolean {
 /** Prints a script that makes another shell like this one: variables, functions such as `module`, limits and folder. */
 const SHELL_STATE = [
   // What a launcher adds would make every task look like one of its ranks.
-  `echo 'for name in $(compgen -e); do case $name in ${NODE_VARIABLES} | ${JOB_VARIABLES} | ${SHELL_VARIABLES}) ;; *) unset $name ;; esac; done'`,
-  "for name in $(compgen -e); do",
-  "  case $name in",
+  `echo 'for by_name in $(compgen -e); do case $by_name in ${NODE_VARIABLES} | ${JOB_VARIABLES} | ${SHELL_VARIABLES}) ;; *) unset $by_name ;; esac; done'`,
+  "for by_name in $(compgen -e); do",
+  "  case $by_name in",
   `  ${SHELL_VARIABLES}) continue ;;`,
-  `  ${NODE_VARIABLES}) [[ $blockyard_given != *"$(declare -p $name)"* ]] || continue ;;`,
-  `  ${JOB_VARIABLES}) printf '[[ \${%s+set} ]] || ' $name ;;`,
+  `  ${NODE_VARIABLES}) [[ $blockyard_given != *"$(declare -p $by_name)"* ]] || continue ;;`,
+  `  ${JOB_VARIABLES}) printf '[[ \${%s+set} ]] || ' $by_name ;;`,
   "  esac",
-  `  printf 'export %s=%q\\n' $name "\${!name}"`,
+  `  printf 'export %s=%q\\n' $by_name "\${!by_name}"`,
   "done",
   "echo 'shopt -s extglob'",
   "declare -fx",
@@ -113,7 +116,7 @@ function cpuLines({ cpus }: LaunchOptions): string[] {
     const hosts = [...cpus].filter(([, each]) => each === count).map(([host]) => shellQuote(host));
     return `${hosts.join(" | ")}) export NCPUS=${count} ;;`;
   });
-  return ["host=$(uname -n)", "case ${host%%.*} in", ...cases, "esac"];
+  return ["case $(uname -n | cut -d . -f 1) in", ...cases, "esac"];
 }
 
 function startLines({ nodes, launcher = "pbsdsh", linePerNode }: LaunchOptions, command: readonly string[]): string[] {

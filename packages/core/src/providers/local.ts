@@ -38,13 +38,15 @@ export function localProvider(options: LocalOptions, workers: Workers): Provider
 /** One manager's death leaves the others running. The script fails if any of them did. */
 function startManagers(command: readonly string[], nodes: number): string[] {
   if (nodes === 1) return [`exec ${shellJoin(command)}`];
+  // Plainer names could be variables that `workerInit` exported.
   return [
-    "managers= code=0",
-    `for ((node = 0; node < ${nodes}; node++)); do`,
+    "by_managers=",
+    `for ((by_node = 0; by_node < ${nodes}; by_node++)); do`,
     `  ${shellJoin(command)} &`,
-    '  managers="$managers $!"',
+    '  by_managers="$by_managers $!"',
     "done",
-    "for manager in $managers; do wait $manager || code=$?; done",
+    "code=0",
+    "for manager in $by_managers; do wait $manager || code=$?; done",
     "exit $code",
   ];
 }

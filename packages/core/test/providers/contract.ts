@@ -112,10 +112,13 @@ export function providerContract(name: string, subject: () => ContractSubject | 
     }
 
     test("every node runs the command once, with its words intact, what worker_init exported and the deadline", async () => {
-      const workerInit = `export FROM_INIT='two "lines"\n$HOME'`;
+      const workerInit = `export name=a node=b code=c host=d FROM_INIT='two "lines"\n$HOME'`;
       const provider = it.provider({ nodesPerBlock: 2, workerInit });
       const words = ["a b", "$HOME", `'"`, "`id`;", "é", "*", ""];
-      const job = jobOf('printf "%s|" "$BLOCKYARD_DEADLINE" "$FROM_INIT" "$@" >"$0/seen-$$"', ...words);
+      const job = jobOf(
+        'printf "%s|" "$BLOCKYARD_DEADLINE" "$FROM_INIT" "$name$node$code$host" "$@" >"$0/seen-$$"',
+        ...words,
+      );
       const submittedAtMs = Date.now();
       expectEnd(await ended(provider, await submit(provider, job)), { end: "completed" });
 
@@ -123,7 +126,7 @@ export function providerContract(name: string, subject: () => ContractSubject | 
       expect(seen, await read(job.logPath)).toHaveLength(2);
       for (const report of seen) {
         const [deadline, ...rest] = report.split("|");
-        expect(rest).toEqual(['two "lines"\n$HOME', ...words, ""]);
+        expect(rest).toEqual(['two "lines"\n$HOME', "abcd", ...words, ""]);
         expect(Number(deadline) * 1000).toBeGreaterThan(submittedAtMs + WALLTIME_MS - 60_000);
         expect(Number(deadline) * 1000).toBeLessThan(Date.now() + WALLTIME_MS + 2000);
       }

@@ -1,0 +1,28 @@
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { workersSchema } from "@blockyard/core/config/workers";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { sshSchema } from "@blockyard/core/hosts/ssh/options";
+import { localProvider, localSchema } from "@blockyard/core/providers/local";
+import { formatJobId } from "@blockyard/core/providers/local-processes";
+import { describe, onTestFinished } from "vitest";
+import { providerContract } from "../packages/core/test/providers/contract.js";
+import { root, tempDir } from "./helpers.js";
+import { hasSshClient, sshServer } from "./ssh-server.js";
+
+describe.skipIf(!hasSshClient)("a workstation", () => {
+  providerContract("local, over SSH", async () => {
+    const { configFile } = await sshServer();
+    const ssh = { host: "far", configFile, workdir: "~/work" };
+    const host = new SshHost(sshSchema.parse(ssh), { gatewayPath: join(root, "dist/gateway.mjs") });
+    onTestFinished(() => host.close());
+    const { workDir } = await host.open({ runId: "contract", runDir: tempDir(), workDir: tempDir() });
+    return {
+      host,
+      folder: workDir,
+      provider: (options) =>
+        localProvider(localSchema.parse({ type: "local", ssh, ...options }), workersSchema.parse({})),
+      forgottenJobId: formatJobId({ pid: 4_000_000, machine: hostname(), folder: workDir }),
+    };
+  });
+});
