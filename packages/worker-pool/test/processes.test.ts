@@ -53,6 +53,15 @@ test.each([
   expect([ours.printed, ours.root, theirs.printed].map(isAlive)).toEqual([false, true, true]);
 });
 
+test("through ps, a command's orphan is found by its process group", async () => {
+  const { root, printed: orphan } = await session("set -m; (sleep 600 & echo $! >&2) 2>&1; read", "a");
+  const census = new Census(new PsTable());
+  await expect.poll(() => census.table.all().filter(({ parent }) => parent === root)).toEqual([]);
+  const family = census.enrol(root, "a");
+  census.adoptGroup(family, census.table.some([orphan])[0]?.group as number);
+  expect(census.descendants(family).map(({ pid }) => pid)).toEqual([orphan]);
+});
+
 test("a process that only inherited the mark, as a submitted job does, is not taken for a task's", async () => {
   const ours = await session("sleep 600 & echo $!; wait", "a");
   await session("sleep 600 & echo $!; wait", "a");

@@ -43,7 +43,7 @@ while TMOUT= IFS= read -r -d '' __by_field; do
     __by_home=$PWD;
     set -eo pipefail;
     eval "\${__by_field:1}" </dev/null 2>&97;
-    set +euxvC; trap - ERR DEBUG;
+    set +aeuxvC; trap - ERR DEBUG;
     builtin cd -- "$__by_home";
     builtin echo "0 0" >&0;;
   esac;

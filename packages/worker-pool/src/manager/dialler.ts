@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
@@ -28,6 +29,7 @@ export class Dialler {
   async dial(stop: AbortSignal): Promise<{ socket: TLSSocket; address: string } | undefined> {
     const found = new AbortController();
     const signal = AbortSignal.any([stop, found.signal]);
+    setMaxListeners(0, signal);
     const ringing = new Set<string>();
     let winner: { socket: TLSSocket; address: string } | undefined;
     const ring = async (endpoint: Endpoint, key: Buffer, delayMs: number): Promise<void> => {

@@ -8,8 +8,6 @@ const LISTING_LASTS_MS = 200;
 export interface Family {
   readonly root: number;
   readonly mark: string;
-  /** The process group of the latest command, for systems that do not tell a process's session. */
-  group?: number;
   /** Includes the root. Some may have ended since they were seen. */
   readonly members: Map<number, Member>;
 }
@@ -43,6 +41,13 @@ export class Census {
 
   forget(family: Family): void {
     if (this.#families.get(family.root) === family) this.#families.delete(family.root);
+  }
+
+  /** Finds a command's orphans on a system that tells neither a process's session nor its variables. */
+  adoptGroup(family: Family, group: number): void {
+    for (const info of this.table.all()) {
+      if (info.group === group) family.members.set(info.pid, { ...info, resident: false });
+    }
   }
 
   /** The family's members that are alive now. The root is left out, since its parent hears when it ends. */
@@ -79,7 +84,7 @@ export class Census {
     // The mark alone is not enough: a job that a task submits inherits it, and may land on this node.
     const mark = this.#adopters.has(info.parent) ? this.table.markOf(info.pid) : undefined;
     for (const family of this.#families.values()) {
-      if (family.mark === mark || family.group === info.group || this.#isChildOf(info, family)) return family;
+      if (family.mark === mark || this.#isChildOf(info, family)) return family;
     }
     return undefined;
   }

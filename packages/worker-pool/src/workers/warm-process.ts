@@ -113,8 +113,11 @@ export class WarmProcess {
   /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
   hasStrays(group?: number): boolean {
     if (!this.#family) return false;
-    this.#family.group = group;
-    if (group && !this.#site.census.table.quick && !signalProcess(-group, 0)) return false;
+    const { census } = this.#site;
+    if (group && !census.table.quick) {
+      if (!signalProcess(-group, 0)) return false;
+      census.adoptGroup(this.#family, group);
+    }
     return this.#strays().length > 0;
   }
 
