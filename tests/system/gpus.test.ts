@@ -96,6 +96,7 @@ test("discoverAllocation reads a real job's nodes, sizes and devices", async () 
   ]);
   expect(whole.stdout, whole.stderr).toBe("n1 4 2800 none\nn2 4 2800 none");
   await occupyFirstTwo();
-  const part = await work.run(["srun", "--partition=gpu", "--gres=gpu:2", "-c3", "--mem=1G", "node", "nodes.mjs"]);
-  expect(part.stdout, part.stderr).toBe("n3 3 1024 2,3");
+  const job = ["--partition=gpu", "--gres=gpu:2", "--cpus-per-task=3", "--mem=1G"];
+  await work.run(["sbatch", "--wait", "--output=job.out", ...job, "--wrap=node nodes.mjs"]);
+  expect(work.read("job.out")).toBe("n3 3 1024 2,3\n");
 });

@@ -59,9 +59,13 @@ export async function allocationOf(
       cores: Math.ceil(node.cpus / threads),
       // Only this node's ids can be known here. Those of the others are positions in their own grants.
       gpus: (node === here ? probe.inheritedGpus?.map(({ id }) => id) : undefined) ?? node.gpus,
-      memory: node.memoryMb ? `${node.memoryMb}M` : undefined,
+      memory: memoryOf(node.memoryMb ?? (node === here ? probe.memoryMb : undefined)),
     })),
   );
+}
+
+function memoryOf(mb: number | undefined): string | undefined {
+  return mb ? `${mb}M` : undefined;
 }
 
 function shortName(name: string): string {

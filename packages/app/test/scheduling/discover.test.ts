@@ -39,10 +39,10 @@ test("Slurm's nodes each have their own size", async () => {
   expect((await discover(env, { options: { threadsPerCore: 2 } }))[2]).toBe("n3 4 4000 []");
 });
 
-test("on one of the job's nodes, threads are measured and device ids are the inherited ones", async () => {
+test("on one of the job's nodes, threads and memory are measured and device ids are the inherited ones", async () => {
   const probe = probeOf({}, { hostname: "g2", cores: [{ cpus: [0, 1], numa: 0 }], inheritedGpus: devices(2, 3) });
   const env = { SLURM_JOB_NODELIST: "g[1-2]", SLURM_JOB_CPUS_PER_NODE: "2(x2)", SLURM_GPUS_PER_NODE: "a100:2" };
-  expect(await discover(env, { probe })).toEqual(["g1 1 - [0,1]", "g2 1 - [2,3]"]);
+  expect(await discover(env, { probe })).toEqual(["g1 1 - [0,1]", "g2 1 65536 [2,3]"]);
 });
 
 test("PBS's server says what each node of the node file was granted", async () => {
