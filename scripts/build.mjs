@@ -11,8 +11,8 @@ import { removeOthers, writeChanged } from "./output.mjs";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-/** Each is some hundred small files, which take Node longer to load than all the rest. */
-const BUNDLED = ["execa", "zod"];
+/** execa and zod are some hundred small files each, and slow to load. uplot goes into reports, as text. */
+const BUNDLED = ["execa", "uplot", "zod"];
 const common = {
   bundle: true,
   platform: "node",

@@ -73,7 +73,8 @@ export class Templates {
     const id = `${method} ${callee.name} ${spelling(shared)}`;
     const template = this.#checked.get(id) ?? remember(this.#checked, id, this.#make(method, callee, shared));
     if (signal === undefined && reservation === undefined) return template;
-    const held = reservation === undefined ? undefined : reservationOf(reservation, template.prepared.options.needs);
+    const { needs } = template.prepared.options;
+    const held = reservation === undefined ? undefined : reservationOf(reservation, needs, this.#coordinator);
     return { ...template, signal, reservation: held };
   }
 
