@@ -139,6 +139,31 @@ describe.skipIf(!hasSshClient).each(["ssh2", "openssh"])("with the %s client and
     expect(server.seen.wrongCodes).toBe(0);
   });
 
+  test("a program that dies at a question sends no wrong answer either", async () => {
+    const server = await sshServer({ code: true });
+    const provider = { type: "local", ssh: { host: "far", client, configFile: server.configFile } };
+    const dir = tempDir();
+    const { signal } = await runProgram(
+      `import { start } from "blockyard";
+       const sshPrompt = () => void process.kill(process.pid, "SIGKILL");
+       await start({ executors: { far: { provider: ${JSON.stringify(provider)} } }, sshPrompt });`,
+      dir,
+      { env: { TMPDIR: dir } },
+    );
+    await expectNoProcesses(dir);
+    expect([signal, server.seen]).toEqual(["SIGKILL", { connections: 1, logins: 0, wrongCodes: 0 }]);
+  });
+
+  test("a second command that only looks at a run leaves its link alone", async () => {
+    const server = await sshServer();
+    const { host, events } = await open(server);
+    const onlooker = new SshHost(host.options, { gatewayPath: join(root, "dist/gateway.mjs") });
+    const dir = tempDir();
+    await onlooker.open({ runId: "r1", runDir: dir, workDir: dir });
+    await onlooker.close();
+    expect([(await host.run(["true"])).exitCode, events]).toEqual([0, []]);
+  });
+
   test("an encrypted key is unlocked by its passphrase, at the second try", async () => {
     const server = await sshServer({ passphrase: "open sesame" });
     rmSync(join(server.dir, "id.pub"));

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { processesOf, root } from "../helpers.js";
-import { clusterDir, example, homes, queue } from "./helpers.js";
+import { clusterDir, example, homes, queue, slurm } from "./helpers.js";
 import {
   CLIENTS,
   cutLink,
@@ -85,10 +85,10 @@ describe.each(CLIENTS)("from the laptop, with the %s client", (client) => {
     const settings = ["AllowTcpForwarding no", "GatewayPorts no", "MaxSessions 2"];
     const server = await sshd({ settings, shell: "/usr/bin/tcsh", home });
     const here = laptop({ config: sshConfig(`Port ${server.port}`) });
-    const scaling = { max_blocks: 20, init_blocks: 20 };
-    here.describe(gatedTasks(2), {
+    const scaling = { max_blocks: 20 };
+    here.describe(gatedTasks(40), {
       ssh: { ...FAR, client },
-      provider: { cores_per_node: 4, partition: "gpu" },
+      provider: { partition: "pinned" },
       scaling,
     });
     const running = here.blockyard(["run", "run.json", "--json"]);
@@ -98,7 +98,7 @@ describe.each(CLIENTS)("from the laptop, with the %s client", (client) => {
     openGate(here);
     const { exitCode, stdout, stderr } = await running;
     expect(exitCode, stderr).toBe(0);
-    expect(JSON.parse(stdout)).toMatchObject({ tasks: { succeeded: 2 }, blocks: { submitted: 20 } });
+    expect(JSON.parse(stdout)).toMatchObject({ tasks: { succeeded: 40 }, blocks: { submitted: 20 } });
     expect(server.logins()).toBe(1);
     await here.expectNothingLeft();
   });
@@ -111,13 +111,16 @@ describe.each(CLIENTS)("from the laptop, with the %s client", (client) => {
     // The laptop has no route to this address.
     const [jump, far] = [await sshd(), await sshd({ settings: ["ListenAddress 10.77.0.1:2300"], home })];
     const here = laptop({ config: sshConfig("HostName 10.77.0.1", "Port 2300", `ProxyJump hpc@gate:${jump.port}`) });
-    here.describe(gatedTasks(1), { ssh: { ...FAR, client }, provider: { poll_interval: "100ms" } });
+    // A job is asked about most often while it waits.
+    const provider = { poll_interval: "100ms", scheduler_options: ["--begin=now+1hour"] };
+    here.describe(gatedTasks(1), { ssh: { ...FAR, client }, provider });
     const running = here.blockyard(["run", "run.json"]);
     const polls = join(far.home, "polls");
     await expect.poll(() => existsSync(polls) && readFileSync(polls, "utf8").split("\n").length > 50).toBe(true);
     expect([jump.logins(), far.logins()]).toEqual([1, 1]);
     killConnection(here);
     await expect.poll(() => [jump.logins(), far.logins()]).toEqual([2, 2]);
+    await slurm("scontrol", "update", `JobId=${(await queue())[0]?.id}`, "StartTime=now");
     openGate(here);
     expect(await running).toMatchObject({ exitCode: 0 });
     await here.expectNothingLeft();

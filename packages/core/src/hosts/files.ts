@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { mkdir, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join, posix } from "node:path";
+import { BlockyardError, messageOf } from "../errors.js";
 
 export const PARTIAL_SUFFIX = ".blockyard-partial";
 
@@ -47,4 +48,14 @@ export function contentHash(content: string | Uint8Array): string {
 export function stagedPath(runDir: string, name: string, content: string | Uint8Array): string {
   const { name: stem, ext } = posix.parse(name);
   return posix.join(runDir, "staged", `${stem}-${contentHash(content)}${ext}`);
+}
+
+/** Gives a failure to write `path` its remedy. */
+export async function writing(path: string, action: Promise<unknown>): Promise<void> {
+  try {
+    await action;
+  } catch (cause) {
+    const remedy = "Check the folder's permissions and your disk quota, or choose another folder";
+    throw new BlockyardError("STAGING_FAILED", `Could not write ${path} (${messageOf(cause)}). ${remedy}`, { cause });
+  }
 }

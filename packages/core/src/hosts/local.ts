@@ -1,8 +1,7 @@
 import { mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
-import { BlockyardError, messageOf } from "../errors.js";
 import type { Endpoint } from "../protocol/contact.js";
 import { runCommand, startCommand } from "./commands.js";
-import { readTail, replaceFile, stagedPath, unlessMissing } from "./files.js";
+import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "./files.js";
 import type { CommandOptions, CommandResult, HostEvents, HostPaths, ListenOptions, RunHost } from "./host.js";
 import { type Listener, openListener } from "./listen.js";
 
@@ -60,14 +59,5 @@ export class LocalHost implements RunHost {
 
   async close(): Promise<void> {
     for (const listener of this.#listeners.splice(0)) listener.close();
-  }
-}
-
-async function writing(path: string, action: Promise<unknown>): Promise<void> {
-  try {
-    await action;
-  } catch (cause) {
-    const remedy = "Check the folder's permissions and your disk quota, or choose another folder";
-    throw new BlockyardError("STAGING_FAILED", `Could not write ${path} (${messageOf(cause)}). ${remedy}`, { cause });
   }
 }

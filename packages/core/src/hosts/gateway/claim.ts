@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BlockyardError, messageOf } from "../../errors.js";
 import { COMMAND_TIMEOUT_MS } from "../commands.js";
+import { writing } from "../files.js";
 
 interface Holder {
   readonly token: string;
@@ -24,14 +24,8 @@ export class Claim {
   async take(runDir: string): Promise<void> {
     const path = join(runDir, "gateway.json");
     const earlier = await readHolder(path);
-    try {
-      await mkdir(runDir, { recursive: true, mode: 0o700 });
-      // In place, since NFS shows other machines new content at the next open, but a renamed file only later.
-      await writeFile(path, JSON.stringify(this.#self));
-    } catch (cause) {
-      const problem = `Could not write ${path} on ${hostname()} (${messageOf(cause)})`;
-      throw new BlockyardError("STAGING_FAILED", `${problem}. Check your disk quota, or choose another \`workdir\``);
-    }
+    // In place, since NFS shows other machines new content at the next open, but a renamed file only later.
+    await writing(path, writeFile(path, JSON.stringify(this.#self)));
     this.#path = path;
     if (earlier?.hostname !== this.#self.hostname || earlier.pid === process.pid) return;
     const deadlineMs = Date.now() + COMMAND_TIMEOUT_MS + 10_000;

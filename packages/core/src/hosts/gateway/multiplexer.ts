@@ -138,11 +138,11 @@ export class Multiplexer {
 }
 
 function encodeError(error: Error): Buffer {
-  const { message, code } = error as NodeJS.ErrnoException;
-  return Buffer.from(JSON.stringify({ message, code, ours: error instanceof BlockyardError }));
+  const { message, code, syscall } = error as NodeJS.ErrnoException;
+  return Buffer.from(JSON.stringify({ message, code, syscall, ours: error instanceof BlockyardError }));
 }
 
 function decodeError(body: Buffer): Error {
-  const { message, code, ours } = JSON.parse(body.toString()) as { message: string; code: ErrorCode; ours: boolean };
-  return ours ? new BlockyardError(code, message) : Object.assign(new Error(message), { code });
+  const { message, ours, ...fields }: { message: string; code: ErrorCode; ours: boolean } = JSON.parse(String(body));
+  return ours ? new BlockyardError(fields.code, message) : Object.assign(new Error(message), fields);
 }

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { glob } from "tinyglobby";
 import { BlockyardError } from "../../errors.js";
-import { readTail, unlessMissing } from "../files.js";
+import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
 import { LocalHost } from "../local.js";
 import { Folder } from "../transfer/folder.js";
@@ -76,7 +76,7 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     },
     scan: (root, selection) => new Folder(root).scan(selection),
     stamps: (root, paths) => new Folder(root).stamps(paths),
-    makePrivateFolder: async (path) => void (await mkdir(path, { recursive: true, mode: 0o700 })),
+    makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),
     makeFolders: (root, paths) => new Folder(root).makeFolders(paths),
   };
 

@@ -3,13 +3,14 @@ import { dirname, join } from "node:path";
 import { openListener } from "../listen.js";
 import { shellJoin } from "../quote.js";
 
-/** Sends its argument down the socket and prints the answer. */
+/** Sends its argument down the socket and prints the answer. Left without one, it ends ssh, which would try an empty password. */
 const HELPER = `
 const [, path, question] = process.argv;
 const socket = require("node:net").connect(path);
 socket.write(JSON.stringify(question ?? "") + "\\n");
-process.exitCode = 1;
-socket.on("data", () => { process.exitCode = 0; }).on("error", () => {}).pipe(process.stdout);`;
+const ssh = process.ppid;
+socket.on("error", () => {}).pipe(process.stdout);
+socket.on("close", () => socket.bytesRead === 0 && process.ppid === ssh && process.kill(ssh, "SIGKILL"));`;
 
 /**
  * Routes the system client's questions to `ask`, by way of a private socket. The client cannot ask for itself, as it
@@ -23,7 +24,6 @@ export async function openAskpass(
     socket.setEncoding("utf8").on("data", (chunk: string) => {
       text += chunk;
       if (!text.endsWith("\n")) return;
-      // Without an answer the socket stays open until ssh is gone, or ssh would try an empty password.
       ask(JSON.parse(text) as string).then(
         (answer) => socket.end(`${answer}\n`),
         () => {},

@@ -64,7 +64,7 @@ export class SshHost implements RunHost {
     // Two clusters of one run may share a file system.
     const runDir = posix.join(stateDir(workDir), "runs", `${runId}-${this.name.replace(/[^\w.-]/g, "_")}`);
     this.#run = { localDir, paths: { runDir, workDir, nodePath } };
-    await this.#persist((gateway) => gateway.call("claim", runDir));
+    await this.#persist((gateway) => gateway.call("makePrivateFolder", runDir));
     return this.#run.paths;
   }
 
@@ -120,8 +120,10 @@ export class SshHost implements RunHost {
     return path;
   }
 
+  /** Only a coordinator listens, so this is what takes the run over. A command that merely looks disturbs nobody. */
   listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
     return this.#persist(async (gateway) => {
+      if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
       const endpoints = await gateway.call("listen", options, 0);
       this.#listening = { options, events, endpoints };
       return endpoints;
@@ -177,8 +179,8 @@ export class SshHost implements RunHost {
   }
 
   async #restore(gateway: GatewayClient): Promise<void> {
-    if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
     if (!this.#listening) return;
+    if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
     const [first] = this.#listening.endpoints;
     const port = first && "port" in first ? first.port : 0;
     this.#listening.endpoints = await gateway.call("listen", this.#listening.options, port);
