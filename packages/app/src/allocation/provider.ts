@@ -49,19 +49,20 @@ export function allocationProvider(
   const jobs = processJobs();
   let enclosing: EnclosingJob | undefined;
   let endsAtMs = Infinity;
-  let reserveMs = 0;
+  /** The time that was left at first. It must not shrink, or a task cut short would seem too long for any block. */
+  let longestMs: number | undefined;
 
   async function inspect(host: Host): Promise<void> {
     if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
     else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options);
     else throw new BlockyardError("INVALID_CONFIG", OUTSIDE);
     endsAtMs = Date.now() + (enclosing.remainingMs ?? Infinity);
-    // Managers leave this long before the end, and must not be replaced.
-    reserveMs ||= walltimeGraceMs(enclosing.remainingMs ?? 0) + STARTUP_MS;
+    longestMs ??= shortened(options.walltime);
   }
 
+  /** Managers leave shortly before the end, and must not be replaced. */
   function isOver(): boolean {
-    return endsAtMs - Date.now() <= reserveMs;
+    return endsAtMs - Date.now() <= walltimeGraceMs(longestMs ?? 0) + STARTUP_MS;
   }
 
   /** A block may start long after the job did, and ends with it. */
@@ -84,7 +85,7 @@ export function allocationProvider(
       return {
         nodes: enclosing?.nodes ?? (Number(env.SLURM_JOB_NUM_NODES) || 1),
         hints: hintsOf(options, workers, exclusive ? undefined : enclosing?.granted),
-        walltimeMs: shortened(options.walltime),
+        walltimeMs: longestMs ?? options.walltime,
         exclusive,
         oversubscribe: options.oversubscribe,
         maxBlocks: 1,

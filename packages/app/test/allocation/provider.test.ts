@@ -58,9 +58,11 @@ test("the one block has the job's nodes, and only the time that is left when it 
   const job = { ...jobIn("/run"), walltimeMs: provider.layout.walltimeMs };
   vi.advanceTimersByTime(50 * 60_000);
   expect(provider.render(job)).toMatch(/BLOCKYARD_DEADLINE=.* \+ 600\)/);
+  expect(provider.layout.walltimeMs).toBe(3_600_000);
   vi.advanceTimersByTime(9.5 * 60_000);
   expect(await provider.submit(saying("42|RUNNING|3|0:30|NO\n"), job)).toMatchObject({
     type: "rejected",
+    limit: true,
     message: expect.stringContaining("Slurm job 42 has run out of time"),
   });
 });
