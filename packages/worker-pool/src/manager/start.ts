@@ -1,12 +1,15 @@
 import { writeSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
 import { probeNode } from "../probe/probe.js";
 import { Manager } from "./manager.js";
 
 /** Makes this process a manager. */
 export async function startManager(runDir: string, block: string, managerPath: string): Promise<void> {
+  // After a burst of tasks V8 would keep 30 MB more for young objects, and that memory is the tasks'.
+  setFlagsFromString("--semi-space-growth-factor=1");
   const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;
   const manager = new Manager({
     runDir: resolve(runDir),
