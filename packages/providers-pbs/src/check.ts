@@ -1,5 +1,6 @@
 import type { Host } from "@blockyard/core/hosts/host";
 import { complaintOf } from "@blockyard/core/providers/batch/answers";
+import { needingScheduler } from "@blockyard/core/providers/batch/missing";
 import { type Attributes, parseRecords } from "./records.js";
 import { parseInteger, parseWalltime } from "./units.js";
 
@@ -18,7 +19,7 @@ export interface CheckedRequest {
 /** qsub has no dry run, so the request is held against the limits that the server and the queue publish. */
 export async function checkRequest(host: Host, request: CheckedRequest): Promise<Verdict> {
   const at = request.server === undefined ? [] : [request.server];
-  const serverAnswer = await host.run(["qstat", "-B", "-f", "-w", ...at]);
+  const serverAnswer = await needingScheduler("PBS", host.run(["qstat", "-B", "-f", "-w", ...at]));
   const [server] = parseRecords(serverAnswer.stdout).values();
   if (server === undefined) return { ok: false, message: complaintOf("qstat", serverAnswer) };
 

@@ -13,6 +13,7 @@ export const KILL_DELAY_SECONDS = 5;
  */
 export const SUPERVISOR: string = `#!/bin/bash
 # Written by Blockyard. Runs one block's script, and cleans up after it.
+set +eu # in case SHELLOPTS was inherited
 record=$(dirname "$0")/job-$$
 walltime=$1
 tag=$4
