@@ -1,5 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
 import { readHistory } from "@blockyard/core/journal/history";
 import type { ResultPromise } from "execa";
@@ -26,7 +27,10 @@ export async function kill(running: Running): Promise<void> {
   await running;
 }
 
-/** Three stages, of commands and calls. Each task notes in effects.log that it began and that it ended. */
+/**
+ * Three stages, of commands and calls. Each task notes in effects.log that it began and that it ended.
+ * The last waits for `killRepeatedly` to finish.
+ */
 export function pipeline(executor: string, rows: number): Record<string, string> {
   return {
     "run.yaml": `
@@ -45,11 +49,12 @@ tasks:
     call: ./steps.mjs#total
 `,
     "steps.mjs": `
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 async function noted(name, ms, value) {
   appendFileSync("effects.log", "began " + name + "\\n");
   if (ms) await sleep(ms);
+  while (name === "total" && !existsSync("finish")) await sleep(50);
   appendFileSync("effects.log", "ended " + name + "\\n");
   return value;
 }
@@ -59,22 +64,28 @@ export const total = (_, needs) => noted("total", 100, needs.reduce((sum, { valu
   };
 }
 
-/** Starts the run `kills` times, and kills it each time a seeded moment after it has taken the journal. */
+/**
+ * Starts the pipeline `kills` times. Each is killed after a seeded amount of progress and then a seeded delay, so the
+ * kills are spread over the work on a machine of any speed. A quarter come during start-up.
+ */
 export async function killRepeatedly(dir: string, start: () => Running, seed: number, kills: number): Promise<void> {
-  const moments = fc.sample(fc.noBias(fc.integer({ min: 0, max: 1500 })), { seed, numRuns: kills });
-  let killed = 0;
-  for (const afterMs of moments) {
+  const moment = fc.noBias(fc.tuple(fc.integer({ min: -7, max: 24 }), fc.integer({ min: 0, max: 300 })));
+  for (const [moreEffects, delayMs] of fc.sample(moment, { seed, numRuns: kills })) {
     const starts = readHistory(runDirIn(dir)).starts.length;
+    const effects = linesOf(dir, "effects.log").length + moreEffects;
     const running = start();
-    const begun = (): boolean => readHistory(runDirIn(dir)).starts.length > starts || running.exitCode !== null;
-    await expect.poll(begun, { interval: 20 }).toBe(true);
-    const timer = setTimeout(() => running.kill("SIGKILL"), afterMs);
-    const { signal, exitCode, stderr } = await running;
-    clearTimeout(timer);
-    if (signal === "SIGKILL") killed++;
-    else expect(exitCode, stderr).toBe(0);
+    const isDue = (): boolean => {
+      const lines = linesOf(dir, "effects.log");
+      const begun = readHistory(runDirIn(dir)).starts.length > starts;
+      return running.exitCode !== null || (begun && (lines.length >= effects || lines.includes("began total")));
+    };
+    await expect.poll(isDue, { interval: 20, message: `seed ${seed}` }).toBe(true);
+    await sleep(delayMs);
+    await kill(running);
+    const { signal, stderr } = await running;
+    expect(signal, `seed ${seed}: ${stderr}`).toBe("SIGKILL");
   }
-  expect(killed, `seed ${seed}`).toBeGreaterThan(kills / 2);
+  writeFileSync(join(dir, "finish"), "");
 }
 
 export async function expectPipelineDoneOnce(dir: string, rows: number, results: Running): Promise<void> {

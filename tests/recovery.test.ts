@@ -1,8 +1,10 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { readHistory } from "@blockyard/core/journal/history";
+import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
 import { cliPath, expectNoProcesses, isAlive, processesOf, runCli, tempDir, writeFiles } from "./helpers.js";
 import {
   blocksOf,
@@ -63,7 +65,7 @@ describe("a coordinator that is killed and restarted", () => {
     expect((await runCli(["run", "run.yaml"], dir, { env })).signal).toBe("SIGKILL");
     expect(blocksOf(dir)[0]).toMatchObject({ state: "submitting" });
 
-    await killRepeatedly(dir, () => blockyard("run"), seed, 6);
+    await killRepeatedly(dir, () => blockyard("run"), seed, 8);
     expect(await json(blockyard("run", "--json"))).toMatchObject({ tasks: { total: 81, succeeded: 81 } });
     await expectPipelineDoneOnce(dir, 40, blockyard("results"));
     expect(blocksOf(dir).filter(({ jobId }) => jobId).length).toBeLessThanOrEqual(2);
@@ -86,6 +88,23 @@ describe("a coordinator that is killed and restarted", () => {
     expect(linesOf(dir, "began.log").sort()).toEqual(["1", "2", "3"]);
     await expectNoProcesses(dir);
   });
+});
+
+test("on stand-in PBS commands, a killed run's job is taken back, and then cancelled with no coordinator", async () => {
+  const pbs = standInPbs();
+  const provider = "{ type: pbs, address: 127.0.0.1, cores_per_node: 2, oversubscribe: true, poll_interval: 500ms }";
+  const { dir, blockyard } = project(gated(`{ provider: ${provider} }`, 2));
+  const first = blockyard("run");
+  await untilBegun(dir, 2);
+  await kill(first);
+
+  const second = blockyard("run");
+  const adopted = { coordinator: { number: 2 }, tasks: { running: 2 } };
+  await expect.poll(() => readSnapshot(runDirIn(dir))).toMatchObject(adopted);
+  await kill(second);
+  expect(await json(blockyard("cancel", "--json"))).toMatchObject({ jobs: pbs.jobs().map(({ id }) => id) });
+  expect([pbs.jobs().length, linesOf(dir, "began.log").length]).toEqual([1, 2]);
+  await expectNoProcesses(dir);
 });
 
 test("with no coordinator, jobs end after their tasks and the lease, and what they saved is collected", async () => {
@@ -166,6 +185,18 @@ describe("cancel", () => {
     expect((await bystander).exitCode).toBe(0);
     expect(linesOf(other.dir, "began.log")).toHaveLength(2);
   });
+});
+
+test("results that arrive between a crash and its cancel are kept", async () => {
+  const { dir, blockyard } = project(gated(local(1), 2));
+  const first = blockyard("run");
+  await untilBegun(dir, 2);
+  await kill(first);
+  writeFiles(dir, { go: "" });
+  await expect.poll(() => linesOf(dir, "ended.log")).toHaveLength(2);
+  expect((await blockyard("cancel")).exitCode).toBe(0);
+  expect(await json(blockyard("run", "--json"))).toMatchObject({ tasks: { succeeded: 2 }, blocks: { submitted: 1 } });
+  expect(linesOf(dir, "began.log")).toHaveLength(2);
 });
 
 test("--fresh ends the old run's jobs, keeps its journal, and starts over", async () => {

@@ -14,6 +14,7 @@ import {
   untilBegun,
 } from "../recovery-scenarios.js";
 import { asRoot, expectNoJobs, homes, type Project, project, queue, type Running, slurm, userPath } from "./helpers.js";
+import { gatedTasks, laptop } from "./ssh-helpers.js";
 
 const RUN = ["run", "run.yaml"];
 
@@ -181,6 +182,19 @@ describe("cancel ends this run's jobs and no others", () => {
       expect(await ids()).toEqual([other]);
     },
   );
+
+  test("over SSH, with no coordinator or run file", async () => {
+    const here = laptop();
+    here.describe(gatedTasks(2), { provider: { worker_init: "echo loading modules" } });
+    const other = await bystander();
+    const first = here.blockyard(["run", "run.json"]);
+    await expect.poll(() => here.remoteLines("started")).toHaveLength(2);
+    await kill(first);
+    here.write({ "run.json": "" });
+    expect((await here.blockyard(["logs", "run.json", "--block", "1"])).stdout).toContain("loading modules");
+    expect((await here.blockyard(["cancel", "run.json"])).stdout).toContain("Cancelled the run and 1 job");
+    expect(await ids()).toEqual([other]);
+  });
 
   test("not even one that has since been given a recorded id", async () => {
     const { dir, start, write, read, blockyard } = watched(gated(executor(1), 2));

@@ -1,20 +1,18 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, renameSync } from "node:fs";
 import { hostname } from "node:os";
-import { basename, join } from "node:path";
 import { formatMemory, plural } from "../config/units.js";
 import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
 import type { BlockyardError } from "../errors.js";
-import { runFiles } from "../protocol/contact.js";
 import type { Identity } from "../protocol/messages.js";
 import type { Settled } from "../tasks/types.js";
 import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, type TaskEntry, taskRecord } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
-import { journalFiles, unlessMissing } from "./files.js";
+import { journalFiles } from "./files.js";
 import { type History, type Outcome, readHistory } from "./history.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
 import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { moveRunAside } from "./set-aside.js";
 import { openingCounts, type RunCounts, type RunEnd, type Snapshot, shownBlocks, writeSnapshot } from "./snapshot.js";
 import type { RunRecord } from "./types.js";
 import { fenceJournal, JournalWriter, journalError } from "./writer.js";
@@ -221,20 +219,13 @@ export class Journal implements RunRecord {
 
   /** Moves the run to a folder under `earlier/`, and gives an empty journal under the same lock. */
   setAside(): { journal: Journal; folder: string } {
-    const { runDir } = this;
-    const folder = join(journalFiles.earlier(runDir), `${new Date().toISOString().slice(0, 10)}-${this.runId}`);
     this.flush();
     this.#writer.close();
     this.#closed = true;
-    const shared = [runFiles.contact(runDir), runFiles.key(runDir), runFiles.overflow(runDir), join(runDir, "blocks")];
-    // Only what is ours, since the user may keep files here too. The journal goes last: a crash leaves it in charge.
-    const own = [journalFiles.snapshot, journalFiles.store, journalFiles.journal].map((path) => path(runDir));
-    return holding(this.#writer.lock, () => {
-      mkdirSync(folder, { recursive: true });
-      for (const path of [...shared, join(runDir, "coordinator.log"), ...own]) {
-        unlessMissing(() => renameSync(path, join(folder, basename(path))));
-      }
-      return { journal: new Journal(this.#writer.lock, this.#options), folder };
+    const { lock } = this.#writer;
+    return holding(lock, () => {
+      const folder = moveRunAside(this.runDir, this.runId);
+      return { journal: new Journal(lock, this.#options), folder };
     });
   }
 
