@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { StartOptions, Yard } from "blockyard";
 import { expect, test } from "vitest";
-import { expectNoProcesses, runProgram, tempDir, writeFiles } from "./helpers.js";
+import { expectNoProcesses, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 import { collect, expectFile, failureWith, startIn, twoWorkers } from "./library-yards.js";
 
 /** Notes each call in a file, and fails for the name "bad" until there is a file called "fixed". */
@@ -77,5 +77,23 @@ test("a task that was running when the program was killed is taken over, not rep
   writeFiles(dir, { go: "" });
   expect(await runProgram(program, dir)).toMatchObject({ exitCode: 0, stdout: "done", stderr: "" });
   expect(callsIn(dir)).toEqual(["slow"]);
+  await expectNoProcesses(dir);
+});
+
+test.each(["alive", "killed"])("`blockyard cancel` ends the blocks of a program that is %s", async (state) => {
+  const dir = tempDir();
+  const running = runProgram(
+    `import { start } from "blockyard";
+    const yard = await start({ runDir: "run", executors: { twoWorkers: ${JSON.stringify(twoWorkers)} } });
+    await yard.exec("touch started; sleep 600").catch((error) => console.log(error.code));`,
+    dir,
+  );
+  await expectFile(dir, "started");
+  if (state === "killed") {
+    running.kill("SIGKILL");
+    await running;
+  }
+  expect(await runCli(["cancel", "--run-dir", "run"], dir)).toMatchObject({ exitCode: 0 });
+  expect((await running).stdout).toBe(state === "alive" ? "CANCELLED" : "");
   await expectNoProcesses(dir);
 });

@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
-import { parseConfig } from "@blockyard/core/config/parse";
+import { parseConfig, snakeKeys } from "@blockyard/core/config/parse";
 import { startCoordinator } from "@blockyard/core/coordinator/start";
 import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
 import type { Journal } from "@blockyard/core/journal/journal";
-import { openingCounts } from "@blockyard/core/journal/snapshot";
+import { openingCounts, type RunCounts } from "@blockyard/core/journal/snapshot";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
 import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";
-import { builtInProviderSchema, customProviderSchema } from "../config/providers.js";
+import { builtInProviderSchema, customProviderSchema, isCustomProvider } from "../config/providers.js";
 import { openRun } from "../runs/open.js";
 import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
@@ -39,7 +39,8 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
   let yard: Yard | undefined;
   try {
     if (settings.runDir !== undefined) journal = await openRun(folder.path, { fresh, onNotice: notify });
-    journal?.begin({ workDir, counts: () => ({ ...openingCounts({}), ...yard?.status().tasks }) });
+    const counts = (): RunCounts => ({ ...openingCounts({}), ...yard?.status().tasks });
+    journal?.begin({ workDir, executors: asInRunFile(options.executors), counts });
     const timing = { leaseMs, heartbeatTimeoutMs };
     const places = { runDir: folder.path, workDir, managerPath };
     const coordinator = await startCoordinator({ executors, ...places, ...timing, record: journal });
@@ -51,4 +52,11 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
     await folder.removeUnlessKept();
     throw error;
   }
+}
+
+/** What `blockyard cancel` and `fresh` need to end the jobs of a program that has died. Code cannot be recorded. */
+function asInRunFile(executors: StartOptions["executors"] = { local: {} }): unknown {
+  const builtIn = Object.entries(executors).filter(([, { provider }]) => !isCustomProvider(provider));
+  if (builtIn.length === 0) return undefined;
+  return Object.fromEntries(builtIn.map(([name, one]) => [name, snakeKeys(one, ["chunkResources", "jobResources"])]));
 }
