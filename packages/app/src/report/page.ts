@@ -1,8 +1,7 @@
 /// <reference path="./text-files.d.ts" />
 import { createHash } from "node:crypto";
-// By path, because the build leaves packages outside the bundle, and a report must be made where none is installed.
-import plotScript from "../../node_modules/uplot/dist/uPlot.iife.min.js" with { type: "text" };
-import plotStyle from "../../node_modules/uplot/dist/uPlot.min.css" with { type: "text" };
+import plotScript from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
+import plotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import { describeEnd } from "../view/summary.js";
 import { drawCharts } from "./charts.js";
 import type { Report } from "./gather.js";
