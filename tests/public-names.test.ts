@@ -1,0 +1,108 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import * as blockyard from "blockyard";
+import type { Command } from "commander";
+import { expect, test } from "vitest";
+import { createProgram } from "../packages/app/src/cli/program.js";
+import { root, tempDir } from "./helpers.js";
+import { startIn } from "./library-yards.js";
+
+interface JsonSchema {
+  const?: string;
+  enum?: string[];
+  anyOf?: JsonSchema[];
+  oneOf?: JsonSchema[];
+  properties?: Record<string, JsonSchema>;
+  additionalProperties?: JsonSchema | boolean;
+  items?: JsonSchema;
+}
+
+const read = (path: string): string => readFileSync(join(root, path), "utf8");
+const runFileSchema: JsonSchema = JSON.parse(read("dist/run-file.schema.json"));
+
+/** These files are the project's promise to its users: a line may be added, but none removed or changed. */
+function pin(name: string, lines: readonly string[]): Promise<void> {
+  return expect(`${[...new Set(lines)].sort().join("\n")}\n`).toMatchFileSnapshot(`public-names/${name}.txt`);
+}
+
+/** Each key's path, and each word that it takes. */
+function keysOf(schema: JsonSchema | boolean | undefined, path = ""): string[] {
+  if (typeof schema !== "object") return [];
+  const tagged = (form: JsonSchema): string => (form.properties?.type?.const ? `(${form.properties.type.const})` : "");
+  return [
+    ...(schema.enum ?? []).map((word) => `${path} = ${word}`),
+    ...(schema.anyOf ?? schema.oneOf ?? []).flatMap((form) => keysOf(form, path + tagged(form))),
+    ...Object.entries(schema.properties ?? {}).flatMap(([key, inner]) => {
+      const below = path ? `${path}.${key}` : key;
+      return [below, ...keysOf(inner, below)];
+    }),
+    ...keysOf(schema.additionalProperties, `${path}.*`),
+    ...keysOf(schema.items, `${path}[]`),
+  ];
+}
+
+/** The members of the interfaces in a declaration file. */
+function membersOf(file: string): string[] {
+  const interfaces = read(`dist/types/${file}.d.ts`).matchAll(/^export interface (\w+).*\{\n((?: .*\n)*)\}/gm);
+  return [...interfaces].flatMap(([, name, body = ""]) =>
+    [...body.matchAll(/^ {4}(?:readonly )?(\w+)/gm)].map(([, member]) => `${name}.${member}`),
+  );
+}
+
+const errorCodes = /type ErrorCode = ([^;]+)/.exec(read("dist/types/core/src/errors.d.ts"))?.[1]?.match(/\w+/g) ?? [];
+
+test("the library's exports, methods, options and error codes", async () => {
+  const exported = [...read("dist/types/app/src/index.d.ts").matchAll(/\{([^}]+)\}/g)].flatMap(
+    ([, names = ""]) => names.match(/\b(?!type\b)\w+/g) ?? [],
+  );
+  const declared = [
+    "app/src/library/types",
+    "app/src/config/options",
+    "core/src/providers/provider",
+    "core/src/hosts/host",
+    "core/src/coordinator/status",
+    "core/src/resources/types",
+    "app/src/scheduling/yard",
+    "app/src/scheduling/slots",
+    "app/src/scheduling/nodes",
+  ];
+  const methods = Object.getOwnPropertyNames(blockyard.NodeList.prototype).filter((name) => name !== "constructor");
+  await pin("library", [
+    ...exported.map((name) => (name in blockyard ? `export ${name}` : `export type ${name}`)),
+    ...Reflect.ownKeys(await startIn(tempDir())).map((key) =>
+      typeof key === "string" ? `Yard.${key}` : "Yard is disposable",
+    ),
+    ...methods.map((name) => `NodeList.${name}`),
+    ...declared.flatMap(membersOf).filter((member) => exported.includes(member.split(".")[0] ?? "")),
+    ...errorCodes.map((code) => `code ${code}`),
+  ]);
+});
+
+test("the CLI's commands and flags", async () => {
+  const namesOf = (command: Command, above: string): string[] => {
+    const name = `${above}${command.name()}`;
+    const operands = command.registeredArguments.map((operand) =>
+      operand.required ? ` <${operand.name()}>` : ` [${operand.name()}]`,
+    );
+    return [
+      name + operands.join(""),
+      ...command.options.filter(({ hidden }) => !hidden).map(({ flags }) => `${name} ${flags}`),
+      ...command.commands.flatMap((inner) => namesOf(inner, `${name} `)),
+    ];
+  };
+  await pin("cli", namesOf(createProgram(), ""));
+});
+
+test("a run file's keys", async () => {
+  await pin("run-file", keysOf(runFileSchema));
+});
+
+test("the docs name every executor key and every error code", () => {
+  const keys = keysOf(runFileSchema.properties?.executors).map((path) => /\w+$/.exec(path.split(" = ")[0] ?? "")?.[0]);
+  const undocumented = (names: readonly (string | undefined)[], page: string): unknown[] =>
+    [...new Set(names)].filter((name) => !new RegExp(`\`${name}\`|[{,] ${name}: `).test(read(page)));
+  expect(keys.length).toBeGreaterThan(50);
+  expect(undocumented(keys, "docs/executors.md")).toEqual([]);
+  expect(errorCodes).toContain("CANCELLED");
+  expect(undocumented(errorCodes, "docs/api.md")).toEqual([]);
+});
