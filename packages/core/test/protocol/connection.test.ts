@@ -66,10 +66,9 @@ test("garbage closes the connection, with the reason", async () => {
 
 test("the link is TLS 1.3 with a fresh key exchange", async () => {
   const socket = await dialCoordinator((await listen()).endpoint, key);
-  expect([socket.getProtocol(), socket.getEphemeralKeyInfo()]).toEqual([
-    "TLSv1.3",
-    expect.objectContaining({ size: expect.any(Number) }),
-  ]);
+  expect(socket.getProtocol()).toBe("TLSv1.3");
+  // The object is empty where there was no exchange. Node has no size to give for a post-quantum one.
+  expect(Object.keys(socket.getEphemeralKeyInfo() ?? {})).toContain("size");
   socket.destroy();
 });
 

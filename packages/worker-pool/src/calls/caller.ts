@@ -25,6 +25,7 @@ export class Caller implements Runner {
   readonly process: WarmProcess;
   /** Follows how many calls fit before a batch's deadline, so that few are sent twice. */
   batchSize = 8;
+  isTidying = false;
 
   readonly #site: Site;
   readonly #log: ResultLog = new ResultLog(openScratchFile());
@@ -61,6 +62,7 @@ export class Caller implements Runner {
 
   async warm({ code }: Turn): Promise<Outcome | undefined> {
     if (!code) throw new BlockyardError("LOAD_FAILED", "The coordinator did not send the code of this call");
+    this.isTidying = false;
     const loaded = await this.#ask({ type: "load", id: this.#number(code), code });
     if (!loaded) return outcomeOfDeath(this.process, 0, this.#site);
     if (code.type === "module") this.process.keepResidents();
@@ -80,6 +82,7 @@ export class Caller implements Runner {
     placement: Placement,
     report: (outcome: Outcome) => void,
   ): Promise<void> {
+    this.isTidying = false;
     const { surroundings } = (turns[0] as Turn).attempt.work;
     if (!surroundings?.stdout && !surroundings?.stderr) return this.#runBatch(turns, untilMs, placement, report);
     const paths = resolvePaths(surroundings, this.#site.workDir);
@@ -130,6 +133,7 @@ export class Caller implements Runner {
     this.collect();
     this.#report = undefined;
     if (!end) return report(await outcomeOfDeath(this.process, nowMs() - startedAtMs - finishedMs, this.#site));
+    this.isTidying = true;
     this.#log.tidy();
     if (finished + 1 < turns.length) this.batchSize = finished + 2;
     else if (turns.length >= this.batchSize) this.batchSize = Math.min(this.batchSize * 2, LARGEST_BATCH);

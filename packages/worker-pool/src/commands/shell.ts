@@ -36,6 +36,7 @@ interface Answer {
 export class Shell implements Runner {
   readonly process: WarmProcess;
   readonly batchSize: number = 1;
+  isTidying = false;
 
   readonly #site: Site;
   readonly #socket: Socket | undefined;
@@ -81,6 +82,7 @@ export class Shell implements Runner {
     placement: Placement,
     report: (outcome: Outcome) => void,
   ): Promise<void> {
+    this.isTidying = false;
     const { attempt } = turns[0] as Turn;
     const { surroundings = {}, files } = attempt.work as CommandWork;
     const paths = resolvePaths(surroundings, this.#site.workDir);
@@ -118,6 +120,7 @@ export class Shell implements Runner {
     const answer = await this.#ask(fields, own);
     const ms = nowMs() - startedAtMs;
     if (!answer) return outcomeOfDeath(this.process, ms, this.#site);
+    this.isTidying = true;
     const ending = endingOf(answer.status);
     const failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);

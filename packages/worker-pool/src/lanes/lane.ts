@@ -37,6 +37,7 @@ export class ActiveLane {
   #next = 0;
   #runner: Runner | undefined;
   #startedAtMs = 0;
+  #untilMs = 0;
   #graceMs: number = STOP_GRACE_MS;
   /** The verdict that is being carried out. */
   #sentence: Failure | undefined;
@@ -82,6 +83,7 @@ export class ActiveLane {
   recall(): void {
     for (const turn of this.#batch.slice(this.#next + 1)) turn.recalled = true;
     this.#waiting.returnWhere(() => true);
+    this.#hurry();
   }
 
   /** Each chosen turn is returned if it has not started, and otherwise ends with the verdict. */
@@ -91,6 +93,7 @@ export class ActiveLane {
     if (given.length === 0) return;
     for (const turn of given) turn.verdict ??= verdict;
     this.#graceMs = graceMs;
+    this.#hurry();
     this.#carryOut();
   }
 
@@ -113,10 +116,11 @@ export class ActiveLane {
       this.#waiting.moveTo(this.#batch, runner.batchSize, (turn) => runner.canBatch(turn));
     }
     this.#startedAtMs = nowMs();
-    const untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
-    if (this.#batch.length > 1) this.#sliceEnd.set(untilMs);
+    this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
+    // A worker usually ends its batch soon after the slice, and looking sooner would wake this process for nothing.
+    if (this.#batch.length > 1) this.#sliceEnd.set(this.#untilMs + SLICE_MS);
     else this.#startTimeout();
-    await runner.run(this.#batch.slice(), untilMs, placement, (outcome) => this.#report(outcome));
+    await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
   }
 
   /** Resolves to whether the turn can now run. If it cannot, and has no outcome, it goes back to wait. */
@@ -156,11 +160,15 @@ export class ActiveLane {
     return this.#sliceEnd.atMs !== Number.POSITIVE_INFINITY;
   }
 
+  #hurry(): void {
+    if (this.#inSlice() && this.#sliceEnd.atMs > this.#untilMs) this.#sliceEnd.set(this.#untilMs);
+  }
+
   /** The worker is busy with a long turn and will start no other, so the rest can be taken from it. */
   #endSlice(): void {
     this.#runner?.collect();
-    // All that is known of a later turn is that it has started by now.
-    if (this.#next > 0) this.#startedAtMs = nowMs();
+    // All that is known of a later turn is that it started within the slice.
+    if (this.#next > 0) this.#startedAtMs = this.#untilMs;
     this.#waiting.putBack(this.#batch.splice(this.#next + 1));
     this.#startTimeout();
     this.#carryOut();
@@ -172,8 +180,8 @@ export class ActiveLane {
   }
 
   #timeOut(): void {
-    // A process that has died is waiting only for its last children, and its turn has a truer cause.
-    if (this.#runner?.process.gone) return;
+    // The turn has ended, one way or another, and only its last children are being waited for.
+    if (this.#runner?.isTidying || this.#runner?.process.gone) return;
     const seconds = (this.#batch[this.#next]?.attempt.timeoutMs ?? 0) / 1000;
     const message = `The task ran past its walltime of ${seconds} s. Raise \`walltime\` in its resources`;
     this.#stopCurrent({ code: "TASK_TIMEOUT", message }, STOP_GRACE_MS);

@@ -22,6 +22,8 @@ export interface Runner {
   readonly process: WarmProcess;
   /** The most turns that `run` should be given. */
   readonly batchSize: number;
+  /** The work given to `run` has ended, and its last outcome is yet to be reported. */
+  readonly isTidying: boolean;
   isWarmFor(turn: Turn): boolean;
   /** Resolves to the turn's outcome if it failed, once the process has gone. */
   warm(turn: Turn): Promise<Outcome | undefined>;
