@@ -133,9 +133,9 @@ export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
 }
 
 /** The coordinator's side of the `reservation` of a task with these needs. Throws `INVALID_TASK` or `STALE_SLOTS`. */
-export function reservationOf(held: unknown, needs: Needs = {}, coordinator?: Coordinator): Reservation {
+export function reservationOf(held: unknown, needs: Needs, coordinator: Coordinator): Reservation {
   const entry = reservations.get(held as object);
-  if (!entry || (coordinator && entry.owner !== coordinator)) {
+  if (!entry || entry.owner !== coordinator) {
     const message = "options.reservation: expected the result of `await yard.reserve(…)`, from the same yard";
     throw new BlockyardError("INVALID_TASK", message);
   }
