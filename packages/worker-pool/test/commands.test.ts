@@ -78,6 +78,16 @@ test("init runs once per shell, without -u, and its functions and variables reac
   expect(readFileSync(join(c.dir, "inits"), "utf8")).toBe("x\n");
 });
 
+test("init can use module and conda, though the job exports neither function", async () => {
+  const files = {
+    "lmod/init/bash": 'module() { export PATH="$PWD/$2/bin:$PATH"; }',
+    "miniforge/bin/conda": `#!/bin/sh\n[ "$*" = "shell.bash hook" ] && echo 'conda() { export ACTIVE=$2; }'`,
+  };
+  const c = await start({ files, env: { MODULESHOME: "lmod", CONDA_EXE: "" } });
+  const { output } = await c.run({ command: "echo $ACTIVE", init: "module load miniforge\nconda activate bio" });
+  expect(output).toEqual({ exitCode: 0, stdout: "bio\n", stderr: "" });
+});
+
 test("a failing init fails the task with its own words, and is tried again for the next", async () => {
   const c = await start();
   const work = { command: "echo ran", init: "echo no module >&2\ntest -e ready\ntrue" };

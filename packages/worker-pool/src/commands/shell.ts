@@ -18,6 +18,7 @@ import { makeFolders, type Paths, resolvePaths, withFiles } from "../workers/sur
 import { WarmProcess } from "../workers/warm-process.js";
 import { DRIVER } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
+import { withShellFunctions } from "./init.js";
 import { commandFields, encodeFields, type Variables, withOwnPid } from "./request.js";
 import { wrap } from "./wrapper.js";
 
@@ -60,7 +61,7 @@ export class Shell implements Runner {
   }
 
   async warm(): Promise<Outcome | undefined> {
-    if (await this.#ask([`i${this.#init}`])) {
+    if (await this.#ask([`i${withShellFunctions(this.#init ?? "")}`])) {
       this.#init = undefined;
       this.process.keepResidents();
       this.process.takeOutput();
