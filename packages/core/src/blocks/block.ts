@@ -12,6 +12,8 @@ export type Job =
   | { readonly type: "running" }
   | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number };
 
+const STEADY_MS = 5 * 60_000;
+
 export interface Ending {
   readonly end: BlockEnd;
   readonly reason: string;
@@ -30,6 +32,8 @@ export interface Block {
   /** When its job was last known not to have started. */
   queuedAtMs: number;
   startedAtMs?: number;
+  /** When its first manager connected. */
+  connectedAtMs?: number;
   /** Until then, the block is waiting for managers. */
   connectByMs?: number;
   /** Set once we have let it go, or know why it ended. */
@@ -133,6 +137,11 @@ type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAt
 /** Node time used so far. An end is often noticed late, so the wall time bounds it. */
 export function spentMs({ nodes, walltimeMs = Infinity, startedAtMs, endedAtMs }: Timed, nowMs: number): number {
   return startedAtMs === undefined ? 0 : nodes * Math.max(0, Math.min(walltimeMs, (endedAtMs ?? nowMs) - startedAtMs));
+}
+
+/** It has been connected for long enough to show that blocks can start, though its tasks may have hours to go. */
+export function isSteady({ connectedAtMs = Infinity }: Block, nowMs: number): boolean {
+  return nowMs - connectedAtMs >= STEADY_MS;
 }
 
 export function nameOf(block: Block): string {

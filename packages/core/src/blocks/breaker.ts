@@ -23,13 +23,18 @@ export class Breaker {
     return this.rounds >= (this.worked ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
   }
 
-  /** A block did work. That proves nothing if it was submitted before the trouble began. */
+  /** What becomes of a block that was submitted before the last failure proves nothing. */
+  isTrial(submittedAtMs: number): boolean {
+    return submittedAtMs >= this.#lastFailureMs;
+  }
+
+  /** A block did work. */
   succeeded(submittedAtMs: number): void {
-    if (submittedAtMs >= this.#lastFailureMs) this.rounds = 0;
+    if (this.isTrial(submittedAtMs)) this.rounds = 0;
   }
 
   failed(submittedAtMs: number, nowMs: number): void {
-    if (submittedAtMs < this.#lastFailureMs) return;
+    if (!this.isTrial(submittedAtMs)) return;
     this.#lastFailureMs = nowMs;
     this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** this.rounds++);
   }

@@ -3,7 +3,7 @@ import type { ExecutorPolicy } from "../coordinator/executor.js";
 import type { BlockStatus } from "../coordinator/status.js";
 import { BlockyardError } from "../errors.js";
 import type { JobStatus, Submission } from "../providers/provider.js";
-import { type Block, type Ending, nameOf, spentMs, statusOf } from "./block.js";
+import { type Block, type Ending, isSteady, nameOf, spentMs, statusOf } from "./block.js";
 import { Breaker } from "./breaker.js";
 import { blockError, endingOf, isFailure, type Remains } from "./ending.js";
 import { PollClock } from "./poll-clock.js";
@@ -248,6 +248,8 @@ export class Fleet {
 
   /** A failure counts as soon as it is known, so that its replacement is not submitted at full speed. */
   #judge(block: Block, { end }: Ending, nowMs: number): void {
+    // Being preempted after a good run says nothing against the request, or the tasks.
+    if (end === "lost" && isSteady(block, nowMs)) return;
     if (isFailure(end) && !block.proven) this.breaker.failed(block.submittedAtMs, nowMs);
   }
 

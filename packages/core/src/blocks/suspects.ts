@@ -1,5 +1,7 @@
 const TASK_FAILURES = 8;
 const MANAGER_LOSSES = 3;
+/** When this many nodes have been set aside and nothing has succeeded since, the nodes are not the trouble. */
+const MOST_WITHOUT_SUCCESS = 3;
 const SET_ASIDE_MS = 30 * 60_000;
 
 interface HostRecord {
@@ -14,6 +16,7 @@ interface HostRecord {
 /** Tells a bad node from bad tasks: a node is at fault only if work succeeds elsewhere. */
 export class Suspects {
   readonly #hosts: Map<string, HostRecord> = new Map();
+  readonly #asideSinceSuccess: Set<HostRecord> = new Set();
   #successes: number = 0;
 
   succeeded(host: string): void {
@@ -22,6 +25,7 @@ export class Suspects {
     record.failures = 0;
     record.losses = 0;
     this.#successes++;
+    if (this.#asideSinceSuccess.size > 0) this.#asideSinceSuccess.clear();
   }
 
   /** Gives true if the host is now set aside. `provenTask` says that tasks of this name have succeeded. */
@@ -48,7 +52,9 @@ export class Suspects {
     return (this.#hosts.get(host)?.asideUntilMs ?? 0) > nowMs;
   }
 
-  #setAside(record: HostRecord, nowMs: number): true {
+  #setAside(record: HostRecord, nowMs: number): boolean {
+    if (this.#asideSinceSuccess.size >= MOST_WITHOUT_SUCCESS) return false;
+    this.#asideSinceSuccess.add(record);
     Object.assign(record, { failures: 0, losses: 0, asideUntilMs: nowMs + SET_ASIDE_MS });
     return true;
   }

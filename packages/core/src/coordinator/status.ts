@@ -35,6 +35,8 @@ export interface BlockStatus {
 
 export type ScalingCap =
   | "max_blocks"
+  /** At other times the schedule allows more. */
+  | "schedule"
   | "max_node_hours"
   | "max_queued_blocks"
   | "max_submits_per_minute"

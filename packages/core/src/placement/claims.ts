@@ -84,7 +84,7 @@ export function makeClaim(
     let room = 0;
     for (const manager of block.managers) {
       const { spec } = manager;
-      if (!usable(manager) || isHeld(manager)) continue;
+      if (!usable(manager)) continue;
       if (!last || !alike(last.spec, spec)) last = { spec, perNode: fitOn(policy, request, shapeOf(spec)).perNode };
       const processes = Math.min(last.perNode, request.processesPerNode ?? Infinity);
       if (processes === 0) continue;
@@ -107,12 +107,6 @@ export function makeClaim(
 
 function alike(a: NodeSpec, b: NodeSpec): boolean {
   return a.cores.length === b.cores.length && a.memoryMb === b.memoryMb && a.gpus.length === b.gpus.length;
-}
-
-/** A reservation may be held for ever, so its node is promised to nobody else. */
-function isHeld({ grants }: Manager): boolean {
-  for (const grant of grants) if (grant.hold) return true;
-  return false;
 }
 
 /** Whether a task that ends by this time is out of the way before the claim could start anyway. */

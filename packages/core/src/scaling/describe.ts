@@ -3,6 +3,7 @@ import type { ScalingCap, ScalingDecision } from "../coordinator/status.js";
 
 const CAPS: Record<ScalingCap, string> = {
   max_blocks: "max_blocks allows no more",
+  schedule: "the schedule allows no more blocks at this time",
   max_node_hours: "max_node_hours allows no more",
   max_queued_blocks: "max_queued_blocks allows no more in the queue",
   max_submits_per_minute: "max_submits_per_minute allows no more just now",

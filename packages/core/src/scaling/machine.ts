@@ -3,15 +3,13 @@ import type { OfferOptions } from "../resources/offer.js";
 import { asksForGpus } from "../resources/offer-gpus.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape } from "../resources/types.js";
+import { mostBlocks } from "./schedule.js";
 
 /** How many managers may come to divide the machine that this executor's managers run on. */
 function countSharers(policy: ExecutorPolicy, all: readonly ExecutorPolicy[]): number {
   return all
     .filter((other) => other.layout.onHost && !other.layout.oversubscribe && other.hostName === policy.hostName)
-    .reduce((sum, { layout, scaling }) => {
-      const most = Math.max(scaling.maxBlocks, ...scaling.schedule.map((window) => window.maxBlocks ?? 0));
-      return sum + layout.nodes * most;
-    }, 0);
+    .reduce((sum, { layout, scaling }) => sum + layout.nodes * mostBlocks(scaling), 0);
 }
 
 /** Cores are divided among all managers, and devices only among those whose executors ask for any. */

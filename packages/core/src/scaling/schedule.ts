@@ -14,3 +14,13 @@ export function limitsAt(scaling: Scaling, nowMs: number, isOpen: WindowTest): B
   const maxBlocks = window?.maxBlocks ?? Math.max(scaling.maxBlocks, window?.minBlocks ?? 0);
   return { minBlocks: Math.min(window?.minBlocks ?? scaling.minBlocks, maxBlocks), maxBlocks };
 }
+
+/** The most blocks that there may be at any time. */
+export function mostBlocks({ maxBlocks, schedule }: Scaling): number {
+  return Math.max(maxBlocks, ...schedule.map((window) => window.maxBlocks ?? window.minBlocks ?? 0));
+}
+
+/** What to blame for the cap that is in force: the time, if another time allows more. */
+export function capOf(scaling: Scaling, maxBlocks: number): "schedule" | "max_blocks" {
+  return maxBlocks < mostBlocks(scaling) ? "schedule" : "max_blocks";
+}

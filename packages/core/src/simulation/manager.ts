@@ -1,7 +1,7 @@
 import { blockLifeMs } from "../placement/routes.js";
 import * as wire from "../protocol/messages.js";
 import type { Probe } from "../resources/probe.js";
-import type { NodeShape, NodeSpec } from "../resources/types.js";
+import type { NodeShape, NodeSpec, Slot } from "../resources/types.js";
 import type { Clock } from "./clock.js";
 
 const REDIAL_MS = 1000;
@@ -23,6 +23,8 @@ export interface Surroundings {
   readonly leaseMs: number;
   /** Gives the way to send, or nothing if no coordinator answers. */
   dial(manager: SimulatedManager): ((message: wire.ManagerMessage) => void) | undefined;
+  /** How an attempt fails once it has run its length, if it does. */
+  failure(attempt: wire.Attempt, slot: Slot, manager: SimulatedManager): wire.Failure["code"] | undefined;
   /** An attempt has done its work, whether or not anybody will hear of it. */
   ran(attempt: wire.Attempt, manager: SimulatedManager): void;
   save(block: string, saved: wire.SavedResults): void;
@@ -174,7 +176,8 @@ export class SimulatedManager {
     }
     const lengthMs = (attempt.work as wire.CallWork).args as number;
     const { timeoutMs = Infinity } = attempt;
-    const finish = (): void => this.#end(lane, lengthMs > timeoutMs ? "TASK_TIMEOUT" : undefined);
+    const finish = (): void =>
+      this.#end(lane, lengthMs > timeoutMs ? "TASK_TIMEOUT" : this.#world.failure(attempt, lane.lane.slot, this));
     lane.current = { attempt, sinceMs: clock.nowMs, stop: clock.after(Math.min(lengthMs, timeoutMs), finish) };
   }
 

@@ -23,6 +23,7 @@ export interface SimulationOptions {
   readonly heartbeatTimeoutMs?: number;
   /** Sees each effect as the coordinator's record and listeners would. */
   onEffect?(effect: Effect): void;
+  readonly failure?: Surroundings["failure"];
   onRan?(attempt: Attempt, manager: SimulatedManager): void;
   afterStep?(engine: Engine): void;
 }
@@ -56,6 +57,7 @@ export class Simulation {
       clock: this.clock,
       leaseMs: options.leaseMs ?? 300_000,
       dial: (manager) => this.#dial(manager),
+      failure: options.failure ?? (() => undefined),
       ran: (attempt, manager) => options.onRan?.(attempt, manager),
       save: (block, saved) => this.#saved.set(block, [...(this.#saved.get(block) ?? []), saved]),
       exited: (manager) => {

@@ -12,6 +12,8 @@ export interface FailedAttempt {
   /** The memory of its slot, and the most that any node could give it. */
   readonly memoryMb: number;
   readonly largestMemoryMb: number;
+  /** Its job was told to stop, as by preemption, so no task took the node down. */
+  readonly warned: boolean;
   /** Set when a wall time ended it: the longest that a task can run in a block of its executor. */
   readonly blockLifeMs?: number;
 }
@@ -38,8 +40,17 @@ export function afterFailure(task: Task, attempt: FailedAttempt): Outcome {
   }
 
   if (failure.code === "NODE_LOST") {
-    if (task.losses < maxNodeLosses) return { type: "again", charge: "losses" };
+    if (task.losses < maxNodeLosses) {
+      // Tasks that were lost together run again together. For their last try they are parted, so only a culprit fails.
+      const lastTry = task.losses > 0 && task.losses + 1 === maxNodeLosses;
+      return { type: "again", charge: "losses", traits: lastTry && !attempt.warned ? { apart: true } : undefined };
+    }
     if (task.losses === 0) return fail(failure.message);
+    if (attempt.warned) {
+      return fail(
+        `its node was lost ${plural(task.losses + 1, "time")}. Raise max_node_losses if that is usual here. The last time: ${failure.message}`,
+      );
+    }
     return fail(
       `its node was lost ${plural(task.losses + 1, "time")}, so the task itself may be taking nodes down. The last time: ${failure.message}`,
     );

@@ -7,6 +7,17 @@ interface Level {
   readonly tasks: Denque<Task>;
 }
 
+/** A task that comes back belongs near the front, and one that has changed class near the back. */
+function placeOf({ id }: Task, tasks: Denque<Task>): number {
+  let [low, high] = [0, tasks.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((tasks.peekAt(middle) as Task).id < id) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /** The ready tasks of one class: highest priority first, then oldest. */
 export class ReadyQueue {
   size: number = 0;
@@ -21,12 +32,10 @@ export class ReadyQueue {
       this.#levels.set(priority, level);
       this.#order.push(level);
     }
-    // A task that comes back is older than nearly all that wait, so the search for its place is short.
     const { tasks } = level;
     if (task.id > (tasks.peekBack()?.id ?? 0)) tasks.push(task);
     else {
-      let place = 0;
-      while ((tasks.peekAt(place) as Task).id < task.id) place++;
+      const place = placeOf(task, tasks);
       if (place === 0) tasks.unshift(task);
       else tasks.splice(place, 0, task);
     }

@@ -14,6 +14,8 @@ export interface ClassTraits {
   readonly executor?: string;
   /** Its tasks were cut short by a wall time, and start only where at least this long remains. */
   readonly atLeastMs?: number;
+  /** Its tasks may be taking nodes down, so no two such tasks share a node. */
+  readonly apart?: boolean;
 }
 
 /** Tasks of one name and equal needs. Queues, demand and grants are kept per class, never per task. */

@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { newHold } from "../../src/coordinator/engine/holds.js";
+import type { NodePool } from "../../src/resources/node-pool.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
 
 const oneNode = { node: { cores: 8, gpus: 2 }, scaling: { maxBlocks: 1, minBlocks: 1 } };
@@ -92,4 +94,45 @@ test("wouldFit agrees with what placement then does, and changes nothing", () =>
   const tasks = candidates.slice(0, 3).map((options) => r.submit(MINUTE, options));
   r.advance(61 * SECOND);
   expect(tasks.map(({ settled }) => (settled ? "fits" : "busy"))).toEqual(verdicts.slice(0, 3));
+});
+
+test("a claim moves away from a node on which a reservation is taken", () => {
+  const r = warm({ node: { cores: 8, gpus: 2 }, scaling: { maxBlocks: 2, minBlocks: 2 } });
+  const again = () => r.elapsedMs() < HOUR && r.submit(MINUTE, {}, again);
+  for (let i = 1; i <= 16; i++) r.submit(i * 3 * SECOND, {}, again);
+  r.advance(SECOND);
+  const large = r.submit(SECOND, { name: "large", needs: { cores: 8 } });
+  r.submit(MINUTE, {}, again);
+  r.advance(SECOND);
+  const reservation = r.engine().prepare({ name: "reservation", needs: {}, priority: 1 });
+  r.engine().submit(reservation, undefined, () => {}, undefined, newHold());
+  r.finish();
+  expect(large.settledAtMs).toBeLessThan(3 * MINUTE);
+});
+
+test("thousands of unlike tasks run in order, and each costs a bounded number of tries", () => {
+  const r = run({ node: { cores: 1 }, scaling: { maxBlocks: 1 } });
+  const take = vi.spyOn(r.engine().state.pools.get("cpu")?.nodes as NodePool, "take");
+  const order: number[] = [];
+  for (let i = 0; i < 2000; i++) r.submit(1, { needs: { memoryMb: 1 + i } }, () => order.push(i));
+  r.finish();
+  expect(order).toEqual([...order.keys()]);
+  expect(take.mock.calls.length).toBeLessThan(2000 * 100);
+  expect(r.elapsedMs()).toBeLessThan(16 * SECOND);
+});
+
+test("a task behind hundreds of unlike blocked ones still gets the room that they cannot use", () => {
+  const r = warm();
+  for (let i = 0; i < 500; i++) r.submit(HOUR, { needs: { gpus: 2, cores: 1, memoryMb: 1 + i } });
+  const plain = r.submitMany(20, SECOND, { name: "plain" });
+  r.advance(10 * SECOND);
+  expect(plain.every(({ settled }) => settled)).toBe(true);
+});
+
+test("a new block goes to the higher priority, however many unlike tasks have it", () => {
+  const r = run({ node: { cores: 200, memoryMb: 100_000 }, scaling: { maxBlocks: 1 } });
+  const urgent = Array.from({ length: 200 }, (_, i) => r.submit(MINUTE, { needs: { memoryMb: 1 + i }, priority: 1 }));
+  r.submitMany(200, MINUTE, { name: "other" });
+  r.advance(80 * SECOND);
+  expect(r.tasks.filter(({ settled }) => settled)).toEqual(urgent);
 });

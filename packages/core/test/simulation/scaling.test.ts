@@ -218,3 +218,14 @@ test("hours spent before a restart still count against max_node_hours", () => {
   expect(r.jobs()[1]?.block.walltimeMs).toBe(39 * MINUTE);
   expect(r.sim.scheduler.nodeMs).toBeLessThanOrEqual(1.5 * HOUR);
 });
+
+test("a window with no blocks says that the schedule holds the work back, until it closes", () => {
+  const schedule = [{ cron: "* 0-1 * * *", timezone: "UTC", maxBlocks: 0 }];
+  const r = run({ scaling: { schedule } });
+  r.submit(MINUTE);
+  r.advance(HOUR);
+  expect(r.jobs()).toEqual([]);
+  expect(r.decisions).toMatchObject([{ action: "hold", reason: { cappedBy: "schedule" } }]);
+  expect(r.status().waits[0]?.reason).toBe("the schedule allows no more blocks at this time");
+  expect(r.finish(62 * MINUTE)).toEqual(["succeeded"]);
+});

@@ -2,6 +2,7 @@ import type { Remains } from "../../blocks/ending.js";
 import type { FleetEvent } from "../../blocks/fleet.js";
 import type { BlockyardError } from "../../errors.js";
 import type { Hold } from "../../placement/grant.js";
+import { DEPTH } from "../../placement/shortlist.js";
 import type { Identity, ManagerMessage, SavedResults, Work } from "../../protocol/messages.js";
 import type { Slot } from "../../resources/types.js";
 import { workersOn } from "../../scaling/plan.js";
@@ -13,7 +14,8 @@ import { inherit, recoverResults, stop } from "./adoption.js";
 import { Appetite } from "./appetite.js";
 import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
 import { holdSlots, releaseHold } from "./holds.js";
-import { closeManager, findBlock, loseManager, loseOverdue, onAway, onHello } from "./managers.js";
+import { findBlock, onHello } from "./joining.js";
+import { closeManager, loseManager, loseOverdue, onAway } from "./managers.js";
 import { place } from "./place.js";
 import { nodesOf, statusNow, wouldFit } from "./queries.js";
 import { classOf, enqueue, failWaiting, reroute, settleUnrun } from "./queues.js";
@@ -21,9 +23,10 @@ import { onResults } from "./results.js";
 import { scale } from "./scale.js";
 import { changed, type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
 
-/** The strategy wakes on demand, but no more often than this. A round looks at every node, so more make it rarer. */
+/** The strategy wakes on demand, but no more often than this. A round looks at every node and class, so more make it rarer. */
 const SCALE_GAP_MS = 25;
 const SCALE_GAP_PER_NODE_MS = 0.1;
+const SCALE_GAP_PER_CLASS_MS = 1;
 
 export type EngineEvent =
   | FleetEvent
@@ -207,7 +210,10 @@ export class Engine {
   step(nowMs: number): Effect[] {
     const { state } = this;
     state.nowMs = nowMs;
-    const gapMs = SCALE_GAP_MS + SCALE_GAP_PER_NODE_MS * state.managers.size;
+    const gapMs =
+      SCALE_GAP_MS +
+      SCALE_GAP_PER_NODE_MS * state.managers.size +
+      SCALE_GAP_PER_CLASS_MS * Math.max(0, state.active.size - DEPTH);
     const scaleAtMs = (): number => Math.min(this.#scaleAtMs, state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
     const acting = nowMs >= this.#actAtMs || nowMs >= scaleAtMs();
     const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
@@ -226,6 +232,12 @@ export class Engine {
 
   #scale(): void {
     const { state } = this;
+    // The strategy takes a blocked class to mean that no room will do, so each must have been tried.
+    if (state.shortlist.listAll()) place(state);
+    for (const taskClass of state.active) {
+      if (taskClass.queue.size === 0 && taskClass.grants === 0 && taskClass.forecast <= 0)
+        state.active.delete(taskClass);
+    }
     state.unscaled = false;
     this.#scaledAtMs = state.nowMs;
     this.#scaleAtMs = state.nowMs + state.options.tickMs;

@@ -1,7 +1,7 @@
-import TinyQueue from "tinyqueue";
 import type { Claim } from "../../placement/claims.js";
 import type { Grant } from "../../placement/grant.js";
 import { MAX_BYTES_AHEAD, windowOf } from "../../placement/send-ahead.js";
+import { byNextTask } from "../../placement/shortlist.js";
 import { payloadBytes } from "../../protocol/payload.js";
 import { isReservation, type Task, type TaskClass } from "../../tasks/task.js";
 import { dispatch, makeGrant, releaseGrant } from "./grants.js";
@@ -12,32 +12,13 @@ import { type State, send } from "./state.js";
 /** How long a class keeps a slot against an older task of equal priority. Less would only thrash. */
 const TURN_MS = 100;
 
-/** Higher priority first, then oldest. Both classes have a task ready. */
-function byRank(a: TaskClass, b: TaskClass): number {
-  const [first, second] = [a.queue.peek() as Task, b.queue.peek() as Task];
-  return second.prepared.priority - first.prepared.priority || first.id - second.id;
-}
-
-function readyClasses(state: State): TaskClass[] {
-  const ready: TaskClass[] = [];
-  for (const taskClass of state.active) {
-    if (taskClass.queue.size > 0) ready.push(taskClass);
-    else {
-      taskClass.blocked = false;
-      taskClass.claim = undefined;
-      if (taskClass.grants === 0 && taskClass.forecast <= 0) state.active.delete(taskClass);
-    }
-  }
-  return ready;
-}
-
 /** The best-ranked class that could use each executor. */
 function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
   const leaders = new Map<string, TaskClass>();
   for (const taskClass of ready) {
     for (const { executor } of taskClass.routes) {
       const leader = leaders.get(executor);
-      if (!leader || byRank(taskClass, leader) < 0) leaders.set(executor, taskClass);
+      if (!leader || byNextTask(taskClass, leader) < 0) leaders.set(executor, taskClass);
     }
   }
   return leaders;
@@ -50,7 +31,7 @@ function mayContinue(state: State, grant: Grant, leaders: ReadonlyMap<string, Ta
   const leader = leaders.get(manager.block.executor);
   const rival = leader?.queue.peek();
   if (!leader || !canStart(state, manager, taskClass)) return false;
-  if (!rival || byRank(taskClass, leader) <= 0) return true;
+  if (!rival || byNextTask(taskClass, leader) <= 0) return true;
   return rival.prepared.priority === next.prepared.priority && state.nowMs - grant.madeAtMs < TURN_MS;
 }
 
@@ -98,23 +79,19 @@ export function recall(state: State, grant: Grant): void {
 }
 
 /** Gives free room to ready tasks in rank order, and adds the new grants to `fed`. */
-function fill(state: State, ready: TaskClass[], fed: Grant[]): void {
-  const order = new TinyQueue(
-    ready.filter((taskClass) => taskClass.queue.size > 0),
-    byRank,
-  );
+function fill(state: State, fed: Grant[]): void {
   const claims: Claim[] = [];
   let claimants = 0;
-  for (let taskClass = order.pop(); taskClass; taskClass = order.pop()) {
+  state.shortlist.offerRoom((taskClass, last) => {
     const room = takeRoom(state, taskClass, claims);
     taskClass.blocked = room === undefined;
     if (!room) {
       if (claimants++ === 0 && state.mixedPriorities) recallFor(state, taskClass);
       // A claim is only needed against tasks that rank behind.
-      if (order.length === 0 || claimants > MAX_CLAIMS) continue;
+      if (last || claimants > MAX_CLAIMS) return false;
       taskClass.claim = claimFor(state, taskClass);
       if (taskClass.claim) claims.push(taskClass.claim);
-      continue;
+      return false;
     }
     taskClass.claim = undefined;
     taskClass.misfits = 0;
@@ -125,15 +102,14 @@ function fill(state: State, ready: TaskClass[], fed: Grant[]): void {
       startNext(state, grant, taskClass);
       fed.push(grant);
     }
-    if (taskClass.queue.size > 0) order.push(taskClass);
-  }
+    return true;
+  });
 }
 
-/** One round of placement. Its cost follows what has changed and the number of classes, never the number of tasks. */
+/** One round of placement. Its cost follows what has changed, never the number of tasks or classes. */
 export function place(state: State): void {
   const paused = state.inheritance.awaited.size > 0;
-  const ready = paused ? [] : readyClasses(state);
-  const leaders = leadersOf(ready);
+  const leaders = leadersOf(paused ? [] : state.shortlist.ready());
   const fed: Grant[] = [];
   for (const grant of state.touched) {
     if (grant.released) continue;
@@ -148,7 +124,7 @@ export function place(state: State): void {
     }
   }
   state.touched.clear();
-  fill(state, ready, fed);
+  if (!paused) fill(state, fed);
   for (const grant of fed) sendAhead(state, grant, grant.taskClass as TaskClass);
   state.unplaced = false;
 }

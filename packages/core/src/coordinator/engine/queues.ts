@@ -7,12 +7,13 @@ import type { Settled } from "../../tasks/types.js";
 import { changed, type State } from "./state.js";
 
 /** A class that is not registered with the engine, for asking what would happen. */
-export function looseClass(state: State, { name, needs, executor, atLeastMs }: ClassTraits): TaskClass {
+export function looseClass(state: State, { name, needs, executor, atLeastMs, apart }: ClassTraits): TaskClass {
   const taskClass: TaskClass = {
     name,
     needs,
     executor,
     atLeastMs,
+    apart,
     queue: new ReadyQueue(),
     lengths: state.lengths.get(name) ?? new Lengths(),
     routes: [],
@@ -29,7 +30,7 @@ export function looseClass(state: State, { name, needs, executor, atLeastMs }: C
 }
 
 export function classOf(state: State, traits: ClassTraits): TaskClass {
-  const key = JSON.stringify([traits.name, traits.needs, traits.executor, traits.atLeastMs]);
+  const key = JSON.stringify([traits.name, traits.needs, traits.executor, traits.atLeastMs, traits.apart]);
   let taskClass = state.classes.get(key);
   if (!taskClass) {
     taskClass = looseClass(state, traits);
@@ -76,6 +77,7 @@ export function enqueue(state: State, task: Task): void {
     if (taskClass.refusal) return settleUnrun(state, task, taskClass.refusal, false);
     if (taskClass.queue.size === 0) state.active.add(taskClass);
     taskClass.queue.add(task);
+    state.shortlist.add(taskClass);
   }
   changed(state);
 }

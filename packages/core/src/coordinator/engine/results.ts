@@ -55,19 +55,25 @@ function causeOf(state: State, { grant, stopping }: Running, failure: Failure): 
   return gone ? { code: "NODE_LOST", message: `node ${gone.spec.hostname} went away` } : failure;
 }
 
+/** Over the executors that the task fits. A hint may promise more than any node turns out to have. */
+function largestMemoryMb(state: State, { taskClass }: Task, ranOn: string): number {
+  const pools = [ranOn, ...taskClass.routes.map(({ executor }) => executor)].map((name) => poolOf(state, name));
+  return Math.max(...pools.map(({ measured, size }) => (measured ?? size).largest.memoryMb ?? 0));
+}
+
 function failed(state: State, running: Running, task: Task, result: Result, failure: Failure): void {
   const { grant } = running;
   const { manager } = grant;
-  const { policy, size, suspects } = poolOf(state, manager.block.executor);
+  const { policy, suspects } = poolOf(state, manager.block.executor);
   const expired =
     state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
   const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
-  const elsewhere = task.taskClass.executor === undefined ? [...state.pools.values()].map((pool) => pool.size) : [size];
   const outcome = afterFailure(task, {
     failure,
     ms: result.ms,
     memoryMb: grant.lane.slot.memoryMb,
-    largestMemoryMb: Math.max(...elsewhere.map(({ largest }) => largest.memoryMb ?? 0)),
+    largestMemoryMb: largestMemoryMb(state, task, policy.name),
+    warned: manager.leaving !== undefined,
     blockLifeMs: failure.code === "NODE_LOST" && expired ? lifeMs : undefined,
   });
 

@@ -15,6 +15,7 @@ export function timeNeededMs({ needs, lengths, atLeastMs }: TaskClass, lifeMs: n
 
 export function canStart(state: State, manager: Manager, taskClass: TaskClass): boolean {
   if (!manager.up || manager.closed || manager.block.fenced > 0) return false;
+  if (taskClass.apart && [...manager.grants].some((grant) => grant.taskClass?.apart)) return false;
   return manager.deadlineMs === Infinity || state.nowMs + timeNeededMs(taskClass, manager.lifeMs) < manager.deadlineMs;
 }
 
@@ -39,9 +40,15 @@ export function takeRoom(
 /** Only so many blocked classes are promised nodes, or a long tail of them would hold up everything. */
 export const MAX_CLAIMS = 8;
 
+/** A reservation may be held for ever, so its node is promised to nobody else. */
+function isHeld({ grants }: Manager): boolean {
+  for (const grant of grants) if (grant.hold) return true;
+  return false;
+}
+
 /** The claim that the class has, if that still holds, or else a new one. */
 export function claimFor(state: State, taskClass: TaskClass): Claim | undefined {
-  const usable = (manager: Manager): boolean => canStart(state, manager, taskClass);
+  const usable = (manager: Manager): boolean => canStart(state, manager, taskClass) && !isHeld(manager);
   if (taskClass.claim?.managers.every(usable)) return taskClass.claim;
   for (const { executor, request } of taskClass.routes) {
     const { fleet, policy } = poolOf(state, executor);

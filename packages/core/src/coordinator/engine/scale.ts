@@ -1,11 +1,11 @@
-import { type Block, newBlock } from "../../blocks/block.js";
+import { type Block, isSteady, newBlock } from "../../blocks/block.js";
 import { WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
 import { affordable, HOUR_MS } from "../../scaling/budget.js";
 import type { Demand } from "../../scaling/demand.js";
 import { describeDecision, describeRelease } from "../../scaling/describe.js";
 import { dividesMachine, machineBlocks } from "../../scaling/machine.js";
-import { limitsAt } from "../../scaling/schedule.js";
+import { capOf, limitsAt } from "../../scaling/schedule.js";
 import { decide, type Rules, type RunningBlock, type Supply } from "../../scaling/strategy.js";
 import type { ScalingDecision } from "../status.js";
 import { releaseBlock } from "./blocks.js";
@@ -48,6 +48,9 @@ function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): 
   while (nowMs - (recentAsksMs[0] ?? nowMs) >= MINUTE_MS) recentAsksMs.shift();
   const unmeasured = dividesMachine(policy) && !pool.machine;
   const waiting = fleet.halted !== undefined || pool.hostDown !== undefined || fleet.breaker.openAtMs > nowMs;
+  const onTrial =
+    fleet.breaker.rounds > 0 &&
+    !live.some((block) => fleet.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
   const underCap = maxBlocks - fleet.blocks.size;
   return {
     running: live.filter(takesWork).map((block) => asRunning(block, nowMs)),
@@ -57,12 +60,12 @@ function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): 
       // Of caps that bind equally the first is named, and raising max_blocks cannot make a machine larger.
       machine: machineBlocks(policy, pool.machine, pool.size.expected) - fleet.blocks.size,
       unmeasured: unmeasured ? 1 - fleet.blocks.size : Infinity,
-      max_blocks: underCap,
+      [capOf(policy.scaling, maxBlocks)]: underCap,
       max_node_hours: policy.scaling.maxNodeHours ? walltimesFor(pool, Math.max(0, underCap), demand).length : Infinity,
       max_queued_blocks: policy.scaling.maxQueuedBlocks - pending.length,
       max_submits_per_minute: policy.scaling.maxSubmitsPerMinute - recentAsksMs.length,
       // After a failure, one block at a time tries whether the trouble has passed.
-      backoff: waiting ? 0 : fleet.breaker.rounds > 0 ? 1 - pending.length : Infinity,
+      backoff: waiting ? 0 : onTrial ? 1 - pending.length : Infinity,
     },
   };
 }
@@ -179,7 +182,8 @@ export function scale(state: State, pool: Pool): number {
   release(useless, "expiring");
 
   const excess = verdict.excess.map(blockOf).filter((block) => !block.ending);
-  if (excess.length > 0) record("scale-in", excess.length, { cause: "surplus", cappedBy: "max_blocks" });
+  if (excess.length > 0)
+    record("scale-in", excess.length, { cause: "surplus", cappedBy: capOf(policy.scaling, rules.maxBlocks) });
   for (const block of excess) {
     block.draining = true;
     for (const manager of block.managers) closeManager(state, manager);

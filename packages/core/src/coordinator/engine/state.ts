@@ -3,6 +3,7 @@ import type { Fleet, FleetEffect } from "../../blocks/fleet.js";
 import type { Suspects } from "../../blocks/suspects.js";
 import type { BlockyardError } from "../../errors.js";
 import type { Grant, Hold, Manager, Running } from "../../placement/grant.js";
+import { Shortlist } from "../../placement/shortlist.js";
 import type { CoordinatorMessage, Identity } from "../../protocol/messages.js";
 import type { NodePool } from "../../resources/node-pool.js";
 import type { Probe } from "../../resources/probe.js";
@@ -80,6 +81,7 @@ export interface State {
   readonly classes: Map<string, TaskClass>;
   /** The classes with tasks ready, forecast or placed. */
   readonly active: Set<TaskClass>;
+  readonly shortlist: Shortlist;
   readonly lengths: Map<string, Lengths>;
   /** By id, and by node name. */
   readonly managers: Map<string, Manager>;
@@ -135,6 +137,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     pools: new Map(),
     classes: new Map(),
     active: new Set(),
+    shortlist: new Shortlist(),
     lengths: new Map(),
     managers: new Map(),
     nodes: new Map(),

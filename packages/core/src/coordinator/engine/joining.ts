@@ -1,0 +1,151 @@
+import { type Block, statusOf } from "../../blocks/block.js";
+import { BlockyardError } from "../../errors.js";
+import type { Manager } from "../../placement/grant.js";
+import { blockLifeMs } from "../../placement/routes.js";
+import { type Hello, PROTOCOL_VERSION } from "../../protocol/messages.js";
+import { offerNode, shapeOf } from "../../resources/offer.js";
+import type { NodeSpec } from "../../resources/types.js";
+import { dividesMachine, sharersOf } from "../../scaling/machine.js";
+import { addMeasurement, nodeSize } from "../../scaling/node-size.js";
+import { adoptLanes, stop, stopAwaiting } from "./adoption.js";
+import { closeManager } from "./managers.js";
+import { reroute } from "./queues.js";
+import { onResults, returned } from "./results.js";
+import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
+
+export function findBlock(state: State, id: string): Block | undefined {
+  for (const { fleet } of state.pools.values()) if (fleet.blocks.has(id)) return fleet.blocks.get(id);
+  return undefined;
+}
+
+function turnAway(state: State, manager: string, refusal?: string): void {
+  state.effects.push({ type: "send", manager, message: { type: "shutdown", refusal } });
+}
+
+function welcome(state: State, manager: Manager): void {
+  const { enforceMemory } = poolOf(state, manager.block.executor).policy.workers;
+  send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
+}
+
+export function onHello(state: State, hello: Hello): void {
+  const block = findBlock(state, hello.block);
+  if (hello.version !== PROTOCOL_VERSION) {
+    const refusal = `The manager at ${hello.installPath} speaks protocol version ${hello.version}, and this coordinator speaks version ${PROTOCOL_VERSION}. Run the same release of Blockyard on both sides`;
+    notify(state, block?.executor, refusal);
+    return turnAway(state, hello.manager, refusal);
+  }
+  if (!block || block.ending || block.job.type === "gone") return turnAway(state, hello.manager);
+  const known = state.managers.get(hello.manager);
+  if (known) rejoin(state, known, hello);
+  else join(state, poolOf(state, block.executor), block, hello);
+  changed(state);
+}
+
+/** The socket was cut. What the manager does not list never reached it. */
+function rejoin(state: State, manager: Manager, hello: Hello): void {
+  manager.up = true;
+  state.away.delete(manager);
+  welcome(state, manager);
+  onResults(state, manager, hello.results, []);
+  const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
+  for (const running of [...manager.attempts.values()].reverse()) {
+    if (!held.has(running.id)) returned(state, running);
+    else if (running.stopping) stop(state, running, running.stopping);
+  }
+  for (const grant of manager.grants) state.touched.add(grant);
+}
+
+function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
+  const { policy } = pool;
+  let name = hello.probe.hostname;
+  for (let n = 2; state.nodes.has(name); n++) name = `${hello.probe.hostname}#${n}`;
+  if (hello.node) return { ...hello.node, name };
+
+  const neighbours = dividesMachine(policy) ? [...state.managers.values()] : [];
+  const { node, notices, problem } = offerNode(hello.probe, {
+    name,
+    layout: policy.layout,
+    workers: policy.workers,
+    ...sharersOf(policy, state.options.policies),
+    taken: neighbours
+      .filter(
+        ({ block, spec }) =>
+          spec.hostname === hello.probe.hostname && dividesMachine(poolOf(state, block.executor).policy),
+      )
+      .map(({ spec }) => spec),
+  });
+  for (const message of notices) notify(state, policy.name, message);
+  return problem ?? node;
+}
+
+function measure(state: State, pool: Pool, spec: NodeSpec): void {
+  const shape = shapeOf(spec);
+  const before = pool.measured;
+  pool.measured = addMeasurement(before, shape);
+  if (JSON.stringify(before) === JSON.stringify(pool.measured)) return;
+  pool.size = nodeSize(pool.policy, pool.measured);
+  reroute(state);
+}
+
+function join(state: State, pool: Pool, block: Block, hello: Hello): void {
+  const { nowMs } = state;
+  const { policy, fleet } = pool;
+  const spec = specFor(state, pool, hello);
+  if (typeof spec === "string") {
+    const message = `Executor ${policy.name} cannot use ${spec}`;
+    fleet.halt(new BlockyardError("INVALID_CONFIG", message, { executor: policy.name }), nowMs);
+    return turnAway(state, hello.manager, message);
+  }
+  const lifeMs = hello.remainingMs ?? Infinity;
+  const manager: Manager = {
+    id: hello.manager,
+    block,
+    spec,
+    scheduler: hello.probe.job?.scheduler,
+    deadlineMs: nowMs + lifeMs,
+    // One that has run before has used up part of its life.
+    lifeMs: hello.node ? Math.max(lifeMs, blockLifeMs(block.walltimeMs ?? 0)) : lifeMs,
+    attempts: new Map(),
+    grants: new Set(),
+    up: true,
+    lostAtMs: Infinity,
+    closed: false,
+    leaving: undefined,
+    lastId: hello.lastId,
+    roundTripMs: Infinity,
+  };
+  state.managers.set(manager.id, manager);
+  state.nodes.set(spec.name, manager);
+  pool.nodes.add(spec, block.id, policy.workers);
+  pool.machine ??= hello.probe;
+  block.managers.add(manager);
+  welcome(state, manager);
+  adoptLanes(state, manager, hello);
+  if (block.draining || pool.suspects.isSetAside(spec.hostname, nowMs)) closeManager(state, manager);
+  measure(state, pool, spec);
+  if (block.hosts.length < block.nodes) connected(state, pool, manager);
+  if (block.managers.size >= block.nodes) stopAwaiting(state, block);
+}
+
+function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
+  const { nowMs } = state;
+  if (block.hosts.length === 0) {
+    // The deadline tells when the job began, which polling notices only late.
+    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs);
+    const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
+    block.startedAtMs = exact ?? block.startedAtMs ?? block.queuedAtMs;
+    const waitMs = (block.inherited ? block.startedAtMs : nowMs) - block.submittedAtMs;
+    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
+    block.connectedAtMs = nowMs;
+    block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
+    if (block.job.type === "queued") block.job = { type: "running" };
+    pool.fleet.breaker.worked = true;
+  }
+  block.hosts.push(spec.hostname);
+  block.cores += spec.cores.length;
+  block.deadlineMs = Math.min(block.deadlineMs, deadlineMs);
+  if (block.grants === 0) block.idleSinceMs = nowMs;
+  // A record per manager would grow with the square of a block's size.
+  const worthTelling = block.hosts.length === 1 || block.hosts.length === block.nodes;
+  if (worthTelling) state.effects.push({ type: "block", block: statusOf(block) });
+}
