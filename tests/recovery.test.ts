@@ -187,6 +187,16 @@ describe("cancel", () => {
   });
 });
 
+test("cancel ends a dead coordinator's jobs even when nothing more can be written", async () => {
+  const { dir, blockyard } = project(gated(local(1), 2));
+  const first = blockyard("run");
+  await untilBegun(dir, 2);
+  await kill(first);
+  const limited = ["-c", 'ulimit -f 0; exec "$@"', "bash", process.execPath, cliPath, "cancel", "run.yaml"];
+  expect((await execa("bash", limited, { cwd: dir })).stderr).toContain("without a record");
+  expect(processesOf(dir)).toEqual([]);
+});
+
 test("results that arrive between a crash and its cancel are kept", async () => {
   const { dir, blockyard } = project(gated(local(1), 2));
   const first = blockyard("run");

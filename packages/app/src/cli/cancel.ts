@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural } from "@blockyard/core/config/units";
+import { isDiskFull } from "@blockyard/core/journal/files";
+import { readHistory } from "@blockyard/core/journal/history";
 import { fateOf } from "@blockyard/core/journal/holder";
-import { openJournal } from "@blockyard/core/journal/journal";
+import { type Journal, openJournal } from "@blockyard/core/journal/journal";
 import { isLocked, readTerm, requestCancel } from "@blockyard/core/journal/lock";
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import type { Command } from "commander";
-import { endJobs } from "../runs/end-jobs.js";
+import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
 import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
 import { shortJobId } from "../view/progress.js";
 import { print } from "../view/text.js";
@@ -33,6 +35,19 @@ async function askCoordinator(runDir: string): Promise<boolean> {
   return true;
 }
 
+/** Whoever still holds the lock is dead, suspended or stuck, and stops on finding it gone. */
+async function seize(runDir: string): Promise<BlockLedger & Pick<Journal, "close">> {
+  try {
+    return await openJournal(runDir, { force: true, onNotice: say });
+  } catch (error) {
+    if (!isDiskFull((error as Error).cause)) throw error;
+    // Jobs cost the allocation whether or not their end can be written down.
+    say("The disk or quota is full, so the jobs are cancelled without a record of it");
+    const nothing = (): void => {};
+    return { history: readHistory(runDir), recordBlock: nothing, flush: nothing, close: nothing };
+  }
+}
+
 export function addCancelCommand(program: Command): void {
   runCommand(program, "cancel", "end a run and its jobs, whether or not its coordinator is alive")
     .option("--json", "print JSON")
@@ -42,8 +57,7 @@ export function addCancelCommand(program: Command): void {
       const before = readSnapshot(runDir)?.blocks.filter((block) => block.state !== "ended") ?? [];
       const asked = await askCoordinator(runDir);
 
-      // Whoever still holds the lock is dead, suspended or stuck, and stops on finding it gone.
-      const journal = await openJournal(runDir, { force: true, onNotice: say });
+      const journal = await seize(runDir);
       const ended = readSnapshot(runDir)?.end !== undefined;
       const released = asked ? before.filter(({ id }) => journal.history.blocks.get(id)?.state === "ended") : [];
       const jobs = released.flatMap(({ jobId }) => jobId ?? []);

@@ -12,6 +12,8 @@ const IDS_PER_CALL = 100;
 const LATE_SUBMIT_MS = 20_000;
 const END_DEADLINE_MS = 120_000;
 
+export type BlockLedger = Pick<Journal, "history" | "recordBlock" | "flush">;
+
 function batches(ids: readonly string[]): string[][] {
   const length = Math.ceil(ids.length / IDS_PER_CALL);
   return Array.from({ length }, (_, at) => ids.slice(at * IDS_PER_CALL, (at + 1) * IDS_PER_CALL));
@@ -54,13 +56,13 @@ async function findJobs({ provider, host }: Executor, block: BlockStatus, notify
 }
 
 async function endBlocks(
-  journal: Journal,
+  journal: BlockLedger,
   executor: Executor,
   blocks: readonly BlockStatus[],
   notify: Notify,
 ): Promise<string[]> {
   const { provider, host } = executor;
-  const lastSeenAtMs = readSnapshot(journal.runDir)?.atMs ?? Date.now();
+  const lastSeenAtMs = readSnapshot(journal.history.runDir)?.atMs ?? Date.now();
   const statuses = await statusOf(
     executor,
     blocks.flatMap(({ jobId }) => jobId ?? []),
@@ -76,7 +78,12 @@ async function endBlocks(
     }
   }
   const ids = [...ours.values()].flat();
-  journal.flush();
+  try {
+    journal.flush();
+  } catch (error) {
+    // The jobs have passed to another process with the run. A full disk, though, is no reason to spare them.
+    if ((error as BlockyardError).code === "RUN_LOCKED") throw error;
+  }
   for (const batch of batches(ids)) await provider.cancel(host, batch);
   await waitUntilGone(executor, ids, notify);
 
@@ -88,12 +95,11 @@ async function endBlocks(
       : ({ end: "lost", reason: "ended while no coordinator was running", endedAtMs: latestMs } as const);
     journal.recordBlock({ ...block, state: "ended", ...ending });
   }
-  journal.flush();
   return ids;
 }
 
 /** Ends the jobs that earlier coordinators left, going by the journal alone, and gives the ids that it cancelled. */
-export async function endJobs(journal: Journal, notify?: Notify): Promise<string[]> {
+export async function endJobs(journal: BlockLedger, notify?: Notify): Promise<string[]> {
   const { history } = journal;
   const groups = new Map<string, BlockStatus[]>();
   for (const block of history.blocks.values()) {

@@ -17,6 +17,10 @@ export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
 
+export function isDiskFull(error: unknown): boolean {
+  return ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(error) ?? "");
+}
+
 /** Gives `undefined` where the file or folder does not exist. */
 export function unlessMissing<T>(action: () => T): T | undefined {
   try {

@@ -3,7 +3,7 @@ import { appendFile, copyFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, messageOf } from "../errors.js";
 import { Appender } from "./appender.js";
-import { codeOf, journalFiles, unlessMissing } from "./files.js";
+import { isDiskFull, journalFiles, unlessMissing } from "./files.js";
 import type { History } from "./history.js";
 import { BEAT_MS, type RunLock } from "./lock.js";
 import type { JournalRecord } from "./records.js";
@@ -18,8 +18,7 @@ function ignore(): void {}
 
 export function journalError(runDir: string, cause: unknown): BlockyardError {
   if (cause instanceof BlockyardError) return cause;
-  const full = ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(cause) ?? "");
-  const remedy = full ? "The disk or quota is full. Make room" : "Put that right";
+  const remedy = isDiskFull(cause) ? "The disk or quota is full. Make room" : "Put that right";
   const message = `Cannot record the run in ${runDir}: ${messageOf(cause)}. ${remedy}, then run again to resume`;
   return new BlockyardError("JOURNAL_FAILED", message, { cause });
 }
