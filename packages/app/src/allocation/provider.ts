@@ -89,6 +89,7 @@ export function allocationProvider(
         exclusive,
         oversubscribe: options.oversubscribe,
         maxBlocks: 1,
+        lastBlock: true,
         pollIntervalMs: 250,
         notices: enclosing === undefined && !inside ? [UNSIZED] : [],
       };

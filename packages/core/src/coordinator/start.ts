@@ -22,9 +22,7 @@ async function discover({ name, provider, host, workers, scaling, mpi }: Executo
     if (error instanceof BlockyardError && error.code !== "SCHEDULER_UNAVAILABLE") throw error;
     return { notices: [`Could not ask how large the nodes are, so the first will be measured: ${messageOf(error)}`] };
   });
-  const policy = { name, discovery, workers, scaling, mpi, hostName: host.name };
-  // An allocation's wall time is what is left of it, so the layout is read afresh each time.
-  return Object.defineProperty(policy, "layout", { get: () => provider.layout }) as ExecutorPolicy;
+  return { name, layout: provider.layout, discovery, workers, scaling, mpi, hostName: host.name };
 }
 
 async function listen(site: Site, options: CoordinatorOptions, engine: Engine, driver: Driver): Promise<void> {

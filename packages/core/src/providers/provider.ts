@@ -14,6 +14,8 @@ export interface BlockLayout {
   readonly onHost?: boolean;
   /** The most blocks that can exist, where the provider itself has a limit. */
   readonly maxBlocks?: number;
+  /** Its blocks all end by one deadline, so no later block has more time than the last had. */
+  readonly lastBlock?: boolean;
   /** How often the provider may be asked about its jobs. Default 10 s. */
   readonly pollIntervalMs?: number;
   /** What `plan` and `run` should tell the user about the request. */

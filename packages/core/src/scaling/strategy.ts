@@ -78,7 +78,9 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   }
   const forSuccession = running.length + pending.length >= Math.max(wanted, rules.floor);
 
-  const keep = Math.max(0, Math.min(Math.max(needed, forFloor), rules.maxBlocks - running.length));
+  // Which blocks will last is a guess that wavers, so a queued job is kept for as long as there is work to fill it.
+  const fillable = Math.min(wanted, wholeBlocks(demand.waiting));
+  const keep = Math.max(0, Math.min(Math.max(fillable, forFloor), rules.maxBlocks - running.length));
   const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
   const idle = running
     .filter((block) => block.idleMs !== undefined && block.idleMs >= rules.idleTimeoutMs)

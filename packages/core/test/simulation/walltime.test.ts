@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { between, seeded } from "../../src/simulation/random.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
 
 test("a task that states more time than a block has is refused at once, with nothing submitted", () => {
@@ -71,6 +72,42 @@ test("a stated length that no started block has room for ends in an error, not i
   expect(r.finish()).toEqual(["NEVER_FITS"]);
   expect(task.settled?.error?.message).toContain("57m30s left");
   expect(r.jobs()).toHaveLength(3);
+});
+
+test("useless blocks are counted while another block is busy, and in a sealed run too", () => {
+  const r = run({ layout: { walltimeMs: HOUR }, cluster: { startupMs: 2 * MINUTE } });
+  r.submit(50 * MINUTE, { name: "busy" });
+  r.submit(MINUTE, { needs: { walltimeMs: 59 * MINUTE } });
+  r.engine().seal();
+  expect(r.finish()).toEqual(["NEVER_FITS", "succeeded"]);
+  expect(r.jobs()).toHaveLength(4);
+});
+
+test("a successor keeps its place in the queue while the estimates that called for it waver", () => {
+  for (const seed of [5, 10, 20]) {
+    const random = seeded(seed);
+    const cluster = { queueWaitMs: () => between(random, 6 * MINUTE, 30 * MINUTE) };
+    const sketch = { node: { cores: 8 }, layout: { walltimeMs: HOUR }, scaling: { parallelism: 0.2 }, cluster };
+    const r = run(sketch, { tickMs: 30 * SECOND });
+    for (let i = 0; i < 250; i++) r.submit(between(random, MINUTE, 25 * MINUTE));
+    r.engine().seal();
+    r.finish();
+    const asks = r.decisions.filter(({ action, reason }) => action === "scale-out" || reason.cause === "surplus");
+    const flaps = asks.filter(({ action, atMs }, i) => {
+      const before = asks[i - 1];
+      return action === "scale-out" && before?.action === "scale-in" && atMs - before.atMs < 2 * MINUTE;
+    });
+    expect(flaps).toEqual([]);
+  }
+});
+
+test("where no later block can have more time, a task that no longer fits stops at that limit", () => {
+  const layout = { walltimeMs: HOUR, lastBlock: true };
+  const r = run({ layout, scaling: { maxBlocks: 1 }, cluster: { startupMs: 2 * MINUTE } });
+  const task = r.submit(MINUTE, { needs: { walltimeMs: 59 * MINUTE } });
+  expect(r.finish()).toEqual(["LIMIT_REACHED"]);
+  expect(task.settled?.error?.message).toContain("57m30s left");
+  expect(r.jobs()).toHaveLength(1);
 });
 
 test("preemption moves tasks to a new block without spending their retries", () => {

@@ -8,6 +8,7 @@ import { describeRequest } from "../../resources/request.js";
 import { describeShape } from "../../scaling/node-size.js";
 import type { TaskClass } from "../../tasks/task.js";
 import { failWaiting } from "./queues.js";
+import { timeNeededMs } from "./room.js";
 import type { Pool, State } from "./state.js";
 
 const MAX_MISFITS = 3;
@@ -33,6 +34,12 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
   const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
   if (fleet.breaker.rounds === roundsBefore || shortened) return;
   for (const taskClass of blockedOn(state, pool)) {
+    const neededMs = timeNeededMs(taskClass, lifeMs);
+    if (policy.layout.lastBlock && neededMs >= lifeMs) {
+      const message = `Task ${taskClass.name} needs ${formatDuration(neededMs)}, and executor ${policy.name} has ${formatDuration(lifeMs)} left. Run this again in a new job to carry on`;
+      refuse(state, taskClass, new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }));
+      continue;
+    }
     if (taskClass.grants > 0 || ++taskClass.misfits < MAX_MISFITS) continue;
     const { walltimeMs = 0 } = taskClass.needs;
     const why =
@@ -40,8 +47,12 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
         ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
         : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
-    taskClass.refusal = new BlockyardError("NEVER_FITS", message, { executor: policy.name });
-    taskClass.routes = [];
-    failWaiting(state, taskClass, taskClass.refusal);
+    refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }
+}
+
+function refuse(state: State, taskClass: TaskClass, error: BlockyardError): void {
+  taskClass.refusal = error;
+  taskClass.routes = [];
+  failWaiting(state, taskClass, error);
 }

@@ -174,12 +174,13 @@ export function scale(state: State, pool: Pool): number {
   const surplusDueMs = (pool.surplusSinceMs ?? Infinity) + rules.idleTimeoutMs;
   const overCap = liveBlocks(pool).length > rules.maxBlocks;
   if (nowMs >= surplusDueMs || verdict.idle.length > 0 || overCap) release(verdict.surplus, "surplus");
-  release(verdict.idle, "idle");
 
-  const idle = supply.running.filter((block) => block.idleMs !== undefined && !verdict.idle.includes(block.id));
-  const useless = idle.length > 0 && isUseless(state, pool) ? idle.map((block) => block.id) : [];
-  for (const id of useless) noteUseless(state, pool, blockOf(id));
-  release(useless, "expiring");
+  const idle = supply.running.filter((block) => block.idleMs !== undefined);
+  if (idle.length > 0 && isUseless(state, pool)) {
+    const useless = idle.map((block) => block.id);
+    for (const id of useless) noteUseless(state, pool, blockOf(id));
+    release(useless, "expiring");
+  } else release(verdict.idle, "idle");
 
   const excess = verdict.excess.map(blockOf).filter((block) => !block.ending);
   if (excess.length > 0)
