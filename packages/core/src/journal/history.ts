@@ -40,6 +40,8 @@ export class History {
   readonly blocks: Map<string, BlockStatus> = new Map();
   /** The coordinator that first recorded each block, whose executors say how to reach its job. */
   readonly submitters: Map<string, StartRecord> = new Map();
+  /** The highest that any record points to. Its number is never given again, even if the file has been deleted. */
+  lastStoreFile = 0;
   damagedLines = 0;
   /** Up to the end of the last whole line. */
   bytes = 0;
@@ -71,6 +73,8 @@ export class History {
       // A state that this release does not know is at any rate no success.
       this.#flags[row] = STATES.indexOf(STATES.includes(record.state) ? record.state : "failed");
       this.#fingerprints[row] = this.#share(record.fingerprint);
+      const extent = record.clone ?? record.stdout ?? record.stderr ?? record.stack;
+      if (extent && extent[0] > this.lastStoreFile) this.lastStoreFile = extent[0];
     } else if (record.type === "redo") {
       this.#setFlag(record.key, STALE, !record.undone);
     } else if (record.type === "listing") {

@@ -1,28 +1,33 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import { formatMemory, plural } from "../config/units.js";
+import { plural } from "../config/units.js";
 import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
 import type { BlockyardError } from "../errors.js";
 import type { Identity } from "../protocol/messages.js";
 import type { Settled } from "../tasks/types.js";
-import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, type TaskEntry, taskRecord } from "./entries.js";
-import { type FailureGroup, groupFailure } from "./failures.js";
+import type { Description, TaskEntry } from "./entries.js";
 import { journalFiles } from "./files.js";
 import { type History, type Outcome, readHistory } from "./history.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
 import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
 import { moveRunAside } from "./set-aside.js";
-import { openingCounts, type RunCounts, type RunEnd, type Snapshot, shownBlocks, writeSnapshot } from "./snapshot.js";
+import {
+  dropOverrunSnapshot,
+  openingCounts,
+  type RunCounts,
+  type RunEnd,
+  type Snapshot,
+  shownBlocks,
+  writeSnapshot,
+} from "./snapshot.js";
+import { type Describe, TaskRecorder, type TaskRecorderOptions } from "./tasks.js";
 import type { RunRecord } from "./types.js";
 import { fenceJournal, JournalWriter, journalError } from "./writer.js";
 
 const KEYS_PER_LISTING = 1000;
 
-export interface JournalOptions extends LockOptions {
-  readonly storeCapBytes?: number;
-  readonly onNotice?: (message: string) => void;
-}
+export interface JournalOptions extends LockOptions, TaskRecorderOptions {}
 
 export interface Beginning {
   readonly file?: string;
@@ -33,6 +38,8 @@ export interface Beginning {
   readonly names?: readonly string[];
   /** Without it, the counts are the coordinator's own. */
   readonly counts?: () => RunCounts;
+  /** Names a result that is collected before its task is submitted. Without it, a key is its own name and parameter. */
+  readonly describe?: Describe;
 }
 
 /** A resumable run's record, held by one coordinator at a time. */
@@ -43,16 +50,12 @@ export class Journal implements RunRecord {
 
   readonly #writer: JournalWriter;
   readonly #options: JournalOptions;
-  readonly #described = new Map<string, Description>();
-  /** The successes that this coordinator has marked stale. */
-  readonly #redone = new Set<string>();
-  readonly #failures: FailureGroup[] = [];
+  readonly #tasks: TaskRecorder;
   readonly #rate = new Rate();
   readonly #coordinator: Snapshot["coordinator"];
   #beginning: Beginning | undefined;
   #status: RunStatus | undefined;
   #end: Snapshot["end"];
-  #capNoticed = false;
   #closed = false;
 
   constructor(lock: RunLock, options: JournalOptions) {
@@ -70,6 +73,8 @@ export class Journal implements RunRecord {
     this.#options = options;
     this.#coordinator = { number: starts.length + 1, host: hostname(), pid: process.pid, startedAtMs: Date.now() };
     this.#writer = new JournalWriter(this.history, lock);
+    this.#tasks = new TaskRecorder(this.#writer, options);
+    dropOverrunSnapshot(runDir);
     if (!header) {
       const at = Date.now();
       this.#writer.append({ type: "run", format: JOURNAL_FORMAT, version: JOURNAL_VERSION, id: this.runId, at });
@@ -86,7 +91,8 @@ export class Journal implements RunRecord {
 
   /** Call it once, before the coordinator starts. Throws `JOURNAL_FAILED`. */
   begin(beginning: Beginning): void {
-    const { file, workDir, executors, names, counts } = beginning;
+    const { file, workDir, executors, names, counts, describe } = beginning;
+    if (describe) this.#tasks.describeCollected = describe;
     const { number, host, pid, startedAtMs } = this.#coordinator;
     const { total, reused } = counts?.() ?? {};
     const who = { at: startedAtMs, version: JOURNAL_VERSION, coordinator: number, host, pid };
@@ -125,39 +131,11 @@ export class Journal implements RunRecord {
 
   /** Call it just before the task is submitted. */
   describe(key: string, description: Description): void {
-    this.#described.set(key, description);
-    if (this.outcome(key)?.state !== "succeeded") return;
-    // The new attempt will write over the old one's files, so a crash must not leave the old success standing.
-    this.#redone.add(key);
-    this.#writer.append({ type: "redo", key });
-    queueMicrotask(() => this.#writer.tryFlush());
+    this.#tasks.submitted(key, description);
   }
 
   recordTask(identity: Identity, settled: Settled): void {
-    const { key } = identity;
-    const { state, error, attempts, node, output } = settled;
-    const description = this.#described.get(key);
-    const redone = this.#redone.delete(key);
-    this.#described.delete(key);
-    if (state === "failed" && error?.code !== "LIMIT_REACHED") {
-      const thrown = error && { code: error.code, message: error.message, stack: stackOf(error) };
-      groupFailure(this.#failures, { key, name: key, ...description, node, output, error: thrown });
-    }
-    if (this.#writer.failure) return;
-    // A task that never started leaves its earlier outcome standing.
-    if (attempts === 0 && state !== "succeeded") {
-      if (redone) this.#writer.append({ type: "redo", key, undone: true });
-      if (redone || state === "cancelled" || error?.code === "LIMIT_REACHED") return;
-    }
-    const { storeCapBytes = STORE_CAP_BYTES, onNotice } = this.#options;
-    const record = taskRecord(identity, description, settled, this.#writer.store, storeCapBytes);
-    this.#writer.append(record);
-    if (!record.cut || this.#capNoticed) return;
-    this.#capNoticed = true;
-    onNotice?.(
-      `Captured output has reached its cap of ${formatMemory(storeCapBytes / 2 ** 20)}. From here only the last ` +
-        `${CUT_CHARACTERS} characters of each stream are kept. Give tasks \`stdout\` and \`stderr\` files to keep it all`,
-    );
+    this.#tasks.ended(identity, settled);
   }
 
   recordSkipped({ key, fingerprint }: Identity, description: Description, reason: string): void {
@@ -188,7 +166,10 @@ export class Journal implements RunRecord {
   /** `status` is the coordinator's at this moment, where the last published one will not do. */
   snapshot(status: RunStatus | undefined = this.#status): Snapshot {
     const atMs = this.#end?.atMs ?? Date.now();
-    const tasks = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
+    const counts = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
+    // A success that could not be recorded is still to be done.
+    const lost = this.#writer.failure ? this.#writer.unwrittenSuccesses : 0;
+    const tasks = { ...counts, succeeded: counts.succeeded - lost, cancelled: counts.cancelled + lost };
     const blocks = status?.blocks ?? this.earlierBlocks;
     return {
       runId: this.runId,
@@ -203,7 +184,7 @@ export class Journal implements RunRecord {
       blocks: shownBlocks(blocks),
       blocksSubmitted: blocks.length,
       nodeHours: status?.nodeHours ?? 0,
-      failures: this.#failures,
+      failures: this.#tasks.failures,
     };
   }
 

@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { spentMs } from "../blocks/block.js";
 import type { BlockStatus, RunStatus, TaskCounts } from "../coordinator/status.js";
 import { entryOf } from "./entries.js";
@@ -11,6 +11,8 @@ import { StoreReader } from "./store.js";
 /** The snapshot is only a cache of the journal, so one of another version is rebuilt, not read. */
 const SNAPSHOT_VERSION = 1;
 const ENDED_BLOCKS_SHOWN = 20;
+/** Room kept in the file for the last snapshot, which has to say that the disk is full. */
+const SPARE_BYTES = 8192;
 
 /** `reused` is the part of `succeeded` that earlier coordinators did; `skipped` means that a dependency failed. */
 export interface RunCounts extends TaskCounts {
@@ -59,8 +61,26 @@ export function blockNodeHours(block: BlockStatus, nowMs: number): number {
 
 export function writeSnapshot(runDir: string, snapshot: Snapshot): void {
   const path = journalFiles.snapshot(runDir);
-  writeFileSync(`${path}.new`, JSON.stringify({ version: SNAPSHOT_VERSION, snapshot }));
-  renameSync(`${path}.new`, path);
+  const text = JSON.stringify({ version: SNAPSHOT_VERSION, snapshot });
+  try {
+    writeFileSync(`${path}.new`, snapshot.end ? text : text + " ".repeat(SPARE_BYTES));
+    renameSync(`${path}.new`, path);
+  } catch (error) {
+    if (!snapshot.end) throw error;
+    const blanks = Math.max(0, statSync(path).size - Buffer.byteLength(text));
+    writeFileSync(path, text + " ".repeat(blanks), { flag: "r+" });
+  }
+}
+
+/** A machine that crashes can keep a snapshot and lose the journal's last lines, which that snapshot counts. */
+function overruns(runDir: string, { journalBytes }: Snapshot): boolean {
+  return journalBytes > (statSync(journalFiles.journal(runDir), { throwIfNoEntry: false })?.size ?? 0);
+}
+
+/** For the lock's holder, before it appends: readers would otherwise pass over its first records. */
+export function dropOverrunSnapshot(runDir: string): void {
+  const published = readPublished(runDir);
+  if (published && overruns(runDir, published)) rmSync(journalFiles.snapshot(runDir), { force: true });
 }
 
 /** As its coordinator last wrote it. */

@@ -44,6 +44,8 @@ export async function fenceJournal(lock: RunLock): Promise<void> {
 export class JournalWriter {
   readonly store: StoreWriter;
   failure: BlockyardError | undefined;
+  /** Counted up by whoever appends them, and back to none once they are written. */
+  unwrittenSuccesses = 0;
   onCancel: (() => void) | undefined;
   onLost: ((error: BlockyardError) => void) | undefined;
 
@@ -64,7 +66,7 @@ export class JournalWriter {
     if (this.failure) throw this.failure;
     unlessMissing(() => truncateSync(path, history.bytes));
     this.#lines = new Appender(path, history.bytes);
-    this.store = new StoreWriter(history.runDir, history.starts.length + 1);
+    this.store = new StoreWriter(history.runDir, Math.max(history.starts.length, history.lastStoreFile) + 1);
     this.#timer = setInterval(() => this.#tick(), BEAT_MS).unref();
     if (openWriters++ === 0) process.on("SIGXFSZ", ignore);
   }
@@ -94,6 +96,7 @@ export class JournalWriter {
         if (this.#mustSync) file.syncNow();
       }
       this.#mustSync = false;
+      this.unwrittenSuccesses = 0;
     } catch (error) {
       this.#fail(error);
     }
