@@ -1,6 +1,7 @@
 import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { tally } from "@blockyard/core/resources/worker-lists";
 import { type Attributes, parseChunk, parseRecords } from "./records.js";
 import { isExclusivePlace } from "./stated.js";
 import { parseInteger, parseSize, parseWalltime, total } from "./units.js";
@@ -55,4 +56,11 @@ export function grantOf(job: Attributes, nowMs: number): Grant {
     exclusive: isExclusivePlace(job.get("Resource_List.place") ?? ""),
     remainingMs: limitMs === undefined ? undefined : limitMs - usedMs,
   };
+}
+
+/** What `PBS_NODEFILE` and `NCPUS` alone say of a job's hosts, which keep the file's names. */
+export function nodeFileHosts(text: string, ncpus: string | undefined): GrantedHost[] {
+  // The file has a line per rank, and NCPUS is one chunk's CPUs or one rank's threads. The larger is safe.
+  const lines = tally(text.split(/\s+/).filter(Boolean));
+  return [...lines].map(([name, count]) => ({ name, cpus: Math.max(count, parseInteger(ncpus) ?? 1) }));
 }

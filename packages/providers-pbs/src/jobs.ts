@@ -1,7 +1,8 @@
 import type { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { complaintOf, couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { needingScheduler } from "@blockyard/core/providers/batch/missing";
+import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
 import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
 
 const JOB_ID = /^\d+(\.[\w.@:-]+)?$/;
@@ -23,12 +24,12 @@ export async function submitJob(host: Host, job: BlockJob): Promise<Submission> 
 export function readSubmission(result: CommandResult): Submission {
   // Sites wrap qsub in scripts that print advice.
   const jobId = jobIdsIn(result.stdout).at(-1);
-  if (result.exitCode === 0 && jobId !== undefined) return { type: "accepted", jobId };
-  if (result.exitCode === 0) return { type: "unknown", message: `qsub gave no job id: ${complaintOf("qsub", result)}` };
-  const message = complaintOf("qsub", result).replace(/\nusage: .*/s, "");
-  if (result.exitCode === undefined || jobId !== undefined) return { type: "unknown", message };
-  if (BUSY.test(message)) return { type: "busy", message };
-  return { type: CUT_OFF.test(message) ? "unknown" : "rejected", message };
+  return submissionOf("qsub", { ...result, stderr: result.stderr.replace(/\nusage: .*/s, "") }, jobId, refusalOf);
+}
+
+function refusalOf(message: string): Refusal {
+  if (BUSY.test(message)) return "busy";
+  return CUT_OFF.test(message) ? "unknown" : "rejected";
 }
 
 /** `server` is the one that the queue names, if any. */

@@ -3,14 +3,15 @@ import type { Workers } from "@blockyard/core/config/workers";
 import type { Host } from "@blockyard/core/hosts/host";
 import { batchLayout } from "@blockyard/core/providers/batch/layout";
 import { jobScript } from "@blockyard/core/providers/batch/script";
-import type { BlockJob, Discovery, Provider } from "@blockyard/core/providers/provider";
+import type { BlockJob, BlockLayout, Discovery, Provider } from "@blockyard/core/providers/provider";
 import { checkRequest, type Verdict } from "./check.js";
+import type { Directive } from "./directives.js";
 import { deleteJobs, findJobs, submitJob } from "./jobs.js";
 import { launchLines, setupLines } from "./launch.js";
 import { askNodes, parseNodes, type Survey, survey } from "./nodes.js";
 import { destinationOf, type PbsOptions } from "./options.js";
 import { requestLines } from "./request.js";
-import { isDropped, ownDirectives, statedBy, valueIn } from "./stated.js";
+import { isDropped, ownDirectives, selectedCores, statedBy, valueIn } from "./stated.js";
 import { askStatus } from "./status.js";
 import { formatWalltime } from "./units.js";
 
@@ -19,7 +20,7 @@ export { type PbsOptions, pbsSchema } from "./options.js";
 /** OpenPBS and PBS Professional. */
 export function pbsProvider(options: PbsOptions, workers: Workers): Provider {
   const own = ownDirectives(options);
-  const layout = batchLayout(options, workers, statedBy(options, own));
+  const layout = layoutOf(options, workers, own);
   const { queue, server } = destinationOf(valueIn(own, "-q") ?? options.queue);
   const linePerNode =
     !isDropped(options, "select") &&
@@ -62,4 +63,11 @@ export function pbsProvider(options: PbsOptions, workers: Workers): Provider {
     find: (host, tag) => findJobs(host, tag, server),
     cancel: deleteJobs,
   };
+}
+
+function layoutOf(options: PbsOptions, workers: Workers, own: readonly Directive[]): BlockLayout {
+  const layout = batchLayout(options, workers, statedBy(options, own));
+  // A hint would cap a whole node, which is the block's whatever `select` counts.
+  const cores = layout.exclusive ? undefined : selectedCores(options, own);
+  return cores === undefined ? layout : { ...layout, hints: { cores, ...layout.hints } };
 }

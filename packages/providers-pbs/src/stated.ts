@@ -41,6 +41,17 @@ export function statedBy(options: PbsOptions, own: readonly Directive[]): Stated
   };
 }
 
+/**
+ * The cores of each node that the user's own `select` asks for. Unlike chunks are left to each manager, unless
+ * `ompthreads` takes the place of the CPU count that PBS tells it.
+ */
+export function selectedCores(options: PbsOptions, own: readonly Directive[]): number | undefined {
+  const chunks = valueIn(own, "select")?.split("+").map(parseChunk) ?? [];
+  const counts = new Set(chunks.map((chunk) => parseInteger(chunk.get("ncpus")) ?? 0));
+  if (counts.size !== 1 && !chunks.some((chunk) => chunk.has("ompthreads"))) return undefined;
+  return Math.ceil(Math.min(...counts) / (options.threadsPerCore ?? 1)) || undefined;
+}
+
 function statedBySelect(select: string, gpuResource: string): Stated {
   const chunks = select.split("+");
   const common = (name: string, parse: (text?: string) => number | undefined): number | undefined => {

@@ -107,6 +107,18 @@ test("what scheduler_options say reaches the layout", () => {
   ]);
 });
 
+test.each([
+  ["select=2:ncpus=128:mpiprocs=128:ompthreads=1", {}, 128],
+  ["select=1:ncpus=64", { threadsPerCore: 2 }, 32],
+  ["select=1:ncpus=64", { coresPerNode: 8 }, 8],
+  ["select=1:ncpus=4+1:ncpus=8", {}, undefined],
+  ["select=1:ncpus=4:ompthreads=1+1:ncpus=8:ompthreads=1", {}, 4],
+  ["select=1:ncpus=4,place=excl", {}, undefined],
+])("the user's own %s with %j gives a core count of %s", (select, options, cores) => {
+  const provider = pbs({ dropDirectives: ["select"], schedulerOptions: [`-l ${select}`], ...options });
+  expect(provider.layout.hints.cores).toBe(cores);
+});
+
 test.each(["24GB", "24GiB", "24g", 24])("%s of memory is 24gb", (memPerNode) => {
   expect(resources(pbs({ coresPerNode: 1, memPerNode }))[0]).toContain(":mem=24gb:");
 });
@@ -235,6 +247,8 @@ describe("discovery", () => {
     await expect(discover(pbs({ coresPerNode: 12 }), captured)).rejects.toThrow(
       /has 12 cores; the most are 8 cores, 16G/,
     );
+    const own = pbs({ dropDirectives: ["select"], schedulerOptions: ["-l select=1:ncpus=12"] });
+    await expect(discover(own, captured)).rejects.toThrow(/has 12 cores/);
     expect(await discover(pbs({ coresPerNode: 12, discover: false }), captured)).toEqual({});
     expect(await discover(pbs({ coresPerNode: 12 }), "")).toEqual({});
   });

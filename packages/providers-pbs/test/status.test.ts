@@ -109,8 +109,10 @@ test("a submission that may have made a job is unknown", () => {
     { stdout: "", stderr: "", timedOut: true },
     said("", "qsub: Communication failure.", 1),
     said("Welcome!\n"),
+    // A site's wrapper whose qsub was killed.
+    said("", "", 137),
   ];
-  expect(doubtful.map((each) => readSubmission(each).type)).toEqual(["unknown", "unknown", "unknown"]);
+  expect(doubtful.map((each) => readSubmission(each).type)).toEqual(Array(4).fill("unknown"));
   expect(readSubmission(said("Charging project x\n12.head.example\r\n"))).toEqual({
     type: "accepted",
     jobId: "12.head.example",

@@ -13,6 +13,8 @@ export interface EnclosingJob {
   readonly remainingMs?: number;
   /** What each node was granted, where a manager cannot find that out for itself. */
   readonly granted?: Partial<NodeShape>;
+  /** What could not be found out. */
+  readonly notices?: readonly string[];
   /** Lines of bash for before and after `workerInit`. They start one manager on each node. */
   script(job: BlockJob): { readonly setup: readonly string[]; readonly launch: readonly string[] };
 }

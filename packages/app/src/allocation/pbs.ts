@@ -1,15 +1,18 @@
+import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { shapeRange } from "@blockyard/core/providers/batch/discovery";
-import { readGrant } from "@blockyard/providers-pbs/grant";
+import { type Grant, nodeFileHosts, readGrant } from "@blockyard/providers-pbs/grant";
 import { launchLines, setupLines } from "@blockyard/providers-pbs/launch";
-import type { EnclosingJob } from "./job.js";
+import type { EnclosingJob, Environment } from "./job.js";
 
+/** If the server cannot be asked, the node file that `fallback` names has to do. */
 export async function pbsJob(
   host: Host,
   jobId: string,
   options: { readonly launcher?: string; readonly threadsPerCore?: number },
+  fallback: Environment,
 ): Promise<EnclosingJob> {
-  const { hosts, exclusive, remainingMs } = await readGrant(host, jobId);
+  const { hosts, exclusive, remainingMs, notices } = await bestGrant(host, jobId, fallback);
   const launch = {
     nodes: hosts.length,
     // Even on one node, a manager that pbsdsh did not start would be unknown to PBS, and outlive the job.
@@ -25,6 +28,23 @@ export async function pbsJob(
     exclusive,
     remainingMs,
     granted: smallest,
+    notices,
     script: (job) => ({ setup: setupLines(job, launch), launch: launchLines(job, launch) }),
   };
+}
+
+/** Some sites do not let compute nodes ask the server, and the job is being charged all the while. */
+async function bestGrant(host: Host, jobId: string, env: Environment): Promise<Grant & { notices?: string[] }> {
+  try {
+    return await readGrant(host, jobId);
+  } catch (error) {
+    if (!(error instanceof BlockyardError) || error.code === "INVALID_CONFIG" || !env.PBS_NODEFILE) throw error;
+    const hosts = nodeFileHosts(Buffer.from((await host.readFile(env.PBS_NODEFILE)) ?? []).toString(), env.NCPUS);
+    if (hosts.length === 0) throw error;
+    const notice =
+      `PBS could not be asked about job ${jobId} (${error.message.replaceAll("\n", "; ")}), so its nodes are read from ` +
+      "PBS_NODEFILE. Set walltime, mem_per_node, gpus_per_node and exclusive to say what else it has";
+    const short = hosts.map(({ name, cpus }) => ({ name: name.replace(/\..*/, ""), cpus }));
+    return { hosts: short, exclusive: false, notices: [notice] };
+  }
 }

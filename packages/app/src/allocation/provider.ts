@@ -53,8 +53,10 @@ export function allocationProvider(
   let longestMs: number | undefined;
 
   async function inspect(host: Host): Promise<void> {
+    // The node file must not replace what the server has said, above all the job's end.
+    const fallback = enclosing === undefined ? env : {};
     if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
-    else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options);
+    else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options, fallback);
     else throw new BlockyardError("INVALID_CONFIG", OUTSIDE);
     endsAtMs = Date.now() + (enclosing.remainingMs ?? Infinity);
     longestMs ??= shortened(options.walltime);
@@ -96,7 +98,7 @@ export function allocationProvider(
     },
     discover: async (host) => {
       await inspect(host);
-      return {};
+      return { notices: enclosing?.notices };
     },
     render,
     ...jobs,

@@ -7,8 +7,7 @@ import type { Host } from "@blockyard/core/hosts/host";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { offerNode } from "@blockyard/core/resources/offer";
 import type { Probe } from "@blockyard/core/resources/probe";
-import { tally } from "@blockyard/core/resources/worker-lists";
-import { type Grant, readGrant } from "@blockyard/providers-pbs/grant";
+import { type Grant, nodeFileHosts, readGrant } from "@blockyard/providers-pbs/grant";
 import { expandCounts, expandHostlist } from "@blockyard/providers-slurm/hostlist";
 import { slurmMemory } from "@blockyard/worker-pool/probe/job";
 import { type Machine, positive } from "@blockyard/worker-pool/probe/machine";
@@ -92,10 +91,9 @@ async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedNode
     throw new BlockyardError("INVALID_CONFIG", message, { cause });
   });
   const grant = await pbsGrant(env, host);
-  return [...tally(text.split(/\s+/).filter(Boolean))].map(([name, lines]) => {
+  return nodeFileHosts(text, env.NCPUS).map(({ name, cpus }) => {
     const granted = grant?.hosts.find((each) => each.name === shortName(name));
-    // The file has a line per rank, and NCPUS is one chunk's CPUs or one rank's threads. The larger is safe.
-    if (!granted) return { name, cpus: Math.max(lines, positive(env.NCPUS) ?? 1) };
+    if (!granted) return { name, cpus };
     // Where GPUs come with a whole node unasked, as on Aurora, PBS does not count them.
     return { ...granted, name, gpus: granted.gpus || (grant?.exclusive ? probe.foundGpus.length : 0) };
   });

@@ -82,3 +82,19 @@ test("under PBS, hints are held to the grant, and each node is told its own CPUs
   expect(provider.layout).toMatchObject({ nodes: 2, exclusive: false, hints: { cores: 2, memoryMb: 4096 } });
   expect(provider.render(jobIn("/run"))).toContain("a) export NCPUS=4 ;;\nb) export NCPUS=2 ;;");
 });
+
+test("where PBS's server cannot be asked, the node file gives the nodes, with a notice", async () => {
+  const { home } = standInPbs({ down: true });
+  const host = new LocalHost();
+  await host.writeFile(`${home}/nodes`, "a.site\na.site\na.site\nb.site\n");
+  const provider = allocation({ PBS_JOBID: "7", PBS_NODEFILE: `${home}/nodes`, NCPUS: "2" });
+  expect(await provider.discover?.(host)).toEqual({
+    notices: [expect.stringMatching(/cannot connect to server.*PBS_NODEFILE. Set walltime/)],
+  });
+  expect(provider.layout).toMatchObject({ nodes: 2, exclusive: false });
+  expect(provider.render(jobIn("/run"))).toContain("a) export NCPUS=3 ;;\nb) export NCPUS=2 ;;");
+
+  const ended = saying("", "qstat: Unknown Job Id 7");
+  const stale = allocation({ PBS_JOBID: "7", PBS_NODEFILE: `${home}/nodes` });
+  await expect(stale.discover?.(ended)).rejects.toThrow("which is not running");
+});
