@@ -6,13 +6,15 @@ const host = new LocalHost();
 
 async function subject(history: boolean) {
   const folder = usePbs({ history });
-  const server = (await host.run(["qstat", "-B", "-f", "-w"])).stdout;
+  const remembers = realPbs
+    ? /job_history_enable = True/.test((await host.run(["qstat", "-B", "-f", "-w"])).stdout)
+    : history;
   return {
     host,
     folder,
     provider: (options: object) => pbs({ coresPerNode: 1, ...options }),
     forgottenJobId: "9999999",
-    forgetsEnds: realPbs ? !server.includes("job_history_enable = True") : !history,
+    forgetsEnds: !remembers,
   };
 }
 
@@ -20,5 +22,5 @@ if (realPbs) {
   providerContract("real PBS", () => subject(true));
 } else {
   providerContract("stand-in PBS, history on", () => subject(true));
-  providerContract("stand-in PBS, history off", () => subject(false));
+  providerContract("stand-in PBS, history off", () => subject(false), "following");
 }

@@ -17,7 +17,7 @@ function allocation(env: Record<string, string | undefined>, options: object = {
 const saying = (stdout: string, stderr = "") =>
   answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0, timedOut: false })).host;
 
-providerContract("allocation, inside a two-node job of the stand-in PBS", async () => {
+async function insideJob() {
   const host = new LocalHost();
   const pbs = standInPbs();
   await host.writeFile(`${pbs.home}/job.sh`, "#!/bin/bash\nsleep 600\n");
@@ -31,7 +31,10 @@ providerContract("allocation, inside a two-node job of the stand-in PBS", async 
     provider: ({ workerInit }) => allocation({ PBS_JOBID: stdout.trim() }, { workerInit }),
     forgottenJobId: formatJobId({ pid: 4_000_000, machine: hostname(), folder: pbs.home }),
   };
-});
+}
+
+// Its jobs are followed by the local provider's code.
+providerContract("allocation, inside a two-node job of the stand-in PBS", insideJob, "launching");
 
 test("outside a job there is a plan, but no run", async () => {
   const provider = allocation({});

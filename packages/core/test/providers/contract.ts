@@ -32,9 +32,16 @@ const STAY = 'set -m; sleep 600 & echo "$$ $!" >"$0/tmp-$$"; mv "$0/tmp-$$" "$0/
 
 /**
  * What the coordinator relies on in every provider. Shell one-liners take the place of the manager, so this needs
- * no build. `subject` is called before each test.
+ * no build. `subject` is called before each test. One that differs from an already tested subject only in how it
+ * starts managers, or only in how it follows jobs, names that half in `only`.
  */
-export function providerContract(name: string, subject: () => ContractSubject | Promise<ContractSubject>): void {
+export function providerContract(
+  name: string,
+  subject: () => ContractSubject | Promise<ContractSubject>,
+  only?: "launching" | "following",
+): void {
+  const launching = only === "following" ? () => {} : test;
+  const following = only === "launching" ? () => {} : test;
   describe(`provider contract: ${name}`, () => {
     let it: ContractSubject;
     let folder: string;
@@ -82,6 +89,7 @@ export function providerContract(name: string, subject: () => ContractSubject | 
 
     async function ended(provider: Provider, id: string): Promise<JobStatus | undefined> {
       await expect.poll(async () => (await statusOf(provider, id))?.type, WAIT).toBe("gone");
+      started = started.filter((job) => job.id !== id);
       return statusOf(provider, id);
     }
 
@@ -111,35 +119,38 @@ export function providerContract(name: string, subject: () => ContractSubject | 
       expect(status).toMatchObject(it.forgetsEnds ? { type: "gone" } : { type: "gone", ...end });
     }
 
-    test("every node runs the command once, with its words intact, what worker_init exported and the deadline", async () => {
-      const workerInit = `export name=a node=b code=c host=d FROM_INIT='two "lines"\n$HOME'`;
-      const provider = it.provider({ nodesPerBlock: 2, workerInit });
-      const words = ["a b", "$HOME", `'"`, "`id`;", "é", "*", ""];
-      const job = jobOf(
-        'printf "%s|" "$BLOCKYARD_DEADLINE" "$FROM_INIT" "$name$node$code$host" "$@" >"$0/seen-$$"',
-        ...words,
-      );
-      const submittedAtMs = Date.now();
-      expectEnd(await ended(provider, await submit(provider, job)), { end: "completed" });
+    launching(
+      "every node runs the command once, with its words intact, what worker_init exported and the deadline",
+      async () => {
+        const workerInit = `export name=a node=b code=c host=d FROM_INIT='two "lines"\n$HOME'`;
+        const provider = it.provider({ nodesPerBlock: 2, workerInit });
+        const words = ["a b", "$HOME", `'"`, "`id`;", "é", "*", ""];
+        const job = jobOf(
+          'printf "%s|" "$BLOCKYARD_DEADLINE" "$FROM_INIT" "$name$node$code$host" "$@" >"$0/seen-$$"',
+          ...words,
+        );
+        const submittedAtMs = Date.now();
+        expectEnd(await ended(provider, await submit(provider, job)), { end: "completed" });
 
-      const seen = await reports(job);
-      expect(seen, await read(job.logPath)).toHaveLength(2);
-      for (const report of seen) {
-        const [deadline, ...rest] = report.split("|");
-        expect(rest).toEqual(['two "lines"\n$HOME', "abcd", ...words, ""]);
-        expect(Number(deadline) * 1000).toBeGreaterThan(submittedAtMs + WALLTIME_MS - 60_000);
-        expect(Number(deadline) * 1000).toBeLessThan(Date.now() + WALLTIME_MS + 2000);
-      }
-    });
+        const seen = await reports(job);
+        expect(seen, await read(job.logPath)).toHaveLength(2);
+        for (const report of seen) {
+          const [deadline, ...rest] = report.split("|");
+          expect(rest).toEqual(['two "lines"\n$HOME', "abcd", ...words, ""]);
+          expect(Number(deadline) * 1000).toBeGreaterThan(submittedAtMs + WALLTIME_MS - 60_000);
+          expect(Number(deadline) * 1000).toBeLessThan(Date.now() + WALLTIME_MS + 2000);
+        }
+      },
+    );
 
-    test("a manager's exit code and last words are reported", async () => {
+    launching("a manager's exit code and last words are reported", async () => {
       const provider = it.provider({ nodesPerBlock: 2 });
       const job = jobOf("echo no luck >&2; exit 7");
       expectEnd(await ended(provider, await submit(provider, job)), { end: "failed", exitCode: 7 });
       expect(await read(job.logPath)).toContain("no luck");
     });
 
-    test("worker_init stops at its first error, and no manager starts", async () => {
+    launching("worker_init stops at its first error, and no manager starts", async () => {
       const workerInit = "echo loading\nno-such-program-here\necho carried on";
       const provider = it.provider({ nodesPerBlock: 1, workerInit });
       const job = jobOf('echo >"$0/seen-$$"');
@@ -166,7 +177,7 @@ export function providerContract(name: string, subject: () => ContractSubject | 
       await expect.poll(() => Promise.all(pids.map(isAlive)), WAIT).toEqual([false, false, false, false]);
     });
 
-    test("one manager's death leaves the block's other node running", async () => {
+    launching("one manager's death leaves the block's other node running", async () => {
       const provider = it.provider({ nodesPerBlock: 2 });
       const first = 'if mkdir "$0/first" 2>/dev/null; then echo $$ >"$0/died"; kill -KILL $$; fi';
       const second = 'until [ -e "$0/go" ]; do sleep 0.1; done; echo >"$0/seen-$$"';
@@ -182,25 +193,29 @@ export function providerContract(name: string, subject: () => ContractSubject | 
       expect(await reports(job)).toHaveLength(1);
     });
 
-    test("live, finished and forgotten jobs are told apart in one call, and only those named are cancelled", async () => {
-      const provider = it.provider({ nodesPerBlock: 1 });
-      const finished = await submit(provider, jobOf("true"));
-      await ended(provider, finished);
-      const live = await running(provider, jobOf(STAY));
+    following(
+      "live, finished and forgotten jobs are told apart in one call, and only those named are cancelled",
+      async () => {
+        const provider = it.provider({ nodesPerBlock: 1 });
+        const finished = await submit(provider, jobOf("true"));
+        await ended(provider, finished);
+        const live = await running(provider, jobOf(STAY));
 
-      const ids = [it.forgottenJobId, live, finished];
-      const types = async (): Promise<string[]> => (await provider.status(it.host, ids)).map(({ type }) => type);
-      expect(await types()).toEqual(["gone", "running", "gone"]);
-      expect(await statusOf(provider, it.forgottenJobId)).toEqual({ type: "gone" });
-      await provider.cancel(it.host, [it.forgottenJobId, finished]);
-      await provider.cancel(it.host, []);
-      expect(await provider.status(it.host, [])).toEqual([]);
-      expect(await types()).toEqual(["gone", "running", "gone"]);
-      await provider.cancel(it.host, ids);
-      await expect.poll(types, WAIT).toEqual(["gone", "gone", "gone"]);
-    });
+        const ids = [it.forgottenJobId, live, finished];
+        const types = async (): Promise<string[]> => (await provider.status(it.host, ids)).map(({ type }) => type);
+        expect(await types()).toEqual(["gone", "running", "gone"]);
+        expect(await statusOf(provider, it.forgottenJobId)).toEqual({ type: "gone" });
+        await provider.cancel(it.host, [it.forgottenJobId, finished]);
+        await provider.cancel(it.host, []);
+        expect(await provider.status(it.host, [])).toEqual([]);
+        expect(await types()).toEqual(["gone", "running", "gone"]);
+        await provider.cancel(it.host, ids);
+        await expect.poll(types, WAIT).toEqual(["gone", "gone", "gone"]);
+        started = [];
+      },
+    );
 
-    test("a job cancelled as soon as it is submitted ends, and may be cancelled again", async () => {
+    following("a job cancelled as soon as it is submitted ends, and may be cancelled again", async () => {
       const provider = it.provider({ nodesPerBlock: 1 });
       const id = await submit(provider, jobOf("sleep 600"));
       await provider.cancel(it.host, [id]);
@@ -208,7 +223,7 @@ export function providerContract(name: string, subject: () => ContractSubject | 
       expect(await ended(provider, id)).not.toMatchObject({ end: "completed" });
     });
 
-    test("a host that cannot be reached never makes a job look gone", async () => {
+    following("a host that cannot be reached never makes a job look gone", async () => {
       const job = jobOf(STAY);
       const id = await running(it.provider({ nodesPerBlock: 1 }), job);
       const fail = (): Promise<never> => Promise.reject(new Error("the link is down"));

@@ -1,8 +1,6 @@
 // Usage: main.mjs STATE_FOLDER COMMAND ARGS...
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
-import { mom, mpiexec, pbsdsh } from "./mom.mjs";
-import { qsub } from "./qsub.mjs";
 import { allJobs, clock, config, fail, home, kilobytes, lookUp, update } from "./server.mjs";
 
 const [command, ...args] = process.argv.slice(3);
@@ -100,4 +98,6 @@ const UNREACHABLE = {
 appendFileSync(join(home, "calls"), `${command}\n`);
 const [exitCode, message] = (config.down && UNREACHABLE[command]) || [];
 if (message !== undefined) fail(exitCode, `Connection refused\n${message}`);
-await { qsub, qstat, qselect, qdel, pbsnodes, pbsdsh, mpiexec, mom }[command](args);
+// Tests poll with the first four, which start sooner without the modules that run jobs.
+const query = { qstat, qselect, qdel, pbsnodes }[command];
+await (query ?? (await import(command === "qsub" ? "./qsub.mjs" : "./mom.mjs"))[command])(args);
