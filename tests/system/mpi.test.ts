@@ -101,6 +101,22 @@ test.each(["srun", "openmpi"])("a failed rank, or a cancel, leaves no rank on an
   expect(result).toEqual({ failed: "COMMAND_FAILED", cancelled: "CANCELLED", after: 2, blocks: 1 });
 });
 
+test("a one-process task is no rank of the managers' step: MPI starts alone in it, and its own mpirun keeps to its slot", async () => {
+  const mask = "awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status";
+  const body = `
+    const alone = lines(await yard.exec([${sh(allreduce)}]));
+    const wide = lines(await yard.exec(${sh(`hostname; mpirun ${allreduce}`)}, { resources: { cores: 2 } }));
+    const pair = [1, 2].map(() => yard.exec(${sh(`${gated("go")}; ${mask}; mpirun -n 1 ${mask}`)}));
+    await until(() => begun("go") === 2);
+    open("go");
+    return { alone, wide, masks: (await Promise.all(pair)).map(lines) };`;
+  const { alone, wide, masks } = await run({ ...PINNED, nodesPerBlock: 2 }, body);
+  expect(alone).toEqual([expect.stringMatching(/^0 1 0 p[12] /)]);
+  const host = wide.at(-1);
+  expect(wide).toEqual([expect.stringContaining(`0 2 1 ${host} `), expect.stringContaining(`1 2 1 ${host} `), host]);
+  for (const [own, launched] of masks) expect(launched).toBe(own);
+});
+
 test("on a plain machine, mpiexec is found and each rank is pinned", async () => {
   const source = `
     import { start } from "blockyard";

@@ -1,9 +1,10 @@
 import { shellJoin } from "../hosts/quote.js";
 import type { CommandWork } from "../protocol/messages.js";
+import { LAUNCHER_PATTERNS, RANK_VARIABLES } from "../resources/job-environment.js";
 import { splitSharedOutput } from "./command.js";
 import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";
-import { RANK_VARIABLES, type Rank, rankScript } from "./ranks.js";
+import { type Rank, rankScript } from "./ranks.js";
 
 export { checkMpiCommand } from "./command.js";
 
@@ -20,9 +21,8 @@ const SETUP = `for BLOCKYARD_NAME in $(compgen -e); do
   case $BLOCKYARD_NAME in
   SLURM_CONF* | SLURM_JWT | SLURM_JOB_* | SLURM_JOBID | SLURM_CLUSTER_NAME | SLURM_NODELIST | SLURM_NNODES) ;;
   SLURM_TASKS_PER_NODE | SLURM_MPI_TYPE | SLURM_NETWORK | PMIX_MCA_*) ;;
-  SLURM_* | SRUN_* | PMIX_* | HYDI_* | PMI_SIZE | PMI_FD | PMI_PORT | PMI_ID | PMI_JOBID | PMI_LOCAL_* | \\
-    OMPI_COMM_* | OMPI_UNIVERSE_SIZE | OMPI_APP_* | OMPI_MCA_ess* | OMPI_MCA_orte_* | OMPI_MCA_pmix | \\
-    PALS_AP* | PALS_LOCAL_* | PALS_NODEID | PALS_DEPTH | PALS_SPOOL_DIR | PALS_FD) unset "$BLOCKYARD_NAME" ;;
+  SLURM_TMPDIR | SLURM_SCRATCH | SLURM_SUBMIT_* | SLURM_ARRAY_*) ;;
+  SLURM_* | SRUN_* | ${LAUNCHER_PATTERNS.join(" | ")}) unset "$BLOCKYARD_NAME" ;;
   esac
 done
 unset BLOCKYARD_NAME ${RANK_VARIABLES.join(" ")}

@@ -1,4 +1,5 @@
 import { shellQuote } from "../hosts/quote.js";
+import { RANK_VARIABLES } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 
@@ -6,18 +7,6 @@ export interface Rank {
   readonly node: NodeSpec;
   readonly slot: Slot;
 }
-
-// Where launchers put the rank. Slurm's is last, because other launchers start their own daemons with srun.
-export const RANK_VARIABLES: readonly string[] = [
-  "OMPI_COMM_WORLD_RANK",
-  "PALS_RANKID",
-  "JSM_NAMESPACE_RANK",
-  "MV2_COMM_WORLD_RANK",
-  "ALPS_APP_PE",
-  "PMI_RANK",
-  "PMIX_RANK",
-  "SLURM_PROCID",
-];
 
 /** The number of ranks on each host, in rank order. */
 export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {

@@ -145,7 +145,7 @@ test("the manager's own step neither sizes nor binds the launch", async () => {
     PMI_RANK: "1",
     PMIX_NAMESPACE: "x",
   };
-  const job = { SLURM_JOB_ID: "9", SLURM_CONF: "/etc/slurm.conf" };
+  const job = { SLURM_JOB_ID: "9", SLURM_CONF: "/etc/slurm.conf", SLURM_TMPDIR: "/scratch/9" };
   const result = await run(REPORT, { ranks: place(two, { processes: 2 }), scheduler: "slurm" }, SRUN, {
     ...step,
     ...job,
@@ -153,7 +153,7 @@ test("the manager's own step neither sizes nor binds the launch", async () => {
   expect(result.lines).toEqual(["0 n1 0 1", "1 n1 1 1"]);
   expect(result.read("launcher.args")).toContain("--ntasks=2 --nodes=1 --nodelist=n1");
   const left = result.read("launcher.env").match(/^(SLURM|PMI)\w+/gm);
-  expect(left?.sort()).toEqual(["SLURM_CONF", "SLURM_JOB_ID", "SLURM_OVERLAP"]);
+  expect(left?.sort()).toEqual(["SLURM_CONF", "SLURM_JOB_ID", "SLURM_OVERLAP", "SLURM_TMPDIR"]);
 });
 
 test.each([

@@ -1,8 +1,10 @@
 import { getHeapStatistics } from "node:v8";
 import type { Lane, Welcome } from "@blockyard/core/protocol/messages";
+import { rankVariablesIn, slotAsJob } from "@blockyard/core/resources/job-environment";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
 
 const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
+const MANAGER_RANK = rankVariablesIn(process.env);
 
 /** What a lane's slot means for its worker. */
 export interface Placement {
@@ -25,12 +27,15 @@ export interface Placement {
 export function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
   const { BLOCKYARD_MEMORY_MB: memory = "", ...all } = slotEnvironment(node, slot);
   // A launcher must see all of the job's devices, since it hands them to the ranks.
-  const environment = mpi ? Object.fromEntries(Object.entries(all).filter(([name]) => !isForDevices(name))) : all;
+  const environment = mpi
+    ? Object.fromEntries(Object.entries(all).filter(([name]) => !isForDevices(name)))
+    : { ...all, ...slotAsJob(node, slot, process.env) };
   const cpus = node.pinned && !mpi ? slotCpus(node, slot).join(",") : undefined;
   const limitMb = enforceMemory && !mpi && slot.memoryMb > 0 ? slot.memoryMb : undefined;
   const heapMb = limitMb ?? (slot.memoryMb > DEFAULT_HEAP_MB ? slot.memoryMb : undefined);
   const kind = `${cpus ? "pinned" : "free"} ${Object.values(environment).join(" ")}`;
-  return { kind, cpus, environment, hidden: mpi ? [] : staleGpuVariables(node), memory, limitMb, heapMb };
+  const hidden = mpi ? [] : [...staleGpuVariables(node), ...MANAGER_RANK];
+  return { kind, cpus, environment, hidden, memory, limitMb, heapMb };
 }
 
 function isForDevices(name: string): boolean {
