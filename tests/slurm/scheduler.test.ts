@@ -141,6 +141,14 @@ test("plan says plainly when whole nodes will be charged", async () => {
   );
 });
 
+test("plan refuses GPU work on part of a node that asks for none, as run does", async () => {
+  const tasks = { train: { run: "true", resources: { gpus: 1 } } };
+  const slurm = standInSlurm({}, { "run.json": slurmRunFile({ provider: { cores_per_node: 2 } }, tasks) });
+  const { exitCode, stderr } = await runCli(["plan", "run.json"], slurm.dir, slurm.options);
+  expect(stderr).toMatch(/0 GPUs \/ 1 GPU = 0.*set gpus_per_node/);
+  expect(exitCode).toBe(2);
+});
+
 test("a block that hangs before connecting has a deadline, and its error has the end of its output", async () => {
   const slurm = standInSlurm({});
   const body = 'return yard.exec("true").catch((error) => ({ ...error, message: error.message }));';

@@ -24,6 +24,14 @@ test("a bad partition fails at once, in Slurm's words", async () => {
   expect(jobs).toEqual([]);
 });
 
+test("a task larger than the site's default memory costs one block, and is told to set mem_per_node", async () => {
+  const tasks = { large: { run: "true", resources: { memory: "8G" } } };
+  const here = project({ "run.json": slurmRunFile({ provider: { cores_per_node: 2 } }, tasks) });
+  const { stdout, stderr } = await here.blockyard(["run", "run.json"]);
+  expect(stdout + stderr).toMatch(/1000M \/ 8G = 0.*set mem_per_node/);
+  expect(await jobsOf(here)).toHaveLength(1);
+});
+
 test("an impossible node count, which Slurm accepts, is cancelled and reported with its reason", async () => {
   const { said, jobs } = await failure({ nodes_per_block: 9 });
   expect(said).toMatch(/never start it: Partition(NodeLimit|Config) \(.*nodes/);

@@ -106,7 +106,6 @@ export function discoveryOf(rows: readonly NodeRow[], request: SlurmRequest): Di
   const allMemory = layout.exclusive && options.memoryFlag !== "none" && !claims.memoryMb;
   const { threadsPerCore: _, ...hints } = layout.hints;
   const granted = (node: Partial<NodeShape>): Partial<NodeShape> => ({
-    ...(layout.exclusive || claims.gpus ? {} : { gpus: 0 }),
     ...hints,
     ...(layout.exclusive && !layout.oversubscribe && capped(node, hints)),
   });

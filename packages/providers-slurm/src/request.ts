@@ -47,15 +47,14 @@ export function requestOf(options: SlurmOptions, workers: Workers, learned: Lear
   );
   // The job script still learns its deadline from Slurm.
   const open = claims.walltimeMs ? stated.walltimeMs === undefined : drops(options, "time") && !options.walltime;
+  const whole = drops(options, "exclusive") && !stated.exclusive ? options.nodeType === "wholenode" : layout.exclusive;
+  // Part of a node has only the GPUs that were asked for.
+  const hints = whole || claims.gpus ? layout.hints : { gpus: 0, ...layout.hints };
   return {
     options,
     claims,
     learned,
-    layout: {
-      ...layout,
-      ...(open && { walltimeMs: undefined }),
-      ...(drops(options, "exclusive") && !stated.exclusive && { exclusive: options.nodeType === "wholenode" }),
-    },
+    layout: { ...layout, hints, exclusive: whole, ...(open && { walltimeMs: undefined }) },
   };
 }
 

@@ -43,7 +43,7 @@ test("only nodes that have the hinted GPUs count", async () => {
 test("threads per core are discovered and reach the request", async () => {
   const { provider } = await discover({ cores_per_node: 4 }, ["p*|256|2:64:2|500000|(null)|infinite|NO|(null)"]);
   expect(requested(provider)).toContain("--cpus-per-task=8");
-  expect(provider.layout.hints).toEqual({ cores: 4, threadsPerCore: 2 });
+  expect(provider.layout.hints).toEqual({ cores: 4, gpus: 0, threadsPerCore: 2 });
 });
 
 test("a site that counts cores as CPUs is asked for cores, whatever threads they have", async () => {

@@ -2,7 +2,7 @@ import { formatDuration } from "../config/units.js";
 import type { ExecutorPolicy } from "../coordinator/executor.js";
 import { BlockyardError } from "../errors.js";
 import { walltimeGraceMs } from "../protocol/contact.js";
-import { fit } from "../resources/fit.js";
+import { type Fit, fit } from "../resources/fit.js";
 import { describeRequest, resolveRequest } from "../resources/request.js";
 import type { Limit, Needs, NodeShape, Request } from "../resources/types.js";
 import { dividesMachine } from "../scaling/machine.js";
@@ -28,7 +28,7 @@ export interface Route {
   readonly arithmetic: string;
 }
 
-export function fitOn(policy: ExecutorPolicy, request: Request, shape: Partial<NodeShape>): ReturnType<typeof fit> {
+export function fitOn(policy: ExecutorPolicy, request: Request, shape: Partial<NodeShape>): Fit {
   return fit(request, shape, { nodes: policy.layout.nodes, maxWorkersPerNode: policy.workers.maxWorkersPerNode });
 }
 
@@ -43,16 +43,25 @@ export function routeTo({ policy, size }: Destination, needs: Needs): Route | st
   if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
     return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or raise the provider's`;
   }
-  const divided = dividesMachine(policy) && !policy.layout.hints.cores && policy.scaling.maxBlocks > 1;
-  const remedy = divided ? "lower max_blocks, since local blocks divide the machine" : "for larger blocks";
   let problem = "";
   for (const shape of [size.expected, size.largest]) {
     const request = resolveRequest(needs, policy.workers, shape);
     const fits = fitOn(policy, request, shape);
     if (fits.perBlock > 0) return { executor: policy.name, request, shape, ...fits };
-    problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or ${remedy}`;
+    problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or ${remedyOn(policy, fits)}`;
   }
   return problem;
+}
+
+function remedyOn(policy: ExecutorPolicy, { perNode, limitedBy }: Fit): string {
+  const { hints, exclusive } = policy.layout;
+  if (dividesMachine(policy) && !hints.cores && policy.scaling.maxBlocks > 1) {
+    return "lower max_blocks, since local blocks divide the machine";
+  }
+  const lacks = (limit: Limit): boolean => exclusive === false && perNode === 0 && limitedBy.includes(limit);
+  if (lacks("gpus") && !hints.gpus) return "set gpus_per_node, since part of a node has only the GPUs that it asks for";
+  if (lacks("memory") && !hints.memoryMb) return "set mem_per_node, since without it a job gets the site's default";
+  return "for larger blocks";
 }
 
 /** Smallest first, and what is known before what is not. */

@@ -38,11 +38,20 @@ export function addMeasurement(measured: Measured | undefined, shape: NodeShape)
 /** Best first: measured by a manager, the user's hints, asked of the scheduler. */
 export function nodeSize({ layout, workers, discovery }: ExecutorPolicy, measured?: Measured): NodeSize {
   const hints = firstKnown(layout.hints, { gpus: impliedGpus(workers) });
+  // Part of a node gets the site's default memory unless it asks, and no later block will get more than the first.
+  const byDefault = layout.exclusive === false && discovery?.smallest?.memoryMb === undefined;
+  const siteDefault = byDefault ? { memoryMb: measured?.largest.memoryMb } : undefined;
   return {
     expected: usableShape(firstKnown(measured?.smallest, hints, discovery?.smallest), workers),
     // One small node says nothing of a cluster's others, but all of a host's managers stand on the same machine.
     largest: usableShape(
-      firstKnown(layout.onHost ? measured?.largest : undefined, hints, discovery?.largest, measured?.largest),
+      firstKnown(
+        layout.onHost ? measured?.largest : undefined,
+        hints,
+        siteDefault,
+        discovery?.largest,
+        measured?.largest,
+      ),
       workers,
     ),
   };
