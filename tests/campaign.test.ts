@@ -109,6 +109,17 @@ test("init runs once per warm shell, and a wrapper gets the parameters through",
   expect(read(dir, "seen")).toBe([1, 2, 3, 4, 5].map((n) => `ready yes ${n}\n`).join(""));
 });
 
+test("a cell that is edited, run and changed back runs again, since its output file was written over", async () => {
+  const dir = tempDir({ "run.yaml": "tasks: { a: { table: t.csv, run: echo $n, stdout: $name.out } }" });
+  for (const rows of ["x,1\ny,1", "x,2", "x,1\ny,1"]) {
+    writeFiles(dir, { "t.csv": `name,n\n${rows}\n` });
+    expect((await json("run", dir)).exitCode).toBe(0);
+  }
+  expect(read(dir, "x.out")).toBe("1\n");
+  expect((await runCli(["status", "run.yaml", "--json"], dir)).stdout).toMatch(/"reused": ?1,/);
+  expect(await json("plan", dir)).toMatchObject({ done: 2 });
+});
+
 test("--limit, --where, --rerun and --fresh choose what runs", async () => {
   const dir = tempDir({
     "run.yaml": `${workers(1)}tasks: { a: { matrix: { n: { from: 1, to: 5 } }, run: printf $n >> ran } }`,

@@ -8,7 +8,6 @@ tasks:
   orbitals:
     run: node huckel.mjs "$bonds"
     table: molecules.csv
-    key: [molecule, bonds, pi_electrons] # so that raising the memory column reruns nothing
     resources: { memory: "${memory_mb}M", walltime: 1m } # an empty cell means the default
 
   energy:

@@ -9,6 +9,7 @@ import { parameterRemedy } from "./names.js";
 import { checkOutputs } from "./outputs.js";
 import { Rows, type Source } from "./rows.js";
 import { loadsVariables, unsetNames } from "./script-names.js";
+import { adviseKey, sizeColumns } from "./size-columns.js";
 import type { TaskSpec } from "./spec.js";
 import { unknownNameRemedy } from "./template.js";
 import type { Campaign, Group, Refuse } from "./types.js";
@@ -35,6 +36,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
   const { tasks, refuseFor } = input;
   const order = orderTasks(tasks, "needs", refuseFor);
   const shapes = shapesOf(input);
+  const sizesOf = sizeColumns(Object.values(tasks));
   const groups = new Map<string, Group>();
   const notices: string[] = [];
   for (const name of order) {
@@ -48,6 +50,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
       define: definitionsOf(spec, rows, refuse),
       ...classesOf(name, spec, rows, refuse),
       keyOf: keysFor(name, rows, keyNames),
+      sizeNames: sizesOf(spec, rows),
       allowFailedNeeds: spec.allowFailedNeeds ?? false,
       joins: needs.map((need, index) => {
         const refuseNeed = (message: string): never => refuse(["needs", index], message);
@@ -55,7 +58,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
         return joinRows(rows, groups.get(need.task) as Group, need, refuseNeed);
       }),
     };
-    notices.push(...checkScript(name, spec, rows, input), ...adviseKey(name, spec, { rows, keyNames }));
+    notices.push(...checkScript(name, spec, rows, input), ...adviseKey(name, spec, { ...group, keyNames }));
     checkMpi(group, spec, refuse);
     groups.set(name, group);
   }
@@ -121,18 +124,6 @@ function checkScript(name: string, spec: TaskSpec, rows: Rows, { inherited, refu
       if (unsure) return `Task ${name} reads $${variable}, but ${problem}.`;
       return refuseFor(name)(["run"], `${problem}. For a variable that is set elsewhere, write \${${variable}?}`);
     });
-}
-
-/** Said before the first run, since adding `key` later gives every task a new identity. */
-function adviseKey(name: string, { resources = {}, ...others }: TaskSpec, { rows, keyNames }: Shape): string[] {
-  const namesIn = (value: object): string[] => JSON.stringify(value).match(/(?<=\$\{?)[a-z]\w*/g) ?? [];
-  const [requested, used] = [namesIn(resources), namesIn(others)];
-  const isColumn = (column: string): boolean => rows.sourceOf(column)?.origin !== undefined;
-  const sizes = keyNames.filter((column) => isColumn(column) && requested.includes(column) && !used.includes(column));
-  const rest = keyNames.filter((column) => !sizes.includes(column));
-  if (others.key || sizes.length === 0 || rest.length === 0) return [];
-  const problem = `Editing ${sizes.join(" or ")} makes a new task of ${name}, which runs even if its row had succeeded`;
-  return [`${problem}. To avoid that, add key: [${rest.join(", ")}] before the first run.`];
 }
 
 function checkMpi({ rows, classes, classOf, define }: Group, spec: TaskSpec, refuse: Refuse): void {

@@ -74,7 +74,7 @@ export class Feed {
     const { campaign, selection, journal, codes } = options;
     this.#options = options;
     for (const group of campaign.groups) {
-      const work = workFor(group, codes.get(group.name), (key) => journal.read(key));
+      const work = workFor(group, codes.get(group.name), (of, row) => journal.read(selection.keyOf(of, row)));
       const queues = group.classes.map((taskClass) => {
         const prepared = options.prepared.get(taskClass);
         return prepared && { group, prepared, work, rows: [], next: 0, unsettled: 0, forecast: 0, halted: false };
@@ -164,7 +164,7 @@ export class Feed {
   #submit(queue: Queue, row: number): void {
     const { coordinator, journal, selection } = this.#options;
     const { group } = queue;
-    const identity = { key: group.keyOf(row), fingerprint: selection.fingerprints.of(group, row) };
+    const identity = { key: selection.keyOf(group, row), fingerprint: selection.fingerprints.of(group, row) };
     const onSettled = (settled: Settled): void => this.#settle(queue, row, identity, settled);
     const parameters = group.rows.parameters(row);
     journal.describe(identity.key, { name: group.name, parameters, position: row });
@@ -198,7 +198,7 @@ export class Feed {
   }
 
   #skip(group: Group, row: number, cause: { group: Group; row: number }): void {
-    const key = group.keyOf(row);
+    const key = this.#options.selection.keyOf(group, row);
     const description = { name: group.name, parameters: group.rows.parameters(row), position: row };
     const reason = `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`;
     this.#options.journal.recordSkipped({ key, fingerprint: "" }, description, reason);

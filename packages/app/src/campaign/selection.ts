@@ -1,4 +1,6 @@
+import { plural } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
+import { Departed, type Records } from "./departed.js";
 import { Fingerprints } from "./identity.js";
 import { unknownTask } from "./joins.js";
 import { parameterRemedy } from "./names.js";
@@ -6,6 +8,7 @@ import type { Campaign, Group, Join } from "./types.js";
 
 /** What the journal knows of earlier runs. */
 export interface Outcomes {
+  readonly history?: Records;
   outcome(key: string): { readonly state: string; readonly fingerprint: string; readonly order: number } | undefined;
 }
 
@@ -29,6 +32,8 @@ export interface GroupSelection {
   readonly fates: Uint8Array;
   /** The chosen rows that had succeeded, if `rerun` names the group. */
   readonly reruns: readonly number[];
+  /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
+  readonly twins: ReadonlyMap<number, string>;
   /** Per class, the tasks that are chosen. */
   readonly chosen: readonly number[];
 }
@@ -38,7 +43,10 @@ export interface Selection {
   readonly counts: { readonly reused: number; readonly chosen: number; readonly leftOut: number };
   /** Stamped with every task that is done. */
   readonly fingerprints: Fingerprints;
+  readonly notices: readonly string[];
   isChosen(group: Group, row: number): boolean;
+  /** The key of the task's record, which for a success may date from before its memory or walltime was edited. */
+  keyOf(group: Group, row: number): string;
 }
 
 /** In rising order: the fate of a bucket is the highest of its tasks'. */
@@ -49,15 +57,32 @@ const LEFT_OUT = 2;
 /** Decides which tasks are to run. It asks `outcomes` about every task. */
 export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = {}): Selection {
   checkChoice(campaign, choice);
+  const { history } = outcomes;
+  if (!history?.size) return decide(campaign, outcomes, choice);
+  const present = new Uint8Array(history.size);
+  const outcome: Outcomes["outcome"] = (key) => {
+    const at = history.rowOf(key);
+    if (at !== undefined) present[at] = 1;
+    return outcomes.outcome(key);
+  };
+  // Only a whole pass shows which records belong to no task, and most often none of them matters.
+  const selection = decide(campaign, { outcome }, choice);
+  const departed = new Departed(campaign, history, present);
+  return departed.matters ? decide(campaign, outcomes, choice, departed) : selection;
+}
+
+function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed?: Departed): Selection {
   const fingerprints = new Fingerprints(campaign.groups);
   const wanted = choice.where?.size ? wantedRows(campaign, choice) : undefined;
   const groups = new Map<Group, GroupSelection>();
   const counts = { reused: 0, chosen: 0, leftOut: 0 };
+  const notices: string[] = [];
 
   for (const group of campaign.groups) {
     const fates = new Uint8Array(group.rows.count);
     const standings = { done: 0, new: 0, changed: 0, failed: 0 };
     const reruns: number[] = [];
+    const twins = new Map<number, string>();
     const chosen = group.classes.map(() => 0);
     const joins = group.joins.map((join) => ({ join, fates: bucketFates(join, groups) }));
     const rerun = choice.rerun?.includes(group.name) ?? false;
@@ -68,9 +93,14 @@ export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = 
     for (let row = 0; row < group.rows.count; row++) {
       let upstream = DONE;
       for (const { join, fates } of joins) upstream = Math.max(upstream, fates[join.downstreamRows.bucketOf(row)] ?? 0);
-      const outcome = outcomes === NO_OUTCOMES ? undefined : outcomes.outcome(group.keyOf(row));
+      const key = outcomes === NO_OUTCOMES ? "" : group.keyOf(row);
+      const own = outcomes.outcome(key);
+      const twin = own || upstream !== DONE ? undefined : departed?.takeTwin(group, row, fingerprints.of(group, row));
+      if (twin) twins.set(row, twin);
+      const outcome = twin ? outcomes.outcome(twin) : own;
       const succeeded = outcome?.state === "succeeded";
-      const done = succeeded && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
+      const intact = succeeded && !departed?.overwrote(group, row, twin ?? key);
+      const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
       standings[done ? "done" : standingOf(outcome?.state)]++;
 
       const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
@@ -88,9 +118,20 @@ export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = 
         counts.leftOut++;
       }
     }
-    groups.set(group, { standings, fates, reruns, chosen });
+    groups.set(group, { standings, fates, reruns, twins, chosen });
+    if (twins.size > 0 && !rerun) {
+      const which = `${plural(twins.size, "task")} of ${group.name} succeeded with another ${group.sizeNames.join(" or ")}`;
+      notices.push(`${which}, which counts as done. If the results depend on it, use --rerun.`);
+    }
   }
-  return { groups, counts, fingerprints, isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN };
+  return {
+    groups,
+    counts,
+    fingerprints,
+    notices,
+    isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN,
+    keyOf: (group, row) => groups.get(group)?.twins.get(row) ?? group.keyOf(row),
+  };
 }
 
 function standingOf(state: string | undefined): Standing {

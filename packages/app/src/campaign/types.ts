@@ -50,6 +50,8 @@ export interface Group {
   readonly classes: readonly TaskClass[];
   readonly joins: readonly Join[];
   readonly allowFailedNeeds: boolean;
+  /** The columns that only set memory or walltime. A success outlasts an edit of them. */
+  readonly sizeNames: readonly string[];
   /** A position in `classes`. */
   classOf(row: number): number;
   keyOf(row: number): string;

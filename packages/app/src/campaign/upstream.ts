@@ -21,19 +21,16 @@ export interface UpstreamResult {
   readonly error?: string;
 }
 
+export type ReadEntry = (group: Group, row: number) => TaskEntry | undefined;
+
 /** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed. */
-export function upstreamResults(
-  group: Group,
-  row: number,
-  read: (key: string) => TaskEntry | undefined,
-): UpstreamResult[] {
+export function upstreamResults(group: Group, row: number, read: ReadEntry): UpstreamResult[] {
   const results: UpstreamResult[] = [];
   let bytes = 0;
   for (const { upstream, orderOnly, upstreamRows, downstreamRows } of group.joins) {
     if (orderOnly) continue;
     for (const other of upstreamRows.rowsIn(downstreamRows.bucketOf(row))) {
-      const key = upstream.keyOf(other);
-      const { state = "skipped", output, value, error } = read(key) ?? {};
+      const { key = "", state = "skipped", output, value, error } = read(upstream, other) ?? {};
       const files = state === "skipped" ? {} : upstream.define(other);
       bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
       bytes += value instanceof Uint8Array ? value.length : String(value).length;

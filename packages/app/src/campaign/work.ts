@@ -1,16 +1,11 @@
-import type { TaskEntry } from "@blockyard/core/journal/entries";
 import type { Work } from "@blockyard/core/protocol/messages";
 import { encodeArguments } from "@blockyard/core/protocol/payload";
 import { plainValue } from "../runs/plain-value.js";
 import type { Group } from "./types.js";
-import { upstreamResults } from "./upstream.js";
+import { type ReadEntry, upstreamResults } from "./upstream.js";
 
 /** Gives the function that makes a row's work. `code` is the group's function, if it is a `call`. */
-export function workFor(
-  group: Group,
-  code: number | undefined,
-  read: (key: string) => TaskEntry | undefined,
-): (row: number) => Work {
+export function workFor(group: Group, code: number | undefined, read: ReadEntry): (row: number) => Work {
   const passed = group.joins.filter((join) => !join.orderOnly);
   const results = perBucket(group, (row) => upstreamResults(group, row, read));
   const lines = perBucket(group, (row) =>

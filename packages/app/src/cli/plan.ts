@@ -1,7 +1,7 @@
 import { snakeKeys } from "@blockyard/core/config/parse";
 import { readHistory } from "@blockyard/core/journal/history";
 import type { Command } from "commander";
-import { NO_OUTCOMES, select } from "../campaign/selection.js";
+import { NO_OUTCOMES, type Outcomes, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
@@ -27,7 +27,8 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
   await bundleCalls(runFile);
   const campaign = await loadCampaign(runFile, { runDir, executors });
   const history = flags.fresh ? undefined : readHistory(runDir);
-  const selection = select(campaign, history?.size ? history : NO_OUTCOMES, flags);
+  const outcomes: Outcomes = history?.size ? { history, outcome: (key) => history.outcome(key) } : NO_OUTCOMES;
+  const selection = select(campaign, outcomes, flags);
 
   const checks = flags.check ? await checkExecutors(executors, runFile.dir) : undefined;
   const policies = executors.map((executor) => ({
@@ -39,7 +40,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     plan: await planCampaign(runFile, campaign, policies, selection),
     executors,
     checks,
-    notices: campaign.notices,
+    notices: [...campaign.notices, ...selection.notices],
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
   });
   const json = (): string => JSON.stringify(snakeKeys(report, ["executors", "groups", "parameters", "env"]), null, 2);

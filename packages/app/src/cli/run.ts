@@ -63,6 +63,7 @@ async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<n
     const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: say });
     try {
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
+      for (const notice of selection.notices) say(notice);
       say(describeSelection(selection));
       const watch = (coordinator: Coordinator): ProgressView => {
         view = showProgress(journal, coordinator);

@@ -46,7 +46,8 @@ export async function execute(execution: Execution): Promise<unknown[]> {
 
   try {
     journal.hideUnseen();
-    for (const [group, { reruns }] of selection.groups) for (const row of reruns) journal.recordStale(group.keyOf(row));
+    for (const [group, { reruns }] of selection.groups)
+      for (const row of reruns) journal.recordStale(selection.keyOf(group, row));
     const names = Object.keys(runFile.tasks);
     journal.begin({ file: runFile.path, workDir: runFile.dir, executors: runFile.executorsAsTyped, names, counts });
     // With nothing to run, a coordinator is only needed to release what a crashed one left.

@@ -142,11 +142,11 @@ test("a template puts each value in as text, and reads no value again", () => {
   );
 });
 
-test("a column that only sizes the request gets advice on `key`, unless there is one", async () => {
+test("a column that only counts cores gets advice on `key`, unless there is one", async () => {
   const task =
-    "run: x, table: [{ id: a, mem: 2 }], matrix: { cores: [1, 2] }, resources: { memory: $mem, cores: $cores }";
+    "run: x, table: [{ id: a, mem: 2, n: 1 }], matrix: { g: [1, 2] }, resources: { memory: $mem, cores: $n, gpus: $g }";
   expect((await campaignOf(`a: { ${task} }`)).notices).toEqual([
-    expect.stringMatching(/Editing mem .*key: \[id, cores\]/),
+    expect.stringMatching(/Editing n makes .*key: \[id, g\]/),
   ]);
-  expect((await campaignOf(`a: { ${task}, key: [id, mem, cores] }`)).notices).toEqual([]);
+  expect((await campaignOf(`a: { ${task}, key: [id, mem, n, g] }`)).notices).toEqual([]);
 });

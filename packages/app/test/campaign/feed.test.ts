@@ -159,6 +159,54 @@ test.each([
   expect(ran).toEqual(changed ? ["a", "b"] : []);
 });
 
+function sized(rows: string, energy = "run: x, resources: { memory: $mem }"): Promise<Campaign> {
+  return campaignOf(`
+energy: { table: [${rows}], matrix: { basis: [s, l] }, ${energy} }
+fit: { run: x, table: [${rows}], needs: energy }`);
+}
+
+test("raising a row's memory cell runs only what had not succeeded, and dependants still get the rest", async () => {
+  const dir = tempDir();
+  await runOnce(await sized("{ m: a, mem: 1 }, { m: b, mem: 1 }"), dir, {
+    fails: failing("energy[basis=l,m=b,mem=1]"),
+  });
+  const raised = await sized("{ m: a, mem: 2 }, { m: b, mem: 4 }");
+  const { ran, works } = await runOnce(raised, dir);
+  expect(ran).toEqual(["energy[basis=l,m=b,mem=4]", "fit[m=b,mem=4]"]);
+  expect(works.get("fit[m=b,mem=4]")?.files?.BLOCKYARD_NEEDS).toContain("out of energy[basis=s,m=b,mem=1]");
+  expect((await runOnce(raised, dir)).ran).toEqual([]);
+  expect((await runOnce(raised, dir, { choice: { rerun: ["energy"], where: where("m", "a") } })).ran).toHaveLength(3);
+  expect((await runOnce(raised, dir)).ran).toEqual([]);
+});
+
+test.each([
+  ["the column is added later", "{ m: a }", "{ m: a, mem: 2 }", "run: x, resources: { memory: $mem }", 0],
+  [
+    "the row is copied",
+    "{ m: a, mem: 1 }",
+    "{ m: a, mem: 2 }, { m: a, mem: 1 }",
+    "run: x, resources: { memory: $mem }",
+    3,
+  ],
+  ["the request becomes fixed", "{ m: a, mem: 1 }", "{ m: a, mem: 1 }", "run: x, resources: { memory: 9G }", 0],
+  ["another cell is edited", "{ m: a, mem: 1 }", "{ m: b, mem: 2 }", "run: x, resources: { memory: $mem }", 3],
+  ["the command is edited", "{ m: a, mem: 1 }", "{ m: a, mem: 2 }", "run: y, resources: { memory: $mem }", 3],
+  ["it counts cores", "{ m: a, mem: 1 }", "{ m: a, mem: 2 }", "run: x, resources: { cores: $mem }", 3],
+])("a memory column: %s", async (_, before, after, energy, runs) => {
+  const dir = tempDir();
+  await runOnce(await sized(before, "run: x"), dir);
+  expect((await runOnce(await sized(after, energy), dir)).ran).toHaveLength(runs);
+});
+
+test.each(["run: x $mem", "run: x, key: [m, mem, basis]"])(
+  "with `%s`, a memory cell is part of the task",
+  async (task) => {
+    const [dir, energy] = [tempDir(), `${task}, resources: { memory: $mem }`];
+    await runOnce(await sized("{ m: a, mem: 1 }", energy), dir);
+    expect((await runOnce(await sized("{ m: a, mem: 2 }", energy), dir)).ran).toHaveLength(3);
+  },
+);
+
 test("a dependant reruns after its upstream did, though the coordinator died in between", async () => {
   const [campaign, dir] = [await pipeline("a"), tempDir()];
   await runOnce(campaign, dir);
