@@ -5,7 +5,7 @@ import { definitionsOf } from "./definition.js";
 import { keysFor } from "./identity.js";
 import { joinRows, orderTasks } from "./joins.js";
 import { LIMITS, showCount } from "./limits.js";
-import { parameterRemedy } from "./names.js";
+import { nameOfHeading, parameterRemedy } from "./names.js";
 import { checkOutputs } from "./outputs.js";
 import { Rows, type Source } from "./rows.js";
 import { loadsVariables, unsetNames } from "./script-names.js";
@@ -58,7 +58,11 @@ export function buildCampaign(input: CampaignInput): Campaign {
         return joinRows(rows, groups.get(need.task) as Group, need, refuseNeed);
       }),
     };
-    notices.push(...checkScript(name, spec, rows, input), ...adviseKey(name, spec, { ...group, keyNames }));
+    notices.push(
+      ...checkScript(name, spec, rows, input),
+      ...pointOutBraces(name, spec, rows),
+      ...adviseKey(name, spec, { ...group, keyNames }),
+    );
     checkMpi(group, spec, refuse);
     groups.set(name, group);
   }
@@ -119,11 +123,25 @@ function checkScript(name: string, spec: TaskSpec, rows: Rows, { inherited, refu
   const unsure = spec.wrapper !== undefined || loadsVariables(`${setUp}\n${spec.run}`);
   return unsetNames(spec.run, setUp)
     .filter((variable) => !known.has(variable))
-    .map((variable) => {
-      const problem = `no parameter is named ${variable}. ${unknownNameRemedy(variable, rows.names)}`;
-      if (unsure) return `Task ${name} reads $${variable}, but ${problem}.`;
+    .flatMap((variable) => {
+      // Capitals are the environment's, unless they spell a parameter as its heading does.
+      const capital = /^[A-Z]/.test(variable);
+      const meant = nameOfHeading(variable);
+      if (capital && !rows.has(meant)) return [];
+      const remedy = capital ? `Names are lower case: write $${meant}` : unknownNameRemedy(variable, rows.names);
+      const problem = `no parameter is named ${variable}. ${remedy}`;
+      if (unsure || variable === variable.toUpperCase()) return `Task ${name} reads $${variable}, but ${problem}.`;
       return refuseFor(name)(["run"], `${problem}. For a variable that is set elsewhere, write \${${variable}?}`);
     });
+}
+
+/** `files` and other tools write a parameter as `{name}`. Only a note, since awk and Python have such braces too. */
+function pointOutBraces(name: string, { run, cwd, env }: TaskSpec, rows: Rows): string[] {
+  const braced = JSON.stringify([run, cwd, env]).match(/(?<=(?<!\$)\{)\w+(?=\})/g);
+  const parameter = braced?.find((word) => rows.has(word));
+  return parameter
+    ? [`Task ${name} has {${parameter}}, which stays as it is. For the value, write \${${parameter}}.`]
+    : [];
 }
 
 function checkMpi({ rows, classes, classOf, define }: Group, spec: TaskSpec, refuse: Refuse): void {

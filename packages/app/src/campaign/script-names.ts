@@ -1,9 +1,9 @@
 /** What bash does not expand (escapes, single quotes, comments), then double quotes, then a variable. */
-const TOKEN = /\\.|'[^']*'|(?<=^|\s)#[^\n]*|"((?:[^"\\]|\\.)*)"|\$([a-z]\w*)|\$\{([a-z]\w*)\}/gs;
-const IN_QUOTES = /\\.|\$\(.*|\$([a-z]\w*)|\$\{([a-z]\w*)\}/gs;
+const TOKEN = /\\.|'[^']*'|(?<=^|\s)#[^\n]*|"((?:[^"\\]|\\.)*)"|\$([A-Za-z]\w*)|\$\{([A-Za-z]\w*)\}/gs;
+const IN_QUOTES = /\\.|\$\(.*|\$([A-Za-z]\w*)|\$\{([A-Za-z]\w*)\}/gs;
 
 /**
- * The lower-case variables that a script reads and that nothing in it seems to set. Under `-u` each ends the task,
+ * The variables that a script reads and that nothing in it seems to set. Under `-u` each ends the task,
  * unless the environment has it. This errs towards silence: any other mention of the word counts as setting it.
  */
 export function unsetNames(script: string, setUp: string): string[] {
@@ -12,7 +12,9 @@ export function unsetNames(script: string, setUp: string): string[] {
   const read = [...shell.matchAll(TOKEN)].flatMap(([, quoted, bare, braced]) =>
     quoted === undefined ? [bare ?? braced] : [...quoted.matchAll(IN_QUOTES)].map((inner) => inner[1] ?? inner[2]),
   );
-  const words = new Set(`${script}\n${setUp}`.match(/(?<![\w$./-]|\$\{)[a-z]\w*(?![\w./-])|(?<=\$\{)\w+(?=:?[-=+])/g));
+  const words = new Set(
+    `${script}\n${setUp}`.match(/(?<![\w$./-]|\$\{)[A-Za-z]\w*(?![\w./-])|(?<=\$\{)\w+(?=:?[-=+])/g),
+  );
   return [...new Set(read)].filter((name): name is string => name !== undefined && !words.has(name));
 }
 

@@ -16,6 +16,10 @@ const rangeSchema = z.strictObject({
   step: z.number().optional().describe("Default 1"),
 });
 
+function axisRemedy({ input }: { input?: unknown }): string | undefined {
+  return typeof input === "string" ? "expected a list like [a, b], or a range like { from: 1, to: 10 }" : undefined;
+}
+
 const tableFileSchema = z.strictObject({
   file: text,
   delimiter: z.enum(["comma", "semicolon", "tab"]).optional(),
@@ -53,7 +57,7 @@ const taskFields = z.strictObject({
     .optional()
     .describe("One task per row of a CSV or TSV file, or of a list"),
   matrix: z
-    .record(z.string(), z.union([words, rangeSchema]))
+    .record(z.string(), z.union([words, rangeSchema], { error: axisRemedy }))
     .optional()
     .describe("One task per combination"),
   files: text.optional().describe("One task per match of a pattern like fastq/{sample}.fq, with $file and $sample"),

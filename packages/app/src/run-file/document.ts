@@ -62,6 +62,8 @@ export function parseDocument(text: string, file: string): ParsedDocument {
   return { value, asTyped: toValue(), lineOf };
 }
 
+const SHELL_KEYS: ReadonlySet<string> = new Set(["run", "init", "worker_init"]);
+const BLOCK_REMEDY = "Quote the whole value, or write |- after the key and put the text on the next line, indented";
 const TOO_MANY_ALIASES = `YAML aliases are used more than the limit of ${showCount(LIMITS.aliases)} times. Use a table or a matrix`;
 
 /** Stops at the limit of nesting while reading, before anything recurses. */
@@ -95,15 +97,23 @@ function checkNodes(document: Document, refuse: Refuse): void {
     }
     if (!isMap(node)) return;
     const keys = new Set<string>();
-    for (const { key } of node.items) {
+    for (const { key, value } of node.items) {
       if (!isScalar(key)) refuse(offset, "YAML reads this as keys with values. If it is text, put it in quotes");
       const name = key.source ?? "";
       if (name === "__proto__") refuse(key.range?.[0], "__proto__ cannot be a key. Rename it");
       if (keys.has(name) && name !== "<<")
         refuse(key.range?.[0], `the key ${name} is there twice. Remove or rename one`);
       keys.add(name);
+      if (SHELL_KEYS.has(name) && isCutInsideQuotes(value)) {
+        refuse(key.range?.[0], `YAML takes the # for a comment, inside the shell's quotes too. ${BLOCK_REMEDY}`);
+      }
     }
   });
+}
+
+function isCutInsideQuotes(node: unknown): boolean {
+  if (!isScalar(node) || node.type !== "PLAIN" || !node.comment) return false;
+  return /["']/.test(String(node.source).replace(/\\.|"(?:[^"\\]|\\.)*"|'[^']*'/g, ""));
 }
 
 function offsetOf(document: Document, path: KeyPath): number | undefined {
@@ -131,7 +141,7 @@ function explain(message: string, lines: readonly string[], number: number): str
   else if (/^\s*\/[/*]/.test(line)) remedy = "A comment starts with #";
   else if (/^ *\t/.test(line)) remedy = "Indent with spaces";
   else if (/^\s*(?:run|init|worker_init|files|stdout|stderr|cwd): +(?:["'{[*&!%@`]|.*: )/.test(line)) {
-    remedy = "Quote the whole value, or write |- after the key and put the text on the next line, indented";
+    remedy = BLOCK_REMEDY;
   }
   return `not valid YAML or JSON: ${message.replace(/\.$/, "")}. ${remedy}\n    ${line.trim().slice(0, 200)}`;
 }

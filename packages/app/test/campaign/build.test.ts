@@ -109,13 +109,27 @@ test("the $file of two different patterns is not a shared parameter", async () =
   expect(groups[1]?.joins[0]?.on).toEqual(["n"]);
 });
 
+test("a parameter spelt as its heading, or as other tools do, does not pass in silence", async () => {
+  const withRun = (run: string) => campaignOf(`a:\n  table: [{ Name: x }]\n  run: ${run}`);
+  await expect(withRun("echo $Name")).rejects.toThrow(/no parameter is named Name.*write \$name/);
+  expect((await withRun("echo $NAME")).notices).toEqual([expect.stringContaining("write $name")]);
+  expect((await withRun("echo {name}")).notices).toEqual([expect.stringMatching(/write \$\{name\}/)]);
+  expect((await withRun('Name=$name; echo "$Name" $Other $SLURM_JOB_ID')).notices).toEqual([]);
+});
+
+test("a script that a YAML comment cuts off inside its quotes is refused", async () => {
+  await expect(campaignOf('a:\n  run: echo "job #1"')).rejects.toThrow(/run\.yaml:3: YAML takes the # for a comment/);
+  const { groups } = await campaignOf(`a:\n  run: echo "it's" # don't mind`);
+  expect(groups[0]?.define(0).run).toBe(`echo "it's"`);
+});
+
 test("a name that a sourced file could set is only pointed out", async () => {
   const { notices } = await campaignOf('a: { run: echo "$basis_dir", init: source env.sh }');
   expect(notices).toEqual([expect.stringContaining("reads $basis_dir")]);
 });
 
 test.each([
-  ['prog "$typo" ${other} $HOME $1', ["typo", "other"]],
+  ['prog "$typo" ${other} $HOME $1', ["typo", "other", "HOME"]],
   ["prog --typo $typo typo.txt", ["typo"]],
   ['for f in *; do out=$f.x; read -r line < "$out"; echo $line; done', []],
   ["awk '{ print $col }' \\$lit # $gone", []],
