@@ -4,7 +4,7 @@
 
 tasks:
   filter:
-    files: fastq/{sample}_R1.fastq             # gives $file and $sample
+    files: fastq/{sample}_R1.fastq # gives $file and $sample
     run: awk -v min_quality=20 -f filter.awk "$file"
     stdout: results/$sample.fastq
     # init: conda activate bio                 # once per warm shell, not once per task
