@@ -14,7 +14,7 @@ const ROUND_TRIP_MS = 50;
 const TASK_MS = 10;
 const { rounds, noOps, busyTasks } = process.argv.includes("--quick")
   ? { rounds: 1, noOps: 5000, busyTasks: 200 }
-  : { rounds: 3, noOps: 200_000, busyTasks: 2000 };
+  : { rounds: 3, noOps: 100_000, busyTasks: 1000 };
 
 if (!existsSync(SSHD)) {
   console.log(`Skipped: ${SSHD} is not installed.`);
@@ -61,24 +61,36 @@ async function startSshd() {
   return port;
 }
 
-/** Tasks a second, after a tenth as many to warm up. */
-async function rate(ssh, count, task, argument) {
+/** Times `count` tasks, after a tenth as many to warm up. */
+async function measure(ssh, count, task, argument) {
   const provider = { type: "local", nodePath: process.execPath, ssh };
   const yard = await start({ executors: { pool: { provider, workers: { maxWorkersPerNode: WORKERS } } } });
   const times = (length) => Promise.all(Array.from({ length }, () => yard.submit(task, [argument])));
   try {
     await times(count / 10);
     const began = performance.now();
-    await times(count);
-    return (1000 * count) / (performance.now() - began);
+    const values = await times(count);
+    return { values, ms: performance.now() - began };
   } finally {
     await yard.close();
   }
 }
 
+/** Gives the time that it really took. */
 function spin(ms) {
-  const end = performance.now() + ms;
-  while (performance.now() < end);
+  const began = performance.now();
+  while (performance.now() < began + ms);
+  return performance.now() - began;
+}
+
+async function noOpRate(ssh) {
+  return (1000 * noOps) / (await measure(ssh, noOps, (value) => value, 0)).ms;
+}
+
+/** The part of the workers' time that they spend inside tasks. */
+async function busyShare(ssh) {
+  const { values, ms } = await measure(ssh, busyTasks, spin, TASK_MS);
+  return values.reduce((sum, taskMs) => sum + taskMs, 0) / ms / WORKERS;
 }
 
 const verdict = (met) => (met ? "met" : "MISSED");
@@ -89,24 +101,22 @@ try {
   const slowPort = Number(await firstLine(proxy, "stdout"));
   for (const client of ["ssh2", "openssh"]) {
     const ssh = { host: "far", client, configFile: join(dir, "config"), workdir: join(dir, "work") };
-    const figures = { direct: [], relayed: [], ratio: [], busy: [] };
+    const figures = { direct: [], relayed: [], ratio: [], busy: [], busyDirect: [] };
     for (let round = 0; round < rounds; round++) {
-      figures.direct.push(await rate(undefined, noOps, (value) => value, 0));
-      figures.relayed.push(await rate({ ...ssh, port }, noOps, (value) => value, 0));
+      figures.direct.push(await noOpRate(undefined));
+      figures.relayed.push(await noOpRate({ ...ssh, port }));
       figures.ratio.push(figures.relayed[round] / figures.direct[round]);
-      figures.busy.push(
-        ((await rate({ ...ssh, port: slowPort }, busyTasks, spin, TASK_MS)) * TASK_MS) / 1000 / WORKERS,
-      );
+      figures.busy.push(await busyShare({ ...ssh, port: slowPort }));
+      figures.busyDirect.push(await busyShare(undefined));
     }
-    const [direct, relayed, ratio, busy] = Object.values(figures).map(median);
+    const [direct, relayed, ratio, busy, busyDirect] = Object.values(figures).map(median);
     const rates = `${show(relayed, "/s")} through the relay, ${show(direct, "/s")} direct`;
     console.log(
       `${client}: no-op functions ${rates}: ${show(ratio, "x")} (target a third: ${verdict(ratio >= 1 / 3)})`,
     );
+    const shares = `${show(100 * busy, "%")} busy, ${show(100 * busyDirect, "%")} direct`;
     const setting = `${TASK_MS} ms tasks across a ${ROUND_TRIP_MS} ms round trip`;
-    console.log(
-      `${client}: ${setting} keep workers ${show(100 * busy, "%")} busy (target 90%: ${verdict(busy >= 0.9)})`,
-    );
+    console.log(`${client}: ${setting} keep workers ${shares} (target 90%: ${verdict(busy >= 0.9)})`);
   }
 } finally {
   for (const helper of helpers) helper.kill();

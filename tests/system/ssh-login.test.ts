@@ -4,7 +4,17 @@ import { PassThrough } from "node:stream";
 import { execaSync } from "execa";
 import { describe, expect, test } from "vitest";
 import { clusterDir, homes } from "./helpers.js";
-import { CLIENTS, type Laptop, LOGIN_ADDRESS, laptop, sshConfig, sshd } from "./ssh-helpers.js";
+import {
+  CLIENTS,
+  gatedTasks,
+  killConnection,
+  type Laptop,
+  LOGIN_ADDRESS,
+  laptop,
+  openGate,
+  sshConfig,
+  sshd,
+} from "./ssh-helpers.js";
 
 /** A laptop whose run, of one task on the login host itself, goes to `far` with these settings. */
 function goingTo(settings: string[], ssh: object, type = "local"): Laptop {
@@ -75,23 +85,30 @@ describe.each(CLIENTS)("with the %s client", (client) => {
     await expectOneError(goingTo([], { client, workdir: "$NO_SCRATCH/x" }), /NO_SCRATCH: is not set there/);
   });
 
-  test("a key and then a password are taken, and the password is typed unseen at the terminal", async () => {
+  test("a key and then a password are taken, and the password is typed unseen at the terminal, again after a lost link", async () => {
     const passwordHash = execaSync("openssl", ["passwd", "-6", "tiger"]).stdout;
     const server = await sshd({ settings: ["AuthenticationMethods publickey,password"], passwordHash });
     const here = goingTo([`Port ${server.port}`], { client });
     await expectOneError(here, /far refused the login.*run in a terminal/);
 
+    here.describe(gatedTasks(1), { ssh: { host: "far", config_file: "config", client } });
     const keys = new PassThrough();
     const running = here.run(["script", "-qec", RUN, "/dev/null"], {
       stdin: "pipe",
       input: keys,
       env: { TERM: "xterm" },
     });
-    running.stdout.on("data", (chunk) => /password: $/.test(String(chunk)) && keys.write("tiger\r"));
+    running.stdout.on("data", (chunk) => {
+      if (/password: $/.test(String(chunk))) keys.write("tiger\r");
+      if (/Press Enter to log in again: $/.test(String(chunk))) keys.write("\r");
+    });
     running.on("exit", () => keys.end());
+    await expect.poll(() => here.remoteLines("started")).toEqual(["1"]);
+    killConnection(here);
+    openGate(here);
     const { exitCode, stdout } = await running;
     expect(exitCode, stdout).toBe(0);
-    expect(stdout).not.toContain("tiger");
+    expect([stdout.includes("tiger"), stdout.includes("Press Enter"), server.logins()]).toEqual([false, true, 2]);
     expect(server.log()).not.toMatch(/Failed password/);
   });
 
