@@ -19,8 +19,9 @@ export class Breaker {
     this.#baseMs = baseMs;
   }
 
-  get tripped(): boolean {
-    return this.rounds >= (this.worked ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
+  /** `mishap` says that the last failure was the cluster's doing, and so no sign of a bad request. */
+  isTripped(mishap: boolean): boolean {
+    return this.rounds >= (this.worked || mishap ? ROUNDS_IF_ONCE_WORKED : ROUNDS_IF_NEVER_WORKED);
   }
 
   /** What becomes of a block that was submitted before the last failure proves nothing. */

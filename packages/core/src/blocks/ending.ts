@@ -52,3 +52,7 @@ export function blockError(block: Block, failures: number, remains: Remains | un
 export function isFailure(end: Ending["end"]): boolean {
   return end === "lost" || end === "failed" || end === "never-connected";
 }
+
+export function isMishap({ job }: Block): boolean {
+  return job.type === "gone" && (job.end === "preempted" || job.end === "node-failure");
+}

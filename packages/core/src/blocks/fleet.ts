@@ -5,7 +5,7 @@ import { BlockyardError } from "../errors.js";
 import type { JobStatus, Submission } from "../providers/provider.js";
 import { type Block, type Ending, isSteady, nameOf, spentMs, statusOf } from "./block.js";
 import { Breaker } from "./breaker.js";
-import { blockError, endingOf, isFailure, type Remains } from "./ending.js";
+import { blockError, endingOf, isFailure, isMishap, type Remains } from "./ending.js";
 import { PollClock } from "./poll-clock.js";
 
 const DEFAULT_POLL_MS = 10_000;
@@ -91,7 +91,8 @@ export class Fleet {
     if (!isFailure(end)) return;
     const lastLine = remains?.logTail.trim().split("\n").at(-1);
     this.#listener.notice(`Lost ${nameOf(block)}: ${reason}${lastLine ? `. It last wrote: ${lastLine}` : ""}`);
-    if (this.breaker.tripped && !block.proven) this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
+    if (this.breaker.isTripped(isMishap(block)) && !block.proven)
+      this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
   }
 
   handle(event: FleetEvent, nowMs: number): void {

@@ -168,3 +168,17 @@ test("the tasks of an executor that stops go to another that they fit", () => {
   expect(free.settled?.executor).toBe("large");
   expect(named.settled?.error?.code).toBe("SUBMIT_REJECTED");
 });
+
+test.each([
+  ["preempted", "succeeded"],
+  ["node-failure", "succeeded"],
+  ["cancelled", "BLOCK_FAILED"],
+] as const)("when the first three jobs end as %s before they connect, the task ends as %s", (end, outcome) => {
+  const r = run({ cluster: { queueWaitMs: () => 5 * MINUTE } });
+  r.submit(MINUTE);
+  for (let i = 0; i < 3; i++) {
+    r.advance(2 * MINUTE);
+    r.sim.scheduler.end(r.live()[0], end);
+  }
+  expect(r.finish()).toEqual([outcome]);
+});
