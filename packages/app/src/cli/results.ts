@@ -31,8 +31,8 @@ export function addResultsCommand(program: Command): void {
       await print(options.format === "csv" ? csvLines(results, withStdout) : jsonLines(results()));
       history.close();
 
-      const { waiting = 0, running = 0 } = readSnapshot(runDir)?.tasks ?? {};
-      if (waiting + running > 0)
-        process.stderr.write(`The run has not got to the end of ${plural(waiting + running, "task")}.\n`);
+      const { waiting = 0, running = 0, cancelled = 0 } = readSnapshot(runDir)?.tasks ?? {};
+      const left = waiting + running + cancelled;
+      if (left > 0) process.stderr.write(`The run has not got to the end of ${plural(left, "task")}.\n`);
     });
 }

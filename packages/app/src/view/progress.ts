@@ -6,8 +6,9 @@ import { count, roughly, wrap } from "./text.js";
 const EXECUTORS_SHOWN = 5;
 const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
 
-export function endedTasks({ total, running, waiting }: RunCounts): number {
-  return total - running - waiting;
+/** A cancelled task is still to be done, so it is no progress. */
+export function endedTasks({ succeeded, failed, skipped }: RunCounts): number {
+  return succeeded + failed + skipped;
 }
 
 export function timeLeftMs({ tasks, tasksPerSecond }: Snapshot): number | undefined {

@@ -13,6 +13,7 @@ import { Rate } from "./rate.js";
 import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
 import { moveRunAside } from "./set-aside.js";
 import {
+  blockNodeHours,
   dropOverrunSnapshot,
   openingCounts,
   type RunCounts,
@@ -183,7 +184,7 @@ export class Journal implements RunRecord {
       executors: status?.executors ?? {},
       blocks: shownBlocks(blocks),
       blocksSubmitted: blocks.length,
-      nodeHours: status?.nodeHours ?? 0,
+      nodeHours: status?.nodeHours ?? blocks.reduce((hours, block) => hours + blockNodeHours(block, atMs), 0),
       failures: this.#tasks.failures,
     };
   }

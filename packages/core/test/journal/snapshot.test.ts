@@ -6,7 +6,7 @@ import { Rate } from "@blockyard/core/journal/rate";
 import { openingCounts, readSnapshot } from "@blockyard/core/journal/snapshot";
 import { expect, onTestFinished, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
-import { block, failure, settle } from "./helpers.js";
+import { begun, block, failure, settle } from "./helpers.js";
 
 async function interruptedRun(): Promise<string> {
   const dir = tempDir();
@@ -78,4 +78,13 @@ test("the rate leaves out the wait in the queue, and follows a change of pace", 
     }).at(-1);
   expect(pace(2, 30)).toBeCloseTo(2);
   expect(pace(50, 90)).toBeCloseTo(50);
+});
+
+test("a start that has nothing to run keeps the node-hours of earlier ones", async () => {
+  const dir = tempDir();
+  const first = await begun(dir);
+  first.recordBlock(block({ state: "ended", nodes: 2, startedAtMs: 1000, endedAtMs: 1_801_000 }));
+  first.close();
+  (await begun(dir)).close({ outcome: "succeeded" });
+  expect(readSnapshot(dir)?.nodeHours).toBe(1);
 });
