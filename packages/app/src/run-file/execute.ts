@@ -8,6 +8,7 @@ import { Feed, type Tally } from "../campaign/feed.js";
 import type { Selection } from "../campaign/selection.js";
 import type { Campaign, TaskClass } from "../campaign/types.js";
 import { managerPath } from "../config/assets.js";
+import { describeByKey } from "../runs/describe.js";
 import type { ProgressView } from "../view/live.js";
 import type { Call } from "./calls.js";
 import { refuseMisfits } from "./check-fit.js";
@@ -49,13 +50,15 @@ export async function execute(execution: Execution): Promise<unknown[]> {
     for (const [group, { reruns }] of selection.groups)
       for (const row of reruns) journal.recordStale(selection.keyOf(group, row));
     const names = Object.keys(runFile.tasks);
-    journal.begin({ file: runFile.path, workDir: runFile.dir, executors: runFile.executorsAsTyped, names, counts });
+    const { path: file, dir: workDir, executorsAsTyped } = runFile;
+    const describe = describeByKey(execution.campaign);
+    journal.begin({ file, workDir, executors: executorsAsTyped, names, counts, describe });
     // With nothing to run, a coordinator is only needed to release what a crashed one left.
     if (selection.counts.chosen === 0 && journal.earlierBlocks.every(({ state }) => state === "ended")) return [];
 
     signal.throwIfAborted();
     const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = runFile.options;
-    const places = { runDir: journal.runDir, workDir: runFile.dir, managerPath };
+    const places = { runDir: journal.runDir, workDir, managerPath };
     coordinator = await startCoordinator({ executors, ...places, record: journal, leaseMs, heartbeatTimeoutMs });
     view = execution.watch(coordinator);
     const prepared = prepareClasses(execution, coordinator);
