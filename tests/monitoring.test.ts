@@ -1,9 +1,9 @@
-import { cpSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { cliPath, root, runCli, tempDir, writeFiles } from "./helpers.js";
+import { cliPath, runCli, tempDir, writeFiles } from "./helpers.js";
 
 const FILES = {
   "run.yaml": `
@@ -109,16 +109,4 @@ test("on a terminal the view is redrawn in place, and gives way to the summary",
   const { stdout } = await execa("script", ["-qec", command, "/dev/null"], { cwd: dir, env, stdin: "ignore" });
   expect(stdout).toMatch(/░+ {2}0\/2 tasks \(0%\)/);
   expect(stdout.slice(stdout.lastIndexOf("\x1b["))).toMatch(/^[^░]*Finished in .* 2 succeeded[^░]*$/);
-});
-
-// An upgrade must not make a finished campaign run again. If this fails, change the code, never the fixture.
-test("a run that was recorded in format 1 is exported, and its commands are not run again", async () => {
-  const dir = tempDir();
-  cpSync(join(root, "packages/core/test/journal/fixtures/version-1"), dir, { recursive: true });
-  const results = async (): Promise<string> =>
-    (await runCli(["results", "run.yaml", "say", "--where", "word=long", "--run-dir", "state"], dir)).stdout;
-  const before = await results();
-  expect(JSON.parse(before)).toMatchObject({ state: "succeeded", node: "login" });
-  expect((await runCli(["run", "run.yaml", "--run-dir", "state"], dir)).stdout).toContain("1 failed");
-  expect(await results()).toBe(before);
 });

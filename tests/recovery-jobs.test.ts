@@ -34,6 +34,9 @@ test("SIGTERM to the run and then to its group, as from `timeout`, leaves no job
   const dir = tempDir(gated(`{ provider: { type: pbs, cores_per_node: 2, poll_interval: 500ms, ${REACH} } }`, 2));
   const hold = `touch '${dir}/submitted'; until [ -e '${dir}/answer' ]; do sleep 0.1; done`;
   writeFiles(dir, { "bin/qsub": `#!/bin/sh\nid=$('${pbs.bin}/qsub' "$@")\n${hold}\necho "$id"\n` });
+  // The second signal can reach a command that is just being started, before it has left the group.
+  const dieOnce = `mkdir '${dir}/died' 2>/dev/null && kill -TERM $$`;
+  writeFiles(dir, { "bin/qdel": `#!/bin/sh\n${dieOnce}\nexec '${pbs.bin}/qdel' "$@"\n` });
   const env = { PATH: `${dir}/bin:${process.env.PATH}` };
   const running = runCli(["run", "run.yaml"], dir, { env, detached: true });
   await expect.poll(() => existsSync(join(dir, "submitted"))).toBe(true);
@@ -42,6 +45,7 @@ test("SIGTERM to the run and then to its group, as from `timeout`, leaves no job
 
   const { exitCode, stderr } = await running;
   expect(exitCode, stderr).toBe(130);
+  expect(existsSync(join(dir, "died"))).toBe(true);
   expect(blocksOf(dir), stderr).toMatchObject([{ state: "ended", jobId: pbs.jobs()[0]?.id }]);
   await expect.poll(() => pbs.jobs()).toMatchObject([{ state: "F" }]);
   await expectNoProcesses(dir);

@@ -118,6 +118,8 @@ test("with no coordinator, jobs end after their tasks and the lease, and what th
   await expectNoProcesses(dir);
   expect(linesOf(dir, "ended.log")).toHaveLength(4);
 
+  // It collects results for tasks that it never submits, which must get their names and parameters all the same.
+  expect((await blockyard("run", "--limit", "1")).exitCode).toBe(0);
   expect(await json(blockyard("run", "--json"))).toMatchObject({ tasks: { succeeded: 4 }, blocks: { submitted: 2 } });
   expect(linesOf(dir, "began.log")).toHaveLength(4);
   expect((await blockyard("logs", "wait", "--stdout")).stdout).toBe("result 1\nresult 2\nresult 3\nresult 4");
@@ -242,6 +244,9 @@ test("a disk that fills up stops the run cleanly, and it resumes once there is r
 
   const kept = readHistory(runDirIn(dir)).size;
   expect(kept).toBeGreaterThan(0);
+  expect(await json(blockyard("status", "--json"))).toMatchObject({ state: "finished", tasks: { succeeded: kept } });
+  expect((await blockyard("status")).stdout).toContain(`${kept}/100 tasks`);
+  expect((await blockyard("results")).stderr).toContain(`not got to the end of ${100 - kept} tasks`);
   expect(await json(blockyard("run", "--json"))).toMatchObject({ tasks: { succeeded: 100, reused: kept } });
 });
 
