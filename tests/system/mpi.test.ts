@@ -73,6 +73,17 @@ test("2 x 1.5 GPUs gives each rank its devices and threads, sharing the middle d
   expect(await run({ partition: "gpu", coresPerNode: 4, gpusPerNode: 3 }, body)).toEqual(["0 0,1 2", "1 1,2 2"]);
 });
 
+test.each([
+  ["a whole node, unasked", { nodeType: "wholenode" }],
+  ["a whole node, with gpu_flag: none", { nodeType: "wholenode", gpusPerNode: 4, gpuFlag: "none" }],
+  ["--gpus-per-task", { schedulerOptions: ["--gpus-per-task=4", "--cpus-per-task=4"] }],
+])("the ranks' step holds the GPUs that the job got by %s", async (_, provider) => {
+  const body = `
+    const resources = { processes: 2, gpusPerProcess: 1 };
+    return lines(await yard.exec('echo "$CUDA_VISIBLE_DEVICES of $SLURM_STEP_GPUS"', { resources }));`;
+  expect(await run({ partition: "gpu", ...provider }, body)).toEqual(["0 of 0,1,2,3", "1 of 0,1,2,3"]);
+});
+
 test("a manual launch runs its script once, and the same script without it is refused", async () => {
   const script = `echo once\nsort -u "$BLOCKYARD_HOSTFILE"\n$BLOCKYARD_LAUNCH ${allreduce} | cut -d' ' -f1-3`;
   const body = `

@@ -81,7 +81,16 @@ export function directivesOf(request: SlurmRequest, job: BlockJob): Directive[] 
       (shortened && each.name === "time") ||
       (!drops(options, each.name) && !given.some((other) => replaces(other, each, claims))),
   );
-  return joinLists([...kept, ...given]);
+  const all = joinLists([...kept, ...given]);
+  return [...all, ...evenGpus(request, all)];
+}
+
+/** Slurm deals a job's total over its nodes as it likes, such as 3 and 1, and a step then cannot have them all. */
+function evenGpus({ options, layout }: SlurmRequest, directives: readonly Directive[]): Directive[] {
+  const [, type = "", total] = /^([^:,]+:)?(\d+)$/.exec(findDirective(directives, "gpus")?.value ?? "") ?? [];
+  const each = Number(total) / layout.nodes;
+  const settled = layout.nodes === 1 || findDirective(directives, "gpus-per-node") || drops(options, "gpus-per-node");
+  return settled || each !== layout.hints.gpus ? [] : [directive("gpus-per-node", `${type}${each}`)];
 }
 
 function drops({ dropDirectives }: SlurmOptions, name: string): boolean {

@@ -45,8 +45,9 @@ function keepLog(directives: readonly Directive[], { logPath }: BlockJob): strin
 }
 
 /** A step is not given the GPUs that came unasked with a whole node. */
-function stepGpus({ claims, layout, learned }: SlurmRequest): string[] {
-  if (!layout.exclusive || layout.hints.gpus !== undefined || claims.gpus) return [];
+function stepGpus({ options, claims, layout, learned }: SlurmRequest): string[] {
+  const unasked = layout.hints.gpus === undefined || (layout.hints.gpus > 0 && options.gpuFlag === "none");
+  if (!layout.exclusive || !unasked || claims.gpus) return [];
   const count = layout.nodes === 1 ? "$SLURM_GPUS_ON_NODE" : learned.gpusOnEveryNode;
   return count ? [`\${SLURM_GPUS_ON_NODE:+--gres=gpu:${count}}`] : [];
 }

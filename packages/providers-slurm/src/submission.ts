@@ -1,5 +1,5 @@
 import type { CommandResult } from "@blockyard/core/hosts/host";
-import { complaintOf } from "@blockyard/core/providers/batch/answers";
+import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
 import type { Submission } from "@blockyard/core/providers/provider";
 import { jobIdOf } from "./commands.js";
 
@@ -20,14 +20,10 @@ const NAMED_LIMIT = /\b(QOS|Assoc|Max)[A-Z]\w+/;
 export function readSubmission(result: CommandResult): Submission {
   // A site's wrapper or submit plugin may print lines of its own.
   const [, number, cluster] = [...result.stdout.matchAll(JOB_ID)].at(-1) ?? [];
-  if (result.exitCode === 0 && number !== undefined) return { type: "accepted", jobId: jobIdOf(number, cluster) };
+  return submissionOf("sbatch", result, number && jobIdOf(number, cluster), refusalOf);
+}
 
-  const message = complaintOf("sbatch", result);
-  if (result.exitCode === 0) return { type: "unknown", message: `sbatch gave no job id: ${message}` };
-  const silent = `${result.stdout}${result.stderr}`.trim() === "";
-  if (result.exitCode === undefined || number !== undefined || silent || UNANSWERED.test(message)) {
-    return { type: "unknown", message };
-  }
-  const busy = BUSY.test(message) || (ANY_POLICY.test(message) && !NAMED_LIMIT.test(message));
-  return { type: busy ? "busy" : "rejected", message };
+function refusalOf(message: string): Refusal {
+  if (UNANSWERED.test(message)) return "unknown";
+  return BUSY.test(message) || (ANY_POLICY.test(message) && !NAMED_LIMIT.test(message)) ? "busy" : "rejected";
 }

@@ -46,13 +46,22 @@ describe("the size of the request", () => {
     [{}, ["--gres=gpu:2"]],
     [{ gpu_type: "a100" }, ["--gres=gpu:a100:2"]],
     [{ gpu_flag: "gpus-per-node", gpu_type: "a100" }, ["--gpus-per-node=a100:2"]],
-    [{ gpu_flag: "gpus", nodes_per_block: 3 }, ["--gpus=6"]],
+    [{ gpu_flag: "gpus", nodes_per_block: 3 }, ["--gpus=6", "--gpus-per-node=2"]],
     [{ gpu_flag: "none" }, []],
     [{ scheduler_options: ["--gpus-per-node=v100:2"] }, ["--gpus-per-node=v100:2"]],
     [{ scheduler_options: ["--gres gpu:2"] }, ["--gres gpu:2"]],
     [{ scheduler_options: ["--gres=tmpdisk:10G"] }, ["--gres=gpu:2,tmpdisk:10G"]],
   ])("2 GPUs per node with %j", (options, directives) => {
     expect(matching({ cores_per_node: 4, gpus_per_node: 2, ...options }, /gres|gpus/)).toEqual(directives);
+  });
+
+  test.each([
+    [{ gpus_per_node: 2, gpu_flag: "gpus" }, ["--gpus=4", "--gpus-per-node=2"]],
+    [{ scheduler_options: ["--gpus=a100:4"] }, ["--gpus=a100:4", "--gpus-per-node=a100:2"]],
+    [{ gpus_per_node: 2, gpu_flag: "gpus", drop_directives: ["gpus-per-node"] }, ["--gpus=4"]],
+  ])("a total of GPUs is dealt evenly over a block's nodes: %j", (options, flags) => {
+    const provider = providerOf({ cores_per_node: 2, nodes_per_block: 2, ...options });
+    expect(requested(provider).filter((flag) => flag.startsWith("--gpus"))).toEqual(flags);
   });
 
   test("a list of accelerators implies the GPUs to ask for", () => {

@@ -30,7 +30,7 @@ const SITES: [name: string, options: object, directives: string][] = [
       ...{ partition: "gpu", account: "abc123", node_type: "wholenode", nodes_per_block: 2, gpus_per_node: 4 },
       ...{ gpu_flag: "gpus", scheduler_options: ["--ntasks=2"] },
     },
-    "--partition=gpu --account=abc123 --nodes=2 --exclusive --mem=0 --gpus=8 --ntasks=2",
+    "--partition=gpu --account=abc123 --nodes=2 --exclusive --mem=0 --gpus=8 --ntasks=2 --gpus-per-node=4",
   ],
   [
     "Delta, CPU: the most memory without extra charge",

@@ -17,7 +17,9 @@ export interface MpiPlacement {
 }
 
 // The manager was itself started by a launcher. What that left behind would size and bind the new launch, or stop it.
-const SETUP = `for BLOCKYARD_NAME in $(compgen -e); do
+// A step asks for the manager's GPUs: by default it has none of a whole node's, and asks for all of a job's total.
+const SETUP = `BLOCKYARD_GRES=\${SLURM_GPUS_ON_NODE:+gpu:$SLURM_GPUS_ON_NODE}
+for BLOCKYARD_NAME in $(compgen -e); do
   case $BLOCKYARD_NAME in
   SLURM_CONF* | SLURM_JWT | SLURM_JOB_* | SLURM_JOBID | SLURM_CLUSTER_NAME | SLURM_NODELIST | SLURM_NNODES) ;;
   SLURM_TASKS_PER_NODE | SLURM_MPI_TYPE | SLURM_NETWORK | PMIX_MCA_*) ;;
@@ -25,7 +27,8 @@ const SETUP = `for BLOCKYARD_NAME in $(compgen -e); do
   SLURM_* | SRUN_* | ${LAUNCHER_PATTERNS.join(" | ")}) unset "$BLOCKYARD_NAME" ;;
   esac
 done
-unset BLOCKYARD_NAME ${RANK_VARIABLES.join(" ")}
+[[ ! $BLOCKYARD_GRES ]] || export SLURM_GRES=$BLOCKYARD_GRES
+unset BLOCKYARD_NAME BLOCKYARD_GRES ${RANK_VARIABLES.join(" ")}
 [[ \${SLURM_MPI_TYPE-} != none ]] || unset SLURM_MPI_TYPE
 [[ ! \${SLURM_JOB_ID-} ]] || export SLURM_OVERLAP=1
 `;
