@@ -1,7 +1,7 @@
 import type { Lengths } from "../tasks/lengths.js";
 
 /** Work kept queued at a slot, beyond what the way there and back takes. */
-const HORIZON_MS = 40;
+const HORIZON_MS = 120;
 const MAX_WINDOW = 1024;
 /** Large arguments are better left where any slot can take them. */
 export const MAX_BYTES_AHEAD: number = 2 ** 20;
@@ -17,5 +17,5 @@ export function windowOf(lengths: Lengths, roundTripMs: number): number {
 
 /** An attempt that has waited this long at its slot is behind a long task, and comes back. */
 export function startWithinMs(roundTripMs: number): number {
-  return 3 * horizonMs(roundTripMs);
+  return 2 * horizonMs(roundTripMs);
 }
