@@ -65,7 +65,6 @@ export class Feed {
   readonly #queues = new Map<Group, (Queue | undefined)[]>();
   readonly #stirred = new Set<Queue>();
   #unsettled = 0;
-  #sealed = false;
   #scheduled = false;
   #fault: BlockyardError | undefined;
   #finish: ((reason: unknown) => void) | undefined;
@@ -135,10 +134,7 @@ export class Feed {
       const appetite = Math.max(1, coordinator.appetite());
       let room = SLICE;
       for (const queue of queues) room -= this.#fill(queue, appetite, room);
-      if (!this.#sealed && this.#progress.blocked === 0 && !this.#scheduled) {
-        this.#sealed = true;
-        coordinator.seal();
-      }
+      if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
       if (this.#unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
     } catch (error) {
       this.stop(error);

@@ -75,12 +75,12 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
       if (!error) usefulCoreMs += ms * cores;
       progress.settle(group, row, !error);
       settled++;
-      if (progress.blocked === 0) engine.seal();
+      engine.seal(progress.blocked);
     });
   };
   const progress: Progress = new Progress(campaign, { onReady }, (group, row) => selection.isChosen(group, row));
   progress.start();
-  if (progress.blocked === 0) engine.seal();
+  engine.seal(progress.blocked);
   const finished = sim.clock.runUntil(() => settled === engine.state.counts.total, startMs + HORIZON_MS);
   const finishSeconds = (sim.clock.nowMs - startMs) / 1000;
   const { succeeded } = engine.state.counts;

@@ -42,8 +42,8 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     forecast: (_, change) => {
       forecast += change;
     },
-    seal: () => {
-      seen.sealedAt = seen.ran.length;
+    seal: (upcoming = 0) => {
+      if (upcoming === 0 && seen.sealedAt < 0) seen.sealedAt = seen.ran.length;
     },
     submit: (_, work, onSettled, extra) => {
       const identity = extra?.identity as Identity;

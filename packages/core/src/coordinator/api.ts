@@ -73,8 +73,8 @@ export interface Coordinator {
   forecast(prepared: Prepared, change: number): void;
   /** How many unsettled tasks a lazy source should keep submitted for no slot to go hungry. */
   appetite(): number;
-  /** Promises that all remaining work is submitted or forecast, so an idle block need not wait for more. */
-  seal(): void;
+  /** Promises that at most `upcoming` tasks are yet to be submitted or forecast, so few idle blocks need wait for more. */
+  seal(upcoming?: number): void;
   /** Changes nothing. */
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
   nodes(): NodeStatus[];

@@ -97,8 +97,8 @@ export class RunCoordinator implements api.Coordinator {
     return this.#engine.appetite;
   }
 
-  seal(): void {
-    this.#engine.seal();
+  seal(upcoming?: number): void {
+    this.#engine.seal(upcoming);
     this.driver.wake();
   }
 

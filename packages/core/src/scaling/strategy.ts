@@ -28,6 +28,8 @@ export interface Rules {
   readonly maxBlocks: number;
   readonly parallelism: number;
   readonly idleTimeoutMs: number;
+  /** The most tasks that may yet become ready. No more idle blocks than that wait out the timeout. */
+  readonly upcoming: number;
 }
 
 export interface Verdict {
@@ -83,8 +85,9 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   const keep = Math.max(0, Math.min(Math.max(fillable, forFloor), rules.maxBlocks - running.length));
   const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
   const idle = running
-    .filter((block) => block.idleMs !== undefined && block.idleMs >= rules.idleTimeoutMs)
+    .filter((block) => block.idleMs !== undefined)
     .sort((a, b) => a.lifeMs - b.lifeMs || 0)
+    .filter(({ idleMs = 0 }, i, all) => idleMs >= rules.idleTimeoutMs || i < all.length - rules.upcoming)
     .slice(0, spare);
   const excess = running
     .filter((block) => !idle.includes(block))

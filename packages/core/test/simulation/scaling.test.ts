@@ -135,6 +135,14 @@ test("once the run is sealed, a block with no work left is released at once", ()
   expect(r.live()).toHaveLength(1);
 });
 
+test("no more idle blocks wait out the timeout than tasks are yet to come", () => {
+  const r = run({ scaling: { idleTimeout: "1h" } });
+  r.submitMany(20, MINUTE);
+  r.engine().seal(1);
+  r.advance(MINUTE + 16 * SECOND);
+  expect(r.live()).toHaveLength(1);
+});
+
 test("no block is asked for that would arrive after the timed work is done", () => {
   const r = run({ scaling: { minBlocks: 1 }, cluster: { queueWaitMs: () => HOUR } });
   r.submitMany(4, 10 * SECOND);

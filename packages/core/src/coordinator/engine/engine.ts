@@ -118,8 +118,8 @@ export class Engine {
     this.state.unscaled = true;
   }
 
-  seal(): void {
-    this.state.sealed = true;
+  seal(upcoming: number = 0): void {
+    this.state.upcoming = upcoming;
     this.state.unscaled = true;
   }
 

@@ -74,14 +74,16 @@ function rulesOf(state: State, pool: Pool): Rules {
   const { scaling } = pool.policy;
   const { minBlocks, maxBlocks } = limitsAt(scaling, state.nowMs, state.options.isWindowOpen);
   pool.initDone ||=
-    pool.asked >= scaling.initBlocks && (state.sealed || liveBlocks(pool).every((block) => block.hosts.length > 0));
+    pool.asked >= scaling.initBlocks &&
+    (state.upcoming === 0 || liveBlocks(pool).every((block) => block.hosts.length > 0));
   const initial = !pool.initDone && scaling.initBlocks > minBlocks;
   return {
     floor: initial ? Math.min(scaling.initBlocks, maxBlocks) : minBlocks,
     floorCause: initial ? "init_blocks" : "min_blocks",
     maxBlocks,
     parallelism: scaling.parallelism,
-    idleTimeoutMs: state.sealed ? 0 : scaling.idleTimeout,
+    idleTimeoutMs: state.upcoming === 0 ? 0 : scaling.idleTimeout,
+    upcoming: state.upcoming,
   };
 }
 

@@ -106,7 +106,8 @@ export interface State {
   unscaled: boolean;
   /** Whether any task has a priority. If none does, nothing is ever recalled for one. */
   mixedPriorities: boolean;
-  sealed: boolean;
+  /** The most tasks that may yet be submitted or forecast. */
+  upcoming: number;
   closed?: BlockyardError;
 }
 
@@ -155,7 +156,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     unplaced: false,
     unscaled: true,
     mixedPriorities: false,
-    sealed: false,
+    upcoming: Infinity,
     closed: undefined,
   };
 }
