@@ -280,9 +280,10 @@ describe.skipIf(realPbs)("faults of the server", () => {
     const pbs = standInPbs({ queues: { workq: { maxQueued: 0 } } });
     writeRun(pbs.home, {}, { t: { run: "true" } });
     const running = run(pbs.home);
-    await expect.poll(() => pbs.calls("qsub")).toBeGreaterThan(1);
+    await expect.poll(() => pbs.calls("qsub")).toBeGreaterThan(0);
     pbs.configure({ queues: { workq: {} } });
     expect((await running).exitCode).toBe(0);
+    expect(pbs.calls("qsub")).toBeGreaterThan(1);
     expect(pbs.jobs()).toHaveLength(1);
   });
 });
