@@ -52,7 +52,7 @@ const tally = (verdict) => `${verdicts.filter((other) => other === verdict).leng
 if (verdicts.length > 0) console.log(`\nTargets: ${["met", "MISSED", "not judged"].map(tally).join(", ")}`);
 if (names.some((name) => scripts.includes(name))) console.log(`Not counted there: ${scripts.join(", ")}`);
 
-/** `met` is undefined where a peer that the target needs is absent. */
+/** `met` is undefined where a peer that the target needs is absent, or the comparison would not be fair. */
 function print({ figures, targets }) {
   for (const [label, figure] of figures) console.log(`  ${label.padEnd(44)}${figure}`);
   for (const { target, seen, met } of targets) {

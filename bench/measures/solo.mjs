@@ -61,11 +61,16 @@ async function managers(run) {
     figures: [
       ["Coordinator CPU per task, 20 managers", describe(few)],
       [`Coordinator CPU per task, ${show(many)} managers`, describe(most)],
-      [`Time for ${show(many)} to register`, show(most.registerMs, " ms")],
+      [`Coordinator CPU to register one of ${show(many)}`, show(most.registerCpuMs / many, " ms")],
+      ["Time for all, dialling from one process", show(most.registerMs, " ms")],
     ],
     targets: [
       { target: `all ${show(many)} register`, seen: String(most.registered), met: most.registered === many },
-      { target: "CPU per task at most twice that with 20", seen: show(ratio, " x"), met: ratio <= 2 },
+      {
+        target: "CPU per task at most twice that with 20, at equal batch sizes",
+        seen: show(ratio, " x"),
+        met: Math.abs(most.batch / few.batch - 1) <= 0.1 ? ratio <= 2 : undefined,
+      },
     ],
   };
 }

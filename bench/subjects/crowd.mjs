@@ -51,7 +51,9 @@ async function play(name) {
     if (results.length >= slots) flush();
     else tail.refresh();
   };
-  const socket = await dialCoordinator(contact.endpoints[0], key);
+  // All dial at once from this one process, so a handshake may run out of time. A real manager would dial again too.
+  const dial = () => dialCoordinator(contact.endpoints[0], key);
+  const socket = await dial().catch(dial).catch(dial);
   const connection = new Connection(socket, { heartbeatMs: contact.heartbeatTimeoutMs / 4, onMessage, onClose() {} });
   connection.send(hello(name));
 }

@@ -33,13 +33,20 @@ const provider = {
   cancel: async () => void crowd.kill(),
 };
 
+function cpuUsSince(before) {
+  const { user, system } = process.cpuUsage(before);
+  return user + system;
+}
+
 const began = performance.now();
+const atStart = process.cpuUsage();
 const yard = await start({ executors: { crowd: { provider, scaling: { minBlocks: 1 } } } });
 const registered = () => yard.status().blocks[0]?.hosts.length ?? 0;
 while (registered() < managers && performance.now() - began < 120_000)
   await new Promise((done) => setTimeout(done, 100));
 figure("registered", registered());
 figure("registerMs", performance.now() - began);
+figure("registerCpuMs", cpuUsSince(atStart) / 1000);
 
 const same = (value) => value;
 async function runAll(count) {
@@ -50,8 +57,7 @@ async function runAll(count) {
 await runAll(tasks / 4);
 const before = process.cpuUsage();
 await runAll(tasks);
-const { user, system } = process.cpuUsage(before);
-figure("cpuUs", (user + system) / tasks);
+figure("cpuUs", cpuUsSince(before) / tasks);
 
 crowd.send("count");
 const [batch] = await once(crowd, "message");

@@ -5,6 +5,13 @@ const [tool, sizes] = process.argv.slice(2);
 const { commands } = JSON.parse(sizes);
 const args = { xargs: ["-P2", "-n1", "/bin/true"], parallel: ["-j2", "/bin/true"] }[tool];
 
-const began = performance.now();
-await execa(tool, args, { input: "x\n".repeat(commands), env: { PARALLEL_HOME: process.cwd() } });
-console.log(`FIGURE commands ${(1000 * commands) / (performance.now() - began)}`);
+async function timeMs(count) {
+  const began = performance.now();
+  await execa(tool, args, { input: "x\n".repeat(count), env: { PARALLEL_HOME: process.cwd() } });
+  return performance.now() - began;
+}
+
+// The other subjects are timed warm, so these get a warm-up too, and their start-up is taken off.
+await timeMs(Math.ceil(commands / 10));
+const startupMs = await timeMs(1);
+console.log(`FIGURE commands ${(1000 * commands) / ((await timeMs(commands + 1)) - startupMs)}`);
