@@ -1,4 +1,4 @@
-import { deserialize, serialize } from "node:v8";
+import { DefaultDeserializer, serialize } from "node:v8";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
@@ -27,8 +27,22 @@ export function encodeArguments(args: readonly unknown[]): Payload {
   return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : serialize(args);
 }
 
+const readView: () => NodeJS.ArrayBufferView = Reflect.get(DefaultDeserializer.prototype, "_readHostObject");
+
+/** Node's own gives typed arrays that are windows on the message, so their `buffer` would hold other bytes too. */
+class CopyingDeserializer extends DefaultDeserializer {
+  _readHostObject(): NodeJS.ArrayBufferView {
+    const view = readView.call(this);
+    const bytes = view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
+    return Buffer.isBuffer(view) ? Buffer.from(bytes) : Reflect.construct(view.constructor, [bytes]);
+  }
+}
+
 export function decodePayload(payload: Payload): unknown {
-  return payload instanceof Uint8Array ? deserialize(payload) : payload;
+  if (!(payload instanceof Uint8Array)) return payload;
+  const deserializer = new CopyingDeserializer(payload);
+  deserializer.readHeader();
+  return deserializer.readValue();
 }
 
 export function payloadBytes(payload: Payload): number {
