@@ -198,9 +198,6 @@ importers:
       denque:
         specifier: ^2.1.0
         version: 2.1.0
-      execa:
-        specifier: ^9.6.1
-        version: 9.6.1
 
 packages:
 

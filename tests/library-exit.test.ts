@@ -84,6 +84,27 @@ test.each([
   await expectNothingLeft(dir);
 });
 
+test("process.exit ends the tasks and their managers, without waiting for the lease", async () => {
+  const { dir, running } = program(`
+    const { existsSync } = await import("node:fs");
+    ${LONG_TASK};
+    setInterval(() => existsSync("started") && process.exit(5), 10);`);
+  expect(await running).toMatchObject({ exitCode: 5, stderr: "" });
+  await expectNothingLeft(dir);
+});
+
+test("a program that loads itself is told so, and starts no yard on its worker", async () => {
+  const { dir, running } = program(`
+    export const one = () => 1;
+    // Should a worker get this far, it goes no deeper.
+    if (!process.env.BLOCKYARD_WORKER) {
+      const self = await yard.load(import.meta.url);
+      await self.one().catch((error) => console.log(error.code, error.message));
+    }`);
+  expect((await running).stdout).toMatch(/^LOAD_FAILED .*`start` was called on a worker/);
+  await expectNothingLeft(dir);
+});
+
 test("the demo finds the critical temperature, with blocks coming and going", async () => {
   const { stdout } = await execa(process.execPath, [join(root, "examples/demo/demo.mjs")], { cwd: tempDir() });
   expect(Number(/Critical temperature: ([\d.]+)/.exec(stdout)?.[1])).toBeCloseTo(2.269, 1);

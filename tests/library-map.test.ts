@@ -112,3 +112,25 @@ test("the strategy sees the whole of an array, not only what has been read", asy
   for await (const _ of yard.map(square, new Uint8Array(1_000_000))) break;
   expect(demand).toBe(1_000_000);
 });
+
+test.each([true, false])("a failure says which item it was, with ordered: %s", async (ordered) => {
+  const dir = tempDir();
+  const yard = await startIn(dir);
+  const names = [ordered ? "." : "shut", "no/such/folder"];
+  await expect(collect(yard.map(gate, names, { ordered }))).rejects.toMatchObject({
+    ...failureWith("TASK_FAILED", /^At index 1 of the map: Task gate failed/),
+    attempts: 1,
+    cause: { code: "ENOENT" },
+  });
+});
+
+test("a string is not taken for a list of items", async () => {
+  const yard = await startIn(tempDir());
+  await expect(collect(yard.map(gate, "*.xyz"))).rejects.toMatchObject(failureWith("INVALID_TASK", /a string/));
+});
+
+test("closing reports a map that was awaited instead of iterated", async () => {
+  const yard = await startIn(tempDir());
+  await yard.map(square, [1, 2]);
+  await expect(yard.close()).rejects.toMatchObject(failureWith("INVALID_TASK", /never iterated/));
+});

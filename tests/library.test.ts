@@ -16,6 +16,18 @@ describe("submit", () => {
     expect(await yard.submit((same) => same, [value])).toEqual(value);
   });
 
+  test("a typed array has a buffer of its own, on both sides", async () => {
+    const yard = await startIn(tempDir());
+    const views = [Float64Array.of(1, 2), Uint8Array.of(3), new DataView(new ArrayBuffer(5)), Buffer.from("abc")];
+    const { sizes, echo } = await yard.submit(
+      (echo) => ({ sizes: echo.map((view) => view.buffer.byteLength), echo }),
+      [views],
+    );
+    expect(sizes).toEqual([16, 1, 5, 3]);
+    expect(echo).toStrictEqual(views);
+    expect(echo.map((view) => view.buffer.byteLength)).toEqual(sizes);
+  });
+
   test("a failure carries the remote error, and retries are counted", async () => {
     const yard = await startIn(tempDir());
     const diverge = (): never => {
@@ -80,6 +92,10 @@ describe("submit", () => {
       [yard.exec([]), "INVALID_TASK", /empty/],
       [yard.exec(["sleep", 1 as never]), "INVALID_TASK", /Word 2 .* number/],
       [yard.exec("true", { env: { "A=B": "c" } }), "INVALID_TASK", /no variable name/],
+      [yard.exec("true", { cwd: "~/runs" }), "INVALID_TASK", /options\.cwd: ~ is not expanded/],
+      [yard.exec("ls", ["-l"] as never), "INVALID_TASK", /in one list/],
+      [loose(same, 1, 2), "INVALID_TASK", /arguments go in a list/],
+      [loose(Promise.resolve(1)), "INVALID_TASK", /function itself and not its result/],
     ];
     for (const [task, code, message] of cases) await expect(task).rejects.toMatchObject(failureWith(code, message));
     expect(yard.status().blocks).toEqual([]);
@@ -100,6 +116,7 @@ describe("exec", () => {
     const yard = await startIn(tempDir());
     const command = "echo oops >&2; exit 4";
     await expect(yard.exec(command)).rejects.toMatchObject({ code: "COMMAND_FAILED", exitCode: 4, stderr: "oops\n" });
+    await expect(yard.exec(["no-such-program"])).rejects.toThrow(/code 127.*no-such-program: not found$/);
     expect(await yard.exec(command, { reject: false })).toMatchObject({ exitCode: 4, stderr: "oops\n" });
     const late = yard.exec("sleep 600", { reject: false, resources: { walltime: "200ms" } });
     await expect(late).rejects.toMatchObject(failureWith("TASK_TIMEOUT"));
@@ -124,6 +141,7 @@ describe("load", () => {
     });
     const yard = await startIn(dir);
     const sim = await yard.load<{ energy(x: number): number; explode(): never }>(pathToFileURL(join(dir, "sim.ts")));
+    await expect(yard.load(join(dir, "sim.js"))).rejects.toThrow("Did you mean sim.ts?");
     rmSync(join(dir, "twice.ts"));
     expect(await yard.submit(sim.energy, [21], { retries: 1 })).toBe(42);
     expect(await sim.energy(2)).toBe(4);

@@ -65,7 +65,14 @@ test("the library's exports, methods, options and error codes", async () => {
     "app/src/scheduling/yard",
     "app/src/scheduling/slots",
     "app/src/scheduling/nodes",
+    "app/src/scheduling/combine",
+    "app/src/scheduling/discover",
+    "core/src/hosts/ssh/prompt",
+    "core/src/errors",
   ];
+  // These have no exported name, but their members are reached through those that do.
+  const reached = ["CommandOptions", "CommandResult", "ErrorDetails", "NodeShape", "RunStatus", "TaskCounts"];
+  const promised = [...exported, ...reached];
   const methods = Object.getOwnPropertyNames(blockyard.NodeList.prototype).filter((name) => name !== "constructor");
   await pin("library", [
     ...exported.map((name) => (name in blockyard ? `export ${name}` : `export type ${name}`)),
@@ -73,7 +80,7 @@ test("the library's exports, methods, options and error codes", async () => {
       typeof key === "string" ? `Yard.${key}` : "Yard is disposable",
     ),
     ...methods.map((name) => `NodeList.${name}`),
-    ...declared.flatMap(membersOf).filter((member) => exported.includes(member.split(".")[0] ?? "")),
+    ...declared.flatMap(membersOf).filter((member) => promised.includes(member.split(".")[0] ?? "")),
     ...errorCodes.map((code) => `code ${code}`),
   ]);
 });

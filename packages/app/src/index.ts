@@ -1,7 +1,7 @@
 export type { Duration, Memory } from "@blockyard/core/config/fields";
 export type { BlockStatus, ExecutorStatus, Notice, ScalingDecision } from "@blockyard/core/coordinator/status";
 export { BlockyardError, type ErrorCode } from "@blockyard/core/errors";
-export type { CommandOptions, CommandResult, Host } from "@blockyard/core/hosts/host";
+export type { Host } from "@blockyard/core/hosts/host";
 export type { SshPrompt, SshQuestion } from "@blockyard/core/hosts/ssh/prompt";
 export type {
   BlockJob,

@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { IN_WORKER } from "@blockyard/core/protocol/contact";
 
 // One bundled file is the manager, its workers, and what cleans up after it. Each loads only its own part.
 const { values, positionals } = parseArgs({
@@ -16,6 +17,7 @@ const { values, positionals } = parseArgs({
 process.on("SIGUSR1", () => {});
 
 if (values.worker) {
+  Reflect.set(globalThis, IN_WORKER, true);
   const { CallWorker } = await import("./calls/worker.js");
   new CallWorker();
 } else if (values.sweep) {

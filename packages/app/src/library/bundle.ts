@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Message, Metafile } from "esbuild";
 import { keepLocations, leaveAddonsOut } from "./bundle-plugins.js";
@@ -16,7 +16,12 @@ export interface Bundle {
 /** Bundles a JavaScript or TypeScript module with its imports. Throws `LOAD_FAILED`. */
 export async function bundleModule(path: string): Promise<Bundle> {
   const entry = resolve(path);
-  if (!existsSync(entry)) throw new BlockyardError("LOAD_FAILED", `There is no module at ${entry}. Check the path`);
+  if (!existsSync(entry)) {
+    const stem = entry.replace(/\.[cm]?[jt]s$/, "");
+    const likely = ["ts", "js", "mts", "mjs"].map((ending) => `${stem}.${ending}`).find(existsSync);
+    const remedy = likely ? `Did you mean ${basename(likely)}?` : "Check the path";
+    throw new BlockyardError("LOAD_FAILED", `There is no module at ${entry}. ${remedy}`);
+  }
   const { build } = await import("esbuild");
   const resolveFrom = dirname(entry);
   try {
@@ -47,7 +52,10 @@ export async function bundleModule(path: string): Promise<Bundle> {
 
 function describe({ text, location }: Message, folder: string): string {
   const place = location ? `${resolve(folder, location.file)}:${location.line}: ` : "";
-  return `${place}${text}${text.startsWith("Could not resolve") ? ". Check the path, or install the package" : ""}`;
+  if (text.startsWith("Could not resolve")) return `${place}${text}. Check the path, or install the package`;
+  if (text.startsWith("No loader"))
+    return `${place}${text}. Only JavaScript, TypeScript and JSON load. Run the rest as commands`;
+  return `${place}${text}`;
 }
 
 function exportsOf({ inputs, outputs }: Metafile): string[] | undefined {

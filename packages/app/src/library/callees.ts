@@ -69,8 +69,7 @@ export class Callees {
 
   #lookUp(fn: unknown): Callee {
     if (typeof fn !== "function") {
-      const hint = fn === undefined ? "If it comes from `load`, check the export's name" : "For a command, use `exec`";
-      throw invalid(`Expected a function to call, not ${fn === undefined ? "undefined" : typeof fn}. ${hint}`);
+      throw invalid(`Expected a function to call, not ${notAFunction(fn)}`);
     }
     const shipped = loaded.get(fn);
     if (shipped?.owner === this) return shipped.callee;
@@ -94,6 +93,13 @@ export class Callees {
     this.#uses.set(name, uses);
     return uses === 1 ? name : `${name}#${uses}`;
   }
+}
+
+function notAFunction(value: unknown): string {
+  if (value === undefined) return "undefined. If it comes from `load`, await that, and check the export's name";
+  if (typeof value === "string") return "a string. For a command, use `exec`";
+  if (Array.isArray(value)) return "a list. The function comes first; for a command, use `exec`";
+  return `${typeof value}. Pass the function itself and not its result, as in submit(fn, [a, b])`;
 }
 
 /** Only a name, so shell text is read roughly: its first word that is no assignment. */

@@ -1,9 +1,10 @@
 import type { Coordinator } from "@blockyard/core/coordinator/api";
 import { BlockyardError } from "@blockyard/core/errors";
-import { decodePayload, payloadBytes } from "@blockyard/core/protocol/payload";
+import { payloadBytes } from "@blockyard/core/protocol/payload";
 import type { Settled } from "@blockyard/core/tasks/types";
 import { cancellation, watchAbort } from "./aborts.js";
 import { type Dispatcher, failure, type Recipient, type Task } from "./dispatcher.js";
+import { atIndex, readValue } from "./results.js";
 import { isEnding } from "./shutdown.js";
 import type { Template } from "./templates.js";
 import type { MapOptions } from "./types.js";
@@ -86,12 +87,12 @@ export class Mapping implements Recipient {
 
   /** Throws if that task failed. */
   takeNext(): unknown {
-    const { error, value } = this.#held.get(this.#yielded) ?? failure(this.#stopped);
-    this.#held.delete(this.#yielded++);
-    this.#heldBytes -= payloadBytes(value);
-    if (error) throw error;
+    const position = this.#yielded++;
+    const settled = this.#held.get(position) ?? failure(this.#stopped);
+    this.#held.delete(position);
+    this.#heldBytes -= payloadBytes(settled.value);
     if (this.#stalled) this.#wakeReader();
-    return decodePayload(value);
+    return readValue(settled);
   }
 
   settle(settled: Settled, task: Task): void {
@@ -159,7 +160,7 @@ export class Mapping implements Recipient {
 
   #hold(index: number, settled: Settled): void {
     if (this.#stopped) return;
-    this.#held.set(this.#options.ordered === false ? this.#settled++ : index, settled);
+    this.#held.set(this.#options.ordered === false ? this.#settled++ : index, atIndex(settled, index));
     this.#heldBytes += payloadBytes(settled.value);
     // The loop will end at this failure, so nothing after it is worth starting.
     if (settled.error) this.#stopReading();
@@ -197,6 +198,10 @@ export class Mapping implements Recipient {
 }
 
 export function checkItems(items: unknown): asserts items is Items {
+  if (typeof items === "string") {
+    const remedy = "Pass a list, or [...text] for a task per character";
+    throw new BlockyardError("INVALID_TASK", `\`map\` was given a string as its items. ${remedy}`);
+  }
   if (Symbol.iterator in Object(items) || Symbol.asyncIterator in Object(items)) return;
   const hint = isPromise(items) ? "Await the promise first" : "Pass an array, a generator or a stream";
   throw new BlockyardError("INVALID_TASK", `\`map\` needs items to iterate over. ${hint}`);

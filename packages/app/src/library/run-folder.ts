@@ -1,28 +1,34 @@
+import { rmSync } from "node:fs";
 import { mkdir, mkdtemp, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { LocalHost } from "@blockyard/core/hosts/local";
+import { runFiles } from "@blockyard/core/protocol/contact";
+
+type Kind = "resumable" | "shared" | "private";
 
 /** Where a yard keeps its files. One that the user did not ask for is removed, unless they were pointed into it. */
 export class RunFolder {
   readonly path: string;
+  readonly #kind: Kind;
   #keep: boolean;
 
-  private constructor(path: string, keep: boolean) {
+  private constructor(path: string, kind: Kind) {
     this.path = path;
-    this.#keep = keep;
+    this.#kind = kind;
+    this.#keep = kind === "resumable";
   }
 
   static async open(runDir: string | undefined, workDir: string, executors: readonly Executor[]): Promise<RunFolder> {
-    if (runDir !== undefined) return new RunFolder(resolve(runDir), true);
+    if (runDir !== undefined) return new RunFolder(resolve(runDir), "resumable");
     // Other nodes cannot see this machine's temporary folder.
     const shared = executors.some(({ host, provider }) => host instanceof LocalHost && !provider.layout.onHost);
     const prefix = shared ? join(workDir, ".blockyard", "run-") : resolve(tmpdir(), "blockyard-");
     try {
       await mkdir(dirname(prefix), { recursive: true });
-      return new RunFolder(await mkdtemp(prefix), false);
+      return new RunFolder(await mkdtemp(prefix), shared ? "shared" : "private");
     } catch (cause) {
       const message = `Could not make a folder for the run in ${dirname(prefix)} (${messageOf(cause)}). Pass \`runDir\``;
       throw new BlockyardError("STAGING_FAILED", message, { cause });
@@ -34,6 +40,20 @@ export class RunFolder {
     if (this.#keep || typeof given !== "object" || given === null) return;
     const { message, logPath, stdoutFile, stderrFile } = given as Partial<BlockyardError>;
     this.#keep = [message, logPath, stdoutFile, stderrFile].some((text) => text?.includes(this.path));
+  }
+
+  /**
+   * All that can be done within `process.exit`. A queued job still needs the folder for its log, and without the contact
+   * file it ends as soon as it starts.
+   */
+  abandon(): void {
+    if (this.#kind === "resumable") return;
+    const whole = this.#kind === "private" && !this.#keep;
+    try {
+      rmSync(whole ? this.path : runFiles.contact(this.path), { recursive: true, force: true });
+    } catch {
+      // Litter is no reason to change the program's exit code.
+    }
   }
 
   async removeUnlessKept(): Promise<void> {

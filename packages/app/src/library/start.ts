@@ -1,9 +1,11 @@
 import { resolve } from "node:path";
 import { parseConfig, snakeKeys } from "@blockyard/core/config/parse";
 import { startCoordinator } from "@blockyard/core/coordinator/start";
+import { BlockyardError } from "@blockyard/core/errors";
 import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
 import type { Journal } from "@blockyard/core/journal/journal";
 import { openingCounts, type RunCounts } from "@blockyard/core/journal/snapshot";
+import { IN_WORKER } from "@blockyard/core/protocol/contact";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
 import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";
@@ -11,6 +13,7 @@ import { builtInProviderSchema, customProviderSchema, isCustomProvider } from ".
 import { openRun } from "../runs/open.js";
 import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
+import { path } from "./templates.js";
 import type { StartOptions, Yard } from "./types.js";
 import { openYard } from "./yard.js";
 
@@ -19,14 +22,19 @@ const provider = z.union([customProviderSchema, builtInProviderSchema]).prefault
 const startSchema = z.strictObject({
   ...runOptionsFields,
   executors: executorsSchema(executorSchema.extend({ provider })),
-  runDir: z.string().min(1).optional(),
+  runDir: path.optional(),
   fresh: z.boolean().optional(),
-  workDir: z.string().min(1).default("."),
+  workDir: path.default("."),
   sshPrompt: z.custom<SshPrompt>((prompt) => typeof prompt === "function", "expected a function").optional(),
 });
 
 /** Opens a yard. Unless an executor has `initBlocks` or `minBlocks`, nothing is rented until there is work. */
 export async function start(options: StartOptions = {}): Promise<Yard> {
+  // A program that loads itself would start a yard on each worker, and each of those another, without end.
+  if (IN_WORKER in globalThis) {
+    const remedy = "Keep the functions in a module that neither calls `start` nor imports the program that does";
+    throw new BlockyardError("INVALID_TASK", `\`start\` was called on a worker. ${remedy}`);
+  }
   const settings = parseConfig(startSchema, options, { keys: "camel" });
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
   const events = new Events();

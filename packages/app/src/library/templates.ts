@@ -22,7 +22,17 @@ const MOST_CACHED = 1000;
 
 const text = z.string().refine((value) => !value.includes("\0"), "holds a NUL character, which no program can take");
 const filled = text.min(1);
-const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "is no variable name. Use letters, digits and underscores");
+/** Missing folders are made, and one named `~` is dangerous to remove. */
+export const path: z.ZodString = filled.refine(
+  (value) => !/^~(\/|$)/.test(value),
+  "~ is not expanded here. Write the whole path, or a relative one",
+);
+const variableName = z
+  .string()
+  .regex(
+    /^[A-Za-z_]\w*$/,
+    "is no variable name. Use letters, digits and underscores, and give only what to add to the job's environment",
+  );
 const common = {
   resources: resourcesSchema.optional(),
   executor: z.string().optional(),
@@ -31,11 +41,11 @@ const common = {
   maxNodeLosses: count.optional(),
   signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
   reservation: z.unknown().optional(),
-  cwd: filled.optional(),
+  cwd: path.optional(),
   // `process.env` is no plain object.
   env: z.preprocess((env) => (env === process.env ? { ...env } : env), z.record(variableName, text)).optional(),
 };
-const single = { ...common, key: filled.optional(), stdout: filled.optional(), stderr: filled.optional() };
+const single = { ...common, key: filled.optional(), stdout: path.optional(), stderr: path.optional() };
 const keyFunction = z.custom((key) => typeof key === "function", "expected a function from an item to its key");
 
 const OPTIONS: Readonly<Record<Method, z.ZodType>> = {

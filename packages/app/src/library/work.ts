@@ -8,11 +8,13 @@ export function isPromise(value: unknown): value is PromiseLike<unknown> {
   return typeof value === "object" && typeof (value as PromiseLike<unknown> | null)?.then === "function";
 }
 
+export function checkArguments(args: unknown): void {
+  if (Array.isArray(args)) return;
+  throw invalid("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
+}
+
 /** Gives a promise if any argument is one. Throws, or rejects with, a `BlockyardError`. */
 export function callWork(template: Template, args: readonly unknown[]): CallWork | Promise<CallWork> {
-  if (!Array.isArray(args)) {
-    throw invalid("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
-  }
   if (!args.some(isPromise)) return readyWork(template, args);
 
   // The other arguments are copied now, as they would be if nothing had to be waited for.
@@ -51,7 +53,8 @@ function cloning<Value>({ callee }: Template, clone: () => Value): Value {
   }
 }
 
-export function checkCommand(command: unknown): asserts command is string | readonly string[] {
+export function checkCommand(command: unknown, options: unknown): asserts command is string | readonly string[] {
+  if (Array.isArray(options)) throw invalid('A program and its arguments go in one list, as in exec(["ls", "-l"])');
   const words: unknown[] = Array.isArray(command) ? command : [command];
   const odd = words.findIndex((word) => typeof word !== "string" || word.includes("\0"));
   if (odd >= 0) {

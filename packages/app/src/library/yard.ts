@@ -3,7 +3,6 @@ import type { Coordinator } from "@blockyard/core/coordinator/api";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { RunOutcome } from "@blockyard/core/journal/records";
-import { decodePayload } from "@blockyard/core/protocol/payload";
 import type { Settled } from "@blockyard/core/tasks/types";
 import * as z from "zod";
 import { schedulingMethods } from "../scheduling/yard.js";
@@ -11,12 +10,13 @@ import { Callees } from "./callees.js";
 import { Dispatcher, failure, type Task } from "./dispatcher.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
+import { readAnyOutput, readOutput, readValue } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
 import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { TaskPromise, Unobserved } from "./task-promise.js";
 import { Templates } from "./templates.js";
 import type { CloseOptions, ExecOptions, ExecResult, MapOptions, TaskOptions, Yard } from "./types.js";
-import { callWork, checkCommand, commandWork } from "./work.js";
+import { callWork, checkArguments, checkCommand, commandWork } from "./work.js";
 
 export interface YardParts {
   readonly coordinator: Coordinator;
@@ -34,6 +34,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   const unobserved = new Unobserved();
   let outcome: RunOutcome = "succeeded";
   let closing = false;
+  let unreadMaps = 0;
   let released: Promise<void> | undefined;
 
   coordinator.on("block", (block) => events.emit("block", block));
@@ -43,6 +44,8 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     events.notify(notice);
   });
   const withdraw = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
+  const abandon = (): void => folder.abandon();
+  process.once("exit", abandon);
   journal?.onCancel(() => void interrupt("`blockyard cancel` ended the run").catch(reportLater));
   journal?.onLost((error) => void release(error).catch(reportLater));
 
@@ -63,6 +66,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     const promise = new TaskPromise(unobserved, readValue);
     try {
       checkOpen();
+      checkArguments(args);
       const template = templates.of("submit", callees.ofFunction(fn), options);
       dispatcher.send(template, callWork(template, args), options?.key, promise);
     } catch (error) {
@@ -75,7 +79,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     const promise = new TaskPromise(unobserved, options?.reject === false ? readAnyOutput : readOutput);
     try {
       checkOpen();
-      checkCommand(command);
+      checkCommand(command, options);
       const template = templates.of("exec", callees.ofCommand(command), options);
       dispatcher.send(template, commandWork(template, command), options?.key, promise);
     } catch (error) {
@@ -84,7 +88,13 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     return promise;
   }
 
-  async function* map(fn: unknown, items: unknown, options?: MapOptions<unknown>): AsyncGenerator<unknown, void> {
+  function map(fn: unknown, items: unknown, options?: MapOptions<unknown>): AsyncGenerator<unknown, void> {
+    unreadMaps++;
+    return readMap(fn, items, options);
+  }
+
+  async function* readMap(fn: unknown, items: unknown, options?: MapOptions<unknown>): AsyncGenerator<unknown, void> {
+    unreadMaps--;
     checkOpen();
     const template = templates.of("map", callees.ofFunction(fn), options);
     checkItems(items);
@@ -117,6 +127,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
         await folder.removeUnlessKept();
       } finally {
         withdraw();
+        process.off("exit", abandon);
         journal?.close({ outcome });
       }
     })();
@@ -130,6 +141,10 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     else await dispatcher.drained();
     await release(closed());
     unobserved.throwIfAny();
+    if (!cancel && unreadMaps > 0) {
+      const remedy = "Loop over it: for await (const result of yard.map(…))";
+      throw new BlockyardError("INVALID_TASK", `A \`map\` was never iterated, so none of its tasks ran. ${remedy}`);
+    }
   }
 
   const yard: Yard = {
@@ -155,21 +170,6 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
 
 function closed(): BlockyardError {
   return new BlockyardError("CLOSED", "The yard is closed. Finish with it before `close`, or `start` another");
-}
-
-function readValue({ error, value }: Settled): unknown {
-  if (error) throw error;
-  return decodePayload(value);
-}
-
-function readOutput({ error, output }: Settled): ExecResult {
-  if (error) throw error;
-  return output as ExecResult;
-}
-
-function readAnyOutput(settled: Settled): ExecResult {
-  const exited = settled.error?.code === "COMMAND_FAILED" && settled.output?.exitCode !== undefined;
-  return exited ? (settled.output as ExecResult) : readOutput(settled);
 }
 
 function describeExit(cause: ExitCause): string {

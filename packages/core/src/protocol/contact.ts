@@ -31,6 +31,9 @@ export function managerCommand(nodePath: string, managerPath: string, runDir: st
   return [nodePath, managerPath, "--run-dir", runDir, "--block", block];
 }
 
+/** A global by which the library knows that it has been imported in a worker. */
+export const IN_WORKER: unique symbol = Symbol.for("blockyard.worker");
+
 /** Job scripts export the end of the wall time in this variable, in seconds since the epoch. */
 export const DEADLINE_VARIABLE = "BLOCKYARD_DEADLINE";
 

@@ -22,6 +22,10 @@ export function failureOfLoad(error: unknown, code: Code): Failure {
   if (code.type === "module") {
     return missingPackage(error) ?? failure("LOAD_FAILED", `Could not load the module: ${describe(error)}`, error);
   }
+  if (code.source.includes("import.meta")) {
+    const message = "The function uses `import.meta`, but is sent without its file. Put it in a module and use `load`";
+    return failure("LOAD_FAILED", message, error);
+  }
   const cause = code.source.includes("[native code]") ? "it is bound or built in, so it has no text" : describe(error);
   const remedy = "Wrap it in a function of your own, or put it in a module and use `load`";
   return failure("LOAD_FAILED", `The function cannot be sent to a worker: ${cause}. ${remedy}`, error);

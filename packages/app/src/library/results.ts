@@ -1,0 +1,34 @@
+import { BlockyardError } from "@blockyard/core/errors";
+import { decodePayload } from "@blockyard/core/protocol/payload";
+import type { Settled } from "@blockyard/core/tasks/types";
+import type { ExecResult } from "./types.js";
+
+const LONGEST_QUOTE = 300;
+
+export function readValue({ error, value }: Settled): unknown {
+  if (error) throw error;
+  return decodePayload(value);
+}
+
+/** The tasks of a map all have one name, so a failure of the item's own says which it was. */
+export function atIndex(settled: Settled, index: number): Settled {
+  const { error, attempts } = settled;
+  if (!error || attempts === 0) return settled;
+  return { ...settled, error: reworded(error, `At index ${index} of the map: ${error.message}`) };
+}
+
+/** Many programs log only the message, and an exit code alone explains nothing. */
+export function readOutput({ error, output }: Settled): ExecResult {
+  if (!error) return output as ExecResult;
+  const said = error.code === "COMMAND_FAILED" && error.stderr?.trimEnd().slice(-LONGEST_QUOTE).split("\n").at(-1);
+  throw said ? reworded(error, `${error.message}. Its stderr ends: ${said}`) : error;
+}
+
+export function readAnyOutput(settled: Settled): ExecResult {
+  const exited = settled.error?.code === "COMMAND_FAILED" && settled.output?.exitCode !== undefined;
+  return exited ? (settled.output as ExecResult) : readOutput(settled);
+}
+
+function reworded(error: BlockyardError, message: string): BlockyardError {
+  return new BlockyardError(error.code, message, { ...error, cause: error.cause });
+}
