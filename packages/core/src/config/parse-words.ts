@@ -82,7 +82,7 @@ export function mismatchOf(branch: readonly z.core.$ZodIssue[]): string[] | unde
 
 function mismatch(expected: readonly string[], value: unknown): string {
   const wanted = alternatives(expected);
-  if (value === undefined) return `is missing. Add it, with ${wanted}`;
+  if (value === undefined) return `is missing. It takes ${wanted}`;
   if (value === null) return `has no value. Give it ${wanted}, or leave it out`;
   const problem = `expected ${wanted}, not ${describeValue(value)}`;
   if (typeof value !== "object" && expected.includes("text")) return `${problem}. Put it in quotes`;

@@ -85,7 +85,7 @@ describe("messages", () => {
     [cpu({ zebra: 2 }), "zebra: unknown key. Use provider, workers or scaling"],
     [cpu({ provider: { type: "local", node_type: "x" } }), "It does not apply to the type local"],
     [cpu({ provider: { type: "slrum" } }), 'provider.type: expected local or slurm, not "slrum". Did you mean slurm?'],
-    [cpu({ provider: { partition: "debug" } }), "provider.type: is missing. Add it, with local or slurm"],
+    [cpu({ provider: { partition: "debug" } }), "provider.type: is missing. It takes local or slurm"],
     [cpu({ provider: { type: "slurm", partition: 7 } }), "partition: expected text, not 7. Put it in quotes"],
     [cpu({ provider: { type: "local", mem_per_node: 24000 } }), "mem_per_node: a bare number is GiB"],
     [cpu({ scaling: { max_blocks: "4" } }), 'expected a number, not "4". Remove the quotes'],
