@@ -30,6 +30,7 @@ export class GatewayClient {
       scan: (selection) => this.call("scan", root, selection),
       stamps: (paths) => this.call("stamps", root, paths),
       makeFolders: (paths) => this.call("makeFolders", root, paths),
+      backUp: (path, folder) => this.call("backUp", root, path, folder),
       read: (path) => this.open({ type: "get", root, path }).end(),
       write: async (entry: Entry, content: Readable): Promise<Stamp> => {
         const channel = this.open({ type: "put", root, entry });

@@ -23,6 +23,7 @@ export interface Calls {
   /** With mode 0700. */
   makePrivateFolder(path: string): Promise<void>;
   makeFolders(root: string, paths: readonly string[]): Promise<void>;
+  backUp(root: string, path: string, folder: string): Promise<void>;
 }
 
 export type Request =

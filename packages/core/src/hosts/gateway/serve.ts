@@ -78,6 +78,7 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     stamps: (root, paths) => new Folder(root).stamps(paths),
     makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),
     makeFolders: (root, paths) => new Folder(root).makeFolders(paths),
+    backUp: (root, path, folder) => new Folder(root).backUp(path, folder),
   };
 
   async function answer(channel: Channel, request: Request): Promise<void> {

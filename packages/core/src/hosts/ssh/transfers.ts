@@ -66,16 +66,23 @@ async function copy({ options, localDir, workDir, remote, notify }: Transfer, fr
   const ledger = await readLedger(ledgerPath);
   const [entries, verb, way] =
     from === "local" ? [options.upload, "Uploading", "to"] : [options.download, "Downloading", "from"];
+  const folder = `.blockyard/replaced/${new Date().toISOString().replaceAll(":", "")}`;
+  const saved: string[] = [];
   try {
     return await copyChanged({
       trees: { local: new Folder(localDir), remote },
       from,
       selection: selectionOf(entries, options.exclude),
       ledger,
+      backUps: { folder, onSaved: (path) => saved.push(path) },
       onStart: (files, bytes) =>
         notify(`${verb} ${plural(files, "file")} (${formatBytes(bytes)}) ${way} ${options.host}:${workDir}`),
     });
   } finally {
+    if (saved.length > 0) {
+      const where = from === "local" ? `${options.host}:${workDir}/${folder}` : join(localDir, folder);
+      notify(`${verb} replaced other versions of ${some(saved)}. They are saved in ${where}`);
+    }
     // Inputs may lie in a folder that cannot be written to.
     if (ledger.size > 0) await writeLedger(ledgerPath, ledger).catch(() => {});
   }

@@ -24,11 +24,14 @@ export interface CopyOptions {
   readonly selection: Selection;
   /** Updated as each file arrives. */
   readonly ledger: Ledger;
+  /** Where a target that no copy put there is saved before it is replaced. Without it, nothing is saved. */
+  readonly backUps?: { readonly folder: string; onSaved(path: string): void };
   onStart(files: number, bytes: number): void;
 }
 
 /** Copies what is new or changed, and deletes nothing. One bad file does not stop the others; a lost link does. */
-export async function copyChanged({ trees, from, selection, ledger, onStart }: CopyOptions): Promise<CopyReport> {
+export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
+  const { trees, from, selection, ledger, backUps, onStart } = options;
   const to: Side = from === "local" ? "remote" : "local";
   const scan = await trees[from].scan(selection);
   // The other machine does not get to choose where files land here.
@@ -44,13 +47,15 @@ export async function copyChanged({ trees, from, selection, ledger, onStart }: C
 
   const report = { files: 0, bytes: 0, unchanged: 0, kept: [] as string[], problems: [...scan.problems] };
   const changed: Entry[] = [];
+  const displacing = new Set<Entry>();
   for (const [i, entry] of entries.entries()) {
     const last = ledger.get(entry.path);
     const target = targets[i] ?? null;
     const decision = decideCopy(entry, target, last && { source: last[from], target: last[to] });
-    if (decision === "copy") changed.push(entry);
+    if (decision === "copy" || decision === "displace") changed.push(entry);
     else if (decision === "keep") report.kept.push(entry.path);
     else report.unchanged++;
+    if (decision === "displace") displacing.add(entry);
     if (decision === "same") record(entry, target as Stamp);
   }
 
@@ -64,6 +69,10 @@ export async function copyChanged({ trees, from, selection, ledger, onStart }: C
   await forEachLimited(changed, FILES_AT_ONCE, async (entry) => {
     const content = trees[from].read(entry.path).on("error", () => {});
     try {
+      if (backUps && displacing.has(entry)) {
+        await trees[to].backUp(entry.path, backUps.folder);
+        backUps.onSaved(entry.path);
+      }
       record(entry, await trees[to].write(entry, content));
       report.files++;
       report.bytes += entry.size;

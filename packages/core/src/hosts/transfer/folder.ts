@@ -1,6 +1,6 @@
 import { createReadStream, createWriteStream, type Stats } from "node:fs";
-import { mkdir, readdir, stat, utimes } from "node:fs/promises";
-import { join, posix } from "node:path";
+import { copyFile, mkdir, readdir, stat, utimes } from "node:fs/promises";
+import { dirname, join, posix } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../errors.js";
@@ -61,6 +61,14 @@ export class Folder implements Tree {
 
   async makeFolders(paths: readonly string[]): Promise<void> {
     for (const path of paths) await mkdir(join(this.#root, path), { recursive: true });
+  }
+
+  async backUp(path: string, folder: string): Promise<void> {
+    const copy = join(this.#root, folder, path);
+    // The original may owe its privacy to the folder that it is in.
+    await mkdir(join(this.#root, folder), { recursive: true, mode: 0o700 });
+    await mkdir(dirname(copy), { recursive: true });
+    await copyFile(join(this.#root, path), copy);
   }
 
   read(path: string): Readable {

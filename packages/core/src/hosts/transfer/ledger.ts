@@ -17,19 +17,22 @@ export function writeLedger(path: string, ledger: Ledger): Promise<void> {
   return replaceFile(path, (partial) => writeFile(partial, JSON.stringify([...ledger])));
 }
 
-/** `keep`: only the target has changed since the last copy, so copying would undo someone's work. */
+/**
+ * `keep`: only the target has changed since the last copy, so copying would undo someone's work.
+ * `displace`: the source is to be copied, but the target holds something that no copy put there.
+ */
 export function decideCopy(
   source: Stamp,
   target: Stamp | null,
   last: { source: Stamp; target: Stamp } | undefined,
-): "copy" | "same" | "keep" {
+): "copy" | "displace" | "same" | "keep" {
   if (!target) return "copy";
   if (!last) {
     // Some file systems keep whole seconds only.
     const sameTime = Math.floor(source.mtimeMs / 1000) === Math.floor(target.mtimeMs / 1000);
-    return source.size === target.size && sameTime ? "same" : "copy";
+    return source.size === target.size && sameTime ? "same" : "displace";
   }
-  if (!isSame(source, last.source)) return "copy";
+  if (!isSame(source, last.source)) return isSame(target, last.target) ? "copy" : "displace";
   return isSame(target, last.target) ? "same" : "keep";
 }
 

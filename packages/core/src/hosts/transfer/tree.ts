@@ -28,6 +28,8 @@ export interface Tree {
   /** `null` where there is no file. */
   stamps(paths: readonly string[]): Promise<(Stamp | null)[]>;
   makeFolders(paths: readonly string[]): Promise<void>;
+  /** Copies a file to the same path under `folder`, which is also relative to the root. */
+  backUp(path: string, folder: string): Promise<void>;
   read(path: string): Readable;
   /** Replaces the file once all of `content` has come. */
   write(entry: Entry, content: Readable): Promise<Stamp>;

@@ -13,9 +13,11 @@ function sides(files: Record<string, string>) {
   const [local, remote] = [tempDir(files), tempDir()];
   const ledger: Ledger = new Map();
   const trees = { local: new Folder(local), remote: new Folder(remote) };
+  const saved: string[] = [];
+  const backUps = { folder: ".blockyard/old", onSaved: (path: string) => saved.push(path) };
   const copy = (from: Side, entries = ["."]) =>
-    copyChanged({ trees, from, selection: selectionOf(entries, []), ledger, onStart: () => {} });
-  return { local, remote, trees, copy };
+    copyChanged({ trees, from, selection: selectionOf(entries, []), ledger, backUps, onStart: () => {} });
+  return { local, remote, trees, copy, saved };
 }
 
 const NAMES = ["a.csv", "b.txt", "in/.env", "in/a.csv", "in/big/x.dat", "in/deep/big/y.dat", "run (2)/[1].txt"];
@@ -67,6 +69,29 @@ test("an old copy never replaces an edit, in either direction", async () => {
     "edited",
     "advanced",
   ]);
+});
+
+test("a version that no copy put there is saved before it is replaced, and only such a one", async () => {
+  const { local, remote, copy, saved } = sides({ "in/both": "1", "in/plain": "1", "in/stranger": "mine" });
+  const read = (...path: string[]): string => readFileSync(join(...path), "utf8");
+  writeFiles(remote, { "in/stranger": "was there first" });
+  await copy("local");
+  expect([read(remote, "in/stranger"), read(remote, ".blockyard/old/in/stranger")]).toEqual([
+    "mine",
+    "was there first",
+  ]);
+  writeFiles(local, { "in/both": "my edit" });
+  writeFiles(remote, { "in/both": "a result", "in/plain": "a result" });
+  await copy("remote");
+  expect([read(local, "in/both"), read(local, ".blockyard/old/in/both")]).toEqual(["a result", "my edit"]);
+  expect(saved).toEqual(["in/stranger", "in/both"]);
+});
+
+test("a version that cannot be saved is not replaced", async () => {
+  const { remote, copy } = sides({ a: "new" });
+  writeFiles(remote, { a: "precious", ".blockyard": "in the way" });
+  expect(await copy("local")).toMatchObject({ files: 0, problems: [expect.stringMatching(/^a: /)] });
+  expect(readFileSync(join(remote, "a"), "utf8")).toBe("precious");
 });
 
 test("one file that cannot be written is reported, and the rest arrive", async () => {
