@@ -71,6 +71,18 @@ test("a run moves to the login node and back, and no task is done twice", async 
   await here.expectNothingLeft();
 });
 
+test("a finished run comes home with its results and its blocks' logs", async () => {
+  const here = laptop();
+  const provider = { worker_init: "echo from the job" };
+  here.describe({ one: { run: "echo 1", stdout: "out" } }, { provider, ssh: { download: ["out"] } });
+  await json(here, "run", "--detach");
+  await here.blockyard(["status", "run.json", "--watch"]);
+  await here.expectNothingLeft();
+  expect(await json(here, "run")).toMatchObject({ tasks: { reused: 1 } });
+  expect(here.read("out")).toBe("1\n");
+  expect((await here.blockyard(["logs", "run.json", "--block", "1"])).stdout).toContain("from the job");
+});
+
 test("a detached coordinator that was killed is replaced, or its jobs cancelled, from the laptop", async () => {
   const here = laptop();
   here.describe(gatedTasks(2));

@@ -180,6 +180,22 @@ test("a killed coordinator's jobs and running tasks are taken back", async () =>
   await here.expectNothingLeft();
 });
 
+test("a second run is refused before it replaces the inputs of a live one", async () => {
+  const here = laptop({ "in/a": "first" });
+  const run = 'echo 1 >started; until [ -e go ]; do sleep 0.1; done; cat "$file"';
+  here.describe({ show: { run, files: "in/*", stdout: "out" } }, { ssh: { upload: ["in/"], download: ["out"] } });
+  const first = here.blockyard(["run", "run.json"]);
+  await expect.poll(() => here.remoteLines("started")).toHaveLength(1);
+  here.write({ "in/a": "second", out: "my notes" });
+  expect((await here.blockyard(["run", "run.json"])).stderr).toMatch(/still going on this machine/);
+  openGate(here);
+  const folder = /replaced other versions of out\. They are saved in .*(\.blockyard\S+)/.exec(
+    (await first).stderr,
+  )?.[1];
+  expect([here.read("out"), here.read(`${folder}/out`)]).toEqual(["first", "my notes"]);
+  await here.expectNothingLeft();
+});
+
 test("a workstation needs only its name, and a failed run's results come back too", async () => {
   const here = laptop();
   const provider = { type: "local", ssh: { host: "login", download: ["where"] } };

@@ -9,6 +9,7 @@ import type { Command } from "commander";
 import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
+import { protectLiveInputs } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { type Execution, execute } from "../run-file/execute.js";
@@ -49,6 +50,7 @@ async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<n
   const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify: say });
   const runDir = runDirOf(target);
   try {
+    await protectLiveInputs(executors, target);
     const calls = await bundleCalls(runFile);
     const campaign = await loadCampaign(runFile, { runDir, executors, contact: true });
     for (const notice of campaign.notices) say(notice);

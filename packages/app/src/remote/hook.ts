@@ -48,7 +48,7 @@ async function placeRun(target: Target, flags: Flags, args: string[], pointer?: 
   if (flags.detach && host instanceof SshHost && !other) {
     return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());
   }
-  if (pointer) await bringHome(pointer, target);
+  if (pointer) await bringHome(pointer, target, runFile.dir);
   if (flags.detach && other)
     say("The executors are on several hosts, so the coordinator stays here. Keep this machine on.");
   return undefined;

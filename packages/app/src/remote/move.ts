@@ -1,12 +1,13 @@
 import { rmSync } from "node:fs";
 import { basename, posix } from "node:path";
 import { plural } from "@blockyard/core/config/units";
+import type { Executor } from "@blockyard/core/coordinator/executor";
 import { BlockyardError } from "@blockyard/core/errors";
 import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
-import type { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { checkUploads } from "@blockyard/core/hosts/ssh/transfers";
 import { journalFiles } from "@blockyard/core/journal/files";
-import { RunLock } from "@blockyard/core/journal/lock";
+import { isLocked, RunLock } from "@blockyard/core/journal/lock";
 import { EXIT } from "../cli/exit.js";
 import { PACK_SUFFIX } from "../run-file/inputs.js";
 import type { RunFile } from "../run-file/load.js";
@@ -39,14 +40,14 @@ export async function detachRemotely({ runFile, target, host, args, fresh }: Det
 
   let earlier = readPointer(runDir);
   if (earlier && !isSamePlace(earlier, place)) {
-    await bringHome(earlier, target);
+    await bringHome(earlier, target, runFile.dir);
     earlier = undefined;
   }
   const run = earlier
     ? new RemoteRun(host, { ...place, runDir: earlier.runDir })
     : await sendAway(host, place, target, fresh);
   // Asked here so that the inputs of a live run are not replaced under it.
-  if (earlier && (await run.inspect())?.live) throw stillGoing(run, target);
+  if (earlier && (await run.inspect())?.live) throw stillGoing(run.host.name, target);
   await writePointer(runDir, run.pointer);
 
   await host.upload(runFile.dir);
@@ -62,14 +63,14 @@ export async function detachRemotely({ runFile, target, host, args, fresh }: Det
   return code;
 }
 
-/** Makes this machine's journal the run's own again. */
-export async function bringHome(pointer: Pointer, target: Target): Promise<void> {
+/** Makes this machine's journal the run's own again. Results go to `localDir`, as the folder may have been moved. */
+export async function bringHome(pointer: Pointer, target: Target, localDir: string): Promise<void> {
   const runDir = runDirOf(target);
   const run = new RemoteRun(hostOf(pointer), pointer);
   const lock = await RunLock.take(runDir, { onWait: say });
   try {
     const found = await run.inspect();
-    if (found?.live) throw stillGoing(run, target);
+    if (found?.live) throw stillGoing(run.host.name, target);
     if (found && found.jobs > 0) {
       const problem = `The run was detached to ${run.host.name}, where its coordinator has stopped and left ${plural(found.jobs, "job")}`;
       const remedy = `Take them back with \`${commandFor("run", target, "--detach")}\`, or end them with \`${commandFor("cancel", target)}\``;
@@ -81,10 +82,18 @@ export async function bringHome(pointer: Pointer, target: Target): Promise<void>
       await run.copyRecord(runDir, "remote");
     }
     removePointer(runDir);
+    // The run may have nothing left to do, or go on at another place, and then no later download would fetch these.
+    if (found && pointer.ssh.download.length > 0) await run.host.download(localDir);
   } finally {
     lock.release();
     await run.host.close();
   }
+}
+
+/** Matching `files` uploads before the run is locked, so a second `run` must be turned away sooner. */
+export async function protectLiveInputs(executors: readonly Executor[], target: Target): Promise<void> {
+  const uploads = executors.some(({ host }) => host instanceof SshHost && host.options.upload.length > 0);
+  if (uploads && (await isLocked(runDirOf(target), { onWait: say }))) throw stillGoing("this machine", target);
 }
 
 async function sendAway(
@@ -119,7 +128,7 @@ function isSamePlace(a: Omit<Pointer, "runDir">, b: Omit<Pointer, "runDir">): bo
   return keys.every((key) => a.ssh[key] === b.ssh[key]) && (a.ssh.workdir !== undefined || a.localDir === b.localDir);
 }
 
-function stillGoing({ host }: RemoteRun, target: Target): BlockyardError {
+function stillGoing(place: string, target: Target): BlockyardError {
   const remedy = `Watch it with \`${commandFor("status", target)}\`, or end it with \`${commandFor("cancel", target)}\``;
-  return new BlockyardError("RUN_LOCKED", `The run is still going on ${host.name}. ${remedy}`);
+  return new BlockyardError("RUN_LOCKED", `The run is still going on ${place}. ${remedy}`);
 }
