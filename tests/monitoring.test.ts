@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { execa } from "execa";
@@ -91,6 +91,16 @@ test("a run with failures can be summed up, looked at and exported", async () =>
   writeFiles(dir, { "words.csv": "word\nzebra\ngood\n=1+1\n" });
   await output("run");
   expect(await table()).toEqual(["zebra succeeded 0", "good succeeded 0", "'=1+1 succeeded 0"]);
+});
+
+test("a run that was set aside still has its long streams whole, and its tasks are chosen without the file", async () => {
+  const dir = tempDir({ "run.yaml": "tasks: { long: { run: seq 300000 }, short: { run: echo hi } }" });
+  await runCli(["run", "run.yaml"], dir);
+  await runCli(["run", "run.yaml", "--fresh"], dir);
+  const earlier = join(dir, ".blockyard/run.yaml/earlier");
+  const aside = ["--run-dir", join(earlier, readdirSync(earlier)[0] as string)];
+  expect((await runCli(["logs", ...aside, "long", "--stdout"], dir)).stdout.split("\n")).toHaveLength(300_000);
+  expect(JSON.parse((await runCli(["results", ...aside, "short"], dir)).stdout)).toMatchObject({ task: "short" });
 });
 
 test("logs --block shows what a job wrote", async () => {

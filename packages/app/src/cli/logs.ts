@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { BlockyardError } from "@blockyard/core/errors";
 import { type Command, Option } from "commander";
 import { blockLog, coordinatorLog, taskLog } from "../runs/logs.js";
-import { addSelection, type Selection, selectTasks } from "../runs/select.js";
+import { addSelection, fileAndTask, type Selection, selectTasks } from "../runs/select.js";
 import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
 import { print, printable } from "../view/text.js";
 
@@ -25,7 +25,8 @@ export function addLogsCommand(program: Command): void {
     .addOption(
       new Option("--block <id>", "the output of one block's job").conflicts(["where", "failed", "stdout", "stderr"]),
     )
-    .action(async (file: string | undefined, task: string | undefined, options: LogsOptions): Promise<void> => {
+    .action(async (first: string | undefined, second: string | undefined, options: LogsOptions): Promise<void> => {
+      const { file, task } = fileAndTask(first, second, options.runDir);
       const target = { file, runDir: options.runDir };
       const runDir = existingRunDir(target);
       if (options.block !== undefined) {
@@ -41,7 +42,7 @@ export function addLogsCommand(program: Command): void {
       const { history, rows } = selectTasks(runDir, { ...options, task });
       const workDir = history.starts.at(-1)?.work_dir ?? ".";
       function* parts(): Generator<string | Buffer> {
-        for (const row of rows) yield* taskLog(history.entry(row), workDir, only);
+        for (const row of rows) yield* taskLog(history.entry(row), { workDir, runDir }, only);
       }
       await print(forStdout(parts()));
       history.close();

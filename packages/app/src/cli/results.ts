@@ -2,7 +2,7 @@ import { plural } from "@blockyard/core/config/units";
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import { type Command, Option } from "commander";
 import { csvLines, jsonLines, type Result, resultOf } from "../runs/export.js";
-import { addSelection, type Selection, selectTasks } from "../runs/select.js";
+import { addSelection, fileAndTask, type Selection, selectTasks } from "../runs/select.js";
 import { existingRunDir, runCommand } from "../runs/target.js";
 import { print } from "../view/text.js";
 
@@ -20,7 +20,8 @@ export function addResultsCommand(program: Command): void {
     .addOption(new Option("--json", "short for --format jsonl").conflicts("csv"))
     .addOption(new Option("--bom", "CSV with the mark that tells Excel that it is UTF-8").implies({ format: "csv" }))
     .option("--stdout", "add each task's captured stdout")
-    .action(async (file: string | undefined, task: string | undefined, options: ResultsOptions): Promise<void> => {
+    .action(async (first: string | undefined, second: string | undefined, options: ResultsOptions): Promise<void> => {
+      const { file, task } = fileAndTask(first, second, options.runDir);
       const runDir = existingRunDir({ file, runDir: options.runDir });
       const { history, rows } = selectTasks(runDir, { ...options, task });
       const withStdout = options.stdout === true;

@@ -1,5 +1,5 @@
 import { closeSync, openSync, statSync } from "node:fs";
-import { posix, resolve } from "node:path";
+import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
@@ -21,6 +21,11 @@ const LOSSES = {
 
 type Stream = "stdout" | "stderr";
 
+interface Places {
+  readonly workDir: string;
+  readonly runDir: string;
+}
+
 function* fileChunks(path: string, from: number, to: number): Generator<Buffer> {
   const fd = openSync(path, "r");
   try {
@@ -34,12 +39,19 @@ function* fileChunks(path: string, from: number, to: number): Generator<Buffer> 
 function locate(
   entry: TaskEntry,
   stream: Stream,
-  workDir: string,
+  { workDir, runDir }: Places,
 ): { text: string; name?: string; path: string; size?: number } {
   const name = entry.output?.[`${stream}File`];
-  const path = resolve(workDir, name ?? "");
-  const stat = name === undefined ? undefined : statSync(path, { throwIfNoEntry: false });
-  return { text: entry.output?.[stream] ?? "", name, path, size: stat?.isFile() ? stat.size : undefined };
+  const text = entry.output?.[stream] ?? "";
+  const recorded = resolve(workDir, name ?? "");
+  // A long stream goes with its run directory when that is moved, or set aside by --fresh.
+  const overflow = runFiles.overflow(runDir);
+  const moved = basename(dirname(recorded)) === basename(overflow) ? [join(overflow, basename(recorded))] : [];
+  for (const path of name === undefined ? [] : [recorded, ...moved]) {
+    const stat = statSync(path, { throwIfNoEntry: false });
+    if (stat?.isFile()) return { text, name: path === recorded ? name : path, path, size: stat.size };
+  }
+  return { text, name, path: recorded };
 }
 
 function heading({ key, state, attempts, ms, node, block }: TaskEntry): string {
@@ -49,10 +61,10 @@ function heading({ key, state, attempts, ms, node, block }: TaskEntry): string {
 }
 
 /** With `only`, that stream whole and nothing else. */
-export function* taskLog(entry: TaskEntry, workDir: string, only?: Stream): Generator<string | Buffer> {
+export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Generator<string | Buffer> {
   const loss = entry.outputLoss && LOSSES[entry.outputLoss];
   if (only) {
-    const { text, name, path, size } = locate(entry, only, workDir);
+    const { text, name, path, size } = locate(entry, only, places);
     const gap =
       name !== undefined && size === undefined ? `its whole ${only} is in ${name}, which is not on this machine` : loss;
     if (gap && size === undefined) process.stderr.write(`${oneLine(`${entry.key}: ${gap}`, 1000)}\n`);
@@ -64,10 +76,11 @@ export function* taskLog(entry: TaskEntry, workDir: string, only?: Stream): Gene
   if (entry.error?.stack) yield `${entry.error.stack}\n`;
   if (loss) yield `(${loss})\n`;
   for (const stream of ["stdout", "stderr"] as const) {
-    const { text, name, path, size } = locate(entry, stream, workDir);
+    const { text, name, path, size } = locate(entry, stream, places);
     const from = Math.max(0, (size ?? 0) - FILE_TAIL_BYTES);
     const shown = size === undefined ? text : Buffer.concat([...fileChunks(path, from, size)]).toString();
-    const source = name === undefined ? "" : `, ${from > 0 ? "the end of" : "in"} ${oneLine(name, 1000)}`;
+    const absent = size === undefined ? ", which is not on this machine" : "";
+    const source = name === undefined ? "" : `, ${from > 0 ? "the end of" : "in"} ${oneLine(name, 1000)}${absent}`;
     if (shown || source) yield `--- ${stream}${source}\n${shown}${shown === "" || shown.endsWith("\n") ? "" : "\n"}`;
   }
   yield "\n";

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { likelyName } from "@blockyard/core/config/parse";
 import { BlockyardError } from "@blockyard/core/errors";
 import { type History, readHistory } from "@blockyard/core/journal/history";
@@ -18,6 +19,18 @@ export function addSelection(command: Command): Command {
     .argument("[task]", "a task's name, or the key of one task, such as 'energy[molecule=h2o]'")
     .option("--where <column=value>", "only tasks with this parameter value; may be repeated", collect)
     .option("--failed", "only tasks that failed");
+}
+
+/** With `--run-dir` the run file may be left out, so a lone word that does not look like one is the task. */
+export function fileAndTask(
+  first: string | undefined,
+  second: string | undefined,
+  runDir: string | undefined,
+): { file?: string; task?: string } {
+  if (runDir === undefined || first === undefined || second !== undefined) return { file: first, task: second };
+  const isFile =
+    /\.(ya?ml|json)$/i.test(first) || (!first.includes("[") && statSync(first, { throwIfNoEntry: false })?.isFile());
+  return isFile ? { file: first } : { task: first };
 }
 
 function parseWhere(where: readonly string[]): Map<string, Set<string>> {
