@@ -43,6 +43,11 @@ test.each(["/etc", "../x", "a/../../x", "~/x", "", "!"])("the entry %j is refuse
   expect(sshSchema.safeParse({ host: "h", download: [entry] }).success).toBe(false);
 });
 
+test("a workdir under ~name is refused, not made as a folder of that name", () => {
+  const isTaken = (workdir: string): boolean => sshSchema.safeParse({ host: "h", workdir }).success;
+  expect(["~", "~/a", "a/~b", "~bob/a"].map(isTaken)).toEqual([true, true, true, false]);
+});
+
 test("only what changed is copied, with its mode, empty folders and the targets of links", async () => {
   const { local, remote, copy } = sides({ "run.sh": "#!/bin/sh", "data/a": "1" });
   mkdirSync(join(local, "out"));
