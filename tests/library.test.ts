@@ -39,6 +39,17 @@ describe("submit", () => {
     expect(error.cause).toMatchObject({ name: "RangeError", step: 7, stack: expect.stringContaining("converge") });
   });
 
+  test("a call whose output file cannot take what it prints has failed", async () => {
+    const dir = tempDir();
+    const yard = await startIn(dir, { executors: { one: { workers: { maxWorkersPerNode: 1 } } } });
+    const print = (): void => console.log("data");
+    await expect(yard.submit(print, [], { stdout: "/dev/full" })).rejects.toMatchObject(
+      failureWith("TASK_FAILED", /output file: ENOSPC/),
+    );
+    await yard.submit(print, [], { stdout: "next" });
+    expect(readFileSync(join(dir, "next"), "utf8")).toBe("data\n");
+  });
+
   test("a captured variable is named, with a pointer to load", async () => {
     const yard = await startIn(tempDir());
     const scale = Math.random();

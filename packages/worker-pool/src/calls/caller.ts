@@ -89,6 +89,7 @@ export class Caller implements Runner {
     await makeFolders(paths);
     const files = new Map<string | undefined, FileHandle>();
     let outcome: Outcome = { ms: 0 };
+    let problem: string | undefined;
     try {
       for (const path of new Set([paths.stdout, paths.stderr])) if (path) files.set(path, await openOutput(path));
       this.process.stdout.redirect(files.get(paths.stdout)?.fd);
@@ -97,7 +98,13 @@ export class Caller implements Runner {
         outcome = only;
       });
     } finally {
-      await Promise.allSettled([...files.values()].map((file) => file.close()));
+      // NFS may report a full quota only now.
+      for (const file of files.values()) await file.close().catch((error: unknown) => (problem = messageOf(error)));
+    }
+    problem ??= this.process.stdout.redirectProblem ?? this.process.stderr.redirectProblem;
+    if (problem && !outcome.failure) {
+      const message = `Could not write the task's output file: ${problem}`;
+      outcome = { ms: outcome.ms, output: outcome.output, failure: { code: "TASK_FAILED", message } };
     }
     const { output = { stdout: "", stderr: "" }, failure } = outcome;
     report({ ...outcome, output: await withFiles(output, paths, failure !== undefined) });

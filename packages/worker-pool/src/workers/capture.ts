@@ -17,6 +17,9 @@ export interface Captured {
 
 /** One of a worker's output streams, cut into one piece for each task. */
 export class Capture {
+  /** Why the file last given to `redirect` lacks part of the stream. */
+  redirectProblem: string | undefined;
+
   readonly #pipe: number;
   readonly #socket: Socket;
   readonly #keep: "start" | "end";
@@ -44,6 +47,7 @@ export class Capture {
   /** Until the next `take`, the stream goes to this open file instead. */
   redirect(descriptor: number | undefined): void {
     this.#redirect = descriptor;
+    this.redirectProblem = undefined;
   }
 
   /** All that has been written since the last call. */
@@ -86,7 +90,7 @@ export class Capture {
   #add(length: number): void {
     const chunk = Buffer.from(buffer.subarray(0, length));
     if (this.#redirect !== undefined) {
-      this.#write(this.#redirect, chunk);
+      this.redirectProblem ??= problemOfWriting(this.#redirect, chunk);
       return;
     }
     if (!this.#file && this.#bytes + length > MAX_OUTPUT_BYTES) this.#overflow();
@@ -111,12 +115,16 @@ export class Capture {
   }
 
   #write(descriptor: number, bytes: Buffer): void {
-    if (this.#file?.problem) return;
-    try {
-      writeFileSync(descriptor, bytes);
-    } catch (error) {
-      this.#file = { path: "", ...this.#file, problem: messageOf(error) };
-    }
+    if (this.#file) this.#file.problem ??= problemOfWriting(descriptor, bytes);
+  }
+}
+
+function problemOfWriting(descriptor: number, bytes: Buffer): string | undefined {
+  try {
+    writeFileSync(descriptor, bytes);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
   }
 }
 
