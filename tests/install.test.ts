@@ -47,6 +47,12 @@ const fitting: number = new NodeList([{ name: "n1", cores: 8, memory: "8G" }]).c
 console.log(JSON.stringify({ sum, squares, stdout, code, fitting }));
 
 export function neverCalled(): void {
+  const run = (job: { basis: "sto-3g" | "cc-pvdz" }): string => job.basis;
+  yard.submit(run, [{ basis: "sto-3g" }]);
+  yard.map(run, [{ basis: "sto-3g" }], { key: ({ basis }) => basis });
+  sim.square(sim.square(2));
+  // @ts-expect-error: there is no such basis
+  yard.submit(run, [{ basis: "sto-4g" }]);
   // @ts-expect-error: the argument is a number
   yard.submit(sim.square, ["2"]);
   // @ts-expect-error: the argument is missing

@@ -82,12 +82,14 @@ export interface CloseOptions {
 /** An argument that is a promise reaches the function as its value. */
 type AwaitedEach<Args extends unknown[]> = { [Index in keyof Args]: Awaited<Args[Index]> };
 
+type PromisedEach<Args extends unknown[]> = { [Index in keyof Args]: Args[Index] | PromiseLike<Args[Index]> };
+
 /** The functions that a module exports. Pass them to `submit` and `map`; calling one submits it with no options. */
 export type Loaded<Module> = {
   readonly [Name in keyof Module as Module[Name] extends (...args: never) => unknown
     ? Name
     : never]: Module[Name] extends (...args: infer Args) => infer Result
-    ? (...args: Args) => Promise<Awaited<Result>>
+    ? (...args: PromisedEach<Args>) => Promise<Awaited<Result>>
     : never;
 };
 
@@ -129,11 +131,22 @@ export interface Yard extends SchedulingMethods, AsyncDisposable {
     args: readonly [...Args],
     options?: TaskOptions,
   ): Promise<Awaited<Result>>;
+  // The form above types the parameters from the arguments, which widens "sto-3g" to string. This one goes the other way.
+  submit<Args extends unknown[], Result>(
+    fn: (...args: Args) => Result,
+    args: NoInfer<Readonly<PromisedEach<Args>>>,
+    options?: TaskOptions,
+  ): Promise<Awaited<Result>>;
   /** Calls `fn` with each item, reading `items` lazily. Leaving the loop cancels the rest. */
   map<Item, Result>(
     fn: (item: Awaited<Item>) => Result,
     items: Iterable<Item> | AsyncIterable<Item>,
     options?: MapOptions<Item>,
+  ): AsyncGenerator<Awaited<Result>, void>;
+  map<Item, Result>(
+    fn: (item: Item) => Result,
+    items: Iterable<NoInfer<Item>> | AsyncIterable<NoInfer<Item>>,
+    options?: MapOptions<NoInfer<Item>>,
   ): AsyncGenerator<Awaited<Result>, void>;
   /** A string runs in bash with `-euo pipefail`; a list is executed with no shell reading it. */
   exec(command: string | readonly string[], options?: ExecOptions): Promise<ExecResult>;
