@@ -209,6 +209,16 @@ describe("scheduling it yourself", () => {
     await expect(yard.reserve({})).rejects.toMatchObject({ name: "BlockyardError" });
   });
 
+  test("closing releases forgotten reservations once their own tasks have run", async () => {
+    const { yard } = await gatedYard({ cpu: cores(2) });
+    const [, reservation] = [await yard.reserve({ cores: 1 }), await yard.reserve({ cores: 1 })];
+    const behind = yard.submit(() => 1);
+    const chained = yard.submit((x) => x + 1, [behind], { reservation });
+    const whole = yard.submit(() => 3, [], { resources: { cores: 2 } });
+    await yard.close();
+    expect(await Promise.all([behind, chained, whole])).toEqual([1, 2, 3]);
+  });
+
   test("slots picked from a snapshot are held exactly, and refused once they are stale", async () => {
     const { yard } = await gatedYard({ gpu: { provider: rehearsal({ coresPerNode: 4, gpusPerNode: 2 }) } });
     await yard.exec("true");

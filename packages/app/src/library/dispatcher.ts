@@ -3,6 +3,7 @@ import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { Identity, Work } from "@blockyard/core/protocol/messages";
 import type { Settled } from "@blockyard/core/tasks/types";
+import { Holdings } from "../scheduling/holdings.js";
 import { cancellation, watchAbort } from "./aborts.js";
 import { fingerprintOf } from "./fingerprint.js";
 import { isEnding } from "./shutdown.js";
@@ -25,13 +26,15 @@ export interface Task {
 
 /** Takes tasks to the coordinator, except those that wait for an argument, or that an earlier run has done. */
 export class Dispatcher {
+  readonly holdings: Holdings = new Holdings();
+
   readonly #coordinator: Coordinator;
   readonly #journal: Journal | undefined;
   readonly #observe: (task: Task, settled: Settled) => void;
   readonly #awaitingArguments = new Set<Task>();
   readonly #unsettledKeys = new Set<string>();
   /** How to stop each `map` that may still submit. */
-  readonly #sources = new Set<(error: BlockyardError) => void>();
+  readonly #sources = new Map<(error: BlockyardError) => void, Template>();
   /** The tasks that settled without reaching the coordinator. */
   readonly #settledHere = { succeeded: 0, failed: 0, cancelled: 0 };
   /** For each template, the function that is bound to the recipients of its plain tasks. */
@@ -85,8 +88,8 @@ export class Dispatcher {
   }
 
   /** Gives a function to call when the source will submit no more. */
-  addSource(stop: (error: BlockyardError) => void): () => void {
-    this.#sources.add(stop);
+  addSource(template: Template, stop: (error: BlockyardError) => void): () => void {
+    this.#sources.set(stop, template);
     return () => {
       this.#sources.delete(stop);
       this.#drain?.check();
@@ -96,12 +99,15 @@ export class Dispatcher {
   /** Resolves once every task has settled. From now on, only the sources that exist may submit. */
   drained(): Promise<void> {
     if (this.#drain) return this.#drain.done;
+    const toCome = [...this.#sources.values(), ...[...this.#awaitingArguments].map(({ template }) => template)];
+    this.holdings.close(new Set(toCome.map(({ reservation }) => reservation)));
     let check = (): void => {};
     let sealed = false;
     const done = new Promise<void>((resolve) => {
       check = () => {
         if (!sealed && this.#awaitingArguments.size + this.#sources.size === 0) {
           sealed = true;
+          this.holdings.close();
           this.#coordinator.seal();
         }
         // A loop over `map` gets one turn to ask for more.
@@ -115,7 +121,7 @@ export class Dispatcher {
 
   /** Ends what the coordinator does not know of. */
   stop(error: BlockyardError): void {
-    for (const stop of this.#sources) stop(error);
+    for (const stop of this.#sources.keys()) stop(error);
     for (const task of this.#awaitingArguments) this.#stopAwaiting(task, () => this.#settleHere(task, failure(error)));
   }
 

@@ -58,7 +58,7 @@ export class Mapping implements Recipient {
     const { signal, key, reservation } = this.#options;
     if (signal?.aborted) throw cancellation(signal.reason);
     this.#unwatch = signal && watchAbort(signal, () => this.#stop(cancellation(signal.reason)));
-    this.#removeSource = this.#dispatcher.addSource((error) => this.#stop(error));
+    this.#removeSource = this.#dispatcher.addSource(this.#template, (error) => this.#stop(error));
     this.#timer = setInterval(() => this.#wakeReader(), RECHECK_MS).unref();
     // Keyed items may be done already, and reserved slots are there already: neither should rent a block.
     if (!key && !reservation) this.#unread = readySize(items);

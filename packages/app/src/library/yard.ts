@@ -148,7 +148,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   }
 
   const yard: Yard = {
-    ...schedulingMethods(coordinator),
+    ...schedulingMethods(coordinator, dispatcher.holdings),
     submit: submit as Yard["submit"],
     map: map as Yard["map"],
     load: load as Yard["load"],

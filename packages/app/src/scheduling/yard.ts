@@ -5,6 +5,7 @@ import { describeNeeds, parseNeeds, resourcesSchema } from "@blockyard/core/reso
 import { toShares } from "@blockyard/core/resources/shares";
 import type { Slot as HeldSlot, Needs, Resources } from "@blockyard/core/resources/types";
 import * as z from "zod";
+import type { Holdings } from "./holdings.js";
 import { type NodeList, nodeListOf } from "./node-list.js";
 import { type PickedSlot, parseSlots, publicSlot, type Slot } from "./slots.js";
 
@@ -71,7 +72,7 @@ function check<Schema extends z.ZodType>(name: string, schema: Schema, input: un
   return parseConfig(schema, input, { keys: "camel", code: "INVALID_TASK", at: [name] });
 }
 
-export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
+export function schedulingMethods(coordinator: Coordinator, holdings: Holdings): SchedulingMethods {
   let executors: string[] | undefined;
 
   function checkExecutor(name: string): void {
@@ -121,11 +122,13 @@ export function schedulingMethods(coordinator: Coordinator): SchedulingMethods {
     const release = (): void => {
       if (entry.released) return;
       entry.released = true;
+      holdings.delete(reservation);
       coordinator.release(reservation);
     };
     const slots = reservation.slots.map(publicSlot);
     const held: HeldReservation = { executor: reservation.executor, slots, release, [Symbol.dispose]: release };
     reservations.set(held, entry);
+    holdings.add(reservation, release);
     return held;
   }
 
