@@ -29,8 +29,10 @@ async function statusOf({ provider, host }: Executor, ids: readonly string[]): P
 
 async function waitUntilGone(executor: Executor, ids: readonly string[], notify: Notify): Promise<void> {
   const startedAtMs = Date.now();
+  // Looking at processes troubles no scheduler.
+  const longestPauseMs = executor.provider.layout.onHost ? 400 : 5000;
   let left = ids;
-  for (let pauseMs = 100; ; pauseMs = Math.min(2 * pauseMs, 5000)) {
+  for (let tries = 0; ; tries++) {
     const statuses = await statusOf(executor, left);
     left = left.filter((id) => statuses.get(id)?.type !== "gone");
     if (left.length === 0) return;
@@ -38,8 +40,8 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
       const message = `Still there ${formatDuration(END_DEADLINE_MS)} after being cancelled: ${left.join(", ")}`;
       throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
     }
-    if (pauseMs === 1600) notify?.(`Waiting for ${plural(left.length, "job")} to end`);
-    await sleep(pauseMs);
+    if (tries === 4) notify?.(`Waiting for ${plural(left.length, "job")} to end`);
+    await sleep(Math.min(100 * 2 ** tries, longestPauseMs));
   }
 }
 

@@ -2,6 +2,7 @@ import { closeSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
+import { readTail, unlessMissing } from "@blockyard/core/hosts/files";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
 import { readAt, scanLines } from "@blockyard/core/journal/files";
 import { readHistory } from "@blockyard/core/journal/history";
@@ -109,7 +110,7 @@ export function coordinatorLog(path: string): string[] {
   return lines;
 }
 
-/** It is read through the block's host, so over SSH too. */
+/** From the run directory here, where a detached run's logs are also brought, or else through the block's host. */
 export async function blockLog(runDir: string, id: string): Promise<Buffer> {
   const history = readHistory(runDir);
   const block = history.blocks.get(id);
@@ -117,6 +118,8 @@ export async function blockLog(runDir: string, id: string): Promise<Buffer> {
     const known = [...history.blocks.keys()].slice(-20).join(", ") || "none";
     throw new BlockyardError("INVALID_CONFIG", `This run has no block ${id}. Its latest are: ${known}`);
   }
+  const here = await unlessMissing(readTail(join(runFiles.block(runDir, id), "job.log"), BLOCK_LOG_BYTES));
+  if (here) return Buffer.from(here);
   return withRecordedExecutor(history, block, undefined, async ({ host }, paths) => {
     const path = posix.join(runFiles.block(paths.runDir, id), "job.log");
     const bytes = await host.readFile(path, { lastBytes: BLOCK_LOG_BYTES });

@@ -1,9 +1,9 @@
-import { statSync } from "node:fs";
 import { likelyName } from "@blockyard/core/config/parse";
 import { BlockyardError } from "@blockyard/core/errors";
 import { type History, readHistory } from "@blockyard/core/journal/history";
 import type { TaskRecord } from "@blockyard/core/journal/records";
 import type { Command } from "commander";
+import { namesRunFile } from "./target.js";
 
 export interface Selection {
   /** A name, or one task's key. */
@@ -28,9 +28,7 @@ export function fileAndTask(
   runDir: string | undefined,
 ): { file?: string; task?: string } {
   if (runDir === undefined || first === undefined || second !== undefined) return { file: first, task: second };
-  const isFile =
-    /\.(ya?ml|json)$/i.test(first) || (!first.includes("[") && statSync(first, { throwIfNoEntry: false })?.isFile());
-  return isFile ? { file: first } : { task: first };
+  return namesRunFile(first) ? { file: first } : { task: first };
 }
 
 function parseWhere(where: readonly string[]): Map<string, Set<string>> {

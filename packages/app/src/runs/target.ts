@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { BlockyardError } from "@blockyard/core/errors";
 import { shellJoin } from "@blockyard/core/hosts/quote";
@@ -34,6 +34,11 @@ let shownTarget: Target | undefined;
 /** On a login node, commands are suggested to someone who names the run as it is on their own machine. */
 export function showCommandsAs(target: Target): void {
   shownTarget = target;
+}
+
+/** The file itself may be gone, or be on the user's own machine. */
+export function namesRunFile(word: string): boolean {
+  return word === shownTarget?.file || /\.(ya?ml|json)$/i.test(word) || (existsSync(word) && statSync(word).isFile());
 }
 
 /** What to type for `command` on this run. */
