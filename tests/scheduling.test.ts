@@ -175,6 +175,14 @@ describe("scheduling it yourself", () => {
     expect(stdout).toBe("2\n");
   });
 
+  test("a task on a reservation of several processes may choose a manual launch", async () => {
+    const { yard } = await gatedYard({ cpu: cores(2) });
+    const reservation = await yard.reserve({ processes: 2 });
+    const resources = { processes: 2, launch: "manual" } as const;
+    const { stdout } = await yard.exec('echo once; grep -c . "$BLOCKYARD_HOSTFILE"', { reservation, resources });
+    expect(stdout).toBe("once\n2\n");
+  });
+
   test("a held reservation keeps its block while an idle one beside it goes", async () => {
     const { yard } = await gatedYard({ cpu: { ...cores(1), scaling: { maxBlocks: 2, idleTimeout: "100ms" } } });
     const [kept, other] = await Promise.all([yard.reserve({}), yard.reserve({})]);

@@ -73,7 +73,7 @@ export class RunCoordinator implements api.Coordinator {
     extra?: { readonly identity?: Identity; readonly reservation?: api.Reservation },
   ): api.TaskHandle {
     const hold = extra?.reservation as Hold | undefined;
-    const mpi = (hold ? hold.grant?.taskClass : prepared.options)?.needs.mpi;
+    const mpi = prepared.options.needs.mpi ?? hold?.grant?.taskClass?.needs.mpi;
     let refusal: BlockyardError | undefined;
     if (hold?.released) refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
     else if (mpi) refusal = mpiRefusal(work, mpi.manual);

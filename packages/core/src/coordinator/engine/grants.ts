@@ -119,7 +119,7 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
     task.state = "running";
     task.running = running;
     grant.priority = Math.min(grant.priority, task.prepared.priority);
-    const work = lane.mpi ? launched(state, grant, task.work as Work) : (task.work as Work);
+    const work = lane.mpi ? launched(state, grant, task) : (task.work as Work);
     const attempt = { id: running.id, name: taskClass.name, number: ++task.attempts, work };
     const timeoutMs = taskClass.needs.walltimeMs;
     return identity === undefined && timeoutMs === undefined ? attempt : { ...attempt, timeoutMs, identity };
@@ -127,11 +127,12 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
   send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
 }
 
-function launched(state: State, { slots, manager, taskClass }: Grant, work: Work): Work {
+function launched(state: State, { slots, manager, taskClass }: Grant, task: Task): Work {
+  const work = task.work as Work;
   if (!("command" in work)) return work;
   return launchMpi(work, {
     ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
-    manual: taskClass?.needs.mpi?.manual ?? false,
+    manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: poolOf(state, manager.block.executor).policy.mpi,
     scheduler: manager.scheduler,
   });
