@@ -46,17 +46,20 @@ function deadlineLines(walltimeMs: number | undefined): string[] {
   return [`export ${DEADLINE_VARIABLE}=$(($(date +%s) - SECONDS + ${Math.ceil(walltimeMs / 1000)}))`];
 }
 
+// `module` and `conda` are functions, so the trap must reach inside them (-E), and keep quiet where they carry on.
+// A failed `a && b` stops nothing until it is the status of the whole text, when the command at fault is `source`.
+const REPORT_FAILURE = [
+  "blockyard_report() {",
+  "  [[ $BASH_SUBSHELL == 0 && $- == *e* ]] || return 0",
+  '  [[ $2 != "source /dev/fd/9"* ]] || set -- "$1" "its last line"',
+  '  echo "worker_init failed with exit code $1 at: $2" >&2',
+  "}",
+  `trap 'blockyard_report $? "$BASH_COMMAND"' ERR`,
+];
+
 /** A here-document keeps the text as written, and keeps a stray quote in it from swallowing the rest of the script. */
 function workerInitLines(init: string): string[] {
   let end = "WORKER_INIT";
   while (init.includes(end)) end += "_";
-  return [
-    `trap 'echo "worker_init failed with exit code $? at: $BASH_COMMAND" >&2' ERR`,
-    "set -e",
-    `source /dev/fd/9 9<<'${end}'`,
-    init,
-    end,
-    "set +eu",
-    "trap - ERR",
-  ];
+  return [...REPORT_FAILURE, "set -eE", `source /dev/fd/9 9<<'${end}'`, init, end, "set +eEu", "trap - ERR"];
 }

@@ -36,6 +36,21 @@ test("a failure names the command and starts nothing", async () => {
   expect(result.stdout).not.toMatch(/carried on|started/);
 });
 
+test.each([
+  ["inside a function", "activate() { test -d /no/env; :; }\nactivate", "test -d /no/env"],
+  ["in a closing && list", "export A=1\ntest -d /no/env && export B=1", "its last line"],
+])("a failure %s is named, and nothing else is said", async (_, workerInit, at) => {
+  const { exitCode, stderr } = await run(workerInit);
+  expect(exitCode).toBe(1);
+  expect(stderr.slice(stderr.indexOf("worker_init"))).toBe(`worker_init failed with exit code 1 at: ${at}`);
+});
+
+test("a failure that a function or a substitution puts up with is not reported", async () => {
+  const { stdout, stderr } = await run("load() { set +e; false; set -e; }\nload\nexport SEEN=$(false; echo ab)");
+  expect(stdout).toMatch(/started ab$/);
+  expect(stderr).not.toContain("worker_init");
+});
+
 test("an unclosed quote fails without swallowing the rest of the script", async () => {
   const result = await run("echo 'oops");
   expect(result).toMatchObject({ failed: true, stderr: expect.stringContaining("unexpected EOF") });
