@@ -11,10 +11,19 @@ export const COMMAND_TIMEOUT_MS = 60_000;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 
 export async function runCommand(argv: readonly string[], options: CommandOptions = {}): Promise<CommandResult> {
-  const child = await launch(argv, options, "pipe");
-  const stdout = collect(child.stdout);
-  const stderr = collect(child.stderr);
+  // It is slow to load, and most CLI commands run nothing.
+  const { execa } = await import("execa");
+  const [program = "", ...args] = argv;
+  const child = execa(program, args, {
+    ...spawnOptions(options),
+    extendEnv: false,
+    stdin: "ignore",
+    maxBuffer: MAX_OUTPUT_BYTES,
+    stripFinalNewline: false,
+    reject: false,
+  });
   let timedOut = false;
+  // execa's own timeout would end the command, but not what the command has started.
   const timer = setTimeout(() => {
     timedOut = true;
     try {
@@ -22,12 +31,13 @@ export async function runCommand(argv: readonly string[], options: CommandOption
     } catch {
       // The group is gone, and only a daemon that left it holds the pipes.
     }
-    child.stdout?.destroy();
-    child.stderr?.destroy();
+    child.stdout.destroy();
+    child.stderr.destroy();
   }, options.timeoutMs ?? COMMAND_TIMEOUT_MS);
-  const [exitCode] = (await once(child, "close")) as [number | null];
+  const { exitCode, stdout = "", stderr = "", cause } = await child;
   clearTimeout(timer);
-  return { ...(exitCode === null || timedOut ? {} : { exitCode }), timedOut, stdout: stdout(), stderr: stderr() };
+  if (child.pid === undefined) throw launchError(program, options.cwd, cause);
+  return { ...(exitCode === undefined || timedOut ? {} : { exitCode }), timedOut, stdout, stderr };
 }
 
 export async function startCommand(
@@ -46,17 +56,20 @@ export async function startCommand(
 }
 
 /** Each command has a session of its own, so that Ctrl-C at the terminal cannot cut a submission or a cancel short. */
+function spawnOptions({ cwd, env, dropEnv }: CommandOptions): { cwd?: string; env: NodeJS.ProcessEnv; detached: true } {
+  const drop = dropEnv === undefined ? undefined : new RegExp(`^(?:${dropEnv})$`);
+  const inherited = Object.entries(process.env).filter(([name]) => !drop?.test(name));
+  return { cwd, env: { ...Object.fromEntries(inherited), ...env }, detached: true };
+}
+
 export async function launch(
   argv: readonly string[],
   options: CommandOptions,
   output: "pipe" | number,
 ): Promise<ChildProcess> {
   const [program = "", ...args] = argv;
-  const drop = options.dropEnv === undefined ? undefined : new RegExp(`^(?:${options.dropEnv})$`);
-  const inherited = Object.entries(process.env).filter(([name]) => !drop?.test(name));
-  const env = { ...Object.fromEntries(inherited), ...options.env };
   try {
-    const child = spawn(program, args, { cwd: options.cwd, env, detached: true, stdio: ["ignore", output, output] });
+    const child = spawn(program, args, { ...spawnOptions(options), stdio: ["ignore", output, output] });
     await once(child, "spawn");
     return child;
   } catch (cause) {
@@ -77,14 +90,4 @@ function launchError(program: string, cwd: string | undefined, cause: unknown): 
   }
   const message = `Could not run ${program} on ${hostname()}: ${messageOf(cause)}`;
   return new BlockyardError("SCHEDULER_UNAVAILABLE", message, { cause });
-}
-
-function collect(stream: NodeJS.ReadableStream | null): () => string {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  stream?.on("data", (chunk: Buffer) => {
-    bytes += chunk.length;
-    if (bytes <= MAX_OUTPUT_BYTES) chunks.push(chunk);
-  });
-  return () => Buffer.concat(chunks).toString();
 }
