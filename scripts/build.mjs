@@ -11,8 +11,18 @@ import { removeOthers, writeChanged } from "./output.mjs";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-/** execa and zod are some hundred small files each, and slow to load. uplot goes into reports, as text. */
-const BUNDLED = ["execa", "uplot", "zod"];
+/** What every start needs loads sooner from one file than from hundreds. uplot goes into reports, as text. */
+const BUNDLED = [
+  "denque",
+  "execa",
+  "fastest-levenshtein",
+  "node-cron",
+  "picomatch",
+  "pino",
+  "tinyqueue",
+  "uplot",
+  "zod",
+];
 const common = {
   bundle: true,
   platform: "node",

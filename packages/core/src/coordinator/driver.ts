@@ -129,6 +129,7 @@ export class Driver {
     this.#noticePause(nowMs);
     this.#tickedAtMs = nowMs;
     this.links.dropSilent(nowMs, (site) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(site) ?? 0));
+    if (!this.#options.record) this.links.acknowledge();
     this.#publish();
   }
 
@@ -146,7 +147,8 @@ export class Driver {
     });
     const recorded = this.#record(effects);
     if (recorded) {
-      this.links.acknowledge();
+      // Where nothing is recorded, an acknowledgement only frees memory, and can wait to share a write.
+      if (this.#options.record) this.links.acknowledge();
       for (const { site, block } of this.#collected.splice(0)) removeSaved(site, block).catch(() => {});
     }
     for (const effect of effects) this.#act(effect, recorded);

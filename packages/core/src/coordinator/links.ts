@@ -46,6 +46,7 @@ export class Links {
     this.#all.add(link);
   }
 
+  /** A `run` also acknowledges the manager's results, so it too needs them on record. */
   send(manager: string, message: CoordinatorMessage): void {
     const link = this.#byManager.get(manager);
     if (!link) return;
@@ -57,13 +58,13 @@ export class Links {
       }
     }
     link.connection.send(message);
+    if (message.type === "run") this.#acknowledge(link);
     if (message.type === "shutdown") link.connection.end();
   }
 
   /** Call it only when the results received so far are on record. */
   acknowledge(): void {
-    for (const [link, sequence] of this.#unacknowledged) link.connection.send({ type: "ack", sequence });
-    this.#unacknowledged.clear();
+    for (const link of this.#unacknowledged.keys()) this.#acknowledge(link);
   }
 
   /** `listeningSinceMs` says, for a site, from when its silence can be held against a manager. */
@@ -82,6 +83,12 @@ export class Links {
     for (const { connection } of this.#all) connection.destroy();
     this.#all.clear();
     this.#byManager.clear();
+  }
+
+  #acknowledge(link: Link): void {
+    const sequence = this.#unacknowledged.get(link);
+    this.#unacknowledged.delete(link);
+    if (sequence !== undefined) link.connection.send({ type: "ack", sequence });
   }
 
   #receive(link: Link, message: ManagerMessage): void {

@@ -5,7 +5,7 @@ import { Outbox } from "./outbox.js";
 
 /** While a lane has this many turns in hand, its results can wait a moment to share a message. */
 const WELL_STOCKED = 4;
-const GATHER_MS = 10;
+const GATHER_MS = 25;
 const GATHER_RESULTS = 32;
 const MOST_NOTICES = 100;
 

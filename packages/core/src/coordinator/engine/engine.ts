@@ -210,10 +210,12 @@ export class Engine {
   step(nowMs: number): Effect[] {
     const { state } = this;
     state.nowMs = nowMs;
-    const gapMs =
+    const usualGapMs =
       SCALE_GAP_MS +
       SCALE_GAP_PER_NODE_MS * state.managers.size +
       SCALE_GAP_PER_CLASS_MS * Math.max(0, state.active.size - DEPTH);
+    // A run's first task does not wait for its block to be asked for.
+    const gapMs = state.lastBlockId === 0 && state.unsettled > 0 ? 0 : usualGapMs;
     const scaleAtMs = (): number => Math.min(this.#scaleAtMs, state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
     const acting = nowMs >= this.#actAtMs || nowMs >= scaleAtMs();
     const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
