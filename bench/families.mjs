@@ -10,7 +10,7 @@ const core = await importCore(
 );
 const { between, seeded } = core;
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
-const SEEDS = process.argv.includes("--quick") ? 3 : 21;
+const SEEDS = process.argv.includes("--quick") ? 3 : 101;
 const SITE = { cores: 16, maxBlocks: 10, walltimeMs: 12 * HOUR, idleMs: 30 * SECOND, startupMs: 2 * SECOND };
 const WAITS = { seconds: [2 * SECOND, 20 * SECOND], minutes: [MINUTE, 15 * MINUTE], hours: [HOUR / 2, 3 * HOUR] };
 
@@ -90,28 +90,31 @@ function blockyard(tasks, queueWaitMs) {
   });
 }
 
-const verdict = (met) => (met ? "met" : "MISSED");
+function compare(make, [low, high], seed) {
+  const tasks = make(seeded(seed));
+  const waitsOf = (random) => () => between(random, low, high);
+  const clock = new core.Clock(0);
+  const plain = baseline({ ...SITE, clock, random: seeded(seed + 2000), queueWaitMs: waitsOf(seeded(seed + 1000)) });
+  const workMs = withFollowers(tasks).reduce((sum, one) => sum + one.lengthMs * one.cores, 0) / SITE.cores;
+  return { ours: blockyard(tasks, waitsOf(seeded(seed + 1000))), theirs: play(tasks, clock, plain), workMs };
+}
+
+function print(label, family, runs) {
+  const ratio = (key) => median(runs.map(({ ours }) => ours[key])) / median(runs.map(({ theirs }) => theirs[key]));
+  const [hours, finish] = [ratio("nodeMs"), ratio("finishMs")];
+  const cost = median(runs.map(({ ours, workMs }) => ours.nodeMs / workMs));
+  const met = hours <= 1 && finish <= 1.05 && (family !== "ten waves" || cost <= 1.15);
+  const figures = `node-hours ${hours.toFixed(3)}  finish ${finish.toFixed(3)}  cost / work ${cost.toFixed(3)}`;
+  console.log(`  ${(met ? "met" : "MISSED").padEnd(12)}${label.padEnd(24)}${figures}`);
+}
+
 console.log(`  Medians over ${SEEDS} seeds, Blockyard / baseline. Targets: node-hours at most 1, finish at most 1.05`);
 for (const [family, make] of Object.entries(FAMILIES)) {
-  for (const [waitName, [low, high]] of Object.entries(WAITS)) {
-    const runs = times(SEEDS, (seed) => {
-      const tasks = make(seeded(seed));
-      const waitsOf = (random) => () => between(random, low, high);
-      const clock = new core.Clock(0);
-      const plain = baseline({
-        ...SITE,
-        clock,
-        random: seeded(seed + 2000),
-        queueWaitMs: waitsOf(seeded(seed + 1000)),
-      });
-      const workMs = withFollowers(tasks).reduce((sum, one) => sum + one.lengthMs * one.cores, 0) / SITE.cores;
-      return { ours: blockyard(tasks, waitsOf(seeded(seed + 1000))), theirs: play(tasks, clock, plain), workMs };
-    });
-    const ratio = (key) => median(runs.map(({ ours }) => ours[key])) / median(runs.map(({ theirs }) => theirs[key]));
-    const [hours, finish] = [ratio("nodeMs"), ratio("finishMs")];
-    const cost = median(runs.map(({ ours, workMs }) => ours.nodeMs / workMs));
-    const met = hours <= 1 && finish <= 1.05 && (family !== "ten waves" || cost <= 1.15);
-    const figures = `node-hours ${hours.toFixed(3)}  finish ${finish.toFixed(3)}  cost / work ${cost.toFixed(3)}`;
-    console.log(`  ${verdict(met).padEnd(12)}${`${family}, waits of ${waitName}`.padEnd(34)}${figures}`);
-  }
+  const byWait = Object.entries(WAITS).map(([name, wait]) => [name, times(SEEDS, (seed) => compare(make, wait, seed))]);
+  print(
+    family,
+    family,
+    byWait.flatMap(([, runs]) => runs),
+  );
+  for (const [name, runs] of byWait) print(`  waits of ${name}`, family, runs);
 }

@@ -30,6 +30,8 @@ export interface Rules {
   readonly idleTimeoutMs: number;
   /** The most tasks that may yet become ready. No more idle blocks than that wait out the timeout. */
   readonly upcoming: number;
+  /** How long the run has been going. */
+  readonly elapsedMs: number;
 }
 
 export interface Verdict {
@@ -56,6 +58,23 @@ function leftOnArrival({ workMs }: Demand, { running, waitMs }: Supply): number 
   return Math.max(0, 1 - doneMs / workMs);
 }
 
+/** Every block ends in a tail of idle cores, which so small a gain in the run's time does not pay for. */
+const LEAST_GAIN = 0.04;
+/** However long the run, more than this many task lengths are worth gaining. */
+const MOST_LENGTHS_FORGONE = 2;
+
+/** Asking takes more gain than keeping, or a wavering estimate would cancel and ask in turn. */
+const ASKING_MARGIN = 1.25;
+
+/** How much sooner `most` blocks would end the run than the running ones, in units of the least gain worth having. */
+function worthOfMore({ workMs, total }: Demand, { running }: Supply, rules: Rules, most: number): number {
+  const leftMs = workMs / running.length;
+  const known = rules.upcoming === 0 && leftMs > 0 && running.every(({ lifeMs }) => lifeMs > 2 * leftMs);
+  if (!known || !Number.isFinite(leftMs)) return Infinity;
+  const gainMs = leftMs - workMs / Math.max(most, running.length);
+  return gainMs / Math.min(LEAST_GAIN * (rules.elapsedMs + leftMs), (MOST_LENGTHS_FORGONE * workMs) / total);
+}
+
 export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   const { running, pending, waitMs } = supply;
   const busy = running.filter((block) => block.idleMs === undefined && !block.partial).length;
@@ -67,7 +86,9 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   // A block that ends before a new one could arrive is no supply: its successor is queued now.
   const lasting = running.filter((block) => block.lifeMs - demand.shortestMs > waitMs).length;
   const needed = Math.min(wanted - lasting, wholeBlocks(demand.waiting));
-  const inTime = Math.min(needed, wholeBlocks(demand.waiting * leftOnArrival(demand, supply)));
+  const worth = worthOfMore(demand, supply, rules, Math.min(wanted, rules.maxBlocks));
+  const inTime =
+    worth < ASKING_MARGIN ? 0 : Math.min(needed, wholeBlocks(demand.waiting * leftOnArrival(demand, supply)));
   const forFloor = rules.floor - lasting;
 
   let ask = Math.max(0, Math.max(inTime, forFloor) - pending.length);
@@ -81,7 +102,7 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   const forSuccession = running.length + pending.length >= Math.max(wanted, rules.floor);
 
   // Which blocks will last is a guess that wavers, so a queued job is kept for as long as there is work to fill it.
-  const fillable = Math.min(wanted, wholeBlocks(demand.waiting));
+  const fillable = worth < 1 ? 0 : Math.min(wanted, wholeBlocks(demand.waiting));
   const keep = Math.max(0, Math.min(Math.max(fillable, forFloor), rules.maxBlocks - running.length));
   const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
   const idle = running

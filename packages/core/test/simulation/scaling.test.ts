@@ -143,6 +143,20 @@ test("no more idle blocks wait out the timeout than tasks are yet to come", () =
   expect(r.live()).toHaveLength(1);
 });
 
+test("queued jobs go while tasks still wait, once they could hardly bring the end of a sealed run forward", () => {
+  let job = 0;
+  const r = run({ scaling: { maxBlocks: 3 }, cluster: { queueWaitMs: () => (job++ < 2 ? SECOND : 20 * HOUR) } });
+  r.submitMany(800, MINUTE);
+  r.engine().seal();
+  r.advance(90 * MINUTE);
+  expect(r.live()).toHaveLength(3);
+  r.advance(7 * MINUTE);
+  expect(r.live()).toHaveLength(2);
+  expect(r.status().tasks.waiting).toBeGreaterThan(0);
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.jobs()).toHaveLength(3);
+});
+
 test("no block is asked for that would arrive after the timed work is done", () => {
   const r = run({ scaling: { minBlocks: 1 }, cluster: { queueWaitMs: () => HOUR } });
   r.submitMany(4, 10 * SECOND);

@@ -84,6 +84,7 @@ function rulesOf(state: State, pool: Pool): Rules {
     parallelism: scaling.parallelism,
     idleTimeoutMs: state.upcoming === 0 ? 0 : scaling.idleTimeout,
     upcoming: state.upcoming,
+    elapsedMs: state.nowMs - state.beganMs,
   };
 }
 

@@ -75,6 +75,7 @@ export interface Inheritance {
 
 export interface State {
   readonly options: EngineOptions;
+  readonly beganMs: number;
   nowMs: number;
   effects: Effect[];
   readonly pools: Map<string, Pool>;
@@ -133,6 +134,7 @@ export function notify(state: State, executor: string | undefined, message: stri
 export function newState(options: EngineOptions, nowMs: number): State {
   return {
     options,
+    beganMs: nowMs,
     nowMs,
     effects: [],
     pools: new Map(),
