@@ -67,3 +67,7 @@ export class BlockyardError extends Error {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+export function hasCode<C extends ErrorCode>(error: unknown, code: C): error is BlockyardError & { code: C } {
+  return error instanceof BlockyardError && error.code === code;
+}

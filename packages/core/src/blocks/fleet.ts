@@ -13,7 +13,7 @@ const CANCEL_AGAIN_MS = 30_000;
 /** A controller that was frozen may still make the job after it has answered one search. */
 const MISSES_TO_CONFIRM = 2;
 /** The submit command of a coordinator that was killed runs on, and may still make its job. */
-const ORPHANED_SUBMIT_MS = 20_000;
+export const ORPHANED_SUBMIT_MS = 20_000;
 
 /** What a fleet asks of its provider. It has at most one call of each type under way. */
 export type FleetEffect = { readonly executor: string } & (

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { FleetEffect } from "../blocks/fleet.js";
-import { BlockyardError, messageOf } from "../errors.js";
+import { BlockyardError, hasCode, messageOf } from "../errors.js";
 import type { Code } from "../protocol/messages.js";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import type { Engine, EngineEvent } from "./engine/engine.js";
@@ -242,7 +242,7 @@ export class Driver {
       if (saved.length > 0) this.#collected.push({ site, block });
     } catch (error) {
       this.#log.warn({ err: error, block }, "could not read what a block left behind");
-      const passing = error instanceof BlockyardError && error.code === "HOST_UNREACHABLE" && !this.#stopped;
+      const passing = hasCode(error, "HOST_UNREACHABLE") && !this.#stopped;
       if (passing) setTimeout(() => this.#inspect(executor, block), INSPECT_AGAIN_MS).unref();
       else this.handle({ type: "inspected", block, saved: [] });
     }

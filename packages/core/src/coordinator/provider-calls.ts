@@ -1,5 +1,5 @@
 import type { FleetEffect, FleetEvent } from "../blocks/fleet.js";
-import { BlockyardError, messageOf } from "../errors.js";
+import { hasCode, messageOf } from "../errors.js";
 import type { JobStatus, Submission } from "../providers/provider.js";
 import type { Executor } from "./executor.js";
 import { jobOf, type Site } from "./sites.js";
@@ -7,12 +7,9 @@ import type { BlockStatus } from "./status.js";
 
 const IDS_PER_CALL = 100;
 
-function* batches(jobIds: readonly string[]): Generator<string[]> {
+/** Keeps the command line of a status or cancel call short. */
+export function* batches(jobIds: readonly string[]): Generator<string[]> {
   for (let start = 0; start < jobIds.length; start += IDS_PER_CALL) yield jobIds.slice(start, start + IDS_PER_CALL);
-}
-
-function isUnreachable(error: unknown): boolean {
-  return error instanceof BlockyardError && error.code === "HOST_UNREACHABLE";
 }
 
 async function submit(site: Site, executor: Executor, block: BlockStatus, avoidHosts: string[]): Promise<Submission> {
@@ -20,14 +17,14 @@ async function submit(site: Site, executor: Executor, block: BlockStatus, avoidH
   try {
     await site.host.writeFile(job.scriptPath, executor.provider.render(job), { mode: 0o700 });
   } catch (error) {
-    return { type: isUnreachable(error) ? "busy" : "rejected", message: messageOf(error) };
+    return { type: hasCode(error, "HOST_UNREACHABLE") ? "busy" : "rejected", message: messageOf(error) };
   }
   try {
     const submission = await executor.provider.submit(site.host, job);
     if (submission.type !== "rejected" || submission.limit) return submission;
     return { type: "rejected", message: `${submission.message.trim()}\nThe job script is ${job.scriptPath}` };
   } catch (error) {
-    const passing = isUnreachable(error) || (error instanceof BlockyardError && error.code === "SCHEDULER_UNAVAILABLE");
+    const passing = hasCode(error, "HOST_UNREACHABLE") || hasCode(error, "SCHEDULER_UNAVAILABLE");
     return { type: passing ? "unknown" : "rejected", message: messageOf(error) };
   }
 }
