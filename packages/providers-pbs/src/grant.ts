@@ -23,7 +23,9 @@ export interface Grant {
   readonly remainingMs?: number;
 }
 
-export async function readGrant(host: Host, jobId: string): Promise<Grant> {
+export { askGrant as readGrant };
+
+export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   // qstat prints times in the local zone without naming it, and `resources_used` lags by up to two minutes.
   const result = await host.run(["qstat", "-f", "-w", jobId], { env: { TZ: "UTC0" } });
   const [job] = parseRecords(result.stdout).values();

@@ -1,4 +1,5 @@
 import { shellQuote } from "../hosts/quote.js";
+import { shortName } from "../resources/hostname.js";
 import { RANK_VARIABLES } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
@@ -48,10 +49,6 @@ function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): st
   // A new job step sets these again.
   const stale = staleGpuVariables(node).filter((name) => !(name in env));
   return `unset ${stale.join(" ")}; export ${variables.join(" ")}; _host=${shellQuote(shortName(node.hostname))} _pin=(${pin})`;
-}
-
-function shortName(hostname: string): string {
-  return hostname.replace(/\..*/, "");
 }
 
 /** A rank on another of the task's nodes would take cores and devices that other tasks hold there. */
