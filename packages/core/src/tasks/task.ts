@@ -26,6 +26,8 @@ export interface TaskClass extends ClassTraits {
   routes: readonly Route[];
   /** Why there is no route. */
   refusal?: BlockyardError;
+  /** The engine's `routesVersion` when those two were found. */
+  routesVersion: number;
   /** Ready, but not yet submitted. */
   forecast: number;
   /** Grants held, by executor. */
@@ -56,9 +58,11 @@ export interface Task {
   /** The reservation that it runs in, or that it stands for. */
   readonly hold: Hold | undefined;
   readonly onSettled: (settled: Settled) => void;
+  /** `held`: it waits outside its class's queue, for its turn in a reservation. */
   state: "ready" | "held" | "running" | "settled";
   running: Running | undefined;
   attempts: number;
+  /** The attempts that counted against `retries`, and against `maxNodeLosses`. */
   failures: number;
   losses: number;
 }

@@ -13,12 +13,13 @@ import type { RunStatus } from "../status.js";
 import { inherit, recoverResults, stop } from "./adoption.js";
 import { Appetite } from "./appetite.js";
 import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
+import { activate, classOf, retireIdleClasses } from "./classes.js";
 import { holdSlots, releaseHold } from "./holds.js";
 import { findBlock, onHello } from "./joining.js";
 import { closeManager, loseManager, loseOverdue, onAway } from "./managers.js";
 import { place } from "./place.js";
 import { nodesOf, statusNow, wouldFit } from "./queries.js";
-import { classOf, enqueue, failWaiting, reroute, settleUnrun } from "./queues.js";
+import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
 import { changed, type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
@@ -102,19 +103,19 @@ export class Engine {
 
   /** Fails a task that was submitted a moment ago. */
   refuse(task: Task, error: BlockyardError): void {
-    if (task.state === "ready" || task.state === "held") settleUnrun(this.state, task, error, false);
+    if (task.state === "ready" || task.state === "held") settleUnrun(this.state, task, "failed", error);
   }
 
   cancel(task: Task, error: BlockyardError): void {
     if (task.running) {
       task.running.stopping = error;
       stop(this.state, task.running, error);
-    } else if (task.state !== "settled") settleUnrun(this.state, task, error, true);
+    } else if (task.state !== "settled") settleUnrun(this.state, task, "cancelled", error);
   }
 
   forecast({ taskClass }: PreparedTask, change: number): void {
+    if (change > 0) activate(this.state, taskClass);
     taskClass.forecast += change;
-    if (change > 0) this.state.active.add(taskClass);
     this.state.unscaled = true;
   }
 
@@ -158,7 +159,7 @@ export class Engine {
     state.nowMs = nowMs;
     state.closed = reason;
     state.inheritance.awaited.clear();
-    for (const taskClass of state.classes.values()) failWaiting(state, taskClass, reason, true);
+    for (const taskClass of state.active) settleQueued(state, taskClass, "cancelled", reason);
     for (const hold of state.holds) for (const task of hold.waiting.splice(0)) this.cancel(task, reason);
     for (const { attempts } of state.managers.values())
       for (const running of attempts.values()) running.stopping = reason;
@@ -236,10 +237,7 @@ export class Engine {
     const { state } = this;
     // The strategy takes a blocked class to mean that no room will do, so each must have been tried.
     if (state.shortlist.listAll()) place(state);
-    for (const taskClass of state.active) {
-      if (taskClass.queue.size === 0 && taskClass.grants === 0 && taskClass.forecast <= 0)
-        state.active.delete(taskClass);
-    }
+    retireIdleClasses(state);
     state.unscaled = false;
     this.#scaledAtMs = state.nowMs;
     this.#scaleAtMs = state.nowMs + state.options.tickMs;

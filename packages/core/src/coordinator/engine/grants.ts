@@ -46,14 +46,13 @@ export function makeGrant(
     block.used = true;
     state.unscaled = true;
   }
-  if (taskClass) count(state, taskClass, block.executor, 1);
+  if (taskClass) countGrant(taskClass, block.executor, 1);
   return grant;
 }
 
-function count(state: State, taskClass: TaskClass, executor: string, change: number): void {
+function countGrant(taskClass: TaskClass, executor: string, change: number): void {
   taskClass.grants += change;
   taskClass.placed.set(executor, (taskClass.placed.get(executor) ?? 0) + change);
-  state.active.add(taskClass);
 }
 
 export function releaseGrant(state: State, grant: Grant): void {
@@ -69,11 +68,11 @@ export function releaseGrant(state: State, grant: Grant): void {
   for (const claim of grant.claims) changeSpare(claim, slots, 1);
   if (--block.grants === 0) block.idleSinceMs = state.nowMs;
   if (grant.lane.mpi && !taskClass) block.fenced--;
-  if (taskClass) count(state, taskClass, block.executor, -1);
+  if (taskClass) countGrant(taskClass, block.executor, -1);
   if (hold) {
     state.holds.delete(hold);
     const error = new BlockyardError("NODE_LOST", "The node that held the task's reservation is gone. Reserve again");
-    for (const task of hold.waiting.splice(0)) if (task.state === "held") settleUnrun(state, task, error, false);
+    for (const task of hold.waiting.splice(0)) if (task.state === "held") settleUnrun(state, task, "failed", error);
   }
   changed(state);
 }

@@ -2,8 +2,9 @@ import { BlockyardError } from "../../errors.js";
 import type { Grant, Hold } from "../../placement/grant.js";
 import type { Slot } from "../../resources/types.js";
 import type { Task } from "../../tasks/task.js";
+import { activate, classOf } from "./classes.js";
 import { dispatch, makeGrant, managersOf, releaseGrant } from "./grants.js";
-import { classOf, settle } from "./queues.js";
+import { settle } from "./queues.js";
 import { changed, poolOf, type State } from "./state.js";
 
 export const RESERVATION_NAME = "reservation";
@@ -38,6 +39,7 @@ export function holdSlots(state: State, slots: readonly Slot[]): Hold {
   const needs = slots.length > 1 ? { mpi: { processes: slots.length, manual: false } } : {};
   const hold = newHold();
   const taskClass = classOf(state, { name: RESERVATION_NAME, needs, executor: block.executor });
+  activate(state, taskClass);
   bind(state, makeGrant(state, taskClass, slots), hold);
   changed(state);
   return hold;

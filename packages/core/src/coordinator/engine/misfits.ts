@@ -1,3 +1,4 @@
+// Blocks that turn out unable to hold the tasks that they were asked for.
 import type { Block } from "../../blocks/block.js";
 import { formatDuration } from "../../config/units.js";
 import { BlockyardError } from "../../errors.js";
@@ -7,7 +8,7 @@ import { shapeOf } from "../../resources/offer.js";
 import { describeRequest } from "../../resources/request.js";
 import { describeShape } from "../../scaling/node-size.js";
 import type { TaskClass } from "../../tasks/task.js";
-import { failWaiting } from "./queues.js";
+import { settleQueued } from "./queues.js";
 import { timeNeededMs } from "./room.js";
 import type { Pool, State } from "./state.js";
 
@@ -54,5 +55,5 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
 function refuse(state: State, taskClass: TaskClass, error: BlockyardError): void {
   taskClass.refusal = error;
   taskClass.routes = [];
-  failWaiting(state, taskClass, error);
+  settleQueued(state, taskClass, "failed", error);
 }

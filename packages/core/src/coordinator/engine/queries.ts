@@ -8,7 +8,7 @@ import { limitsAt } from "../../scaling/schedule.js";
 import type { TaskOptions } from "../../tasks/types.js";
 import type { NodeStatus, Verdict } from "../api.js";
 import type { ExecutorStatus, RunStatus } from "../status.js";
-import { looseClass } from "./queues.js";
+import { looseClass } from "./classes.js";
 import { takeRoom } from "./room.js";
 import { type Pool, poolOf, type State } from "./state.js";
 import { TrialClaims } from "./trial.js";

@@ -8,9 +8,10 @@ import { afterFailure } from "../../tasks/outcome.js";
 import type { Task } from "../../tasks/task.js";
 import type { Settled } from "../../tasks/types.js";
 import { recover } from "./adoption.js";
+import { classOf } from "./classes.js";
 import { managersOf, nextBegan, removeAttempt } from "./grants.js";
 import { setAside } from "./managers.js";
-import { classOf, enqueue, settle, settleUnrun } from "./queues.js";
+import { enqueue, settle, settleUnrun } from "./queues.js";
 import { changed, poolOf, type State } from "./state.js";
 
 function coresOf({ slots }: Grant): number {
@@ -126,7 +127,7 @@ export function returned(state: State, running: Running): void {
     return;
   }
   task.attempts--;
-  if (stopping && stopping.code !== "NODE_LOST") settleUnrun(state, task, stopping, true);
+  if (stopping && stopping.code !== "NODE_LOST") settleUnrun(state, task, "cancelled", stopping);
   else enqueue(state, task);
 }
 

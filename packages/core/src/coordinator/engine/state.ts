@@ -1,3 +1,4 @@
+// All that the engine knows. The other modules of this folder are functions over it.
 import type { Block } from "../../blocks/block.js";
 import type { Fleet, FleetEffect } from "../../blocks/fleet.js";
 import type { Suspects } from "../../blocks/suspects.js";
@@ -56,6 +57,7 @@ export interface Pool {
   asked: number;
   /** `initBlocks` have been asked for, and none of them is still on its way. */
   initDone: boolean;
+  /** Since when it has had queued blocks that nothing waits for. */
   surplusSinceMs?: number;
   lastDecision?: ScalingDecision;
   /** What holds the work back now, and all that have been reported since blocks were last asked for. */
@@ -79,10 +81,14 @@ export interface State {
   nowMs: number;
   effects: Effect[];
   readonly pools: Map<string, Pool>;
+  /** Counts the changes to executors that may have changed where tasks can run. */
+  routesVersion: number;
+  /** By their traits. Idle ones may have been forgotten. */
   readonly classes: Map<string, TaskClass>;
   /** The classes with tasks ready, forecast or placed. */
   readonly active: Set<TaskClass>;
   readonly shortlist: Shortlist;
+  /** By task name. */
   readonly lengths: Map<string, Lengths>;
   /** By id, and by node name. */
   readonly managers: Map<string, Manager>;
@@ -96,6 +102,7 @@ export interface State {
   readonly holds: Set<Hold>;
   readonly inheritance: Inheritance;
   readonly endedBlocks: BlockStatus[];
+  /** The notices given so far. */
   readonly noticed: Set<string>;
   readonly counts: { total: number; succeeded: number; failed: number; cancelled: number; running: number };
   /** Tasks and pending reservations. */
@@ -109,6 +116,7 @@ export interface State {
   mixedPriorities: boolean;
   /** The most tasks that may yet be submitted or forecast. */
   upcoming: number;
+  /** Once the run is ending, the error that its tasks are cancelled with. */
   closed?: BlockyardError;
 }
 
@@ -138,6 +146,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     nowMs,
     effects: [],
     pools: new Map(),
+    routesVersion: 1,
     classes: new Map(),
     active: new Set(),
     shortlist: new Shortlist(),
