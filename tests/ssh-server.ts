@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { appendFileSync, readFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { dirname, join } from "node:path";
 import { execaSync } from "execa";
@@ -13,23 +14,25 @@ interface ServerOptions {
   /** Asks for the code 123456 after the key. */
   readonly code?: boolean;
   readonly passphrase?: string;
+  /** For `ssh-keygen`. */
+  readonly hostKeyType?: readonly string[];
 }
 
 /**
  * A stand-in for a login node, on loopback, which needs neither root nor sshd. It is reached as `far` through
  * `configFile`, by way of a wire that the test can stall or cut.
  */
-export async function sshServer({ code, passphrase = "" }: ServerOptions = {}) {
+export async function sshServer({ code, passphrase = "", hostKeyType }: ServerOptions = {}) {
   const [dir, home] = [tempDir(), tempDir({ ".bash_profile": `PATH=${dirname(process.execPath)}:$PATH\n` })];
-  const makeKey = (name: string, secret: string): string => {
-    execaSync("ssh-keygen", ["-q", "-t", "ed25519", "-a", "1", "-N", secret, "-f", join(dir, name)]);
-    return execaSync("cat", [join(dir, `${name}.pub`)]).stdout;
+  const makeKey = (name: string, secret: string, type: readonly string[] = ["-t", "ed25519"]): string => {
+    execaSync("ssh-keygen", ["-q", ...type, "-a", "1", "-N", secret, "-f", join(dir, name)]);
+    return readFileSync(join(dir, `${name}.pub`), "utf8").trim();
   };
-  const hostKey = makeKey("host", "");
+  const hostKey = makeKey("host", "", hostKeyType);
   const allowed = ssh2.utils.parseKey(makeKey("id", passphrase)) as ParsedKey;
   const seen = { connections: 0, logins: 0, wrongCodes: 0 };
 
-  const server = new ssh2.Server({ hostKeys: [execaSync("cat", [join(dir, "host")]).stdout] }, (client) => {
+  const server = new ssh2.Server({ hostKeys: [readFileSync(join(dir, "host"))] }, (client) => {
     let hasKey = false;
     seen.connections++;
     client.on("error", () => {});
@@ -102,6 +105,7 @@ export async function sshServer({ code, passphrase = "" }: ServerOptions = {}) {
     home,
     seen,
     configFile: join(dir, "config"),
+    addSetting: (setting: string): void => appendFileSync(join(dir, "config"), `\n${setting}`),
     stall: each("pause"),
     resume: each("resume"),
     cut: each("destroy"),

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, rmSync, statSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { SshHost, type SshWiring } from "@blockyard/core/hosts/ssh/host";
@@ -170,6 +170,40 @@ describe.skipIf(!hasSshClient).each(["ssh2", "openssh"])("with the %s client and
     const kinds: string[] = [];
     await open(server, { prompt: ({ kind }) => (kinds.push(kind) === 1 ? "wrong" : "open sesame") });
     expect(kinds).toEqual(["passphrase", "passphrase"]);
+  });
+
+  test.each<[string, (dir: string) => string]>([
+    ["RevokedHostKeys", (dir) => `RevokedHostKeys ${dir}/host.pub`],
+    ["KnownHostsCommand", (dir) => `KnownHostsCommand /bin/sed "s/^/@revoked /" ${dir}/known`],
+  ])("a known key that %s revokes is refused", async (name, setting) => {
+    const server = await sshServer();
+    server.addSetting(setting(server.dir));
+    await expect(open(server)).rejects.toMatchObject({
+      code: "HOST_KEY_REFUSED",
+      message: expect.stringMatching(client === "ssh2" ? new RegExp(`${name}.*client: openssh`) : /revoked/),
+    });
+    expect(server.seen.logins).toBe(0);
+  });
+
+  test.each(["HostKeyAlgorithms ssh-ed25519", "RequiredRSASize 2049"])(
+    "a known RSA key of 2048 bits is taken, until the settings say %s",
+    async (setting) => {
+      const server = await sshServer({ hostKeyType: ["-t", "rsa", "-b", "2048"] });
+      await (await open(server)).host.close();
+      server.addSetting(setting);
+      await expect(open(server)).rejects.toMatchObject({ code: expect.stringMatching(/^HOST_/) });
+      expect(server.seen.logins).toBe(1);
+    },
+  );
+
+  test.each([
+    ["127.0.0.1", "127.0.0.1"],
+    ["$(id)", undefined],
+  ])("a host that gives its address as %s is dialled again at %s", async (given, address) => {
+    const server = await sshServer();
+    appendFileSync(join(server.home, ".bash_profile"), `SSH_CONNECTION='127.0.0.1 1 ${given} 22'\n`);
+    const { host } = await open(server);
+    expect((await host.connect(server.dir)).address).toBe(address);
   });
 
   test("a mistyped upload is found before any login", async () => {

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { isIP } from "node:net";
 import { machine, type } from "node:os";
 import { posix } from "node:path";
 import { promisify } from "node:util";
@@ -33,7 +34,7 @@ export interface Remote {
   readonly nodePath: string;
   readonly hostname: string;
   /** The address that the server says was dialled. */
-  readonly address: string;
+  readonly address?: string;
 }
 
 /** Holds what is staged, a shipped Node.js and the runs. It lies in the one folder that the nodes are sure to see. */
@@ -53,7 +54,13 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
   const gatewayPath = stagedPath(stateDir(workDir), "gateway.mjs", gateway);
   if (!(await shell.step(`test -s ${shellQuote(gatewayPath)}`)).ok) await send(shell, gatewayPath, gateway, options);
   await shell.become(shellJoin([nodePath, gatewayPath]), GATEWAY_MARKER);
-  return { workDir, nodePath, hostname, address: connection.split(" ")[3] ?? "" };
+  return { workDir, nodePath, hostname, address: serverAddressIn(connection) };
+}
+
+/** It goes on to ssh, which pastes a host's name into shell commands, so anything but a bare address is dropped. */
+function serverAddressIn(connection: string): string | undefined {
+  const address = connection.split(" ")[3] ?? "";
+  return isIP(address) && !address.includes("%") ? address : undefined;
 }
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */

@@ -4,6 +4,8 @@ import { runCommand } from "../commands.js";
 import type { SshOptions } from "./options.js";
 
 const CONNECT_TIMEOUT_S = 15;
+/** For an ssh that is too old to have the setting. */
+const MIN_RSA_BITS = 1024;
 
 /** What the user's own ssh would do for a host. */
 export interface SshConfig {
@@ -14,6 +16,12 @@ export interface SshConfig {
   /** What the host is called in known_hosts. */
   readonly keyName: string;
   readonly knownHostsFiles: readonly string[];
+  readonly hostKeyAlgorithms: readonly string[];
+  readonly minRsaBits: number;
+  /** The host's address must not be known by another key. */
+  readonly checkHostIp: boolean;
+  readonly revokedHostKeys?: string;
+  readonly knownHostsCommand?: string;
   readonly identityFiles: readonly string[];
   readonly identitiesOnly: boolean;
   readonly agent?: string;
@@ -87,11 +95,17 @@ export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessE
     hostname: name,
     port: Number(port),
     user,
-    keyName: one("hostkeyalias") ?? (port === "22" ? name : `[${name}]:${port}`),
+    keyName: one("hostkeyalias") ?? keyNameOf(name, Number(port)),
     // Several files share a line, and a path may hold spaces.
     knownHostsFiles: [...all("userknownhostsfile"), ...all("globalknownhostsfile")]
       .flatMap((line) => line.split(/ (?=[/~%$])/))
+      .filter((file) => file !== "none")
       .map(path),
+    hostKeyAlgorithms: one("hostkeyalgorithms")?.split(",") ?? [],
+    minRsaBits: Number(one("requiredrsasize") ?? MIN_RSA_BITS),
+    checkHostIp: isOn("checkhostip"),
+    revokedHostKeys: one("revokedhostkeys"),
+    knownHostsCommand: one("knownhostscommand"),
     identityFiles: all("identityfile").map(path),
     identitiesOnly: isOn("identitiesonly"),
     agent: agentVariable ? env[agentVariable] : agent === "none" ? undefined : path(agent),
@@ -107,6 +121,10 @@ export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessE
     proxyCommand: proxyCommand && expand(proxyCommand),
     controlPath: one("controlpath"),
   };
+}
+
+export function keyNameOf(host: string, port: number): string {
+  return port === 22 ? host : `[${host}]:${port}`;
 }
 
 function expandHome(path: string): string {

@@ -95,7 +95,7 @@ export class Link {
     try {
       const session = await login.race(client.connect(SHELL_COMMAND, login, pinned));
       const remote = await bootstrap(new RemoteShell(session, login), this.#options);
-      const address = pinned ?? ((await client.pin(session, remote.address)) || undefined);
+      const address = pinned ?? (await client.pin(session, remote.address));
       login.signal.throwIfAborted();
       login.succeed();
       const patienceMs = login.interactive || session.shared ? PRECIOUS_SILENCE_MS : 2 * silenceMs;

@@ -23,7 +23,7 @@ export interface SshClient {
   /** `address` picks one of the machines behind the host's name. */
   connect(command: string, login: Login, address: string | undefined): Promise<Session>;
   /** The address by which to reach the same machine again, given the one that the machine says was dialled. */
-  pin(session: Session, serverAddress: string): Promise<string | undefined>;
+  pin(session: Session, serverAddress: string | undefined): Promise<string | undefined>;
 }
 
 /** One try at logging in: its questions, and a deadline that stands still while someone is answering. */

@@ -5,7 +5,7 @@ import { BlockyardError } from "../../errors.js";
 import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type Target, targetArguments } from "./config.js";
-import { changedKey, revokedKey, unknownKey } from "./known-hosts.js";
+import { changedKey, revokedKey, unknownKey } from "./key-refusals.js";
 import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
@@ -67,7 +67,7 @@ export class OpenSshClient implements SshClient {
   }
 
   /** Naming an address changes what `Match` and `%h` see, so it is done only where there is a choice of machines. */
-  async pin(session: Session, serverAddress: string): Promise<string | undefined> {
+  async pin(session: Session, serverAddress: string | undefined): Promise<string | undefined> {
     if (session.shared) return undefined;
     const { hostname, jumps } = await readSshConfig(this.#target);
     if (jumps.length > 0) return serverAddress;

@@ -7,7 +7,7 @@ import { BlockyardError, messageOf } from "../../errors.js";
 import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type Target } from "./config.js";
 import type { Unlocked } from "./identities.js";
-import { checkHostKey, findKnownKeys, hostKeyAlgorithms } from "./known-hosts.js";
+import { checkHostKey, findKnownHost, hostKeyAlgorithms, type KnownHost, refuseUncheckable } from "./known-hosts.js";
 import { endedEarly, keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
 
 const MAX_JUMPS = 8;
@@ -23,6 +23,7 @@ export class Ssh2Client implements SshClient {
 
   async connect(command: string, login: Login, address: string | undefined): Promise<Session> {
     const route = await this.#route(this.#target, undefined, 0);
+    for (const config of route) refuseUncheckable(config);
     let client: Client | undefined;
     let reached: string | undefined;
     for (const [i, config] of route.entries()) {
@@ -32,7 +33,7 @@ export class Ssh2Client implements SshClient {
         throw error instanceof BlockyardError ? error : unreachable(config.alias, reasonOf(error));
       });
       reached = (socket as Partial<Socket>).remoteAddress;
-      client = await this.#logIn(socket, config, login);
+      client = await this.#logIn(socket, config, await findKnownHost(config, reached), login);
     }
 
     login.expect("a session");
@@ -52,7 +53,7 @@ export class Ssh2Client implements SshClient {
     return { input: channel, output: channel, address: reached, ended };
   }
 
-  async pin(session: Session, serverAddress: string): Promise<string | undefined> {
+  async pin(session: Session, serverAddress: string | undefined): Promise<string | undefined> {
     // A jump host resolves the name, so only the server can say which address that gave.
     return session.address ?? serverAddress;
   }
@@ -72,8 +73,7 @@ export class Ssh2Client implements SshClient {
     return [...(await this.#route({ host, configFile: target.configFile }, earlier, depth + 1)), config];
   }
 
-  async #logIn(sock: Duplex, config: SshConfig, login: Login): Promise<Client> {
-    const known = await findKnownKeys(config);
+  async #logIn(sock: Duplex, config: SshConfig, known: KnownHost, login: Login): Promise<Client> {
     login.signal.throwIfAborted();
     if (sock.destroyed) throw unreachable(config.alias, "the connection was closed");
     const authenticator = new Authenticator(config, login, this.#unlocked);
@@ -94,7 +94,7 @@ export class Ssh2Client implements SshClient {
       username: config.user,
       // It would run on while someone types a code. The login has a deadline of its own.
       readyTimeout: 0,
-      algorithms: { serverHostKey: hostKeyAlgorithms(known) as ServerHostKeyAlgorithm[] },
+      algorithms: { serverHostKey: hostKeyAlgorithms(config, known.byName.keys) as ServerHostKeyAlgorithm[] },
       // This must stay synchronous: ssh2 takes a promise for a yes.
       hostVerifier: (key: Buffer): boolean => {
         const refusal = checkHostKey(config, known, key);

@@ -17,6 +17,7 @@ identityagent $MY_AGENT
 identityfile ~/.ssh/%r@%h
 globalknownhostsfile /etc/ssh/ssh_known_hosts
 userknownhostsfile /home/a b/known /home/a b/known2
+hostkeyalgorithms ssh-ed25519-cert-v01@openssh.com,ssh-ed25519,rsa-sha2-512,rsa-sha2-256
 connecttimeout none
 proxyjump a@b:2,c
 `;
@@ -33,6 +34,7 @@ test("what ssh prints is read as ssh means it", () => {
     connectTimeoutMs: 15_000,
   });
   expect(parseSshConfig("h", "identityagent none", { SSH_AUTH_SOCK: "/a" }).agent).toBeUndefined();
+  expect(parseSshConfig("h", "userknownhostsfile none", {}).knownHostsFiles).toEqual([]);
   expect(parseSshConfig("h", "", { SSH_AUTH_SOCK: "/a" }).agent).toBe("/a");
 });
 
@@ -49,6 +51,8 @@ test("the order of the lines, and settings that we do not know, change nothing",
 const key = Buffer.from("the key");
 const line = `h ssh-ed25519 ${key.toString("base64")}`;
 
+const listing = (text: string, name = config.keyName) => ({ name, keys: parseKnownKeys("kh", text) });
+
 test.each([
   [`# Host h found: line 1\n${line} a comment\r\n`, undefined],
   [`h ssh-rsa AAAA\n${line}`, undefined],
@@ -58,24 +62,31 @@ test.each([
   [`${line}\n@revoked ${line}`, /revoked/],
   [`@cert-authority ${line}`, /client: openssh/],
 ])("with %j known", (text, refusal) => {
-  const error = checkHostKey(config, parseKnownKeys("kh", text), key);
+  const error = checkHostKey(config, { byName: listing(text) }, key);
   expect(error?.message).toEqual(refusal && expect.stringMatching(refusal));
 });
 
 test("no key passes but the one that is listed", () => {
   const bytes = fc.uint8Array({ minLength: 1, maxLength: 2, max: 3 }).map((array) => Buffer.from(array));
   const property = fc.property(bytes, bytes, (listed, shown) => {
-    const known = parseKnownKeys("kh", `|1|salt|hash ssh-ed25519 ${listed.toString("base64")}`);
+    const known = { byName: listing(`|1|salt|hash ssh-ed25519 ${listed.toString("base64")}`) };
     return (checkHostKey(config, known, shown) === undefined) === listed.equals(shown);
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
-test("a host known by its RSA key is asked for that one", () => {
-  expect(hostKeyAlgorithms(parseKnownKeys("kh", "h ssh-rsa AAAA")).slice(0, 2)).toEqual([
-    "rsa-sha2-512",
-    "rsa-sha2-256",
-  ]);
+test.each([
+  ["", undefined],
+  [line, undefined],
+  ["h ssh-ed25519 AAAA", /has changed.*-R 192.0.2.1/],
+])("with the name known, and %j known of its address", (text, refusal) => {
+  const error = checkHostKey(config, { byName: listing(line), byAddress: listing(text, "192.0.2.1") }, key);
+  expect(error?.message).toEqual(refusal && expect.stringMatching(refusal));
+});
+
+test("a host is asked only for the kinds of key that the settings allow, and first for the one that it is known by", () => {
+  const algorithms = hostKeyAlgorithms(config, listing("h ssh-rsa AAAA").keys);
+  expect(algorithms).toEqual(["rsa-sha2-512", "rsa-sha2-256", "ssh-ed25519"]);
 });
 
 test("a host cannot be an option of ssh", () => {
