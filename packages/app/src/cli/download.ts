@@ -4,9 +4,8 @@ import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { formatBytes } from "@blockyard/core/hosts/ssh/transfers";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
-import { say } from "../remote/remote-run.js";
 import { loadRunFile } from "../run-file/load.js";
-import { print } from "../view/text.js";
+import { print, say } from "../view/text.js";
 import { describeError } from "./exit.js";
 
 export function addDownloadCommand(program: Command): void {

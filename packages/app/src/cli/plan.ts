@@ -3,9 +3,10 @@ import { readHistory } from "@blockyard/core/journal/history";
 import type { Command } from "commander";
 import { NO_OUTCOMES, type Outcomes, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
+import { withoutTransfers } from "../remote/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
-import { loadRunFile, type RunFile } from "../run-file/load.js";
+import { loadRunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
 import { planReport } from "../run-file/plan-report.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
@@ -46,15 +47,4 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
   const json = (): string => JSON.stringify(snakeKeys(report, ["executors", "groups", "parameters", "env"]), null, 2);
   process.stdout.write(flags.json ? `${json()}\n` : renderPlan(file, report));
   if ([...(checks?.values() ?? [])].some(({ ok }) => !ok)) process.exitCode = EXIT.failed;
-}
-
-/** A check logs in, but must copy nothing either way. */
-function withoutTransfers(executors: RunFile["options"]["executors"]): RunFile["options"]["executors"] {
-  return Object.fromEntries(
-    Object.entries(executors).map(([name, executor]) => {
-      const { provider } = executor;
-      const ssh = provider.ssh && { ...provider.ssh, upload: [], download: [] };
-      return [name, { ...executor, provider: { ...provider, ssh } }];
-    }),
-  );
 }

@@ -9,7 +9,7 @@ import type { Command } from "commander";
 import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
-import { protectLiveInputs } from "../remote/move.js";
+import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { type Execution, execute } from "../run-file/execute.js";
@@ -64,6 +64,7 @@ async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<n
     const early = flags.fresh || !existsSync(journalFiles.journal(runDir)) ? await choose(NO_OUTCOMES) : undefined;
     const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: say });
     try {
+      refuseIfDetached(target);
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
       for (const notice of selection.notices) say(notice);
       say(describeSelection(selection));

@@ -7,10 +7,10 @@ import { defaultReportPath } from "../cli/report.js";
 import { wireExecutors } from "../config/executors.js";
 import { loadRunFile } from "../run-file/load.js";
 import { runDirOf, type Target } from "../runs/target.js";
-import { isTerminal, print } from "../view/text.js";
+import { isTerminal, print, say } from "../view/text.js";
 import { bringHome, detachRemotely } from "./move.js";
 import { type Pointer, readPointer } from "./pointer.js";
-import { hostOf, RemoteRun, say, withFlags } from "./remote-run.js";
+import { hostOf, RemoteRun, withFlags } from "./remote-run.js";
 
 const FORWARDED = ["status", "logs", "results", "report", "cancel"];
 
@@ -48,7 +48,7 @@ async function placeRun(target: Target, flags: Flags, args: string[], pointer?: 
   if (flags.detach && host instanceof SshHost && !other) {
     return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());
   }
-  if (pointer) await bringHome(pointer, target, runFile.dir);
+  if (pointer) await bringHome(target, runFile.dir);
   if (flags.detach && other)
     say("The executors are on several hosts, so the coordinator stays here. Keep this machine on.");
   return undefined;

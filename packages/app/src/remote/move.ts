@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import { basename, posix } from "node:path";
 import { plural } from "@blockyard/core/config/units";
 import type { Executor } from "@blockyard/core/coordinator/executor";
@@ -6,8 +5,8 @@ import { BlockyardError } from "@blockyard/core/errors";
 import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
 import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { checkUploads } from "@blockyard/core/hosts/ssh/transfers";
-import { journalFiles } from "@blockyard/core/journal/files";
-import { isLocked, RunLock } from "@blockyard/core/journal/lock";
+import type { Journal } from "@blockyard/core/journal/journal";
+import { BEAT_MS, isLocked, RunLock } from "@blockyard/core/journal/lock";
 import { EXIT } from "../cli/exit.js";
 import { PACK_SUFFIX } from "../run-file/inputs.js";
 import type { RunFile } from "../run-file/load.js";
@@ -15,8 +14,9 @@ import { packRunFile } from "../run-file/pack.js";
 import { openRun } from "../runs/open.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
 import { renderSteps } from "../view/summary.js";
+import { say } from "../view/text.js";
 import { type Pointer, readPointer, removePointer, writePointer } from "./pointer.js";
-import { hostOf, RemoteRun, say } from "./remote-run.js";
+import { hostOf, RemoteRun } from "./remote-run.js";
 
 // A run has one journal, here or on the host. It changes sides only while it has no coordinator and no jobs.
 
@@ -29,33 +29,64 @@ interface Detachment {
   readonly fresh?: boolean;
 }
 
+type Place = Omit<Pointer, "runDir">;
+
 /** Leaves the coordinator on the host. Gives the exit code. */
-export async function detachRemotely({ runFile, target, host, args, fresh }: Detachment): Promise<number> {
+export async function detachRemotely(detachment: Detachment): Promise<number> {
+  const { runFile, target, host, fresh } = detachment;
   const pack = await packRunFile(runFile);
   await checkUploads(host.options, runFile.dir);
-  const nodePath = Object.values(runFile.options.executors).find(({ provider }) => provider.nodePath)?.provider
-    .nodePath;
+  const providers = Object.values(runFile.options.executors).map(({ provider }) => provider);
+  const nodePath = providers.find((provider) => provider.nodePath)?.nodePath;
   const place = { ssh: host.options, nodePath, localDir: runFile.dir };
   const runDir = runDirOf(target);
 
-  let earlier = readPointer(runDir);
-  if (earlier && !isSamePlace(earlier, place)) {
-    await bringHome(earlier, target, runFile.dir);
-    earlier = undefined;
+  const earlier = readPointer(runDir);
+  if (earlier && !isSamePlace(earlier, place)) await bringHome(target, runFile.dir);
+  await host.connect(runFile.dir);
+  // The lock here is held until the coordinator there holds its own, so that a second `run` cannot upload under it.
+  const journal = await openRun(runDir, { fresh: fresh && !readPointer(runDir), onNotice: say });
+  try {
+    const away = readPointer(runDir);
+    const run = away ? await rejoin(away, place, detachment) : await sendAway(journal, place, detachment);
+    await writePointer(runDir, run.pointer);
+    const code = await startThere(run, pack, detachment);
+    // The new run there numbers its blocks from 1 again, and the old copy here must not answer for them.
+    if (away && fresh && code !== EXIT.badInput && journal.earlierBlocks.length > 0) journal.setAside().journal.close();
+    return code;
+  } finally {
+    journal.close();
   }
-  const run = earlier
-    ? new RemoteRun(host, { ...place, runDir: earlier.runDir })
-    : await sendAway(host, place, target, fresh);
-  // Asked here so that the inputs of a live run are not replaced under it.
-  if (earlier && (await run.inspect())?.live) throw stillGoing(run.host.name, target);
-  await writePointer(runDir, run.pointer);
+}
 
+async function rejoin(away: Pointer, place: Place, { host, target }: Detachment): Promise<RemoteRun> {
+  const run = new RemoteRun(host, { ...place, runDir: away.runDir });
+  // It is elsewhere only if another command has just put it there.
+  if (!isSamePlace(away, place) || (await run.inspect())?.live) throw stillGoing(away.ssh.host, target);
+  return run;
+}
+
+async function sendAway(journal: Journal, place: Place, { host, target }: Detachment): Promise<RemoteRun> {
+  const jobs = journal.earlierBlocks.filter(({ state }) => state !== "ended").length;
+  if (jobs > 0) {
+    throw jobsLeft(`The last coordinator, on this machine, stopped and left ${plural(jobs, "job")}`, target);
+  }
+  const { workDir } = await host.connect(place.localDir);
+  const runDir = posix.join(stateDir(workDir), "runs", `${journal.runId}-detached`);
+  const run = new RemoteRun(host, { ...place, runDir });
+  journal.flush();
+  await run.sendRecord(journal.runDir);
+  return run;
+}
+
+async function startThere(run: RemoteRun, pack: string, { runFile, target, host, args }: Detachment): Promise<number> {
   await host.upload(runFile.dir);
   // A pack's folder is the tasks' working directory.
-  const packPath = posix.join((await host.connect(runFile.dir)).workDir, `.${basename(runFile.path)}${PACK_SUFFIX}`);
+  const { workDir } = await host.connect(runFile.dir);
+  const packPath = posix.join(workDir, `.${basename(runFile.path)}${PACK_SUFFIX}`);
   await host.writeFile(packPath, pack, { mode: 0o600 });
-  const there = args.with(args.indexOf(target.file as string, 1), packPath);
-  const code = await run.command(there, { target, interruptible: true });
+  const argsThere = args.with(args.indexOf(target.file as string, 1), packPath);
+  const code = await run.command(argsThere, { target, interruptible: true });
 
   if (host.options.download.length === 0 || code === EXIT.badInput) return code;
   if ((await run.inspect())?.live) say(renderSteps([["Fetch results", commandFor("download", target)]]).join("\n"));
@@ -64,30 +95,37 @@ export async function detachRemotely({ runFile, target, host, args, fresh }: Det
 }
 
 /** Makes this machine's journal the run's own again. Results go to `localDir`, as the folder may have been moved. */
-export async function bringHome(pointer: Pointer, target: Target, localDir: string): Promise<void> {
+export async function bringHome(target: Target, localDir: string): Promise<void> {
   const runDir = runDirOf(target);
-  const run = new RemoteRun(hostOf(pointer), pointer);
   const lock = await RunLock.take(runDir, { onWait: say });
+  const beating = setInterval(() => lock.beat(), BEAT_MS).unref();
   try {
-    const found = await run.inspect();
-    if (found?.live) throw stillGoing(run.host.name, target);
-    if (found && found.jobs > 0) {
-      const problem = `The run was detached to ${run.host.name}, where its coordinator has stopped and left ${plural(found.jobs, "job")}`;
-      const remedy = `Take them back with \`${commandFor("run", target, "--detach")}\`, or end them with \`${commandFor("cancel", target)}\``;
-      throw new BlockyardError("RUN_LOCKED", `${problem}. ${remedy}`);
-    }
-    if (found) {
-      say(`Bringing the run back from ${run.host.name}`);
-      rmSync(journalFiles.snapshot(runDir), { force: true });
-      await run.copyRecord(runDir, "remote");
-    }
-    removePointer(runDir);
-    // The run may have nothing left to do, or go on at another place, and then no later download would fetch these.
-    if (found && pointer.ssh.download.length > 0) await run.host.download(localDir);
+    // Read under the lock, since another command may have brought the run home and added to it.
+    const pointer = readPointer(runDir);
+    if (!pointer) return;
+    const run = new RemoteRun(hostOf(pointer), pointer);
+    await takeBack(run, target, localDir).finally(() => run.host.close());
   } finally {
+    clearInterval(beating);
     lock.release();
-    await run.host.close();
   }
+}
+
+async function takeBack(run: RemoteRun, target: Target, localDir: string): Promise<void> {
+  const { host, pointer } = run;
+  const runDir = runDirOf(target);
+  const found = await run.inspect();
+  if (!found) return removePointer(runDir);
+  if (found.live) throw stillGoing(host.name, target);
+  if (found.jobs > 0) {
+    const problem = `The run was detached to ${host.name}, where its coordinator has stopped and left ${plural(found.jobs, "job")}`;
+    throw jobsLeft(problem, target, "--detach");
+  }
+  say(`Bringing the run back from ${host.name}`);
+  await run.fetchRecord(runDir);
+  removePointer(runDir);
+  // The run may have nothing left to do, or go on at another place, and then no later download would fetch these.
+  if (pointer.ssh.download.length > 0) await host.download(localDir);
 }
 
 /** Matching `files` uploads before the run is locked, so a second `run` must be turned away sooner. */
@@ -96,34 +134,13 @@ export async function protectLiveInputs(executors: readonly Executor[], target: 
   if (uploads && (await isLocked(runDirOf(target), { onWait: say }))) throw stillGoing("this machine", target);
 }
 
-async function sendAway(
-  host: SshHost,
-  place: Omit<Pointer, "runDir">,
-  target: Target,
-  fresh?: boolean,
-): Promise<RemoteRun> {
-  const { workDir } = await host.connect(place.localDir);
-  const journal = await openRun(runDirOf(target), { fresh, onNotice: say });
-  try {
-    const jobs = journal.earlierBlocks.filter(({ state }) => state !== "ended").length;
-    if (jobs > 0) {
-      const problem = `The last coordinator, on this machine, stopped and left ${plural(jobs, "job")}`;
-      const remedy = `Take them back with \`${commandFor("run", target)}\`, or end them with \`${commandFor("cancel", target)}\``;
-      throw new BlockyardError("RUN_LOCKED", `${problem}. ${remedy}`);
-    }
-    const runDir = posix.join(stateDir(workDir), "runs", `${journal.runId}-detached`);
-    const run = new RemoteRun(host, { ...place, runDir });
-    journal.flush();
-    await host.remove(journalFiles.snapshot(runDir));
-    await run.copyRecord(journal.runDir, "local");
-    await writePointer(journal.runDir, run.pointer);
-    return run;
-  } finally {
-    journal.close();
-  }
+/** For the holder of the run's lock: another command may have detached the run while this one read its tables. */
+export function refuseIfDetached(target: Target): void {
+  const pointer = readPointer(runDirOf(target));
+  if (pointer) throw stillGoing(pointer.ssh.host, target);
 }
 
-function isSamePlace(a: Omit<Pointer, "runDir">, b: Omit<Pointer, "runDir">): boolean {
+function isSamePlace(a: Place, b: Place): boolean {
   const keys = ["host", "user", "port", "workdir"] as const;
   return keys.every((key) => a.ssh[key] === b.ssh[key]) && (a.ssh.workdir !== undefined || a.localDir === b.localDir);
 }
@@ -131,4 +148,9 @@ function isSamePlace(a: Omit<Pointer, "runDir">, b: Omit<Pointer, "runDir">): bo
 function stillGoing(place: string, target: Target): BlockyardError {
   const remedy = `Watch it with \`${commandFor("status", target)}\`, or end it with \`${commandFor("cancel", target)}\``;
   return new BlockyardError("RUN_LOCKED", `The run is still going on ${place}. ${remedy}`);
+}
+
+function jobsLeft(problem: string, target: Target, ...runFlags: string[]): BlockyardError {
+  const remedy = `Take them back with \`${commandFor("run", target, ...runFlags)}\`, or end them with \`${commandFor("cancel", target)}\``;
+  return new BlockyardError("RUN_LOCKED", `${problem}. ${remedy}`);
 }

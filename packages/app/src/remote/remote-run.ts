@@ -1,6 +1,7 @@
+import { renameSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { posix } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { join, posix } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { contentHash } from "@blockyard/core/hosts/files";
 import { followProgram } from "@blockyard/core/hosts/gateway/program";
 import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
@@ -9,18 +10,16 @@ import { copyChanged } from "@blockyard/core/hosts/transfer/copy";
 import { Folder } from "@blockyard/core/hosts/transfer/folder";
 import type { Side } from "@blockyard/core/hosts/transfer/ledger";
 import { journalFiles } from "@blockyard/core/journal/files";
+import { vetJournal } from "@blockyard/core/journal/vet";
 import { gatewayPath, managerPath, remoteCliPath } from "../config/assets.js";
 import type { RunState } from "../runs/inspect.js";
-import { printable } from "../view/text.js";
-import type { Pointer } from "./pointer.js";
+import { say } from "../view/text.js";
+import { type Pointer, pointerPath } from "./pointer.js";
 import { VIEWER_VARIABLE, type Viewer } from "./viewer.js";
 
-/** The journal comes last, so that it never refers to output that has not arrived. */
-const RECORD = [["output", "blocks/*/job.log", "coordinator.log"], ["journal.jsonl"]];
-
-export function say(message: string): void {
-  process.stderr.write(`${printable(message)}\n`);
-}
+/** What a run's journal refers to, and its logs. */
+const BESIDE_JOURNAL = ["output", "blocks/*/job.log", "coordinator.log"];
+const JOURNAL = ["journal.jsonl"];
 
 export function hostOf({ ssh, nodePath }: Pick<Pointer, "ssh" | "nodePath">): SshHost {
   return new SshHost(ssh, { gatewayPath, nodePath, notify: say });
@@ -71,7 +70,7 @@ export class RemoteRun {
   }
 
   /** Absent if the host has no journal of it. */
-  async inspect(): Promise<{ state: RunState; live: boolean; jobs: number } | undefined> {
+  async inspect(): Promise<{ live: boolean; jobs: number } | undefined> {
     await this.host.connect(this.pointer.localDir);
     if (!(await this.host.readFile(journalFiles.journal(this.pointer.runDir), { lastBytes: 1 }))) return undefined;
     const capture: Buffer[] = [];
@@ -81,22 +80,52 @@ export class RemoteRun {
     const { state, blocks }: { state: RunState; blocks?: { active: unknown[] } } = JSON.parse(
       Buffer.concat(capture).toString(),
     );
-    return { state, live: state !== "finished" && state !== "crashed", jobs: blocks?.active.length ?? 0 };
+    return { live: state !== "finished" && state !== "crashed", jobs: blocks?.active.length ?? 0 };
   }
 
-  /** Copies what a resumed run needs. Nobody may be writing to either side. */
-  async copyRecord(localRunDir: string, from: Side): Promise<void> {
-    await this.host.use(async (gateway) => {
-      if (from === "local") await gateway.call("makePrivateFolder", this.pointer.runDir);
-      const trees = { local: new Folder(localRunDir), remote: gateway.tree(this.pointer.runDir) };
-      for (const include of RECORD) {
-        const selection = { include, exclude: [] };
-        const { problems } = await copyChanged({ trees, from, selection, ledger: new Map(), onStart: () => {} });
-        if (problems.length === 0) continue;
-        const way = from === "local" ? "to" : "from";
-        throw new BlockyardError("STAGING_FAILED", `Could not copy the run ${way} ${this.host.name}: ${problems[0]}`);
-      }
+  /** Sends what a resumed run needs. The journal goes last, so that it never refers to output that has not arrived. */
+  async sendRecord(localRunDir: string): Promise<void> {
+    await this.host.use((gateway) => gateway.call("makePrivateFolder", this.pointer.runDir));
+    await this.host.remove(journalFiles.snapshot(this.pointer.runDir));
+    await this.#copy("local", localRunDir, BESIDE_JOURNAL);
+    await this.#copy("local", localRunDir, JOURNAL);
+  }
+
+  /** The way back. Nothing of the run here changes until the host's journal has been vetted. */
+  async fetchRecord(localRunDir: string): Promise<void> {
+    const incoming = join(localRunDir, "incoming");
+    const clear = (): void => rmSync(incoming, { recursive: true, force: true });
+    clear();
+    try {
+      await this.#copy("remote", incoming, JOURNAL);
+      this.#vet(incoming, localRunDir);
+      await this.#copy("remote", localRunDir, BESIDE_JOURNAL);
+      rmSync(journalFiles.snapshot(localRunDir), { force: true });
+      renameSync(journalFiles.journal(incoming), journalFiles.journal(localRunDir));
+    } finally {
+      clear();
+    }
+  }
+
+  #vet(incoming: string, localRunDir: string): void {
+    try {
+      vetJournal(incoming, localRunDir);
+    } catch (cause) {
+      const problem = `The journal in ${this.host.name}:${this.pointer.runDir} was not brought back (${messageOf(cause)})`;
+      const remedy = `End the run's jobs there, then remove ${pointerPath(localRunDir)} to resume from where it was detached`;
+      throw new BlockyardError("JOURNAL_FAILED", `${problem}. ${remedy}`, { cause });
+    }
+  }
+
+  /** Nobody may be writing to either side. */
+  async #copy(from: Side, localDir: string, include: readonly string[]): Promise<void> {
+    const { problems } = await this.host.use((gateway) => {
+      const trees = { local: new Folder(localDir), remote: gateway.tree(this.pointer.runDir) };
+      return copyChanged({ trees, from, selection: { include, exclude: [] }, ledger: new Map(), onStart: () => {} });
     });
+    if (problems.length === 0) return;
+    const way = from === "local" ? "to" : "from";
+    throw new BlockyardError("STAGING_FAILED", `Could not copy the run ${way} ${this.host.name}: ${problems[0]}`);
   }
 
   /** The command line looks for the manager beside itself. */

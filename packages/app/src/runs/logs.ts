@@ -8,8 +8,8 @@ import { readAt, scanLines } from "@blockyard/core/journal/files";
 import { readHistory } from "@blockyard/core/journal/history";
 import { runFiles } from "@blockyard/core/protocol/contact";
 import { shortJobId } from "../view/progress.js";
-import { oneLine } from "../view/text.js";
-import { withRecordedExecutor } from "./recorded.js";
+import { oneLine, say } from "../view/text.js";
+import { hasRecordedExecutor, withRecordedExecutor } from "./recorded.js";
 
 const CHUNK_BYTES = 1 << 20;
 /** Under a heading, a file of the user's own is shown only this far back. */
@@ -118,12 +118,16 @@ export async function blockLog(runDir: string, id: string): Promise<Buffer> {
     const known = [...history.blocks.keys()].slice(-20).join(", ") || "none";
     throw new BlockyardError("INVALID_CONFIG", `This run has no block ${id}. Its latest are: ${known}`);
   }
-  const here = await unlessMissing(readTail(join(runFiles.block(runDir, id), "job.log"), BLOCK_LOG_BYTES));
+  const pathIn = (folder: string): string => posix.join(runFiles.block(folder, id), "job.log");
+  const here = await unlessMissing(readTail(pathIn(runDir), BLOCK_LOG_BYTES));
   if (here) return Buffer.from(here);
+  if (!hasRecordedExecutor(history, block)) {
+    say(`There is no ${pathIn(runDir)}, and the journal does not say where else block ${id} ran`);
+    return Buffer.alloc(0);
+  }
   return withRecordedExecutor(history, block, undefined, async ({ host }, paths) => {
-    const path = posix.join(runFiles.block(paths.runDir, id), "job.log");
-    const bytes = await host.readFile(path, { lastBytes: BLOCK_LOG_BYTES });
-    if (!bytes) process.stderr.write(`Block ${id} has written nothing to ${path}\n`);
+    const bytes = await host.readFile(pathIn(paths.runDir), { lastBytes: BLOCK_LOG_BYTES });
+    if (!bytes) say(`Block ${id} has written nothing to ${pathIn(paths.runDir)}`);
     return Buffer.from(bytes ?? []);
   });
 }

@@ -14,6 +14,11 @@ export function printable(text: string): string {
   return shown.join("\n").replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 }
 
+/** Tells the user something, apart from the results on stdout. */
+export function say(message: string): void {
+  process.stderr.write(`${printable(message)}\n`);
+}
+
 export function oneLine(text: string, width = 200): string {
   const line = printable(text).replace(/[\n\t]+/g, " ");
   return line.length > width ? `${line.slice(0, Math.max(0, width - 1))}…` : line;

@@ -2,7 +2,7 @@ import { messageOf } from "../../errors.js";
 import { hasCode } from "../has-code.js";
 import { decideCopy, type Ledger, type Side } from "./ledger.js";
 import { forEachLimited } from "./limited.js";
-import { matcherOf, type Selection } from "./selection.js";
+import { filterOf, type Selection } from "./selection.js";
 import type { Entry, Stamp, Tree } from "./tree.js";
 
 /** Enough to hide the round trip that each file costs, and within a laptop's limit on open files. */
@@ -35,9 +35,7 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
   const to: Side = from === "local" ? "remote" : "local";
   const scan = await trees[from].scan(selection);
   // The other machine does not get to choose where files land here.
-  const isIncluded = matcherOf(selection.include);
-  const isExcluded = matcherOf(selection.exclude);
-  const isWanted = (path: string): boolean => isIncluded(path) && !isExcluded(path);
+  const isWanted = filterOf(selection);
   const entries = scan.files.filter(({ path }) => isWanted(path));
   const targets = await trees[to].stamps(entries.map(({ path }) => path));
   const record = ({ path, size, mtimeMs }: Entry, target: Stamp): void => {

@@ -10,6 +10,8 @@ import { matcherOf, reachOf, type Selection } from "./selection.js";
 import type { Entry, Scan, Stamp, Tree } from "./tree.js";
 
 const STATS_AT_ONCE = 16;
+/** Without set-user-id and its like, which the other side does not get to set. */
+const PERMISSION_BITS = 0o777;
 
 /** A folder on this machine. Symbolic links are followed, since their targets rarely exist on the other side. */
 export class Folder implements Tree {
@@ -38,7 +40,8 @@ export class Folder implements Tree {
         const stats = await look(stat(join(this.#root, path)));
         if (!stats) return;
         matched ||= included;
-        if (stats.isFile() && included) files.set(path, { path, mode: stats.mode & 0o777, ...stampOf(stats) });
+        if (stats.isFile() && included)
+          files.set(path, { path, mode: stats.mode & PERMISSION_BITS, ...stampOf(stats) });
         if (!stats.isDirectory() || above.some(({ dev, ino }) => dev === stats.dev && ino === stats.ino)) return;
         const names = await look(readdir(join(this.#root, path)));
         if (included && names?.length === 0) scan.emptyFolders.push(path);
@@ -79,7 +82,8 @@ export class Folder implements Tree {
     const target = join(this.#root, path);
     await replaceFile(target, async (partial) => {
       // The source outlives a failure here, so that it can carry the error back.
-      await pipeline(content.iterator({ destroyOnReturn: false }), createWriteStream(partial, { mode }));
+      const source = content.iterator({ destroyOnReturn: false });
+      await pipeline(source, createWriteStream(partial, { mode: mode & PERMISSION_BITS }));
       await utimes(partial, new Date(), mtimeMs / 1000);
     });
     return stampOf(await stat(target));

@@ -9,7 +9,8 @@ export interface Selection {
 }
 
 /** The runs' own state holds keys and locks, and belongs to one side. */
-const NEVER = [".blockyard", ".*.pack.json", `*${PARTIAL_SUFFIX}`];
+const STATE_FOLDER = ".blockyard";
+const NEVER = [STATE_FOLDER, ".*.pack.json", `*${PARTIAL_SUFFIX}`];
 
 /** Entries that start with `!` exclude, as do all of `exclude`. */
 export function selectionOf(entries: readonly string[], exclude: readonly string[]): Selection {
@@ -32,6 +33,15 @@ export function matcherOf(patterns: readonly string[]): (path: string) => boolea
   const matches = (path: string): boolean =>
     path !== "." && (patterns.includes(path) || glob(path) || matches(posix.dirname(path)));
   return (path) => staysInside(path) && matches(path);
+}
+
+/** Tells whether a path that another machine offers is selected, and not just spelled so as to seem so. */
+export function filterOf({ include, exclude }: Selection): (path: string) => boolean {
+  const isIncluded = matcherOf(include);
+  const isExcluded = matcherOf(exclude);
+  // A disk may ignore case.
+  const isState = (path: string): boolean => path.toLowerCase().split("/").includes(STATE_FOLDER);
+  return (path) => path === posix.normalize(path) && !isState(path) && isIncluded(path) && !isExcluded(path);
 }
 
 /** Where the search for a pattern starts, and how many levels below the root a match can first appear. */

@@ -120,6 +120,16 @@ test("a transfer that is cut short leaves the old file and nothing else", async 
   expect([readdirSync(dir), readFileSync(join(dir, "result"), "utf8")]).toEqual([["result"], "old"]);
 });
 
+test("no spelling of a path gets a file into a run's state, and no file arrives set-user-id", async () => {
+  const { local, trees, copy } = sides({});
+  const paths = ["ok.json", "./.blockyard/r/remote.json", ".BlockYard/r/remote.json"];
+  const files = paths.map((path) => ({ path, size: 1, mtimeMs: 0, mode: 0o4700 }));
+  trees.remote.scan = async () => ({ files, emptyFolders: [], unmatched: [], problems: [] });
+  trees.remote.read = () => Readable.from([]);
+  await copy("remote");
+  expect([readdirSync(local), statSync(join(local, "ok.json")).mode & 0o7777]).toEqual([["ok.json"], 0o700]);
+});
+
 test("files that the other side offers unasked are not taken", async () => {
   const { local, trees, copy } = sides({});
   const files = ["out/ok", ".bashrc", "out/../other", "out/.blockyard/key"].map((path) => ({

@@ -1,0 +1,14 @@
+import type { RunFile } from "../run-file/load.js";
+
+type Executors = RunFile["options"]["executors"];
+
+/** For a command that logs in, but must copy nothing either way. */
+export function withoutTransfers(executors: Executors): Executors {
+  return Object.fromEntries(
+    Object.entries(executors).map(([name, executor]) => {
+      const { provider } = executor;
+      const ssh = provider.ssh && { ...provider.ssh, upload: [], download: [] };
+      return [name, { ...executor, provider: { ...provider, ssh } }];
+    }),
+  );
+}
