@@ -24,7 +24,7 @@ function enter(args: readonly string[], options: Options): Running {
 }
 
 /** Runs a command as the ordinary user hpc, in a clean environment. */
-export function asUser(argv: readonly string[], options: Options = {}, side: Side = "login"): Running {
+function asUser(argv: readonly string[], options: Options = {}, side: Side = "login"): Running {
   return enter([side === "login" ? "exec" : "outside", ...argv], options);
 }
 

@@ -10,7 +10,7 @@ import { explicitResourceFile, resourceSets } from "./resource-sets.js";
  * Lines of bash that start `"$@"` once per rank, and the files that they name. Their variables start with an underscore,
  * since a task's parameters are in the environment too.
  */
-export interface Launch {
+interface Launch {
   readonly lines: readonly string[];
   readonly files?: Readonly<Record<string, string>>;
 }

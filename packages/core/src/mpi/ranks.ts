@@ -3,6 +3,7 @@ import { shortName } from "../resources/hostname.js";
 import { RANK_VARIABLES } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
+import { tally } from "../resources/worker-lists.js";
 
 export interface Rank {
   readonly node: NodeSpec;
@@ -11,9 +12,7 @@ export interface Rank {
 
 /** The number of ranks on each host, in rank order. */
 export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const { node } of ranks) counts.set(node.hostname, (counts.get(node.hostname) ?? 0) + 1);
-  return counts;
+  return tally(ranks.map(({ node }) => node.hostname));
 }
 
 /**
@@ -48,7 +47,8 @@ function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): st
   const pin = node.pinned ? `taskset -c ${slotCpus(node, slot).join(",")}` : "--";
   // A new job step sets these again.
   const stale = staleGpuVariables(node).filter((name) => !(name in env));
-  return `unset ${stale.join(" ")}; export ${variables.join(" ")}; _host=${shellQuote(shortName(node.hostname))} _pin=(${pin})`;
+  const host = shellQuote(shortName(node.hostname));
+  return `unset ${stale.join(" ")}; export ${variables.join(" ")}; _host=${host} _pin=(${pin})`;
 }
 
 /** A rank on another of the task's nodes would take cores and devices that other tasks hold there. */

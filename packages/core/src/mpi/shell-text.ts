@@ -8,7 +8,16 @@ export interface Token {
 const BLANK = /(?:[ \t\r]|\\\r?\n)+|#[^\n]*/y;
 const REDIRECT = /(?:\d*(?:<<<|<<-?|>>|>&|<&|>\||<>|[<>](?!\())|&>>?)/y;
 const SEPARATOR = /&&|\|\||\|&|[;&|\n()]/y;
-const CLOSERS: Record<string, string> = { "(": ")", "{": "}" };
+const WORD_ENDS = " \t\r\n;&|()<>";
+
+/** What opens a quote or a substitution, with what closes it. */
+// biome-ignore format: a table
+const CLOSERS = { "$(": ")", "${": "}", "`": "`", "$'": "'", "'": "'", '"': '"', "<(": ")", ">(": ")", "(": ")" } as const;
+type Opener = keyof typeof CLOSERS;
+
+const IN_DOUBLE_QUOTES: readonly Opener[] = ["$(", "${", "`"];
+const UNQUOTED: readonly Opener[] = [...IN_DOUBLE_QUOTES, "$'", "'", '"', "<(", ">("];
+const IN_BRACKETS: readonly Opener[] = [...UNQUOTED, "("];
 
 /**
  * Splits bash text just far enough to tell one command from several: quotes and substitutions stay inside their words,
@@ -16,6 +25,7 @@ const CLOSERS: Record<string, string> = { "(": ")", "{": "}" };
  */
 export function tokenize(text: string): Token[] {
   const tokens: Token[] = [];
+  // The lines that end the here-documents begun on this line.
   let hereEnds: string[] = [];
   for (let at = 0; at < text.length; ) {
     const blank = matchAt(BLANK, text, at);
@@ -23,19 +33,24 @@ export function tokenize(text: string): Token[] {
       at += blank.length;
       continue;
     }
-    const redirect = matchAt(REDIRECT, text, at);
-    const separator = redirect ? undefined : matchAt(SEPARATOR, text, at);
-    const kind = redirect ? "redirect" : separator ? "separator" : "word";
-    const token: Token = { kind, text: redirect ?? separator ?? text.slice(at, endOfWord(text, at)), start: at };
-    if (kind === "word" && /^\d*<<-?$/.test(tokens.at(-1)?.text ?? ""))
-      hereEnds.push(token.text.replace(/['"\\]/g, ""));
+    const token = tokenAt(text, at);
+    const startsHereDocument = token.kind === "word" && /^\d*<<-?$/.test(tokens.at(-1)?.text ?? "");
+    if (startsHereDocument) hereEnds.push(token.text.replace(/['"\\]/g, ""));
     tokens.push(token);
     at += token.text.length;
-    if (separator !== "\n") continue;
+    if (token.text !== "\n") continue;
     for (const end of hereEnds) at = afterLine(text, at, end);
     hereEnds = [];
   }
   return tokens;
+}
+
+function tokenAt(text: string, start: number): Token {
+  const redirect = matchAt(REDIRECT, text, start);
+  if (redirect) return { kind: "redirect", text: redirect, start };
+  const separator = matchAt(SEPARATOR, text, start);
+  if (separator) return { kind: "separator", text: separator, start };
+  return { kind: "word", text: text.slice(start, endOfWord(text, start)), start };
 }
 
 function matchAt(pattern: RegExp, text: string, at: number): string | undefined {
@@ -44,25 +59,27 @@ function matchAt(pattern: RegExp, text: string, at: number): string | undefined 
 }
 
 function endOfWord(text: string, start: number): number {
-  const open: string[] = [];
-  let at = start;
-  for (; at < text.length; at++) {
-    const [char, next, inside] = [text.charAt(at), text.charAt(at + 1), open.at(-1)];
-    if (inside === "'") {
-      if (char === "'") open.pop();
-    } else if (char === "\\") at++;
-    else if (char === inside?.at(-1)) open.pop();
-    else if (inside === "$'") continue;
-    else if (char === "$" && next in CLOSERS) open.push(CLOSERS[text.charAt(++at)] as string);
-    else if (char === "`") open.push(char);
-    else if (inside === '"') continue;
-    else if (char === "$" && next === "'") open.push(char + text.charAt(++at));
-    else if (char === "'" || char === '"') open.push(char);
-    else if (next === "(" && "<>".includes(char)) open.push(CLOSERS[text.charAt(++at)] as string);
-    else if (char === "(" && inside === ")") open.push(")");
-    else if (inside === undefined && " \t\r\n;&|()<>".includes(char)) break;
+  const open: Opener[] = [];
+  for (let at = start; at < text.length; at++) {
+    const char = text.charAt(at);
+    const inside = open.at(-1);
+    if (char === "\\" && inside !== "'") at++;
+    else if (inside !== undefined && char === CLOSERS[inside]) open.pop();
+    else {
+      const opener = openersInside(inside).find((each) => text.startsWith(each, at));
+      if (opener !== undefined) {
+        open.push(opener);
+        at += opener.length - 1;
+      } else if (inside === undefined && WORD_ENDS.includes(char)) return at;
+    }
   }
-  return Math.min(at, text.length);
+  return text.length;
+}
+
+function openersInside(inside: Opener | undefined): readonly Opener[] {
+  if (inside === "'" || inside === "$'") return [];
+  if (inside === '"') return IN_DOUBLE_QUOTES;
+  return inside?.endsWith("(") ? IN_BRACKETS : UNQUOTED;
 }
 
 function afterLine(text: string, start: number, line: string): number {

@@ -1,14 +1,14 @@
 import { posix } from "node:path";
 import { type Machine, positive } from "./machine.js";
 
-export interface CgroupLimit {
+interface CgroupLimit {
   readonly amount: number;
   /** The file that sets it. */
   readonly path: string;
 }
 
 /** The folders of this process's cgroup for a controller, from its own up to the root, in either version. */
-export function cgroupFolders(machine: Machine, controller: "cpu" | "memory"): string[] {
+function cgroupFolders(machine: Machine, controller: "cpu" | "memory"): string[] {
   const mounts = (machine.read("/proc/self/mountinfo") ?? "").split("\n").map((line) => {
     const [mount = "", filesystem = ""] = line.split(" - ");
     const [, , , root = "/", point = ""] = mount.split(" ");

@@ -27,8 +27,10 @@ export async function probeCores(machine: Machine): Promise<{ cores: Core[]; sou
   const cores: Core[] = [];
   for (const cpu of allowed) {
     const siblings = readCpus(machine, `${CPUS}/cpu${cpu}/topology/thread_siblings_list`);
-    const cpus = [cpu, ...siblings.filter((sibling) => sibling !== cpu && allowed.delete(sibling))];
-    cores.push({ cpus, numa: domainOf.get(cpu) ?? 0 });
+    const others = siblings.filter((sibling) => sibling !== cpu && allowed.has(sibling));
+    // They are part of this core, so the loop must not come to them.
+    for (const sibling of others) allowed.delete(sibling);
+    cores.push({ cpus: [cpu, ...others], numa: domainOf.get(cpu) ?? 0 });
   }
   return { cores: cores.sort((a, b) => a.numa - b.numa), source };
 }

@@ -31,20 +31,14 @@ export async function nvidiaDevices(machine: Machine): Promise<Devices> {
     const hasDriver = machine.list("/proc/driver/nvidia/gpus").length > 0 && !/no devices/i.test(listing.message);
     return { ...none, notices: hasDriver ? [`nvidia-smi failed, so it found no GPUs: ${listing.message}`] : [] };
   }
-  const query = await machine.run("nvidia-smi", ["--query-gpu=uuid,pci.bus_id", "--format=csv,noheader"]);
-  const rows = query.type === "output" ? query.stdout.split("\n").map((row) => row.split(/,\s*/)) : [];
+  const addresses = await nvidiaAddresses(machine);
 
   const models = new Set<string>();
   const gpus = listing.stdout.split(/^(?=GPU \d)/m).flatMap((card): Gpu[] => {
     const [, index, model = "", uuid = ""] = /^GPU (\d+): (.*) \(UUID: (\S+)\)/.exec(card) ?? [];
     if (index === undefined) return [];
     models.add(model);
-    // The tool pads the PCI domain to eight digits, and sysfs to four.
-    const address = rows
-      .find((row) => row[0] === uuid)?.[1]
-      ?.trim()
-      .toLowerCase()
-      .replace(/^0{1,4}(?=\w{4,}:)/, "");
+    const address = addresses.get(uuid);
     const near = address ? nearTo(machine, `/sys/bus/pci/devices/${address}`) : {};
     const instances = [...card.matchAll(/^\s+MIG .*\(UUID: (\S+)\)/gm)].map(([, id = ""]) => ({ id, ...near }));
     return instances.length > 0 ? instances : [{ id: index, aliases: [uuid], ...near }];
@@ -54,6 +48,18 @@ export async function nvidiaDevices(machine: Machine): Promise<Devices> {
     "a node has GPUs of several models, which CUDA numbers fastest first. " +
     "Export CUDA_DEVICE_ORDER=PCI_BUS_ID in worker_init to get the numbers that nvidia-smi shows";
   return { ...none, gpus, notices: reordered ? [notice] : [] };
+}
+
+/** Each card's PCI address as sysfs spells it, by UUID. */
+async function nvidiaAddresses(machine: Machine): Promise<Map<string, string>> {
+  const query = await machine.run("nvidia-smi", ["--query-gpu=uuid,pci.bus_id", "--format=csv,noheader"]);
+  const addresses = new Map<string, string>();
+  if (query.type !== "output") return addresses;
+  for (const [, uuid = "", address = ""] of query.stdout.matchAll(/^(\S+), *(\S+)/gm)) {
+    // The tool pads the PCI domain to eight digits, and sysfs to four.
+    addresses.set(uuid, address.toLowerCase().replace(/^0{1,4}(?=\w{4,}:)/, ""));
+  }
+  return addresses;
 }
 
 /** The kernel refuses to describe a device that a cgroup hides, and ROCm numbers those that are left. */
@@ -82,16 +88,19 @@ export function intelDevices(machine: Machine): Devices {
 
   const composite = machine.env.ZE_FLAT_DEVICE_HIERARCHY === "COMPOSITE";
   const gpus: Gpu[] = [];
-  cards.forEach(({ folder }, card) => {
+  for (const [card, { folder }] of cards.entries()) {
     // The xe driver lists tiles; i915 lists one graphics unit for each.
     const tiles =
       numbered(machine, `${folder}/device`, "tile").length || numbered(machine, `${folder}/gt`, "gt").length;
     const near = nearTo(machine, `${folder}/device`);
-    if (tiles < 2) gpus.push({ id: String(composite ? card : gpus.length), ...near });
-    for (let tile = 0; tiles >= 2 && tile < tiles; tile++) {
+    if (tiles < 2) {
+      gpus.push({ id: String(composite ? card : gpus.length), ...near });
+      continue;
+    }
+    for (let tile = 0; tile < tiles; tile++) {
       const dotted = `${card}.${tile}`;
       gpus.push(composite ? { id: dotted, ...near } : { id: String(gpus.length), aliases: [dotted], ...near });
     }
-  });
+  }
   return { vendor: "intel", gpus, source: DRM, notices: [] };
 }

@@ -6,7 +6,7 @@ import { join } from "node:path";
 /** A GPU driver that is not in persistence mode takes seconds to answer, and a broken one never does. */
 const TOOL_TIMEOUT_MS = 20_000;
 
-export type ToolAnswer =
+type ToolAnswer =
   | { readonly type: "output"; readonly stdout: string }
   | { readonly type: "missing" }
   | { readonly type: "failed"; readonly message: string };
