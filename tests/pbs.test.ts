@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { realPbs, usePbs } from "../packages/providers-pbs/test/cluster.js";
+import { realPbs, usePbs } from "../packages/providers-pbs/test/helpers.js";
 import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
 import { cliPath, expectNoProcesses, root, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 import { hasSshClient, sshServer } from "./ssh-server.js";

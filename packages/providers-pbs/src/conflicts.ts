@@ -1,119 +1,123 @@
 import { formatDuration, formatMemory } from "@blockyard/core/config/units";
-import { messageOf } from "@blockyard/core/errors";
-import type { OptionIssue } from "@blockyard/core/providers/batch/fields";
+import { type OptionIssue, unreadableEntries } from "@blockyard/core/providers/batch/conflicts";
 import { nodeTypeIssues, type Stated } from "@blockyard/core/providers/batch/layout";
-import { type Directive, kindOf, parseDirectives } from "./directives.js";
+import { type Directive, findDirective, kindOf, parseDirectives } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { parseChunk } from "./records.js";
-import { droppedKind, isDropped, statedBy } from "./stated.js";
-import { parseInteger, parseWalltime } from "./units.js";
+import { droppedKind, isDropped, ownDirectives, statedBy } from "./stated.js";
+import { parseInteger, parseWalltimeMs } from "./units.js";
 
 const DROPPABLE = ["select", "ncpus", "mpiprocs", "mem", "place", "walltime", "tolerate_node_failures"];
 const DROPPABLE_FLAGS = ["-q", "-A", "-o", "-j", "-k", "-r", "-m"];
 
-const FORBIDDEN: Record<string, string> = {
-  "-N": "a job's name is how Blockyard finds it again",
-  "-J": "a block is one job, not an array. Use `maxBlocks` for more",
-  "-I": "a block cannot be interactive",
-  "-X": "a block cannot be interactive",
-  "-z": "Blockyard needs qsub to print the job's id",
-  "-C": "the other directives would be ignored",
-  block: "qsub would not return until the job has ended",
-};
+const REFUSED: ReadonlyMap<string, string> = new Map([
+  ["-N", "a job's name is how Blockyard finds it again"],
+  ["-J", "a block is one job, not an array. Use `maxBlocks` for more"],
+  ["-I", "a block cannot be interactive"],
+  ["-X", "a block cannot be interactive"],
+  ["-z", "Blockyard needs qsub to print the job's id"],
+  ["-C", "the other directives would be ignored"],
+  ["block", "qsub would not return until the job has ended"],
+]);
 
 const CHUNK_LEVEL = ["vmem", "mpiprocs", "ompthreads", "host", "vnode", "arch"];
 const JOB_LEVEL = ["walltime", "min_walltime", "max_walltime", "soft_walltime", "cput", "pcput", "place", "select"];
 
-interface Entry {
-  readonly path: OptionIssue["path"];
-  readonly directive: Directive;
-}
-
 /** Finds what PBS would refuse, or would accept and silently ignore. */
 export function conflictsOf(options: PbsOptions): OptionIssue[] {
-  const issues: OptionIssue[] = [];
-  const entries: Entry[] = Object.entries(options.jobResources).map(([name, value]) => ({
-    path: ["jobResources", name],
-    directive: { flag: "-l", name, value },
-  }));
-  options.schedulerOptions.forEach((line, index) => {
-    const path = ["schedulerOptions", index];
-    try {
-      entries.push(...parseDirectives(line).map((directive) => ({ path, directive })));
-    } catch (error) {
-      issues.push({ path, message: messageOf(error) });
-    }
-  });
-
-  const own = entries.map(({ directive }) => directive);
+  const unreadable = unreadableEntries(options.schedulerOptions, parseDirectives);
+  if (unreadable.length > 0) return unreadable;
+  const own = ownDirectives(options);
   const stated = statedBy(options, own);
-  entries.forEach(({ path, directive }, index) => {
+  return [
+    ...directiveIssues(options, own, stated),
+    ...chunkIssues(options),
+    ...dropIssues(options, own),
+    ...nodeTypeIssues(options, stated),
+  ];
+}
+
+function directiveIssues(options: PbsOptions, own: readonly Directive[], stated: Stated): OptionIssue[] {
+  return own.flatMap((directive, index) => {
     const message = repeatOf(directive, own.slice(0, index)) ?? problemOf(directive, options, stated);
-    if (message !== undefined) issues.push({ path, message });
+    return message === undefined ? [] : [{ path: directive.path ?? [], message }];
   });
-  return [...issues, ...chunkIssues(options), ...dropIssues(options, own), ...nodeTypeIssues(options, stated)];
 }
 
 function repeatOf(directive: Directive, earlier: readonly Directive[]): string | undefined {
-  const first = earlier.find((other) => kindOf(other) === kindOf(directive));
+  const kind = kindOf(directive);
+  const first = findDirective(earlier, kind);
   if (first === undefined) return undefined;
-  return `${kindOf(directive)} is given twice ("${first.value ?? ""}" and "${directive.value ?? ""}"), and PBS would silently ignore one. Keep one`;
+  const both = `"${first.value ?? ""}" and "${directive.value ?? ""}"`;
+  return `${kind} is given twice (${both}), and PBS would silently ignore one. Keep one`;
 }
 
 function problemOf(directive: Directive, options: PbsOptions, stated: Stated): string | undefined {
   const kind = kindOf(directive);
-  const { value = "" } = directive;
-  const contradicts = (key: string, given: unknown): string =>
-    `${kind}${directive.name ? "=" : " "}${value} contradicts \`${key}\` (${given}). Remove one of them`;
-  if (Object.hasOwn(FORBIDDEN, kind)) return `${kind} cannot be used: ${FORBIDDEN[kind]}`;
+  if (REFUSED.has(kind)) return `${kind} cannot be used: ${REFUSED.get(kind)}`;
   const hint = hintFor(kind, options);
   if (hint !== undefined) return `PBS refuses -l ${kind} beside select. Use ${hint} instead`;
   if (CHUNK_LEVEL.includes(kind)) return `PBS refuses -l ${kind} beside select. Move it to \`chunkResources\``;
 
   switch (kind) {
     case "-q":
-      return (options.queue ?? value) === value ? undefined : contradicts("queue", options.queue);
+      return nameProblem(directive, "queue", options.queue);
     case "-A":
-      return (options.account ?? value) === value ? undefined : contradicts("account", options.account);
-    case "walltime": {
-      const ms = parseWalltime(value);
-      if (!ms) return `PBS cannot read the wall time "${value}". Use \`walltime\`, or write hours:minutes:seconds`;
-      return (options.walltime ?? ms) === ms
-        ? undefined
-        : contradicts("walltime", formatDuration(options.walltime ?? 0));
-    }
+      return nameProblem(directive, "account", options.account);
+    case "walltime":
+      return walltimeProblem(directive, options);
     case "place":
-      if ((options.nodesPerBlock ?? stated.nodes ?? 1) > 1 && !value.split(":").includes("scatter")) {
-        return `place=${value} lets PBS put a block's nodes on one host. Add scatter, as in place=scatter:excl`;
-      }
-      if (options.exclusive === undefined || (stated.exclusive ?? options.exclusive) === options.exclusive) return;
-      return contradicts("exclusive", options.exclusive);
+      return placeProblem(directive, options, stated);
     case "select":
-      if (!isDropped(options, "select")) {
-        return (
-          "Blockyard writes select from `nodesPerBlock`, `coresPerNode`, `memPerNode` and `gpusPerNode`, and PBS would " +
-          "silently ignore a second one. Put site resources in `chunkResources`, or add select to `dropDirectives`"
-        );
-      }
-      return selectMismatch(value, options, stated, contradicts);
+      return selectProblem(directive, options, stated);
     default:
       return undefined;
   }
 }
 
-function selectMismatch(
-  select: string,
-  options: PbsOptions,
-  stated: Stated,
-  contradicts: (key: string, given: unknown) => string,
-): string | undefined {
-  const { nodesPerBlock, coresPerNode, memPerNode, gpusPerNode, threadsPerCore = 1 } = options;
-  if (nodesPerBlock !== undefined && nodesPerBlock !== stated.nodes) return contradicts("nodesPerBlock", nodesPerBlock);
-  const cpus = select.split("+").map((chunk) => parseInteger(parseChunk(chunk).get("ncpus")) ?? Infinity);
-  if (Math.min(...cpus) < (coresPerNode ?? 0) * threadsPerCore) return contradicts("coresPerNode", coresPerNode);
-  if ((stated.memoryMb ?? Infinity) < (memPerNode ?? 0))
-    return contradicts("memPerNode", formatMemory(memPerNode ?? 0));
-  if ((stated.gpus ?? Infinity) < (gpusPerNode ?? 0)) return contradicts("gpusPerNode", gpusPerNode);
+function contradicts({ flag, name, value }: Directive, key: keyof PbsOptions, says: string | number | boolean): string {
+  const written = name === undefined ? `${flag} ${value}` : `${name}=${value}`;
+  return `${written} contradicts \`${key}\` (${says}). Remove one of them`;
+}
+
+function nameProblem(directive: Directive, key: keyof PbsOptions, name: string | undefined): string | undefined {
+  return name === undefined || name === directive.value ? undefined : contradicts(directive, key, name);
+}
+
+function walltimeProblem(directive: Directive, { walltime }: PbsOptions): string | undefined {
+  const ms = parseWalltimeMs(directive.value);
+  if (!ms)
+    return `PBS cannot read the wall time "${directive.value}". Use \`walltime\`, or write hours:minutes:seconds`;
+  if (walltime === undefined || walltime === ms) return undefined;
+  return contradicts(directive, "walltime", formatDuration(walltime));
+}
+
+function placeProblem(directive: Directive, options: PbsOptions, stated: Stated): string | undefined {
+  const { value = "" } = directive;
+  if ((options.nodesPerBlock ?? stated.nodes ?? 1) > 1 && !value.split(":").includes("scatter")) {
+    return `place=${value} lets PBS put a block's nodes on one host. Add scatter, as in place=scatter:excl`;
+  }
+  const { exclusive } = options;
+  if (exclusive === undefined || stated.exclusive === undefined || stated.exclusive === exclusive) return undefined;
+  return contradicts(directive, "exclusive", exclusive);
+}
+
+function selectProblem(directive: Directive, options: PbsOptions, stated: Stated): string | undefined {
+  if (!isDropped(options, "select")) {
+    return (
+      "Blockyard writes select from `nodesPerBlock`, `coresPerNode`, `memPerNode` and `gpusPerNode`, and PBS would " +
+      "silently ignore a second one. Put site resources in `chunkResources`, or add select to `dropDirectives`"
+    );
+  }
+  const { nodesPerBlock, coresPerNode = 0, memPerNode = 0, gpusPerNode = 0, threadsPerCore = 1 } = options;
+  if (nodesPerBlock !== undefined && nodesPerBlock !== stated.nodes) {
+    return contradicts(directive, "nodesPerBlock", nodesPerBlock);
+  }
+  const chunks = (directive.value ?? "").split("+").map(parseChunk);
+  const fewestCpus = Math.min(...chunks.map((chunk) => parseInteger(chunk.get("ncpus")) ?? Infinity));
+  if (fewestCpus < coresPerNode * threadsPerCore) return contradicts(directive, "coresPerNode", coresPerNode);
+  if ((stated.memoryMb ?? Infinity) < memPerNode) return contradicts(directive, "memPerNode", formatMemory(memPerNode));
+  if ((stated.gpus ?? Infinity) < gpusPerNode) return contradicts(directive, "gpusPerNode", gpusPerNode);
   return undefined;
 }
 
@@ -142,12 +146,11 @@ function chunkIssues(options: PbsOptions): OptionIssue[] {
 
 function dropIssues(options: PbsOptions, own: readonly Directive[]): OptionIssue[] {
   const known = [...DROPPABLE, options.gpuResource, ...DROPPABLE_FLAGS];
-  const replaced = (kind: string): boolean => own.some((directive) => kindOf(directive) === kind);
   return options.dropDirectives.flatMap((entry, index) => {
     const issue = (message: string): OptionIssue[] => [{ path: ["dropDirectives", index], message }];
     const kind = droppedKind(entry);
     if (!known.includes(kind)) return issue(`"${entry}" cannot be dropped. Choose from ${known.join(", ")}`);
-    if (kind === "select" && !replaced(kind) && (options.nodesPerBlock ?? 1) > 1) {
+    if (kind === "select" && !findDirective(own, kind) && (options.nodesPerBlock ?? 1) > 1) {
       return issue("without select, a job has one node. Write your own in `schedulerOptions`");
     }
     return [];

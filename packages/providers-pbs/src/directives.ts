@@ -1,4 +1,5 @@
 import { shellQuote } from "@blockyard/core/hosts/quote";
+import { type OptionPath, unreadable } from "@blockyard/core/providers/batch/conflicts";
 import { splitAssignment } from "./records.js";
 
 /** One thing that a `#PBS` line says. A `-l` list is one directive per resource. */
@@ -7,8 +8,11 @@ export interface Directive {
   /** The resource of `-l`, or the attribute of `-W`. */
   readonly name?: string;
   readonly value?: string;
+  /** Where it stands in the options, if it is the user's own. */
+  readonly path?: OptionPath;
 }
 
+// The letters of qsub's options.
 const TAKES_VALUE = "aAcCejJklmMNopqrRSuvWP";
 const TAKES_NONE = "fhIVXz";
 
@@ -17,14 +21,19 @@ export function kindOf({ flag, name }: Directive): string {
   return name ?? flag;
 }
 
-export function formatDirective({ flag, name, value }: Directive): string {
-  if (value === undefined) return `#PBS ${flag}`;
-  if (name === undefined) return `#PBS ${flag} ${shellQuote(value)}`;
-  // qsub splits a line into words by a shell's rules, and then splits a list at the commas that are not quoted.
-  return `#PBS ${flag} ${shellQuote(`${name}=${value.includes(",") && !/["']/.test(value) ? `"${value}"` : value}`)}`;
+export function findDirective(directives: readonly Directive[], kind: string): Directive | undefined {
+  return directives.find((directive) => kindOf(directive) === kind);
 }
 
-/** Reads a line as qsub would, with or without its `#PBS`. Throws a message for the user. */
+export function formatDirective({ flag, name, value }: Directive): string {
+  if (value === undefined) return flag;
+  if (name === undefined) return `${flag} ${shellQuote(value)}`;
+  // qsub splits a line into words by a shell's rules, and then splits a list at the commas that are not quoted.
+  const item = value.includes(",") && !/["']/.test(value) ? `"${value}"` : value;
+  return `${flag} ${shellQuote(`${name}=${item}`)}`;
+}
+
+/** Reads a line as qsub would, with or without its `#PBS`. It may hold several options. */
 export function parseDirectives(line: string): Directive[] {
   const words = splitWords(line.replace(/^#PBS\s+/, ""));
   const directives: Directive[] = [];
@@ -36,10 +45,10 @@ export function parseDirectives(line: string): Directive[] {
       if (rest !== "") words.unshift(`-${rest}`);
     } else if (TAKES_VALUE.includes(letter)) {
       const value = rest || words.shift();
-      if (!value) throw new Error(`${flag} needs a value in the same entry, as in "-l filesystems=home"`);
+      if (!value) throw unreadable(`${flag} needs a value in the same entry, as in "-l filesystems=home"`);
       directives.push(...withValue(flag, value));
     } else {
-      throw new Error(`"${word}" is not an option of qsub. Write entries like "-l filesystems=home" or "-m abe"`);
+      throw unreadable(`"${word}" is not an option of qsub. Write entries like "-l filesystems=home" or "-m abe"`);
     }
   }
   return directives;
@@ -51,7 +60,7 @@ function withValue(flag: string, value: string): Directive[] {
   const items = flag === "-l" ? value.match(/(?:"[^"]*"|'[^']*'|[^,])+/g) : value.split(/,(?=\w+=)/);
   return (items ?? [value]).map((item) => {
     const [name, given] = splitAssignment(item);
-    if (!/^[A-Za-z][\w-]*$/.test(name) || given === "") throw new Error(`"${item}" after ${flag} must be name=value`);
+    if (!/^[A-Za-z][\w-]*$/.test(name) || given === "") throw unreadable(`"${item}" after ${flag} must be name=value`);
     return { flag, name, value: given };
   });
 }
@@ -59,7 +68,7 @@ function withValue(flag: string, value: string): Directive[] {
 function splitWords(line: string): string[] {
   const piece = /"([^"]*)"|'([^']*)'|\\(.)|[^\s"'\\]/gs;
   const word = new RegExp(`(?:${piece.source})+`, "gs");
-  if (line.replace(word, "").trim() !== "") throw new Error("has a quote or a backslash that is never closed");
+  if (line.replace(word, "").trim() !== "") throw unreadable("has a quote or a backslash that is never closed");
   return (line.match(word) ?? []).map((text) =>
     text.replace(
       piece,

@@ -1,10 +1,9 @@
-import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { couldNotAsk, notRunning } from "@blockyard/core/providers/batch/answers";
 import { tally } from "@blockyard/core/resources/worker-lists";
 import { type Attributes, parseChunk, parseRecords } from "./records.js";
 import { isExclusivePlace } from "./stated.js";
-import { parseInteger, parseSize, parseWalltime, total } from "./units.js";
+import { parseInteger, parseSizeMb, parseWalltimeMs, total } from "./units.js";
 
 export interface GrantedHost {
   /** Without its domain. */
@@ -31,8 +30,7 @@ export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   const [job] = parseRecords(result.stdout).values();
   if (job?.get("job_state") === "R") return grantOf(job, Date.now());
   if (job === undefined && !/Unknown Job Id|Job has finished/.test(result.stderr)) throw couldNotAsk("qstat", result);
-  const message = `PBS_JOBID names job ${jobId}, which is not running. Start a new job, and run this inside it`;
-  throw new BlockyardError("INVALID_CONFIG", message, { jobId });
+  throw notRunning("PBS_JOBID", jobId);
 }
 
 export function grantOf(job: Attributes, nowMs: number): Grant {
@@ -46,13 +44,13 @@ export function grantOf(job: Attributes, nowMs: number): Grant {
   const hosts = [...byHost].map(([name, vnodes]) => ({
     name,
     cpus: total(vnodes.map((vnode) => parseInteger(vnode.get("ncpus")))) || 1,
-    memoryMb: total(vnodes.map((vnode) => parseSize(vnode.get("mem")))) || undefined,
+    memoryMb: total(vnodes.map((vnode) => parseSizeMb(vnode.get("mem")))) || undefined,
     gpus: total(vnodes.map((vnode) => parseInteger(vnode.get("ngpus")))),
   }));
 
-  const limitMs = parseWalltime(job.get("Resource_List.walltime"));
+  const limitMs = parseWalltimeMs(job.get("Resource_List.walltime"));
   const startMs = Date.parse(`${job.get("stime")} UTC`);
-  const usedMs = Math.max(parseWalltime(job.get("resources_used.walltime")) ?? 0, nowMs - startMs || 0);
+  const usedMs = Math.max(parseWalltimeMs(job.get("resources_used.walltime")) ?? 0, nowMs - startMs || 0);
   return {
     hosts,
     exclusive: isExclusivePlace(job.get("Resource_List.place") ?? ""),

@@ -1,9 +1,11 @@
+// Submits, finds and cancels jobs.
 import type { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
 import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { needingScheduler } from "@blockyard/core/providers/batch/missing";
 import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
 import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
+import { destinationOf, type PbsRequest } from "./request.js";
 
 const JOB_ID = /^\d+(\.[\w.@:-]+)?$/;
 
@@ -13,7 +15,7 @@ const BUSY =
 /** The request was sent, and the answer lost. */
 const CUT_OFF = /communication failure|end of file|protocol error|system error|broken pipe|connection reset|timed out/i;
 /** The job is over or already on its way out. */
-const NOTHING_TO_DELETE = /Unknown Job Id|Job has finished|Request invalid for state of job/;
+const ALREADY_GONE = /Unknown Job Id|Job has finished|Request invalid for state of job/;
 
 export async function submitJob(host: Host, job: BlockJob): Promise<Submission> {
   // Without `-f`, qsub leaves a copy of itself running. PBS_DPREFIX would make it ignore every `#PBS` line.
@@ -32,8 +34,8 @@ function refusalOf(message: string): Refusal {
   return CUT_OFF.test(message) ? "unknown" : "rejected";
 }
 
-/** `server` is the one that the queue names, if any. */
-export async function findJobs(host: Host, tag: string, server: string | undefined): Promise<string[]> {
+export async function findJobs(host: Host, request: PbsRequest, tag: string): Promise<string[]> {
+  const { server } = destinationOf(request);
   const user = await host.run(["id", "-un"]);
   if (user.exitCode !== 0) throw couldNotAsk("id", user);
   const where = server === undefined ? [] : ["-q", `@${server}`];
@@ -43,11 +45,11 @@ export async function findJobs(host: Host, tag: string, server: string | undefin
 }
 
 /** One id per call: several, with an unknown one among them, can crash the server. */
-export async function deleteJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
   let refusal: BlockyardError | undefined;
   for (const jobId of jobIds) {
     const result = await host.run(["qdel", jobId]);
-    if (result.exitCode === 0 || NOTHING_TO_DELETE.test(result.stderr)) continue;
+    if (result.exitCode === 0 || ALREADY_GONE.test(result.stderr)) continue;
     refusal ??= couldNotAsk("qdel", result);
     // One job's refusal must not leave the others running, but a server that is away would stall every call.
     if (result.exitCode === undefined || /connect to/.test(result.stderr)) break;

@@ -1,3 +1,4 @@
+// Lines of bash that start one manager on each node.
 import { shellJoin, shellQuote } from "@blockyard/core/hosts/quote";
 import { userLaunchLine } from "@blockyard/core/providers/batch/script";
 import type { BlockJob } from "@blockyard/core/providers/provider";
@@ -12,10 +13,14 @@ export interface LaunchOptions {
   readonly cpus?: ReadonlyMap<string, number>;
 }
 
-/** Files beside the job script, as shell words. */
+// Files beside the job script, as shell words.
+/** What each node runs. */
 const NODE_SCRIPT = '"$blockyard_job.node"';
+/** The exit code of each manager that failed. */
 const FAILED = '"$blockyard_job.failed"';
+/** Rewritten at each beat by every node whose manager runs. */
 const ALIVE = '"$blockyard_job.alive"';
+/** Exists once any manager has left. */
 const LEFT = '"$blockyard_job.left"';
 
 const BEAT_SECONDS = 30;

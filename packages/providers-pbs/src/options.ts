@@ -1,4 +1,5 @@
-import { addIssues, batchFields, directiveName, directiveText } from "@blockyard/core/providers/batch/fields";
+import { refusingConflicts } from "@blockyard/core/providers/batch/conflicts";
+import { batchFields, directiveName, directiveText } from "@blockyard/core/providers/batch/fields";
 import * as z from "zod";
 import { conflictsOf } from "./conflicts.js";
 
@@ -17,15 +18,7 @@ const fields = z.strictObject({
   discover: z.boolean().default(true).describe("Whether to ask pbsnodes what the nodes are like"),
 });
 
+/** Memory is in MiB and time in milliseconds. */
 export type PbsOptions = z.output<typeof fields>;
 
-export const pbsSchema: typeof fields = fields.superRefine(
-  (options, context) => addIssues(context, conflictsOf(options)),
-  { when: ({ issues }) => issues.length === 0 },
-);
-
-/** The two halves of `queue`, either of which may be left out. */
-export function destinationOf(queue: string | undefined): { queue?: string; server?: string } {
-  const [name, server] = queue?.split("@") ?? [];
-  return { queue: name || undefined, server: server || undefined };
-}
+export const pbsSchema: typeof fields = refusingConflicts(fields, conflictsOf);

@@ -1,17 +1,21 @@
+// What the user's own directives, in `jobResources`, `schedulerOptions` and `dropDirectives`, say about a block.
 import type { Stated } from "@blockyard/core/providers/batch/layout";
-import { type Directive, kindOf, parseDirectives } from "./directives.js";
+import { type Directive, findDirective, parseDirectives } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { parseChunk } from "./records.js";
-import { parseInteger, parseSize, parseWalltime, total } from "./units.js";
+import { parseInteger, parseSizeMb, parseWalltimeMs, total } from "./units.js";
 
-/** The directives that the user wrote, in `jobResources` and `schedulerOptions`. */
-export function ownDirectives(options: PbsOptions): Directive[] {
-  const resources = Object.entries(options.jobResources).map(([name, value]) => ({ flag: "-l", name, value }));
-  return [...resources, ...options.schedulerOptions.flatMap(parseDirectives)];
-}
-
-export function valueIn(directives: readonly Directive[], kind: string): string | undefined {
-  return directives.find((directive) => kindOf(directive) === kind)?.value;
+export function ownDirectives({ jobResources, schedulerOptions }: PbsOptions): Directive[] {
+  const resources = Object.entries(jobResources).map(([name, value]) => ({
+    flag: "-l",
+    name,
+    value,
+    path: ["jobResources", name],
+  }));
+  const entries = schedulerOptions.flatMap((entry, index) =>
+    parseDirectives(entry).map((directive) => ({ ...directive, path: ["schedulerOptions", index] })),
+  );
+  return [...resources, ...entries];
 }
 
 /** `dropDirectives` may name a kind bare, or as it stands in the script: `place`, `-l place`, `-r n`. */
@@ -28,15 +32,14 @@ export function isExclusivePlace(place: string): boolean {
   return /(^|:)excl(host)?(:|$)/.test(place);
 }
 
-/** What the user's own directives say about a block. */
 export function statedBy(options: PbsOptions, own: readonly Directive[]): Stated {
-  const place = valueIn(own, "place");
-  const select = valueIn(own, "select");
+  const place = findDirective(own, "place")?.value;
+  const select = findDirective(own, "select")?.value;
   // Where the queue gives only whole nodes, `place` has no say in it.
   const decides = options.nodeType !== "wholenode" && (place !== undefined || isDropped(options, "place"));
   return {
     ...(select === undefined ? {} : statedBySelect(select, options.gpuResource)),
-    walltimeMs: parseWalltime(valueIn(own, "walltime")),
+    walltimeMs: parseWalltimeMs(findDirective(own, "walltime")?.value),
     exclusive: decides ? isExclusivePlace(place ?? "") : undefined,
   };
 }
@@ -46,7 +49,7 @@ export function statedBy(options: PbsOptions, own: readonly Directive[]): Stated
  * `ompthreads` takes the place of the CPU count that PBS tells it.
  */
 export function selectedCores(options: PbsOptions, own: readonly Directive[]): number | undefined {
-  const chunks = valueIn(own, "select")?.split("+").map(parseChunk) ?? [];
+  const chunks = findDirective(own, "select")?.value?.split("+").map(parseChunk) ?? [];
   const counts = new Set(chunks.map((chunk) => parseInteger(chunk.get("ncpus")) ?? 0));
   if (counts.size !== 1 && !chunks.some((chunk) => chunk.has("ompthreads"))) return undefined;
   return Math.ceil(Math.min(...counts) / (options.threadsPerCore ?? 1)) || undefined;
@@ -64,7 +67,7 @@ function statedBySelect(select: string, gpuResource: string): Stated {
     cpus: chunks.some((chunk) => parseChunk(chunk).has("ncpus")),
     // Whatever it says of memory, no generated amount will be added to it.
     memory: true,
-    memoryMb: common("mem", parseSize),
+    memoryMb: common("mem", parseSizeMb),
     gpus: common(gpuResource, parseInteger),
   };
 }

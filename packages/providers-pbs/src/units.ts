@@ -1,15 +1,22 @@
-const MB_PER_PREFIX: Record<string, number> = { "": 2 ** -20, k: 2 ** -10, m: 1, g: 2 ** 10, t: 2 ** 20, p: 2 ** 30 };
+import { formatClock } from "@blockyard/core/providers/batch/units";
+
+const MB_PER_PREFIX: Readonly<Record<string, number>> = {
+  "": 2 ** -20,
+  k: 2 ** -10,
+  m: 1,
+  g: 2 ** 10,
+  t: 2 ** 20,
+  p: 2 ** 30,
+};
 const BYTES_PER_WORD = 8;
 
 /** PBS has no unit for days, and lets hours grow instead. */
 export function formatWalltime(ms: number): string {
-  const seconds = Math.ceil(ms / 1000);
-  const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
-  return parts.map((part) => String(part).padStart(2, "0")).join(":");
+  return formatClock(Math.ceil(ms / 1000));
 }
 
-/** Reads `[[hours:]minutes:]seconds` as PBS does, in milliseconds: `10:00` is ten minutes. */
-export function parseWalltime(text: string | undefined): number | undefined {
+/** Reads `[[hours:]minutes:]seconds` as PBS does: `10:00` is ten minutes. */
+export function parseWalltimeMs(text: string | undefined): number | undefined {
   if (text === undefined || !/^\d+(:\d+){0,2}(\.\d+)?$/.test(text)) return undefined;
   return Math.round(text.split(":").reduce((sum, part) => sum * 60 + Number(part), 0) * 1000);
 }
@@ -20,7 +27,7 @@ export function formatSize(memoryMb: number): string {
 }
 
 /** Whole MiB, rounded down so that asking for the result never exceeds what a node has. */
-export function parseSize(text: string | undefined): number | undefined {
+export function parseSizeMb(text: string | undefined): number | undefined {
   const [, amount, prefix = "", unit] = /^(\d+)([kmgtp]?)([bw]?)$/.exec(text?.toLowerCase() ?? "") ?? [];
   if (amount === undefined) return undefined;
   return Math.floor(Number(amount) * (MB_PER_PREFIX[prefix] as number) * (unit === "w" ? BYTES_PER_WORD : 1));

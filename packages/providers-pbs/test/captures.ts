@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { CommandResult } from "@blockyard/core/hosts/host";
+import { type Attributes, parseRecords } from "../src/records.js";
 
 /** One command as a real OpenPBS answered it. */
 export interface Capture extends CommandResult {
@@ -27,4 +28,14 @@ export function capture(name: string, text: string): Capture {
   const found = captures(name).find(({ command }) => command.includes(text));
   if (found === undefined) throw new Error(`${name} has no command with ${text}`);
   return found;
+}
+
+/** The id of the captured cluster's job of this number. */
+export function full(number: number): string {
+  return `${number}.pbs-head.cluster.example`;
+}
+
+/** The job whose attributes these lines of a listing give. */
+export function jobOf(lines: string): Attributes {
+  return parseRecords(`Job Id: 1\n${lines}`).get("1") ?? new Map();
 }

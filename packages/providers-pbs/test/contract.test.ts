@@ -1,6 +1,6 @@
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { providerContract } from "../../core/test/providers/contract.js";
-import { pbs, realPbs, usePbs } from "./cluster.js";
+import { providerOf, realPbs, usePbs } from "./helpers.js";
 
 const host = new LocalHost();
 
@@ -12,7 +12,7 @@ async function subject(history: boolean) {
   return {
     host,
     folder,
-    provider: (options: object) => pbs({ coresPerNode: 1, ...options }),
+    provider: (options: object) => providerOf({ coresPerNode: 1, ...options }),
     forgottenJobId: "9999999",
     forgetsEnds: !remembers,
   };

@@ -2,10 +2,10 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { workersSchema } from "@blockyard/core/config/workers";
-import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import type { BlockJob, Provider } from "@blockyard/core/providers/provider";
+import type { CommandResult } from "@blockyard/core/hosts/host";
+import type { Provider } from "@blockyard/core/providers/provider";
 import { onTestFinished } from "vitest";
+import { jobIn, resultOf } from "../../core/test/providers/helpers.js";
 import { pbsProvider, pbsSchema } from "../src/provider.js";
 import { type StandInConfig, standInPbs } from "./stand-in.js";
 
@@ -19,22 +19,21 @@ export function usePbs(config?: StandInConfig): string {
   return folder;
 }
 
-export function pbs(options: object = {}, workers: object = {}): Provider {
+/** Keys are as in the library. */
+export function providerOf(options: object = {}, workers: object = {}): Provider {
   return pbsProvider(pbsSchema.parse({ type: "pbs", ...options }), workersSchema.parse(workers));
 }
 
-/** A host whose commands get the given answers. */
-export function answering(answer: (argv: readonly string[]) => CommandResult): { host: Host; calls: string[][] } {
-  const calls: string[][] = [];
-  const host = new LocalHost();
-  host.run = async (argv) => {
-    calls.push([...argv]);
-    return answer(argv);
-  };
-  return { host, calls };
+export function directivesOf(provider: Provider, job: object = {}): string[] {
+  const script = provider.render({ ...jobIn("/run"), ...job });
+  return [...script.matchAll(/^#PBS (.*)$/gm)].map(([, line]) => line as string);
 }
 
-export function jobIn(folder: string, managerCommand: readonly string[] = ["node", "manager.mjs"]): BlockJob {
-  const paths = { scriptPath: join(folder, "job.sh"), logPath: join(folder, "job.log"), workDir: folder };
-  return { tag: "blockyard-test", ...paths, managerCommand };
+/** The resources that the script asks for. */
+export function requested(provider: Provider): string[] {
+  return directivesOf(provider).flatMap((line) => /^-l (.*)/.exec(line)?.[1] ?? []);
+}
+
+export function said(stdout: string, stderr = "", exitCode = 0): CommandResult {
+  return resultOf({ stdout, stderr, exitCode });
 }

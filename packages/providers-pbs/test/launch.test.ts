@@ -3,13 +3,14 @@ import { join } from "node:path";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import type { JobStatus } from "@blockyard/core/providers/provider";
 import { expect, test } from "vitest";
-import { jobIn, pbs, realPbs, usePbs } from "./cluster.js";
+import { jobIn } from "../../core/test/providers/helpers.js";
+import { providerOf, realPbs, usePbs } from "./helpers.js";
 
 const host = new LocalHost();
 
 /** Runs a two-node block to its end, with `script` as its manager. What each writes to `$report` is returned. */
 async function run(folder: string, options: object, script: string) {
-  const provider = pbs({ nodesPerBlock: 2, coresPerNode: 3, ...options });
+  const provider = providerOf({ nodesPerBlock: 2, coresPerNode: 3, ...options });
   const job = jobIn(folder, ["/bin/bash", "-c", `report=$0/report-$$; ${script}`, folder]);
   await host.writeFile(job.scriptPath, provider.render(job));
   const submission = await provider.submit(host, job);

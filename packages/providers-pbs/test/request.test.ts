@@ -1,22 +1,11 @@
 import { parseConfig } from "@blockyard/core/config/parse";
-import type { Provider } from "@blockyard/core/providers/provider";
-import fc from "fast-check";
-import { describe, expect, test } from "vitest";
-import { formatDirective, parseDirectives } from "../src/directives.js";
+import { expect, test } from "vitest";
+import { jobIn } from "../../core/test/providers/helpers.js";
 import { pbsSchema } from "../src/provider.js";
-import { formatSize, formatWalltime, parseSize, parseWalltime } from "../src/units.js";
-import { capture } from "./captures.js";
-import { answering, jobIn, pbs } from "./cluster.js";
-
-function lines(provider: Provider, job: object = {}): string[] {
-  const script = provider.render({ ...jobIn("/run"), ...job });
-  return [...script.matchAll(/^#PBS (.*)$/gm)].map(([, line]) => line as string);
-}
-
-const resources = (provider: Provider): string[] => lines(provider).flatMap((line) => /^-l (.*)/.exec(line)?.[1] ?? []);
+import { directivesOf, providerOf, requested } from "./helpers.js";
 
 test("the hints write one select, and reach the estimate", () => {
-  const provider = pbs({
+  const provider = providerOf({
     queue: "debug",
     account: 1234,
     nodesPerBlock: 2,
@@ -24,7 +13,7 @@ test("the hints write one select, and reach the estimate", () => {
     memPerNode: "1.5G",
     gpusPerNode: 2,
   });
-  expect(lines(provider)).toEqual([
+  expect(directivesOf(provider)).toEqual([
     "-N blockyard-test",
     "-q debug",
     "-A 1234",
@@ -89,12 +78,12 @@ test.each([
   ],
   ["place goes with select", { dropDirectives: ["select"] }, []],
 ])("%s", (_, options, expected) => {
-  expect(resources(pbs(options)).filter((each) => !each.startsWith("walltime"))).toEqual(expected);
+  expect(requested(providerOf(options)).filter((each) => !each.startsWith("walltime"))).toEqual(expected);
 });
 
 test("what scheduler_options say reaches the layout", () => {
   const schedulerOptions = ["-l select=3:ncpus=4:mem=8gb:ngpus=1,walltime=10:00", "-l place=scatter:excl"];
-  const provider = pbs({ schedulerOptions, dropDirectives: ["select"] });
+  const provider = providerOf({ schedulerOptions, dropDirectives: ["select"] });
   expect(provider.layout).toMatchObject({
     nodes: 3,
     walltimeMs: 600_000,
@@ -102,7 +91,7 @@ test("what scheduler_options say reaches the layout", () => {
     hints: { memoryMb: 8192, gpus: 1 },
   });
   // A budget shortens the user's wall time too.
-  expect(lines(provider, { walltimeMs: 90_000 }).filter((line) => line.includes("walltime"))).toEqual([
+  expect(directivesOf(provider, { walltimeMs: 90_000 }).filter((line) => line.includes("walltime"))).toEqual([
     "-l walltime=00:01:30",
   ]);
 });
@@ -115,12 +104,12 @@ test.each([
   ["select=1:ncpus=4:ompthreads=1+1:ncpus=8:ompthreads=1", {}, 4],
   ["select=1:ncpus=4,place=excl", {}, undefined],
 ])("the user's own %s with %j gives a core count of %s", (select, options, cores) => {
-  const provider = pbs({ dropDirectives: ["select"], schedulerOptions: [`-l ${select}`], ...options });
+  const provider = providerOf({ dropDirectives: ["select"], schedulerOptions: [`-l ${select}`], ...options });
   expect(provider.layout.hints.cores).toBe(cores);
 });
 
 test.each(["24GB", "24GiB", "24g", 24])("%s of memory is 24gb", (memPerNode) => {
-  expect(resources(pbs({ coresPerNode: 1, memPerNode }))[0]).toContain(":mem=24gb:");
+  expect(requested(providerOf({ coresPerNode: 1, memPerNode }))[0]).toContain(":mem=24gb:");
 });
 
 test.each([
@@ -128,7 +117,7 @@ test.each([
   ["36h", "36:00:00"],
   ["1-12:00:00", "36:00:00"],
 ])("a wall time of %s is %s", (walltime, text) => {
-  expect(resources(pbs({ walltime }))).toContain(`walltime=${text}`);
+  expect(requested(providerOf({ walltime }))).toContain(`walltime=${text}`);
 });
 
 test.each([
@@ -174,103 +163,6 @@ test.each([
 });
 
 test("PBS is given no output path that it would refuse", () => {
-  expect(lines(pbs(), jobIn("/home/josé"))).toContain("-o /dev/null");
-  expect(lines(pbs(), jobIn("/home/a b"))).toContain("-o '/home/a b/pbs.log'");
-});
-
-test("times, sizes and directives read back as they were written", () => {
-  const text = fc.string({ minLength: 1 });
-  const property = fc.property(fc.nat(), text, (amount, value) => {
-    expect(parseWalltime(formatWalltime(amount * 1000))).toBe(amount * 1000);
-    expect(parseSize(formatSize(amount))).toBe(amount);
-    expect(parseDirectives(formatDirective({ flag: "-A", value }))).toEqual([{ flag: "-A", value }]);
-    expect(pbsSchema.safeParse({ type: "pbs", schedulerOptions: [value, `-l ${value}`] })).toHaveProperty("success");
-  });
-  fc.assert(property, { seed: 1 });
-});
-
-describe("discovery", () => {
-  const captured = capture("nodes-and-queues", "pbsnodes").stdout;
-  const vnode = (name: string, available: object, more = ""): string =>
-    `${name}\n${more}${Object.entries(available)
-      .map(([key, value]) => `     resources_available.${key} = ${value}\n`)
-      .join("")}\n`;
-  const mixed = [
-    vnode("login", { host: "login", ncpus: 0, mem: "0kb" }),
-    vnode("small", { host: "small", ncpus: 16, mem: "65863412kb", model: "rome" }),
-    vnode("big", { host: "big", ncpus: 0, model: "milan" }, "     queue = gpu\n"),
-    vnode("big[0]", { host: "big", ncpus: 32, mem: "128gb", ngpus: 2 }),
-    vnode("big[1]", { host: "big", ncpus: 32, mem: "128gb", ngpus: 2, scratch: "@big[0]" }),
-  ].join("");
-  const discover = (provider: Provider, stdout: string) =>
-    provider.discover?.(answering(() => ({ stdout, stderr: "", exitCode: 0, timedOut: false })).host);
-  const big = { cores: 64, memoryMb: 262_144, gpus: 4 };
-
-  test("whole nodes are asked for with all their CPUs and memory", async () => {
-    const provider = pbs();
-    const node = { cores: 8, memoryMb: 16_384, gpus: 2 };
-    expect(await discover(provider, captured)).toEqual({ smallest: node, largest: node, notices: [] });
-    expect(resources(provider)[0]).toBe("select=1:ncpus=8:mem=16gb:mpiprocs=1");
-  });
-
-  test("part of a node stays as hinted, with no GPUs", async () => {
-    const provider = pbs({ coresPerNode: 2 });
-    expect(await discover(provider, captured)).toMatchObject({
-      smallest: { cores: 2, gpus: 0 },
-      largest: { cores: 2, memoryMb: 16_384, gpus: 0 },
-    });
-    expect(resources(provider)[0]).toBe("select=1:ncpus=2:mpiprocs=1");
-  });
-
-  test("unlike nodes give a range, and a request that any of them holds", async () => {
-    const provider = pbs();
-    expect(await discover(provider, mixed)).toMatchObject({
-      smallest: { cores: 16, memoryMb: 64_319, gpus: 0 },
-      largest: big,
-    });
-    expect(resources(provider)[0]).toBe("select=1:ncpus=16:mem=64319mb:mpiprocs=1");
-  });
-
-  test.each([{ queue: "gpu" }, { chunkResources: { model: "milan" } }, { gpusPerNode: 4 }])(
-    "%j narrows the nodes",
-    async (options) => {
-      expect((await discover(pbs(options), mixed))?.smallest).toEqual(big);
-    },
-  );
-
-  test("idle cores of whole nodes are counted", async () => {
-    const discovery = await discover(pbs({ coresPerNode: 2, nodeType: "wholenode" }), captured);
-    expect(discovery?.notices).toEqual([expect.stringContaining("6 cores of each node's 8 will idle")]);
-  });
-
-  test("a request larger than every node is refused, since PBS would only say that it is not running", async () => {
-    await expect(discover(pbs({ coresPerNode: 12 }), captured)).rejects.toThrow(
-      /has 12 cores; the most are 8 cores, 16G/,
-    );
-    const own = pbs({ dropDirectives: ["select"], schedulerOptions: ["-l select=1:ncpus=12"] });
-    await expect(discover(own, captured)).rejects.toThrow(/has 12 cores/);
-    expect(await discover(pbs({ coresPerNode: 12, discover: false }), captured)).toEqual({});
-    expect(await discover(pbs({ coresPerNode: 12 }), "")).toEqual({});
-  });
-
-  test("a server that is down is no reason to stop", async () => {
-    const { host } = answering(() => capture("server-down", "pbsnodes"));
-    await expect(pbs().discover?.(host)).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
-  });
-});
-
-test.each([
-  [{ queue: "small" }, 3_600_000, true, /no dry run/],
-  [{ queue: "small" }, 7_200_000, false, /allows walltime up to 01:00:00, not 02:00:00/],
-  [{ queue: "nosuch" }, 60_000, false, /Unknown queue nosuch/],
-  [{ queue: "small", nodesPerBlock: 3 }, 60_000, false, /lists only 2 nodes/],
-])("checking %j for %d ms queues nothing", async (options, walltimeMs, ok, message) => {
-  const { host, calls } = answering((argv) => capture("nodes-and-queues", argv.join(" ")));
-  const provider = pbs(options);
-  await provider.discover?.(host);
-  expect(await provider.check?.(host, { ...jobIn("/run"), walltimeMs })).toEqual({
-    ok,
-    message: expect.stringMatching(message),
-  });
-  expect(calls.flat()).not.toContain("qsub");
+  expect(directivesOf(providerOf(), jobIn("/home/josé"))).toContain("-o /dev/null");
+  expect(directivesOf(providerOf(), jobIn("/home/a b"))).toContain("-o '/home/a b/pbs.log'");
 });

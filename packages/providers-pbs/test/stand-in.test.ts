@@ -3,14 +3,13 @@ import { join } from "node:path";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { expect, test } from "vitest";
 import { parseRecords } from "../src/records.js";
-import { type Capture, capture, captures } from "./captures.js";
+import { type Capture, capture, captures, full } from "./captures.js";
 import { type StandInConfig, standInPbs } from "./stand-in.js";
 
 // The stand-in is worth only as much as it resembles PBS, so it is given the captured commands and must answer alike.
 
 const host = new LocalHost();
 const SCRIPTS = { "sleep.sh": "sleep 600", "ok.sh": "true", "exit3.sh": "exit 3", "kill.sh": "kill -KILL $$" };
-const full = (number: number): string => `${number}.pbs-head.cluster.example`;
 
 function cluster(config: StandInConfig = {}) {
   const pbs = standInPbs({ hosts: ["pbs-n1", "pbs-n2"], user: "alice", ...config });

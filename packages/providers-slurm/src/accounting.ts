@@ -1,5 +1,5 @@
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { isNotFound } from "@blockyard/core/providers/batch/missing";
+import { ifInstalled } from "@blockyard/core/providers/batch/missing";
 import type { JobStatus } from "@blockyard/core/providers/provider";
 import { clusterFlag, type JobGroup, runSlurm } from "./commands.js";
 import { exitCodeOf, statusOf } from "./states.js";
@@ -9,8 +9,6 @@ const SACCT = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=
 const ROW = /^(\d+)\|([A-Z_]+)[^|\n]*\|(\d+):(\d+)/gm;
 // Accounting only adds detail, so a slow database must hold nothing up.
 const TIMEOUT_MS = 3000;
-
-export const NO_ACCOUNTING = "Slurm's accounting is off here, so jobs are followed with squeue alone";
 
 export async function hasAccounting(host: Host): Promise<boolean> {
   const result = await sacct(host, ["--starttime=now"]);
@@ -29,11 +27,6 @@ export async function askAccounting(host: Host, { cluster, numbers }: JobGroup):
   return ends;
 }
 
-async function sacct(host: Host, args: readonly string[]): Promise<CommandResult | undefined> {
-  try {
-    return await runSlurm(host, [...SACCT, ...args], { timeoutMs: TIMEOUT_MS });
-  } catch (error) {
-    if (isNotFound(error)) return undefined;
-    throw error;
-  }
+function sacct(host: Host, args: readonly string[]): Promise<CommandResult | undefined> {
+  return ifInstalled(runSlurm(host, [...SACCT, ...args], { timeoutMs: TIMEOUT_MS }));
 }

@@ -11,8 +11,10 @@ const LEAKS = [
   "(CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK",
 ];
 
-export interface SlurmCommandOptions {
-  readonly cwd?: string;
+/** With --me the controller sends one user's jobs, not the whole queue. --all includes hidden partitions. */
+export const SQUEUE: readonly string[] = ["squeue", "--noheader", "--me", "--all", "--states=all"];
+
+interface SlurmCommandOptions {
   readonly timeoutMs?: number;
   /** More inherited variables to let through. */
   readonly keep?: readonly string[];
@@ -37,6 +39,10 @@ export interface JobGroup {
 /** A job id is what `sbatch --parsable` prints: `42`, or `42;cluster` where a site has several. */
 export function jobIdOf(number: string, cluster: string | undefined): string {
   return cluster === undefined ? number : `${number};${cluster}`;
+}
+
+export function clusterOf(jobId: string): string | undefined {
+  return jobId.split(";")[1];
 }
 
 export function groupByCluster(jobIds: readonly string[]): JobGroup[] {

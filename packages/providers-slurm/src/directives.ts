@@ -1,4 +1,4 @@
-import type { OptionIssue } from "@blockyard/core/providers/batch/fields";
+import { type OptionPath, unreadable } from "@blockyard/core/providers/batch/conflicts";
 
 /** One option of sbatch. */
 export interface Directive {
@@ -7,8 +7,8 @@ export interface Directive {
   readonly value?: string;
   /** As written, without quotes. */
   readonly words: readonly string[];
-  /** Its position in `schedulerOptions`, if it is the user's. */
-  readonly index?: number;
+  /** Where it stands in the options, if it is the user's own. */
+  readonly path?: OptionPath;
 }
 
 // biome-ignore format: a table
@@ -42,31 +42,15 @@ export function longName(option: string): string {
   return longer.length === 1 ? (longer[0] as string) : name;
 }
 
-/** Reads `schedulerOptions`. An entry may hold several options, and may be a whole `#SBATCH` line. */
-export function parseDirectives(entries: readonly string[]): { directives: Directive[]; issues: OptionIssue[] } {
-  const directives: Directive[] = [];
-  const issues: OptionIssue[] = [];
-  for (const [index, entry] of entries.entries()) {
-    const parsed = parseEntry(entry.replace(/^#SBATCH\s+/, "").trim());
-    if (typeof parsed === "string") issues.push({ path: ["schedulerOptions", index], message: parsed });
-    else directives.push(...parsed.map((each) => ({ ...each, index })));
-  }
-  return { directives, issues };
-}
-
-/** Gives the problem as text, if there is one. */
-function parseEntry(entry: string): Directive[] | string {
-  const matches = [...entry.matchAll(WORD)];
-  const comment = matches.findIndex(([, word], at) => at > 0 && word?.startsWith("#"));
-  const read = matches.reduce((length, [text]) => length + text.length, 0);
-  if (comment < 0 && read < entry.length) return `${entry} has a quote that is never closed`;
-
-  const words = matches.slice(0, comment < 0 ? undefined : comment).map(([, word = ""]) => unquote(word));
+/** Reads a line as sbatch would, with or without its `#SBATCH`. It may hold several options. */
+export function parseDirectives(line: string): Directive[] {
+  const words = splitWords(line.replace(/^#SBATCH\s+/, "").trim());
   const directives: Directive[] = [];
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     const [, option, attached] = /^(--[a-z][^=]*)(?:=(.*))?$/.exec(word) ?? /^(-[A-Za-z])(.+)?$/.exec(word) ?? [];
     if (option === undefined) {
-      return `"${word}" is not an sbatch option. Write each like --reservation=chem, and quote a value with spaces`;
+      const remedy = "Write each like --reservation=chem, and quote a value with spaces";
+      throw unreadable(`"${word}" is not an sbatch option. ${remedy}`);
     }
     const apart = attached === undefined && words[0]?.startsWith("-") === false ? words.shift() : undefined;
     directives.push({
@@ -76,6 +60,19 @@ function parseEntry(entry: string): Directive[] | string {
     });
   }
   return directives;
+}
+
+/** The words before any comment, without their quotes. */
+function splitWords(line: string): string[] {
+  const words: string[] = [];
+  let read = 0;
+  for (const [text, word = ""] of line.matchAll(WORD)) {
+    if (words.length > 0 && word.startsWith("#")) return words;
+    words.push(unquote(word));
+    read += text.length;
+  }
+  if (read < line.length) throw unreadable(`${line} has a quote that is never closed`);
+  return words;
 }
 
 function unquote(word: string): string {
@@ -96,6 +93,6 @@ export function formatDirective({ words }: Directive): string {
 }
 
 /** The last one, as sbatch would have it. */
-export function findDirective(directives: readonly Directive[], ...names: string[]): Directive | undefined {
-  return directives.findLast(({ name }) => names.includes(name));
+export function findDirective(directives: readonly Directive[], name: string): Directive | undefined {
+  return directives.findLast((each) => each.name === name);
 }

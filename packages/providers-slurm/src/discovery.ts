@@ -1,86 +1,23 @@
+// What the nodes that sinfo lists mean for a block.
 import { formatDuration } from "@blockyard/core/config/units";
-import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
-import { idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
+import { grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
 import type { Discovery } from "@blockyard/core/providers/provider";
-import type { NodeShape } from "@blockyard/core/resources/types";
-import { answered, clusterFlag, runSlurm } from "./commands.js";
-import { findDirective } from "./directives.js";
-import { type Learned, type SlurmRequest, settingOf } from "./request.js";
-import { countGresGpus, parseTimeMs } from "./units.js";
+import { longestTimeMs, type SlurmNode } from "./nodes.js";
+import type { Learned, SlurmRequest } from "./request.js";
 
-/** The nodes of one shape in one partition. */
-export interface NodeRow extends NodeShape {
-  readonly partition: string;
-  readonly isDefault: boolean;
-  /** How many of Slurm's CPUs make a core. A site may count only cores, whatever threads they have. */
-  readonly threadsPerCore: number;
-  readonly maxTimeMs: number;
-  readonly wholeNodes: boolean;
-  readonly features: readonly string[];
-}
-
-// Without --exact, unlike nodes merge into one row of `4+`.
-const SINFO = ["sinfo", "--noheader", "--exact", "--format=%P|%c|%z|%m|%G|%l|%h|%f"];
-const ROW = /^([^|\n]+?)(\*?)\|(\d+)\|(\d+):(\d+):\d+\|(\d+)\|([^|\n]*)\|([^|\n]*)\|([^|\n]*)\|(.*)$/gm;
-
-/** The nodes that a block could be given. There are none for an unknown partition, which sbatch refuses in its words. */
-export async function askNodes(host: Host, request: SlurmRequest): Promise<NodeRow[]> {
-  const partition = settingOf(request, "partition");
-  const named = findDirective(request.claims.directives, "nodelist")?.value;
-  const result = await runSlurm(host, [
-    ...SINFO,
-    ...clusterFlag(findDirective(request.claims.directives, "clusters")?.value),
-    ...(partition ? [`--partition=${partition}`] : []),
-    ...(named && !named.includes("/") ? [`--nodes=${named}`] : []),
-  ]);
-  if (!answered(result)) throw couldNotAsk("sinfo", result);
-  const rows = parseNodes(result.stdout).filter((row) => satisfies(row.features, settingOf(request, "constraint")));
-  // With no partition named, some sites choose one by the constraint.
-  return partition || !rows.some((row) => row.isDefault) ? rows : rows.filter((row) => row.isDefault);
-}
-
-export function parseNodes(text: string): NodeRow[] {
-  return [...text.matchAll(ROW)].map((row) => {
-    const [, partition = "", star, cpus, sockets, perSocket, memoryMb, gres = "", time = "", sharing, features] = row;
-    const threadsPerCore = Math.max(1, Math.floor(Number(cpus) / (Number(sockets) * Number(perSocket) || Infinity)));
-    return {
-      partition,
-      isDefault: star === "*",
-      cores: Math.floor(Number(cpus) / threadsPerCore),
-      threadsPerCore,
-      memoryMb: Number(memoryMb),
-      gpus: countGresGpus(gres) ?? 0,
-      maxTimeMs: parseTimeMs(time) ?? Number.POSITIVE_INFINITY,
-      wholeNodes: sharing === "EXCLUSIVE",
-      features: features?.trim().split(",") ?? [],
-    };
-  });
-}
-
-/** Reads `a&b` and `a|b`. Anything richer is left to Slurm, and rules out no node. */
-function satisfies(features: readonly string[], constraint: string | undefined): boolean {
-  if (constraint === undefined || /[[(*!]/.test(constraint)) return true;
-  const has = (feature: string): boolean => features.includes(feature);
-  if (!constraint.includes("|")) return constraint.split(/[&,]/).every(has);
-  return /[&,]/.test(constraint) || constraint.split("|").some(has);
-}
+const NO_ACCOUNTING = "Slurm's accounting is off here, so jobs are followed with squeue alone";
 
 /** A whole node's hints only cap it, so they rule out no node. Its GPUs are asked for, though. */
-function candidates(rows: readonly NodeRow[], { layout }: SlurmRequest): NodeRow[] {
+function candidates(rows: readonly SlurmNode[], { layout }: SlurmRequest): SlurmNode[] {
   return shapesHolding(rows, layout.exclusive ? { gpus: layout.hints.gpus } : layout.hints);
 }
 
-export function longestTimeMs(rows: readonly NodeRow[]): number {
-  return rows.length === 0 ? Number.POSITIVE_INFINITY : Math.max(...rows.map((row) => row.maxTimeMs));
-}
-
 /** `request` is the one made from the options alone. */
-export function learnFrom(rows: readonly NodeRow[], request: SlurmRequest): Learned {
+export function learnFrom(rows: readonly SlurmNode[], request: SlurmRequest): Learned {
   const nodes = candidates(rows, request);
   if (nodes.length === 0) return {};
-  const { options, claims, layout } = request;
-  const byDefault = options.walltime === undefined && claims.walltimeMs === undefined;
+  const { options, own, layout } = request;
+  const byDefault = options.walltime === undefined && own.walltimeMs === undefined;
   const limitMs = longestTimeMs(nodes);
   return {
     // Too many CPUs on some nodes is better than too few cores on the others.
@@ -91,33 +28,21 @@ export function learnFrom(rows: readonly NodeRow[], request: SlurmRequest): Lear
 }
 
 /** What a block could get on one node. `request` includes what was learned. */
-export function discoveryOf(rows: readonly NodeRow[], request: SlurmRequest): Discovery {
-  const { options, claims, layout, learned } = request;
+export function discoveryOf(rows: readonly SlurmNode[], request: SlurmRequest): Discovery {
+  const { options, own, layout, learned } = request;
   const nodes = candidates(rows, request);
-  const { smallest, largest } = shapeRange(nodes);
-  if (!smallest || !largest) return {};
+  // Without sinfo's answer this may be no Slurm machine at all, and sbatch will have more to say.
+  const accountingNotices = learned.accounting === false && rows.length > 0 ? [NO_ACCOUNTING] : [];
+  if (nodes.length === 0) return { notices: accountingNotices };
 
-  const wholeNodes = nodes.every((row) => row.wholeNodes);
-  const notices = idleCoreNotices(wholeNodes ? { ...options, nodeType: "wholenode" } : options, layout, smallest.cores);
+  const nodeType = nodes.every((row) => row.wholeNodes) ? "wholenode" : options.nodeType;
+  const notices = idleCoreNotices(nodeType, layout, shapeRange(nodes).smallest?.cores);
   if (learned.walltimeMs !== undefined) {
     notices.push(`Blocks last ${formatDuration(learned.walltimeMs)}, the most that the partition allows`);
   }
+  const { smallest, largest } = grantedRange(nodes, layout);
   // Memory that is not asked for comes at the site's default rate, which only a manager can measure.
-  const allMemory = layout.exclusive && options.memoryFlag !== "none" && !claims.memoryMb;
-  const { threadsPerCore: _, ...hints } = layout.hints;
-  const granted = (node: Partial<NodeShape>): Partial<NodeShape> => ({
-    ...hints,
-    ...(layout.exclusive && !layout.oversubscribe && capped(node, hints)),
-  });
-  const { cores, memoryMb, gpus } = smallest;
-  return {
-    smallest: { ...(layout.exclusive && { cores, gpus }), ...(allMemory && { memoryMb }), ...granted(smallest) },
-    largest: { ...largest, ...granted(largest) },
-    notices,
-  };
-}
-
-function capped(node: Partial<NodeShape>, hints: Partial<NodeShape>): Partial<NodeShape> {
-  const entries = Object.entries(hints) as [keyof NodeShape, number][];
-  return Object.fromEntries(entries.map(([key, hint]) => [key, Math.min(hint, node[key] ?? hint)]));
+  const memoryKnown = layout.hints.memoryMb !== undefined || (options.memoryFlag !== "none" && !own.memoryMb);
+  const { memoryMb: _, ...withoutMemory } = smallest;
+  return { smallest: memoryKnown ? smallest : withoutMemory, largest, notices: [...notices, ...accountingNotices] };
 }

@@ -1,12 +1,21 @@
-import type { CommandResult } from "@blockyard/core/hosts/host";
+// Submits, finds and cancels jobs.
+import type { BlockyardError } from "@blockyard/core/errors";
+import type { CommandResult, Host } from "@blockyard/core/hosts/host";
+import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
+import { needingScheduler } from "@blockyard/core/providers/batch/missing";
 import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
-import type { Submission } from "@blockyard/core/providers/provider";
-import { jobIdOf } from "./commands.js";
+import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
+import { answered, clusterFlag, groupByCluster, jobIdOf, runSlurm, SQUEUE } from "./commands.js";
+import { findDirective } from "./directives.js";
+import { directivesOf, type SlurmRequest, tagCarrier } from "./request.js";
+
+/** Users and sites keep these in their profiles. They say nothing of a block's size, so they may fill a gap. */
+const PROFILE_SETTINGS = ["account", "qos", "reservation", "wckey"];
 
 const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$/gm;
 
 /** The request may have arrived, and a controller that wakes up later still makes the job. */
-const UNANSWERED =
+const CUT_OFF =
   /socket timed out|connection timed out|(send|receive|shutdown) failure|zero bytes were|connection reset|broken pipe|unexpected (message|missing)/i;
 
 /** The controller was not reached, or has no room now. */
@@ -17,6 +26,24 @@ const BUSY =
 const ANY_POLICY = /violates accounting\/QOS policy/;
 const NAMED_LIMIT = /\b(QOS|Assoc|Max)[A-Z]\w+/;
 
+const ALREADY_GONE = /Invalid job id specified|already completing or completed/;
+
+export function sbatch(
+  host: Host,
+  request: SlurmRequest,
+  job: BlockJob,
+  mode: "--parsable" | "--test-only",
+): Promise<CommandResult> {
+  const directives = directivesOf(request, job);
+  const unset = PROFILE_SETTINGS.filter((name) => !findDirective(directives, name));
+  const keep = unset.map((name) => `SBATCH_${name.toUpperCase()}`);
+  return needingScheduler("Slurm", runSlurm(host, ["sbatch", mode, job.scriptPath], { keep }));
+}
+
+export async function submitJob(host: Host, request: SlurmRequest, job: BlockJob): Promise<Submission> {
+  return readSubmission(await sbatch(host, request, job, "--parsable"));
+}
+
 export function readSubmission(result: CommandResult): Submission {
   // A site's wrapper or submit plugin may print lines of its own.
   const [, number, cluster] = [...result.stdout.matchAll(JOB_ID)].at(-1) ?? [];
@@ -24,6 +51,38 @@ export function readSubmission(result: CommandResult): Submission {
 }
 
 function refusalOf(message: string): Refusal {
-  if (UNANSWERED.test(message)) return "unknown";
+  if (CUT_OFF.test(message)) return "unknown";
   return BUSY.test(message) || (ANY_POLICY.test(message) && !NAMED_LIMIT.test(message)) ? "busy" : "rejected";
+}
+
+/** With no `clusters`, the default one is asked. */
+export async function findJobs(
+  host: Host,
+  { options, own }: SlurmRequest,
+  tag: string,
+  clusters: ReadonlySet<string>,
+): Promise<string[]> {
+  const byName = tagCarrier(options, own.directives) === "job-name";
+  const filter = byName ? [`--name=${tag}`, "--format=%i|%j"] : ["--format=%i|%k"];
+  const found: string[] = [];
+  for (const cluster of clusters.size > 0 ? clusters : [undefined]) {
+    const result = await runSlurm(host, [...SQUEUE, ...filter, ...clusterFlag(cluster)]);
+    if (!answered(result)) throw couldNotAsk("squeue", result);
+    for (const [, number = "", carried] of result.stdout.matchAll(/^\s*(\d+)\|(.*)$/gm)) {
+      if (carried?.trim() === tag) found.push(jobIdOf(number, cluster));
+    }
+  }
+  return found;
+}
+
+export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  let refusal: BlockyardError | undefined;
+  for (const { cluster, numbers } of groupByCluster(jobIds)) {
+    const result = await runSlurm(host, ["scancel", ...clusterFlag(cluster), ...numbers]);
+    const complaints = result.stderr.trim().split("\n");
+    if (result.exitCode === 0 || complaints.every((line) => ALREADY_GONE.test(line))) continue;
+    // One cluster's refusal must not leave the jobs of the others running.
+    refusal ??= couldNotAsk("scancel", result);
+  }
+  if (refusal !== undefined) throw refusal;
 }

@@ -1,4 +1,15 @@
+// Lines of bash that start one manager on each node.
 import { shellJoin } from "@blockyard/core/hosts/quote";
+import { userLaunchLine } from "@blockyard/core/providers/batch/script";
+import type { BlockJob } from "@blockyard/core/providers/provider";
+
+export interface LaunchOptions {
+  readonly nodes: number;
+  /** The user's own line, in place of srun's. */
+  readonly launcher?: string;
+  /** A word of shell text that asks for each node's GPUs, where a step would not be given them all unasked. */
+  readonly gpuFlag?: string;
+}
 
 // srun reads these as its own options. They would narrow the step to one task's share, or empty its environment.
 const NARROWING = [
@@ -6,8 +17,9 @@ const NARROWING = [
   ...["SLURM_HINT", "SLURM_EXPORT_ENV"],
 ];
 
-/** Lines of bash that start `command` once on each node, with all that the node was granted. `more` is shell text. */
-export function managerStep(nodes: number, command: readonly string[], more: readonly string[] = []): string[] {
+/** Starts one manager on each node, with all that the node was granted. */
+export function launchLines(job: BlockJob, { nodes, launcher, gpuFlag }: LaunchOptions): string[] {
+  if (launcher !== undefined) return [userLaunchLine(launcher, nodes, job.managerCommand)];
   return [
     `unset ${NARROWING.join(" ")}`,
     [
@@ -16,8 +28,8 @@ export function managerStep(nodes: number, command: readonly string[], more: rea
       "--whole --overlap --cpu-bind=none --mpi=none --export=ALL",
       // One manager's death, or one node's, must not end the others, whatever the site's defaults are.
       "--no-kill --kill-on-bad-exit=0 --wait=0",
-      ...more,
-      shellJoin(command),
+      ...(gpuFlag === undefined ? [] : [gpuFlag]),
+      shellJoin(job.managerCommand),
     ].join(" \\\n  "),
   ];
 }

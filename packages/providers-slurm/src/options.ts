@@ -1,6 +1,7 @@
-import { addIssues, batchFields, directiveName } from "@blockyard/core/providers/batch/fields";
+import { refusingConflicts } from "@blockyard/core/providers/batch/conflicts";
+import { batchFields, directiveName } from "@blockyard/core/providers/batch/fields";
 import * as z from "zod";
-import { contradictions } from "./contradictions.js";
+import { conflictsOf } from "./conflicts.js";
 
 const fields = z.strictObject({
   type: z.literal("slurm"),
@@ -15,7 +16,4 @@ const fields = z.strictObject({
 /** Memory is in MiB and time in milliseconds. */
 export type SlurmOptions = z.output<typeof fields>;
 
-export const slurmSchema: typeof fields = fields.superRefine(
-  (options, context) => addIssues(context, contradictions(options)),
-  { when: ({ issues }) => issues.length === 0 },
-);
+export const slurmSchema: typeof fields = refusingConflicts(fields, conflictsOf);

@@ -1,10 +1,10 @@
 import type { Workers } from "@blockyard/core/config/workers";
 import { batchLayout, isExclusive } from "@blockyard/core/providers/batch/layout";
 import type { BlockJob, BlockLayout } from "@blockyard/core/providers/provider";
-import { type Directive, directive, findDirective, longName } from "./directives.js";
+import { type Directive, directive, findDirective } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
-import { type Claims, claimsOf, MEMORY_FLAGS, replaces, statedOf } from "./stated.js";
-import { formatSize, formatTime } from "./units.js";
+import { isDropped, MEMORY_FLAGS, type OwnRequest, ownRequestOf, replaces, statedBy } from "./stated.js";
+import { formatSize, formatWalltime } from "./units.js";
 
 export const GENERATED_NAMES: readonly string[] = [
   ...["job-name", "comment", "output", "chdir", "partition", "account", "qos", "constraint", "time", "nodes"],
@@ -12,8 +12,10 @@ export const GENERATED_NAMES: readonly string[] = [
   ...["exclude", "no-requeue", "no-kill"],
 ];
 
-/** What `sinfo` adds to the options. */
+/** What discovery adds to the options. */
 export interface Learned {
+  /** Whether `sacct` is worth asking. */
+  readonly accounting?: boolean;
   readonly threadsPerCore?: number;
   /** The partition's limit, where it is below the default wall time. */
   readonly walltimeMs?: number;
@@ -24,62 +26,66 @@ export interface Learned {
 /** One description of a block. Both the directives and the layout are read from it, so they cannot drift. */
 export interface SlurmRequest {
   readonly options: SlurmOptions;
-  readonly claims: Claims;
+  readonly own: OwnRequest;
   readonly learned: Learned;
   readonly layout: BlockLayout;
 }
 
 export function requestOf(options: SlurmOptions, workers: Workers, learned: Learned = {}): SlurmRequest {
-  const claims = claimsOf(options, learned.threadsPerCore);
-  const stated = statedOf(claims, options);
+  const own = ownRequestOf(options, learned.threadsPerCore);
+  return { options, own, learned, layout: layoutOf(options, workers, own, learned) };
+}
+
+function layoutOf(options: SlurmOptions, workers: Workers, own: OwnRequest, learned: Learned): BlockLayout {
+  const stated = statedBy(options, own);
   const exclusive = isExclusive(options, stated);
-  const cpus = exclusive ? undefined : claims.cpus?.amount;
-  const layout = batchLayout(
-    {
-      ...options,
-      exclusive: exclusive ? options.exclusive : false,
-      coresPerNode: options.coresPerNode ?? (cpus && Math.ceil(cpus / (claims.threadsPerCore ?? 1))),
-      threadsPerCore: claims.threadsPerCore,
-      walltime: options.walltime ?? learned.walltimeMs,
-    },
-    workers,
-    stated,
-  );
-  // The job script still learns its deadline from Slurm.
-  const open = claims.walltimeMs ? stated.walltimeMs === undefined : drops(options, "time") && !options.walltime;
-  const whole = drops(options, "exclusive") && !stated.exclusive ? options.nodeType === "wholenode" : layout.exclusive;
-  // Part of a node has only the GPUs that were asked for.
-  const hints = whole || claims.gpus ? layout.hints : { gpus: 0, ...layout.hints };
+  // A hint would cap a whole node, which is the block's whatever the directives count.
+  const ownCpus = exclusive ? undefined : own.cpus?.amount;
+  const completed = {
+    ...options,
+    exclusive: exclusive ? options.exclusive : false,
+    coresPerNode: options.coresPerNode ?? (ownCpus && Math.ceil(ownCpus / (own.threadsPerCore ?? 1))),
+    threadsPerCore: own.threadsPerCore,
+    walltime: options.walltime ?? learned.walltimeMs,
+  };
+  const layout = batchLayout(completed, workers, stated);
+
+  // With no --exclusive in the script, only the partition can make a node whole.
+  const leftToPartition = isDropped(options, "exclusive") && !stated.exclusive;
+  const wholeNodes = leftToPartition ? options.nodeType === "wholenode" : layout.exclusive;
+  // Where the script sets no limit, the job still learns its deadline from Slurm.
+  const noLimit = own.walltimeMs ? stated.walltimeMs === undefined : isDropped(options, "time") && !options.walltime;
   return {
-    options,
-    claims,
-    learned,
-    layout: { ...layout, hints, exclusive: whole, ...(open && { walltimeMs: undefined }) },
+    ...layout,
+    // Part of a node has only the GPUs that were asked for.
+    hints: wholeNodes || own.gpus ? layout.hints : { gpus: 0, ...layout.hints },
+    exclusive: wholeNodes,
+    walltimeMs: noLimit ? undefined : layout.walltimeMs,
   };
 }
 
 /** The value of a directive that also has a key. */
 export function settingOf(
-  { options, claims }: SlurmRequest,
+  { options, own }: SlurmRequest,
   name: "partition" | "constraint" | "qos",
 ): string | undefined {
-  return findDirective(claims.directives, name)?.value ?? (drops(options, name) ? undefined : options[name]);
+  return findDirective(own.directives, name)?.value ?? (isDropped(options, name) ? undefined : options[name]);
 }
 
 /** Where the job carries its tag: the first of these that the user has left alone. */
 export function tagCarrier(options: SlurmOptions, given: readonly Directive[]): "job-name" | "comment" | undefined {
-  return (["job-name", "comment"] as const).find((name) => !findDirective(given, name) && !drops(options, name));
+  return (["job-name", "comment"] as const).find((name) => !findDirective(given, name) && !isDropped(options, name));
 }
 
 export function directivesOf(request: SlurmRequest, job: BlockJob): Directive[] {
-  const { options, claims, layout } = request;
+  const { options, own, layout } = request;
   // A budget's shorter wall time wins over the user's own directive.
   const shortened = job.walltimeMs !== undefined && job.walltimeMs !== layout.walltimeMs;
-  const given = claims.directives.filter(({ name }) => !(shortened && name === "time"));
+  const given = own.directives.filter(({ name }) => !(shortened && name === "time"));
   const kept = generated(request, job).filter(
     (each) =>
       (shortened && each.name === "time") ||
-      (!drops(options, each.name) && !given.some((other) => replaces(other, each, claims))),
+      (!isDropped(options, each.name) && !given.some((other) => replaces(other, each, own))),
   );
   const all = joinLists([...kept, ...given]);
   return [...all, ...evenGpus(request, all)];
@@ -89,30 +95,28 @@ export function directivesOf(request: SlurmRequest, job: BlockJob): Directive[] 
 function evenGpus({ options, layout }: SlurmRequest, directives: readonly Directive[]): Directive[] {
   const [, type = "", total] = /^([^:,]+:)?(\d+)$/.exec(findDirective(directives, "gpus")?.value ?? "") ?? [];
   const each = Number(total) / layout.nodes;
-  const settled = layout.nodes === 1 || findDirective(directives, "gpus-per-node") || drops(options, "gpus-per-node");
+  const settled =
+    layout.nodes === 1 || findDirective(directives, "gpus-per-node") || isDropped(options, "gpus-per-node");
   return settled || each !== layout.hints.gpus ? [] : [directive("gpus-per-node", `${type}${each}`)];
 }
 
-function drops({ dropDirectives }: SlurmOptions, name: string): boolean {
-  return dropDirectives.some((dropped) => longName(dropped) === name);
-}
-
 function generated(request: SlurmRequest, job: BlockJob): Directive[] {
-  const { options, claims, layout } = request;
+  const { options, own, layout } = request;
   const stating = (name: string, value: string | number | undefined): Directive[] =>
     value === undefined || value === "" ? [] : [directive(name, value)];
   const walltimeMs = job.walltimeMs ?? layout.walltimeMs;
-  const cpus = layout.hints.cores && layout.hints.cores * (claims.threadsPerCore ?? 1);
+  const cpus = layout.hints.cores && layout.hints.cores * (own.threadsPerCore ?? 1);
   return [
-    directive(tagCarrier(options, claims.directives) ?? "job-name", job.tag),
+    directive(tagCarrier(options, own.directives) ?? "job-name", job.tag),
     directive("output", escapePattern(job.logPath)),
     directive("chdir", job.workDir),
     ...(["partition", "account", "qos", "constraint"] as const).flatMap((name) => stating(name, options[name])),
-    ...stating("time", walltimeMs && formatTime(walltimeMs)),
+    ...stating("time", walltimeMs && formatWalltime(walltimeMs)),
     directive("nodes", layout.nodes),
-    ...(layout.exclusive ? [directive("exclusive")] : []),
-    ...(layout.exclusive ? [] : [directive("ntasks-per-node", 1), ...stating("cpus-per-task", cpus)]),
-    ...memoryDirective(request, claims.cpus?.amount ?? cpus),
+    ...(layout.exclusive
+      ? [directive("exclusive")]
+      : [directive("ntasks-per-node", 1), ...stating("cpus-per-task", cpus)]),
+    ...memoryDirective(request, own.cpus?.amount ?? cpus),
     ...gpuDirective(request),
     ...stating("exclude", job.avoidHosts?.join(",")),
     // A requeued job would come back under its old id, long after its tasks had moved on.

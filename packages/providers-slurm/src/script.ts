@@ -1,10 +1,10 @@
 import { BlockyardError } from "@blockyard/core/errors";
 import { shellQuote } from "@blockyard/core/hosts/quote";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
-import { jobScript, userLaunchLine } from "@blockyard/core/providers/batch/script";
+import { jobScript } from "@blockyard/core/providers/batch/script";
 import type { BlockJob } from "@blockyard/core/providers/provider";
 import { type Directive, findDirective, formatDirective } from "./directives.js";
-import { managerStep } from "./launch.js";
+import { launchLines } from "./launch.js";
 import { directivesOf, type SlurmRequest } from "./request.js";
 
 // The site, a prolog or --time-min may leave less time than was asked for. Slurm before 23.02 has to be asked.
@@ -21,9 +21,7 @@ export function renderScript(request: SlurmRequest, job: BlockJob): string {
     walltimeMs: job.walltimeMs ?? layout.walltimeMs,
     setup: [...keepLog(directives, job), ...EARLIER_END],
     workerInit: options.workerInit,
-    launch: options.launcher
-      ? [userLaunchLine(options.launcher, layout.nodes, job.managerCommand)]
-      : managerStep(layout.nodes, job.managerCommand, stepGpus(request)),
+    launch: launchLines(job, { nodes: layout.nodes, launcher: options.launcher, gpuFlag: stepGpuFlag(request) }),
   });
 }
 
@@ -37,17 +35,18 @@ function directiveLine(each: Directive): string {
 /** Errors quote the block's log, so it gets a copy of what the user has sent elsewhere. */
 function keepLog(directives: readonly Directive[], { logPath }: BlockJob): string[] {
   const output = findDirective(directives, "output");
-  const copy = `>(trap '' TERM; exec tee -a ${shellQuote(logPath)})`;
+  const tee = `trap '' TERM; exec tee -a ${shellQuote(logPath)}`;
   const errorsApart = findDirective(directives, "error") !== undefined;
-  const errors = errorsApart ? `2> >(trap '' TERM; exec tee -a ${shellQuote(logPath)} >&2)` : "2>&1";
-  if (output === undefined || output.index !== undefined) return [`exec > ${copy} ${errors}`];
+  const errors = errorsApart ? `2> >(${tee} >&2)` : "2>&1";
+  const outputElsewhere = output === undefined || output.path !== undefined;
+  if (outputElsewhere) return [`exec > >(${tee}) ${errors}`];
   return errorsApart ? [`exec ${errors}`] : [];
 }
 
 /** A step is not given the GPUs that came unasked with a whole node. */
-function stepGpus({ options, claims, layout, learned }: SlurmRequest): string[] {
+function stepGpuFlag({ options, own, layout, learned }: SlurmRequest): string | undefined {
   const unasked = layout.hints.gpus === undefined || (layout.hints.gpus > 0 && options.gpuFlag === "none");
-  if (!layout.exclusive || !unasked || claims.gpus) return [];
+  if (!layout.exclusive || !unasked || own.gpus) return undefined;
   const count = layout.nodes === 1 ? "$SLURM_GPUS_ON_NODE" : learned.gpusOnEveryNode;
-  return count ? [`\${SLURM_GPUS_ON_NODE:+--gres=gpu:${count}}`] : [];
+  return count ? `\${SLURM_GPUS_ON_NODE:+--gres=gpu:${count}}` : undefined;
 }

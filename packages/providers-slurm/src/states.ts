@@ -1,3 +1,4 @@
+// What Slurm's account of one job means.
 import type { JobEnd, JobStatus } from "@blockyard/core/providers/provider";
 
 const ENDS: Readonly<Record<string, JobEnd>> = {

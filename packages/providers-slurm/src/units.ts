@@ -1,23 +1,25 @@
+import { formatClock } from "@blockyard/core/providers/batch/units";
+
+const DAY_SECONDS = 86_400;
 const MB_PER_UNIT: Readonly<Record<string, number>> = { K: 1 / 1024, M: 1, G: 1024, T: 1024 ** 2 };
 
 /** Slurm counts in whole minutes, and rounds seconds up. */
-export function formatTime(ms: number): string {
+export function formatWalltime(ms: number): string {
   const seconds = Math.ceil(ms / 1000);
-  const days = Math.floor(seconds / 86_400);
-  const clock = [(seconds / 3600) % 24, (seconds / 60) % 60, seconds % 60].map((part) =>
-    String(Math.floor(part)).padStart(2, "0"),
-  );
-  return `${days > 0 ? `${days}-` : ""}${clock.join(":")}`;
+  const days = Math.floor(seconds / DAY_SECONDS);
+  const clock = formatClock(seconds % DAY_SECONDS);
+  return days > 0 ? `${days}-${clock}` : clock;
 }
 
-/** Reads `m`, `m:s`, `h:m:s`, `d-h`, `d-h:m` and `d-h:m:s`. No limit is `Infinity`. */
-export function parseTimeMs(text: string): number | undefined {
-  if (/^(infinite|unlimited)$/i.test(text)) return Number.POSITIVE_INFINITY;
+/** Reads `m`, `m:s`, `h:m:s`, `d-h`, `d-h:m` and `d-h:m:s`. No limit, which 0 also means, is `Infinity`. */
+export function parseWalltimeMs(text: string): number | undefined {
+  if (/^(infinite|unlimited)$/i.test(text)) return Infinity;
   const [, days, clock] = /^(?:(\d+)-)?(\d+(?::\d+){0,2})$/.exec(text) ?? [];
   if (clock === undefined) return undefined;
   const parts = clock.split(":").map(Number);
   const [hours = 0, minutes = 0, seconds = 0] = days !== undefined || parts.length === 3 ? parts : [0, ...parts];
-  return (((Number(days ?? 0) * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000 || Number.POSITIVE_INFINITY;
+  const total = Number(days ?? 0) * DAY_SECONDS + hours * 3600 + minutes * 60 + seconds;
+  return total === 0 ? Infinity : total * 1000;
 }
 
 /** Slurm takes no fractions. */

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { type Answer, captured, job, providerOf, requested, scriptedHost } from "./helpers.js";
+import { type Answer, scriptedHost } from "../../core/test/providers/helpers.js";
+import { capture } from "./captures.js";
+import { job, providerOf, requested } from "./helpers.js";
 
 const MIXED = [
   "shared*|4|1:4:1|32000|(null)|1-00:00:00|NO|(null)",
@@ -100,6 +102,6 @@ test("an unknown partition, or no sinfo, leaves the size unknown", async () => {
 });
 
 test("a controller that does not answer is told apart from an empty partition", async () => {
-  const host = scriptedHost({ sinfo: captured("controller-down", "sinfo -h") });
+  const host = scriptedHost({ sinfo: capture("controller-down", "sinfo -h") });
   await expect(providerOf().discover?.(host)).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
 });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { parseTimeMs } from "../src/units.js";
+import { parseWalltimeMs } from "../src/units.js";
 import { directivesIn, job, providerOf, requested } from "./helpers.js";
 
 const PART = ["--nodes=1", "--ntasks-per-node=1"];
@@ -116,7 +116,7 @@ describe("time", () => {
     ["36h", "1-12:00:00", 129_600_000],
   ])("%s is written %s, and reads back the same", (walltime, text, ms) => {
     expect(matching({ walltime }, /time/)).toEqual([`--time=${text}`]);
-    expect(parseTimeMs(text)).toBe(ms);
+    expect(parseWalltimeMs(text)).toBe(ms);
   });
 
   test("01:00 is refused as ambiguous", () => {

@@ -1,7 +1,8 @@
 import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { shapeRange } from "@blockyard/core/providers/batch/discovery";
-import { type Grant, nodeFileHosts, readGrant } from "@blockyard/providers-pbs/grant";
+import { shortName } from "@blockyard/core/resources/hostname";
+import { askGrant, type Grant, nodeFileHosts } from "@blockyard/providers-pbs/grant";
 import { launchLines, setupLines } from "@blockyard/providers-pbs/launch";
 import type { EnclosingJob, Environment } from "./job.js";
 
@@ -36,7 +37,7 @@ export async function pbsJob(
 /** Some sites do not let compute nodes ask the server, and the job is being charged all the while. */
 async function bestGrant(host: Host, jobId: string, env: Environment): Promise<Grant & { notices?: string[] }> {
   try {
-    return await readGrant(host, jobId);
+    return await askGrant(host, jobId);
   } catch (error) {
     if (!(error instanceof BlockyardError) || error.code === "INVALID_CONFIG" || !env.PBS_NODEFILE) throw error;
     const hosts = nodeFileHosts(Buffer.from((await host.readFile(env.PBS_NODEFILE)) ?? []).toString(), env.NCPUS);
@@ -44,7 +45,7 @@ async function bestGrant(host: Host, jobId: string, env: Environment): Promise<G
     const notice =
       `PBS could not be asked about job ${jobId} (${error.message.replaceAll("\n", "; ")}), so its nodes are read from ` +
       "PBS_NODEFILE. Set walltime, mem_per_node, gpus_per_node and exclusive to say what else it has";
-    const short = hosts.map(({ name, cpus }) => ({ name: name.replace(/\..*/, ""), cpus }));
+    const short = hosts.map(({ name, cpus }) => ({ name: shortName(name), cpus }));
     return { hosts: short, exclusive: false, notices: [notice] };
   }
 }

@@ -4,6 +4,7 @@ import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
+import { heldTo } from "@blockyard/core/providers/batch/discovery";
 import { batchFields } from "@blockyard/core/providers/batch/fields";
 import { jobScript } from "@blockyard/core/providers/batch/script";
 import { processJobs } from "@blockyard/core/providers/local-jobs";
@@ -39,6 +40,8 @@ const OUTSIDE =
 const UNSIZED = "An allocation's nodes and remaining time are read from the scheduler when the run starts";
 /** A block with less time than this would end before it had done anything. */
 const STARTUP_MS = 2000;
+/** The block is followed as a process, which troubles no scheduler. */
+const POLL_INTERVAL_MS = 250;
 
 /** One block of every node of the job that we are already inside. It is a launcher process here, so nothing is queued. */
 export function allocationProvider(
@@ -92,7 +95,7 @@ export function allocationProvider(
         oversubscribe: options.oversubscribe,
         maxBlocks: 1,
         lastBlock: true,
-        pollIntervalMs: 250,
+        pollIntervalMs: POLL_INTERVAL_MS,
         notices: enclosing === undefined && !inside ? [UNSIZED] : [],
       };
     },
@@ -125,12 +128,10 @@ export function allocationProvider(
 
 /** The user's hints, held to the grant. Cores need no hint, since each manager is told its own node's. */
 function hintsOf(options: AllocationOptions, workers: Workers, granted: EnclosingJob["granted"]): BlockLayout["hints"] {
-  const held = (hint: number | undefined, limit: number | undefined): number | undefined =>
-    hint === undefined || limit === undefined || options.oversubscribe ? (hint ?? limit) : Math.min(hint, limit);
   return {
-    cores: options.coresPerNode && held(options.coresPerNode, granted?.cores),
-    memoryMb: held(options.memPerNode, granted?.memoryMb),
-    gpus: held(options.gpusPerNode ?? impliedGpus(workers), granted?.gpus),
+    cores: options.coresPerNode && heldTo(granted?.cores, options.coresPerNode, options),
+    memoryMb: heldTo(granted?.memoryMb, options.memPerNode, options),
+    gpus: heldTo(granted?.gpus, options.gpusPerNode ?? impliedGpus(workers), options),
     threadsPerCore: options.threadsPerCore,
   };
 }

@@ -6,7 +6,7 @@ import { formatJobId } from "@blockyard/core/providers/local-processes";
 import type { Provider } from "@blockyard/core/providers/provider";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { providerContract } from "../../../core/test/providers/contract.js";
-import { answering, jobIn } from "../../../providers-pbs/test/cluster.js";
+import { answering, jobIn, scriptedHost } from "../../../core/test/providers/helpers.js";
 import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
 import { allocationProvider, allocationSchema } from "../../src/allocation/provider.js";
 
@@ -14,8 +14,7 @@ function allocation(env: Record<string, string | undefined>, options: object = {
   return allocationProvider(allocationSchema.parse({ type: "allocation", ...options }), workersSchema.parse({}), env);
 }
 
-const saying = (stdout: string, stderr = "") =>
-  answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0, timedOut: false })).host;
+const saying = (stdout: string, stderr = "") => answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0 }));
 
 async function insideJob() {
   const host = new LocalHost();
@@ -100,4 +99,14 @@ test("where PBS's server cannot be asked, the node file gives the nodes, with a 
   const ended = saying("", "qstat: Unknown Job Id 7");
   const stale = allocation({ PBS_JOBID: "7", PBS_NODEFILE: `${home}/nodes` });
   await expect(stale.discover?.(ended)).rejects.toThrow("which is not running");
+});
+
+test("under Slurm, the managers' step asks for the GPUs that every node has", async () => {
+  const host = scriptedHost({
+    squeue: { stdout: "42|RUNNING|2|1:00:00|NO\n" },
+    scontrol: { stdout: "JobId=42 JobName=x\n Nodes=n[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:2(IDX:0-1)\n" },
+  });
+  const provider = allocation({ SLURM_JOB_ID: "42" });
+  await provider.discover?.(host);
+  expect(provider.render(jobIn("/run"))).toMatch(/unset \$\{!SLURM_GPUS\*\}.*srun --nodes=2 .*--gres=gpu:2 /s);
 });

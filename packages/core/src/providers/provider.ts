@@ -45,6 +45,12 @@ export interface BlockJob {
   readonly avoidHosts?: readonly string[];
 }
 
+/** Whether the scheduler would take a block, in words for the user. */
+export interface CheckResult {
+  readonly ok: boolean;
+  readonly message: string;
+}
+
 export type Submission =
   | { readonly type: "accepted"; readonly jobId: string }
   /** Asking again would not help. With `limit`, nothing is wrong: something has run out, and the run can be resumed. */
@@ -76,7 +82,7 @@ export interface Provider {
   discover?(host: Host): Promise<Discovery>;
   render(job: BlockJob): string;
   /** Asks whether the script, already at `scriptPath`, would be accepted, without queueing it. */
-  check?(host: Host, job: BlockJob): Promise<{ readonly ok: boolean; readonly message: string }>;
+  check?(host: Host, job: BlockJob): Promise<CheckResult>;
   /** Submits the script at `scriptPath`. */
   submit(host: Host, job: BlockJob): Promise<Submission>;
   /** One status per id, in order. It is given at most 100 ids. */

@@ -15,3 +15,9 @@ export function couldNotAsk(program: string, result: CommandResult): BlockyardEr
     stderr: result.stderr,
   });
 }
+
+/** The environment says that this process is inside a job, and the scheduler says that the job is not running. */
+export function notRunning(variable: string, jobId: string): BlockyardError {
+  const message = `${variable} names job ${jobId}, which is not running. Start a new job, and run this inside it`;
+  return new BlockyardError("INVALID_CONFIG", message, { jobId });
+}

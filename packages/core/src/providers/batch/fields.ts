@@ -30,13 +30,3 @@ export const batchFields = {
 };
 
 export type BatchFields = z.output<z.ZodObject<typeof batchFields>>;
-
-/** A contradiction among a provider's options. */
-export interface OptionIssue {
-  readonly path: readonly (string | number)[];
-  readonly message: string;
-}
-
-export function addIssues(context: z.RefinementCtx, issues: readonly OptionIssue[]): void {
-  for (const { path, message } of issues) context.addIssue({ code: "custom", path: [...path], message });
-}

@@ -3,7 +3,8 @@ import type { Workers } from "../../config/workers.js";
 import { fit } from "../../resources/fit.js";
 import { impliedGpus, resolveRequest } from "../../resources/request.js";
 import type { BlockLayout } from "../provider.js";
-import type { BatchFields, OptionIssue } from "./fields.js";
+import type { OptionIssue } from "./conflicts.js";
+import type { BatchFields } from "./fields.js";
 
 const DEFAULT_WALLTIME_MS = 3_600_000;
 // Managers report their own arrival and departure, so polling only finds the jobs that fail before they connect.
@@ -50,13 +51,7 @@ export function nodeTypeIssues(options: BatchFields, stated: Stated): OptionIssu
   return [];
 }
 
-/** `notices` are the scheduler's own, and follow the common ones. */
-export function batchLayout(
-  options: BatchFields,
-  workers: Workers,
-  stated: Stated,
-  notices: readonly string[] = [],
-): BlockLayout {
+export function batchLayout(options: BatchFields, workers: Workers, stated: Stated): BlockLayout {
   const cores = options.coresPerNode;
   const gpus = options.gpusPerNode ?? stated.gpus ?? impliedGpus(workers);
   const oursToAsk = !stated.memory && options.memoryFlag !== "none" && !isExclusive(options, stated);
@@ -73,7 +68,7 @@ export function batchLayout(
     exclusive: isExclusive(options, stated),
     oversubscribe: options.oversubscribe,
     pollIntervalMs: options.pollInterval ?? DEFAULT_POLL_INTERVAL_MS,
-    notices: [...costNotices(options, stated), ...notices],
+    notices: costNotices(options, stated),
   };
 }
 
@@ -82,7 +77,8 @@ function workersMemoryMb(workers: Workers, cores: number | undefined, gpus: numb
   if (workers.memPerWorker === undefined || cores === undefined) return undefined;
   const shape = { cores, gpus };
   const limits = { nodes: 1, maxWorkersPerNode: workers.maxWorkersPerNode };
-  return workers.memPerWorker * fit(resolveRequest({}, workers, shape), shape, limits).perNode || undefined;
+  const { perNode } = fit(resolveRequest({}, workers, shape), shape, limits);
+  return workers.memPerWorker * perNode || undefined;
 }
 
 function costNotices(options: BatchFields, stated: Stated): string[] {

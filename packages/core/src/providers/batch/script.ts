@@ -2,7 +2,7 @@ import { fillTemplate } from "../../config/template.js";
 import { shellJoin } from "../../hosts/quote.js";
 import { DEADLINE_VARIABLE } from "../../protocol/contact.js";
 
-export interface ScriptParts {
+interface ScriptParts {
   /** Whole lines, each with its `#SBATCH` or `#PBS`. */
   readonly directives?: readonly string[];
   readonly walltimeMs?: number;
