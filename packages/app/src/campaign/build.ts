@@ -1,10 +1,11 @@
+import { formatCount } from "@blockyard/core/config/units";
 import { messageOf } from "@blockyard/core/errors";
-import { checkMpiCommand } from "@blockyard/core/mpi/launch";
+import { checkMpiCommand } from "@blockyard/core/mpi/command";
 import { classesOf } from "./classes.js";
 import { definitionsOf } from "./definition.js";
 import { keysFor } from "./identity.js";
 import { joinRows, orderTasks } from "./joins.js";
-import { LIMITS, showCount } from "./limits.js";
+import { LIMITS } from "./limits.js";
 import { nameOfHeading, parameterRemedy } from "./names.js";
 import { checkOutputs } from "./outputs.js";
 import { Rows, type Source } from "./rows.js";
@@ -83,10 +84,10 @@ function shapesOf({ tasks, sources, refuseFor }: CampaignInput): Map<string, Sha
     const rows = new Rows(all);
     total += rows.count;
     if (total > LIMITS.tasks) {
-      const count = total < 1e15 ? showCount(total) : "far too many";
+      const count = total < 1e15 ? formatCount(total) : "far too many";
       refuse(
         [],
-        `this makes ${count} tasks, over the limit of ${showCount(LIMITS.tasks)}. Split them over several run files`,
+        `this makes ${count} tasks, over the limit of ${formatCount(LIMITS.tasks)}. Split them over several run files`,
       );
     }
     const unknown = key?.find((column) => !rows.has(column));
@@ -108,7 +109,7 @@ function checkNames(sources: readonly Source[], refuse: Refuse): void {
   if (givers.size > LIMITS.parameters) {
     refuse(
       [],
-      `has ${showCount(givers.size)} parameters, over the limit of ${showCount(LIMITS.parameters)}. Remove some`,
+      `has ${formatCount(givers.size)} parameters, over the limit of ${formatCount(LIMITS.parameters)}. Remove some`,
     );
   }
 }

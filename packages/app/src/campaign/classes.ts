@@ -1,8 +1,9 @@
 import { parseConfig, snakeCase } from "@blockyard/core/config/parse";
+import { formatCount } from "@blockyard/core/config/units";
 import { messageOf } from "@blockyard/core/errors";
 import { resourcesSchema } from "@blockyard/core/resources/needs";
 import type { TaskOptions } from "@blockyard/core/tasks/types";
-import { LIMITS, showCount } from "./limits.js";
+import { LIMITS } from "./limits.js";
 import type { Rows } from "./rows.js";
 import type { TaskSpec } from "./spec.js";
 import { compileTemplate } from "./template.js";
@@ -66,7 +67,7 @@ export function classesOf(
   const seen = new Map<string, number>();
   const ids = rows.classify([...used], seen);
   if (seen.size > LIMITS.classes) {
-    const problem = `the rows make ${showCount(seen.size)} different requests, over the limit of ${showCount(LIMITS.classes)}`;
+    const problem = `the rows make ${formatCount(seen.size)} different requests, over the limit of ${formatCount(LIMITS.classes)}`;
     refuse(["resources"], `${problem}. Round the values of ${[...used].join(", ")}`);
   }
   const classes: { -readonly [K in keyof TaskClass]: TaskClass[K] }[] = [];

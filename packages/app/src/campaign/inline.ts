@@ -1,4 +1,5 @@
-import { LIMITS, showCount } from "./limits.js";
+import { formatCount } from "@blockyard/core/config/units";
+import { LIMITS } from "./limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "./names.js";
 import type { Source } from "./rows.js";
 import type { Range } from "./spec.js";
@@ -20,7 +21,7 @@ function rangeOf({ from, to, step = 1 }: Range, refuse: Refuse): Pick<Source, "c
     refuse(`steps of ${step} never get from ${from} to ${to}. Swap them, or add a step of ${-step}`);
   if ((to - from) / step >= LIMITS.tasks) {
     refuse(
-      `the range has more values than the limit of ${showCount(LIMITS.tasks)} tasks. Split it over several run files`,
+      `the range has more values than the limit of ${formatCount(LIMITS.tasks)} tasks. Split it over several run files`,
     );
   }
   const places = Math.max(...[from, to, step].map(decimalPlaces));

@@ -16,6 +16,4 @@ export const LIMITS = {
   needsBytes: 128 * 2 ** 20,
 } as const;
 
-export function showCount(count: number): string {
-  return count.toLocaleString("en-US");
-}
+export { formatCount as showCount } from "@blockyard/core/config/units";

@@ -1,5 +1,6 @@
 import { likelyName } from "@blockyard/core/config/parse";
-import { LIMITS, showCount } from "./limits.js";
+import { formatCount } from "@blockyard/core/config/units";
+import { LIMITS } from "./limits.js";
 
 /** Parameters are lower case so that they leave `PATH` and its kind alone. These few are lower case and still matter. */
 const TAKEN = /^(?:(?:https?|ftp|rsync|all|no)_proxy|histchars|auto_resume)$/;
@@ -26,7 +27,7 @@ export function nameProblem(name: string): string | undefined {
 export function valueProblem(value: string): string | undefined {
   if (value.includes("\0")) return "a value holds a NUL character, which no command can be given. Remove it";
   if (value.length <= LIMITS.valueBytes / 3 || Buffer.byteLength(value) <= LIMITS.valueBytes) return undefined;
-  return `a value is over the limit of ${showCount(LIMITS.valueBytes)} bytes. Put it in a file, and pass the file's name`;
+  return `a value is over the limit of ${formatCount(LIMITS.valueBytes)} bytes. Put it in a file, and pass the file's name`;
 }
 
 /** The rest of a message about a parameter that does not exist. */

@@ -1,3 +1,5 @@
+import { shorten } from "@blockyard/core/config/units";
+
 /** Text as typed, or a number from a range. */
 export type Value = string | number;
 export type Parameters = Record<string, Value>;
@@ -100,6 +102,4 @@ export function showValue(value: Value): string {
   return /^[\w./+:@-]+$/.test(text) ? text : JSON.stringify(text);
 }
 
-export function shorten(text: string, most = 60): string {
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
-}
+export { shorten };

@@ -1,3 +1,4 @@
+import { formatCount } from "@blockyard/core/config/units";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import {
   Composer,
@@ -12,7 +13,7 @@ import {
   Parser,
   visit,
 } from "yaml";
-import { LIMITS, showCount } from "../campaign/limits.js";
+import { LIMITS } from "../campaign/limits.js";
 import type { KeyPath } from "../campaign/types.js";
 
 export interface ParsedDocument {
@@ -64,7 +65,7 @@ export function parseDocument(text: string, file: string): ParsedDocument {
 
 const SHELL_KEYS: ReadonlySet<string> = new Set(["run", "init", "worker_init"]);
 const BLOCK_REMEDY = "Quote the whole value, or write |- after the key and put the text on the next line, indented";
-const TOO_MANY_ALIASES = `YAML aliases are used more than the limit of ${showCount(LIMITS.aliases)} times. Use a table or a matrix`;
+const TOO_MANY_ALIASES = `YAML aliases are used more than the limit of ${formatCount(LIMITS.aliases)} times. Use a table or a matrix`;
 
 /** Stops at the limit of nesting while reading, before anything recurses. */
 function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): ReturnType<Parser["parse"]> {

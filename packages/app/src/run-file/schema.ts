@@ -1,6 +1,7 @@
 import { positiveCount } from "@blockyard/core/config/fields";
+import { formatCount } from "@blockyard/core/config/units";
 import * as z from "zod";
-import { LIMITS, showCount } from "../campaign/limits.js";
+import { LIMITS } from "../campaign/limits.js";
 import { taskSchema } from "../campaign/spec.js";
 import { runOptionsFields } from "../config/executors.js";
 
@@ -21,7 +22,7 @@ export const runFileSchema = z.strictObject({
     .refine((tasks) => Object.keys(tasks).length > 0, "is empty. Add a task, with a `run` command")
     .refine(
       (tasks) => Object.keys(tasks).length <= LIMITS.groups,
-      `has more than the limit of ${showCount(LIMITS.groups)} names. Use a \`table\` or \`commands\``,
+      `has more than the limit of ${formatCount(LIMITS.groups)} names. Use a \`table\` or \`commands\``,
     ),
 });
 

@@ -27,10 +27,14 @@ const matchers: WeakMap<ScheduleWindow, Matcher> = new WeakMap();
 export const isWindowOpen: WindowTest = (window, minuteMs) => {
   let matcher = matchers.get(window);
   if (!matcher) {
+    // The task is never started: it is node-cron's only way to match a given time.
     const task = createTask(window.cron, () => {}, { timezone: window.timezone });
     matcher = { match: (date) => task.match(date), open: false };
     matchers.set(window, matcher);
   }
-  if (matcher.minuteMs !== minuteMs) Object.assign(matcher, { minuteMs, open: matcher.match(new Date(minuteMs)) });
+  if (matcher.minuteMs !== minuteMs) {
+    matcher.minuteMs = minuteMs;
+    matcher.open = matcher.match(new Date(minuteMs));
+  }
   return matcher.open;
 };

@@ -1,7 +1,11 @@
+// Keys are snake_case in files and JSON output, and camelCase in schemas and programs.
 import type * as z from "zod";
 import { entriesOf, fieldsOf, formsOf, isMapping, itemsOf } from "./parse-shape.js";
 
 type Schema = z.core.$ZodType;
+
+/** Gives a schema's key as the user would type it. */
+export type Spell = (key: string) => string;
 
 /** Put before a camelCase key typed in a file, which the schema would otherwise take for the right one. */
 export const MISSPELT = "\0";

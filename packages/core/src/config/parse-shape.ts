@@ -1,3 +1,4 @@
+// Reads which keys a zod schema takes, and where.
 import type * as z from "zod";
 
 type Schema = z.core.$ZodType;

@@ -1,9 +1,10 @@
-import { distance } from "fastest-levenshtein";
+// Says in plain words what zod found wrong with a value.
 import type * as z from "zod";
+import { likelyName } from "./likely-name.js";
+import { shorten } from "./units.js";
 
 type RawIssue = z.core.$ZodRawIssue;
 
-const LONGEST_QUOTE = 60;
 const TYPE_NAMES: Readonly<Record<string, string>> = {
   string: "text",
   number: "a number",
@@ -17,36 +18,10 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
   null: "nothing",
 };
 
-/** What other tools call our keys. Spelling alone would answer `cpus` with `gpus`. */
-const SYNONYMS: readonly (readonly string[])[] = [
-  ["cores", "cpus", "cpu", "ncpus", "threads"],
-  ["corespernode", "cpuspernode"],
-  ["coresperworker", "cpusperworker", "cpus", "cpu"],
-  ["run", "command", "cmd", "script", "shell"],
-  ["walltime", "time", "timeout", "timelimit"],
-  ["partition", "queue"],
-  ["processes", "ranks", "ntasks"],
-  ["needs", "dependson", "after"],
-];
-
-/** The name that `typed` most likely stands for, if any is near enough. */
-export function likelyName(typed: string, names: readonly string[]): string | undefined {
-  const plain = (name: string): string => name.toLowerCase().replace(/[^a-z0-9]/g, "");
-  const wanted = plain(typed.slice(0, LONGEST_QUOTE));
-  const synonyms = SYNONYMS.filter((group) => group.includes(wanted)).flat();
-  const meant = [wanted, ...synonyms].map((word) => names.find((name) => plain(name) === word)).find(Boolean);
-  if (meant) return meant;
-  const allowed = Math.max(wanted.length > 3 ? 2 : 1, Math.floor(wanted.length / 3));
-  const ranked = names
-    .map((name) => ({ name, edits: distance(wanted, plain(name)) }))
-    .sort((one, other) => one.edits - other.edits);
-  const near = ranked.find(({ edits }) => edits <= allowed);
-  const short = wanted.replace("memory", "mem");
-  const related = (test: (name: string) => boolean): (typeof ranked)[number] | undefined =>
-    ranked.find(({ name }) => Math.min(short.length, name.length) >= 3 && test(plain(name)));
-  const starting = related((name) => name.startsWith(short) || short.startsWith(name));
-  return (near ?? starting ?? related((name) => name.includes(short) || short.includes(name)))?.name;
-}
+const BOUNDS = {
+  minimum: { inclusive: "at least", exclusive: "above" },
+  maximum: { inclusive: "at most", exclusive: "below" },
+} as const;
 
 /** `a, b or c`. */
 export function alternatives(words: readonly string[]): string {
@@ -55,9 +30,7 @@ export function alternatives(words: readonly string[]): string {
 }
 
 function describeValue(value: unknown): string {
-  if (typeof value === "string") {
-    return JSON.stringify(value.length > LONGEST_QUOTE ? `${value.slice(0, LONGEST_QUOTE)}…` : value);
-  }
+  if (typeof value === "string") return JSON.stringify(shorten(value));
   if (Array.isArray(value)) return "a list";
   if (typeof value === "function") return "a function";
   if (typeof value !== "object" || value === null) return String(value);
@@ -66,7 +39,7 @@ function describeValue(value: unknown): string {
 }
 
 /** What an issue says that the value should have been, if the value is of another kind altogether. */
-export function expectedBy(issue: RawIssue | z.core.$ZodIssue): string[] | undefined {
+function expectedBy(issue: RawIssue | z.core.$ZodIssue): string[] | undefined {
   if (issue.code === "invalid_type") return [TYPE_NAMES[issue.expected] ?? `an instance of ${issue.expected}`];
   if (issue.code === "invalid_value") return issue.values.map(String);
   if (issue.code === "custom" && issue.params?.expected) return [issue.params.expected];
@@ -96,19 +69,23 @@ function mismatch(expected: readonly string[], value: unknown): string {
   return wanted === "a list" ? `${problem}. Write it as [${describeValue(value)}]` : problem;
 }
 
-function outOfRange(issue: RawIssue & { origin?: string; inclusive?: boolean }, low: boolean, limit: string): string {
-  if (issue.origin === "number" || issue.origin === "int") {
-    const relation = issue.inclusive ? (low ? "at least" : "at most") : low ? "above" : "below";
-    return `must be ${relation} ${limit}, not ${describeValue(issue.input)}`;
+function outOfRange(
+  { origin, inclusive, input }: RawIssue & { origin?: string; inclusive?: boolean },
+  bound: keyof typeof BOUNDS,
+  limit: string,
+): string {
+  const words = BOUNDS[bound];
+  if (origin === "number" || origin === "int") {
+    return `must be ${inclusive ? words.inclusive : words.exclusive} ${limit}, not ${describeValue(input)}`;
   }
-  if (low && limit === "1") return "is empty. Fill it in, or leave it out";
-  return `must have ${low ? "at least" : "at most"} ${limit} ${issue.origin === "string" ? "characters" : "items"}`;
+  if (bound === "minimum" && limit === "1") return "is empty. Fill it in, or leave it out";
+  return `must have ${words.inclusive} ${limit} ${origin === "string" ? "characters" : "items"}`;
 }
 
 /** Words for an issue whose schema has none of its own. */
 export function wordsFor(issue: RawIssue): string | undefined {
-  if (issue.code === "too_small") return outOfRange(issue, true, String(issue.minimum));
-  if (issue.code === "too_big") return outOfRange(issue, false, String(issue.maximum));
+  if (issue.code === "too_small") return outOfRange(issue, "minimum", String(issue.minimum));
+  if (issue.code === "too_big") return outOfRange(issue, "maximum", String(issue.maximum));
   if (issue.code === "invalid_union" && issue.discriminator !== undefined) {
     const tags = issue.inst?._zod as z.core.$ZodTypeInternals | undefined;
     const choices = [...(tags?.propValues?.[issue.discriminator] ?? [])].map(String);

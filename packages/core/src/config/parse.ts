@@ -1,11 +1,12 @@
 import type * as z from "zod";
 import { BlockyardError, type ErrorCode } from "../errors.js";
-import { camelKeys, MISSPELT, snakeCase } from "./parse-keys.js";
-import { ANY_NAME, entriesOf, fieldsOf, formsOf, isMapping, itemsOf, placesOf } from "./parse-shape.js";
-import { alternatives, likelyName, mismatchOf, wordsFor } from "./parse-words.js";
+import { camelKeys, MISSPELT, type Spell, snakeCase } from "./parse-keys.js";
+import { ANY_NAME, entriesOf, fieldsOf, formsOf, isMapping, itemsOf } from "./parse-shape.js";
+import { mismatchOf, wordsFor } from "./parse-words.js";
+import { unknownKeyRemedy } from "./unknown-key.js";
 
+export { likelyName } from "./likely-name.js";
 export { snakeCase, snakeKeys } from "./parse-keys.js";
-export { likelyName } from "./parse-words.js";
 
 type Path = readonly (string | number)[];
 type Issue = z.core.$ZodIssue;
@@ -22,13 +23,25 @@ export interface ConfigSource {
   readonly code?: ErrorCode;
 }
 
-export interface ConfigProblem {
+interface ConfigProblem {
   /** As typed. */
   readonly path: Path;
   readonly message: string;
 }
 
+/** Where an issue is, and what is there. */
+interface Position {
+  /** As typed. */
+  readonly path: Path;
+  /** As `placesOf` gives it. */
+  readonly place: readonly string[];
+  readonly fields: ReadonlyMap<string, readonly z.core.$ZodType[]>;
+  readonly value: unknown;
+}
+
 const MOST_PROBLEMS = 20;
+/** Schemas name keys in camelCase, between backticks. */
+const KEY_IN_MESSAGE = /`([a-z][A-Za-z.]*)`/g;
 
 /** Checks input against a schema, and throws one error that lists every problem in the user's own spelling. */
 export function parseConfig<Schema extends z.ZodType>(
@@ -40,7 +53,7 @@ export function parseConfig<Schema extends z.ZodType>(
   const result = schema.safeParse(value, { error: wordsFor });
   if (result.success) return result.data;
 
-  const spell = source.keys === "snake" ? snakeCase : (key: string): string => key;
+  const spell: Spell = source.keys === "snake" ? snakeCase : (key) => key;
   const issues = result.error.issues.flatMap((issue) => innermost(issue, []));
   throw configError(
     issues.flatMap((issue) => problemsOf(issue, schema, value, spell)),
@@ -52,8 +65,10 @@ export function parseConfig<Schema extends z.ZodType>(
 export function configError(problems: readonly ConfigProblem[], source: ConfigSource): BlockyardError {
   const lines = problems
     .slice(0, MOST_PROBLEMS)
-    .map(({ path, message }) => ({ path: [...(source.at ?? []), ...path], message }))
-    .map(({ path, message }) => ({ path, message, line: nearestLine(path, source) }))
+    .map((problem) => {
+      const path = [...(source.at ?? []), ...problem.path];
+      return { path, message: problem.message, line: nearestLine(path, source) };
+    })
     .sort((one, other) => (one.line ?? 0) - (other.line ?? 0))
     .map(({ path, message, line }) => {
       const place = source.file && (line === undefined ? source.file : `${source.file}:${line}`);
@@ -83,56 +98,37 @@ function innermost(issue: Issue, above: readonly PropertyKey[]): Issue[] {
   return meant ? meant.flatMap((inner) => innermost(inner, path)) : [{ ...issue, path }];
 }
 
-function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: (key: string) => string): ConfigProblem[] {
-  const path: (string | number)[] = [];
-  const place: string[] = [];
-  let schemas: z.core.$ZodType[] = [root];
-  let value = input;
-  const forms = (): ReturnType<typeof formsOf> => schemas.flatMap((schema) => formsOf(schema, value));
-  for (const step of issue.path as Path) {
-    const field = fieldsOf(forms()).get(String(step));
-    path.push(field ? spell(String(step)) : step);
-    place.push(field ? String(step) : ANY_NAME);
-    schemas = field ?? [...entriesOf(forms()), ...itemsOf(forms())];
-    value = (value as Record<PropertyKey, unknown> | undefined)?.[step];
-  }
+function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: Spell): ConfigProblem[] {
+  const { path, place, fields, value } = follow(issue.path as Path, root, input, spell);
   if (issue.code !== "unrecognized_keys") {
-    const message = issue.message.replace(/`([a-z][A-Za-z.]*)`/g, (_, key: string) => `\`${spell(key)}\``);
-    const tags = fieldsOf(forms()).get("type") ?? [];
-    const isTag = typeof value === "string" && tags.some((tag) => tag._zod.values?.has(value as string));
-    return [{ path, message: isTag ? `${message}. Write { type: "${value}" }` : message }];
+    const message = issue.message.replace(KEY_IN_MESSAGE, (_, key: string) => `\`${spell(key)}\``);
+    // As in `provider: slurm`.
+    const isBareTag = typeof value === "string" && fields.get("type")?.some((tag) => tag._zod.values?.has(value));
+    return [{ path, message: isBareTag ? `${message}. Write { type: "${value}" }` : message }];
   }
 
-  const known = [...fieldsOf(forms()).keys()];
   const tag = isMapping(value) && typeof value.type === "string" ? value.type : undefined;
+  const section = { place, keys: [...fields.keys()], tag };
   return issue.keys.map((key, index) => {
     const typed = key.replace(MISSPELT, "");
-    const remedy = index < MOST_PROBLEMS ? remedyFor(typed, { root, place, known, tag }, spell) : "";
+    // The rest are only counted, and a remedy means a search of the whole schema.
+    const remedy = index < MOST_PROBLEMS ? unknownKeyRemedy(typed, section, root, spell) : "";
     return { path: [...path, typed], message: `unknown key. ${remedy}` };
   });
 }
 
-function remedyFor(
-  typed: string,
-  { root, place, known, tag }: { root: z.ZodType; place: string[]; known: string[]; tag?: string },
-  spell: (key: string) => string,
-): string {
-  const same = (key = ""): boolean => snakeCase(key) === snakeCase(typed);
-  const shared = (other: readonly string[]): number => other.findIndex((step, index) => step !== place[index]);
-  const [elsewhere] = placesOf([root])
-    .filter((other) => same(other.at(-1)))
-    .sort((one, other) => shared(other) - shared(one));
-  const likely = likelyName(typed, known);
-  const keysHere = known.length > 0 ? `Use ${alternatives(known.map(spell))}` : "Remove it";
-  if (!elsewhere || known.some(same)) return likely ? `Did you mean ${spell(likely)}?` : keysHere;
-
-  const parent = elsewhere.slice(0, -1);
-  if (parent.join() === place.join()) {
-    const misfit = `It does not apply ${tag ? `to the type ${tag}` : "here"}`;
-    return `${misfit}. ${likely ? `Did you mean ${spell(likely)}?` : "Remove it"}`;
+/** Walks the schema and the input together, since only the schema can tell our keys from the user's names. */
+function follow(steps: Path, root: z.ZodType, input: unknown, spell: Spell): Position {
+  const path: (string | number)[] = [];
+  const place: string[] = [];
+  let value = input;
+  let forms = formsOf(root, value);
+  for (const step of steps) {
+    const field = fieldsOf(forms).get(String(step));
+    path.push(field ? spell(String(step)) : step);
+    place.push(field ? String(step) : ANY_NAME);
+    value = (value as Record<PropertyKey, unknown> | undefined)?.[step];
+    forms = (field ?? [...entriesOf(forms), ...itemsOf(forms)]).flatMap((schema) => formsOf(schema, value));
   }
-  const names = parent.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
-  const belongs = `belongs ${names.length === 0 ? "at the top level" : `under ${names.join(".")}`}`;
-  const nextDoor = shared(elsewhere) >= Math.max(1, place.length - 1);
-  return likely && !nextDoor ? `Did you mean ${spell(likely)}? As written, it ${belongs}` : `It ${belongs}`;
+  return { path, place, fields: fieldsOf(forms), value };
 }

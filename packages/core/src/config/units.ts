@@ -1,10 +1,12 @@
+// Amounts of memory and time as users write them, and the forms in which messages give amounts back.
 import { BlockyardError } from "../errors.js";
 
 const MB_PER_UNIT: Record<string, number> = { k: 1 / 1024, m: 1, g: 1024, t: 1024 ** 2 };
 const MS_PER_UNIT = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
 const MAX_MEMORY_MB = 1024 ** 3;
 const MAX_DURATION_MS = 36_500 * MS_PER_UNIT.d;
-const NUMBER = String.raw`\d+(?:\.\d+)?|\.\d+`;
+/** With an exponent too, since R saves 100000 as `1e+05`. */
+const NUMBER = String.raw`(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?`;
 const MEMORY = new RegExp(String.raw`^(${NUMBER})\s*(?:([kmgt])(?:i?b|i)?)?$`);
 const TIME_PART = new RegExp(
   String.raw`(${NUMBER})\s*(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*`,
@@ -74,9 +76,19 @@ export function formatDuration(ms: number): string {
   return parts.slice(first, first + 2).join("");
 }
 
+/** `12,000`, whatever the locale. */
+export function formatCount(count: number): string {
+  return count.toLocaleString("en-US");
+}
+
+/** Cuts a text that a message quotes to at most `most` characters. */
+export function shorten(text: string, most = 60): string {
+  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+}
+
 /** `1 block`, `2 blocks`. */
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** Unlike `formatMemory`, this reads back as exactly the same amount. */

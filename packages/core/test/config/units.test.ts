@@ -24,6 +24,8 @@ describe("memory", () => {
     [0.5, 512],
     ["1T", 1024 ** 2],
     ["1k", 1],
+    ["1e+05M", 100_000],
+    ["2E+00G", 2048],
     [999, 999 * 1024],
   ])("%j is %i MiB", (text, mb) => {
     expect(parseMemoryMb(text)).toBe(mb);
@@ -62,6 +64,7 @@ describe("time", () => {
     ["100:00:00", 360_000],
     ["1-12:00:00", 129_600],
     ["250ms", 0.25],
+    ["1e+05s", 100_000],
     ["0s", 0],
   ])("%j is %d s", (text, seconds) => {
     expect(parseDurationMs(text)).toBe(seconds * 1000);
@@ -76,6 +79,7 @@ describe("time", () => {
     ["00:61:00", /not a length of time/],
     ["-5m", /not a length of time/],
     ["", /not a length of time/],
+    ["1e999s", /more than a hundred years/],
     ["99999999d", /more than a hundred years/],
   ])("%j is refused", (text, message) => {
     expect(() => parseDurationMs(text)).toThrow(message);

@@ -1,4 +1,5 @@
-import { type Source, shorten } from "../../campaign/rows.js";
+import { shorten } from "@blockyard/core/config/units";
+import type { Source } from "../../campaign/rows.js";
 
 const NUMBER = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?$/i;
 const DECIMAL_COMMA = /^[-+]?\d+,\d+$/;

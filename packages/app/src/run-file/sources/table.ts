@@ -1,9 +1,9 @@
 import { finished } from "node:stream/promises";
-import { plural } from "@blockyard/core/config/units";
+import { formatCount, plural, shorten } from "@blockyard/core/config/units";
 import { CsvError, parse } from "csv-parse";
-import { LIMITS, showCount } from "../../campaign/limits.js";
+import { LIMITS } from "../../campaign/limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "../../campaign/names.js";
-import { type Source, shorten } from "../../campaign/rows.js";
+import type { Source } from "../../campaign/rows.js";
 import type { TableFile } from "../../campaign/spec.js";
 import { doubtsAbout } from "./table-doubts.js";
 import { csvOptions, findLayout, isComment, widthOf } from "./table-layout.js";
@@ -57,7 +57,7 @@ export async function tableSource(
     }
     if (cells.length < headings) short.push(line);
     if (lines.push(line) > LIMITS.tasks)
-      refuse(`${file} has more rows than the limit of ${showCount(LIMITS.tasks)} tasks. Split it`);
+      refuse(`${file} has more rows than the limit of ${formatCount(LIMITS.tasks)} tasks. Split it`);
     columns.forEach(({ name, values }, index) => {
       const cell = cells[index] ?? "";
       // Data frames save their row numbers in a first column with no heading.
