@@ -74,7 +74,7 @@ test("a run with failures can be summed up, looked at and exported", async () =>
     stderr: expect.stringContaining("word"),
   });
 
-  expect(JSON.parse(await output("results", "measure", "--where", "word=zebra"))).toMatchObject({
+  expect(JSON.parse(await output("results", "measure", "--where", "Word=zebra"))).toMatchObject({
     parameters: { word: "zebra" },
     state: "succeeded",
     value: { letters: 5, big: "1180591620717411303424" },

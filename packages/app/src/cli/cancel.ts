@@ -8,16 +8,14 @@ import { isLocked, readTerm, requestCancel } from "@blockyard/core/journal/lock"
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import type { Command } from "commander";
 import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
-import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
+import { commandFor, existingRunDir } from "../runs/target.js";
 import { shortJobId } from "../view/progress.js";
-import { print } from "../view/text.js";
+import { print, printJson, say } from "../view/text.js";
+import { existingRunCommand } from "./options.js";
 
 /** How long a live coordinator gets to release its own blocks. */
 const PATIENCE_MS = 60_000;
-
-function say(message: string): void {
-  process.stderr.write(`${message}\n`);
-}
+const POLL_MS = 100;
 
 /** Gives whether a live coordinator was asked. */
 async function askCoordinator(runDir: string): Promise<boolean> {
@@ -27,7 +25,7 @@ async function askCoordinator(runDir: string): Promise<boolean> {
   if (holder && fateOf(holder) === "paused") return false;
   requestCancel(runDir, term);
   say(`Asked ${holder ? `process ${holder.pid} on ${holder.host}` : "the coordinator"} to end the run`);
-  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; await sleep(100)) {
+  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; await sleep(POLL_MS)) {
     const now = readTerm(runDir);
     if (!now.held || now.number !== term.number || (holder && fateOf(holder) === "dead")) return true;
   }
@@ -49,7 +47,7 @@ async function seize(runDir: string): Promise<BlockLedger & Pick<Journal, "close
 }
 
 export function addCancelCommand(program: Command): void {
-  runCommand(program, "cancel", "end a run and its jobs, whether or not its coordinator is alive")
+  existingRunCommand(program, "cancel", "end a run and its jobs, whether or not its coordinator is alive")
     .option("--json", "print JSON")
     .action(async (file: string | undefined, options: { runDir?: string; json?: boolean }): Promise<void> => {
       const target = { file, runDir: options.runDir };
@@ -71,7 +69,7 @@ export function addCancelCommand(program: Command): void {
         ended ? undefined : { outcome: "interrupted", message: "It was cancelled after its coordinator had stopped." },
       );
 
-      if (options.json) return print([JSON.stringify({ coordinator_stopped: asked, jobs }, null, 2), "\n"]);
+      if (options.json) return printJson({ coordinator_stopped: asked, jobs });
       if (ended && !asked && jobs.length === 0) return print(["The run had already ended, and has no jobs.\n"]);
       const listed = jobs.length > 0 ? `: ${jobs.map(shortJobId).join(", ")}` : "";
       const resume = file === undefined ? "" : `Finished tasks are kept. To resume: ${commandFor("run", target)}\n`;

@@ -8,7 +8,7 @@ import { readPublished, type Snapshot } from "@blockyard/core/journal/snapshot";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { renderSteps } from "../view/summary.js";
-import { print } from "../view/text.js";
+import { printJson, say } from "../view/text.js";
 import { EXIT } from "./exit.js";
 
 const POLL_MS = 100;
@@ -47,7 +47,7 @@ export async function detach(target: Target, { json }: { json?: boolean } = {}):
   let answeringSinceMs: number | undefined;
   let snapshot: Snapshot | undefined;
   for (; ; await sleep(POLL_MS)) {
-    shown = scanLines(log, shown, (line) => process.stderr.write(`${line}\n`));
+    shown = scanLines(log, shown, say);
     const published = readPublished(runDir);
     snapshot = published && published.coordinator.pid === child.pid ? published : undefined;
     if (exitCode !== undefined) break;
@@ -59,13 +59,13 @@ export async function detach(target: Target, { json }: { json?: boolean } = {}):
   child.unref();
 
   const detached = exitCode === undefined;
-  if (json && snapshot) await print([JSON.stringify({ ...snapshotJson(snapshot), detached, log }, null, 2), "\n"]);
-  if (!detached) return exitCode ?? EXIT.failed;
+  if (json && snapshot) await printJson({ ...snapshotJson(snapshot), detached, log });
+  if (exitCode !== undefined) return exitCode;
   const steps = renderSteps([
     ["Watch it", commandFor("status", target, "--watch")],
     ["End it", commandFor("cancel", target)],
   ]);
   const message = `Detached as process ${child.pid} on ${hostname()}. You can log out. Its messages go to ${log}`;
-  process.stderr.write(`${[message, ...steps].join("\n")}\n`);
+  say([message, ...steps].join("\n"));
   return EXIT.succeeded;
 }

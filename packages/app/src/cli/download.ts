@@ -5,7 +5,7 @@ import { formatBytes } from "@blockyard/core/hosts/ssh/transfers";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
 import { loadRunFile } from "../run-file/load.js";
-import { print, say } from "../view/text.js";
+import { print, printJson, say } from "../view/text.js";
 import { describeError } from "./exit.js";
 
 export function addDownloadCommand(program: Command): void {
@@ -40,6 +40,6 @@ export function addDownloadCommand(program: Command): void {
       for (const fault of faults.slice(1)) say(`error: ${describeError(fault)}`);
       if (faults.length > 0) throw faults[0];
       const text = `Downloaded ${plural(total.files, "file")} (${formatBytes(total.bytes)}); ${total.unchanged} unchanged.`;
-      await print([json ? JSON.stringify(total, null, 2) : text, "\n"]);
+      await (json ? printJson(total) : print([text, "\n"]));
     });
 }

@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { BlockyardError } from "@blockyard/core/errors";
+import { codeOf } from "@blockyard/core/hosts/files";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
 import { type Command, Option } from "commander";
@@ -28,7 +29,7 @@ async function init(file: string, { provider }: { provider?: Site["type"] }): Pr
   try {
     writeFileSync(file, text, { flag: "wx" });
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+    if (codeOf(error) !== "EEXIST") throw error;
     throw new BlockyardError("INVALID_CONFIG", `${file} exists already. Give another name: blockyard init FILE`);
   }
   const next = commandFor("plan", { file }, ...(site.type === "local" ? [] : ["--check"]));

@@ -2,11 +2,12 @@ import { join } from "node:path";
 import { BlockyardError } from "@blockyard/core/errors";
 import { type Command, Option } from "commander";
 import { blockLog, coordinatorLog, taskLog } from "../runs/logs.js";
-import { addSelection, fileAndTask, type Selection, selectTasks } from "../runs/select.js";
-import { commandFor, existingRunDir, runCommand } from "../runs/target.js";
-import { print, printable } from "../view/text.js";
+import { selectTasks, type TaskFilter } from "../runs/select.js";
+import { commandFor, existingRunDir } from "../runs/target.js";
+import { print, printable, say } from "../view/text.js";
+import { endedTasksCommand, targetAndTask } from "./options.js";
 
-interface LogsOptions extends Selection {
+interface LogsOptions extends TaskFilter {
   readonly runDir?: string;
   readonly block?: string;
   readonly stdout?: boolean;
@@ -19,24 +20,23 @@ function* forStdout(parts: Iterable<string | Buffer>): Generator<string | Buffer
 }
 
 export function addLogsCommand(program: Command): void {
-  addSelection(runCommand(program, "logs", "print what tasks wrote, or with none chosen, the run's own log"))
+  endedTasksCommand(program, "logs", "print what tasks wrote, or with none chosen, the run's own log")
     .addOption(new Option("--stdout", "only the tasks' stdout, with no headings").conflicts("stderr"))
     .option("--stderr", "only the tasks' stderr, with no headings")
     .addOption(
       new Option("--block <id>", "the output of one block's job").conflicts(["where", "failed", "stdout", "stderr"]),
     )
     .action(async (first: string | undefined, second: string | undefined, options: LogsOptions): Promise<void> => {
-      const { file, task } = fileAndTask(first, second, options.runDir);
-      const target = { file, runDir: options.runDir };
+      const { target, task } = targetAndTask(first, second, options.runDir);
       const runDir = existingRunDir(target);
       if (options.block !== undefined) {
         if (task !== undefined) throw new BlockyardError("INVALID_CONFIG", "Give a task or --block, not both");
         return print(forStdout([await blockLog(runDir, options.block)]));
       }
-      const only = options.stdout ? "stdout" : options.stderr ? "stderr" : undefined;
+      const only = (["stdout", "stderr"] as const).find((stream) => options[stream]);
       if (task === undefined && !options.where && !options.failed && !only) {
         await print(forStdout(coordinatorLog(join(runDir, "coordinator.log"))));
-        process.stderr.write(`For what tasks wrote, name one, or try: ${commandFor("logs", target, "--failed")}\n`);
+        say(`For what tasks wrote, name one, or try: ${commandFor("logs", target, "--failed")}`);
         return;
       }
       const { history, rows } = selectTasks(runDir, { ...options, task });
@@ -46,6 +46,6 @@ export function addLogsCommand(program: Command): void {
       }
       await print(forStdout(parts()));
       history.close();
-      if (rows.length === 0) process.stderr.write("No task that has ended matches.\n");
+      if (rows.length === 0) say("No task that has ended matches.");
     });
 }

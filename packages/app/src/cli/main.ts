@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
+import { say } from "../view/text.js";
 import { describeError, EXIT, exitCodeOf } from "./exit.js";
 import { createProgram } from "./program.js";
 
@@ -19,7 +20,7 @@ try {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.succeeded : EXIT.badInput;
   } else {
-    process.stderr.write(`error: ${describeError(error)}\n`);
+    say(`error: ${describeError(error)}`);
     process.exitCode = exitCodeOf(error);
   }
 }

@@ -2,7 +2,6 @@ import { formatDuration, formatMemory, plural } from "@blockyard/core/config/uni
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import type { Totals } from "@blockyard/core/resources/combine";
 import { describeCap } from "@blockyard/core/scaling/describe";
-import { showCount } from "../campaign/limits.js";
 import { shorten, showValue } from "../campaign/rows.js";
 import type {
   Counts,
@@ -12,6 +11,7 @@ import type {
   PlanReport,
   RequestReport,
 } from "../run-file/plan-report.js";
+import { count } from "../view/text.js";
 import { type Field, section } from "./section.js";
 
 const REQUESTS_SHOWN = 5;
@@ -23,17 +23,17 @@ export function renderPlan(file: string, report: PlanReport): string {
     ["All at once", describeTotals(parallel)],
   ];
   return [
-    section(`${file}: ${describeCounts(report)}`, [["Note", report.notices.join("\n")]]),
+    section(`${file}: ${describeStandings(report)}`, [["Note", report.notices.join("\n")]]),
     ...Object.entries(report.groups).map(([name, group]) => renderGroup(name, group)),
     ...(report.toRun > 0 ? [section(`Totals for the ${plural(report.toRun, "task")} to run`, totals)] : []),
     ...Object.entries(report.executors).map(([name, executor]) => renderExecutor(name, executor)),
   ].join("\n");
 }
 
-function describeCounts(counts: Counts): string {
+function describeStandings(counts: Counts): string {
   const standings = (["done", "new", "changed", "failed"] as const).filter((standing) => counts[standing] > 0);
-  const parts = standings.map((standing) => `${showCount(counts[standing])} ${standing}`).join(", ");
-  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${showCount(counts.toRun)} to run`;
+  const parts = standings.map((standing) => `${count(counts[standing])} ${standing}`).join(", ");
+  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${count(counts.toRun)} to run`;
 }
 
 function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
@@ -51,7 +51,7 @@ function renderGroup(name: string, group: GroupReport): string {
   const outsideKey = Object.entries(example?.parameters ?? {})
     .map(([parameter, value]) => `${parameter}=${showValue(value)}`)
     .filter((pair) => !key?.includes(pair));
-  return section(`Task ${name}: ${describeCounts(group)}`, [
+  return section(`Task ${name}: ${describeStandings(group)}`, [
     ["Parameters", parameters.join(", ")],
     ["Waits for", needs.map(describeJoin).join("\n")],
     ["Request", lines.join("\n")],
@@ -69,7 +69,7 @@ function renderGroup(name: string, group: GroupReport): string {
 
 function describeJoin({ task, on, fewest, most }: JoinReport): string {
   if (on.length === 0) return `${most > 1 ? "all " : ""}${plural(most, "task")} of ${task}`;
-  const range = fewest === most ? "" : `${showCount(fewest)} to `;
+  const range = fewest === most ? "" : `${count(fewest)} to `;
   return `${range}${plural(most, "task")} of ${task} with the same ${on.join(", ")}`;
 }
 
@@ -81,7 +81,7 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   const unit = /^\d+ process/.test(request) ? " processes" : "";
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
   const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
-  return `${asks}, on ${executor}: ${showCount(perNode)}${unit} per node${limit}${inBlock}`;
+  return `${asks}, on ${executor}: ${count(perNode)}${unit} per node${limit}${inBlock}`;
 }
 
 function renderExecutor(name: string, executor: ExecutorReport): string {

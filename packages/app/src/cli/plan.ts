@@ -11,8 +11,9 @@ import { planCampaign } from "../run-file/plan.js";
 import { planReport } from "../run-file/plan-report.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
 import { runDirOf } from "../runs/target.js";
-import { type CampaignFlags, campaignCommand } from "./choice.js";
+import { print, printJson } from "../view/text.js";
 import { EXIT } from "./exit.js";
+import { type CampaignFlags, campaignCommand } from "./options.js";
 import { renderPlan } from "./plan-text.js";
 
 export function addPlanCommand(program: Command): void {
@@ -44,7 +45,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     notices: [...campaign.notices, ...selection.notices],
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
   });
-  const json = (): string => JSON.stringify(snakeKeys(report, ["executors", "groups", "parameters", "env"]), null, 2);
-  process.stdout.write(flags.json ? `${json()}\n` : renderPlan(file, report));
+  if (flags.json) await printJson(snakeKeys(report, ["executors", "groups", "parameters", "env"]));
+  else await print([renderPlan(file, report)]);
   if ([...(checks?.values() ?? [])].some(({ ok }) => !ok)) process.exitCode = EXIT.failed;
 }

@@ -6,6 +6,7 @@ import { type Offer, offerNode, shapeOf } from "@blockyard/core/resources/offer"
 import type { Probe } from "@blockyard/core/resources/probe";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
 import type { Command } from "commander";
+import { print, printJson } from "../view/text.js";
 import { type Field, section } from "./section.js";
 
 export function addProbeCommand(program: Command): void {
@@ -19,7 +20,7 @@ export function addProbeCommand(program: Command): void {
       const offer = offerNode(probe, { name: probe.hostname, layout, workers: workersSchema.parse({}) });
       const { hostname, sources } = probe;
       const report = { hostname, ...shapeOf(offer.node), sources, notices: offer.notices, found: probe };
-      process.stdout.write(json ? `${JSON.stringify(snakeKeys(report), null, 2)}\n` : renderProbe(probe, offer));
+      await (json ? printJson(snakeKeys(report)) : print([renderProbe(probe, offer)]));
     });
 }
 

@@ -2,11 +2,12 @@ import { plural } from "@blockyard/core/config/units";
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import { type Command, Option } from "commander";
 import { csvLines, jsonLines, type Result, resultOf } from "../runs/export.js";
-import { addSelection, fileAndTask, type Selection, selectTasks } from "../runs/select.js";
-import { existingRunDir, runCommand } from "../runs/target.js";
-import { print } from "../view/text.js";
+import { selectTasks, type TaskFilter } from "../runs/select.js";
+import { existingRunDir } from "../runs/target.js";
+import { print, say } from "../view/text.js";
+import { endedTasksCommand, targetAndTask } from "./options.js";
 
-interface ResultsOptions extends Selection {
+interface ResultsOptions extends TaskFilter {
   readonly runDir?: string;
   readonly format: "jsonl" | "csv";
   readonly stdout?: boolean;
@@ -14,15 +15,15 @@ interface ResultsOptions extends Selection {
 }
 
 export function addResultsCommand(program: Command): void {
-  addSelection(runCommand(program, "results", "print each ended task's parameters, state and value"))
+  endedTasksCommand(program, "results", "print each ended task's parameters, state and value")
     .addOption(new Option("--format <format>", "JSON Lines or CSV").choices(["jsonl", "csv"]).default("jsonl"))
     .addOption(new Option("--csv", "short for --format csv").implies({ format: "csv" }))
     .addOption(new Option("--json", "short for --format jsonl").conflicts("csv"))
     .addOption(new Option("--bom", "CSV with the mark that tells Excel that it is UTF-8").implies({ format: "csv" }))
     .option("--stdout", "add each task's captured stdout")
     .action(async (first: string | undefined, second: string | undefined, options: ResultsOptions): Promise<void> => {
-      const { file, task } = fileAndTask(first, second, options.runDir);
-      const runDir = existingRunDir({ file, runDir: options.runDir });
+      const { target, task } = targetAndTask(first, second, options.runDir);
+      const runDir = existingRunDir(target);
       const { history, rows } = selectTasks(runDir, { ...options, task });
       const withStdout = options.stdout === true;
       function* results(): Generator<Result> {
@@ -34,6 +35,6 @@ export function addResultsCommand(program: Command): void {
 
       const { waiting = 0, running = 0, cancelled = 0 } = readSnapshot(runDir)?.tasks ?? {};
       const left = waiting + running + cancelled;
-      if (left > 0) process.stderr.write(`The run has not got to the end of ${plural(left, "task")}.\n`);
+      if (left > 0) say(`The run has not got to the end of ${plural(left, "task")}.`);
     });
 }

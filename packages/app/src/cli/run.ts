@@ -20,17 +20,23 @@ import { runDirOf, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { type ProgressView, showProgress } from "../view/live.js";
 import { renderSummary } from "../view/summary.js";
-import { printable } from "../view/text.js";
-import { type CampaignFlags, campaignCommand } from "./choice.js";
+import { say } from "../view/text.js";
 import { detach } from "./detach.js";
 import { describeError, EXIT, exitCodeOf } from "./exit.js";
+import { type CampaignFlags, campaignCommand } from "./options.js";
+
+const OUTCOMES: Record<number, RunOutcome> = {
+  [EXIT.succeeded]: "succeeded",
+  [EXIT.limit]: "limit",
+  [EXIT.interrupted]: "interrupted",
+};
 
 interface RunFlags extends CampaignFlags {
   readonly failFast?: boolean;
   readonly detach?: boolean;
 }
 
-type Say = (message: string) => void;
+type Notify = (message: string) => void;
 
 export function addRunCommand(program: Command): void {
   campaignCommand(program, "run", "run what is new, changed or failed, with live progress")
@@ -45,15 +51,15 @@ export function addRunCommand(program: Command): void {
 
 async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
   let view: ProgressView | undefined;
-  const say: Say = (message) => (view ? view.say(message) : void process.stderr.write(`${printable(message)}\n`));
+  const notify: Notify = (message) => (view ? view.say(message) : say(message));
   const { executors: parsed, heartbeatTimeout, maxFailures } = runFile.options;
-  const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify: say });
+  const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify });
   const runDir = runDirOf(target);
   try {
     await protectLiveInputs(executors, target);
     const calls = await bundleCalls(runFile);
     const campaign = await loadCampaign(runFile, { runDir, executors, contact: true });
-    for (const notice of campaign.notices) say(notice);
+    for (const notice of campaign.notices) notify(notice);
     checkChoice(campaign, flags);
     const choose = async (outcomes: Outcomes): Promise<Selection> => {
       const selection = select(campaign, outcomes, flags);
@@ -62,18 +68,18 @@ async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<n
     };
     // Bad input must neither begin a run nor set one aside.
     const early = flags.fresh || !existsSync(journalFiles.journal(runDir)) ? await choose(NO_OUTCOMES) : undefined;
-    const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: say });
+    const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: notify });
     try {
       refuseIfDetached(target);
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
-      for (const notice of selection.notices) say(notice);
-      say(describeSelection(selection));
+      for (const notice of selection.notices) notify(notice);
+      notify(describeSelection(selection));
       const watch = (coordinator: Coordinator): ProgressView => {
         view = showProgress(journal, coordinator);
         return view;
       };
       const execution = { runFile, executors, campaign, calls, selection, journal, watch };
-      return await untilStopped(journal, say, async (signal) => {
+      return await untilStopped(journal, notify, async (signal) => {
         const faults = await execute({ ...execution, signal, maxFailures: flags.failFast ? 1 : maxFailures });
         view = undefined;
         return conclude(journal, faults, signal, target, flags);
@@ -99,21 +105,21 @@ function describeSelection({ counts: { chosen, reused, leftOut } }: Selection): 
 /** A signal, `blockyard cancel` and a fault of our own all end the run the same way, with every block released. */
 async function untilStopped(
   journal: Journal,
-  say: Say,
+  notify: Notify,
   work: (signal: Execution["signal"]) => Promise<number>,
 ): Promise<number> {
   const stop = new AbortController();
   journal.onCancel(() => stop.abort(new BlockyardError("CANCELLED", "The run was cancelled")));
   journal.onLost((error) => {
     // The blocks now belong to the coordinator that took over.
-    say(`error: ${error.message}`);
+    notify(`error: ${error.message}`);
     process.exit(EXIT.failed);
   });
   const working = work(stop.signal);
   const withdraw = releaseOnExit(async (cause) => {
     const signalled = cause.startsWith("SIG");
     if (signalled)
-      say("Stopping, and releasing the blocks. A second Ctrl-C leaves at once, and may leave jobs behind.");
+      notify("Stopping, and releasing the blocks. A second Ctrl-C leaves at once, and may leave jobs behind.");
     stop.abort(new BlockyardError("CANCELLED", "The run was interrupted"));
     await working;
     await new Promise((resolve) => process.stdout.write("", resolve));
@@ -122,6 +128,12 @@ async function untilStopped(
   return working.finally(withdraw);
 }
 
+function exitCodeAfter(fault: unknown, failedTasks: number, signal: AbortSignal): number {
+  if (fault === undefined) return failedTasks > 0 ? EXIT.failed : EXIT.succeeded;
+  return fault === signal.reason ? EXIT.interrupted : exitCodeOf(fault);
+}
+
+/** Records how the run ended, prints its summary and gives the exit code. */
 function conclude(
   journal: Journal,
   faults: unknown[],
@@ -129,21 +141,17 @@ function conclude(
   target: Target,
   { json }: RunFlags,
 ): number {
-  const [fault] = faults;
-  const { failed } = journal.snapshot().tasks;
-  let code: number = fault === undefined ? (failed > 0 ? EXIT.failed : EXIT.succeeded) : exitCodeOf(fault);
-  if (signal.aborted && fault === signal.reason) code = EXIT.interrupted;
-  const outcomes: Record<number, RunOutcome> = { 0: "succeeded", 3: "limit", 130: "interrupted" };
+  let code = exitCodeAfter(faults[0], journal.snapshot().tasks.failed, signal);
   const messages = [...new Set(faults.filter((one) => one !== signal.reason).map(describeError))];
   try {
-    journal.close({ outcome: outcomes[code] ?? "failed", message: messages.join("\n") || undefined });
+    journal.close({ outcome: OUTCOMES[code] ?? "failed", message: messages.join("\n") || undefined });
   } catch (error) {
     if (!messages.includes(describeError(error))) messages.push(describeError(error));
     code = EXIT.failed;
   }
 
   const snapshot = journal.snapshot();
-  for (const message of messages) process.stderr.write(`error: ${printable(message)}\n`);
+  for (const message of messages) say(`error: ${message}`);
   // The reason has just been given.
   const summary = renderSummary({ ...snapshot, end: snapshot.end && { ...snapshot.end, message: undefined } }, target);
   (json ? process.stderr : process.stdout).write(summary);

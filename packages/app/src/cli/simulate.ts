@@ -11,7 +11,8 @@ import { planCampaign } from "../run-file/plan.js";
 import { runDirOf } from "../runs/target.js";
 import { type Forecast, type Spread, simulateCampaign } from "../simulate/campaign.js";
 import { lengthsFor, nodeFor, parseSpread, withMaxBlocks } from "../simulate/scenario.js";
-import { count, oneLine, roughly, table } from "../view/text.js";
+import { count, oneLine, print, printJson, roughly, table } from "../view/text.js";
+import { parseCount } from "./options.js";
 
 const DEFAULT_QUEUE_WAIT = "5m";
 
@@ -33,16 +34,13 @@ export function addSimulateCommand(program: Command): void {
     .argument("<file>", "the run file, in YAML or JSON")
     .option("--length <[name=]time>", "how long a task takes, like 10m or fit=5m..20m (repeatable)", addLength)
     .option("--queue-wait <time>", `how long a job waits, like 1h or 1m..2h (default: ${DEFAULT_QUEUE_WAIT})`, spread)
-    .option("--max-blocks <list>", "values of max_blocks to compare, like 1,5,20", (text) => text.split(",").map(whole))
-    .option("--cores-per-node <n>", "the size of a node, where the file does not say", whole)
-    .option("--seed <n>", "draws other lengths and waits (default: 1)", whole)
+    .option("--max-blocks <list>", "values of max_blocks to compare, like 1,5,20", (text) =>
+      text.split(",").map(parseCount),
+    )
+    .option("--cores-per-node <n>", "the size of a node, where the file does not say", parseCount)
+    .option("--seed <n>", "draws other lengths and waits (default: 1)", parseCount)
     .option("--json", "print the result as JSON")
     .action(simulate);
-}
-
-function whole(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text.trim())) throw new InvalidArgumentError("Give a whole number, 1 or more.");
-  return Number(text);
 }
 
 function spread(text: string): Spread {
@@ -76,13 +74,11 @@ async function simulate(file: string, flags: Flags): Promise<void> {
     return { maxBlocks, ...simulateCampaign(campaign, selection, { ...scenario, executors: withNodes }) };
   });
   const tasks = selection.counts.chosen;
+  if (flags.json) return printJson(snakeKeys({ tasks, runs: rows }));
   const waits = [...new Set(queueWait.map(formatDuration))].join(" to ");
   const heading = `${plural(tasks, "task")}${policies.every(({ layout }) => layout.onHost) ? "" : `, with a queue wait of ${waits}`}`;
   const notes = campaign.notices.map((notice) => `Note: ${oneLine(notice, 400)}`);
-  const lines = flags.json
-    ? [JSON.stringify(snakeKeys({ tasks, runs: rows }), null, 2)]
-    : [heading, "", ...render(rows, tasks), ...notes];
-  process.stdout.write(`${lines.join("\n")}\n`);
+  await print([heading, "", ...render(rows, tasks), ...notes].map((line) => `${line}\n`));
 }
 
 function render(rows: readonly Row[], tasks: number): string[] {

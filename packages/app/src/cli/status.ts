@@ -2,11 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { createLogUpdate } from "log-update";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
-import { existingRunDir, runCommand, type Target } from "../runs/target.js";
+import { existingRunDir, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { renderStatus } from "../view/status.js";
-import { isTerminal, print, wrap } from "../view/text.js";
+import { isTerminal, print, printJson, wrap } from "../view/text.js";
 import { EXIT } from "./exit.js";
+import { existingRunCommand } from "./options.js";
 
 const WATCH_MS = 1000;
 const PLAIN_GAP_MS = 10_000;
@@ -53,7 +54,7 @@ async function watch(runDir: string, target: Target, json: boolean | undefined):
 }
 
 export function addStatusCommand(program: Command): void {
-  runCommand(program, "status", "show a live, crashed or finished run")
+  existingRunCommand(program, "status", "show a live, crashed or finished run")
     .option("--watch", "keep showing it until it ends, then exit as the run did")
     .option("--json", "print JSON; with --watch, one line a second")
     .action(async (file: string | undefined, options: StatusOptions): Promise<void> => {
@@ -61,9 +62,7 @@ export function addStatusCommand(program: Command): void {
       const runDir = existingRunDir(target);
       if (options.watch) return watch(runDir, target, options.json);
       const inspection = inspectRun(runDir);
-      await print([
-        options.json ? JSON.stringify(toJson(inspection), null, 2) : renderStatus(inspection, target, Date.now()),
-        "\n",
-      ]);
+      if (options.json) return printJson(toJson(inspection));
+      await print([renderStatus(inspection, target, Date.now()), "\n"]);
     });
 }

@@ -1,13 +1,12 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { readHistory } from "@blockyard/core/journal/history";
 import type { Command } from "commander";
-import { defaultReportPath } from "../cli/report.js";
+import { EXIT } from "../cli/exit.js";
+import { saveReport } from "../cli/report.js";
 import { wireExecutors } from "../config/executors.js";
 import { loadRunFile } from "../run-file/load.js";
 import { runDirOf, type Target } from "../runs/target.js";
-import { isTerminal, print, say } from "../view/text.js";
+import { isTerminal, say } from "../view/text.js";
 import { bringHome, detachRemotely } from "./move.js";
 import { type Pointer, readPointer } from "./pointer.js";
 import { hostOf, RemoteRun, withFlags } from "./remote-run.js";
@@ -31,16 +30,20 @@ export async function reachRemoteRun(command: Command): Promise<void> {
   const args = [name, ...(command.parent?.args.slice(1) ?? [])];
   const pointer = readPointer(runDirOf(target));
 
+  if (pointer && name === "plan") {
+    say(`What the run has done on ${pointer.ssh.host} since it was detached is not counted.`);
+    return;
+  }
+
   let code: number | undefined;
   if (name === "run") code = await placeRun(target, flags, args, pointer);
-  else if (pointer && name === "plan")
-    say(`What the run has done on ${pointer.ssh.host} since it was detached is not counted.`);
   else if (pointer && !isBlockOfOurs(target, flags)) code = await forward(pointer, target, flags, args);
   if (code === undefined) return;
   await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
   process.exit(code);
 }
 
+/** Moves the run to the side where it is to go on. Gives an exit code if that is the host. */
 async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
   if (!flags.detach && !pointer) return undefined;
   const runFile = loadRunFile(target.file as string);
@@ -62,17 +65,13 @@ function isBlockOfOurs(target: Target, { block }: Flags): boolean {
 async function forward(pointer: Pointer, target: Target, flags: Flags, args: string[]): Promise<number> {
   const run = new RemoteRun(hostOf(pointer), pointer);
   try {
-    const { output = defaultReportPath(target) } = flags;
-    if (args[0] !== "report" || output === "-") {
+    if (args[0] !== "report") {
       const { columns, rows } = process.stdout;
       return await run.command(args, { target, screen: isTerminal(process.stdout) ? { columns, rows } : undefined });
     }
     const capture: Buffer[] = [];
     const code = await run.command(withFlags(args, "--output", "-"), { target, capture });
-    if (code !== 0) return code;
-    mkdirSync(dirname(output), { recursive: true });
-    writeFileSync(output, Buffer.concat(capture));
-    await print([`${output}\n`]);
+    if (code === EXIT.succeeded) await saveReport(Buffer.concat(capture), target, flags.output);
     return code;
   } finally {
     await run.host.close();

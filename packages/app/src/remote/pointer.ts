@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { replaceFile } from "@blockyard/core/hosts/files";
 import { sshSchema } from "@blockyard/core/hosts/ssh/options";
-import { unlessMissing } from "@blockyard/core/journal/files";
+import { unlessMissingSync } from "@blockyard/core/journal/files";
 import * as z from "zod";
 
 const pointerSchema = z.object({
@@ -24,7 +24,7 @@ export function pointerPath(runDir: string): string {
 
 export function readPointer(runDir: string): Pointer | undefined {
   const path = pointerPath(runDir);
-  const text = unlessMissing(() => readFileSync(path, "utf8"));
+  const text = unlessMissingSync(() => readFileSync(path, "utf8"));
   try {
     return text === undefined ? undefined : pointerSchema.parse(JSON.parse(text));
   } catch (cause) {

@@ -2,7 +2,7 @@ import { renameSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import { contentHash } from "@blockyard/core/hosts/files";
+import { codeOf, contentHash } from "@blockyard/core/hosts/files";
 import { followProgram } from "@blockyard/core/hosts/gateway/program";
 import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
 import { SshHost } from "@blockyard/core/hosts/ssh/host";
@@ -61,7 +61,7 @@ export class RemoteRun {
         return await followProgram(channel, onOutput);
       } catch (error) {
         // A reader such as `head` has seen enough.
-        if ((error as NodeJS.ErrnoException).code === "EPIPE") return 0;
+        if (codeOf(error) === "EPIPE") return 0;
         throw error;
       } finally {
         process.off("SIGINT", interrupt);

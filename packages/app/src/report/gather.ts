@@ -1,10 +1,9 @@
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
 import { type FailureGroup, groupFailure } from "@blockyard/core/journal/failures";
-import { readHistory } from "@blockyard/core/journal/history";
-import type { DecisionRecord, TaskRecord } from "@blockyard/core/journal/records";
+import { type History, readHistory } from "@blockyard/core/journal/history";
+import type { BlockRecord, DecisionRecord, JournalRecord, TaskRecord } from "@blockyard/core/journal/records";
 import { blockNodeHours } from "@blockyard/core/journal/snapshot";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
-import { type Attempts, type EndedBlock, periodsOf, type Timeline, timelineOf } from "./timeline.js";
+import { type Attempts, type EndedBlock, periodsOf, type Span, type Timeline, timelineOf } from "./timeline.js";
 
 /** The latest outcomes of the tasks of one name. */
 export interface TaskSummary {
@@ -39,79 +38,103 @@ export function heldCoreMs({ cores, startedAtMs, endedAtMs }: EndedBlock): numbe
   return cores * (endedAtMs - (startedAtMs ?? endedAtMs));
 }
 
-export function gatherReport(runDir: string, title: string): Report {
-  const inspection = inspectRun(runDir);
-  const attempts: Attempts = { endMs: [], ms: [], cores: [], failed: [] };
-  const lifetimes: [number, number][] = [];
-  const decisions: DecisionRecord[] = [];
-  const uses = new Map<string, { tasks: number; busyCoreMs: number; cores: number; hosts: Set<string> }>();
-  const summaries = new Map<string, TaskSummary>();
-  /** By row. */
-  const latest = { summary: [] as TaskSummary[], ms: [] as number[] };
+interface BlockUse {
+  tasks: number;
+  busyCoreMs: number;
+  cores: number;
+  readonly hosts: Set<string>;
+}
 
-  const takeTask = (
-    { name = "(unnamed)", state, at, ms, cores = 0, block }: TaskRecord,
-    row: number,
-    endedAtMs = at,
-  ): void => {
-    const summary = summaries.get(name) ?? { name, succeeded: 0, failed: 0, skipped: 0, coreMs: 0, ms: [] };
-    summaries.set(name, summary);
+/** What the report needs of every record, where the history keeps only the last for each task and block. */
+class Tally {
+  readonly attempts: Attempts = { endMs: [], ms: [], cores: [], failed: [] };
+  /** Of each coordinator. */
+  readonly lifetimes: [fromMs: number, toMs: number][] = [];
+  readonly decisions: DecisionRecord[] = [];
+  readonly uses = new Map<string, BlockUse>();
+  readonly summaries = new Map<string, TaskSummary>();
+  /** By row. */
+  readonly latest = { summary: [] as TaskSummary[], ms: [] as number[] };
+
+  take(record: JournalRecord, history: History): void {
+    if (record.type === "start") this.lifetimes.push([record.at, record.at]);
+    else if (record.type === "decision") this.decisions.push(record);
+    else if (record.type === "task") this.#takeTask(record, history);
+    else if (record.type === "block") this.#takeBlock(record);
+    // Not by the `end` record, which `cancel` may write long after a crash.
+    const lifetime = this.lifetimes.at(-1);
+    if (lifetime && (record.type === "task" || record.type === "decision")) lifetime[1] = record.at;
+  }
+
+  #takeTask({ key, name = "(unnamed)", state, at, ms, cores = 0, block = "" }: TaskRecord, history: History): void {
+    const summary = this.summaries.get(name) ?? { name, succeeded: 0, failed: 0, skipped: 0, coreMs: 0, ms: [] };
+    this.summaries.set(name, summary);
     summary.coreMs += ms * cores;
-    [latest.summary[row], latest.ms[row]] = [summary, ms];
-    const use = uses.get(block ?? "");
-    if (use) Object.assign(use, { tasks: use.tasks + 1, busyCoreMs: use.busyCoreMs + ms * cores });
+    const row = history.rowOf(key) as number;
+    this.latest.summary[row] = summary;
+    this.latest.ms[row] = ms;
+    const use = this.uses.get(block);
+    if (use) {
+      use.tasks++;
+      use.busyCoreMs += ms * cores;
+    }
     if (state !== "succeeded" && state !== "failed") return;
     // A result that was collected after a crash is recorded later than its task ended.
-    attempts.endMs.push(Math.min(at, endedAtMs));
-    attempts.ms.push(ms);
-    attempts.cores.push(cores);
-    attempts.failed.push(state === "failed");
-  };
-  const history = readHistory(runDir, (record, history) => {
-    if (record.type === "start") lifetimes.push([record.at, record.at]);
-    const lifetime = lifetimes.at(-1);
-    // `cancel` may record the end of a crashed run long afterwards.
-    if (lifetime && (record.type === "task" || record.type === "decision")) lifetime[1] = record.at;
-    if (record.type === "decision") decisions.push(record);
-    if (record.type === "task") {
-      takeTask(record, history.rowOf(record.key) as number, history.blocks.get(record.block ?? "")?.endedAtMs);
-    }
-    if (record.type !== "block") return;
-    // Its managers have left by the time that a block ends, so its size is the most that it ever had.
-    const use = uses.get(record.id) ?? { tasks: 0, busyCoreMs: 0, cores: 0, hosts: new Set<string>() };
-    uses.set(record.id, { ...use, cores: Math.max(use.cores, record.cores) });
-    for (const host of record.hosts) use.hosts.add(host);
-  });
+    this.attempts.endMs.push(Math.min(at, history.blocks.get(block)?.endedAtMs ?? at));
+    this.attempts.ms.push(ms);
+    this.attempts.cores.push(cores);
+    this.attempts.failed.push(state === "failed");
+  }
 
+  #takeBlock({ id, cores, hosts }: BlockRecord): void {
+    const use = this.uses.get(id) ?? { tasks: 0, busyCoreMs: 0, cores: 0, hosts: new Set<string>() };
+    this.uses.set(id, use);
+    // Its managers have left by the time that a block ends, so its size is the most that it ever had.
+    use.cores = Math.max(use.cores, cores);
+    for (const host of hosts) use.hosts.add(host);
+  }
+}
+
+/** Counts each listed task once, by its latest outcome. */
+function countOutcomes(history: History, { latest, summaries }: Tally): Pick<Report, "tasks" | "failures"> {
   const failures: FailureGroup[] = [];
   for (const row of history.listedRows()) {
-    const [summary, state] = [latest.summary[row] as TaskSummary, history.state(row)];
+    const summary = latest.summary[row] as TaskSummary;
+    const state = history.state(row);
     if (state === "succeeded" || state === "failed" || state === "skipped") summary[state]++;
     if (state === "succeeded") summary.ms.push(latest.ms[row] as number);
     if (state === "failed") groupFailure(failures, history.entry(row));
   }
-  history.close();
   for (const { ms } of summaries.values()) ms.sort((a, b) => a - b);
+  return { tasks: [...summaries.values()], failures: failures.sort((a, b) => b.count - a.count) };
+}
+
+export function gatherReport(runDir: string, title: string): Report {
+  const inspection = inspectRun(runDir);
+  const tally = new Tally();
+  const history = readHistory(runDir, (record, history) => tally.take(record, history));
+  const outcomes = countOutcomes(history, tally);
+  history.close();
 
   const lastSeenAtMs = inspection.snapshot?.atMs ?? Date.now();
-  const blocks = [...history.blocks.values()].map((block: BlockStatus): ReportBlock => {
-    const { hosts = [], tasks = 0, busyCoreMs = 0, cores = 0 } = uses.get(block.id) ?? {};
-    return { ...block, endedAtMs: block.endedAtMs ?? lastSeenAtMs, hosts: [...hosts], tasks, busyCoreMs, cores };
+  const blocks = [...history.blocks.values()].map((block): ReportBlock => {
+    const { hosts, ...use } = tally.uses.get(block.id) as BlockUse;
+    return { ...block, ...use, hosts: [...hosts], endedAtMs: block.endedAtMs ?? lastSeenAtMs };
   });
   const sum = (amount: (block: ReportBlock) => number): number =>
     blocks.reduce((total, block) => total + amount(block), 0);
-  const periods = periodsOf([...lifetimes, ...blocks.map((block) => [block.submittedAtMs, block.endedAtMs] as const)]);
+  const blockSpans = blocks.map((block): Span => [block.submittedAtMs, block.endedAtMs]);
+  const periods = periodsOf([...tally.lifetimes, ...blockSpans]);
   return {
     ...inspection,
+    ...outcomes,
     title,
     coordinators: history.starts.length,
     activeMs: periods.reduce((total, [fromMs, toMs]) => total + toMs - fromMs, 0),
     nodeHours: sum((block) => blockNodeHours(block, lastSeenAtMs)),
     utilisation: sum(heldCoreMs) > 0 ? Math.min(1, sum((block) => block.busyCoreMs) / sum(heldCoreMs)) : undefined,
-    timelines: periods.map((period) => timelineOf(period, attempts, blocks)),
-    tasks: [...summaries.values()],
+    timelines: periods.map((period) => timelineOf(period, tally.attempts, blocks)),
     blocks,
-    decisions,
-    failures: failures.sort((a, b) => b.count - a.count),
+    decisions: tally.decisions,
   };
 }

@@ -8,8 +8,7 @@ export type Content = Markup | string | number | undefined | false | readonly Co
 function toHtml(content: Content): string {
   if (content instanceof Markup) return content.text;
   if (content === undefined || content === false) return "";
-  if (typeof content === "object")
-    return Array.isArray(content) ? content.map(toHtml).join("") : toHtml(String(content));
+  if (Array.isArray(content)) return content.map(toHtml).join("");
   return String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 

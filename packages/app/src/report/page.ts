@@ -3,19 +3,12 @@ import { createHash } from "node:crypto";
 import plotScript from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
 import plotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
 import { describeEnd } from "../view/summary.js";
+import { localTime } from "../view/text.js";
 import { drawCharts } from "./charts.js";
 import type { Report } from "./gather.js";
 import { html, Markup } from "./markup.js";
 import pageStyle from "./page.css" with { type: "text" };
-import {
-  blockSection,
-  chartSection,
-  decisionSection,
-  failureSection,
-  figures,
-  taskSection,
-  timeOf,
-} from "./sections.js";
+import { blockSection, chartSection, decisionSection, failureSection, figures, taskSection } from "./sections.js";
 
 function subtitle({ state, snapshot, coordinators }: Report): string {
   if (!snapshot) return "Nothing has run yet.";
@@ -23,7 +16,7 @@ function subtitle({ state, snapshot, coordinators }: Report): string {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const how = state === "finished" && end ? `${describeEnd(snapshot)}, at` : `The run is ${state}. As of`;
   const starts = coordinators > 1 ? ` It was started ${coordinators} times, and all are counted.` : "";
-  return `${how} ${timeOf(atMs)} ${zone}.${starts} ${end?.message ?? ""}`;
+  return `${how} ${localTime(atMs)} ${zone}.${starts} ${end?.message ?? ""}`;
 }
 
 /** One file that needs no network. Its policy lets only our own script run, should any text ever escape. */

@@ -1,16 +1,13 @@
 import { formatDuration, plural } from "@blockyard/core/config/units";
+import { HOUR_MS } from "@blockyard/core/scaling/budget";
 import { shortJobId } from "../view/progress.js";
-import { count, oneLine, printable, roughly } from "../view/text.js";
+import { count, localTime, oneLine, printable, roughly } from "../view/text.js";
 import { heldCoreMs, type Report, type ReportBlock } from "./gather.js";
 import { type Content, html, type Markup } from "./markup.js";
 
 const MAX_ROWS = 500;
 
 type Column<Row> = readonly [heading: string, cell: (row: Row) => Content, style?: "number" | "words"];
-
-export function timeOf(atMs: number): string {
-  return new Date(atMs).toLocaleString("sv-SE");
-}
 
 function percent(share: number | undefined): string {
   return share === undefined || !Number.isFinite(share) ? "–" : `${Math.round(100 * Math.min(1, share))}%`;
@@ -52,7 +49,7 @@ export function chartSection({ timelines }: Report): Markup {
   const busiest = ended.lastIndexOf(Math.max(...ended));
   const options = timelines.map(
     ({ seconds }, at) =>
-      html`<option value="${at}" ${at === busiest && "selected"}>from ${timeOf(1000 * (seconds[0] ?? 0))}: ${plural(ended[at] ?? 0, "task")}</option>`,
+      html`<option value="${at}" ${at === busiest && "selected"}>from ${localTime(1000 * (seconds[0] ?? 0))}: ${plural(ended[at] ?? 0, "task")}</option>`,
   );
   const charts = Object.entries({ tasks: "Tasks ended", cores: "Cores", blocks: "Blocks", hours: "Node-hours" });
   return html`<section><label ${timelines.length < 2 && "hidden"}>The run was paused at times. Show <select id="period">${options}</select></label>
@@ -71,7 +68,7 @@ export function taskSection({ tasks }: Report): Content {
     ["Median", ({ ms }) => quantile(ms, 0.5), "number"],
     ["95% within", ({ ms }) => quantile(ms, 0.95), "number"],
     ["Longest", ({ ms }) => quantile(ms, 1), "number"],
-    ["Core-hours", ({ coreMs }) => roughly(coreMs / 3_600_000), "number"],
+    ["Core-hours", ({ coreMs }) => roughly(coreMs / HOUR_MS), "number"],
   ]);
 }
 
@@ -113,7 +110,7 @@ export function blockSection({ blocks, timelines }: Report): Content {
 
 export function decisionSection({ decisions }: Report): Content {
   return tableSection("Scaling decisions", decisions, [
-    ["Time", ({ at }) => timeOf(at)],
+    ["Time", ({ at }) => localTime(at)],
     ["Executor", ({ executor }) => executor],
     ["Action", ({ action }) => action],
     ["Why", ({ message }) => oneLine(message, 500), "words"],

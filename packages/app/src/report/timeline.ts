@@ -1,4 +1,5 @@
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
+import { HOUR_MS } from "@blockyard/core/scaling/budget";
 
 const BINS = 600;
 const MAX_PERIODS = 12;
@@ -119,7 +120,7 @@ export function timelineOf(period: Span, attempts: Attempts, blocks: readonly En
     succeeded: succeeded.values(),
     failed: failed.values(),
     nodeHours: nodes.values().map((held) => {
-      hours += (held * stepMs) / 3_600_000;
+      hours += (held * stepMs) / HOUR_MS;
       return Number(hours.toFixed(8));
     }),
     busyCores: rounded(busyCores),

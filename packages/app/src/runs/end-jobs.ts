@@ -1,23 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ORPHANED_SUBMIT_MS } from "@blockyard/core/blocks/fleet";
 import { formatDuration, plural } from "@blockyard/core/config/units";
 import type { Executor } from "@blockyard/core/coordinator/executor";
+import { batches } from "@blockyard/core/coordinator/provider-calls";
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, hasCode, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import { readSnapshot } from "@blockyard/core/journal/snapshot";
 import type { JobStatus } from "@blockyard/core/providers/provider";
 import { type Notify, withRecordedExecutor } from "./recorded.js";
 
-const IDS_PER_CALL = 100;
-const LATE_SUBMIT_MS = 20_000;
 const END_DEADLINE_MS = 120_000;
 
 export type BlockLedger = Pick<Journal, "history" | "recordBlock" | "flush">;
-
-function batches(ids: readonly string[]): string[][] {
-  const length = Math.ceil(ids.length / IDS_PER_CALL);
-  return Array.from({ length }, (_, at) => ids.slice(at * IDS_PER_CALL, (at + 1) * IDS_PER_CALL));
-}
 
 async function statusOf({ provider, host }: Executor, ids: readonly string[]): Promise<Map<string, JobStatus>> {
   const found = new Map<string, JobStatus>();
@@ -48,7 +43,7 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
 /** The submit command of a coordinator that has only just died may still be on its way to making the job. */
 async function findJobs({ provider, host }: Executor, block: BlockStatus, notify: Notify): Promise<string[]> {
   const inDoubt = block.jobId === undefined && !provider.layout.onHost;
-  const untilMs = inDoubt ? Math.min(block.submittedAtMs, Date.now()) + LATE_SUBMIT_MS : 0;
+  const untilMs = inDoubt ? Math.min(block.submittedAtMs, Date.now()) + ORPHANED_SUBMIT_MS : 0;
   for (let tries = 0; ; tries++) {
     const ids = await provider.find(host, block.tag);
     if (ids.length > 0 || Date.now() >= untilMs) return ids;
@@ -84,7 +79,7 @@ async function endBlocks(
     journal.flush();
   } catch (error) {
     // The jobs have passed to another process with the run. A full disk, though, is no reason to spare them.
-    if ((error as BlockyardError).code === "RUN_LOCKED") throw error;
+    if (hasCode(error, "RUN_LOCKED")) throw error;
   }
   for (const batch of batches(ids)) await provider.cancel(host, batch);
   await waitUntilGone(executor, ids, notify);

@@ -48,7 +48,7 @@ export function* jsonLines(results: Iterable<Result>): Generator<string> {
 }
 
 /** A spreadsheet would run text that begins like a formula. A negative number begins so too, and is left alone. */
-export function csvCell(value: unknown): string {
+function csvCell(value: unknown): string {
   if (value === undefined || value === null) return "";
   const text = typeof value === "object" ? JSON.stringify(value) : String(value);
   const isNumber = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text);

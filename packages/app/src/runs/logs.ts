@@ -1,4 +1,4 @@
-import { closeSync, openSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
@@ -8,13 +8,15 @@ import { readAt, scanLines } from "@blockyard/core/journal/files";
 import { readHistory } from "@blockyard/core/journal/history";
 import { runFiles } from "@blockyard/core/protocol/contact";
 import { shortJobId } from "../view/progress.js";
-import { oneLine, say } from "../view/text.js";
+import { localTime, oneLine, say } from "../view/text.js";
 import { hasRecordedExecutor, withRecordedExecutor } from "./recorded.js";
 
 const CHUNK_BYTES = 1 << 20;
 /** Under a heading, a file of the user's own is shown only this far back. */
 const FILE_TAIL_BYTES = 16 << 10;
 const BLOCK_LOG_BYTES = 8 << 20;
+/** In pino's numbering. */
+const WARNING_LEVEL = 40;
 const LOSSES = {
   cut: "the output store was at its cap, so only the end was kept",
   missing: "its captured output has been deleted",
@@ -49,7 +51,8 @@ function locate(
   const overflow = runFiles.overflow(runDir);
   const moved = basename(dirname(recorded)) === basename(overflow) ? [join(overflow, basename(recorded))] : [];
   for (const path of name === undefined ? [] : [recorded, ...moved]) {
-    const stat = statSync(path, { throwIfNoEntry: false });
+    // A cluster's path may lead into a folder here that we cannot open, which `statSync` alone would throw for.
+    const stat = existsSync(path) ? statSync(path) : undefined;
     if (stat?.isFile()) return { text, name: path === recorded ? name : path, path, size: stat.size };
   }
   return { text, name, path: recorded };
@@ -68,7 +71,7 @@ export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Gener
     const { text, name, path, size } = locate(entry, only, places);
     const gap =
       name !== undefined && size === undefined ? `its whole ${only} is in ${name}, which is not on this machine` : loss;
-    if (gap && size === undefined) process.stderr.write(`${oneLine(`${entry.key}: ${gap}`, 1000)}\n`);
+    if (gap && size === undefined) say(oneLine(`${entry.key}: ${gap}`, 1000));
     yield* size === undefined ? [text] : fileChunks(path, 0, size);
     return;
   }
@@ -98,7 +101,7 @@ function readableLogLine(line: string): string {
       error: facts.err?.message,
     }).filter(([, value]) => value !== undefined && typeof value !== "object");
     const details = plain.map(([name, value]) => `${name}=${value}`).join(" ");
-    return [new Date(time).toLocaleString("sv-SE"), level >= 40 ? "!" : "", msg, details].filter(Boolean).join("  ");
+    return [localTime(time), level >= WARNING_LEVEL ? "!" : "", msg, details].filter(Boolean).join("  ");
   } catch {
     return line;
   }

@@ -2,44 +2,14 @@ import { likelyName } from "@blockyard/core/config/parse";
 import { BlockyardError } from "@blockyard/core/errors";
 import { type History, readHistory } from "@blockyard/core/journal/history";
 import type { TaskRecord } from "@blockyard/core/journal/records";
-import type { Command } from "commander";
-import { namesRunFile } from "./target.js";
+import type { Choice } from "../campaign/selection.js";
 
-export interface Selection {
+const NOT_CHOSEN = -1;
+
+export interface TaskFilter extends Pick<Choice, "where"> {
   /** A name, or one task's key. */
   readonly task?: string;
-  /** `column=value`. Values for one column are alternatives. */
-  readonly where?: readonly string[];
   readonly failed?: boolean;
-}
-
-export function addSelection(command: Command): Command {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-  return command
-    .argument("[task]", "a task's name, or the key of one task, such as 'energy[molecule=h2o]'")
-    .option("--where <column=value>", "only tasks with this parameter value; may be repeated", collect)
-    .option("--failed", "only tasks that failed");
-}
-
-/** With `--run-dir` the run file may be left out, so a lone word that does not look like one is the task. */
-export function fileAndTask(
-  first: string | undefined,
-  second: string | undefined,
-  runDir: string | undefined,
-): { file?: string; task?: string } {
-  if (runDir === undefined || first === undefined || second !== undefined) return { file: first, task: second };
-  return namesRunFile(first) ? { file: first } : { task: first };
-}
-
-function parseWhere(where: readonly string[]): Map<string, Set<string>> {
-  const wanted = new Map<string, Set<string>>();
-  for (const text of where) {
-    const at = text.indexOf("=");
-    if (at < 1) throw new BlockyardError("INVALID_CONFIG", `--where ${text}: write it as column=value`);
-    const column = text.slice(0, at);
-    wanted.set(column, (wanted.get(column) ?? new Set<string>()).add(text.slice(at + 1)));
-  }
-  return wanted;
 }
 
 function refuseUnknown(what: string, typed: string, known: Iterable<string>): never {
@@ -50,11 +20,8 @@ function refuseUnknown(what: string, typed: string, known: Iterable<string>): ne
 }
 
 /** The rows of the chosen tasks that have ended, in the run file's order. */
-export function selectTasks(
-  runDir: string,
-  { task, where = [], failed }: Selection,
-): { history: History; rows: number[] } {
-  const wanted = [...parseWhere(where)];
+export function selectTasks(runDir: string, { task, where, failed }: TaskFilter): { history: History; rows: number[] } {
+  const wanted = [...(where ?? [])];
   const matches = ({ key, name, state, parameters = {} }: TaskRecord): boolean =>
     (task === undefined || task === name || task === key) &&
     (!failed || state === "failed") &&
@@ -62,7 +29,7 @@ export function selectTasks(
 
   const nameIds = new Map<string, number>();
   const columns = new Set<string>();
-  /** By row: the id of its name, or -1 if it is not chosen. */
+  /** By row: the id of its name, or `NOT_CHOSEN`. */
   const chosen: number[] = [];
   const positions: number[] = [];
   const history = readHistory(runDir, (record, history) => {
@@ -71,7 +38,7 @@ export function selectTasks(
     const row = history.rowOf(key) as number;
     if (!nameIds.has(name)) nameIds.set(name, nameIds.size);
     if (wanted.length > 0) for (const column in parameters) columns.add(column);
-    chosen[row] = matches(record) ? (nameIds.get(name) as number) : -1;
+    chosen[row] = matches(record) ? (nameIds.get(name) as number) : NOT_CHOSEN;
     positions[row] = position;
   });
 
@@ -86,7 +53,7 @@ export function selectTasks(
     fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + id,
   );
   const rank = (row: number): number => ranks[chosen[row] as number] as number;
-  const rows = history.listedRows().filter((row) => (chosen[row] as number) >= 0);
+  const rows = history.listedRows().filter((row) => chosen[row] !== NOT_CHOSEN);
   rows.sort((a, b) => rank(a) - rank(b) || (positions[a] as number) - (positions[b] as number));
   return { history, rows };
 }

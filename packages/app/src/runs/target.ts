@@ -3,7 +3,6 @@ import { basename, dirname, join, resolve } from "node:path";
 import { BlockyardError } from "@blockyard/core/errors";
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import { journalFiles } from "@blockyard/core/journal/files";
-import type { Command } from "commander";
 
 /** A run as the user named it. A library's run has only a run directory. */
 export interface Target {
@@ -46,13 +45,4 @@ export function commandFor(command: string, target: Target, ...args: string[]): 
   const { file, runDir } = shownTarget ?? target;
   const where = runDir === undefined ? [] : ["--run-dir", runDir];
   return shellJoin(["blockyard", command, ...(file === undefined ? [] : [file]), ...args, ...where]);
-}
-
-/** Adds a command that acts on an existing run. */
-export function runCommand(program: Command, name: string, description: string): Command {
-  return program
-    .command(name)
-    .description(description)
-    .argument("[file]", "the run file, which --run-dir can stand in for")
-    .option("--run-dir <dir>", "where the run's state is (default: .blockyard/<file's name> beside the file)");
 }

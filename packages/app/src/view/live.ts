@@ -5,7 +5,7 @@ import type { Journal } from "@blockyard/core/journal/journal";
 import type { Snapshot } from "@blockyard/core/journal/snapshot";
 import { createLogUpdate } from "log-update";
 import { describeBlocks, describeCounts, describeProgress, renderProgress, shortJobId } from "./progress.js";
-import { isTerminal, oneLine, printable } from "./text.js";
+import { isTerminal, localTime, oneLine, printable } from "./text.js";
 
 const REDRAW_MS = 250;
 const FIRST_LINE_GAP_MS = 2000;
@@ -46,7 +46,7 @@ function plainDisplay(stream: NodeJS.WriteStream): Display {
   const startedAtMs = Date.now();
   let shownAtMs = startedAtMs;
   const say = (message: string): void => {
-    stream.write(`[${new Date().toLocaleString("sv-SE")}] ${message}\n`);
+    stream.write(`[${localTime(Date.now())}] ${message}\n`);
   };
   return {
     say,

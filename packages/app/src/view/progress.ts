@@ -7,7 +7,7 @@ const EXECUTORS_SHOWN = 5;
 const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
 
 /** A cancelled task is still to be done, so it is no progress. */
-export function endedTasks({ succeeded, failed, skipped }: RunCounts): number {
+function endedTasks({ succeeded, failed, skipped }: RunCounts): number {
   return succeeded + failed + skipped;
 }
 

@@ -22,7 +22,7 @@ function renderFailure({ kind, count: tasks, key, name, node, message, tail }: F
   const who = tasks === 1 ? key : `${count(tasks)} ${kind ? `of ${name}` : "more, of other kinds"}, such as ${key}`;
   const lines = message.split("\n").slice(0, MESSAGE_LINES);
   // A message often quotes the last thing that the task said.
-  const said = tail.split("\n").filter(() => tail !== "");
+  const said = tail === "" ? [] : tail.split("\n");
   const words = lines.filter((line, at) => at === 0 || (line.trim() && !tail.includes(line.trim())));
   return [
     "",
@@ -58,19 +58,18 @@ export function failureSteps({ failures }: Snapshot, target: Target): NextStep[]
   return failures.length > 0 ? [["See the failures", commandFor("logs", target, "--failed")]] : [];
 }
 
+function resumePurpose({ end, tasks }: Snapshot): string {
+  if (end?.outcome === "limit") return "Raise the limit, then resume";
+  return tasks.failed > 0 ? "Run what is left again" : "Resume";
+}
+
 export function stepsAfterEnd(snapshot: Snapshot, target: Target): NextStep[] {
-  const { tasks, end, blocks } = snapshot;
+  const { tasks, blocks } = snapshot;
   const steps = failureSteps(snapshot, target);
   if (blocks.some((block) => block.state !== "ended"))
     steps.push(["End the jobs that are left", commandFor("cancel", target)]);
   if (tasks.succeeded < tasks.total && target.file !== undefined) {
-    const purpose =
-      end?.outcome === "limit"
-        ? "Raise the limit, then resume"
-        : tasks.failed > 0
-          ? "Run what is left again"
-          : "Resume";
-    steps.push([purpose, commandFor("run", target)]);
+    steps.push([resumePurpose(snapshot), commandFor("run", target)]);
   } else {
     steps.push(["Export the results", commandFor("results", target, "--csv")]);
     steps.push(["See how it went", commandFor("report", target)]);

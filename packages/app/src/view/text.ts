@@ -33,6 +33,11 @@ export function wrap(text: string, width: number, rows: number): string[] {
   return [line.slice(0, at), ...wrap(indent + line.slice(at + 1), width, rows - 1)];
 }
 
+/** `2026-01-31 14:05:09`, which is how Swedish writes it. */
+export function localTime(atMs: number): string {
+  return new Date(atMs).toLocaleString("sv-SE");
+}
+
 export function count(amount: number): string {
   return amount.toLocaleString("en-US");
 }
@@ -66,10 +71,16 @@ export async function print(parts: Iterable<string | Uint8Array>): Promise<void>
     );
   let text = "";
   for (const part of parts) {
-    if (typeof part === "string") text += part;
-    if (typeof part === "string" && text.length < CHUNK_CHARACTERS) continue;
-    if (!(await write(text)) || (typeof part !== "string" && !(await write(part)))) return;
+    const isText = typeof part === "string";
+    if (isText) text += part;
+    if (isText && text.length < CHUNK_CHARACTERS) continue;
+    if (!(await write(text))) return;
     text = "";
+    if (!isText && !(await write(part))) return;
   }
   await write(text);
+}
+
+export function printJson(value: unknown): Promise<void> {
+  return print([JSON.stringify(value, null, 2), "\n"]);
 }

@@ -5,6 +5,7 @@ import { mkdir, open } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
 import { BlockyardError, messageOf } from "../errors.js";
+import { codeOf } from "./files.js";
 import type { CommandOptions, CommandResult } from "./host.js";
 
 export const COMMAND_TIMEOUT_MS = 60_000;
@@ -83,7 +84,7 @@ function launchError(program: string, cwd: string | undefined, cause: unknown): 
     const message = `Could not run ${program}: the folder ${cwd} does not exist on ${hostname()}`;
     return new BlockyardError("STAGING_FAILED", message, { cause });
   }
-  const { code } = cause as NodeJS.ErrnoException;
+  const code = codeOf(cause);
   if (code === "ENOENT" || code === "EACCES") {
     const problem = code === "ENOENT" ? "was not found" : "was not found, or may not be executed,";
     return new BlockyardError("COMMAND_NOT_FOUND", `${program} ${problem} on ${hostname()}`, { cause });

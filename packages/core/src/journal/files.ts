@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import { codeOf } from "../hosts/files.js";
 
 const CHUNK_BYTES = 1 << 20;
 const NEWLINE = 0x0a;
@@ -13,16 +14,12 @@ export const journalFiles = {
   earlier: (runDir: string): string => join(runDir, "earlier"),
 };
 
-export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
-}
-
 export function isDiskFull(error: unknown): boolean {
   return ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(error) ?? "");
 }
 
 /** Gives `undefined` where the file or folder does not exist. */
-export function unlessMissing<T>(action: () => T): T | undefined {
+export function unlessMissingSync<T>(action: () => T): T | undefined {
   try {
     return action();
   } catch (error) {
@@ -55,7 +52,7 @@ export function scanLines(
   visit: (line: string, offset: number, length: number) => void,
   chunkBytes: number = CHUNK_BYTES,
 ): number {
-  const fd = unlessMissing(() => openSync(path, "r"));
+  const fd = unlessMissingSync(() => openSync(path, "r"));
   if (fd === undefined) return from;
   try {
     for (let offset = from, size = chunkBytes; ; ) {

@@ -2,7 +2,7 @@ import { closeSync, openSync, readFileSync } from "node:fs";
 import type { BlockStatus } from "../coordinator/status.js";
 import { BlockyardError } from "../errors.js";
 import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
-import { journalFiles, readAt, scanLines, unlessMissing } from "./files.js";
+import { journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
 import {
   blockOf,
   checkVersion,
@@ -17,10 +17,12 @@ import { StoreReader, storeSizes } from "./store.js";
 
 const HEADER_START = '{"type":"run",';
 const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
-const STATE_BITS = 3;
-const STALE = 4;
-const UNLISTED = 8;
-const SEEN = 16;
+// A row's flags: its place in STATES, and three marks. SEEN means that `outcome` has been asked about it.
+const STATE_BITS = 0b11;
+const STALE = 0b100;
+const UNLISTED = 0b1000;
+const SEEN = 0b10000;
+/** Tasks of one name mostly have equal fingerprints, which are then kept once. */
 const SHARED_FINGERPRINTS = 4096;
 
 export interface Outcome {
@@ -111,8 +113,10 @@ export class History {
   /** The keys whose listing is to change, if `outcome` has been asked about every task in the run file. */
   relisted(listed: boolean): string[] {
     const keys: string[] = [];
+    // One that has come back is seen though unlisted. One that has left is neither.
+    const marks = listed ? SEEN | UNLISTED : 0;
     for (const [key, row] of this.#rows) {
-      if (((this.#flags[row] as number) & (SEEN | UNLISTED)) === (listed ? SEEN | UNLISTED : 0)) keys.push(key);
+      if (((this.#flags[row] as number) & (SEEN | UNLISTED)) === marks) keys.push(key);
     }
     return keys;
   }
@@ -181,7 +185,7 @@ export function scanJournal(
     else if (line.trim()) damagedLines++;
   });
   // With no whole line, it must at least be a torn header, or what a crash leaves of one: it is about to be cut off.
-  const torn = bytes === 0 ? (unlessMissing(() => readFileSync(path, "utf8")) ?? "").replaceAll("\0", "") : "";
+  const torn = bytes === 0 ? (unlessMissingSync(() => readFileSync(path, "utf8")) ?? "").replaceAll("\0", "") : "";
   if (!HEADER_START.startsWith(torn.slice(0, HEADER_START.length))) throw foreign();
   return { bytes, damagedLines };
 }

@@ -1,6 +1,6 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
-import { codeOf } from "./files.js";
+import { codeOf } from "../hosts/files.js";
 
 /** Who holds a run's lock. */
 export interface Holder {

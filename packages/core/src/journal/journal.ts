@@ -27,6 +27,7 @@ import type { RunRecord } from "./types.js";
 import { fenceJournal, JournalWriter, journalError } from "./writer.js";
 
 const KEYS_PER_LISTING = 1000;
+const RECORDS_PER_CLOCK_READ = 4096;
 
 export interface JournalOptions extends LockOptions, TaskRecorderOptions {}
 
@@ -63,8 +64,9 @@ export class Journal implements RunRecord {
     const { runDir } = lock;
     let beatAtMs = Date.now();
     let records = 0;
+    // No timer fires while a long journal is read, so the lock's beat is kept up here.
     this.history = readHistory(runDir, () => {
-      if (++records % 4096 || Date.now() - beatAtMs < BEAT_MS) return;
+      if (++records % RECORDS_PER_CLOCK_READ !== 0 || Date.now() - beatAtMs < BEAT_MS) return;
       lock.beat();
       beatAtMs = Date.now();
     });

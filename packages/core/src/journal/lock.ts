@@ -13,7 +13,8 @@ import {
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError } from "../errors.js";
-import { codeOf, journalFiles, unlessMissing } from "./files.js";
+import { codeOf } from "../hosts/files.js";
+import { journalFiles, unlessMissingSync } from "./files.js";
 import { fateOf, type Holder, thisProcess } from "./holder.js";
 
 // File locks are not to be trusted between the nodes of a cluster, but creating a file exclusively is. So the lock is
@@ -51,7 +52,7 @@ function termFile(runDir: string, number: number, kind: "held" | "free" | "cance
 
 /** Listing a folder makes NFS ask the server, where looking for one name may be answered from a cache. */
 function listTerms(runDir: string): string[] {
-  const names = unlessMissing(() => readdirSync(journalFiles.lock(runDir))) ?? [];
+  const names = unlessMissingSync(() => readdirSync(journalFiles.lock(runDir))) ?? [];
   return names.filter((name) => /^\d+\.(held|free|cancel)$/.test(name));
 }
 
@@ -64,7 +65,7 @@ export function readTerm(runDir: string): Term {
     const names = listTerms(runDir);
     const number = latestNumber(names);
     if (!names.includes(`${number}.held`)) return { number, held: false, ageMs: 0 };
-    const fd = unlessMissing(() => openSync(termFile(runDir, number, "held"), "r"));
+    const fd = unlessMissingSync(() => openSync(termFile(runDir, number, "held"), "r"));
     if (fd === undefined) {
       if (listTerms(runDir).includes(`${number}.held`)) return { number, held: true, ageMs: 0 };
       continue;
@@ -164,7 +165,7 @@ export class RunLock {
   }
 
   release(): void {
-    unlessMissing(() => renameSync(this.#path, termFile(this.runDir, this.number, "free")));
+    unlessMissingSync(() => renameSync(this.#path, termFile(this.runDir, this.number, "free")));
   }
 
   get #path(): string {

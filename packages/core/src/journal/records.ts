@@ -36,7 +36,7 @@ export interface StartRecord {
 
 export type RunOutcome = "succeeded" | "failed" | "limit" | "interrupted";
 
-export interface EndRecord {
+interface EndRecord {
   readonly type: "end";
   readonly at: number;
   readonly outcome: RunOutcome;
@@ -107,14 +107,14 @@ export interface TaskRecord {
 }
 
 /** A success is being done again, so its files can no longer be trusted. `undone`: the new attempt never started. */
-export interface RedoRecord {
+interface RedoRecord {
   readonly type: "redo";
   readonly key: string;
   readonly undone?: true;
 }
 
 /** Tasks that have left the run file, or come back to it. Their outcomes stand either way. */
-export interface ListingRecord {
+interface ListingRecord {
   readonly type: "listing";
   readonly listed: boolean;
   readonly keys: readonly string[];

@@ -1,6 +1,7 @@
 import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { spentMs } from "../blocks/block.js";
 import type { BlockStatus, RunStatus, TaskCounts } from "../coordinator/status.js";
+import { HOUR_MS } from "../scaling/budget.js";
 import { entryOf } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
@@ -56,7 +57,7 @@ export function shownBlocks(blocks: readonly BlockStatus[]): BlockStatus[] {
 
 /** Of one block, counting one that has not ended up to `nowMs`. */
 export function blockNodeHours(block: BlockStatus, nowMs: number): number {
-  return spentMs(block, nowMs) / 3_600_000;
+  return spentMs(block, nowMs) / HOUR_MS;
 }
 
 export function writeSnapshot(runDir: string, snapshot: Snapshot): void {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { BlockyardError } from "../errors.js";
 import { Appender } from "./appender.js";
-import { journalFiles, readAt, unlessMissing } from "./files.js";
+import { journalFiles, readAt, unlessMissingSync } from "./files.js";
 import type { Extent } from "./records.js";
 
 /** Shorter data gains too little to pay for a compressor's start-up. */
@@ -15,7 +15,7 @@ function storePath(runDir: string, file: number): string {
 
 /** The size of each of the store's files, by number. */
 export function storeSizes(runDir: string): Map<number, number> {
-  const names = unlessMissing(() => readdirSync(journalFiles.store(runDir))) ?? [];
+  const names = unlessMissingSync(() => readdirSync(journalFiles.store(runDir))) ?? [];
   const files = names.filter((name) => /^\d+\.bin$/.test(name)).map((name) => Number.parseInt(name, 10));
   return new Map(files.map((file) => [file, statSync(storePath(runDir, file)).size]));
 }
@@ -56,7 +56,7 @@ export class StoreReader {
   /** Gives `undefined` if the bytes are gone, as when the user has deleted the store to make room. */
   get([file, offset, length, encoding]: Extent): Buffer | undefined {
     const path = storePath(this.runDir, file);
-    const fd = this.#fds.get(file) ?? unlessMissing(() => openSync(path, "r"));
+    const fd = this.#fds.get(file) ?? unlessMissingSync(() => openSync(path, "r"));
     if (fd === undefined) return undefined;
     this.#fds.set(file, fd);
     const bytes = readAt(fd, offset, length);

@@ -3,7 +3,7 @@ import { appendFile, copyFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, messageOf } from "../errors.js";
 import { Appender } from "./appender.js";
-import { isDiskFull, journalFiles, unlessMissing } from "./files.js";
+import { isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import type { History } from "./history.js";
 import { BEAT_MS, type RunLock } from "./lock.js";
 import type { JournalRecord } from "./records.js";
@@ -64,7 +64,7 @@ export class JournalWriter {
     // Reading a long journal takes long enough to lose the lock, and then the tail is no longer ours to cut.
     this.#beat();
     if (this.failure) throw this.failure;
-    unlessMissing(() => truncateSync(path, history.bytes));
+    unlessMissingSync(() => truncateSync(path, history.bytes));
     this.#lines = new Appender(path, history.bytes);
     this.store = new StoreWriter(history.runDir, Math.max(history.starts.length, history.lastStoreFile) + 1);
     this.#timer = setInterval(() => this.#tick(), BEAT_MS).unref();

@@ -7,7 +7,7 @@ const HEAD_BYTES = 9;
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const BATCH_BYTES = 256 * 2 ** 10;
 const EMPTY = Buffer.alloc(0);
-export const TICK_MS = 1000;
+const TICK_MS = 1000;
 
 export interface MultiplexerOptions {
   readonly input: Readable;

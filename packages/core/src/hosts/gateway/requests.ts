@@ -13,10 +13,10 @@ export interface Calls {
   start(argv: readonly string[], options: Omit<CommandOptions, "timeoutMs"> & { logPath: string }): Promise<number>;
   list(path: string): Promise<string[]>;
   remove(path: string): Promise<void>;
-  /** Of a file, or -1. */
-  size(path: string): Promise<number>;
+  /** `null` where there is no file. */
+  size(path: string): Promise<number | null>;
   /** Each manager that dials arrives as a channel that the gateway opens. */
-  listen(options: ListenOptions, preferredPort: number): Promise<readonly Endpoint[]>;
+  listen(options: ListenOptions, preferredPort: number | null): Promise<readonly Endpoint[]>;
   glob(root: string, patterns: readonly string[]): Promise<string[]>;
   scan(root: string, selection: Selection): Promise<Scan>;
   stamps(root: string, paths: readonly string[]): Promise<(Stamp | null)[]>;

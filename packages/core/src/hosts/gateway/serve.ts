@@ -64,9 +64,9 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     start: (argv, options) => whileClaimed(() => host.start(argv, options)),
     list: (path) => host.list(path),
     remove: (path) => whileClaimed(() => host.remove(path)),
-    size: async (path) => (await unlessMissing(stat(path)))?.size ?? -1,
+    size: async (path) => (await unlessMissing(stat(path)))?.size ?? null,
     listen: async (options, preferredPort) => {
-      const listener = await openListener(options, relay, preferredPort || undefined);
+      const listener = await openListener(options, relay, preferredPort ?? undefined);
       listeners.push(listener);
       return listener.endpoints;
     },

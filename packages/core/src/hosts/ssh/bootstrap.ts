@@ -65,11 +65,11 @@ function serverAddressIn(connection: string): string | undefined {
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */
 export function remotePath(path: string): string {
-  return path
-    .replace(/^~(?=\/|$)/, () => "${HOME}")
-    .split(/\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))/)
-    .map((part, i) => (!part ? "" : i % 3 === 0 ? shellQuote(part) : `"\${${part}:?is not set there}"`))
-    .join("");
+  // Splitting gives plain text, then the name in `${NAME}` or else in `$NAME`, then plain text again.
+  const parts = path.replace(/^~(?=\/|$)/, () => "${HOME}").split(/\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))/);
+  const render = (part: string, i: number): string =>
+    i % 3 === 0 ? shellQuote(part) : `"\${${part}:?is not set there}"`;
+  return parts.map((part, i) => (part ? render(part, i) : "")).join("");
 }
 
 async function makeWorkDir(shell: RemoteShell, { host, workdir }: BootstrapOptions): Promise<string> {

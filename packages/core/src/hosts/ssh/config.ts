@@ -36,16 +36,16 @@ export interface SshConfig {
   readonly controlPath?: string;
 }
 
-export type Target = Pick<SshOptions, "host" | "user" | "port" | "identityFile" | "configFile">;
+export type SshTarget = Pick<SshOptions, "host" | "user" | "port" | "identityFile" | "configFile">;
 
 /** The arguments that tell ssh where to go. They come last, before the command. */
-export function targetArguments({ host, user, port, identityFile, configFile }: Target): string[] {
+export function targetArguments({ host, user, port, identityFile, configFile }: SshTarget): string[] {
   const flags = { "-F": configFile && expandHome(configFile), "-l": user, "-p": port, "-i": identityFile };
   return [...Object.entries(flags).flatMap(([flag, value]) => (value ? [flag, String(value)] : [])), "--", host];
 }
 
 /** Asks ssh itself, since nothing else gets `Include` and `Match` right. */
-export async function readSshConfig(target: Target): Promise<SshConfig> {
+export async function readSshConfig(target: SshTarget): Promise<SshConfig> {
   const result = await runCommand(["ssh", "-G", "-T", ...targetArguments(target)]).catch((cause: unknown) => {
     const message = "The ssh program is needed on this machine to read your SSH settings. Install the OpenSSH client";
     throw new BlockyardError("COMMAND_NOT_FOUND", message, { cause });
@@ -82,8 +82,6 @@ export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessE
   const path = (value: string): string =>
     expand(expandHome(value)).replace(/\$\{(\w+)\}/g, (whole, variable) => env[variable] ?? whole);
 
-  const agent = all("identityagent")[0] ?? "SSH_AUTH_SOCK";
-  const agentVariable = /^(?:\$|(?=SSH_AUTH_SOCK$))(\w+)$/.exec(agent)?.[1];
   const switches: Record<string, string> = {
     publickey: "pubkeyauthentication",
     "keyboard-interactive": "kbdinteractiveauthentication",
@@ -108,7 +106,7 @@ export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessE
     knownHostsCommand: one("knownhostscommand"),
     identityFiles: all("identityfile").map(path),
     identitiesOnly: isOn("identitiesonly"),
-    agent: agentVariable ? env[agentVariable] : agent === "none" ? undefined : path(agent),
+    agent: agentSocket(all("identityagent")[0] ?? "SSH_AUTH_SOCK", env, path),
     methods: (one("preferredauthentications")?.split(",") ?? Object.keys(switches)).filter(
       (method) => method in switches && isOn(switches[method] as string),
     ),
@@ -123,6 +121,14 @@ export function parseSshConfig(alias: string, text: string, env: NodeJS.ProcessE
   };
 }
 
+/** `IdentityAgent` is `none`, the name of a variable, or a path. */
+function agentSocket(setting: string, env: NodeJS.ProcessEnv, expand: (path: string) => string): string | undefined {
+  if (setting === "none") return undefined;
+  if (setting === "SSH_AUTH_SOCK") return env.SSH_AUTH_SOCK;
+  return /^\$\w+$/.test(setting) ? env[setting.slice(1)] : expand(setting);
+}
+
+/** What known_hosts calls a host. */
 export function keyNameOf(host: string, port: number): string {
   return port === 22 ? host : `[${host}]:${port}`;
 }

@@ -1,13 +1,12 @@
 import { basename, posix, resolve } from "node:path";
-import { BlockyardError, messageOf } from "../../errors.js";
+import { BlockyardError, hasCode, messageOf } from "../../errors.js";
 import type { Endpoint } from "../../protocol/contact.js";
 import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
-import { hasCode } from "../has-code.js";
 import type { CommandOptions, CommandResult, HostEvents, HostPaths, ListenOptions, RunHost } from "../host.js";
 import type { CopyReport } from "../transfer/copy.js";
 import { type Remote, stateDir } from "./bootstrap.js";
-import type { Target } from "./config.js";
+import type { SshTarget } from "./config.js";
 import { Link } from "./link.js";
 import type { SshClient } from "./login.js";
 import { OpenSshClient } from "./openssh-client.js";
@@ -124,7 +123,7 @@ export class SshHost implements RunHost {
   listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
     return this.#persist(async (gateway) => {
       if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
-      const endpoints = await gateway.call("listen", options, 0);
+      const endpoints = await gateway.call("listen", options, null);
       this.#listening = { options, events, endpoints };
       return endpoints;
     });
@@ -182,7 +181,7 @@ export class SshHost implements RunHost {
     if (!this.#listening) return;
     if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
     const [first] = this.#listening.endpoints;
-    const port = first && "port" in first ? first.port : 0;
+    const port = first && "port" in first ? first.port : null;
     this.#listening.endpoints = await gateway.call("listen", this.#listening.options, port);
   }
 
@@ -219,7 +218,11 @@ export class SshHost implements RunHost {
 async function clientFor(options: SshOptions, localDir: string): Promise<SshClient> {
   const near = (path: string | undefined): string | undefined =>
     path === undefined || path.startsWith("~") ? path : resolve(localDir, path);
-  const target: Target = { ...options, identityFile: near(options.identityFile), configFile: near(options.configFile) };
+  const target: SshTarget = {
+    ...options,
+    identityFile: near(options.identityFile),
+    configFile: near(options.configFile),
+  };
   if (options.client === "openssh") return new OpenSshClient(target);
   const { Ssh2Client } = await import("./ssh2-client.js");
   return new Ssh2Client(target);

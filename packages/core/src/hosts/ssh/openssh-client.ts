@@ -4,9 +4,10 @@ import type { Socket } from "node:net";
 import { BlockyardError } from "../../errors.js";
 import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
-import { readSshConfig, type Target, targetArguments } from "./config.js";
+import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
 import { changedKey, revokedKey, unknownKey } from "./key-refusals.js";
 import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
+import type { SshQuestion } from "./prompt.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
 const SETTINGS = [
@@ -23,9 +24,9 @@ const SETTINGS = [
 
 /** The system's own ssh. */
 export class OpenSshClient implements SshClient {
-  readonly #target: Target;
+  readonly #target: SshTarget;
 
-  constructor(target: Target) {
+  constructor(target: SshTarget) {
     this.#target = target;
   }
 
@@ -86,16 +87,16 @@ async function answer(question: string, login: Login): Promise<string> {
   login.interactive = true;
   // A hardware key shows this until it is touched, and takes no answer.
   if (/^Confirm user presence/.test(question)) return "";
-  const kind = /^Enter (passphrase|PIN)/.test(question)
-    ? "passphrase"
-    : /'s password:/.test(question)
-      ? "password"
-      : "challenge";
-  return login.ask(kind, question, false);
+  return login.ask(kindOf(question), question, false);
+}
+
+function kindOf(question: string): SshQuestion["kind"] {
+  if (/^Enter (passphrase|PIN)/.test(question)) return "passphrase";
+  return /'s password:/.test(question) ? "password" : "challenge";
 }
 
 /** ssh exits with 255 for all of its own failures, so only its words tell them apart. */
-export function explain(host: string, exitCode: number | null, stderr: string, couldAsk: boolean): BlockyardError {
+function explain(host: string, exitCode: number | null, stderr: string, couldAsk: boolean): BlockyardError {
   const lines = stderr.split("\n").filter(Boolean);
   if (exitCode !== 255 && exitCode !== null) return endedEarly(host, stderr);
   if (/REVOKED HOST KEY|revoked by file/.test(stderr)) return revokedKey(host, "in known_hosts or RevokedHostKeys");

@@ -5,7 +5,7 @@ import { Duplex } from "node:stream";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
 import { BlockyardError, messageOf } from "../../errors.js";
 import { Authenticator } from "./authenticate.js";
-import { readSshConfig, type SshConfig, type Target } from "./config.js";
+import { readSshConfig, type SshConfig, type SshTarget } from "./config.js";
 import type { Unlocked } from "./identities.js";
 import { checkHostKey, findKnownHost, hostKeyAlgorithms, type KnownHost, refuseUncheckable } from "./known-hosts.js";
 import { endedEarly, keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
@@ -14,10 +14,10 @@ const MAX_JUMPS = 8;
 
 /** The built-in client. */
 export class Ssh2Client implements SshClient {
-  readonly #target: Target;
+  readonly #target: SshTarget;
   readonly #unlocked: Unlocked = new Map();
 
-  constructor(target: Target) {
+  constructor(target: SshTarget) {
     this.#target = target;
   }
 
@@ -59,7 +59,7 @@ export class Ssh2Client implements SshClient {
   }
 
   /** The hosts to log in to, nearest first. As with ssh, only the first of a list of jumps may have jumps of its own. */
-  async #route(target: Target, jumps: readonly string[] | undefined, depth: number): Promise<SshConfig[]> {
+  async #route(target: SshTarget, jumps: readonly string[] | undefined, depth: number): Promise<SshConfig[]> {
     if (depth > MAX_JUMPS) {
       const problem = `The ProxyJump settings for ${this.#target.host} go round in a circle`;
       throw new BlockyardError("INVALID_CONFIG", `${problem}. Give the jump host \`ProxyJump none\` in ~/.ssh/config`);

@@ -1,5 +1,5 @@
-import { messageOf } from "../../errors.js";
-import { hasCode } from "../has-code.js";
+import { hasCode, messageOf } from "../../errors.js";
+import { codeOf } from "../files.js";
 import { decideCopy, type Ledger, type Side } from "./ledger.js";
 import { forEachLimited } from "./limited.js";
 import { filterOf, type Selection } from "./selection.js";
@@ -76,7 +76,7 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
       report.bytes += entry.size;
     } catch (error) {
       // Running tasks remove their scratch files.
-      const vanished = (content.errored as NodeJS.ErrnoException | null)?.code === "ENOENT";
+      const vanished = codeOf(content.errored) === "ENOENT";
       if (!vanished) note(entry.path, error);
     } finally {
       content.destroy();

@@ -83,3 +83,21 @@ test("stray text on the link is reported with its words", async () => {
   });
   expect(reason).toMatch(/Disk quota exceeded/);
 });
+
+test("no run of frames, however malformed, throws out of the link's own handler", () => {
+  const frame = fc.tuple(fc.nat(7), fc.nat(2), fc.oneof(fc.json(), fc.string())).map(([type, id, text]) => {
+    const head = Buffer.from([type, 0, 0, 0, id, 0, 0, 0, 0]);
+    head.writeUInt32BE(Buffer.byteLength(text), 5);
+    return Buffer.concat([head, Buffer.from(text)]);
+  });
+  const ignore = (): void => {};
+  const handlers = { onChannel: ignore, onSilence: ignore, onBroken: ignore };
+  const property = fc.property(fc.array(frame), (frames) => {
+    const input = new PassThrough();
+    const end = new Multiplexer({ ...handlers, input, output: new PassThrough(), side: "coordinator" });
+    end.open("call");
+    for (const bytes of frames) expect(() => input.emit("data", bytes)).not.toThrow();
+    end.destroy(new Error("done"));
+  });
+  fc.assert(property, { seed: 1 });
+});

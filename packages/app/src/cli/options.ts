@@ -1,0 +1,72 @@
+// The arguments and flags that several commands share.
+import { type Command, InvalidArgumentError } from "commander";
+import { nameOfHeading } from "../campaign/names.js";
+import type { Choice } from "../campaign/selection.js";
+import { namesRunFile, type Target } from "../runs/target.js";
+
+const RUN_DIR_HELP = "where the run's state is (default: .blockyard/<file's name> beside the file)";
+
+export interface CampaignFlags extends Choice {
+  readonly runDir?: string;
+  readonly fresh?: boolean;
+  readonly json?: boolean;
+}
+
+/** Adds a command that reads a run file and chooses among its tasks. `run` and `plan` choose alike. */
+export function campaignCommand(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("<file>", "the run file, in YAML or JSON")
+    .option("--run-dir <dir>", RUN_DIR_HELP)
+    .option("--fresh", "start over, with the old run set aside")
+    .option("--rerun <name>", "run this task again where it is done, and what depends on it (repeatable)", addName)
+    .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
+    .option("--limit <n>", "at most this many tasks of each name", parseCount)
+    .option("--json", "print the result as JSON");
+}
+
+/** Adds a command that acts on an existing run. */
+export function existingRunCommand(program: Command, name: string, description: string): Command {
+  return program
+    .command(name)
+    .description(description)
+    .argument("[file]", "the run file, which --run-dir can stand in for")
+    .option("--run-dir <dir>", RUN_DIR_HELP);
+}
+
+/** Adds a command that chooses among the ended tasks of an existing run. `logs` and `results` choose alike. */
+export function endedTasksCommand(program: Command, name: string, description: string): Command {
+  return existingRunCommand(program, name, description)
+    .argument("[task]", "a task's name, or the key of one task, such as 'energy[molecule=h2o]'")
+    .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
+    .option("--failed", "only the tasks that failed");
+}
+
+/** With `--run-dir` the run file may be left out, so a lone word that does not look like one is the task. */
+export function targetAndTask(
+  first: string | undefined,
+  second: string | undefined,
+  runDir: string | undefined,
+): { target: Target; task?: string } {
+  const isLoneTask = runDir !== undefined && first !== undefined && second === undefined && !namesRunFile(first);
+  return isLoneTask ? { target: { runDir }, task: first } : { target: { file: first, runDir }, task: second };
+}
+
+export function parseCount(text: string): number {
+  const number = /^[1-9]\d*$/.test(text.trim()) ? Number(text) : undefined;
+  if (number !== undefined && Number.isSafeInteger(number)) return number;
+  throw new InvalidArgumentError("Give a whole number, 1 or more.");
+}
+
+function addName(name: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, name];
+}
+
+function addCondition(text: string, earlier: Choice["where"]): Choice["where"] {
+  const at = text.indexOf("=");
+  if (at < 1) throw new InvalidArgumentError("Write it like molecule=h2o.");
+  const typed = text.slice(0, at);
+  const name = /^[a-z][a-z0-9_]*$/.test(typed) ? typed : nameOfHeading(typed);
+  return new Map(earlier).set(name, new Set(earlier?.get(name)).add(text.slice(at + 1)));
+}
