@@ -1,8 +1,8 @@
-import { formatDuration, formatMemory, plural } from "@blockyard/core/config/units";
+import { formatCount, formatDuration, formatMemory, plural, shorten } from "@blockyard/core/config/units";
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import type { Totals } from "@blockyard/core/resources/combine";
 import { describeCap } from "@blockyard/core/scaling/describe";
-import { shorten, showValue } from "../campaign/rows.js";
+import { showValue } from "../campaign/rows.js";
 import type {
   Counts,
   ExecutorReport,
@@ -11,7 +11,6 @@ import type {
   PlanReport,
   RequestReport,
 } from "../run-file/plan-report.js";
-import { count } from "../view/text.js";
 import { type Field, section } from "./section.js";
 
 const REQUESTS_SHOWN = 5;
@@ -32,8 +31,8 @@ export function renderPlan(file: string, report: PlanReport): string {
 
 function describeStandings(counts: Counts): string {
   const standings = (["done", "new", "changed", "failed"] as const).filter((standing) => counts[standing] > 0);
-  const parts = standings.map((standing) => `${count(counts[standing])} ${standing}`).join(", ");
-  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${count(counts.toRun)} to run`;
+  const parts = standings.map((standing) => `${formatCount(counts[standing])} ${standing}`).join(", ");
+  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${formatCount(counts.toRun)} to run`;
 }
 
 function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
@@ -69,7 +68,7 @@ function renderGroup(name: string, group: GroupReport): string {
 
 function describeJoin({ task, on, fewest, most }: JoinReport): string {
   if (on.length === 0) return `${most > 1 ? "all " : ""}${plural(most, "task")} of ${task}`;
-  const range = fewest === most ? "" : `${count(fewest)} to `;
+  const range = fewest === most ? "" : `${formatCount(fewest)} to `;
   return `${range}${plural(most, "task")} of ${task} with the same ${on.join(", ")}`;
 }
 
@@ -81,7 +80,7 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   const unit = /^\d+ process/.test(request) ? " processes" : "";
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
   const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
-  return `${asks}, on ${executor}: ${count(perNode)}${unit} per node${limit}${inBlock}`;
+  return `${asks}, on ${executor}: ${formatCount(perNode)}${unit} per node${limit}${inBlock}`;
 }
 
 function renderExecutor(name: string, executor: ExecutorReport): string {

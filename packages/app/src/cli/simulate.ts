@@ -1,5 +1,5 @@
 import { snakeKeys } from "@blockyard/core/config/parse";
-import { formatDuration, plural } from "@blockyard/core/config/units";
+import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
 import { messageOf } from "@blockyard/core/errors";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
 import { type Command, InvalidArgumentError } from "commander";
@@ -11,7 +11,7 @@ import { planCampaign } from "../run-file/plan.js";
 import { runDirOf } from "../runs/target.js";
 import { type Forecast, type Spread, simulateCampaign } from "../simulate/campaign.js";
 import { lengthsFor, nodeFor, parseSpread, withMaxBlocks } from "../simulate/scenario.js";
-import { count, oneLine, print, printJson, roughly, table } from "../view/text.js";
+import { oneLine, print, printJson, roughly, table } from "../view/text.js";
 import { parseCount } from "./options.js";
 
 const DEFAULT_QUEUE_WAIT = "5m";
@@ -83,15 +83,18 @@ async function simulate(file: string, flags: Flags): Promise<void> {
 
 function render(rows: readonly Row[], tasks: number): string[] {
   const cells = rows.map(({ maxBlocks, finishSeconds, nodeHours, blocks, utilisation }) => [
-    count(maxBlocks),
+    formatCount(maxBlocks),
     formatDuration(finishSeconds * 1000),
     roughly(nodeHours),
-    count(blocks),
+    formatCount(blocks),
     `${Math.round(utilisation * 100)}%`,
   ]);
   const problems = rows.flatMap(({ maxBlocks, succeeded, problem }) =>
     problem
-      ? ["", `With max_blocks ${maxBlocks}, ${count(succeeded)} of ${count(tasks)} succeed. ${oneLine(problem, 400)}`]
+      ? [
+          "",
+          `With max_blocks ${maxBlocks}, ${formatCount(succeeded)} of ${formatCount(tasks)} succeed. ${oneLine(problem, 400)}`,
+        ]
       : [],
   );
   return [...table([["max_blocks", "finishes in", "node-hours", "jobs", "cores busy"], ...cells]), ...problems];

@@ -1,7 +1,7 @@
-import { formatDuration, plural } from "@blockyard/core/config/units";
+import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
 import { HOUR_MS } from "@blockyard/core/scaling/budget";
 import { shortJobId } from "../view/progress.js";
-import { count, localTime, oneLine, printable, roughly } from "../view/text.js";
+import { localTime, oneLine, printable, roughly } from "../view/text.js";
 import { heldCoreMs, type Report, type ReportBlock } from "./gather.js";
 import { type Content, html, type Markup } from "./markup.js";
 
@@ -21,7 +21,7 @@ function tableSection<Row>(title: string, rows: readonly Row[], columns: readonl
   const line = (row: Row): Markup =>
     html`<tr>${columns.map(([, cell, style]) => html`<td class="${style}">${cell(row)}</td>`)}</tr>\n`;
   return html`<section><h2>${title}</h2>
-${shown !== rows && html`<p class="note">The first and last ${half} of ${count(rows.length)}.</p>`}
+${shown !== rows && html`<p class="note">The first and last ${half} of ${formatCount(rows.length)}.</p>`}
 <div class="rows"><table><thead><tr>${columns.map(([heading, , style]) => html`<th class="${style}">${heading}</th>`)}</tr></thead>
 <tbody>${shown.map(line)}</tbody></table></div></section>`;
 }
@@ -32,12 +32,12 @@ export function figures({ snapshot, tasks, activeMs, blocks, nodeHours, utilisat
   const { waiting = 0, running = 0, cancelled = 0 } = snapshot?.tasks ?? {};
   const unfinished = waiting + running + cancelled;
   const shown = [
-    ["Succeeded", count(total("succeeded"))],
-    ["Failed", count(total("failed"))],
-    ...(total("skipped") > 0 ? [["Skipped", count(total("skipped"))]] : []),
-    ...(unfinished > 0 ? [["Unfinished", count(unfinished)]] : []),
+    ["Succeeded", formatCount(total("succeeded"))],
+    ["Failed", formatCount(total("failed"))],
+    ...(total("skipped") > 0 ? [["Skipped", formatCount(total("skipped"))]] : []),
+    ...(unfinished > 0 ? [["Unfinished", formatCount(unfinished)]] : []),
     ["Time", formatDuration(activeMs)],
-    ["Blocks", count(blocks.length)],
+    ["Blocks", formatCount(blocks.length)],
     ["Node-hours", roughly(nodeHours)],
     ["Cores in use", percent(utilisation)],
   ];
@@ -62,9 +62,9 @@ export function taskSection({ tasks }: Report): Content {
     ms.length === 0 ? "–" : formatDuration(ms[Math.ceil(share * ms.length) - 1] as number);
   return tableSection("Tasks", tasks, [
     ["Name", ({ name }) => oneLine(name), "words"],
-    ["Succeeded", ({ succeeded }) => count(succeeded), "number"],
-    ["Failed", ({ failed }) => count(failed), "number"],
-    ["Skipped", ({ skipped }) => count(skipped), "number"],
+    ["Succeeded", ({ succeeded }) => formatCount(succeeded), "number"],
+    ["Failed", ({ failed }) => formatCount(failed), "number"],
+    ["Skipped", ({ skipped }) => formatCount(skipped), "number"],
     ["Median", ({ ms }) => quantile(ms, 0.5), "number"],
     ["95% within", ({ ms }) => quantile(ms, 0.95), "number"],
     ["Longest", ({ ms }) => quantile(ms, 1), "number"],
@@ -75,7 +75,7 @@ export function taskSection({ tasks }: Report): Content {
 export function failureSection({ failures }: Report): Content {
   const groups = failures.map(
     ({ kind, count: tasks, name, key, node, message, tail }) => html`<div class="failure">
-<h3>${count(tasks)} ${kind ? `of ${oneLine(name)}` : "of other kinds"}</h3>
+<h3>${formatCount(tasks)} ${kind ? `of ${oneLine(name)}` : "of other kinds"}</h3>
 <p class="note">${tasks > 1 && "Such as "}${oneLine(key, 500)}${node && ` on ${node}`}</p>
 <pre>${printable(message)}</pre>${tail && html`<pre class="tail">${printable(tail)}</pre>`}</div>`,
   );
@@ -101,7 +101,7 @@ export function blockSection({ blocks, timelines }: Report): Content {
       "number",
     ],
     ["Ran", ({ startedAtMs, endedAtMs }) => (startedAtMs ? formatDuration(endedAtMs - startedAtMs) : "–"), "number"],
-    ["Tasks", ({ tasks }) => count(tasks), "number"],
+    ["Tasks", ({ tasks }) => formatCount(tasks), "number"],
     ["In use", (block) => percent(block.busyCoreMs / heldCoreMs(block)), "number"],
     ["Nodes", ({ hosts }) => oneLine(hosts.join(", "), 60) || "–", "words"],
     ["End", ({ end, state, reason }) => oneLine(`${end ?? state}${reason ? `: ${reason}` : ""}`), "words"],

@@ -1,7 +1,7 @@
-import { formatDuration, plural } from "@blockyard/core/config/units";
+import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
 import type { BlockStatus } from "@blockyard/core/coordinator/status";
 import type { RunCounts, Snapshot } from "@blockyard/core/journal/snapshot";
-import { count, roughly, wrap } from "./text.js";
+import { roughly, wrap } from "./text.js";
 
 const EXECUTORS_SHOWN = 5;
 const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
@@ -32,7 +32,7 @@ export function describeProgress(snapshot: Snapshot): string {
   const done = endedTasks(tasks);
   const leftMs = timeLeftMs(snapshot);
   return [
-    `${count(done)}/${plural(tasks.total, "task")} (${Math.floor((100 * done) / (tasks.total || 1))}%)`,
+    `${formatCount(done)}/${plural(tasks.total, "task")} (${Math.floor((100 * done) / (tasks.total || 1))}%)`,
     tasksPerSecond && describeRate(tasksPerSecond),
     leftMs && `about ${wholeSeconds(Math.max(1000, leftMs))} left`,
   ]
@@ -42,11 +42,11 @@ export function describeProgress(snapshot: Snapshot): string {
 
 /** `99 succeeded (40 reused), 1 failed`, leaving out what there is none of. */
 export function describeCounts(tasks: RunCounts, waitingAs = "waiting"): string {
-  const reused = tasks.reused > 0 ? ` (${count(tasks.reused)} reused)` : "";
+  const reused = tasks.reused > 0 ? ` (${formatCount(tasks.reused)} reused)` : "";
   const others = (["failed", "skipped", "cancelled", "running", "waiting"] as const)
     .filter((state) => tasks[state] > 0)
-    .map((state) => `${count(tasks[state])} ${state === "waiting" ? waitingAs : state}`);
-  return [`${count(tasks.succeeded)} succeeded${reused}`, ...others].join(", ");
+    .map((state) => `${formatCount(tasks[state])} ${state === "waiting" ? waitingAs : state}`);
+  return [`${formatCount(tasks.succeeded)} succeeded${reused}`, ...others].join(", ");
 }
 
 /** `2 blocks running, 1 queued (Priority)`. */
@@ -58,7 +58,7 @@ export function describeBlocks(blocks: readonly BlockStatus[]): string {
     const { state } = some[0] as BlockStatus;
     const reasons = [...new Set(some.flatMap(({ reason }) => (state === "queued" && reason) || []))].slice(0, 2);
     const why = reasons.length > 0 ? ` (${reasons.join(", ")})` : "";
-    return `${at === 0 ? plural(some.length, "block") : count(some.length)} ${state}${why}`;
+    return `${at === 0 ? plural(some.length, "block") : formatCount(some.length)} ${state}${why}`;
   });
   return parts.join(", ") || "no blocks";
 }

@@ -1,10 +1,10 @@
-import { formatDuration, plural } from "@blockyard/core/config/units";
+import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
 import type { FailureGroup } from "@blockyard/core/journal/failures";
 import type { RunOutcome } from "@blockyard/core/journal/records";
 import type { Snapshot } from "@blockyard/core/journal/snapshot";
 import { commandFor, type Target } from "../runs/target.js";
 import { describeCounts } from "./progress.js";
-import { count, oneLine, printable, roughly, table } from "./text.js";
+import { oneLine, printable, roughly, table } from "./text.js";
 
 const KINDS_SHOWN = 5;
 const MESSAGE_LINES = 12;
@@ -19,7 +19,8 @@ const ENDINGS: Record<RunOutcome, string> = {
 export type NextStep = readonly [purpose: string, command: string];
 
 function renderFailure({ kind, count: tasks, key, name, node, message, tail }: FailureGroup): string[] {
-  const who = tasks === 1 ? key : `${count(tasks)} ${kind ? `of ${name}` : "more, of other kinds"}, such as ${key}`;
+  const who =
+    tasks === 1 ? key : `${formatCount(tasks)} ${kind ? `of ${name}` : "more, of other kinds"}, such as ${key}`;
   const lines = message.split("\n").slice(0, MESSAGE_LINES);
   // A message often quotes the last thing that the task said.
   const said = tail === "" ? [] : tail.split("\n");

@@ -38,10 +38,6 @@ export function localTime(atMs: number): string {
   return new Date(atMs).toLocaleString("sv-SE");
 }
 
-export function count(amount: number): string {
-  return amount.toLocaleString("en-US");
-}
-
 /** Three figures are all that a rate or a cost is good for. */
 export function roughly(amount: number): string {
   return amount.toLocaleString(
