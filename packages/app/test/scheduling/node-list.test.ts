@@ -1,3 +1,4 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { combine } from "../../src/scheduling/combine.js";
 import { NodeList } from "../../src/scheduling/node-list.js";
@@ -104,4 +105,30 @@ test("a total has no wall time unless every task has one", () => {
   expect(combine([{ walltime: "1h" }, {}], "parallel")).toEqual({ cores: 2 });
   expect(combine([], "serial")).toEqual({ cores: 0 });
   expect(() => combine([{}], "both" as never)).toThrow(/serial/);
+});
+
+test("whatever stands in a node, a request or a slot is used, or refused with a code and nothing taken", () => {
+  const value = fc.oneof(fc.nat(4), fc.double(), fc.constantFrom("2G", "1h", "n1", [0], ["0"]), fc.anything());
+  const withOdd = (base: object, keys: string[]) =>
+    fc.dictionary(fc.constantFrom(...keys), value, { maxKeys: 2 }).map((odd) => ({ ...base, ...odd }) as never);
+  const calls = fc.oneof(
+    withOdd({ name: "a", cores: 2 }, ["name", "cores", "gpus", "memory"]).map((node) => () => new NodeList([node])),
+    withOdd({}, ["cores", "memory", "gpus", "walltime", "processes", "processesPerNode", "memoryPerCpu"]).map(
+      (resources) => (nodes: NodeList) => nodes.findSlots(resources),
+    ),
+    withOdd({ node: "n1", cores: [0] }, ["node", "cores", "coreShares", "gpus", "memoryMb"]).map(
+      (slot) => (nodes: NodeList) => nodes.takeSlots([slot]),
+    ),
+  );
+  const property = fc.property(calls, (call) => {
+    const nodes = oneNode();
+    try {
+      const slots = call(nodes);
+      if (Array.isArray(slots)) nodes.releaseSlots(slots);
+    } catch (error) {
+      expect(error).toMatchObject({ name: "BlockyardError", code: expect.stringMatching(/^INVALID_/) });
+    }
+    expect(nodes.toJSON()).toEqual(oneNode().toJSON());
+  });
+  fc.assert(property, { seed: 3, numRuns: 1000 });
 });

@@ -18,3 +18,17 @@ test("any set of CPUs reads back as itself", () => {
   });
   fc.assert(property, { seed: 3 });
 });
+
+test("any text is read as ascending CPUs, or refused with the remedy", () => {
+  const property = fc.property(fc.string({ unit: fc.constantFrom(..."0139-, \nx."), maxLength: 8 }), (text) => {
+    let cpus: number[];
+    try {
+      cpus = parseCpuList(text);
+    } catch (error) {
+      expect(error).toMatchObject({ code: "INVALID_CONFIG", message: expect.stringContaining("Write it like") });
+      return;
+    }
+    expect(cpus.every((cpu, i) => Number.isInteger(cpu) && cpu > (cpus[i - 1] ?? -1))).toBe(true);
+  });
+  fc.assert(property, { seed: 3, numRuns: 500 });
+});
