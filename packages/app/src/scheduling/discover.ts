@@ -5,10 +5,12 @@ import { workersSchema } from "@blockyard/core/config/workers";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { LocalHost } from "@blockyard/core/hosts/local";
+import { shortName } from "@blockyard/core/resources/hostname";
 import { offerNode } from "@blockyard/core/resources/offer";
 import type { Probe } from "@blockyard/core/resources/probe";
-import { type Grant, nodeFileHosts, readGrant } from "@blockyard/providers-pbs/grant";
+import { askGrant, type Grant, type GrantedHost, nodeFileHosts } from "@blockyard/providers-pbs/grant";
 import { expandCounts, expandHostlist } from "@blockyard/providers-slurm/hostlist";
+import { countGpus } from "@blockyard/providers-slurm/units";
 import { slurmMemory } from "@blockyard/worker-pool/probe/job";
 import { type Machine, positive } from "@blockyard/worker-pool/probe/machine";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
@@ -18,14 +20,6 @@ import { NodeList, nodeListOf } from "./node-list.js";
 export interface DiscoverOptions {
   /** How many of the scheduler's CPUs make a core. By default it is measured, if this is one of the job's nodes. */
   readonly threadsPerCore?: number;
-}
-
-/** One node's part of a job, in the scheduler's CPUs. */
-interface GrantedNode {
-  readonly name: string;
-  readonly cpus: number;
-  readonly memoryMb?: number;
-  readonly gpus?: number;
 }
 
 type Env = Machine["env"];
@@ -67,16 +61,10 @@ function memoryOf(mb: number | undefined): string | undefined {
   return mb ? `${mb}M` : undefined;
 }
 
-function shortName(name: string): string {
-  return name.replace(/\..*/, "");
-}
-
-function slurmNodes(hostlist: string, env: Env): GrantedNode[] {
+function slurmNodes(hostlist: string, env: Env): GrantedHost[] {
   const names = expandHostlist(hostlist);
   const counts = env.SLURM_JOB_CPUS_PER_NODE ? expandCounts(env.SLURM_JOB_CPUS_PER_NODE) : [];
-  // Requests are written like `4` or `a100:2,v100:1`.
-  const asked = (text = ""): number =>
-    text.split(",").reduce((n, part) => n + (positive(part.split(":").at(-1)) ?? 0), 0);
+  const asked = (request: string | undefined): number => (request ? countGpus(request) : 0);
   const gpus =
     asked(env.SLURM_GPUS_PER_NODE) || Math.floor(asked(env.SLURM_GPUS) / names.length) || asked(env.SLURM_GPUS_ON_NODE);
   return names.map((name, i) => {
@@ -85,7 +73,7 @@ function slurmNodes(hostlist: string, env: Env): GrantedNode[] {
   });
 }
 
-async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedNode[]> {
+async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedHost[]> {
   const text = await readFile(env.PBS_NODEFILE ?? "", "utf8").catch((cause: unknown) => {
     const message = `PBS_NODEFILE cannot be read (${messageOf(cause)}). Run this on the job's first node`;
     throw new BlockyardError("INVALID_CONFIG", message, { cause });
@@ -102,7 +90,7 @@ async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedNode
 /** Only the server knows each node's memory and GPUs, and some sites do not let compute nodes ask it. */
 async function pbsGrant(env: Env, host: Host): Promise<Grant | undefined> {
   try {
-    return env.PBS_JOBID ? await readGrant(host, env.PBS_JOBID) : undefined;
+    return env.PBS_JOBID ? await askGrant(host, env.PBS_JOBID) : undefined;
   } catch (error) {
     if (error instanceof BlockyardError) return undefined;
     throw error;

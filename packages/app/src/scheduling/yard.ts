@@ -2,7 +2,7 @@ import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator, Reservation, Verdict } from "@blockyard/core/coordinator/api";
 import { BlockyardError } from "@blockyard/core/errors";
 import { describeNeeds, parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
-import { toShares } from "@blockyard/core/resources/shares";
+import { coreSharesOf, gpuSharesOf, toShares } from "@blockyard/core/resources/shares";
 import type { Slot as HeldSlot, Needs, Resources } from "@blockyard/core/resources/types";
 import * as z from "zod";
 import type { Holdings } from "./holdings.js";
@@ -73,18 +73,8 @@ function check<Schema extends z.ZodType>(name: string, schema: Schema, input: un
 }
 
 export function schedulingMethods(coordinator: Coordinator, holdings: Holdings): SchedulingMethods {
-  let executors: string[] | undefined;
-
-  function checkExecutor(name: string): void {
-    executors ??= Object.keys(coordinator.status().executors);
-    if (executors.includes(name)) return;
-    throw new BlockyardError("INVALID_TASK", `There is no executor "${name}". Choose one of: ${executors.join(", ")}`);
-  }
-
   function wouldFit<Id>(candidates: readonly Candidate<Id>[]): FitAnswer<Id> {
     const checked = check("candidates", candidatesSchema, candidates);
-    // A misspelt name is a mistake to report, not a reason to wait for ever.
-    for (const executor of new Set(checked.flatMap((each) => each.executor ?? []))) checkExecutor(executor);
     const verdicts = coordinator.wouldFit(
       checked.map(({ resources = {}, executor, priority }) => ({ needs: resources, executor, priority })),
     );
@@ -95,15 +85,6 @@ export function schedulingMethods(coordinator: Coordinator, holdings: Holdings):
       else answer.waits.push({ id, reason });
     });
     return answer;
-  }
-
-  function nodes(): NodeList {
-    return nodeListOf(
-      coordinator.nodes().map(({ spec, executor, block, freeCoreShares, freeGpuShares, freeMemoryMb }) => {
-        const free = { coreShares: [...freeCoreShares], gpuShares: [...freeGpuShares], memoryMb: freeMemoryMb };
-        return { spec, executor, block, free };
-      }),
-    );
   }
 
   async function reserve(
@@ -132,7 +113,7 @@ export function schedulingMethods(coordinator: Coordinator, holdings: Holdings):
     return held;
   }
 
-  return { wouldFit, nodes, reserve };
+  return { wouldFit, nodes: () => nodeListOf(coordinator.nodes()), reserve };
 }
 
 /** The coordinator's side of the `reservation` of a task with these needs. Throws `INVALID_TASK` or `STALE_SLOTS`. */
@@ -153,7 +134,5 @@ export function reservationOf(held: unknown, needs: Needs, coordinator: Coordina
 }
 
 function covers(slot: HeldSlot, { cores = 0, gpus = 0, memoryMb = 0 }: Needs): boolean {
-  const sum = (shares: readonly number[]): number => shares.reduce((total, some) => total + some, 0);
-  const gpuShares = sum(slot.gpus.map(({ shares }) => shares));
-  return toShares(cores) <= sum(slot.coreShares) && toShares(gpus) <= gpuShares && memoryMb <= slot.memoryMb;
+  return toShares(cores) <= coreSharesOf(slot) && toShares(gpus) <= gpuSharesOf(slot) && memoryMb <= slot.memoryMb;
 }

@@ -1,7 +1,6 @@
 import { parseDurationMs } from "@blockyard/core/config/units";
 import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
 import { BlockyardError } from "@blockyard/core/errors";
-import { shapeOf } from "@blockyard/core/resources/offer";
 import type { Probe } from "@blockyard/core/resources/probe";
 import type { NodeShape } from "@blockyard/core/resources/types";
 import { nodeSize } from "@blockyard/core/scaling/node-size";
@@ -40,7 +39,8 @@ export function lengthsFor({ groups }: Campaign, given: ReadonlyMap<string, Spre
 export function nodeFor(policy: ExecutorPolicy, machine: Probe | undefined, coresPerNode?: number): NodeShape {
   const { expected } = nodeSize(policy);
   if (policy.layout.onHost && machine && !policy.layout.oversubscribe && coresPerNode === undefined) {
-    return shapeOf({ ...machine, name: "", pinned: false, gpus: machine.inheritedGpus ?? machine.foundGpus });
+    const gpus = machine.inheritedGpus ?? machine.foundGpus;
+    return { cores: machine.cores.length, memoryMb: machine.memoryMb, gpus: gpus.length };
   }
   const cores = coresPerNode ?? expected.cores ?? (policy.layout.onHost ? machine?.cores.length : undefined);
   if (cores === undefined) {

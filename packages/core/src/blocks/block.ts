@@ -3,7 +3,7 @@ import type { Manager } from "../placement/grant.js";
 import type { JobEnd } from "../providers/provider.js";
 
 /** What we know of a block's job. */
-export type Job =
+type Job =
   | { readonly type: "unsent" }
   | { readonly type: "sending" }
   /** The submit may or may not have made a job; `misses` counts the searches by tag that found none. */
@@ -51,8 +51,9 @@ export interface Block {
   deadlineMs: number;
   grants: number;
   idleSinceMs: number;
-  /** It has been given a task; it has finished one. */
+  /** It has been given a task. */
   used: boolean;
+  /** A task has ended in it, other than by the loss of its node. */
   proven: boolean;
   /** It takes nothing new, and is released once empty. */
   draining: boolean;
@@ -62,6 +63,7 @@ export interface Block {
   sent: boolean;
   /** An earlier coordinator submitted it. */
   inherited: boolean;
+  /** Until then, its managers may come back with the tasks that they were running. */
   awaitedUntilMs?: number;
 }
 

@@ -15,6 +15,11 @@ const LOSSES: Partial<Record<JobEnd, string>> = {
 };
 
 export const WALLTIME_ENDING: Ending = { end: "walltime", reason: "it reached its wall time" };
+export const SIGNALLED_ENDING: Ending = {
+  end: "lost",
+  reason: "its job was told to stop, as by a cancel or preemption",
+};
+export const SILENT_ENDING: Ending = { end: "lost", reason: "its manager stopped answering" };
 
 /** Why a job is gone. What the scheduler says of it is better than what its managers' silence suggested. */
 export function endingOf(block: Block, nowMs: number): Ending {
@@ -53,6 +58,7 @@ export function isFailure(end: Ending["end"]): boolean {
   return end === "lost" || end === "failed" || end === "never-connected";
 }
 
+/** The cluster's doing, and so no sign of a bad request. */
 export function isMishap({ job }: Block): boolean {
   return job.type === "gone" && (job.end === "preempted" || job.end === "node-failure");
 }

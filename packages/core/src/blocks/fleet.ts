@@ -9,6 +9,7 @@ import { blockError, endingOf, isFailure, isMishap, type Remains } from "./endin
 import { PollClock } from "./poll-clock.js";
 
 const DEFAULT_POLL_MS = 10_000;
+const LEAST_RETRY_MS = 250;
 const CANCEL_AGAIN_MS = 30_000;
 /** A controller that was frozen may still make the job after it has answered one search. */
 const MISSES_TO_CONFIRM = 2;
@@ -30,6 +31,14 @@ export type FleetEvent = { readonly executor: string } & (
   | { readonly type: "polled"; readonly statuses: ReadonlyMap<string, JobStatus> }
   | { readonly type: "cancelled"; readonly jobIds: readonly string[]; readonly problem?: string }
 );
+
+const CALL_ANSWERED_BY: Readonly<Record<FleetEvent["type"], FleetEffect["type"]>> = {
+  submitted: "submit",
+  found: "find",
+  "not-searched": "find",
+  polled: "poll",
+  cancelled: "cancel",
+};
 
 export interface FleetListener {
   effect(effect: FleetEffect): void;
@@ -60,11 +69,12 @@ export class Fleet {
     const pollMs = policy.layout.pollIntervalMs ?? DEFAULT_POLL_MS;
     this.#policy = policy;
     this.#listener = listener;
-    this.#retryMs = Math.min(Math.max(pollMs, 250), DEFAULT_POLL_MS);
+    this.#retryMs = Math.min(Math.max(pollMs, LEAST_RETRY_MS), DEFAULT_POLL_MS);
     this.breaker = new Breaker(this.#retryMs);
     this.clock = new PollClock(pollMs);
   }
 
+  /** Lets the block go. Its job, if it has one, is cancelled when `act` next runs. */
   release(block: Block, ending: Ending, nowMs: number): void {
     if (block.ending || block.job.type === "gone") return;
     block.ending = ending;
@@ -74,6 +84,7 @@ export class Fleet {
     this.clock.hurry(nowMs);
   }
 
+  /** Asks for nothing more. Jobs that exist are left to go on. */
   halt(error: BlockyardError, nowMs: number): void {
     this.halted ??= error;
     for (const block of this.blocks.values()) {
@@ -81,6 +92,7 @@ export class Fleet {
     }
   }
 
+  /** Closes the books on a block whose job is gone. */
   finish(block: Block, remains: Remains | undefined, nowMs: number): void {
     block.ending = endingOf(block, nowMs);
     block.endedAtMs ??= nowMs;
@@ -96,30 +108,16 @@ export class Fleet {
   }
 
   handle(event: FleetEvent, nowMs: number): void {
+    this.#underWay.delete(CALL_ANSWERED_BY[event.type]);
     if (event.type === "polled") return this.#polled(event.statuses, nowMs);
-    if (event.type === "cancelled") {
-      this.#underWay.delete("cancel");
-      this.problem = event.problem;
-      for (const block of this.blocks.values()) {
-        if (!block.jobIds.some((id) => event.jobIds.includes(id))) continue;
-        if (event.problem === undefined) block.cancelled = true;
-        else block.cancelAtMs = nowMs + this.#retryMs;
-      }
-      return;
-    }
-    this.#underWay.delete(event.type === "submitted" ? "submit" : "find");
+    if (event.type === "cancelled") return this.#cancelled(event.jobIds, event.problem, nowMs);
     const block = this.blocks.get(event.block) as Block;
     if (event.type === "submitted") return this.#submitted(block, event.submission, nowMs);
-
-    if (event.type === "found" && event.jobIds.length > 0) return this.#accepted(block, event.jobIds);
-    const misses = (block.job.type === "unconfirmed" ? block.job.misses : 0) + Number(event.type === "found");
-    if (event.type === "not-searched") this.problem = event.message;
-    block.job = { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs };
-    const early = block.inherited && !this.#policy.layout.onHost && nowMs < block.submittedAtMs + ORPHANED_SUBMIT_MS;
-    if (misses < MISSES_TO_CONFIRM || early) return;
-    block.ending ??= { end: "released", reason: "its submission made no job" };
-    this.breaker.busy(nowMs);
-    this.#withoutJob(block);
+    if (event.type === "not-searched") {
+      this.problem = event.message;
+      this.#notFound(block, 0, nowMs);
+    } else if (event.jobIds.length === 0) this.#notFound(block, 1, nowMs);
+    else this.#accepted(block, event.jobIds);
   }
 
   /** Starts the calls that are due, and gives the time at which the next will be. */
@@ -197,8 +195,27 @@ export class Fleet {
     this.#listener.changed(block);
   }
 
+  /** A search that got no answer adds no miss. */
+  #notFound(block: Block, newMisses: 0 | 1, nowMs: number): void {
+    const misses = (block.job.type === "unconfirmed" ? block.job.misses : 0) + newMisses;
+    block.job = { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs };
+    const early = block.inherited && !this.#policy.layout.onHost && nowMs < block.submittedAtMs + ORPHANED_SUBMIT_MS;
+    if (misses < MISSES_TO_CONFIRM || early) return;
+    block.ending ??= { end: "released", reason: "its submission made no job" };
+    this.breaker.busy(nowMs);
+    this.#withoutJob(block);
+  }
+
+  #cancelled(jobIds: readonly string[], problem: string | undefined, nowMs: number): void {
+    this.problem = problem;
+    for (const block of this.blocks.values()) {
+      if (!block.jobIds.some((id) => jobIds.includes(id))) continue;
+      if (problem === undefined) block.cancelled = true;
+      else block.cancelAtMs = nowMs + this.#retryMs;
+    }
+  }
+
   #polled(statuses: ReadonlyMap<string, JobStatus>, nowMs: number): void {
-    this.#underWay.delete("poll");
     const unknown = [...statuses.values()].find((status) => status.type === "unknown");
     this.problem = unknown?.message ?? (this.breaker.openAtMs > nowMs ? this.problem : undefined);
     this.clock.answered(nowMs, unknown === undefined);

@@ -44,7 +44,7 @@ export class Suspects {
     return ++record.losses >= MANAGER_LOSSES && this.#successes > record.successes && this.#setAside(record, nowMs);
   }
 
-  setAside(nowMs: number): string[] {
+  hostsSetAside(nowMs: number): string[] {
     return [...this.#hosts].filter(([, record]) => record.asideUntilMs > nowMs).map(([host]) => host);
   }
 

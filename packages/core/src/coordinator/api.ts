@@ -1,6 +1,7 @@
 import type { BlockyardError } from "../errors.js";
 import type { RunRecord } from "../journal/types.js";
 import type { Identity, Work } from "../protocol/messages.js";
+import type { FreeShares } from "../resources/node-pool.js";
 import type { Needs, NodeSpec, Slot } from "../resources/types.js";
 import type { Settled, TaskOptions } from "../tasks/types.js";
 import type { Executor } from "./executor.js";
@@ -44,10 +45,7 @@ export interface NodeStatus {
   readonly executor: string;
   readonly block: string;
   readonly spec: NodeSpec;
-  /** Free shares, by position in `spec.cores` and `spec.gpus`. */
-  readonly freeCoreShares: readonly number[];
-  readonly freeGpuShares: readonly number[];
-  readonly freeMemoryMb: number;
+  readonly free: FreeShares;
 }
 
 export type Verdict = "fits" | "busy" | "needs-block" | "never";
@@ -75,7 +73,7 @@ export interface Coordinator {
   appetite(): number;
   /** Promises that at most `upcoming` tasks are yet to be submitted or forecast, so few idle blocks need wait for more. */
   seal(upcoming?: number): void;
-  /** Changes nothing. */
+  /** Changes nothing. Throws `INVALID_TASK` for an unknown executor. */
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
   nodes(): NodeStatus[];
   /** Waits its turn like a task. Rejects with `NEVER_FITS` or `CANCELLED`. */

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
 import { BlockyardError } from "../errors.js";
-import { checkMpiCommand } from "../mpi/launch.js";
+import { checkMpiCommand } from "../mpi/command.js";
 import type { Hold } from "../placement/grant.js";
 import type { Code, Identity, Work } from "../protocol/messages.js";
 import type { Needs, Slot } from "../resources/types.js";
@@ -9,7 +9,6 @@ import type { Settled, TaskOptions } from "../tasks/types.js";
 import type * as api from "./api.js";
 import { Driver } from "./driver.js";
 import type { Engine } from "./engine/engine.js";
-import { newHold, RESERVATION_NAME } from "./engine/holds.js";
 import { releaseAll } from "./release.js";
 import type { Site } from "./sites.js";
 import type { RunStatus } from "./status.js";
@@ -26,8 +25,9 @@ export class RunCoordinator implements api.Coordinator {
   readonly #engine: Engine;
   readonly #sites: readonly Site[];
   readonly #onClosed: () => void;
+  /** By id. A module has a path of its own on each host. */
   readonly #codes: ((site: Site) => Code)[] = [];
-  readonly #functions: Map<string, number> = new Map();
+  readonly #codeIds: Map<string, number> = new Map();
   /** After `process.exit` nobody will come back for the managers, so they need not wait out their lease. */
   readonly #dismiss = (): void => this.driver.links.dismiss();
   #closing?: Promise<void>;
@@ -116,15 +116,13 @@ export class RunCoordinator implements api.Coordinator {
   ): Promise<api.Reservation> {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) throw cancelled(signal.reason);
-      const hold = newHold();
       const abort = (): void => this.cancel(task, signal?.reason);
       const onSettled = ({ error }: Settled): void => {
         signal?.removeEventListener("abort", abort);
         if (error) reject(error);
         else resolve(hold);
       };
-      const prepared = this.#engine.prepare({ name: RESERVATION_NAME, needs, executor, priority });
-      const task = this.#engine.submit(prepared, undefined, onSettled, undefined, hold);
+      const { task, hold } = this.#engine.reserve({ needs, executor, priority }, onSettled);
       signal?.addEventListener("abort", abort);
       this.driver.wake();
     });
@@ -158,11 +156,20 @@ export class RunCoordinator implements api.Coordinator {
     return this.#closing;
   }
 
+  /** Undoes the constructor, for a run that could not begin. */
+  abandon(): void {
+    process.off("exit", this.#dismiss);
+    // The blocks and files of a resumed run stay as they are.
+    this.driver.deposed = true;
+    this.driver.stop();
+    this.#onClosed();
+  }
+
   #define(key: string, code: (site: Site) => Code): number {
-    let id = this.#functions.get(key);
+    let id = this.#codeIds.get(key);
     if (id === undefined) {
       id = this.#codes.push(code) - 1;
-      this.#functions.set(key, id);
+      this.#codeIds.set(key, id);
     }
     return id;
   }

@@ -28,7 +28,7 @@ export class Driver {
   onStep?: () => void;
   /** Whether the process is to stay alive although no task is unsettled. */
   holding: boolean = false;
-  /** Another coordinator has taken the run: its blocks and files are no longer ours to touch. */
+  /** Another coordinator has taken the run, or this one never began: its blocks and files are no longer ours to touch. */
   deposed: boolean = false;
   readonly #engine: Engine;
   readonly #options: CoordinatorOptions;
@@ -36,6 +36,7 @@ export class Driver {
   readonly #log: Logger;
   readonly #hooks: DriverHooks;
   readonly #ticker: NodeJS.Timeout;
+  /** When the link to each host last came up. Infinity while it is down. */
   readonly #listeningSinceMs: Map<Site, number> = new Map();
   /** Saved results whose files can go once they are on record. */
   #collected: { site: Site; block: string }[] = [];
@@ -44,6 +45,7 @@ export class Driver {
   #tickedAtMs: number = Date.now();
   #wokeAtMs: number = 0;
   #stepDue: boolean = false;
+  /** The last write to the journal failed. */
   #unrecorded: boolean = false;
   #begun: boolean = false;
   #stopped: boolean = false;
@@ -85,6 +87,7 @@ export class Driver {
     this.#listeningSinceMs.set(site, up ? Date.now() : Infinity);
   }
 
+  /** Recovers what was saved in a block that ended before this coordinator began. */
   async collectSaved(executor: string, block: string): Promise<void> {
     const site = this.#siteOf(executor);
     const saved = await readSaved(site, block);
@@ -94,7 +97,6 @@ export class Driver {
   }
 
   stop(): void {
-    this.deposed ||= !this.#begun;
     this.#step();
     this.#stopped = true;
     clearInterval(this.#ticker);
@@ -230,7 +232,7 @@ export class Driver {
     }
     const site = this.#siteOf(name);
     const executor = site.executors.find((candidate) => candidate.name === name) as Executor;
-    const avoidHosts = poolOf(this.#engine.state, name).suspects.setAside(Date.now());
+    const avoidHosts = poolOf(this.#engine.state, name).suspects.hostsSetAside(Date.now());
     this.handle(await callProvider(site, executor, effect, avoidHosts));
   }
 

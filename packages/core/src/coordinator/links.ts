@@ -102,6 +102,7 @@ export class Links {
       return this.#drop(link, "it did not begin with one hello", false);
     }
     this.#hooks.event({ type: "message", manager: link.manager, message });
+    // The hello of another protocol version, which is turned away, may have no `results`.
     if (message.type === "results" || (message.type === "hello" && message.results?.length > 0)) {
       this.#unacknowledged.set(link, message.sequence);
     }

@@ -4,7 +4,7 @@ import { BlockyardError } from "../errors.js";
 import { runFiles } from "../protocol/contact.js";
 import type { Driver } from "./driver.js";
 import type { Engine } from "./engine/engine.js";
-import { notify } from "./engine/state.js";
+import { notify, type Pool } from "./engine/state.js";
 import type { Site } from "./sites.js";
 
 /** A scheduler that has taken the cancel will finish it, so a slow epilogue is not waited out. */
@@ -21,8 +21,9 @@ export async function releaseAll(
 ): Promise<void> {
   const startMs = Date.now();
   const pools = [...engine.state.pools.values()];
+  // A link that is only down may come back in time. One that has failed will not.
   const reachable = pools.filter((pool) => pool.hostDown === undefined || !pool.stopped);
-  const uncancelled = (among: typeof pools): string[] =>
+  const uncancelled = (among: readonly Pool[]): string[] =>
     among.flatMap(({ fleet }) => [...fleet.blocks.values()].filter((block) => !block.cancelled).map(nameOf));
 
   driver.holding = true;

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { posix } from "node:path";
 import { deserialize } from "node:v8";
@@ -10,6 +11,7 @@ import type { CoordinatorOptions } from "./api.js";
 import type { Executor } from "./executor.js";
 import type { BlockStatus } from "./status.js";
 
+const KEY_BYTES = 32;
 const LOG_TAIL_BYTES = 4096;
 const LOG_TAIL_LINES = 25;
 
@@ -23,19 +25,14 @@ export interface Site {
 }
 
 /** A resumed run keeps its key, so that the managers of its earlier coordinators can come back. */
-export async function openSite(
-  host: RunHost,
-  options: CoordinatorOptions,
-  runId: string,
-  newKey: Buffer,
-): Promise<Site> {
+export async function openSite(host: RunHost, options: CoordinatorOptions, runId: string): Promise<Site> {
   const paths = await host.open({ runId, runDir: options.runDir, workDir: options.workDir });
   const keyPath = runFiles.key(paths.runDir);
   const [managerPath, stored] = await Promise.all([
     readFile(options.managerPath).then((bundle) => host.stage("manager.mjs", bundle)),
     options.record?.earlierBlocks.length ? host.readFile(keyPath) : undefined,
   ]);
-  const key = stored ? Buffer.from(Buffer.from(stored).toString(), "hex") : newKey;
+  const key = stored ? Buffer.from(Buffer.from(stored).toString(), "hex") : randomBytes(KEY_BYTES);
   if (!stored) await host.writeFile(keyPath, key.toString("hex"), { mode: 0o600 });
   return { host, executors: options.executors.filter((executor) => executor.host === host), paths, managerPath, key };
 }

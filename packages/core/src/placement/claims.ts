@@ -1,6 +1,7 @@
 import type { Block } from "../blocks/block.js";
 import type { ExecutorPolicy } from "../coordinator/executor.js";
 import { shapeOf } from "../resources/offer.js";
+import { coreSharesOf, gpuSharesOf } from "../resources/shares.js";
 import { type NodeSpec, type Request, type Slot, WHOLE } from "../resources/types.js";
 import type { Manager } from "./grant.js";
 import { fitOn } from "./routes.js";
@@ -8,7 +9,8 @@ import { fitOn } from "./routes.js";
 /** Comparing every node would make a placement cost grow with the cluster. */
 const NODES_COMPARED = 16;
 
-interface Room {
+/** What is left of a claimed node beside the claimant. */
+interface Spare {
   coreShares: number;
   gpuShares: number;
   memoryMb: number;
@@ -21,7 +23,7 @@ interface Room {
  */
 export interface Claim {
   readonly managers: readonly Manager[];
-  readonly spare: ReadonlyMap<string, Room>;
+  readonly spare: ReadonlyMap<string, Spare>;
   /** When the tasks in its way will have ended, by their stated wall times. */
   readonly startsByMs: number;
 }
@@ -59,7 +61,7 @@ function choose(candidates: Candidate[], request: Request): Candidate[] | undefi
   return undefined;
 }
 
-function spareBeside({ manager, processes }: Candidate, request: Request, policy: ExecutorPolicy): Room {
+function spareBeside({ manager, processes }: Candidate, request: Request, policy: ExecutorPolicy): Spare {
   const shape = shapeOf(manager.spec);
   const whole = (shares: number): number => Math.ceil((shares * processes) / WHOLE) * WHOLE;
   return {
@@ -70,6 +72,7 @@ function spareBeside({ manager, processes }: Candidate, request: Request, policy
   };
 }
 
+/** Claims the nodes, all of one block, that should have room for the request soonest. */
 export function makeClaim(
   blocks: Iterable<Block>,
   request: Request,
@@ -130,8 +133,8 @@ export function changeSpare(claim: Claim, slots: readonly Slot[], sign: 1 | -1):
   for (const slot of slots) {
     const room = claim.spare.get(slot.node);
     if (!room) continue;
-    room.coreShares += sign * slot.coreShares.reduce((sum, shares) => sum + shares, 0);
-    room.gpuShares += sign * slot.gpus.reduce((sum, gpu) => sum + gpu.shares, 0);
+    room.coreShares += sign * coreSharesOf(slot);
+    room.gpuShares += sign * gpuSharesOf(slot);
     room.memoryMb += sign * slot.memoryMb;
     room.workers += sign;
   }

@@ -1,3 +1,4 @@
+// What placement keeps track of: managers, the grants on their nodes, and the attempts sent to those.
 import type { Block } from "../blocks/block.js";
 import type { Reservation } from "../coordinator/api.js";
 import type { BlockyardError } from "../errors.js";
@@ -23,7 +24,9 @@ export interface Manager {
   lostAtMs: number;
   /** It is given nothing new. */
   closed: boolean;
+  /** Why it has said that it is about to exit. */
   leaving?: "walltime" | "signal";
+  /** The last id given to one of its lanes or attempts. */
   lastId: number;
   /** The quickest that a task has been there and back, less its own length. */
   roundTripMs: number;

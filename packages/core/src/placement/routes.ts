@@ -44,6 +44,7 @@ export function routeTo({ policy, size }: Destination, needs: Needs): Route | st
     return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or raise the provider's`;
   }
   let problem = "";
+  // A task too large for the usual node may still fit the largest.
   for (const shape of [size.expected, size.largest]) {
     const request = resolveRequest(needs, policy.workers, shape);
     const fits = fitOn(policy, request, shape);
@@ -64,15 +65,16 @@ function remedyOn(policy: ExecutorPolicy, { perNode, limitedBy }: Fit): string {
   return "for larger blocks";
 }
 
-/** Smallest first, and what is known before what is not. */
-function bySize(a: Route, b: Route): number {
-  const rank = ({ request, shape }: Route): number[] => [
-    request.gpuShares > 0 ? (shape.gpus ?? Infinity) : (shape.gpus ?? 0),
-    shape.cores ?? Infinity,
-    shape.memoryMb ?? Infinity,
-  ];
-  const other = rank(b);
-  return rank(a).reduce((order, value, i) => order || Math.sign(value - (other[i] as number)) || 0, 0);
+/** An unknown size counts as the largest, except for GPUs that the task does not want. */
+function sizeOf({ request, shape }: Route): NodeShape {
+  const { cores = Infinity, memoryMb = Infinity, gpus = request.gpuShares > 0 ? Infinity : 0 } = shape;
+  return { cores, memoryMb, gpus };
+}
+
+/** Smallest first. Two unknown sizes differ by NaN, which counts as no difference. */
+function bySize(one: Route, other: Route): number {
+  const [a, b] = [sizeOf(one), sizeOf(other)];
+  return a.gpus - b.gpus || a.cores - b.cores || a.memoryMb - b.memoryMb || 0;
 }
 
 /** The executors that may run such tasks, best first, or the error that they fail with. */
@@ -96,6 +98,7 @@ export function findRoutes(
   }
   if (routes.length === 0) return new BlockyardError("NEVER_FITS", `Task ${name} can never run. ${problems.join(" ")}`);
 
+  // A task without GPUs goes to GPU nodes only if it fits nowhere else.
   const plain = needs.gpus ? [] : routes.filter(({ shape, request }) => !shape.gpus && request.gpuShares === 0);
   const allowed = (plain.length > 0 ? plain : routes).sort(bySize);
   const open = allowed.filter((route) => !stops.has(route.executor));

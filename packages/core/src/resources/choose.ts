@@ -39,7 +39,7 @@ export function choose(free: Free, amount: number, order: readonly number[], spl
   return { positions: sorted, shares: sorted.map((position) => (position === shared ? fraction : WHOLE)) };
 }
 
-/** The first of the sets `start + i * step` that is all free, then everything else in `order`. */
+/** Cuts `order` into sets of `size`, as runs or interleaved, and puts the first set that is all free in front. */
 function setFirst(free: Free, order: readonly number[], size: number, interleaved: boolean): readonly number[] {
   if (size < 2) return order;
   const sets = Math.floor(order.length / size);

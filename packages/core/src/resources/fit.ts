@@ -50,7 +50,7 @@ export function fit(
 }
 
 export function countMemory(wantMb: number, haveMb: number): number {
-  return wantMb === 0 ? Number.POSITIVE_INFINITY : Math.floor(haveMb / wantMb);
+  return wantMb === 0 ? Infinity : Math.floor(haveMb / wantMb);
 }
 
 /** Rounding must not print `8G / 8G = 0`. */

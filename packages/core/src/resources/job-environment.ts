@@ -1,6 +1,6 @@
 import type { NodeSpec, Slot } from "./types.js";
 
-type Environment = Readonly<Record<string, string | undefined>>;
+export type Environment = Readonly<Record<string, string | undefined>>;
 
 // Where launchers put the rank. Slurm's is last, because other launchers start their own daemons with srun.
 export const RANK_VARIABLES: readonly string[] = [

@@ -6,7 +6,7 @@ import { ShareRow } from "./shares.js";
 import { type Topology, topologyOf } from "./topology.js";
 import { type NodeSpec, type Request, type Slot, WHOLE } from "./types.js";
 
-const NO_DEVICES: Choice = { positions: [], shares: [] };
+const NOTHING: Choice = { positions: [], shares: [] };
 
 /** What is free on one node, and which parts of it the next process gets. */
 export class NodeLedger {
@@ -24,7 +24,7 @@ export class NodeLedger {
     this.cores = new ShareRow(spec.cores.length);
     this.gpus = new ShareRow(spec.gpus.length);
     this.memoryMb = spec.memoryMb;
-    this.#places = workers?.maxWorkersPerNode ?? Number.POSITIVE_INFINITY;
+    this.#places = workers?.maxWorkersPerNode ?? Infinity;
     this.#affinity = workers?.cpuAffinity ?? "auto";
   }
 
@@ -47,10 +47,11 @@ export class NodeLedger {
     const node = { affinity: this.#affinity, topology: this.#topology };
     // The other modes pair the nth cores with the nth device, wherever they lie.
     const near = { free: this.cores.free, amount: coreShares, ...(node.affinity === "auto" && node) };
-    const slots: Slot[] = [];
-    let devices = NO_DEVICES;
-    let cores = NO_DEVICES;
-    while (slots.length < processes) {
+    // A list that grew by `push` would keep room for 17, for as long as its task runs.
+    const slots = new Array<Slot>(processes);
+    let devices = NOTHING;
+    let cores = NOTHING;
+    for (let rank = 0; rank < processes; rank++) {
       if (gpuShares > 0) {
         devices = choose(this.gpus.free, gpuShares, orderGpus(this.gpus.free, gpuShares, near), splitUnit(devices));
       }
@@ -64,7 +65,7 @@ export class NodeLedger {
         memoryMb,
       };
       this.book(slot, -1);
-      slots.push(slot);
+      slots[rank] = slot;
     }
     return slots;
   }

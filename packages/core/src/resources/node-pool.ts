@@ -16,6 +16,8 @@ interface PoolNode {
   readonly ledger: NodeLedger;
   readonly block: PoolBlock;
   open: boolean;
+  /** It is among the `#changed`. In a large pool, asking the set at every task is slow. */
+  changed: boolean;
   /** What it last added to its block's `free`. */
   counted: Room;
 }
@@ -53,7 +55,7 @@ export class NodePool {
     block.present++;
     block.mostCores = Math.max(block.mostCores, spec.cores.length);
     const rank = block.rank * RANKS_PER_BLOCK + block.added++;
-    const node = { rank, ledger: new NodeLedger(spec, workers), block, open: true, counted: NO_ROOM };
+    const node = { rank, ledger: new NodeLedger(spec, workers), block, open: true, changed: false, counted: NO_ROOM };
     this.#nodes.set(spec.name, node);
     this.#reindex(node);
   }
@@ -69,11 +71,10 @@ export class NodePool {
 
   /** The node takes nothing new. Its slots can still be released. */
   close(name: string): void {
-    this.#setOpen(name, false);
-  }
-
-  reopen(name: string): void {
-    this.#setOpen(name, true);
+    const node = this.#nodes.get(name);
+    if (!node) return;
+    node.open = false;
+    this.#reindex(node);
   }
 
   /**
@@ -91,11 +92,6 @@ export class NodePool {
       this.#reindex(node);
     }
     return slots;
-  }
-
-  /** Whether `take` would succeed. Changes nothing. */
-  fits(request: Request, accept?: Accept): boolean {
-    return this.#deal(request, accept) !== undefined;
   }
 
   /** Takes these very slots if all are free and on open nodes, and otherwise none of them. */
@@ -175,16 +171,10 @@ export class NodePool {
     return block;
   }
 
-  #setOpen(name: string, open: boolean): void {
-    const node = this.#nodes.get(name);
-    if (!node) return;
-    node.open = open;
-    this.#reindex(node);
-  }
-
   #reindex(node: PoolNode): void {
     this.#byRoom.set(node, node.open ? node.ledger.room : undefined);
-    this.#changed.add(node);
+    if (!node.changed) this.#changed.add(node);
+    node.changed = true;
   }
 
   #updateBlock(node: PoolNode): void {
@@ -197,5 +187,6 @@ export class NodePool {
     block.nodes.set(node, room);
     this.#blocksByRoom.set(block, block.free.cores > 0 ? block.free : undefined);
     this.#changed.delete(node);
+    node.changed = false;
   }
 }

@@ -9,7 +9,7 @@ export interface GpuOffer extends Remarks {
   readonly gpus: Gpu[];
 }
 
-interface Grant {
+interface GrantedGpus {
   readonly gpus: readonly Gpu[];
   /** Where the list came from, or why it is empty. */
   readonly source: string;
@@ -67,7 +67,7 @@ export function offerGpus(probe: Probe, options: OfferOptions): GpuOffer {
 }
 
 /** Devices that are merely visible may be another job's. They count only where they cannot be. */
-function grantOf(probe: Probe, { layout }: OfferOptions, hint: number | undefined): Grant {
+function grantOf(probe: Probe, { layout }: OfferOptions, hint: number | undefined): GrantedGpus {
   const { job, inheritedGpus, foundGpus } = probe;
   const source = probe.sources.gpus;
   const alone = job === undefined || (layout.exclusive === true && !layout.onHost);

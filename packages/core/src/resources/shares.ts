@@ -1,8 +1,16 @@
-import { WHOLE } from "./types.js";
+import { type Slot, WHOLE } from "./types.js";
 
 /** Rounds down, so that 19 nineteenths fit in one, but not for the error in a float such as 0.35. */
 export function toShares(amount: number): number {
   return amount > 0 ? Math.max(1, Math.floor(amount * WHOLE + 1e-4)) : 0;
+}
+
+export function coreSharesOf({ coreShares }: Slot): number {
+  return coreShares.reduce((sum, shares) => sum + shares, 0);
+}
+
+export function gpuSharesOf({ gpus }: Slot): number {
+  return gpus.reduce((sum, { shares }) => sum + shares, 0);
 }
 
 /** `2 cores`, `1 GPU`, `0.25 GPUs`. */
@@ -15,7 +23,7 @@ export function formatShares(shares: number, noun: string): string {
  * A process takes its whole part as whole units, and its fraction from a single unit.
  */
 export function countShares(shares: number, untouched: number, remnants: readonly number[] = []): number {
-  if (shares === 0) return Number.POSITIVE_INFINITY;
+  if (shares === 0) return Infinity;
   const wholes = Math.floor(shares / WHOLE);
   const fraction = shares % WHOLE;
   if (fraction === 0) return Math.floor(untouched / wholes);

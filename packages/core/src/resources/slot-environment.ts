@@ -1,6 +1,7 @@
+import { coreSharesOf } from "./shares.js";
 import { type GpuVendor, type NodeSpec, type Slot, WHOLE } from "./types.js";
 
-export const VISIBILITY_VARIABLE: Readonly<Record<GpuVendor, string>> = {
+const VISIBILITY_VARIABLE: Readonly<Record<GpuVendor, string>> = {
   nvidia: "CUDA_VISIBLE_DEVICES",
   amd: "ROCR_VISIBLE_DEVICES",
   intel: "ZE_AFFINITY_MASK",
@@ -43,6 +44,5 @@ export function slotEnvironment(node: NodeSpec, slot: Slot): Record<string, stri
 
 /** A task that states no memory holds none, but can still size its heap by its cores' part of the node. */
 function fairMemoryMb(node: NodeSpec, slot: Slot): number {
-  const shares = slot.coreShares.reduce((sum, held) => sum + held, 0);
-  return Math.floor((node.memoryMb * shares) / (node.cores.length * WHOLE));
+  return Math.floor((node.memoryMb * coreSharesOf(slot)) / (node.cores.length * WHOLE));
 }

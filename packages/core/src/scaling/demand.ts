@@ -1,27 +1,30 @@
 import type { Route } from "../placement/routes.js";
-import { WHOLE } from "../resources/types.js";
+import { type Limit, WHOLE } from "../resources/types.js";
 
 /** Adds up tasks of different shapes in blocks. Shapes that lean on different resources share a block. */
 export class BlockSum {
-  #totals: number[] = [0, 0, 0, 0];
+  readonly #blocksBy: Record<Limit, number> = { cores: 0, memory: 0, gpus: 0, max_workers_per_node: 0 };
 
   add({ request, shape, perBlock, limitedBy }: Route, tasks: number): void {
     if (tasks <= 0) return;
     // Where nothing is known of a node, any number of tasks make one block, to be measured.
     const blocks = Number.isFinite(perBlock) ? tasks / perBlock : Number.EPSILON;
-    const parts = [
-      shape.cores ? request.coreShares / WHOLE / shape.cores : 0,
-      shape.memoryMb ? request.memoryMb / shape.memoryMb : 0,
-      shape.gpus ? request.gpuShares / WHOLE / shape.gpus : 0,
+    const partsOfNode: [Limit, number][] = [
+      ["cores", shape.cores ? request.coreShares / WHOLE / shape.cores : 0],
+      ["memory", shape.memoryMb ? request.memoryMb / shape.memoryMb : 0],
+      ["gpus", shape.gpus ? request.gpuShares / WHOLE / shape.gpus : 0],
     ];
-    const largest = Math.max(...parts);
-    const shares = parts.map((part) => (part === largest ? 1 : part / largest));
-    shares.push(limitedBy.includes("max_workers_per_node") ? 1 : 0);
-    this.#totals = this.#totals.map((total, i) => (shares[i] ? total + blocks * (shares[i] as number) : total));
+    // The tasks use up these blocks' scarcest resource, and the others in proportion.
+    const largest = Math.max(...partsOfNode.map(([, part]) => part));
+    for (const [limit, part] of partsOfNode) {
+      if (part === largest) this.#blocksBy[limit] += blocks;
+      else if (part > 0) this.#blocksBy[limit] += blocks * (part / largest);
+    }
+    if (limitedBy.includes("max_workers_per_node")) this.#blocksBy.max_workers_per_node += blocks;
   }
 
   get blocks(): number {
-    return Math.max(...this.#totals);
+    return Math.max(...Object.values(this.#blocksBy));
   }
 }
 

@@ -19,7 +19,9 @@ const RELEASES = {
   expiring: "too small, or too near the wall time, for the tasks that wait",
 } as const;
 
-export function describeRelease(cause: keyof typeof RELEASES): string {
+export type ReleaseCause = keyof typeof RELEASES;
+
+export function describeRelease(cause: ReleaseCause): string {
   return RELEASES[cause];
 }
 

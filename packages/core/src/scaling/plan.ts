@@ -11,6 +11,9 @@ import { dividesMachine, machineBlocks, sharersOf } from "./machine.js";
 import { addMeasurement, nodeSize } from "./node-size.js";
 import { wantedBlocks } from "./strategy.js";
 
+/** The `name` of the local host. */
+const THIS_MACHINE = "this machine";
+
 export interface ExecutorPlan {
   /** For a task that states no resources. Its counts are Infinity while nothing is known of a node. */
   readonly workers: Route;
@@ -36,17 +39,16 @@ export function workersOn(destination: Destination): Route {
 
 /**
  * The blocks that a run would ask for if all of these tasks were ready at once.
- * `probe` is this machine's. It stands in for the first measurement of the executors whose `hostName` is `probedHost`.
+ * `probe` is this machine's, and stands in for the first measurement of the executors that run on it.
  */
 export function planBlocks(
   policies: readonly ExecutorPolicy[],
   groups: readonly { options: TaskOptions; count: number }[],
   probe?: Probe,
-  probedHost: string = "this machine",
 ): Plan {
   const destinations = policies.map((policy) => {
     const { layout, workers, hostName } = policy;
-    const here = layout.onHost && hostName === probedHost ? probe : undefined;
+    const here = layout.onHost && hostName === THIS_MACHINE ? probe : undefined;
     const offer = here && offerNode(here, { name: "plan", layout, workers, ...sharersOf(policy, policies) });
     const shape = offer && shapeOf(offer.node);
     const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];

@@ -1,3 +1,4 @@
+// How many blocks to ask for, and which to let go. It sees only numbers, and the engine acts on its advice.
 import type { ScalingCap, ScalingDecision } from "../coordinator/status.js";
 import { type Demand, wholeBlocks } from "./demand.js";
 
@@ -34,7 +35,8 @@ export interface Rules {
   readonly elapsedMs: number;
 }
 
-export interface Verdict {
+export interface Advice {
+  /** How many blocks there would be with no limits, and how many more to ask for now. */
   readonly wanted: number;
   readonly ask: number;
   readonly cause: ScalingDecision["reason"]["cause"];
@@ -75,7 +77,34 @@ function worthOfMore({ workMs, total }: Demand, { running }: Supply, rules: Rule
   return gainMs / Math.min(LEAST_GAIN * (rules.elapsedMs + leftMs), (MOST_LENGTHS_FORGONE * workMs) / total);
 }
 
-export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
+/** Applies each limit in turn, and names the one that binds. `tooLate` says that `ask` is already less than is needed. */
+function capped(ask: number, tooLate: boolean, room: Supply["room"]): Pick<Advice, "ask" | "cappedBy"> {
+  let result: Pick<Advice, "ask" | "cappedBy"> = { ask, cappedBy: tooLate ? "too-late" : undefined };
+  for (const [cap, blocks] of Object.entries(room) as [ScalingCap, number][]) {
+    const most = Math.max(0, blocks);
+    // A limit that would have bound anyway is a better reason to give than lateness.
+    const binds = result.cappedBy === "too-late" ? result.ask >= most : result.ask > most;
+    if (binds) result = { ask: most, cappedBy: cap };
+  }
+  return result;
+}
+
+/** The running blocks to let go, given how many the work fills. Of the idle ones, those nearest their end go first. */
+function unwanted(running: Supply["running"], forWork: number, rules: Rules): Pick<Advice, "idle" | "excess"> {
+  const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
+  const idle = running
+    .filter((block) => block.idleMs !== undefined)
+    // Two blocks with no wall time differ by NaN.
+    .sort((a, b) => a.lifeMs - b.lifeMs || 0)
+    .filter(({ idleMs = 0 }, i, all) => idleMs >= rules.idleTimeoutMs || i < all.length - rules.upcoming)
+    .slice(0, spare);
+  const busyFirst = running
+    .filter((block) => !idle.includes(block))
+    .sort((a, b) => Number(a.idleMs !== undefined) - Number(b.idleMs !== undefined));
+  return { idle: idle.map(({ id }) => id), excess: busyFirst.slice(rules.maxBlocks).map(({ id }) => id) };
+}
+
+export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
   const { running, pending, waitMs } = supply;
   const busy = running.filter((block) => block.idleMs === undefined && !block.partial).length;
   const forWork = wantedBlocks(demand.total, rules.parallelism);
@@ -90,38 +119,21 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Verdict {
   const inTime =
     worth < ASKING_MARGIN ? 0 : Math.min(needed, wholeBlocks(demand.waiting * leftOnArrival(demand, supply)));
   const forFloor = rules.floor - lasting;
+  const uncapped = Math.max(0, Math.max(inTime, forFloor) - pending.length);
+  const { ask, cappedBy } = capped(uncapped, uncapped < needed - pending.length, supply.room);
 
-  let ask = Math.max(0, Math.max(inTime, forFloor) - pending.length);
-  let cappedBy: ScalingCap | undefined = ask < needed - pending.length ? "too-late" : undefined;
-  for (const [cap, room] of Object.entries(supply.room) as [ScalingCap, number][]) {
-    // A limit that would have bound anyway is the better reason to give.
-    if (ask < Math.max(0, room) + Number(cappedBy !== "too-late")) continue;
-    ask = Math.max(0, room);
-    cappedBy = cap;
-  }
-  const forSuccession = running.length + pending.length >= Math.max(wanted, rules.floor);
+  let cause: Advice["cause"] = forFloor > Math.max(0, needed) ? rules.floorCause : "demand";
+  if (ask > 0 && running.length + pending.length >= Math.max(wanted, rules.floor)) cause = "successor";
 
   // Which blocks will last is a guess that wavers, so a queued job is kept for as long as there is work to fill it.
   const fillable = worth < 1 ? 0 : Math.min(wanted, wholeBlocks(demand.waiting));
   const keep = Math.max(0, Math.min(Math.max(fillable, forFloor), rules.maxBlocks - running.length));
-  const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
-  const idle = running
-    .filter((block) => block.idleMs !== undefined)
-    .sort((a, b) => a.lifeMs - b.lifeMs || 0)
-    .filter(({ idleMs = 0 }, i, all) => idleMs >= rules.idleTimeoutMs || i < all.length - rules.upcoming)
-    .slice(0, spare);
-  const excess = running
-    .filter((block) => !idle.includes(block))
-    .sort((a, b) => Number(a.idleMs !== undefined) - Number(b.idleMs !== undefined))
-    .slice(rules.maxBlocks);
-
   return {
     wanted: Math.max(wanted, rules.floor),
     ask,
-    cause: ask > 0 && forSuccession ? "successor" : forFloor > Math.max(0, needed) ? rules.floorCause : "demand",
+    cause,
     cappedBy,
     surplus: pending.slice(keep).reverse(),
-    idle: idle.map((block) => block.id),
-    excess: excess.map((block) => block.id),
+    ...unwanted(running, forWork, rules),
   };
 }

@@ -6,6 +6,7 @@ import type { ExecutorPolicy } from "../coordinator/executor.js";
 import type { BlockStatus } from "../coordinator/status.js";
 import { BlockyardError } from "../errors.js";
 import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages.js";
+import { HOUR_MS } from "../scaling/budget.js";
 import { Clock } from "./clock.js";
 import type { SimulatedManager, Surroundings } from "./manager.js";
 import { type ClusterModel, SimulatedScheduler } from "./scheduler.js";
@@ -103,7 +104,7 @@ export class Simulation {
     engine?.close(new BlockyardError("CANCELLED", "The simulation ended"), clock.nowMs);
     this.wake();
     const pools = [...(engine?.state.pools.values() ?? [])];
-    return clock.runUntil(() => pools.every(({ fleet }) => fleet.blocks.size === 0), clock.nowMs + 3_600_000);
+    return clock.runUntil(() => pools.every(({ fleet }) => fleet.blocks.size === 0), clock.nowMs + HOUR_MS);
   }
 
   /** Call it after anything is asked of the engine from outside. */

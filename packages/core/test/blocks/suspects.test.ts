@@ -9,8 +9,8 @@ test("a node where tasks only fail, while they succeed elsewhere, is set aside f
   const suspects = new Suspects();
   suspects.succeeded("good");
   expect(failures(suspects, "bad", 8).indexOf(true)).toBe(7);
-  expect(suspects.setAside(1000)).toEqual(["bad"]);
-  expect(suspects.setAside(31 * 60_000)).toEqual([]);
+  expect(suspects.hostsSetAside(1000)).toEqual(["bad"]);
+  expect(suspects.hostsSetAside(31 * 60_000)).toEqual([]);
 });
 
 test("tasks that succeed nowhere, and a run of bad rows, condemn no node", () => {
@@ -27,7 +27,7 @@ test("a node that has worked is set aside once it fails on and on while others c
     suspects.taskFailed("turned", true, 0);
     suspects.succeeded("good");
   }
-  expect(suspects.setAside(0)).toEqual(["turned"]);
+  expect(suspects.hostsSetAside(0)).toEqual(["turned"]);
 });
 
 test("a node whose managers keep dying is set aside, unless it is the only one known to work", () => {

@@ -125,8 +125,6 @@ describe("which nodes", () => {
     expect(nodesOf(pool.take(requestOf(), (name) => name !== "b") ?? [])).toBe("c");
     pool.release(onA);
     expect(pool.takeExact(onA)).toBe(false);
-    pool.reopen("a");
-    expect(pool.takeExact(onA)).toBe(true);
     pool.remove("a");
     pool.release(onA);
     expect(pool.countFitting(requestOf())).toBe(15);

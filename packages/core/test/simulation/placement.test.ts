@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { newHold } from "../../src/coordinator/engine/holds.js";
 import type { NodePool } from "../../src/resources/node-pool.js";
+import { workOfLength } from "../../src/simulation/manager.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
 
 const oneNode = { node: { cores: 8, gpus: 2 }, scaling: { maxBlocks: 1, minBlocks: 1 } };
@@ -104,10 +104,27 @@ test("a claim moves away from a node on which a reservation is taken", () => {
   const large = r.submit(SECOND, { name: "large", needs: { cores: 8 } });
   r.submit(MINUTE, {}, again);
   r.advance(SECOND);
-  const reservation = r.engine().prepare({ name: "reservation", needs: {}, priority: 1 });
-  r.engine().submit(reservation, undefined, () => {}, undefined, newHold());
+  r.engine().reserve({ needs: {}, priority: 1 }, () => {});
   r.finish();
   expect(large.settledAtMs).toBeLessThan(3 * MINUTE);
+});
+
+test("when a reservation's node goes, its tasks fail as lost, and later ones as stale", () => {
+  const r = warm();
+  const { hold } = r.engine().reserve({ needs: {} }, () => {});
+  r.advance(2 * SECOND);
+  const codes: unknown[] = [];
+  const prepared = r.engine().prepare({ name: "held", needs: {} });
+  const submit = () =>
+    r.engine().submit(prepared, workOfLength(HOUR), ({ error }) => codes.push(error?.code), undefined, hold);
+  submit();
+  submit();
+  r.advance(MINUTE);
+  r.sim.scheduler.end(r.live()[0], "node-failure");
+  r.finish();
+  submit();
+  r.finish();
+  expect(codes).toEqual(["NODE_LOST", "NODE_LOST", "STALE_SLOTS"]);
 });
 
 test("thousands of unlike tasks run in order, and each costs a bounded number of tries", () => {

@@ -1,20 +1,16 @@
+// Takes over the attempts and results that an earlier coordinator of the run left behind.
 import type { Block } from "../../blocks/block.js";
 import { BlockyardError } from "../../errors.js";
 import type { Manager, Running } from "../../placement/grant.js";
 import type { Hello, Identity, Result } from "../../protocol/messages.js";
 import type { Task } from "../../tasks/task.js";
 import type { Settled } from "../../tasks/types.js";
-import { addAttempt, makeGrant } from "./grants.js";
+import { addAttempt, makeGrant, stopAttempt } from "./grants.js";
 import { settle } from "./queues.js";
-import { changed, poolOf, type State, send } from "./state.js";
-
-export function stop(state: State, running: Running, reason: BlockyardError): void {
-  running.stopping ??= reason;
-  send(state, running.grant.manager, { type: "cancel", attempts: [running.id] });
-}
+import { changed, poolOf, type State } from "./state.js";
 
 function abandon(state: State, running: Running): void {
-  stop(state, running, new BlockyardError("CANCELLED", "The attempt was given up"));
+  stopAttempt(state, running, new BlockyardError("CANCELLED", "The attempt was given up"));
 }
 
 function attach(task: Task, running: Running): void {
@@ -39,9 +35,12 @@ export function inherit(state: State, task: Task, { key, fingerprint }: Identity
   const running = attempts.get(key);
   successes.delete(key);
   attempts.delete(key);
-  if (running?.identity?.fingerprint === fingerprint) attach(task, running);
-  else if (running) abandon(state, running);
-  if (task.running || success?.fingerprint !== fingerprint) return task.running !== undefined;
+  if (running?.identity?.fingerprint === fingerprint) {
+    attach(task, running);
+    return true;
+  }
+  if (running) abandon(state, running);
+  if (success?.fingerprint !== fingerprint) return false;
   settle(state, task, success.settled);
   return true;
 }
@@ -68,6 +67,14 @@ export function recoverResults(
   }
 }
 
+/** Joins the attempt to its task, now or when that is submitted. If the task has changed, the attempt is stopped. */
+function adopt(state: State, running: Running, identity: Identity): void {
+  const task = waitingFor(state, identity);
+  if (task) attach(task, running);
+  else if (state.inheritance.tasks.has(identity.key)) abandon(state, running);
+  else state.inheritance.attempts.set(identity.key, running);
+}
+
 /**
  * Accounts for what a manager that is new to this coordinator is already running. While its block is awaited, that
  * is adopted. Later, its tasks may be running elsewhere, so it is stopped; the slots stay taken until it has.
@@ -83,11 +90,8 @@ export function adoptLanes(state: State, manager: Manager, hello: Hello): void {
     for (const { id, identity } of attempts) {
       const running: Running = { id, grant, identity, task: undefined };
       addAttempt(state, running);
-      const task = identity && wanted ? waitingFor(state, identity) : undefined;
-      if (task) attach(task, running);
-      else if (identity && wanted && !state.inheritance.tasks.has(identity.key)) {
-        state.inheritance.attempts.set(identity.key, running);
-      } else abandon(state, running);
+      if (identity && wanted) adopt(state, running, identity);
+      else abandon(state, running);
     }
   }
   if (wanted) recoverResults(state, hello.results, { executor: block.executor, block: block.id, node: spec.hostname });

@@ -1,3 +1,4 @@
+// Ties each executor's fleet to the rest of the engine: what becomes of managers and tasks when a block ends.
 import { type Block, type Ending, inheritBlock, spentMs, statusOf } from "../../blocks/block.js";
 import { endingOf, type Remains } from "../../blocks/ending.js";
 import { Fleet } from "../../blocks/fleet.js";
@@ -8,9 +9,9 @@ import { nodeSize } from "../../scaling/node-size.js";
 import type { ExecutorPolicy } from "../executor.js";
 import type { BlockStatus } from "../status.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
-import { closeManager, loseManager, suspect } from "./managers.js";
+import { closeManager, loseManager, suspectNode } from "./managers.js";
 import { ended } from "./results.js";
-import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
+import { changed, notify, poolOf, type State, send } from "./state.js";
 
 /** A job whose managers have all been told to exit ends sooner by itself: PBS holds a cancelled one for its kill delay. */
 const SELF_END_MS = 2000;
@@ -101,6 +102,7 @@ function onGone(state: State, block: Block): void {
   else state.effects.push({ type: "inspect", executor: block.executor, block: block.id });
 }
 
+/** Collects the results that the managers of a block saved, and then ends the block or stops waiting for it. */
 export function onInspected(
   state: State,
   block: Block,
@@ -119,6 +121,7 @@ export function onInspected(
       }
     }
   }
+  // Nobody saw it end, but its managers noted when they left.
   if (block.inherited && block.hosts.length === 0 && block.endedAtMs !== undefined && saved.length >= block.nodes) {
     block.endedAtMs = Math.min(block.endedAtMs, Math.max(...saved.map(({ leftAtMs = Infinity }) => leftAtMs)));
   }
@@ -130,12 +133,12 @@ export function onInspected(
 }
 
 function finishBlock(state: State, block: Block, remains: Remains | undefined): void {
-  const pool: Pool = poolOf(state, block.executor);
+  const pool = poolOf(state, block.executor);
   const { end, reason } = endingOf(block, state.nowMs);
   for (const manager of [...block.managers]) {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, reason);
-    if (end === "failed" && !pool.policy.layout.onHost) suspect(state, manager, pool.suspects);
+    if (end === "failed" && !pool.policy.layout.onHost) suspectNode(state, manager);
   }
   pool.fleet.finish(block, remains, state.nowMs);
   changed(state);

@@ -10,24 +10,34 @@ import type { PreparedTask, Task } from "../../tasks/task.js";
 import type { Settled, TaskOptions } from "../../tasks/types.js";
 import type { NodeStatus, Verdict } from "../api.js";
 import type { RunStatus } from "../status.js";
-import { inherit, recoverResults, stop } from "./adoption.js";
+import { inherit, recoverResults } from "./adoption.js";
 import { Appetite } from "./appetite.js";
 import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
 import { activate, classOf, retireIdleClasses } from "./classes.js";
-import { holdSlots, releaseHold } from "./holds.js";
+import { stopAttempt } from "./grants.js";
+import { holdSlots, newHold, RESERVATION_NAME, releaseHold } from "./holds.js";
 import { findBlock, onHello } from "./joining.js";
-import { closeManager, loseManager, loseOverdue, onAway } from "./managers.js";
+import { closeManager, loseOverdue, onAway } from "./managers.js";
+import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
 import { place } from "./place.js";
 import { nodesOf, statusNow, wouldFit } from "./queries.js";
-import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
+import { enqueue, settleQueued, settleUnrun } from "./queues.js";
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
-import { changed, type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
+import { type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
 
-/** The strategy wakes on demand, but no more often than this. A round looks at every node and class, so more make it rarer. */
 const SCALE_GAP_MS = 25;
 const SCALE_GAP_PER_NODE_MS = 0.1;
 const SCALE_GAP_PER_CLASS_MS = 1;
+
+/** The strategy wakes on demand, but no more often than this. A round looks at every node and class. */
+function scaleGapMs({ lastBlockId, unsettled, managers, active }: State): number {
+  // A run's first task does not wait for its block to be asked for.
+  if (lastBlockId === 0 && unsettled > 0) return 0;
+  return (
+    SCALE_GAP_MS + SCALE_GAP_PER_NODE_MS * managers.size + SCALE_GAP_PER_CLASS_MS * Math.max(0, active.size - DEPTH)
+  );
+}
 
 export type EngineEvent =
   | FleetEvent
@@ -54,6 +64,7 @@ export class Engine {
   readonly #appetite: Appetite = new Appetite();
   #scaledAtMs: number = -Infinity;
   #scaleAtMs: number = 0;
+  /** When a fleet has a call to make, or a wait runs out. */
   #actAtMs: number = 0;
 
   /** Throws `INVALID_CONFIG` if no worker fits an executor's nodes. */
@@ -72,7 +83,7 @@ export class Engine {
     return { options, taskClass, priority: options.priority ?? 0 };
   }
 
-  /** Without `work` it is a pending reservation, which succeeds when `hold` has its slots. */
+  /** Only `reserve` leaves out `work`. */
   submit(
     prepared: PreparedTask,
     work: Work | undefined,
@@ -101,6 +112,13 @@ export class Engine {
     return task;
   }
 
+  /** A pending reservation waits its turn as a task does, and succeeds when its `hold` has its slots. */
+  reserve(options: Omit<TaskOptions, "name">, onSettled: (settled: Settled) => void): { task: Task; hold: Hold } {
+    const hold = newHold();
+    const prepared = this.prepare({ ...options, name: RESERVATION_NAME });
+    return { task: this.submit(prepared, undefined, onSettled, undefined, hold), hold };
+  }
+
   /** Fails a task that was submitted a moment ago. */
   refuse(task: Task, error: BlockyardError): void {
     if (task.state === "ready" || task.state === "held") settleUnrun(this.state, task, "failed", error);
@@ -109,7 +127,7 @@ export class Engine {
   cancel(task: Task, error: BlockyardError): void {
     if (task.running) {
       task.running.stopping = error;
-      stop(this.state, task.running, error);
+      stopAttempt(this.state, task.running, error);
     } else if (task.state !== "settled") settleUnrun(this.state, task, "cancelled", error);
   }
 
@@ -195,13 +213,11 @@ export class Engine {
         poolOf(state, event.executor).hostDown = event.reason;
         return;
       case "host-up":
-        poolOf(state, event.executor).hostDown = undefined;
-        poolOf(state, event.executor).fleet.clock.reset(nowMs);
-        return this.#restartWaits();
+        return onHostUp(state, poolOf(state, event.executor));
       case "host-failed":
-        return this.#hostFailed(event.executor, event.error);
+        return onHostFailed(state, poolOf(state, event.executor), event.error);
       case "woke":
-        return this.#restartWaits();
+        return restartWaits(state);
       default:
         return poolOf(state, event.executor).fleet.handle(event, nowMs);
     }
@@ -211,26 +227,24 @@ export class Engine {
   step(nowMs: number): Effect[] {
     const { state } = this;
     state.nowMs = nowMs;
-    const usualGapMs =
-      SCALE_GAP_MS +
-      SCALE_GAP_PER_NODE_MS * state.managers.size +
-      SCALE_GAP_PER_CLASS_MS * Math.max(0, state.active.size - DEPTH);
-    // A run's first task does not wait for its block to be asked for.
-    const gapMs = state.lastBlockId === 0 && state.unsettled > 0 ? 0 : usualGapMs;
-    const scaleAtMs = (): number => Math.min(this.#scaleAtMs, state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
-    const acting = nowMs >= this.#actAtMs || nowMs >= scaleAtMs();
+    const gapMs = scaleGapMs(state);
+    const acting = nowMs >= this.#actAtMs || nowMs >= this.#scaleDueAtMs(gapMs);
     const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
     // Time alone changes what fits before a deadline, so a round of scaling starts from a fresh placement.
     if (state.unplaced || acting) place(state);
-    if (nowMs >= scaleAtMs()) this.#scale();
+    if (nowMs >= this.#scaleDueAtMs(gapMs)) this.#scale();
     if (acting) {
       const reachable = [...state.pools.values()].filter((pool) => pool.hostDown === undefined);
       this.#actAtMs = Math.min(overdueAtMs, ...reachable.map(({ fleet }) => fleet.act(nowMs)));
     }
-    this.wakeAtMs = state.unplaced ? nowMs : Math.min(this.#actAtMs, scaleAtMs());
+    this.wakeAtMs = state.unplaced ? nowMs : Math.min(this.#actAtMs, this.#scaleDueAtMs(gapMs));
     const { effects } = state;
     state.effects = [];
     return effects;
+  }
+
+  #scaleDueAtMs(gapMs: number): number {
+    return Math.min(this.#scaleAtMs, this.state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
   }
 
   #scale(): void {
@@ -262,30 +276,5 @@ export class Engine {
       manager.leaving = message.cause;
       closeManager(state, manager);
     }
-  }
-
-  #restartWaits(): void {
-    const { state } = this;
-    const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
-    for (const manager of state.away) manager.lostAtMs = untilMs;
-    for (const block of state.inheritance.awaited) block.awaitedUntilMs &&= untilMs;
-    for (const { fleet } of state.pools.values()) {
-      for (const block of fleet.blocks.values()) block.connectByMs &&= Math.max(block.connectByMs, untilMs);
-    }
-  }
-
-  /** Its jobs are out of reach, and stay on record as they are for a later coordinator to take back. */
-  #hostFailed(executor: string, error: BlockyardError): void {
-    const { state } = this;
-    const pool = poolOf(state, executor);
-    pool.hostDown = error.message;
-    pool.stopped = error;
-    pool.fleet.halt(error, state.nowMs);
-    reroute(state);
-    for (const block of pool.fleet.blocks.values()) {
-      state.inheritance.awaited.delete(block);
-      for (const manager of [...block.managers]) loseManager(state, manager, error.message);
-    }
-    changed(state);
   }
 }

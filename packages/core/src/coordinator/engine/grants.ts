@@ -1,3 +1,4 @@
+// Makes and releases grants, and keeps the books of the attempts that are sent to them.
 import { BlockyardError } from "../../errors.js";
 import { launchMpi } from "../../mpi/launch.js";
 import { type Claim, changeSpare } from "../../placement/claims.js";
@@ -126,6 +127,7 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
   send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
 }
 
+/** The command, wrapped in the launch line for its ranks. */
 function launched(state: State, { slots, manager, taskClass }: Grant, task: Task): Work {
   const work = task.work as Work;
   if (!("command" in work)) return work;
@@ -135,4 +137,17 @@ function launched(state: State, { slots, manager, taskClass }: Grant, task: Task
     options: poolOf(state, manager.block.executor).policy.mpi,
     scheduler: manager.scheduler,
   });
+}
+
+/** Asks for the attempts that were sent ahead. They move only once the manager has handed them back. */
+export function recall(state: State, grant: Grant): void {
+  if (grant.stalled || grant.inFlight < 2) return;
+  grant.stalled = true;
+  send(state, grant.manager, { type: "recall", lane: grant.lane.id });
+}
+
+/** The attempt stays on the books until its manager says that it has ended. */
+export function stopAttempt(state: State, running: Running, reason: BlockyardError): void {
+  running.stopping ??= reason;
+  send(state, running.grant.manager, { type: "cancel", attempts: [running.id] });
 }

@@ -1,3 +1,4 @@
+// Reservations, which the engine calls holds.
 import { BlockyardError } from "../../errors.js";
 import type { Grant, Hold } from "../../placement/grant.js";
 import type { Slot } from "../../resources/types.js";
@@ -48,10 +49,8 @@ export function holdSlots(state: State, slots: readonly Slot[]): Hold {
 /** A reservation runs its tasks one at a time, and gives up its slots once it is both released and empty. */
 export function feedHold(state: State, grant: Grant, hold: Hold): void {
   if (grant.inFlight > 0 || !grant.manager.up) return;
-  if (managersOf(state, grant.slots).filter((manager) => manager.grants.has(grant)).length < grant.slots.length) {
-    return releaseGrant(state, grant);
-  }
-  if (grant.manager.leaving) return releaseGrant(state, grant);
+  const intact = grant.slots.every((slot) => state.nodes.get(slot.node)?.grants.has(grant));
+  if (!intact || grant.manager.leaving) return releaseGrant(state, grant);
   let task = hold.waiting.shift();
   while (task && task.state !== "held") task = hold.waiting.shift();
   if (task) dispatch(state, grant, [task]);

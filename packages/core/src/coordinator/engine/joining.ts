@@ -1,3 +1,5 @@
+// What a manager's hello leads to: it joins its block, comes back to it, or is turned away.
+import { isDeepStrictEqual } from "node:util";
 import { type Block, statusOf } from "../../blocks/block.js";
 import { BlockyardError } from "../../errors.js";
 import type { Manager } from "../../placement/grant.js";
@@ -7,7 +9,8 @@ import { offerNode, shapeOf } from "../../resources/offer.js";
 import type { NodeSpec } from "../../resources/types.js";
 import { dividesMachine, sharersOf } from "../../scaling/machine.js";
 import { addMeasurement, nodeSize } from "../../scaling/node-size.js";
-import { adoptLanes, stop, stopAwaiting } from "./adoption.js";
+import { adoptLanes, stopAwaiting } from "./adoption.js";
+import { stopAttempt } from "./grants.js";
 import { closeManager } from "./managers.js";
 import { reroute } from "./queues.js";
 import { onResults, returned } from "./results.js";
@@ -50,29 +53,31 @@ function rejoin(state: State, manager: Manager, hello: Hello): void {
   const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
   for (const running of [...manager.attempts.values()].reverse()) {
     if (!held.has(running.id)) returned(state, running);
-    else if (running.stopping) stop(state, running, running.stopping);
+    else if (running.stopping) stopAttempt(state, running, running.stopping);
   }
   for (const grant of manager.grants) state.touched.add(grant);
 }
 
+/** What the managers that divide this machine hold of it. */
+function takenOn(state: State, hostname: string): NodeSpec[] {
+  return [...state.managers.values()]
+    .filter(({ block, spec }) => spec.hostname === hostname && dividesMachine(poolOf(state, block.executor).policy))
+    .map(({ spec }) => spec);
+}
+
+/** What the node offers, or why it cannot be used. A manager that has been welcomed before keeps what it had. */
 function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
   const { policy } = pool;
   let name = hello.probe.hostname;
   for (let n = 2; state.nodes.has(name); n++) name = `${hello.probe.hostname}#${n}`;
   if (hello.node) return { ...hello.node, name };
 
-  const neighbours = dividesMachine(policy) ? [...state.managers.values()] : [];
   const { node, notices, problem } = offerNode(hello.probe, {
     name,
     layout: policy.layout,
     workers: policy.workers,
     ...sharersOf(policy, state.options.policies),
-    taken: neighbours
-      .filter(
-        ({ block, spec }) =>
-          spec.hostname === hello.probe.hostname && dividesMachine(poolOf(state, block.executor).policy),
-      )
-      .map(({ spec }) => spec),
+    taken: dividesMachine(policy) ? takenOn(state, hello.probe.hostname) : [],
   });
   for (const message of notices) notify(state, policy.name, message);
   return problem ?? node;
@@ -82,7 +87,7 @@ function measure(state: State, pool: Pool, spec: NodeSpec): void {
   const shape = shapeOf(spec);
   const before = pool.measured;
   pool.measured = addMeasurement(before, shape);
-  if (JSON.stringify(before) === JSON.stringify(pool.measured)) return;
+  if (isDeepStrictEqual(before, pool.measured)) return;
   pool.size = nodeSize(pool.policy, pool.measured);
   reroute(state);
 }
@@ -127,6 +132,7 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
   if (block.managers.size >= block.nodes) stopAwaiting(state, block);
 }
 
+/** Counts a manager towards its block. The first also tells when the job began, and how long it waited. */
 function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
   const { nowMs } = state;
   if (block.hosts.length === 0) {

@@ -1,12 +1,11 @@
-import { nameOf } from "../../blocks/block.js";
-import { WALLTIME_ENDING } from "../../blocks/ending.js";
+// The ways in which a manager stops being of use: it is closed, goes away, or is given up.
+import { type Ending, nameOf } from "../../blocks/block.js";
+import { SIGNALLED_ENDING, SILENT_ENDING, WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
 import type { Manager } from "../../placement/grant.js";
-import { stop } from "./adoption.js";
-import { releaseGrant } from "./grants.js";
-import { recall } from "./place.js";
+import { recall, releaseGrant, stopAttempt } from "./grants.js";
 import { ended } from "./results.js";
-import { changed, notify, type Pool, poolOf, type State } from "./state.js";
+import { changed, notify, poolOf, type State } from "./state.js";
 
 /** It gets nothing new, and hands back what it has not started. */
 export function closeManager(state: State, manager: Manager): void {
@@ -46,11 +45,12 @@ export function loseManager(state: State, manager: Manager, why: string): void {
     const ms = state.nowMs - running.grant.busySinceMs;
     ended(state, running, { attempt: running.id, ms, failure: { code: "NODE_LOST", message } });
   }
+  // What is still in flight is an MPI task that another manager runs, with ranks on this node.
   for (const grant of [...manager.grants]) {
     if (grant.inFlight === 0) releaseGrant(state, grant);
     else {
-      const ranks = [...grant.manager.attempts.values()].filter((running) => running.grant === grant);
-      for (const running of ranks) stop(state, running, new BlockyardError("NODE_LOST", message));
+      const attempts = [...grant.manager.attempts.values()].filter((running) => running.grant === grant);
+      for (const running of attempts) stopAttempt(state, running, new BlockyardError("NODE_LOST", message));
     }
   }
   pool.nodes.remove(spec.name);
@@ -61,30 +61,38 @@ export function loseManager(state: State, manager: Manager, why: string): void {
   changed(state);
 }
 
+function endingFor({ leaving, deadlineMs }: Manager, nowMs: number): Ending {
+  if (leaving === "walltime" || nowMs >= deadlineMs) return WALLTIME_ENDING;
+  return leaving ? SIGNALLED_ENDING : SILENT_ENDING;
+}
+
+function giveUp(state: State, manager: Manager): void {
+  const { block, spec } = manager;
+  const ending = endingFor(manager, state.nowMs);
+  loseManager(state, manager, ending.reason);
+  if (block.managers.size === 0) poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
+  if (ending !== SILENT_ENDING) return;
+  if (block.managers.size > 0) {
+    notify(state, block.executor, `Lost node ${spec.hostname} of ${nameOf(block)}: ${ending.reason}`);
+  }
+  suspectNode(state, manager);
+}
+
 /** Gives up the managers that have stayed away too long, and says when the next will have. */
 export function loseOverdue(state: State): number {
   let nextMs = Infinity;
   for (const manager of state.away) {
-    const { block, spec, leaving } = manager;
-    const { hostDown, suspects, fleet, policy } = poolOf(state, block.executor);
+    const { block, lostAtMs } = manager;
     // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
-    if (hostDown !== undefined || block.job.type === "gone") continue;
-    if (manager.lostAtMs > state.nowMs) {
-      nextMs = Math.min(nextMs, manager.lostAtMs);
-      continue;
-    }
-    const expired = leaving === "walltime" || state.nowMs >= manager.deadlineMs;
-    const reason = leaving ? "its job was told to stop, as by a cancel or preemption" : "its manager stopped answering";
-    loseManager(state, manager, expired ? WALLTIME_ENDING.reason : reason);
-    if (block.managers.size === 0)
-      fleet.release(block, expired ? WALLTIME_ENDING : { end: "lost", reason }, state.nowMs);
-    else if (!expired && !leaving)
-      notify(state, policy.name, `Lost node ${spec.hostname} of ${nameOf(block)}: ${reason}`);
-    if (!expired && !leaving) suspect(state, manager, suspects);
+    if (poolOf(state, block.executor).hostDown !== undefined || block.job.type === "gone") continue;
+    if (lostAtMs > state.nowMs) nextMs = Math.min(nextMs, lostAtMs);
+    else giveUp(state, manager);
   }
   return nextMs;
 }
 
-export function suspect(state: State, manager: Manager, suspects: Pool["suspects"]): void {
+/** Holds a manager's unexplained end against its node. */
+export function suspectNode(state: State, manager: Manager): void {
+  const { suspects } = poolOf(state, manager.block.executor);
   if (suspects.managerLost(manager.spec.hostname, state.nowMs)) setAside(state, manager, "its managers keep dying");
 }

@@ -4,10 +4,10 @@ import { MAX_BYTES_AHEAD, windowOf } from "../../placement/send-ahead.js";
 import { byNextTask } from "../../placement/shortlist.js";
 import { payloadBytes } from "../../protocol/payload.js";
 import { isReservation, type Task, type TaskClass } from "../../tasks/task.js";
-import { dispatch, makeGrant, releaseGrant } from "./grants.js";
+import { dispatch, makeGrant, recall, releaseGrant } from "./grants.js";
 import { feedHold, startHold } from "./holds.js";
 import { canStart, claimFor, MAX_CLAIMS, takeRoom } from "./room.js";
-import { type State, send } from "./state.js";
+import type { State } from "./state.js";
 
 /** How long a class keeps a slot against an older task of equal priority. Less would only thrash. */
 const TURN_MS = 100;
@@ -24,6 +24,7 @@ function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
   return leaders;
 }
 
+/** Whether the grant may take more tasks of its class, or should give its slot up once it is empty. */
 function mayContinue(state: State, grant: Grant, leaders: ReadonlyMap<string, TaskClass>): boolean {
   const { taskClass, manager, slots } = grant;
   const next = taskClass?.queue.peek();
@@ -63,6 +64,7 @@ function sendAhead(state: State, grant: Grant, taskClass: TaskClass): void {
   if (tasks.length > 0) dispatch(state, grant, tasks);
 }
 
+/** Recalls what was sent ahead with a lower priority than the blocked class has. */
 function recallFor(state: State, taskClass: TaskClass): void {
   const { priority } = (taskClass.queue.peek() as Task).prepared;
   for (const grant of state.streaming) {
@@ -70,12 +72,6 @@ function recallFor(state: State, taskClass: TaskClass): void {
     if (grant.priority < priority && taskClass.routes.some((route) => route.executor === executor))
       recall(state, grant);
   }
-}
-
-export function recall(state: State, grant: Grant): void {
-  if (grant.stalled || grant.inFlight < 2) return;
-  grant.stalled = true;
-  send(state, grant.manager, { type: "recall", lane: grant.lane.id });
 }
 
 /** Gives free room to ready tasks in rank order, and adds the new grants to `fed`. */

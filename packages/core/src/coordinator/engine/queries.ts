@@ -1,3 +1,4 @@
+// Answers to questions about a run. None of them changes it.
 import { spentMs, statusOf } from "../../blocks/block.js";
 import { plural } from "../../config/units.js";
 import { type Route, routeTo } from "../../placement/routes.js";
@@ -24,10 +25,14 @@ export function roomForBlocks(state: State, { policy, fleet, machine, size }: Po
 export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "name">[]): Verdict[] {
   const verdicts: Verdict[] = [];
   const undo: (() => void)[] = [];
-  const order = [...candidates.entries()].sort(([, a], [, b]) => (b.priority ?? 0) - (a.priority ?? 0));
-  const trial = new TrialClaims(state);
-  for (const [index, { needs, executor, priority = 0 }] of order) {
+  const asked = candidates.map(({ needs, executor, priority = 0 }, index) => {
     const taskClass = looseClass(state, { name: "", needs, executor });
+    // A misspelt executor is a mistake to report, not a reason to wait for ever.
+    if (taskClass.refusal?.code === "INVALID_TASK") throw taskClass.refusal;
+    return { index, taskClass, priority };
+  });
+  const trial = new TrialClaims(state);
+  for (const { index, taskClass, priority } of asked.sort((a, b) => b.priority - a.priority)) {
     const [home] = taskClass.routes;
     const room = state.inheritance.awaited.size > 0 ? undefined : takeRoom(state, taskClass, trial.ahead(priority));
     if (room) {
@@ -49,9 +54,8 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
 export function nodesOf(state: State): NodeStatus[] {
   const open = [...state.managers.values()].filter((manager) => manager.up && !manager.closed);
   return open.map(({ block, spec }) => {
-    const { coreShares, gpuShares, memoryMb } = poolOf(state, block.executor).nodes.free(spec.name);
-    const free = { freeCoreShares: coreShares, freeGpuShares: gpuShares, freeMemoryMb: memoryMb };
-    return { executor: block.executor, block: block.id, spec, ...free };
+    const free = poolOf(state, block.executor).nodes.free(spec.name);
+    return { executor: block.executor, block: block.id, spec, free };
   });
 }
 

@@ -1,8 +1,10 @@
+// What follows from an attempt's end: its task settles, or runs again.
 import { BlockyardError } from "../../errors.js";
 import type { Grant, Manager, Running } from "../../placement/grant.js";
 import { blockLifeMs } from "../../placement/routes.js";
 import type { Failure, Result } from "../../protocol/messages.js";
 import { decodeThrown } from "../../protocol/thrown.js";
+import { coreSharesOf } from "../../resources/shares.js";
 import { WHOLE } from "../../resources/types.js";
 import { afterFailure } from "../../tasks/outcome.js";
 import type { Task } from "../../tasks/task.js";
@@ -16,7 +18,7 @@ import { changed, poolOf, type State } from "./state.js";
 
 function coresOf({ slots }: Grant): number {
   let total = 0;
-  for (const slot of slots) for (const shares of slot.coreShares) total += shares;
+  for (const slot of slots) total += coreSharesOf(slot);
   return total / WHOLE;
 }
 
@@ -87,8 +89,8 @@ function failed(state: State, running: Running, task: Task, result: Result, fail
     return settle(state, task, settledBy(grant, result, task.attempts, errorOf(grant, result, outcome.failure, task)));
   }
   if (outcome.charge) task[outcome.charge]++;
-  const roomier = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
-  if (roomier && !roomier.refusal) task.taskClass = roomier;
+  const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
+  if (nextClass && !nextClass.refusal) task.taskClass = nextClass;
   enqueue(state, task);
 }
 
@@ -137,6 +139,7 @@ export function onResults(state: State, manager: Manager, results: readonly Resu
     const running = manager.attempts.get(result.attempt);
     if (!running) continue;
     const { grant } = running;
+    // Only a grant's first attempt, sent alone, shows the way there and back.
     if (grant.inFlight === 1 && grant.madeAtMs === grant.busySinceMs && grant.taskClass) {
       manager.roundTripMs = Math.min(manager.roundTripMs, Math.max(0, state.nowMs - grant.madeAtMs - result.ms));
     }

@@ -1,3 +1,4 @@
+// Where a class's next task may start, and which nodes it is promised when it cannot.
 import { type Claim, endsBefore, hasSpare, makeClaim } from "../../placement/claims.js";
 import type { Manager } from "../../placement/grant.js";
 import type { Slot } from "../../resources/types.js";

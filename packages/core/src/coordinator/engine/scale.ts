@@ -1,73 +1,32 @@
-import { type Block, isSteady, newBlock } from "../../blocks/block.js";
-import { WALLTIME_ENDING } from "../../blocks/ending.js";
+// Asks the strategy, and carries out its advice.
+import { type Block, type Ending, newBlock } from "../../blocks/block.js";
+import { SIGNALLED_ENDING, WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
-import { affordable, HOUR_MS } from "../../scaling/budget.js";
+import { HOUR_MS } from "../../scaling/budget.js";
 import type { Demand } from "../../scaling/demand.js";
-import { describeDecision, describeRelease } from "../../scaling/describe.js";
-import { dividesMachine, machineBlocks } from "../../scaling/machine.js";
+import { describeDecision, describeRelease, type ReleaseCause } from "../../scaling/describe.js";
 import { capOf, limitsAt } from "../../scaling/schedule.js";
-import { decide, type Rules, type RunningBlock, type Supply } from "../../scaling/strategy.js";
-import type { ScalingDecision } from "../status.js";
+import { type Advice, decide, type Rules, type Supply } from "../../scaling/strategy.js";
+import type { ScalingCap, ScalingDecision } from "../status.js";
 import { releaseBlock } from "./blocks.js";
 import { demandOn } from "./demand.js";
 import { closeManager } from "./managers.js";
 import { isUseless, noteUseless } from "./misfits.js";
 import { reroute } from "./queues.js";
 import { notify, type Pool, type State } from "./state.js";
+import { liveBlocks, supplyOf, takesWork, walltimesFor } from "./supply.js";
 
-const MINUTE_MS = 60_000;
+const DRAINED_ENDING: Ending = { end: "released", reason: "drained" };
+const SET_ASIDE_ENDING: Ending = { end: "failed", reason: "its nodes have been set aside" };
 
-function liveBlocks({ fleet }: Pool): Block[] {
-  return [...fleet.blocks.values()].filter((block) => !block.ending && block.job.type !== "gone");
-}
-
-function takesWork(block: Block): boolean {
-  for (const manager of block.managers) if (!manager.closed) return true;
-  return false;
-}
-
-function asRunning(block: Block, nowMs: number): RunningBlock {
-  const forming = block.hosts.length < block.nodes && nowMs < (block.connectByMs ?? Infinity);
-  const partial = forming || [...block.managers].some((manager) => !manager.up);
-  const idleMs = block.grants > 0 || partial ? undefined : nowMs - block.idleSinceMs;
-  return { id: block.id, idleMs, partial, lifeMs: block.deadlineMs - nowMs };
-}
-
-/** The wall times that the budget allows for up to `count` more blocks. */
-function walltimesFor({ policy, fleet }: Pool, count: number, { shortestMs }: Demand): (number | undefined)[] {
-  let committedMs = fleet.spentMs;
-  for (const block of fleet.blocks.values()) committedMs += block.nodes * (block.walltimeMs ?? 0);
-  return affordable(policy, { count, committedMs, shortestMs });
-}
-
-function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): Supply {
-  const { nowMs } = state;
-  const { policy, fleet, recentAsksMs } = pool;
-  const live = liveBlocks(pool);
-  const pending = live.filter((block) => block.hosts.length === 0);
-  while (nowMs - (recentAsksMs[0] ?? nowMs) >= MINUTE_MS) recentAsksMs.shift();
-  const unmeasured = dividesMachine(policy) && !pool.machine;
-  const waiting = fleet.halted !== undefined || pool.hostDown !== undefined || fleet.breaker.openAtMs > nowMs;
-  const onTrial =
-    fleet.breaker.rounds > 0 &&
-    !live.some((block) => fleet.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
-  const underCap = maxBlocks - fleet.blocks.size;
-  return {
-    running: live.filter(takesWork).map((block) => asRunning(block, nowMs)),
-    pending: pending.map((block) => block.id),
-    waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
-    room: {
-      // Of caps that bind equally the first is named, and raising max_blocks cannot make a machine larger.
-      machine: machineBlocks(policy, pool.machine, pool.size.expected) - fleet.blocks.size,
-      unmeasured: unmeasured ? 1 - fleet.blocks.size : Infinity,
-      [capOf(policy.scaling, maxBlocks)]: underCap,
-      max_node_hours: policy.scaling.maxNodeHours ? walltimesFor(pool, Math.max(0, underCap), demand).length : Infinity,
-      max_queued_blocks: policy.scaling.maxQueuedBlocks - pending.length,
-      max_submits_per_minute: policy.scaling.maxSubmitsPerMinute - recentAsksMs.length,
-      // After a failure, one block at a time tries whether the trouble has passed.
-      backoff: waiting ? 0 : onTrial ? 1 - pending.length : Infinity,
-    },
-  };
+/** What the strategy saw of one executor, and what it made of that. */
+interface Round {
+  readonly state: State;
+  readonly pool: Pool;
+  readonly demand: Demand;
+  readonly supply: Supply;
+  readonly rules: Rules;
+  readonly advice: Advice;
 }
 
 function rulesOf(state: State, pool: Pool): Rules {
@@ -105,11 +64,9 @@ function releaseDrained(state: State, pool: Pool): void {
   for (const block of liveBlocks(pool)) {
     if (block.grants > 0 || block.hosts.length === 0 || takesWork(block)) continue;
     const causes = [...block.managers].map((manager) => manager.leaving);
-    const signalled = { end: "lost", reason: "its job was told to stop, as by a cancel or preemption" } as const;
-    const unfit = { end: "failed", reason: "its nodes have been set aside" } as const;
     if (causes.includes("walltime")) releaseBlock(state, block, WALLTIME_ENDING);
-    else if (causes.includes("signal")) releaseBlock(state, block, signalled);
-    else releaseBlock(state, block, block.draining ? { end: "released", reason: "drained" } : unfit);
+    else if (causes.includes("signal")) releaseBlock(state, block, SIGNALLED_ENDING);
+    else releaseBlock(state, block, block.draining ? DRAINED_ENDING : SET_ASIDE_ENDING);
   }
 }
 
@@ -132,68 +89,97 @@ function stopIfSpent(state: State, pool: Pool, demand: Demand): void {
   reroute(state);
 }
 
-/** One round of the strategy for one executor. Gives the time at which it should run again, if nothing happens. */
-export function scale(state: State, pool: Pool): number {
-  const { nowMs } = state;
-  const { policy, fleet } = pool;
-  releaseDrained(state, pool);
-  const demand = demandOn(state, pool);
-  const rules = rulesOf(state, pool);
-  const supply = supplyOf(state, pool, demand, rules.maxBlocks);
-  const verdict = decide(demand, supply, rules);
-  const blockOf = (id: string): Block => fleet.blocks.get(id) as Block;
+function report(
+  { state, pool, demand, supply, advice }: Round,
+  action: ScalingDecision["action"],
+  blocks: number,
+  why: Partial<ScalingDecision["reason"]>,
+): void {
+  const heldBlocks = supply.running.length + supply.pending.length;
+  const reason = { tasks: demand.tasks, wantedBlocks: advice.wanted, heldBlocks, cause: advice.cause, ...why };
+  const decision = { atMs: state.nowMs, executor: pool.policy.name, action, blocks, reason };
+  pool.lastDecision = { ...decision, message: describeDecision(decision) };
+  state.effects.push({ type: "decision", decision: pool.lastDecision });
+}
 
-  const record = (
-    action: ScalingDecision["action"],
-    blocks: number,
-    reason: Partial<ScalingDecision["reason"]>,
-  ): void => {
-    const heldBlocks = supply.running.length + supply.pending.length;
-    const facts = { tasks: demand.tasks, wantedBlocks: verdict.wanted, heldBlocks, cause: verdict.cause, ...reason };
-    const decision = { atMs: nowMs, executor: policy.name, action, blocks, reason: facts };
-    pool.lastDecision = { ...decision, message: describeDecision(decision) };
-    state.effects.push({ type: "decision", decision: pool.lastDecision });
-  };
-  const release = (ids: readonly string[], cause: "idle" | "surplus" | "expiring"): void => {
-    if (ids.length > 0) record("scale-in", ids.length, { cause });
-    for (const id of ids) releaseBlock(state, blockOf(id), { end: "released", reason: describeRelease(cause) });
-  };
+function blocksOf({ fleet }: Pool, ids: readonly string[]): Block[] {
+  return ids.map((id) => fleet.blocks.get(id) as Block);
+}
 
-  const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1 && rules.maxBlocks > 1;
+function release(round: Round, ids: readonly string[], cause: ReleaseCause): void {
+  if (ids.length === 0) return;
+  report(round, "scale-in", ids.length, { cause });
+  const ending: Ending = { end: "released", reason: describeRelease(cause) };
+  for (const block of blocksOf(round.pool, ids)) releaseBlock(round.state, block, ending);
+}
+
+/** What holds the work back, if anything does. */
+function capIn({ pool, demand, rules, advice }: Round): ScalingCap | undefined {
   // Blocks on their way out count against the caps, but only for a moment.
-  const passing = verdict.ask === 0 && liveBlocks(pool).length < fleet.blocks.size;
-  const cappedBy = passing ? undefined : (verdict.cappedBy ?? (measuring ? "unmeasured" : undefined));
-  if (verdict.ask > 0) {
-    for (const walltimeMs of walltimesFor(pool, verdict.ask, demand)) askFor(state, pool, walltimeMs);
-    record("scale-out", verdict.ask, { cappedBy });
-  } else if (cappedBy && !pool.reportedCaps.has(cappedBy)) record("hold", 0, { cappedBy });
-  // A cap is reported once between two requests, however often the demand brushes against it.
-  if (verdict.ask > 0) pool.reportedCaps.clear();
+  if (advice.ask === 0 && liveBlocks(pool).length < pool.fleet.blocks.size) return undefined;
+  const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1 && rules.maxBlocks > 1;
+  return advice.cappedBy ?? (measuring ? "unmeasured" : undefined);
+}
+
+/** A cap is reported once between two requests, however often the demand brushes against it. */
+function scaleOut(round: Round): void {
+  const { state, pool, demand, advice } = round;
+  const cappedBy = capIn(round);
+  if (advice.ask > 0) {
+    for (const walltimeMs of walltimesFor(pool, advice.ask, demand)) askFor(state, pool, walltimeMs);
+    report(round, "scale-out", advice.ask, { cappedBy });
+    pool.reportedCaps.clear();
+  } else if (cappedBy && !pool.reportedCaps.has(cappedBy)) report(round, "hold", 0, { cappedBy });
   if (cappedBy) pool.reportedCaps.add(cappedBy);
   pool.cappedBy = cappedBy;
+}
 
-  // A place in the queue is hard to get back, so it is given up only when it has been unwanted for a while.
-  pool.surplusSinceMs = verdict.surplus.length > 0 ? (pool.surplusSinceMs ?? nowMs) : undefined;
-  const surplusDueMs = (pool.surplusSinceMs ?? Infinity) + rules.idleTimeoutMs;
+/** A place in the queue is hard to get back, so it is kept until it has been unwanted for a while. Says until when. */
+function releaseSurplus(round: Round): number {
+  const { state, pool, rules, advice } = round;
+  pool.surplusSinceMs = advice.surplus.length > 0 ? (pool.surplusSinceMs ?? state.nowMs) : undefined;
+  const dueAtMs = (pool.surplusSinceMs ?? Infinity) + rules.idleTimeoutMs;
   const overCap = liveBlocks(pool).length > rules.maxBlocks;
-  if (nowMs >= surplusDueMs || verdict.idle.length > 0 || overCap) release(verdict.surplus, "surplus");
+  if (state.nowMs >= dueAtMs || advice.idle.length > 0 || overCap) release(round, advice.surplus, "surplus");
+  return dueAtMs;
+}
 
-  const idle = supply.running.filter((block) => block.idleMs !== undefined);
-  if (idle.length > 0 && isUseless(state, pool)) {
-    const useless = idle.map((block) => block.id);
-    for (const id of useless) noteUseless(state, pool, blockOf(id));
-    release(useless, "expiring");
-  } else release(verdict.idle, "idle");
+function releaseIdle(round: Round): void {
+  const { state, pool, supply, advice } = round;
+  const empty = supply.running.filter((block) => block.idleMs !== undefined).map((block) => block.id);
+  if (empty.length === 0 || !isUseless(state, pool)) return release(round, advice.idle, "idle");
+  for (const block of blocksOf(pool, empty)) noteUseless(state, pool, block);
+  release(round, empty, "expiring");
+}
 
-  const excess = verdict.excess.map(blockOf).filter((block) => !block.ending);
-  if (excess.length > 0)
-    record("scale-in", excess.length, { cause: "surplus", cappedBy: capOf(policy.scaling, rules.maxBlocks) });
+function drainExcess(round: Round): void {
+  const { state, pool, rules, advice } = round;
+  const excess = blocksOf(pool, advice.excess).filter((block) => !block.ending);
+  if (excess.length === 0) return;
+  report(round, "scale-in", excess.length, { cause: "surplus", cappedBy: capOf(pool.policy.scaling, rules.maxBlocks) });
   for (const block of excess) {
     block.draining = true;
     for (const manager of block.managers) closeManager(state, manager);
   }
+}
+
+/** One round of the strategy for one executor. Gives the time at which it should run again, if nothing happens. */
+export function scale(state: State, pool: Pool): number {
+  const { nowMs } = state;
+  releaseDrained(state, pool);
+  const demand = demandOn(state, pool);
+  const rules = rulesOf(state, pool);
+  const supply = supplyOf(state, pool, demand, rules.maxBlocks);
+  const round: Round = { state, pool, demand, supply, rules, advice: decide(demand, supply, rules) };
+
+  scaleOut(round);
+  const surplusDueAtMs = releaseSurplus(round);
+  releaseIdle(round);
+  drainExcess(round);
   if (!pool.stopped) stopIfSpent(state, pool, demand);
 
-  const times = idle.map((block) => nowMs - (block.idleMs as number) + rules.idleTimeoutMs);
-  return Math.min(...[...times, surplusDueMs, fleet.breaker.openAtMs].filter((atMs) => atMs > nowMs));
+  const idleDueAtMs = supply.running.flatMap(({ idleMs }) =>
+    idleMs === undefined ? [] : nowMs - idleMs + rules.idleTimeoutMs,
+  );
+  return Math.min(...[...idleDueAtMs, surplusDueAtMs, pool.fleet.breaker.openAtMs].filter((atMs) => atMs > nowMs));
 }

@@ -66,7 +66,7 @@ export interface Pool {
 }
 
 /** What earlier coordinators of the run left under way. */
-export interface Inheritance {
+interface Inheritance {
   /** No task starts while one of these may still report that it is running it. */
   readonly awaited: Set<Block>;
   /** By key: tasks submitted meanwhile, attempts whose task is yet to be submitted, and their successes. */

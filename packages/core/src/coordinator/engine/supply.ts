@@ -1,0 +1,63 @@
+// The blocks that an executor has, and the room that its limits leave for more, as the strategy sees them.
+import { type Block, isSteady } from "../../blocks/block.js";
+import { affordable } from "../../scaling/budget.js";
+import type { Demand } from "../../scaling/demand.js";
+import { dividesMachine, machineBlocks } from "../../scaling/machine.js";
+import { capOf } from "../../scaling/schedule.js";
+import type { RunningBlock, Supply } from "../../scaling/strategy.js";
+import type { Pool, State } from "./state.js";
+
+const MINUTE_MS = 60_000;
+
+export function liveBlocks({ fleet }: Pool): Block[] {
+  return [...fleet.blocks.values()].filter((block) => !block.ending && block.job.type !== "gone");
+}
+
+export function takesWork(block: Block): boolean {
+  for (const manager of block.managers) if (!manager.closed) return true;
+  return false;
+}
+
+function asRunning(block: Block, nowMs: number): RunningBlock {
+  const forming = block.hosts.length < block.nodes && nowMs < (block.connectByMs ?? Infinity);
+  const partial = forming || [...block.managers].some((manager) => !manager.up);
+  const idleMs = block.grants > 0 || partial ? undefined : nowMs - block.idleSinceMs;
+  return { id: block.id, idleMs, partial, lifeMs: block.deadlineMs - nowMs };
+}
+
+/** The wall times that the budget allows for up to `count` more blocks. */
+export function walltimesFor({ policy, fleet }: Pool, count: number, { shortestMs }: Demand): (number | undefined)[] {
+  let committedMs = fleet.spentMs;
+  for (const block of fleet.blocks.values()) committedMs += block.nodes * (block.walltimeMs ?? 0);
+  return affordable(policy, { count, committedMs, shortestMs });
+}
+
+export function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): Supply {
+  const { nowMs } = state;
+  const { policy, fleet, recentAsksMs } = pool;
+  const live = liveBlocks(pool);
+  const pending = live.filter((block) => block.hosts.length === 0);
+  while (nowMs - (recentAsksMs[0] ?? nowMs) >= MINUTE_MS) recentAsksMs.shift();
+  const unmeasured = dividesMachine(policy) && !pool.machine;
+  const waiting = fleet.halted !== undefined || pool.hostDown !== undefined || fleet.breaker.openAtMs > nowMs;
+  const onTrial =
+    fleet.breaker.rounds > 0 &&
+    !live.some((block) => fleet.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
+  const underCap = maxBlocks - fleet.blocks.size;
+  return {
+    running: live.filter(takesWork).map((block) => asRunning(block, nowMs)),
+    pending: pending.map((block) => block.id),
+    waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
+    room: {
+      // Of caps that bind equally the first is named, and raising max_blocks cannot make a machine larger.
+      machine: machineBlocks(policy, pool.machine, pool.size.expected) - fleet.blocks.size,
+      unmeasured: unmeasured ? 1 - fleet.blocks.size : Infinity,
+      [capOf(policy.scaling, maxBlocks)]: underCap,
+      max_node_hours: policy.scaling.maxNodeHours ? walltimesFor(pool, Math.max(0, underCap), demand).length : Infinity,
+      max_queued_blocks: policy.scaling.maxQueuedBlocks - pending.length,
+      max_submits_per_minute: policy.scaling.maxSubmitsPerMinute - recentAsksMs.length,
+      // After a failure, one block at a time tries whether the trouble has passed.
+      backoff: waiting ? 0 : onTrial ? 1 - pending.length : Infinity,
+    },
+  };
+}
