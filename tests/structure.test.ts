@@ -3,8 +3,8 @@ import { isBuiltin } from "node:module";
 import { dirname, join } from "node:path";
 import { build, transformSync } from "esbuild";
 import { globSync } from "tinyglobby";
-import { expect, test } from "vitest";
-import { root } from "./helpers.js";
+import { describe, expect, test } from "vitest";
+import { root, tempDir } from "./helpers.js";
 
 const MAY_IMPORT: Record<string, string[]> = {
   core: [],
@@ -14,62 +14,65 @@ const MAY_IMPORT: Record<string, string[]> = {
   app: ["core", "providers-slurm", "providers-pbs", "worker-pool"],
 };
 
+/** Whatever these import must be pure too. */
 const PURE = [
-  "{tasks,placement,scaling,blocks,resources,mpi}/**/*.ts",
-  "coordinator/engine*.ts",
-  "coordinator/engine/**/*.ts",
+  ...["blocks", "coordinator/engine", "mpi", "placement", "resources", "scaling", "simulation", "tasks"].map(
+    (folder) => `core/src/${folder}/**/*.ts`,
+  ),
+  "app/src/simulate/**/*.ts",
+  "app/src/scheduling/node-list.ts",
+  // Providers act only through the host that they are given. `grant` reads the clock, and the options reach SSH's.
+  "core/src/providers/batch/!(fields).ts",
+  "providers-*/src/!(grant|options|provider).ts",
 ];
 /** node-cron is used only to match a time that it is given. */
 const PURE_LIBRARIES = [
-  "denque",
-  "fastest-levenshtein",
-  "node-cron",
-  "node:path",
-  "node:util",
-  "node:v8",
-  "tinyqueue",
-  "zod",
+  ...["denque", "fastest-levenshtein", "node-cron", "pure-rand", "tinyqueue", "zod"],
+  ...["node:path", "node:util", "node:v8"],
 ];
-const IMPURE_CODE =
-  /\b(?:Date\.now|performance\.now|Math\.random|set(?:Timeout|Interval|Immediate)|fetch)\(|new Date(?:\(\)|(?!\())|(?<![\w.] ?)(?:process|console)\.\w/;
+const IMPURE_GLOBALS = [
+  ...["process", "console", "globalThis", "global", "fetch", "crypto", "performance", "Date.now", "Math.random"],
+  ...["setTimeout", "setInterval", "setImmediate", "queueMicrotask", "AbortSignal.timeout"],
+];
+
+const IMPORT = /(?:^(?:import|export|\}) [^"\n]*from |^import |\b(?:import|require)\()"([^"]+)"/gm;
 
 const read = (path: string): string => readFileSync(join(root, path), "utf8");
 const dependenciesOf = (folder: string): Record<string, string> =>
   JSON.parse(read(`${folder}/package.json`)).dependencies;
 
-function importsOf(name: string): { file: string; specifier: string }[] {
-  return globSync(`packages/${name}/src/**/*.ts`, { cwd: root }).flatMap((file) =>
-    [...read(file).matchAll(/(?:^(?:import|export|\}) [^"\n]*from |^import |\bimport\()"([^"]+)"/gm)].map(
-      ([, specifier = ""]) => ({ file, specifier }),
-    ),
-  );
-}
+/** `@scope/name/part` and `name/part` are parts of `@scope/name` and `name`. */
+const libraryOf = (specifier: string): string => specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
 
-test("every package has a place in the order", () => {
-  expect(readdirSync(join(root, "packages")).sort()).toEqual(Object.keys(MAY_IMPORT).sort());
-});
-
-test.each(Object.entries(MAY_IMPORT))("%s imports only %j and the libraries that it declares", (name, below) => {
-  const declared = dependenciesOf(`packages/${name}`);
-  const shipped = dependenciesOf(".");
-  const imports = importsOf(name);
-  const isAllowed = ({ file, specifier }: (typeof imports)[number]): boolean => {
+function forbiddenImports(file: string, source: string): string[] {
+  const name = file.split("/")[1] ?? "";
+  const isAllowed = (specifier: string): boolean => {
     if (specifier.startsWith(".")) {
       const target = join(dirname(file), specifier);
-      return target.startsWith(`packages/${name}/`) || target === "package.json";
+      return target.startsWith(`packages/${name}/src/`) || target === "package.json";
     }
-    const [first = "", second = ""] = specifier.split("/");
-    if (first === "@blockyard") return below.includes(second);
-    return isBuiltin(specifier) || (first in declared && declared[first] === shipped[first]);
+    const library = libraryOf(specifier);
+    if (library.startsWith("@blockyard/")) return MAY_IMPORT[name]?.includes(specifier.split("/")[1] ?? "") ?? false;
+    if (isBuiltin(specifier)) return true;
+    const declared = dependenciesOf(`packages/${name}`)[library];
+    return declared !== undefined && declared === dependenciesOf(".")[library];
   };
-  expect(imports.length).toBeGreaterThan(0);
-  expect(imports.filter((entry) => !isAllowed(entry))).toEqual([]);
-});
+  return [...source.matchAll(IMPORT)].flatMap(([, specifier = ""]) => (isAllowed(specifier) ? [] : [specifier]));
+}
 
-test("decisions reach no file, socket, process, clock or timer", async () => {
+/** esbuild replaces only real uses of a global: not a local of that name, a property, a string or a comment. */
+function impureGlobalsIn(source: string): string[] {
+  const define = Object.fromEntries(IMPURE_GLOBALS.map((name) => [name, JSON.stringify(`impure:${name}`)]));
+  const { code } = transformSync(source, { loader: "ts", define, minifyWhitespace: true });
+  const uses = code.matchAll(/"impure:([\w.]+)"|new Date\b(?!\([^)])/g);
+  return [...uses].map(([text, name]) => name ?? text);
+}
+
+/** What is impure in these files and in all that they import, as `file: fault`. */
+async function impuritiesFrom(folder: string, entryPoints: string[]): Promise<string[]> {
   const { metafile } = await build({
-    entryPoints: globSync(PURE, { cwd: join(root, "packages/core/src"), absolute: true }),
-    absWorkingDir: root,
+    entryPoints,
+    absWorkingDir: folder,
     bundle: true,
     packages: "external",
     platform: "node",
@@ -78,13 +81,58 @@ test("decisions reach no file, socket, process, clock or timer", async () => {
     write: false,
     metafile: true,
   });
-  const reached = Object.entries(metafile.inputs);
-  const faults = reached.flatMap(([file, { imports }]) => {
-    const libraries = imports.filter(({ external }) => external).map(({ path }) => path);
-    const { code } = transformSync(read(file), { loader: "ts", minifyWhitespace: true });
-    const impure = libraries.filter((path) => !path.startsWith(".") && !PURE_LIBRARIES.includes(path));
-    return [...impure, ...(IMPURE_CODE.exec(code) ?? [])].map((fault) => `${file}: ${fault}`);
+  return Object.entries(metafile.inputs).flatMap(([file, { imports }]) => {
+    const libraries = imports.flatMap(({ external, path }) => (external && !path.startsWith(".") ? [path] : []));
+    const impure = libraries.filter((path) => !PURE_LIBRARIES.includes(libraryOf(path)));
+    const globals = impureGlobalsIn(readFileSync(join(folder, file), "utf8"));
+    return [...impure, ...globals].map((fault) => `${file}: ${fault}`);
   });
-  expect(reached.length).toBeGreaterThan(10);
+}
+
+function sources(pattern: string): string[] {
+  const files = globSync(`packages/${pattern}`, { cwd: root });
+  expect(files, `files that match ${pattern}`).not.toEqual([]);
+  return files;
+}
+
+test("every package has a place in the order", () => {
+  expect(readdirSync(join(root, "packages")).sort()).toEqual(Object.keys(MAY_IMPORT).sort());
+});
+
+test.each(Object.entries(MAY_IMPORT))("%s imports only %j and the libraries that it declares", (name) => {
+  const faults = sources(`${name}/src/**/*.ts`).flatMap((file) =>
+    forbiddenImports(file, read(file)).map((specifier) => `${file}: ${specifier}`),
+  );
   expect(faults).toEqual([]);
+});
+
+test("decisions reach no file, socket, process, clock or timer", async () => {
+  expect(await impuritiesFrom(root, PURE.flatMap(sources))).toEqual([]);
+});
+
+describe("the checks catch", () => {
+  test.each([
+    ['import type { Yard } from "@blockyard/app/index";', "@blockyard/app/index"],
+    ['import {\n  a,\n} from "@blockyard/providers-pbs/units";', "@blockyard/providers-pbs/units"],
+    ['export * from "../../core/src/errors.js";', "../../core/src/errors.js"],
+    ['const helpers = await import("../test/helpers.js");', "../test/helpers.js"],
+    ['import "yaml";', "yaml"],
+  ])("the import %j", (source, specifier) => {
+    expect(forbiddenImports("packages/providers-slurm/src/a.ts", source)).toEqual([specifier]);
+  });
+
+  test.each([
+    ['export { readFile } from "node:fs";', "node:fs"],
+    ['export const load = () => import("execa");', "execa"],
+    ["export function home() { return process.env.HOME; }", "process"],
+    ["export const now = Date.now;", "Date.now"],
+    ["export const today = () => [new Date(0), new Date()];", "new Date"],
+    ["export const id = () => crypto.randomUUID();", "crypto"],
+  ])("%j in a file that a pure one imports", async (source, fault) => {
+    const dir = tempDir({
+      "pure.ts": 'export * from "./other.js"; export const text = "process.env";',
+      "other.ts": source,
+    });
+    expect(await impuritiesFrom(dir, ["pure.ts"])).toEqual([`other.ts: ${fault}`]);
+  });
 });

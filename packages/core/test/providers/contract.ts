@@ -5,7 +5,7 @@ import type { Host } from "../../src/hosts/host.js";
 import type { BlockJob, JobStatus, Provider } from "../../src/providers/provider.js";
 
 /** The options that the suite varies. A provider whose blocks have a fixed size must have two nodes. */
-export interface ContractOptions {
+interface ContractOptions {
   readonly nodesPerBlock: number;
   readonly workerInit?: string;
 }

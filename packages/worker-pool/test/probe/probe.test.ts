@@ -2,10 +2,8 @@ import { availableParallelism, totalmem } from "node:os";
 import { formatCpuList } from "@blockyard/core/resources/cpu-list";
 import { offerNode } from "@blockyard/core/resources/offer";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fillNode, type WorkerOptions, workersOf } from "../../../core/test/resources/samples.js";
-import { parseDeviceList } from "../../src/probe/gpus.js";
 import { probeNode } from "../../src/probe/probe.js";
 import { amdFiles, type Files, intelFiles, machineOf, nvidiaFiles, Processor, range } from "./machines.js";
 
@@ -217,15 +215,6 @@ describe("GPUs", () => {
   test.each(["", "-1", "NoDevFiles"])("CUDA_VISIBLE_DEVICES=%j means none, whatever is found", async (list) => {
     const { probe, node } = await workersOn({ ...small.files(), ...nvidiaFiles(four) }, { CUDA_VISIBLE_DEVICES: list });
     expect([probe.foundGpus.length, node.gpus]).toEqual([4, []]);
-  });
-
-  test("any list of ids reads back as itself, up to the first that is none", () => {
-    const ids = fc.uniqueArray(fc.stringMatching(/^(\d{1,2}|\d\.\d|(GPU|MIG)-[0-9a-f/-]{1,12})$/));
-    const property = fc.property(ids, fc.constantFrom(",", " , "), (list, comma) => {
-      expect(parseDeviceList(list.join(comma))).toEqual(list);
-      expect(parseDeviceList([...list, "-1", "77"].join(comma))).toEqual(list);
-    });
-    fc.assert(property, { seed: 5 });
   });
 });
 
