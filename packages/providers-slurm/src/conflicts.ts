@@ -58,53 +58,67 @@ function directiveIssues(options: SlurmOptions, { directives, nodes, gpus, wallt
   return issues;
 }
 
+function contradicts(
+  given: Directive,
+  asks: string,
+  key: keyof SlurmOptions,
+  says: string | number,
+  remedy = "Remove one of them",
+): OptionIssue {
+  return about(given, `asks for ${asks}, but \`${key}\` is ${says}. ${remedy}`);
+}
+
 /** Directives that say something other than the option for the same thing. */
 function hintIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
-  const issues: OptionIssue[] = [];
-  const differ = (given: Directive, asks: string, key: string, says: string | number, more = ""): void => {
-    issues.push(about(given, `asks for ${asks}, but \`${key}\` is ${says}. Remove one of them${more}`));
-  };
-  const compare = (
+  const differing = (
     asked: OwnAmount | undefined,
-    key: keyof SlurmOptions,
+    key: "nodesPerBlock" | "gpusPerNode" | "walltime",
     show: (amount: number) => string,
     where = "",
-  ): void => {
+  ): OptionIssue[] => {
     const hint = options[key];
-    if (asked?.amount === undefined || typeof hint !== "number" || asked.amount === hint) return;
-    differ(asked.by, show(asked.amount) + where, key, show(hint));
+    if (asked?.amount === undefined || hint === undefined || asked.amount === hint) return [];
+    return [contradicts(asked.by, show(asked.amount) + where, key, show(hint))];
   };
-  compare(own.nodes, "nodesPerBlock", (amount) => plural(amount, "node"));
-  compare(own.gpus, "gpusPerNode", (amount) => plural(amount, "GPU"), " on each node");
-  compare(own.walltimeMs, "walltime", (ms) => (Number.isFinite(ms) ? formatDuration(ms) : "no limit"));
+  return [
+    ...differing(own.nodes, "nodesPerBlock", (amount) => plural(amount, "node")),
+    ...differing(own.gpus, "gpusPerNode", (amount) => plural(amount, "GPU"), " on each node"),
+    ...differing(own.walltimeMs, "walltime", (ms) => (Number.isFinite(ms) ? formatDuration(ms) : "no limit")),
+    ...coreHintIssues(options, own),
+    ...memoryHintIssues(options, own),
+    ...taskCountIssues(options, own),
+    ...exclusiveIssues(options, own),
+  ];
+}
 
-  const { cpus, memoryMb, threadsPerCore, directives } = own;
-  const { coresPerNode, memPerNode } = options;
-  if (
-    cpus?.amount !== undefined &&
-    coresPerNode !== undefined &&
-    cpus.amount !== coresPerNode * (threadsPerCore ?? 1)
-  ) {
-    const more = threadsPerCore === undefined ? ", or set `threadsPerCore` if a core is several CPUs" : "";
-    differ(cpus.by, `${plural(cpus.amount, "CPU")} on each node`, "coresPerNode", coresPerNode, more);
-  }
-  // A rate rarely multiplies out to a round figure, so it need only cover the hint.
+function coreHintIssues({ coresPerNode }: SlurmOptions, { cpus, threadsPerCore }: OwnRequest): OptionIssue[] {
+  if (cpus?.amount === undefined || coresPerNode === undefined) return [];
+  if (cpus.amount === coresPerNode * (threadsPerCore ?? 1)) return [];
+  const remedy = threadsPerCore ? undefined : "Remove one of them, or set `threadsPerCore` if a core is several CPUs";
+  return [contradicts(cpus.by, `${plural(cpus.amount, "CPU")} on each node`, "coresPerNode", coresPerNode, remedy)];
+}
+
+function memoryHintIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
+  const { memPerNode } = options;
+  const given = own.memoryMb?.by;
   const statedMb = statedBy(options, own).memoryMb;
-  if (memoryMb && statedMb !== undefined && memPerNode !== undefined) {
-    const agrees = memoryMb.by.name === "mem" ? statedMb === memPerNode : statedMb >= memPerNode;
-    if (!agrees) differ(memoryMb.by, `${formatMemory(statedMb)} on each node`, "memPerNode", formatMemory(memPerNode));
-  }
+  if (given === undefined || statedMb === undefined || memPerNode === undefined) return [];
+  // A rate rarely multiplies out to a round figure, so it need only cover the hint.
+  if (given.name === "mem" ? statedMb === memPerNode : statedMb >= memPerNode) return [];
+  return [contradicts(given, `${formatMemory(statedMb)} on each node`, "memPerNode", formatMemory(memPerNode))];
+}
 
-  const tasks = findDirective(directives, "ntasks");
+function taskCountIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
+  const tasks = findDirective(own.directives, "ntasks");
   const nodes = options.nodesPerBlock ?? own.nodes?.amount ?? 1;
-  if (tasks && Number(tasks.value) % nodes !== 0) {
-    issues.push(about(tasks, `does not divide evenly among a block's ${plural(nodes, "node")}. Use --ntasks-per-node`));
-  }
-  const exclusive = findDirective(directives, "exclusive");
-  if (exclusive && statedBy(options, own).exclusive && options.exclusive === false) {
-    differ(exclusive, "whole nodes", "exclusive", "false");
-  }
-  return issues;
+  if (tasks === undefined || Number(tasks.value) % nodes === 0) return [];
+  return [about(tasks, `does not divide evenly among a block's ${plural(nodes, "node")}. Use --ntasks-per-node`)];
+}
+
+function exclusiveIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
+  const given = findDirective(own.directives, "exclusive");
+  if (given === undefined || !statedBy(options, own).exclusive || options.exclusive !== false) return [];
+  return [contradicts(given, "whole nodes", "exclusive", "false")];
 }
 
 function memoryIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
