@@ -1,12 +1,12 @@
+// The sources that stand in the run file itself: the axes of a matrix, and a table given as a list.
 import { formatCount } from "@blockyard/core/config/units";
 import { LIMITS } from "./limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "./names.js";
 import type { Source } from "./rows.js";
 import type { Range } from "./spec.js";
+import type { RefuseValue } from "./types.js";
 
-type Refuse = (message: string) => never;
-
-export function axisSource(name: string, axis: readonly string[] | Range, refuse: Refuse): Source {
+export function axisSource(name: string, axis: readonly string[] | Range, refuse: RefuseValue): Source {
   const problem = nameProblem(name) ?? ("from" in axis ? undefined : axis.map(valueProblem).find(Boolean));
   if (problem) refuse(problem);
   const common = { label: "the matrix", names: [name] };
@@ -15,7 +15,7 @@ export function axisSource(name: string, axis: readonly string[] | Range, refuse
 }
 
 /** Counts in whole units of the last decimal place, so that steps of 0.1 reach 0.3 and not 0.30000000000000004. */
-function rangeOf({ from, to, step = 1 }: Range, refuse: Refuse): Pick<Source, "count" | "value"> {
+function rangeOf({ from, to, step = 1 }: Range, refuse: RefuseValue): Pick<Source, "count" | "value"> {
   if (step === 0) refuse("a step of 0 never reaches `to`. Give another");
   if ((to - from) * step < 0)
     refuse(`steps of ${step} never get from ${from} to ${to}. Swap them, or add a step of ${-step}`);
@@ -49,7 +49,8 @@ export function listSource(
     const row = new Map<string, string>();
     for (const [heading, value] of Object.entries(entry)) {
       const name = nameOfHeading(heading);
-      const problem = row.has(name) ? `two keys give ${name}. Rename one` : (nameProblem(name) ?? valueProblem(value));
+      if (row.has(name)) refuse(index, `two keys give ${name}. Rename one`);
+      const problem = nameProblem(name || heading) ?? valueProblem(value);
       if (problem) refuse(index, problem);
       row.set(name, value);
     }

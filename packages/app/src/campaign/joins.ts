@@ -4,7 +4,7 @@ import { LIMITS } from "./limits.js";
 import { parameterRemedy } from "./names.js";
 import type { Rows } from "./rows.js";
 import type { Need, TaskSpec } from "./spec.js";
-import type { Buckets, Group, Join, Refuse } from "./types.js";
+import type { Buckets, Group, Join, Refuse, RefuseValue } from "./types.js";
 
 /** The names of the tasks, each after those that its `key` refers to, and otherwise as written. */
 export function orderTasks(
@@ -37,7 +37,7 @@ export function unknownTask(name: string, names: readonly string[]): string {
 }
 
 /** Linear in the rows on both sides, however many pairs there are. */
-export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: (message: string) => never): Join {
+export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: RefuseValue): Join {
   const on = need.on ?? sharedNames(rows, upstream.rows);
   for (const name of on) {
     if (!rows.has(name)) refuse(`this task has no parameter ${name}. ${parameterRemedy(name, rows.names)}`);

@@ -1,8 +1,10 @@
+// Table columns that feed `resources`. Raising a failed row's memory must not make new tasks of its successes.
 import type { Rows } from "./rows.js";
 import type { TaskSpec } from "./spec.js";
+import { namesReadBy } from "./template.js";
 
 function namesIn(value: unknown): string[] {
-  return JSON.stringify(value).match(/(?<=\$\{?)[a-z]\w*/g) ?? [];
+  return namesReadBy(JSON.stringify(value));
 }
 
 /** The table's columns that a task's own text does not mention, outside its request. */

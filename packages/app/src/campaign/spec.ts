@@ -6,7 +6,8 @@ const scalar = z.union([z.string(), z.number(), z.boolean()]);
 /** The loader hands these over as typed, so `007` and `3.10` are still that. */
 const value = scalar.transform(String);
 const words = z.array(value).min(1);
-const perRow = z.string().regex(/\$/, "expected a whole number, or a $parameter");
+/** A quoted number is read like a cell that holds one. */
+const perRow = z.string().regex(/\$|^-?\d+$/, "expected a whole number, or a $parameter");
 const amount = z.union([z.number(), z.string()]);
 const names = z.union([text.transform((name) => [name]), z.array(text)]);
 

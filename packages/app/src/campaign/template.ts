@@ -1,5 +1,6 @@
 import { parameterRemedy } from "./names.js";
 import type { Rows, Value } from "./rows.js";
+import type { RefuseValue } from "./types.js";
 
 export interface Template {
   /** The parameters that it uses. */
@@ -10,7 +11,7 @@ export interface Template {
 const REFERENCE = /\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{)/g;
 
 /** Reads `$name`, `${name}` and `$$`. Any other dollar sign stands for itself, and values are never read again. */
-export function compileTemplate(text: string, rows: Rows, refuse: (message: string) => never): Template {
+export function compileTemplate(text: string, rows: Rows, refuse: RefuseValue): Template {
   const names: string[] = [];
   const parts: (string | ((row: number) => Value))[] = [];
   let from = 0;
@@ -42,4 +43,9 @@ export function unknownNameRemedy(name: string, names: readonly string[]): strin
     return "Only a `run` string and `init` can read the environment. Write $$ for a dollar sign";
   }
   return parameterRemedy(name, names);
+}
+
+/** Every word of a text that is written as a parameter, whether or not there is one of that name. */
+export function namesReadBy(text: string): string[] {
+  return text.match(/(?<=\$\{?)[a-z]\w*/g) ?? [];
 }

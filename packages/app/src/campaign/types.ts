@@ -6,6 +6,9 @@ export type KeyPath = readonly (string | number)[];
 /** Throws the error for a key of one task, given as typed. */
 export type Refuse = (path: KeyPath, message: string) => never;
 
+/** Throws the error for the value in hand, whose key the caller knows. */
+export type RefuseValue = (message: string) => never;
+
 /** What one task does, with its parameters filled in. A task has changed when this has. */
 export interface Definition {
   readonly run?: string | readonly string[];

@@ -3,78 +3,95 @@ import { BlockyardError } from "@blockyard/core/errors";
 import { buildCampaign } from "../campaign/build.js";
 import { axisSource, listSource } from "../campaign/inline.js";
 import type { Source } from "../campaign/rows.js";
-import type { Campaign, KeyPath } from "../campaign/types.js";
+import type { TaskSpec } from "../campaign/spec.js";
+import { namesReadBy } from "../campaign/template.js";
+import type { Campaign, RefuseValue } from "../campaign/types.js";
 import { type RunFile, textInputsOf } from "./load.js";
+import { pointOutLookalikes } from "./lookalikes.js";
 import { matchFiles } from "./match-files.js";
 import { commandsSource } from "./sources/commands.js";
 import { tableSource } from "./sources/table.js";
 
-export interface CampaignOptions {
+interface CampaignOptions {
   readonly runDir: string;
   readonly executors: readonly Executor[];
   /** Log in to match `files` on an SSH host. Without this, nothing is contacted. */
   readonly contact?: boolean;
 }
 
+/** What the tasks of one run file share while their sources are read. */
+interface Reading extends CampaignOptions {
+  readonly runFile: RunFile;
+  /** The parameter names that the run file reads. */
+  readonly used: ReadonlySet<string>;
+  /** So that a table which several tasks name is read, held and remarked on once. */
+  readonly tables: Map<string, Source>;
+  notify(message: string): void;
+}
+
 /** Reads what a run file's tasks are made from, and checks them all. Throws `INVALID_CONFIG`. */
 export async function loadCampaign(runFile: RunFile, options: CampaignOptions): Promise<Campaign> {
-  const { tasks, inputs, refuseFor, source, text } = runFile;
-  const notices: string[] = [];
+  const { tasks, refuseFor, source, text } = runFile;
+  const notices = pointOutLookalikes(text, source.file ?? runFile.path);
   const notify = (message: string): void => void notices.push(message);
-  const used = new Set(text.match(/(?<=\$\{?)[a-z]\w*/g));
-  const pointOutSpaces = (content: string, file: string | undefined): string => {
-    const at = content.indexOf("\u00a0");
-    const line = at < 0 ? 0 : content.slice(0, at).split("\n").length;
-    if (line) notify(`${file}:${line}: the line has a no-break space, which bash does not take for a space.`);
-    return content;
-  };
-  pointOutSpaces(text, source.file);
-  const tables = new Map<string, Source>();
+  const reading: Reading = { ...options, runFile, used: new Set(namesReadBy(text)), tables: new Map(), notify };
   const sources = new Map<string, Source[]>();
-
-  for (const [name, { table, files, commands, matrix = {} }] of Object.entries(tasks)) {
-    const refuseAt =
-      (...path: KeyPath) =>
-      (message: string): never =>
-        refuseFor(name)(path, message);
-    const read = (key: string, path: string): string => {
-      try {
-        return inputs.text(path);
-      } catch (error) {
-        if (error instanceof BlockyardError) refuseAt(key)(error.message);
-        throw error;
-      }
-    };
-    const own: Source[] = [];
-    if (Array.isArray(table)) {
-      const origin = (index: number): string =>
-        [source.file, source.lineOf?.(["tasks", name, "table", index])].filter(Boolean).join(":");
-      own.push(listSource(table, origin, (index, message) => refuseAt("table", index)(message)));
-    } else if (table !== undefined) {
-      const file = typeof table === "string" ? { file: table } : table;
-      const id = JSON.stringify(file);
-      const rows =
-        tables.get(id) ??
-        (await tableSource(read("table", file.file), file, { used, notify, refuse: refuseAt("table") }));
-      tables.set(id, rows);
-      own.push(rows);
-    }
-    if (files !== undefined) own.push(await matchFiles(runFile, name, { ...options, notify }));
-    if (commands !== undefined)
-      own.push(commandsSource(pointOutSpaces(read("commands", commands), commands), commands, refuseAt("commands")));
-    for (const [axis, values] of Object.entries(matrix)) own.push(axisSource(axis, values, refuseAt("matrix", axis)));
-    sources.set(name, own);
-  }
+  for (const [name, spec] of Object.entries(tasks)) sources.set(name, await readSources(name, spec, reading));
 
   const setUp = Object.values(runFile.options.executors).map(({ provider }) => provider.workerInit ?? "");
-  const inherited = { setUp: setUp.join("\n"), names: Object.keys(process.env) };
   const campaign = buildCampaign({
     tasks,
     sources,
     workDir: runFile.dir,
     inputs: [runFile.path, ...textInputsOf(runFile)],
-    inherited,
+    inherited: { setUp: setUp.join("\n"), names: Object.keys(process.env) },
     refuseFor,
   });
   return { ...campaign, notices: [...notices, ...campaign.notices] };
+}
+
+async function readSources(name: string, spec: TaskSpec, reading: Reading): Promise<Source[]> {
+  const { table, files, commands, matrix = {} } = spec;
+  const { runFile, notify } = reading;
+  const refuse = runFile.refuseFor(name);
+  const sources: Source[] = [];
+  if (table !== undefined) sources.push(await readTable(name, table, reading));
+  if (files !== undefined) sources.push(await matchFiles(runFile, name, reading));
+  if (commands !== undefined) {
+    const refuseCommands: RefuseValue = (message) => refuse(["commands"], message);
+    const text = readInput(runFile, commands, refuseCommands);
+    for (const notice of pointOutLookalikes(text, commands)) notify(notice);
+    sources.push(commandsSource(text, commands, refuseCommands));
+  }
+  for (const [axis, values] of Object.entries(matrix)) {
+    sources.push(axisSource(axis, values, (message) => refuse(["matrix", axis], message)));
+  }
+  return sources;
+}
+
+async function readTable(name: string, table: NonNullable<TaskSpec["table"]>, reading: Reading): Promise<Source> {
+  const { runFile, tables, used, notify } = reading;
+  const refuseTask = runFile.refuseFor(name);
+  if (Array.isArray(table)) {
+    const { file, lineOf } = runFile.source;
+    const origin = (index: number): string =>
+      [file, lineOf?.(["tasks", name, "table", index])].filter(Boolean).join(":");
+    return listSource(table, origin, (index, message) => refuseTask(["table", index], message));
+  }
+  const refuse: RefuseValue = (message) => refuseTask(["table"], message);
+  const stated = typeof table === "string" ? { file: table } : table;
+  const id = JSON.stringify(stated);
+  const source =
+    tables.get(id) ?? (await tableSource(readInput(runFile, stated.file, refuse), stated, { used, notify, refuse }));
+  tables.set(id, source);
+  return source;
+}
+
+function readInput({ inputs }: RunFile, path: string, refuse: RefuseValue): string {
+  try {
+    return inputs.text(path);
+  } catch (error) {
+    if (error instanceof BlockyardError) refuse(error.message);
+    throw error;
+  }
 }

@@ -12,23 +12,29 @@ import {
   LineCounter,
   Parser,
   visit,
+  type YAMLMap,
 } from "yaml";
 import { LIMITS } from "../campaign/limits.js";
 import type { KeyPath } from "../campaign/types.js";
+import { commentProblem, explainSyntax } from "./yaml-mistakes.js";
 
-export interface ParsedDocument {
+interface ParsedDocument {
   readonly value: unknown;
   /** The same, with every scalar as the text that was typed. */
   readonly asTyped: unknown;
   lineOf(path: KeyPath): number | undefined;
 }
 
-type Refuse = (offset: number | undefined, message: string) => never;
+type RefuseAt = (offset: number | undefined, message: string) => never;
+
+const TOO_MANY_ALIASES = `YAML aliases are used more than the limit of ${formatCount(LIMITS.aliases)} times. Use a table or a matrix`;
+const ESCAPED_NUL =
+  "an escape in double quotes gives a NUL character, which no command can be given. To pass the escape on, double its backslash";
 
 /** Reads YAML, and so JSON too. Throws `INVALID_CONFIG`. */
 export function parseDocument(text: string, file: string): ParsedDocument {
   const lines = new LineCounter();
-  const refuse: Refuse = (offset, message) => {
+  const refuse: RefuseAt = (offset, message) => {
     const place = offset === undefined ? file : `${file}:${lines.linePos(offset).line}`;
     throw new BlockyardError("INVALID_CONFIG", `${place}: ${message}`);
   };
@@ -37,7 +43,10 @@ export function parseDocument(text: string, file: string): ParsedDocument {
   const [document, second] = composer.compose(tokensOf(text, lines, refuse), true, text.length);
   if (!document) return refuse(undefined, "is empty");
   const [fault] = [...document.errors, ...document.warnings.filter(({ code }) => code === "TAG_RESOLVE_FAILED")];
-  if (fault) refuse(fault.pos[0], explain(fault.message, text.split("\n"), lines.linePos(fault.pos[0]).line));
+  if (fault) {
+    const [offset] = fault.pos;
+    refuse(offset, explainSyntax(fault.message, text.split("\n")[lines.linePos(offset).line - 1] ?? ""));
+  }
   if (second?.contents && !(isScalar(second.contents) && second.contents.value === null)) {
     refuse(second.range[0], "a second document starts here. Remove the --- line");
   }
@@ -51,6 +60,7 @@ export function parseDocument(text: string, file: string): ParsedDocument {
     }
   };
   const value = toValue();
+  // Each scalar goes back to its text. The symbol is the merge key, `<<`.
   visit(document, {
     Scalar: (_, node) => {
       if (typeof node.value !== "symbol") node.value = node.source ?? String(node.value ?? "");
@@ -63,12 +73,8 @@ export function parseDocument(text: string, file: string): ParsedDocument {
   return { value, asTyped: toValue(), lineOf };
 }
 
-const SHELL_KEYS: ReadonlySet<string> = new Set(["run", "init", "worker_init"]);
-const BLOCK_REMEDY = "Quote the whole value, or write |- after the key and put the text on the next line, indented";
-const TOO_MANY_ALIASES = `YAML aliases are used more than the limit of ${formatCount(LIMITS.aliases)} times. Use a table or a matrix`;
-
 /** Stops at the limit of nesting while reading, before anything recurses. */
-function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): ReturnType<Parser["parse"]> {
+function* tokensOf(text: string, lines: LineCounter, refuse: RefuseAt): ReturnType<Parser["parse"]> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
@@ -81,40 +87,39 @@ function* tokensOf(text: string, lines: LineCounter, refuse: Refuse): ReturnType
   yield* parser.end();
 }
 
-function checkNodes(document: Document, refuse: Refuse): void {
+function checkNodes(document: Document, refuse: RefuseAt): void {
   const anchors = new Map<string, unknown>();
   let aliases = 0;
   visit(document, (_, node, above) => {
     if (!isNode(node)) return;
     const offset = node.range?.[0];
     if (node.anchor) anchors.set(node.anchor, node);
-    if (isAlias(node)) {
-      const target = anchors.get(node.source);
-      if (++aliases > LIMITS.aliases) refuse(offset, TOO_MANY_ALIASES);
-      if (!target)
-        refuse(offset, `YAML reads *${node.source} as an alias, and none has that name. If it is text, quote it`);
-      if (above.some((outer) => outer === target))
-        refuse(offset, `the alias *${node.source} is inside itself. Remove it`);
+    if (isMap(node)) checkKeys(node, refuse);
+    if (isScalar(node) && node.source?.includes("\0")) refuse(offset, ESCAPED_NUL);
+    if (!isAlias(node)) return;
+    if (++aliases > LIMITS.aliases) refuse(offset, TOO_MANY_ALIASES);
+    const target = anchors.get(node.source);
+    if (!target) {
+      refuse(offset, `YAML reads *${node.source} as an alias, and none has that name. If it is text, quote it`);
     }
-    if (!isMap(node)) return;
-    const keys = new Set<string>();
-    for (const { key, value } of node.items) {
-      if (!isScalar(key)) refuse(offset, "YAML reads this as keys with values. If it is text, put it in quotes");
-      const name = key.source ?? "";
-      if (name === "__proto__") refuse(key.range?.[0], "__proto__ cannot be a key. Rename it");
-      if (keys.has(name) && name !== "<<")
-        refuse(key.range?.[0], `the key ${name} is there twice. Remove or rename one`);
-      keys.add(name);
-      if (SHELL_KEYS.has(name) && isCutInsideQuotes(value)) {
-        refuse(key.range?.[0], `YAML takes the # for a comment, inside the shell's quotes too. ${BLOCK_REMEDY}`);
-      }
+    if (above.some((outer) => outer === target)) {
+      refuse(offset, `the alias *${node.source} is inside itself. Remove it`);
     }
   });
 }
 
-function isCutInsideQuotes(node: unknown): boolean {
-  if (!isScalar(node) || node.type !== "PLAIN" || !node.comment) return false;
-  return /["']/.test(String(node.source).replace(/\\.|"(?:[^"\\]|\\.)*"|'[^']*'/g, ""));
+function checkKeys({ items, range }: YAMLMap, refuse: RefuseAt): void {
+  const names = new Set<string>();
+  for (const { key, value } of items) {
+    if (!isScalar(key)) refuse(range?.[0], "YAML reads this as keys with values. If it is text, put it in quotes");
+    const name = key.source ?? "";
+    const offset = key.range?.[0];
+    if (name === "__proto__") refuse(offset, "__proto__ cannot be a key. Rename it");
+    if (names.has(name) && name !== "<<") refuse(offset, `the key ${name} is there twice. Remove or rename one`);
+    names.add(name);
+    const problem = commentProblem(name, value);
+    if (problem) refuse(offset, problem);
+  }
 }
 
 function offsetOf(document: Document, path: KeyPath): number | undefined {
@@ -128,21 +133,4 @@ function offsetOf(document: Document, path: KeyPath): number | undefined {
     node = pair ? pair.value : start;
   }
   return offset;
-}
-
-/** The parser's words, the line, and the remedy for the mistakes that shell text invites. */
-function explain(message: string, lines: readonly string[], number: number): string {
-  const line = lines[number - 1] ?? "";
-  const outsideQuotes = line.replace(/"(?:[^"\\]|\\.)*"|'[^']*'/g, "");
-  const [reference] = /[^\s,[{]*\$\{\w+\}[^\s,\]}]*/.exec(/[[{].*\$\{/.test(outsideQuotes) ? outsideQuotes : "") ?? [];
-  let remedy = "Check the indentation, brackets and quotes, here and on the line above";
-  if (reference) remedy = `Inside [ ] or { }, YAML takes the braces of \${name} for its own. Quote it: "${reference}"`;
-  else if (line.includes("\u00a0")) remedy = "The line has a no-break space, as web pages do. Type an ordinary one";
-  else if (line.startsWith("```")) remedy = "Remove the ``` lines";
-  else if (/^\s*\/[/*]/.test(line)) remedy = "A comment starts with #";
-  else if (/^ *\t/.test(line)) remedy = "Indent with spaces";
-  else if (/^\s*(?:run|init|worker_init|files|stdout|stderr|cwd): +(?:["'{[*&!%@`]|.*: )/.test(line)) {
-    remedy = BLOCK_REMEDY;
-  }
-  return `not valid YAML or JSON: ${message.replace(/\.$/, "")}. ${remedy}\n    ${line.trim().slice(0, 200)}`;
 }

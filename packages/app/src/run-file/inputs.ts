@@ -3,7 +3,7 @@ import { BlockyardError } from "@blockyard/core/errors";
 import * as z from "zod";
 import { LIMITS } from "../campaign/limits.js";
 import { type Bundle, bundleModule } from "../library/bundle.js";
-import { readText } from "./text.js";
+import { readBytes, readText } from "./text.js";
 
 /** The local files that a run file names, by their paths as typed. */
 export interface Inputs {
@@ -43,7 +43,7 @@ export function readPack(path: string): { name: string; text: string; inputs: In
       `${path} is not a whole pack. The ending ${PACK_SUFFIX} is kept for \`run --detach\``,
     );
   };
-  const json = readText(path, path, MOST_PACK_BYTES);
+  const json = readBytes(path, path, MOST_PACK_BYTES).toString();
   let pack: Pack;
   try {
     pack = packSchema.parse(JSON.parse(json));

@@ -25,6 +25,8 @@ export interface RunFile {
   refuseFor(task: string): Refuse;
 }
 
+const TEXT_KEYS: ReadonlySet<string> = new Set(["run", "wrapper", "env", "cwd", "stdout", "stderr", "executor"]);
+
 /** Reads a run file, or a pack of one, and none of the files that it names. Throws `INVALID_CONFIG`. */
 export function loadRunFile(typedPath: string): RunFile {
   const path = resolve(typedPath);
@@ -39,7 +41,7 @@ export function loadRunFile(typedPath: string): RunFile {
   }
 
   const executors = pack ? withoutSsh(value.executors) : value.executors;
-  const input = { ...value, executors, tasks: withValuesAsTyped(value.tasks, (asTyped as typeof value).tasks) };
+  const input = { ...value, executors, tasks: withValuesAsTyped(value.tasks, valueAt(asTyped, "tasks")) };
   const source: ConfigSource = { keys: "snake", file, lineOf };
   const { tasks, ...options } = parseConfig(runFileSchema, input, source);
   const refuseFor: RunFile["refuseFor"] = (task) => (at, message) => {
@@ -60,15 +62,16 @@ export function textInputsOf({ tasks }: RunFile): string[] {
 /** What reaches a task is text as typed: YAML must not turn `007` into 7, or `run: true` into a boolean. */
 function withValuesAsTyped(tasks: unknown, typedTasks: unknown): unknown {
   return mapValues(tasks, (task, name) =>
-    mapValues(task, (value, key) => {
-      const typed = at(at(typedTasks, name), key);
-      if (value === null) return value;
-      if (key === "matrix")
-        return mapValues(value, (axis, axisName) => (isMapping(axis) || axis === null ? axis : at(typed, axisName)));
-      if (key === "table") return isMapping(value) ? value : typed;
-      return ["run", "wrapper", "env", "cwd", "stdout", "stderr", "executor"].includes(key) ? typed : value;
-    }),
+    mapValues(task, (value, key) => fieldAsTyped(key, value, valueAt(valueAt(typedTasks, name), key))),
   );
+}
+
+/** A range and a table's `header_line` stay numbers, and a key with no value stays null, to be refused as such. */
+function fieldAsTyped(key: string, value: unknown, typed: unknown): unknown {
+  if (value === null) return value;
+  if (key === "table") return isMapping(value) ? value : typed;
+  if (key !== "matrix") return TEXT_KEYS.has(key) ? typed : value;
+  return mapValues(value, (axis, name) => (isMapping(axis) || axis === null ? axis : valueAt(typed, name)));
 }
 
 /** A pack runs on the host that its executors name. */
@@ -82,7 +85,7 @@ function withoutSsh(executors: unknown): unknown {
   );
 }
 
-function at(value: unknown, key: string): unknown {
+function valueAt(value: unknown, key: string): unknown {
   return isMapping(value) ? value[key] : undefined;
 }
 

@@ -40,6 +40,18 @@ test("JSON, indented with tabs, is read like YAML", async () => {
   expect(keysOf(groups[0])).toEqual(["a[v=3.10]"]);
 });
 
+test("a run file and a list of commands that PowerShell wrote in UTF-16 are read", async () => {
+  const utf16 = (text: string): Buffer => Buffer.from(`\uFEFF${text}\r\n`, "utf16le");
+  const dir = tempDir({ "run.yaml": utf16("tasks:\r\n  a: { commands: c.txt }"), "c.txt": utf16('echo "é 一 😀"') });
+  const { groups } = await campaignAt(join(dir, "run.yaml"));
+  expect(parametersOf(groups[0])).toEqual([{ command: 'echo "é 一 😀"' }]);
+});
+
+test("retries and priority may be in quotes", async () => {
+  const { groups } = await campaignOf('a: { run: x, retries: "2", priority: "-1" }');
+  expect(groups[0]?.classes[0]?.options).toMatchObject({ retries: 2, priority: -1 });
+});
+
 test("merge keys share settings between tasks", () => {
   const { tasks } = load("tasks:\n  a: &base { run: x, retries: 2, env: { V: 007 } }\n  b: { <<: *base, run: y }");
   expect(tasks.b).toEqual({ run: "y", retries: 2, env: { V: "007" } });
@@ -67,6 +79,7 @@ test.each([
   ["tasks:\n  a: { call: ./f.js, init: x }", /`worker_init`/],
   ["tasks:\n  a: { run: x, allow_failed_needs: true }", /has no `needs`/],
   ["tasks:\n  a: { run: x, matrix: { n: [] } }", /matrix\.n: is empty/],
+  [`tasks:\n  a:\n    run: "tr '\\0' x"`, /run\.yaml:3: .*NUL character.*double its backslash/],
   ["tasks: {}", /tasks: is empty/],
   ["# nothing yet\n", /is empty/],
   ["- a\n- b", /is not a run file/],

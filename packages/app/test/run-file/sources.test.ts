@@ -103,6 +103,20 @@ test("commands are one per line, without blanks and comments, and a backslash co
   ]);
 });
 
+test("the fence around commands that were copied out of Markdown is no task", async () => {
+  const { groups } = await campaignOf("t: { commands: c.txt }", { "c.txt": "```bash\necho 1\n```\n" });
+  expect(parametersOf(groups[0])).toEqual([{ command: "echo 1" }]);
+});
+
+test.each([
+  ["prog\u00a0-x", [/c\.txt:2: the line has a no-break space/]],
+  ["prog “a b” –x", [/c\.txt:2: the line has curly quotes/, /c\.txt:2: the line has a long dash/]],
+  ['echo "it’s 1–2"', []],
+])("what a word processor may have changed in %j is pointed out", async (command, notes) => {
+  const { notices } = await campaignOf("t: { commands: c.txt }", { "c.txt": `# the “new” ones\n${command}` });
+  expect(notices).toEqual(notes.map((note) => expect.stringMatching(note)));
+});
+
 test("no command is lost or altered among blanks and comments", () => {
   const command = fc.string({ unit: fc.constantFrom(..."a $#\"';|") }).map((text) => `x${text}y`);
   fc.assert(

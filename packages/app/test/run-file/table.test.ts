@@ -32,6 +32,10 @@ describe("a table gives the same tasks as the clean file", () => {
       tabs: "molecule\tmem_gb\tnote\nh2o\t007\t\nnh4\t3.10\tion, charged",
       "a BOM and CRLF": '\uFEFFmolecule,mem_gb,note\r\nh2o,007,\r\nnh4,3.10,"ion, charged"\r\n',
       "CR alone": 'molecule,mem_gb,note\rh2o,007,\rnh4,3.10,"ion, charged"\r',
+      "UTF-16, as Excel's Unicode Text": Buffer.from(
+        '\uFEFFmolecule\tmem_gb\tnote\r\n h2o \t007\t\r\nnh4\t3.10\t"ion, charged"\r\n',
+        "utf16le",
+      ),
       "blank rows": '\n\nmolecule,mem_gb,note\n,,\nh2o,007,\n  \nnh4,3.10,"ion, charged"\n,,\n\n',
       "a title": 'Spring campaign\nmolecule,mem_gb,note\nh2o,007,\nnh4,3.10,"ion, charged"\n',
       "a padded title": "Spring, 2025;;\n;;\nmolecule;mem_gb;note\nh2o;007;\nnh4;3.10;ion, charged\n",
@@ -72,6 +76,17 @@ test("the names that the task reads find a single column's header under a title"
   expect((await read("Spring campaign\nmolecule\nh2o\n", {}, ["molecule"])).values).toEqual([{ molecule: "h2o" }]);
 });
 
+test.each([
+  ["# molecule,basis\nh2o,sto\n", { molecule: "h2o", basis: "sto" }, 1],
+  ["# molecule\nh2o\n", { molecule: "h2o" }, 1],
+  ["# molecule, by size\nmolecule,basis\nh2o,sto\n", { molecule: "h2o", basis: "sto" }, 0],
+  ["# molecule\nname,basis\nh2o,sto\n", { name: "h2o", basis: "sto" }, 0],
+])("a comment is the header, with a note, only where nothing else names a parameter: %j", async (text, row, notes) => {
+  const { values, notices } = await read(text, {}, ["molecule"]);
+  expect(values).toEqual([row]);
+  expect(notices).toEqual(Array(notes).fill("t.csv: the headings are taken from the comment on line 1."));
+});
+
 test("rows are known by the line they start on, past titles, gaps and quoted line breaks", async () => {
   const { rows } = await read('Title\n\na,b\n1,"x\ny"\n\n2,z\n');
   expect([rows.describe(0, []), rows.describe(1, [])]).toEqual(["t.csv:4", "t.csv:7"]);
@@ -102,6 +117,8 @@ test.each([
   ["Title\na,b\n1,2\n", /headings are taken from line 2/],
   ["a,b\n1,2\n3\n", /t\.csv:3: the row has too few cells/],
   ["a;b\nx;1,5\n", /t\.csv:2: b is "1,5"/],
+  ['a,b\nx,"1,200.5"\n', /t\.csv:2: b is "1,200\.5"/],
+  ["a,b\nx,−1.5\ny,−2\n", /t\.csv:2: b is "−1\.5", which most programs read as no number/],
   ["a,b\nx,#DIV/0!\n", /a spreadsheet's error/],
   ["a,b\n,kg\nx,1\ny,2\n", /t\.csv:2: b is "kg", in a column of numbers/],
   ["a,b\nx,1\nTotal,1\n", /t\.csv:3: this looks like a line of totals/],
@@ -109,12 +126,25 @@ test.each([
   expect((await read(text)).notices).toEqual([expect.stringMatching(notice)]);
 });
 
-test("a table that is not UTF-8 is refused with the remedy", async () => {
-  for (const bytes of [Buffer.from("a\ncafé\n", "latin1"), Buffer.from("\uFEFFa\nx\n", "utf16le")]) {
-    await expect(campaignOf("t: { run: 'true', table: t.csv }", { "t.csv": bytes })).rejects.toThrow(
-      /Save it as UTF-8/,
-    );
-  }
+test.each([
+  [Buffer.from("a\ncafé\n", "latin1"), /not UTF-8 text \(see line 2\)\. Save it as UTF-8/],
+  [Buffer.from("a\nx\n", "utf16le"), /NUL character on line 1.*Save it as UTF-8/],
+  [Buffer.from("\uFEFFa\nx\n", "utf16le").swap16(), /Save it as UTF-8/],
+  ["a\nx\0\0\n", /NUL character on line 2/],
+])("bytes %# are refused with their line and the remedy", async (bytes, message) => {
+  await expect(campaignOf("t: { run: 'true', table: t.csv }", { "t.csv": bytes })).rejects.toThrow(message);
+});
+
+test("a heading's name is settled: as a heading, it gives itself", () => {
+  const heading = fc.string({ unit: fc.constantFrom(..."abAB12 _-(é℃"), maxLength: 12 });
+  fc.assert(
+    fc.property(heading, (text) => {
+      const name = nameOfHeading(text);
+      expect(name).toMatch(/^(?:[a-z\d]+(?:_[a-z\d]+)*)?$/);
+      expect(nameOfHeading(name)).toBe(name);
+    }),
+    { seed: 7 },
+  );
 });
 
 const awkward = fc.string({ unit: fc.constantFrom(..."ab1 ,;\t\n\"'$#\\é"), maxLength: 8 });

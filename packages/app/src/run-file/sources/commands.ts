@@ -1,20 +1,25 @@
 import { valueProblem } from "../../campaign/names.js";
 import type { Source } from "../../campaign/rows.js";
+import type { RefuseValue } from "../../campaign/types.js";
 
-/** One command per line. Blank lines and comments are passed over, and a backslash continues a line as in bash. */
-export function commandsSource(text: string, file: string, refuse: (message: string) => never): Source {
+/** A blank line, a comment, or the fence around text that was copied out of Markdown. */
+const PASSED_OVER = /^\s*(?:#|$|```\w*\s*$)/;
+
+/** One command per line. A backslash continues a line, as in bash. */
+export function commandsSource(text: string, file: string, refuse: RefuseValue): Source {
   const commands: string[] = [];
   const lines: number[] = [];
   let continued = false;
-  text.split("\n").forEach((line, index) => {
-    if (continued) commands.push(`${commands.pop()}\n${line.trimEnd()}`);
-    else if (/^\s*(#|$)/.test(line)) return;
-    else {
+  for (const [index, line] of text.split("\n").entries()) {
+    if (continued) {
+      commands.push(`${commands.pop()}\n${line.trimEnd()}`);
+    } else {
+      if (PASSED_OVER.test(line)) continue;
       commands.push(line.trim());
       lines.push(index + 1);
     }
     continued = endsInEscape(line.trimEnd());
-  });
+  }
   if (commands.length === 0) refuse(`${file} has no commands. Write one on each line`);
   commands.forEach((command, index) => {
     const problem = valueProblem(command);

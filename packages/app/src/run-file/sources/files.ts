@@ -1,8 +1,9 @@
 import picomatch from "picomatch";
 import { nameProblem } from "../../campaign/names.js";
 import type { Source } from "../../campaign/rows.js";
+import type { RefuseValue } from "../../campaign/types.js";
 
-export interface FilePattern {
+interface FilePattern {
   /** Finds at least every match. */
   readonly glob: string;
   sourceOf(paths: readonly string[]): Source;
@@ -13,11 +14,11 @@ const CAPTURE = /\{(\w+)\}/g;
 const MARK = "\uE000";
 
 /** A glob in which `{name}` matches within one path segment and becomes a parameter. */
-export function parseFilePattern(typed: string, refuse: (message: string) => never): FilePattern {
+export function parseFilePattern(typed: string, refuse: RefuseValue): FilePattern {
   if (/\$\{?[A-Za-z]/.test(typed)) refuse("variables are not expanded here. Write {name} to match a part of the path");
   if (/^~(\/|$)/.test(typed)) refuse("~ is not expanded here. Write the whole path, or a relative one");
   if (typed.endsWith("/")) refuse("matches files, not folders. Name a file in each, as in runs/{case}/input.dat");
-  // Brackets of this kind are common in file names, and rare as syntax.
+  // Round brackets and bars are common in file names, and rare as syntax.
   const pattern = typed.replace(/^(\.\/)+/, "").replace(/(?<!\\)[()|]/g, "\\$&");
   const captures = [...pattern.matchAll(CAPTURE)].map(([, name = ""]) => name);
   for (const name of captures) {
@@ -25,26 +26,22 @@ export function parseFilePattern(typed: string, refuse: (message: string) => nev
     if (problem) refuse(problem);
   }
 
-  const names = new Set<string>();
-  const queue = captures.values();
-  const { source } = picomatch.makeRe(pattern.replace(CAPTURE, MARK), { dot: true, fastpaths: false });
-  const matcher = new RegExp(
-    source.replaceAll(MARK, () => {
-      const name = queue.next().value as string;
-      if (names.has(name)) return `\\k<${name}>`;
-      names.add(name);
-      return `(?<${name}>[^/]+)`;
-    }),
-  );
-
+  const names = [...new Set(captures)];
+  const matcher = matcherOf(pattern, captures);
+  const rowOf = (path: string): string[] | undefined => {
+    if (names.length === 0) return [path];
+    const groups = matcher.exec(path)?.groups;
+    return groups && [path, ...names.map((name) => groups[name] ?? "")];
+  };
   return {
+    // Stars that have come to stand side by side must not make a `**`.
     glob: pattern.replace(CAPTURE, "*").replace(/(?<=[^/*])\*{2,}|\*{2,}(?=[^/*])/g, "*"),
     sourceOf: (paths) => {
       const { compare } = new Intl.Collator("en", { numeric: true });
       const rows = paths
         .toSorted(compare)
-        .map((path) => [path, names.size === 0 ? {} : matcher.exec(path)?.groups] as const)
-        .flatMap(([path, groups]) => (groups ? [[path, ...[...names].map((name) => groups[name] ?? "")]] : []));
+        .map(rowOf)
+        .filter((row) => row !== undefined);
       return {
         label: typed,
         names: ["file", ...names],
@@ -54,4 +51,11 @@ export function parseFilePattern(typed: string, refuse: (message: string) => nev
       };
     },
   };
+}
+
+/** A name that comes twice must match the same text both times. */
+function matcherOf(pattern: string, captures: readonly string[]): RegExp {
+  const { source } = picomatch.makeRe(pattern.replace(CAPTURE, MARK), { dot: true, fastpaths: false });
+  const groups = captures.map((name, index) => (captures.indexOf(name) < index ? `\\k<${name}>` : `(?<${name}>[^/]+)`));
+  return new RegExp(source.replaceAll(MARK, () => groups.shift() as string));
 }

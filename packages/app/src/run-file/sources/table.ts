@@ -5,14 +5,21 @@ import { LIMITS } from "../../campaign/limits.js";
 import { nameOfHeading, nameProblem, valueProblem } from "../../campaign/names.js";
 import type { Source } from "../../campaign/rows.js";
 import type { TableFile } from "../../campaign/spec.js";
+import type { RefuseValue } from "../../campaign/types.js";
 import { doubtsAbout } from "./table-doubts.js";
-import { csvOptions, findLayout, isComment, widthOf } from "./table-layout.js";
+import { csvOptions, findLayout, hasContent, isComment, widthOf } from "./table-layout.js";
 
-export interface TableContext {
+interface TableContext {
   /** The parameter names that the run file reads. */
   readonly used: ReadonlySet<string>;
   notify(message: string): void;
-  refuse(message: string): never;
+  readonly refuse: RefuseValue;
+}
+
+interface Column {
+  /** Absent where there is no heading. */
+  readonly name?: string;
+  readonly values: string[];
 }
 
 type RefuseLine = (line: number, message: string) => never;
@@ -24,15 +31,15 @@ export async function tableSource(
   { used, notify, refuse }: TableContext,
 ): Promise<Source> {
   const { file } = table;
-  const layout = findLayout(text, table, used);
-  if (typeof layout === "string") return refuse(`${file} ${layout}`);
-  const { delimiter, headerLine } = layout;
+  const { delimiter, headerLine } = findLayout(text, table, used, (message) => refuse(`${file} ${message}`));
   const refuseLine: RefuseLine = (line, message) => refuse(`${file}:${line}: ${message}`);
   const otherHeader = `If the headings are on another line, say so: table: { file: ${file}, header_line: N }`;
 
   const above = text.split("\n", headerLine - 1);
   const body = text.slice(above.reduce((length, line) => length + line.length + 1, 0));
-  if (!table.headerLine && above.some((line) => /[^\s,;]/.test(line) && !isComment(line))) {
+  if (!table.headerLine && isComment(body)) {
+    notify(`${file}: the headings are taken from the comment on line ${headerLine}.`);
+  } else if (!table.headerLine && above.some(hasContent)) {
     notify(`${file}: the headings are taken from line ${headerLine}, and what is above them as a title.`);
   }
 
@@ -46,37 +53,31 @@ export async function tableSource(
       columns = columnsOf(cells, (message) => refuseLine(line, `${message}. ${otherHeader}`));
       return;
     }
+    if (isPassedOver(cells, header)) return;
     const width = widthOf(cells);
-    const headings = widthOf(header);
-    if (width === 0 || (isComment(cells[0]) && (cells.length !== header.length || width === 1))) return;
-    // Tables that were joined end to end repeat their header.
-    if (width > 1 && header.every((heading, index) => heading === cells[index])) return;
+    const headings = columns.length;
     if (width > headings) {
       const problem = `the row has ${plural(width, "cell")}, but line ${headerLine} has ${plural(headings, "heading")}`;
       refuseLine(line, `${problem}. Put a value that holds the delimiter in double quotes. ${otherHeader}`);
     }
     if (cells.length < headings) short.push(line);
-    if (lines.push(line) > LIMITS.tasks)
+    if (lines.push(line) > LIMITS.tasks) {
       refuse(`${file} has more rows than the limit of ${formatCount(LIMITS.tasks)} tasks. Split it`);
+    }
     columns.forEach(({ name, values }, index) => {
       const cell = cells[index] ?? "";
-      // Data frames save their row numbers in a first column with no heading.
-      const unnamed = name === "" && cell !== "" && !(index === 0 && /^\d+$/.test(cell));
-      const problem = unnamed
-        ? `column ${index + 1} holds "${shorten(cell)}" but has no heading. Add one`
-        : valueProblem(cell);
+      const problem = name === undefined ? unheadedProblem(cell, index) : valueProblem(cell);
       if (problem) refuseLine(line, problem);
-      if (name !== "") values.push(cell);
+      if (name !== undefined) values.push(cell);
     });
   });
   if (lines.length === 0) refuse(`${file} has no rows below its headings on line ${headerLine}. Add some`);
   if (short.length > 0) {
-    notify(
-      `${file}:${short[0]}: the row has too few cells${short.length > 1 ? `, like ${short.length - 1} more` : ""}. The missing ones count as empty.`,
-    );
+    const others = short.length > 1 ? `, like ${formatCount(short.length - 1)} more` : "";
+    notify(`${file}:${short[0]}: the row has too few cells${others}. The missing ones count as empty.`);
   }
 
-  const named = columns.filter(({ name }) => name !== "");
+  const named = columns.filter((column): column is Required<Column> => column.name !== undefined);
   const source = {
     label: file,
     names: named.map(({ name }) => name),
@@ -88,22 +89,31 @@ export async function tableSource(
   return source;
 }
 
-interface Column {
-  /** Empty where there is no heading. */
-  readonly name: string;
-  readonly values: string[];
+/** A blank row, a comment, or the header again, as in tables that were joined end to end. */
+function isPassedOver(cells: readonly string[], header: readonly string[]): boolean {
+  const width = widthOf(cells);
+  if (width === 0) return true;
+  if (width > 1 && header.every((heading, index) => heading === cells[index])) return true;
+  // A whole row that starts with `# ` is data.
+  return isComment(cells[0]) && (width === 1 || cells.length !== header.length);
 }
 
-function columnsOf(header: readonly string[], refuse: (message: string) => never): Column[] {
+function unheadedProblem(cell: string, index: number): string | undefined {
+  // Data frames save their row numbers in a first column with no heading.
+  if (cell === "" || (index === 0 && /^\d+$/.test(cell))) return undefined;
+  return `column ${index + 1} holds "${shorten(cell)}" but has no heading. Add one`;
+}
+
+function columnsOf(header: readonly string[], refuse: RefuseValue): Column[] {
   const headings = new Map<string, string>();
   return header.slice(0, widthOf(header)).map((heading, index) => {
     const name = nameOfHeading(heading);
     // A spreadsheet's own row numbers.
-    if (heading === "" || (heading === "#" && index === 0)) return { name: "", values: [] };
+    if (heading === "" || (heading === "#" && index === 0)) return { values: [] };
     const problem = nameProblem(name || heading);
     if (problem) refuse(`the heading ${problem.replace(/^a parameter named /, "")}`);
-    if (headings.has(name))
-      refuse(`the headings "${headings.get(name)}" and "${heading}" both give ${name}. Rename one`);
+    const twin = headings.get(name);
+    if (twin !== undefined) refuse(`the headings "${twin}" and "${heading}" both give ${name}. Rename one`);
     headings.set(name, heading);
     return { name, values: [] };
   });
