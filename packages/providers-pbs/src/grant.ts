@@ -22,8 +22,6 @@ export interface Grant {
   readonly remainingMs?: number;
 }
 
-export { askGrant as readGrant };
-
 export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   // qstat prints times in the local zone without naming it, and `resources_used` lags by up to two minutes.
   const result = await host.run(["qstat", "-f", "-w", jobId], { env: { TZ: "UTC0" } });

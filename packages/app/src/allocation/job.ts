@@ -1,8 +1,6 @@
 import type { BlockJob } from "@blockyard/core/providers/provider";
 import type { NodeShape } from "@blockyard/core/resources/types";
 
-export type Environment = Readonly<Record<string, string | undefined>>;
-
 /** The scheduler's job that this process is inside. */
 export interface EnclosingJob {
   /** For messages: `Slurm job 42`. */

@@ -9,9 +9,10 @@ import { batchFields } from "@blockyard/core/providers/batch/fields";
 import { jobScript } from "@blockyard/core/providers/batch/script";
 import { processJobs } from "@blockyard/core/providers/local-jobs";
 import type { BlockJob, BlockLayout, Provider } from "@blockyard/core/providers/provider";
+import type { Environment } from "@blockyard/core/resources/job-environment";
 import { impliedGpus } from "@blockyard/core/resources/request";
 import * as z from "zod";
-import type { EnclosingJob, Environment } from "./job.js";
+import type { EnclosingJob } from "./job.js";
 import { pbsJob } from "./pbs.js";
 import { slurmJob } from "./slurm.js";
 

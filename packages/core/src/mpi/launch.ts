@@ -6,8 +6,6 @@ import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";
 import { type Rank, rankScript } from "./ranks.js";
 
-export { checkMpiCommand } from "./command.js";
-
 export interface MpiPlacement {
   /** In rank order. The work runs on the first one's node. */
   readonly ranks: readonly Rank[];

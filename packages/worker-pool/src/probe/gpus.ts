@@ -1,9 +1,8 @@
+import type { Environment } from "@blockyard/core/resources/job-environment";
 import type { Probe } from "@blockyard/core/resources/probe";
 import type { Gpu, GpuVendor } from "@blockyard/core/resources/types";
 import { amdDevices, intelDevices, nvidiaDevices } from "./devices.js";
 import type { Machine } from "./machine.js";
-
-type Env = Machine["env"];
 
 export interface GpuFindings extends Pick<Probe, "gpuVendor" | "inheritedGpus" | "foundGpus" | "notices"> {
   readonly source: string;
@@ -42,7 +41,7 @@ export async function probeGpus(machine: Machine): Promise<GpuFindings> {
 }
 
 /** Slurm sets every vendor's variable unless it is told the vendor, so CUDA's beside the others proves nothing. */
-function vendorByVariable(env: Env): GpuVendor {
+function vendorByVariable(env: Environment): GpuVendor {
   if (env.HIP_VISIBLE_DEVICES !== undefined) return "amd";
   if (env.CUDA_VISIBLE_DEVICES !== undefined) return "unknown";
   if (env.ROCR_VISIBLE_DEVICES !== undefined) return "amd";
@@ -57,7 +56,7 @@ export function parseDeviceList(text: string): string[] {
 }
 
 /** HIP's list holds positions in ROCr's, unless it is only a scheduler's copy of it. */
-function narrowedByHip(ids: string[], env: Env): string[] {
+function narrowedByHip(ids: string[], env: Environment): string[] {
   const hip = env.HIP_VISIBLE_DEVICES ?? env.CUDA_VISIBLE_DEVICES;
   if (hip === undefined || hip === env.ROCR_VISIBLE_DEVICES) return ids;
   return parseDeviceList(hip).flatMap((position) => ids[Number(position)] ?? []);

@@ -1,5 +1,6 @@
+import type { Environment } from "@blockyard/core/resources/job-environment";
 import type { Probe } from "@blockyard/core/resources/probe";
-import { type Machine, positive } from "./machine.js";
+import { positive } from "./machine.js";
 
 export interface JobGrant {
   readonly job: NonNullable<Probe["job"]>;
@@ -8,14 +9,14 @@ export interface JobGrant {
 }
 
 /** What the scheduler's variables say was granted on this node. */
-export function probeJob(env: Machine["env"]): JobGrant | undefined {
+export function probeJob(env: Environment): JobGrant | undefined {
   if (env.SLURM_JOB_ID) return slurmGrant(env);
   // PBS exports neither memory nor GPUs.
   if (env.PBS_JOBID) return { job: { scheduler: "pbs", cpus: positive(env.NCPUS) } };
   return undefined;
 }
 
-function slurmGrant(env: Machine["env"]): JobGrant {
+function slurmGrant(env: Environment): JobGrant {
   const cpus = positive(env.SLURM_CPUS_ON_NODE);
   const gpus = positive(env.SLURM_GPUS_ON_NODE);
   const memory = slurmMemory(env, cpus, gpus);
@@ -23,7 +24,7 @@ function slurmGrant(env: Machine["env"]): JobGrant {
 }
 
 /** The memory of a node with so many CPUs and GPUs. With `--mem=0`, which means all of it, Slurm says nothing. */
-export function slurmMemory(env: Machine["env"], cpus = 0, gpus = 0): { mb: number; source: string } | undefined {
+export function slurmMemory(env: Environment, cpus = 0, gpus = 0): { mb: number; source: string } | undefined {
   return [
     { source: "SLURM_MEM_PER_NODE", each: env.SLURM_MEM_PER_NODE, times: 1 },
     { source: "SLURM_MEM_PER_GPU x SLURM_GPUS_ON_NODE", each: env.SLURM_MEM_PER_GPU, times: gpus },

@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism, hostname, totalmem } from "node:os";
 import { join } from "node:path";
+import type { Environment } from "@blockyard/core/resources/job-environment";
 
 /** A GPU driver that is not in persistence mode takes seconds to answer, and a broken one never does. */
 const TOOL_TIMEOUT_MS = 20_000;
@@ -14,7 +15,7 @@ type ToolAnswer =
 /** Everything that the probe can see of a node. */
 export interface Machine {
   readonly hostname: string;
-  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly env: Environment;
   /** For systems without /proc. */
   readonly cpus: number;
   readonly memoryMb: number;
@@ -25,7 +26,7 @@ export interface Machine {
 }
 
 /** This machine, with its /proc and /sys under `root`. */
-export function localMachine(root = "/", env: Machine["env"] = process.env): Machine {
+export function localMachine(root = "/", env: Environment = process.env): Machine {
   return {
     hostname: hostname(),
     env,
@@ -45,7 +46,7 @@ function unlessUnreadable<T>(read: () => T): T | undefined {
   }
 }
 
-function runTool(program: string, args: readonly string[], env: Machine["env"]): Promise<ToolAnswer> {
+function runTool(program: string, args: readonly string[], env: Environment): Promise<ToolAnswer> {
   // A process stuck in a driver outlasts even SIGKILL. Unlike `timeout`, a signal does not wait for it to end.
   const options = { env, signal: AbortSignal.timeout(TOOL_TIMEOUT_MS), killSignal: "SIGKILL" } as const;
   return new Promise((resolve) => {
