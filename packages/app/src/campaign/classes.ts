@@ -20,6 +20,7 @@ export function classesOf(
   rows: Rows,
   refuse: Refuse,
 ): Pick<Group, "classes" | "classOf"> {
+  // The parameters that the request depends on.
   const used = new Set<string>();
   const compile = (path: KeyPath, typed: Setting): ((row: number) => Setting) => {
     if (typeof typed !== "string") return () => typed;
@@ -39,9 +40,11 @@ export function classesOf(
   const optionsOf = (row: number): TaskOptions => {
     const refuseRow: Refuse = (path, message) =>
       refuse(path, used.size > 0 ? `for ${rows.describe(row, [...used])}: ${message}` : message);
-    const whole = (key: string, setting: Setting, pattern: RegExp): number | undefined => {
+    const whole = (key: string, setting: Setting, least: number): number | undefined => {
       if (typeof setting !== "string") return setting;
-      return pattern.test(setting) ? Number(setting) : refuseRow([key], `expected a whole number, not "${setting}"`);
+      const number = numeric(setting);
+      if (typeof number === "number" && Number.isSafeInteger(number) && number >= least) return number;
+      return refuseRow([key], `expected a whole number, not "${setting}"`);
     };
     const stated = resources
       .map(({ key, read }) => [key, numeric(read(row))])
@@ -56,21 +59,22 @@ export function classesOf(
       name,
       needs,
       executor: executor(row)?.toString(),
-      priority: whole("priority", priority(row), /^-?\d+(\.0*)?$/),
-      retries: whole("retries", retries(row), /^\d+(\.0*)?$/),
+      priority: whole("priority", priority(row), -Infinity),
+      retries: whole("retries", retries(row), 0),
       maxNodeLosses: spec.maxNodeLosses,
     };
   };
 
-  if (used.size === 0)
+  if (used.size === 0) {
     return { classes: [{ options: optionsOf(0), count: rows.count, firstRow: 0 }], classOf: () => 0 };
+  }
   const seen = new Map<string, number>();
   const ids = rows.classify([...used], seen);
   if (seen.size > LIMITS.classes) {
     const problem = `the rows make ${formatCount(seen.size)} different requests, over the limit of ${formatCount(LIMITS.classes)}`;
     refuse(["resources"], `${problem}. Round the values of ${[...used].join(", ")}`);
   }
-  const classes: { -readonly [K in keyof TaskClass]: TaskClass[K] }[] = [];
+  const classes: (TaskClass & { count: number })[] = [];
   ids.forEach((id, row) => {
     classes[id] ??= { options: optionsOf(row), count: 0, firstRow: row };
     classes[id].count++;

@@ -3,13 +3,13 @@ import type { TaskSpec } from "./spec.js";
 import { compileTemplate } from "./template.js";
 import type { Definition, KeyPath, Refuse } from "./types.js";
 
-type Expand<T> = ((row: number) => T) | undefined;
+type Expand<T> = (row: number) => T;
 
 /** Checks every template of a task, and gives the function that fills them in for a row. */
 export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row: number) => Definition {
-  const compile = (path: KeyPath, text: string): ((row: number) => string) =>
+  const compile = (path: KeyPath, text: string): Expand<string> =>
     compileTemplate(text, rows, (message) => refuse(path, message)).expand;
-  const path = (key: "cwd" | "stdout" | "stderr"): Expand<string> => {
+  const path = (key: "cwd" | "stdout" | "stderr"): Expand<string> | undefined => {
     const text = spec[key];
     if (text === undefined) return undefined;
     if (/^~(\/|$)/.test(text)) refuse([key], "~ is not expanded here. Write the whole path, or a relative one");
@@ -27,15 +27,20 @@ export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row:
       const problem = variableProblem(name, rows);
       return { name, expand: problem ? refuse(["env", name], problem) : compile(["env", name], text) };
     });
-  const script = spec.run;
-  const line = spec.commands === undefined ? undefined : rows.reader("command");
-  const run = Array.isArray(script) ? list("run", script) : line && ((row: number): string => String(line(row)));
+  const runOf = ({ run, commands }: TaskSpec): Expand<Definition["run"]> => {
+    if (Array.isArray(run)) return list("run", run);
+    // A script is never expanded: bash reads the parameters from its environment.
+    if (commands === undefined) return () => run;
+    const line = rows.reader("command");
+    return (row) => String(line(row));
+  };
+  const run = runOf(spec);
   const wrapper = spec.wrapper && list("wrapper", spec.wrapper);
   const [cwd, stdout, stderr] = [path("cwd"), path("stdout"), path("stderr")];
 
   // Fingerprints are made of this, keys in this order.
   return (row) => ({
-    run: run ? run(row) : script,
+    run: run(row),
     call: spec.call,
     init: spec.init,
     wrapper: wrapper?.(row),

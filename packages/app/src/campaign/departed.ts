@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
 import type { History } from "@blockyard/core/journal/history";
+import { isDevice } from "./outputs.js";
 import type { Campaign, Group } from "./types.js";
 
 export type Records = Pick<History, "size" | "rowOf" | "entry">;
@@ -10,35 +11,30 @@ type Mark = Pick<TaskEntry, "key" | "fingerprint" | "endedAtMs">;
 /** What the journal holds of tasks that are no longer in the run file, where it bears on those that are. */
 export class Departed {
   readonly #records: Records;
-  /** Successes, by all that is left of a task's identity without its `sizeNames`. */
+  /** Successes, oldest first, by all that is left of a task's identity without its `sizeNames`. */
   readonly #twins = new Map<string, Mark[]>();
-  /** The last of them to write each output file. */
+  /** The last departed task to write each output file. */
   readonly #writers = new Map<string, Mark>();
+  /** The last parts of those paths, which spare most rows a read of their record. */
   readonly #fileNames = new Set<string>();
 
-  /** `present` marks the records of the tasks that the run file has. */
-  constructor({ groups }: Campaign, records: Records, present: Uint8Array) {
+  private constructor(records: Records) {
     this.#records = records;
+  }
+
+  /** Reads the records that `present` does not mark. Gives nothing if none of them matters. */
+  static find({ groups }: Campaign, records: Records, present: Uint8Array): Departed | undefined {
     const sized = new Map(groups.filter(({ sizeNames }) => sizeNames.length > 0).map((group) => [group.name, group]));
-    if (sized.size === 0 && groups.every((group) => group.rows.count === 0 || filesOf(group, 0).length === 0)) return;
+    const writesFiles = groups.some((group) => group.rows.count > 0 && filesOf(group, 0).length > 0);
+    if (sized.size === 0 && !writesFiles) return undefined;
+    const departed = new Departed(records);
     for (let at = 0; at < records.size; at++) {
       if (present[at]) continue;
       const entry = records.entry(at, false);
-      const mark = { key: entry.key, fingerprint: entry.fingerprint, endedAtMs: entry.endedAtMs };
-      for (const file of filesWrittenBy(entry)) {
-        if (mark.endedAtMs >= (this.#writers.get(file)?.endedAtMs ?? 0)) this.#writers.set(file, mark);
-        this.#fileNames.add(posix.basename(file));
-      }
-      const group = sized.get(entry.name);
-      if (!group || entry.state !== "succeeded") continue;
-      const likeness = likenessOf(group, entry.parameters ?? {});
-      if (!this.#twins.get(likeness)?.push(mark)) this.#twins.set(likeness, [mark]);
+      departed.#add(entry, sized.get(entry.name));
     }
-    for (const twins of this.#twins.values()) twins.sort((one, other) => one.endedAtMs - other.endedAtMs);
-  }
-
-  get matters(): boolean {
-    return this.#twins.size > 0 || this.#writers.size > 0;
+    for (const twins of departed.#twins.values()) twins.sort((one, other) => one.endedAtMs - other.endedAtMs);
+    return departed.#twins.size > 0 || departed.#writers.size > 0 ? departed : undefined;
   }
 
   /** The key of a success that differs from the row only in memory or walltime cells. Each is given out once. */
@@ -55,6 +51,19 @@ export class Departed {
     const entry = this.#records.entry(this.#records.rowOf(key) as number, false);
     return filesWrittenBy(entry).some((file) => (this.#writers.get(file)?.endedAtMs ?? 0) > entry.endedAtMs);
   }
+
+  #add(entry: TaskEntry, sizedGroup: Group | undefined): void {
+    const mark = { key: entry.key, fingerprint: entry.fingerprint, endedAtMs: entry.endedAtMs };
+    for (const file of filesWrittenBy(entry)) {
+      if (mark.endedAtMs >= (this.#writers.get(file)?.endedAtMs ?? 0)) this.#writers.set(file, mark);
+      this.#fileNames.add(posix.basename(file));
+    }
+    if (!sizedGroup || entry.state !== "succeeded") return;
+    const likeness = likenessOf(sizedGroup, entry.parameters ?? {});
+    const twins = this.#twins.get(likeness) ?? [];
+    twins.push(mark);
+    this.#twins.set(likeness, twins);
+  }
 }
 
 function likenessOf({ name, sizeNames }: Group, parameters: Readonly<Record<string, unknown>>): string {
@@ -70,5 +79,5 @@ function filesOf(group: Group, row: number): string[] {
 function filesWrittenBy({ output }: TaskEntry): string[] {
   return [output?.stdoutFile, output?.stderrFile]
     .filter((file) => file !== undefined)
-    .filter((file) => !/^\/dev\/(null|stdout|stderr)$/.test(file));
+    .filter((file) => !isDevice(file));
 }

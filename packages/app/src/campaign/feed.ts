@@ -34,12 +34,13 @@ interface Queue {
   /** The first of `rows` that is not submitted. */
   next: number;
   unsettled: number;
+  /** How many more the coordinator has been told to expect. */
   forecast: number;
   /** Its executor takes no more. */
   halted: boolean;
 }
 
-/** These say nothing of the task, and the rest of its class would meet the same. */
+/** These say nothing of the task itself, and the rest of its class would meet the same. */
 const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
   "LIMIT_REACHED",
   "SUBMIT_REJECTED",
@@ -55,14 +56,15 @@ const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
 ]);
 /** Appetite also grows when nothing settles, as blocks start. */
 const REFILL_MS = 200;
-/** Heartbeats and results get their turn between slices of this many submissions. */
-const SLICE = 5000;
+/** After this many submissions, heartbeats and results get their turn. */
+const MOST_PER_TURN = 5000;
 
 /** Hands a campaign's ready tasks to the coordinator, a window of each class at a time, and forecasts the rest. */
 export class Feed {
   readonly #options: FeedOptions;
   readonly #progress: Progress;
   readonly #queues = new Map<Group, (Queue | undefined)[]>();
+  /** The queues to look at in the next `#pump`. */
   readonly #stirred = new Set<Queue>();
   #unsettled = 0;
   #scheduled = false;
@@ -132,7 +134,7 @@ export class Feed {
       this.#stirred.clear();
       for (const queue of queues) this.#forecast(queue);
       const appetite = Math.max(1, coordinator.appetite());
-      let room = SLICE;
+      let room = MOST_PER_TURN;
       for (const queue of queues) room -= this.#fill(queue, appetite, room);
       if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
       if (this.#unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
@@ -184,6 +186,7 @@ export class Feed {
     if (state !== "cancelled" && error?.code !== "LIMIT_REACHED") tally[state]++;
     if (state === "cancelled" || EXECUTOR_FAULTS.has(error?.code)) {
       queue.halted = true;
+      // A spent budget gives way to a real fault as the reason for the run's end.
       if (!this.#fault || this.#fault.code === "LIMIT_REACHED") this.#fault = error;
       return;
     }
@@ -204,7 +207,7 @@ export class Feed {
 
   #stamp(group: Group, row: number, key: string): void {
     const { selection, journal } = this.#options;
-    if (selection.fingerprints.isNeeded(group))
-      selection.fingerprints.stamp(group, row, journal.outcome(key)?.order ?? -1);
+    if (!selection.fingerprints.isNeeded(group)) return;
+    selection.fingerprints.stamp(group, row, journal.outcome(key)?.order ?? -1);
   }
 }

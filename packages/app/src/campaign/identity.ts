@@ -4,6 +4,7 @@ import { type Rows, showValue } from "./rows.js";
 import type { Group, Join } from "./types.js";
 
 const LONGEST_KEY = 200;
+/** Sums of twelve hex digits stay exact in a double. */
 const STAMP_RANGE = 2 ** 48;
 
 function digest(text: string): string {
@@ -17,11 +18,15 @@ export function keysFor(name: string, rows: Rows, keyNames: readonly string[]): 
   return (row) => {
     repeats ??= countRepeats(rows, keyNames);
     let values = columns.map(({ prefix, read }) => prefix + showValue(read(row))).join(",");
-    if (values.length > LONGEST_KEY)
-      values = `${values.slice(0, LONGEST_KEY / 2).replace(/\p{Cs}$/u, "")}…${digest(values)}`;
+    if (values.length > LONGEST_KEY) values = abridge(values);
     const earlier = repeats[row] as number;
     return `${name}${values && `[${values}]`}${earlier > 0 ? `#${earlier + 1}` : ""}`;
   };
+}
+
+function abridge(values: string): string {
+  // The cut may fall inside a surrogate pair, and half of one would not survive the journal.
+  return `${values.slice(0, LONGEST_KEY / 2).replace(/\p{Cs}$/u, "")}…${digest(values)}`;
 }
 
 /** For each row, how many equal ones come before it. */
@@ -42,6 +47,7 @@ export class Fingerprints {
   /** Per bucket, a sum of hashes, which does not depend on the order of its terms. */
   readonly #stamps = new Map<Join, Float64Array>();
   readonly #joinsFrom = new Map<Group, Join[]>();
+  /** Most rows of a group have the same definition. */
   #last = { text: "", fingerprint: "" };
 
   constructor(groups: readonly Group[]) {

@@ -17,8 +17,9 @@ export function axisSource(name: string, axis: readonly string[] | Range, refuse
 /** Counts in whole units of the last decimal place, so that steps of 0.1 reach 0.3 and not 0.30000000000000004. */
 function rangeOf({ from, to, step = 1 }: Range, refuse: RefuseValue): Pick<Source, "count" | "value"> {
   if (step === 0) refuse("a step of 0 never reaches `to`. Give another");
-  if ((to - from) * step < 0)
+  if ((to - from) * step < 0) {
     refuse(`steps of ${step} never get from ${from} to ${to}. Swap them, or add a step of ${-step}`);
+  }
   if ((to - from) / step >= LIMITS.tasks) {
     refuse(
       `the range has more values than the limit of ${formatCount(LIMITS.tasks)} tasks. Split it over several run files`,
@@ -26,8 +27,9 @@ function rangeOf({ from, to, step = 1 }: Range, refuse: RefuseValue): Pick<Sourc
   }
   const places = Math.max(...[from, to, step].map(decimalPlaces));
   const [first = 0, last = 0, stride = 1] = [from, to, step].map((end) => Math.round(end * 10 ** places));
-  if (![first, last, stride].every(Number.isSafeInteger))
+  if (![first, last, stride].every(Number.isSafeInteger)) {
     refuse("the range needs more than 15 digits. List its values");
+  }
   return {
     count: Math.floor((last - first) / stride) + 1,
     value: (index) => (places === 0 ? first + index * stride : Number(`${first + index * stride}e-${places}`)),

@@ -17,7 +17,8 @@ export function orderTasks(
     if (ordered.has(name)) return;
     const { needs = [], each } = tasks[name] as TaskSpec;
     const refuse = (message: string): never => refuseFor(name)([key], message);
-    for (const other of key === "needs" ? needs.map((need) => need.task) : each ? [each] : []) {
+    const links = { needs: needs.map((need) => need.task), each: each === undefined ? [] : [each] };
+    for (const other of links[key]) {
       if (!Object.hasOwn(tasks, other)) refuse(unknownTask(other, Object.keys(tasks)));
       const path = [...trail, name];
       if (path.includes(other)) {
@@ -77,6 +78,7 @@ export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: Refuse
   };
 }
 
+/** The `file` of one pattern has nothing to do with that of another, and likewise `command`. */
 function sharedNames(rows: Rows, others: Rows): string[] {
   return rows.names.filter((name) => {
     const [ours, theirs] = [rows.sourceOf(name), others.sourceOf(name)];
@@ -88,6 +90,7 @@ function sharedNames(rows: Rows, others: Rows): string[] {
 function bucketsOf(ids: Int32Array, count: number): Buckets {
   const starts = new Int32Array(count + 1);
   for (const id of ids) (starts[id] as number)++;
+  // Each entry is now made its bucket's end, and comes down to its start as the bucket is filled.
   for (let id = 1; id <= count; id++) (starts[id] as number) += starts[id - 1] as number;
   const sorted = new Int32Array(ids.length);
   for (let row = ids.length - 1; row >= 0; row--) sorted[--(starts[ids[row] as number] as number)] = row;

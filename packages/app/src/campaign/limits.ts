@@ -15,5 +15,3 @@ export const LIMITS = {
   needsTasks: 1_000_000,
   needsBytes: 128 * 2 ** 20,
 } as const;
-
-export { formatCount as showCount } from "@blockyard/core/config/units";

@@ -3,17 +3,32 @@ import { forEachRepeat } from "./repeats.js";
 import type { Group, Refuse } from "./types.js";
 
 const STREAMS = ["stdout", "stderr"] as const;
+/** Resolving a million paths takes seconds, and most are already as plain as they can be. */
 const NEEDS_RESOLVING = /^[./]|\/[./]|\/$/;
 
 /** One stream of one group. Its rows are numbered from `start` among those of all outlets. */
 interface Outlet {
   readonly group: Group;
   readonly stream: (typeof STREAMS)[number];
+  /** What the group's `files` matches. */
+  readonly matches: ReadonlySet<string>;
   readonly start: number;
 }
 
+/** The task and stream that write one file. */
+interface Writer extends Outlet {
+  readonly row: number;
+  /** With the parameters filled in. */
+  readonly path: string;
+}
+
+/** Any number of tasks may write to these. */
+export function isDevice(path: string): boolean {
+  return /^\/dev\/(?:null|stdout|stderr)$/.test(path);
+}
+
 /**
- * Refuses two tasks that would write one file, and a task that would empty one of `inputs` or its own `$file`.
+ * Refuses two tasks that would write one file, and a task that would empty one of `inputs` or of its group's `files`.
  * One task may send both of its streams to the same.
  */
 export function checkOutputs(
@@ -21,56 +36,61 @@ export function checkOutputs(
   { workDir, inputs }: { workDir: string; inputs: readonly string[] },
   refuseFor: (name: string) => Refuse,
 ): void {
-  const plain = (path: string): string =>
+  const normalize = (path: string): string =>
     NEEDS_RESOLVING.test(path) ? posix.relative(workDir, posix.resolve(workDir, path)) : path;
-  const kept = new Set(inputs.map(plain));
+  const named = new Set(inputs.map(normalize));
   const outlets: Outlet[] = [];
   let count = 0;
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
-    for (const stream of STREAMS.filter((one) => group.define(0)[one] !== undefined)) {
-      outlets.push({ group, stream, start: count });
+    const streams = STREAMS.filter((stream) => group.define(0)[stream] !== undefined);
+    const matches = new Set(streams.length > 0 ? matchedFiles(group).map(normalize) : []);
+    for (const stream of streams) {
+      outlets.push({ group, stream, matches, start: count });
       count += group.rows.count;
     }
   }
-  const writerAt = (index: number): Outlet & { row: number; typed: string } => {
-    const { group, stream, start } = outlets.findLast((outlet) => outlet.start <= index) as Outlet;
-    return { group, stream, start, row: index - start, typed: group.define(index - start)[stream] as string };
+
+  const writerAt = (index: number): Writer => {
+    const { group, stream, matches, start } = outlets.findLast((outlet) => outlet.start <= index) as Outlet;
+    const row = index - start;
+    return { group, stream, matches, start, row, path: group.define(row)[stream] as string };
   };
+  const refuse = ({ group, stream }: Writer, message: string): never => refuseFor(group.name)([stream], message);
   const fileAt = (index: number): string | undefined => {
-    const { group, stream, row, typed } = writerAt(index);
-    const { rows } = group;
-    if (/^\/dev\/(null|stdout|stderr)$/.test(typed)) return undefined;
-    if (typed === "" || typed.endsWith("/")) {
-      refuseFor(group.name)([stream], `"${typed}" names no file, for ${rows.describe(row)}. Fill in the empty value`);
+    const writer = writerAt(index);
+    const { group, row, path, matches } = writer;
+    if (isDevice(path)) return undefined;
+    if (path === "" || path.endsWith("/")) {
+      refuse(writer, `"${path}" names no file, for ${group.rows.describe(row)}. Fill in the empty value`);
     }
-    const file = plain(typed);
-    if (
-      kept.has(file) ||
-      (rows.sourceOf("file")?.ownName === "file" && file === plain(String(rows.reader("file")(row))))
-    ) {
-      refuseFor(group.name)(
-        [stream],
-        `${typed} is an input, and would be emptied as the task starts. Choose another path`,
-      );
-    }
-    return file;
+    const file = normalize(path);
+    if (!named.has(file) && !matches.has(file)) return file;
+    const remedy = matches.has(file) ? "Choose a path that `files` does not match" : "Choose another path";
+    return refuse(writer, `${path} is an input, and would be emptied as the task starts. ${remedy}`);
   };
   forEachRepeat(count, fileAt, (index, previous) => {
-    const [{ group, stream, row, typed }, other] = [writerAt(index), writerAt(previous)];
-    if (other.group === group && other.row === row) return;
-    refuseFor(group.name)([stream], clash(typed, [other.group, other.row], [group, row]));
+    const [first, second] = [writerAt(previous), writerAt(index)];
+    if (first.group === second.group && first.row === second.row) return;
+    const writers = `${nameOf(first)}, and ${nameOf(second)}`;
+    refuse(second, `two tasks would write ${second.path}: ${writers}. ${clashRemedy(first, second)}`);
   });
 }
 
-function clash(file: string, [other, otherRow]: [Group, number], [group, row]: [Group, number]): string {
-  const { rows } = group;
-  const name = (of: Group, at: number): string => [of.name, of.rows.describe(at)].filter(Boolean).join(" for ");
-  const differing = other === group && rows.names.find((n) => rows.reader(n)(row) !== rows.reader(n)(otherRow));
-  const remedy =
-    other !== group
-      ? "Give one of them another path"
-      : differing
-        ? `Put \${${differing}} in the path`
-        : "Remove the repeated row, or add a column that tells them apart";
-  return `two tasks would write ${file}: ${name(other, otherRow)}, and ${name(group, row)}. ${remedy}`;
+function matchedFiles({ rows }: Group): string[] {
+  const source = rows.sources.find(({ ownName }) => ownName === "file");
+  if (!source) return [];
+  const column = source.names.indexOf("file");
+  return Array.from({ length: source.count }, (_, index) => String(source.value(index, column)));
+}
+
+function nameOf({ group, row }: Writer): string {
+  return [group.name, group.rows.describe(row)].filter(Boolean).join(" for ");
+}
+
+function clashRemedy(first: Writer, second: Writer): string {
+  if (first.group !== second.group) return "Give one of them another path";
+  const { rows } = first.group;
+  const differing = rows.names.find((name) => rows.reader(name)(first.row) !== rows.reader(name)(second.row));
+  if (differing) return `Put \${${differing}} in the path`;
+  return "Remove the repeated row, or add a column that tells them apart";
 }

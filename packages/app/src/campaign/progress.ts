@@ -1,11 +1,12 @@
 import type { Campaign, Group, Join } from "./types.js";
 
-export interface ProgressEvents {
+interface ProgressEvents {
   onReady(group: Group, row: number): void;
   /** Comes before whatever follows from the skip. */
   onSkipped?(group: Group, row: number, cause: { readonly group: Group; readonly row: number }): void;
 }
 
+/** Where the tasks of `group` wait for one of their `needs`. */
 interface Gate {
   readonly group: Group;
   readonly join: Join;
@@ -54,6 +55,7 @@ export class Progress {
     for (const { group: dependant, join, unsettled, waits } of this.#gatesAfter.get(group) ?? []) {
       const bucket = join.upstreamRows.bucketOf(row);
       if (unsettled[bucket] === 0) continue;
+      // A failure opens its bucket at once, to skip what waits there.
       const doomed = !succeeded && !dependant.allowFailedNeeds;
       unsettled[bucket] = doomed ? 0 : (unsettled[bucket] as number) - 1;
       if (unsettled[bucket] !== 0) continue;
@@ -65,7 +67,9 @@ export class Progress {
         if (doomed) {
           this.#events.onSkipped?.(dependant, waiting, { group, row });
           this.settle(dependant, waiting, false);
-        } else this.#events.onReady(dependant, waiting);
+        } else {
+          this.#events.onReady(dependant, waiting);
+        }
       }
     }
   }

@@ -101,5 +101,3 @@ export function showValue(value: Value): string {
   const text = String(value);
   return /^[\w./+:@-]+$/.test(text) ? text : JSON.stringify(text);
 }
-
-export { shorten };

@@ -1,6 +1,10 @@
 /** What bash does not expand (escapes, single quotes, comments), then double quotes, then a variable. */
 const TOKEN = /\\.|'[^']*'|(?<=^|\s)#[^\n]*|"((?:[^"\\]|\\.)*)"|\$([A-Za-z]\w*)|\$\{([A-Za-z]\w*)\}/gs;
+/** An escape, a command substitution (which has quotes of its own, so the rest is left alone), or a variable. */
 const IN_QUOTES = /\\.|\$\(.*|\$([A-Za-z]\w*)|\$\{([A-Za-z]\w*)\}/gs;
+
+/** A bare word that is no part of a path or an option, or the name in `${name:-default}`. */
+const MENTION = /(?<![\w$./-]|\$\{)[A-Za-z]\w*(?![\w./-])|(?<=\$\{)\w+(?=:?[-=+])/g;
 
 /**
  * The variables that a script reads and that nothing in it seems to set. Under `-u` each ends the task,
@@ -12,10 +16,8 @@ export function unsetNames(script: string, setUp: string): string[] {
   const read = [...shell.matchAll(TOKEN)].flatMap(([, quoted, bare, braced]) =>
     quoted === undefined ? [bare ?? braced] : [...quoted.matchAll(IN_QUOTES)].map((inner) => inner[1] ?? inner[2]),
   );
-  const words = new Set(
-    `${script}\n${setUp}`.match(/(?<![\w$./-]|\$\{)[A-Za-z]\w*(?![\w./-])|(?<=\$\{)\w+(?=:?[-=+])/g),
-  );
-  return [...new Set(read)].filter((name): name is string => name !== undefined && !words.has(name));
+  const mentioned = new Set(`${script}\n${setUp}`.match(MENTION));
+  return [...new Set(read)].filter((name): name is string => name !== undefined && !mentioned.has(name));
 }
 
 /** Whether shell text may set variables that it does not name. */

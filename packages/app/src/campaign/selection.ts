@@ -5,6 +5,7 @@ import { Fingerprints } from "./identity.js";
 import { unknownTask } from "./joins.js";
 import { parameterRemedy } from "./names.js";
 import type { Campaign, Group, Join } from "./types.js";
+import { isFiltered, type Where, wantedRows } from "./where.js";
 
 /** What the journal knows of earlier runs. */
 export interface Outcomes {
@@ -17,8 +18,7 @@ export const NO_OUTCOMES: Outcomes = { outcome: () => undefined };
 export interface Choice {
   /** Groups to run again even where they are done. */
   readonly rerun?: readonly string[];
-  /** The values that each parameter may have. */
-  readonly where?: ReadonlyMap<string, ReadonlySet<string>>;
+  readonly where?: Where;
   /** The most tasks to run of each group. */
   readonly limit?: number;
 }
@@ -49,6 +49,19 @@ export interface Selection {
   keyOf(group: Group, row: number): string;
 }
 
+/** One pass through the campaign, upstream groups first. */
+interface Pass {
+  readonly outcomes: Outcomes;
+  readonly choice: Choice;
+  readonly departed?: Departed;
+  /** Absent without `--where`. */
+  readonly wanted?: ReadonlyMap<Group, Uint8Array>;
+  readonly fingerprints: Fingerprints;
+  /** Those decided so far. */
+  readonly groups: ReadonlyMap<Group, GroupSelection>;
+  readonly counts: Record<keyof Selection["counts"], number>;
+}
+
 /** In rising order: the fate of a bucket is the highest of its tasks'. */
 const DONE = 0;
 const CHOSEN = 1;
@@ -67,76 +80,94 @@ export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = 
   };
   // Only a whole pass shows which records belong to no task, and most often none of them matters.
   const selection = decide(campaign, { outcome }, choice);
-  const departed = new Departed(campaign, history, present);
-  return departed.matters ? decide(campaign, outcomes, choice, departed) : selection;
+  const departed = Departed.find(campaign, history, present);
+  return departed ? decide(campaign, outcomes, choice, departed) : selection;
 }
 
 function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed?: Departed): Selection {
+  const { where, rerun = [] } = choice;
   const fingerprints = new Fingerprints(campaign.groups);
-  const wanted = choice.where?.size ? wantedRows(campaign, choice) : undefined;
+  const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
   const groups = new Map<Group, GroupSelection>();
   const counts = { reused: 0, chosen: 0, leftOut: 0 };
-  const notices: string[] = [];
-
-  for (const group of campaign.groups) {
-    const fates = new Uint8Array(group.rows.count);
-    const standings = { done: 0, new: 0, changed: 0, failed: 0 };
-    const reruns: number[] = [];
-    const twins = new Map<number, string>();
-    const chosen = group.classes.map(() => 0);
-    const joins = group.joins.map((join) => ({ join, fates: bucketFates(join, groups) }));
-    const rerun = choice.rerun?.includes(group.name) ?? false;
-    const wants = wanted?.get(group);
-    const follows = filtersOf(group, choice).length === 0;
-    let room = choice.limit ?? Number.POSITIVE_INFINITY;
-
-    for (let row = 0; row < group.rows.count; row++) {
-      let upstream = DONE;
-      for (const { join, fates } of joins) upstream = Math.max(upstream, fates[join.downstreamRows.bucketOf(row)] ?? 0);
-      const key = outcomes === NO_OUTCOMES ? "" : group.keyOf(row);
-      const own = outcomes.outcome(key);
-      const twin = own || upstream !== DONE ? undefined : departed?.takeTwin(group, row, fingerprints.of(group, row));
-      if (twin) twins.set(row, twin);
-      const outcome = twin ? outcomes.outcome(twin) : own;
-      const succeeded = outcome?.state === "succeeded";
-      const intact = succeeded && !departed?.overwrote(group, row, twin ?? key);
-      const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
-      standings[done ? "done" : standingOf(outcome?.state)]++;
-
-      const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
-      if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
-        room--;
-        fates[row] = CHOSEN;
-        counts.chosen++;
-        (chosen[group.classOf(row)] as number)++;
-        if (rerun && succeeded) reruns.push(row);
-      } else if (done) {
-        counts.reused++;
-        fingerprints.stamp(group, row, outcome.order);
-      } else {
-        fates[row] = LEFT_OUT;
-        counts.leftOut++;
-      }
-    }
-    groups.set(group, { standings, fates, reruns, twins, chosen });
-    if (twins.size > 0 && !rerun) {
-      const which = `${plural(twins.size, "task")} of ${group.name} succeeded with another ${group.sizeNames.join(" or ")}`;
-      notices.push(`${which}, which counts as done. If the results depend on it, use --rerun.`);
-    }
-  }
+  const pass: Pass = { outcomes, choice, departed, wanted, fingerprints, groups, counts };
+  for (const group of campaign.groups) groups.set(group, decideGroup(group, pass));
   return {
     groups,
     counts,
     fingerprints,
-    notices,
+    notices: [...groups]
+      .filter(([{ name }, { twins }]) => twins.size > 0 && !rerun.includes(name))
+      .map(([group, { twins }]) => twinsNotice(group, twins.size)),
     isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN,
     keyOf: (group, row) => groups.get(group)?.twins.get(row) ?? group.keyOf(row),
   };
 }
 
+/** Adds to the pass's counts, and stamps its fingerprints with the rows that are done. */
+function decideGroup(group: Group, pass: Pass): GroupSelection {
+  const { outcomes, choice, departed, fingerprints, counts } = pass;
+  const fates = new Uint8Array(group.rows.count);
+  const standings = { done: 0, new: 0, changed: 0, failed: 0 };
+  const reruns: number[] = [];
+  const twins = new Map<number, string>();
+  const chosen = group.classes.map(() => 0);
+  const upstreamFateOf = upstreamFates(group, pass.groups);
+  const rerun = choice.rerun?.includes(group.name) ?? false;
+  const wants = pass.wanted?.get(group);
+  // A group that `--where` says nothing about runs wherever its upstream tasks do.
+  const follows = !isFiltered(group, choice.where);
+  let room = choice.limit ?? Number.POSITIVE_INFINITY;
+
+  for (let row = 0; row < group.rows.count; row++) {
+    const upstream = upstreamFateOf(row);
+    // A first run is spared the making of keys.
+    const key = outcomes === NO_OUTCOMES ? "" : group.keyOf(row);
+    const own = outcomes.outcome(key);
+    const twin = own || upstream !== DONE ? undefined : departed?.takeTwin(group, row, fingerprints.of(group, row));
+    if (twin) twins.set(row, twin);
+    const outcome = twin ? outcomes.outcome(twin) : own;
+    const succeeded = outcome?.state === "succeeded";
+    const intact = succeeded && !departed?.overwrote(group, row, twin ?? key);
+    const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
+    standings[done ? "done" : standingOf(outcome?.state)]++;
+
+    const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
+    if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
+      room--;
+      fates[row] = CHOSEN;
+      counts.chosen++;
+      (chosen[group.classOf(row)] as number)++;
+      if (rerun && succeeded) reruns.push(row);
+    } else if (done) {
+      counts.reused++;
+      fingerprints.stamp(group, row, outcome.order);
+    } else {
+      fates[row] = LEFT_OUT;
+      counts.leftOut++;
+    }
+  }
+  return { standings, fates, reruns, twins, chosen };
+}
+
+function twinsNotice({ name, sizeNames }: Group, count: number): string {
+  const which = `${plural(count, "task")} of ${name} succeeded with another ${sizeNames.join(" or ")}`;
+  return `${which}, which counts as done. If the results depend on it, use --rerun.`;
+}
+
 function standingOf(state: string | undefined): Standing {
   if (state === "succeeded" || state === "stale") return "changed";
   return state === "failed" ? "failed" : "new";
+}
+
+/** Gives the highest fate among the tasks that a row needs. */
+function upstreamFates(group: Group, groups: ReadonlyMap<Group, GroupSelection>): (row: number) => number {
+  const joins = group.joins.map((join) => ({ buckets: join.downstreamRows, fates: bucketFates(join, groups) }));
+  return (row) => {
+    let highest = DONE;
+    for (const { buckets, fates } of joins) highest = Math.max(highest, fates[buckets.bucketOf(row)] as number);
+    return highest;
+  };
 }
 
 function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Uint8Array {
@@ -146,40 +177,6 @@ function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Ui
     fates[bucket] = Math.max(fates[bucket] as number, fate);
   });
   return fates;
-}
-
-function filtersOf(group: Group, { where }: Choice): ((row: number) => boolean)[] {
-  return [...(where ?? [])]
-    .filter(([name]) => group.rows.has(name))
-    .map(([name, values]) => {
-      const read = group.rows.reader(name);
-      return (row) => values.has(String(read(row)));
-    });
-}
-
-/** The rows that match `where`, and in groups that have none of its parameters, the rows that those need. */
-function wantedRows({ groups }: Campaign, choice: Choice): Map<Group, Uint8Array> {
-  const wanted = new Map(groups.map((group) => [group, new Uint8Array(group.rows.count)]));
-  let matched = false;
-  for (const group of groups.toReversed()) {
-    const wants = wanted.get(group) as Uint8Array;
-    const filters = filtersOf(group, choice);
-    if (filters.length > 0) {
-      for (let row = 0; row < wants.length; row++) wants[row] = Number(filters.every((matches) => matches(row)));
-      matched ||= wants.includes(1);
-    }
-    for (const { upstream, upstreamRows, downstreamRows, bucketCount } of group.joins) {
-      const needed = new Uint8Array(bucketCount);
-      for (let row = 0; row < wants.length; row++) if (wants[row]) needed[downstreamRows.bucketOf(row)] = 1;
-      const theirs = wanted.get(upstream) as Uint8Array;
-      for (let row = 0; row < theirs.length; row++) if (needed[upstreamRows.bucketOf(row)]) theirs[row] = 1;
-    }
-    // Only now, so that naming a collecting step does not call for every row that it collects.
-    if (filters.length === 0 && choice.rerun?.includes(group.name) && !wants.includes(1)) wants.fill(1);
-  }
-  if (matched) return wanted;
-  const asked = [...(choice.where ?? [])].map(([name, values]) => `${name}=${[...values].join(" or ")}`).join(" and ");
-  throw new BlockyardError("INVALID_CONFIG", `--where: no task has ${asked}. Values are compared as text, as typed`);
 }
 
 /** Refuses names that the campaign does not have. */

@@ -2,6 +2,7 @@
 import type { Rows } from "./rows.js";
 import type { TaskSpec } from "./spec.js";
 import { namesReadBy } from "./template.js";
+import type { Group } from "./types.js";
 
 function namesIn(value: unknown): string[] {
   return namesReadBy(JSON.stringify(value));
@@ -28,12 +29,8 @@ export function sizeColumns(tasks: readonly TaskSpec[]): (spec: TaskSpec, rows: 
   return (spec, rows) => unreadColumns(spec, rows).filter((name) => sizes.has(name) && !counts.has(name));
 }
 
-/** For the request's other columns. Said before the first run, since leaving one out of `key` changes identities. */
-export function adviseKey(
-  name: string,
-  spec: TaskSpec,
-  { rows, keyNames, sizeNames }: { rows: Rows; keyNames: readonly string[]; sizeNames: readonly string[] },
-): string[] {
+/** For columns that only set cores or ranks. Said before the first run, since leaving one out of `key` changes identities. */
+export function adviseKey({ name, rows, sizeNames }: Group, spec: TaskSpec, keyNames: readonly string[]): string[] {
   const requested = namesIn(spec.resources ?? {});
   const unread = unreadColumns(spec, rows).filter((column) => keyNames.includes(column) && requested.includes(column));
   const counted = unread.filter((column) => !sizeNames.includes(column));

@@ -7,7 +7,7 @@ import type { Parameters } from "./rows.js";
 import type { Group } from "./types.js";
 
 /** What a task is told of one that it needed. The keys are spelt as in files, also for a `call`. */
-export interface UpstreamResult {
+interface UpstreamResult {
   readonly task: string;
   readonly parameters: Parameters;
   readonly state: string;

@@ -21,7 +21,7 @@ export const executorSchema = z.strictObject({
   scaling: scalingSchema.prefault({}),
 });
 
-export interface ParsedExecutor extends Omit<z.output<typeof executorSchema>, "provider"> {
+interface ParsedExecutor extends Omit<z.output<typeof executorSchema>, "provider"> {
   readonly provider: BuiltInProvider | Provider;
 }
 

@@ -17,8 +17,9 @@ export async function bundleCalls({ tasks, inputs, refuseFor }: RunFile): Promis
     if (call === undefined) continue;
     const refuse = (message: string): never => refuseFor(name)(["call"], message);
     const [, module = call, exportName = "default"] = /^(.+)#([^#/]+)$/.exec(call) ?? [];
-    if (/\.(?:py|sh|r|jl|m)$/i.test(module))
+    if (/\.(?:py|sh|r|jl|m)$/i.test(module)) {
       refuse("is for JavaScript and TypeScript. Start other programs with `run`");
+    }
     const bundle = await inputs.bundle(module).catch((error) => refuse(messageOf(error)));
     const { exports } = bundle;
     if (exports && !exports.includes(exportName)) {

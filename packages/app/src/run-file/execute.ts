@@ -27,14 +27,15 @@ export interface Execution {
   watch(coordinator: Coordinator): ProgressView;
 }
 
-/** Runs the chosen tasks and releases every block. Gives what went wrong with the run itself, first things first. */
+/** Runs the chosen tasks and releases every block. Gives the faults of the run itself, in the order they came. */
 export async function execute(execution: Execution): Promise<unknown[]> {
   const { runFile, executors, selection, journal, signal } = execution;
   const tally: Tally = { succeeded: 0, failed: 0, skipped: 0 };
   const faults: unknown[] = [];
   let coordinator: Coordinator | undefined;
   let view: ProgressView | undefined;
-  let rest: "waiting" | "cancelled" = "waiting";
+  // What becomes of the tasks that have not ended. After a limit they are still waiting, for the next run.
+  let unfinished: "waiting" | "cancelled" = "waiting";
 
   const counts = (): RunCounts => {
     const { reused, chosen } = selection.counts;
@@ -42,13 +43,14 @@ export async function execute(execution: Execution): Promise<unknown[]> {
     const running = coordinator?.status().tasks.running ?? 0;
     const total = reused + chosen;
     const known = { total, succeeded: reused + succeeded, reused, failed, skipped, cancelled: 0, running, waiting: 0 };
-    return { ...known, [rest]: Math.max(0, chosen - succeeded - failed - skipped - running) };
+    return { ...known, [unfinished]: Math.max(0, chosen - succeeded - failed - skipped - running) };
   };
 
   try {
     journal.hideUnseen();
-    for (const [group, { reruns }] of selection.groups)
+    for (const [group, { reruns }] of selection.groups) {
       for (const row of reruns) journal.recordStale(selection.keyOf(group, row));
+    }
     const names = Object.keys(runFile.tasks);
     const { path: file, dir: workDir, executorsAsTyped } = runFile;
     const describe = describeByKey(execution.campaign);
@@ -74,7 +76,7 @@ export async function execute(execution: Execution): Promise<unknown[]> {
 
   const reason = faults[0] instanceof BlockyardError ? faults[0] : undefined;
   await coordinator?.close(reason).catch((error) => faults.push(error));
-  if (reason?.code !== "LIMIT_REACHED") rest = "cancelled";
+  if (reason?.code !== "LIMIT_REACHED") unfinished = "cancelled";
   view?.stop();
   return faults;
 }

@@ -34,17 +34,18 @@ export async function matchFiles(runFile: RunFile, name: string, options: MatchO
   if (!(host instanceof SshHost)) return matched(await matchHere(), runFile.dir);
 
   const { workdir } = host.options;
-  const memory = join(runDir, "matches", `${contentHash(JSON.stringify([host.name, workdir, pattern.glob]))}.json`);
+  const savedPath = join(runDir, "matches", `${contentHash(JSON.stringify([host.name, workdir, pattern.glob]))}.json`);
   if (contact) {
     const paths = await host.glob(runFile.dir, [pattern.glob]);
     const source = matched(paths, `${workdir ?? "the working directory"} on ${host.name}`);
-    mkdirSync(dirname(memory), { recursive: true });
-    writeFileSync(`${memory}.${process.pid}`, JSON.stringify(paths));
-    renameSync(`${memory}.${process.pid}`, memory);
+    mkdirSync(dirname(savedPath), { recursive: true });
+    const partialPath = `${savedPath}.${process.pid}`;
+    writeFileSync(partialPath, JSON.stringify(paths));
+    renameSync(partialPath, savedPath);
     return source;
   }
-  const remembered = existsSync(memory);
+  const remembered = existsSync(savedPath);
   const basis = remembered ? "what matched there last time" : "the matches on this machine";
   notify(`${files} is matched on ${host.name} when the run starts. The count for ${name} goes by ${basis}.`);
-  return pattern.sourceOf(remembered ? JSON.parse(readFileSync(memory, "utf8")) : await matchHere());
+  return pattern.sourceOf(remembered ? JSON.parse(readFileSync(savedPath, "utf8")) : await matchHere());
 }

@@ -68,7 +68,7 @@ export interface PlanReport extends Counts {
   readonly notices: readonly string[];
 }
 
-export interface PlanFacts {
+interface PlanFacts {
   readonly selection: Selection;
   readonly plan: CampaignPlan;
   readonly executors: readonly Executor[];
@@ -103,7 +103,7 @@ export function planReport(facts: PlanFacts): PlanReport {
   };
 }
 
-function known(count: number | undefined): number | null {
+function finiteOrNull(count: number | undefined): number | null {
   return count !== undefined && Number.isFinite(count) ? count : null;
 }
 
@@ -115,9 +115,10 @@ function withDefaults(needs: Needs, route: Route | undefined): Needs {
 
 function groupReport(group: Group, { standings, chosen }: GroupSelection, { plan, selection }: PlanFacts): GroupReport {
   const { rows } = group;
+  // The example is the first task that is to run, or else the first of all.
   let row = 0;
   while (row < rows.count && !selection.isChosen(group, row)) row++;
-  row %= rows.count;
+  if (row === rows.count) row = 0;
   const requests = group.classes.map((taskClass): RequestReport => {
     const { needs } = taskClass.options;
     const route = plan.routes.get(taskClass);
@@ -126,8 +127,8 @@ function groupReport(group: Group, { standings, chosen }: GroupSelection, { plan
       request: route ? describeRequest(route.request) : describeNeeds(needs),
       walltimeMs: needs.walltimeMs,
       executor: route?.executor,
-      perNode: known(route?.perNode),
-      perBlock: known(route?.perBlock),
+      perNode: finiteOrNull(route?.perNode),
+      perBlock: finiteOrNull(route?.perBlock),
       limitedBy: route?.limitedBy ?? [],
       arithmetic: route?.arithmetic,
     };
@@ -162,7 +163,7 @@ function executorReport(executor: Executor, { plan, checks, scriptOf }: PlanFact
     type: provider.type,
     host: host.name,
     worker: describeRequest(workers.request),
-    workersPerNode: known(workers.perNode),
+    workersPerNode: finiteOrNull(workers.perNode),
     limitedBy: workers.limitedBy,
     arithmetic: workers.arithmetic,
     nodesPerBlock: provider.layout.nodes,

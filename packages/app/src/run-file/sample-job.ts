@@ -1,3 +1,4 @@
+// The job that `plan` shows, and that `plan --check` puts to the scheduler.
 import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";

@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { formatMemory } from "@blockyard/core/config/units";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { codeOf } from "@blockyard/core/hosts/files";
 import { type Options, parse } from "csv-parse/sync";
 
 /**
@@ -37,7 +38,7 @@ export function readBytes(path: string, shown: string, mostBytes: number): Buffe
       ? `is over the size limit of ${formatMemory(mostBytes / 2 ** 20)}. Split it, or move rows to a table`
       : `is ${stats.isDirectory() ? "a folder, " : ""}not a file. Give a file's path`;
   } catch (error) {
-    const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
+    const missing = codeOf(error) === "ENOENT";
     problem = missing
       ? `does not exist (no such file: ${path}). Check the path`
       : `cannot be read: ${messageOf(error)}`;

@@ -5,7 +5,13 @@ import { unsetNames } from "../../src/campaign/script-names.js";
 import { compileTemplate } from "../../src/campaign/template.js";
 import { campaignOf, eachRow, keysOf } from "../run-file/helpers.js";
 
-const FILES = { "t.csv": "mol,mem\nh2o,2\n\nnh3,\nch4,lots\n", "a/1.in": "", "b/1.out": "" };
+const FILES = {
+  "t.csv": "mol,mem\nh2o,2\n\nnh3,\nch4,lots\n",
+  "a/1.in": "",
+  "b/1.out": "",
+  "c/1.txt": "",
+  "c/1_2.txt": "",
+};
 
 test.each([
   ["a: { run: x, needs: [b] }\nb: { run: x, needs: [c] }\nc: { run: x, needs: [a] }", /cycle: a -> b -> c -> a/],
@@ -42,6 +48,7 @@ test.each([
   ['a: { run: x, files: "none/{x}.in" }', /no file matches none\/\{x\}\.in/],
   ["a: { run: x, matrix: { n: { from: 0, to: 1e6 } } }\nb: { run: x, needs: a }", /1,000,000 tasks.*order_only/],
   ["a: { run: x, files: a/*.in, stdout: ./$file }", /a\/1\.in is an input/],
+  ['a: { run: x, files: "c/{n}.txt", stdout: "c/${n}_2.txt" }', /c\/1_2\.txt is an input.*`files` does not match/],
   ["a: { run: x, table: t.csv }\nb: { run: x, stdout: t.csv }", /t\.csv is an input/],
   ["a: { run: x, matrix: { n: 1..10 } }", /matrix\.n: expected a list/],
   ["a: { run: x, table: gone.csv }", /table: gone\.csv does not exist/],
@@ -71,6 +78,17 @@ a:
     [{ cores: 1, walltimeMs: 60_000 }, 1],
   ]);
   expect(eachRow(groups[0], (row, { classOf }) => classOf(row))).toEqual([0, 1, 0]);
+});
+
+test("a cell may spell a number as a spreadsheet or R does", async () => {
+  const { groups } = await campaignOf(`
+a:
+  run: x
+  table: [{ n: 2.0, mb: 1e+05 }, { n: 2E+00, mb: 100000.0 }]
+  retries: $n
+  resources: { cores: $n, memory: "\${mb}M" }`);
+  const options = { retries: 2, needs: { cores: 2, memoryMb: 100_000 } };
+  expect(groups[0]?.classes).toMatchObject([{ options }, { options }]);
 });
 
 test("identity is the values and the number among duplicates, whatever the order of rows and columns", async () => {
@@ -139,6 +157,17 @@ test.each([
   ["echo \"$(awk '{ print $col }' f)\"", []],
 ])("the script %j reads %j without setting them", (script, names) => {
   expect(unsetNames(script, "")).toEqual(names);
+});
+
+test("a script reads a name exactly where bash would expand it", () => {
+  const unread = fc.constantFrom("'$no'", "\\$no", '"\\$no"', "# $no\n", "${sure?}", `"it's"`, `'"'`, "$1");
+  const read = fc.constantFrom("$yes", "${yes}", '"$yes"', `"'\${yes}'"`);
+  fc.assert(
+    fc.property(fc.array(unread), read, fc.array(unread), (before, word, after) => {
+      expect(unsetNames(["echo", ...before, word, ...after].join(" "), "")).toEqual(["yes"]);
+    }),
+    { seed: 7 },
+  );
 });
 
 test("a template puts each value in as text, and reads no value again", () => {
