@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { execaSync } from "execa";
@@ -57,6 +57,19 @@ describe.each(CLIENTS)("with the %s client", (client) => {
     await expectOneError(here, /host key of far has changed \(it is now SHA256:.*ssh-keygen -f .*known.* -R/);
     expect(server.log()).not.toMatch(/hpc/);
     expect(existsSync(here.workDir)).toBe(false);
+  });
+
+  test("with CheckHostIP, a host whose address is known by another key is refused", async () => {
+    appendFileSync(join(clusterDir, "laptop/etc/hosts"), `${LOGIN_ADDRESS} ${client}-login\n`);
+    const names = [`HostName ${client}-login`, "HostKeyAlias named"];
+    const here = goingTo([...names, "UserKnownHostsFile HERE/known", "CheckHostIP yes"], { client });
+    const key = readFileSync(join(clusterDir, "ssh_host_key.pub"), "utf8");
+    here.write({ known: `named ${key}` });
+    await sh(here, `ssh-keygen -q -t ed25519 -N '' -f old; echo "${LOGIN_ADDRESS} $(<old.pub)" >>known`);
+    await expectOneError(here, /host key of far/);
+    expect(existsSync(here.workDir)).toBe(false);
+    here.write({ known: `named ${key}` });
+    expect((await here.blockyard(["run", "run.json"])).exitCode).toBe(0);
   });
 
   test("a wrong key gives one error", async () => {

@@ -44,10 +44,12 @@ export function refuseUncheckable(config: SshConfig): void {
   }
 }
 
-/** `address` is the one that was dialled, if it was dialled directly. As with ssh, a tunnel's end is not checked. */
+/** `address` is the one that was dialled, if it was dialled directly. */
 export async function findKnownHost(config: SshConfig, address: string | undefined): Promise<KnownHost> {
   const byName = await findListing(config, config.keyName);
-  if (!config.checkHostIp || address === undefined || /^(127\.|::1$)/.test(address)) return { byName };
+  if (!config.checkHostIp || address === undefined) return { byName };
+  // Nor does ssh check an address that was typed as such, or the near end of a tunnel.
+  if (address === config.hostname || /^(127\.|::1$)/.test(address)) return { byName };
   return { byName, byAddress: await findListing(config, keyNameOf(address, config.port)) };
 }
 
