@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import type { Coordinator, Prepared } from "@blockyard/core/coordinator/api";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import { startCoordinator } from "@blockyard/core/coordinator/start";
@@ -27,6 +28,8 @@ export interface Execution {
   watch(coordinator: Coordinator): ProgressView;
 }
 
+const LARGE_RUN_TASKS = 250_000;
+
 /** Runs the chosen tasks and releases every block. Gives the faults of the run itself, in the order they came. */
 export async function execute(execution: Execution): Promise<unknown[]> {
   const { runFile, executors, selection, journal, signal } = execution;
@@ -36,6 +39,9 @@ export async function execute(execution: Execution): Promise<unknown[]> {
   let view: ProgressView | undefined;
   // What becomes of the tasks that have not ended. After a limit they are still waiting, for the next run.
   let unfinished: "waiting" | "cancelled" = "waiting";
+
+  // V8 lets its heap grow to four times what is live, which a login node's limit may not allow. This makes it twice.
+  if (selection.counts.chosen >= LARGE_RUN_TASKS) setFlagsFromString("--heap-growing-percent=100");
 
   const counts = (): RunCounts => {
     const { reused, chosen } = selection.counts;
