@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { WHOLE } from "@blockyard/core/resources/types";
@@ -161,6 +162,7 @@ test.each([
   ["deaf to SIGTERM", "(trap '' TERM; exec sleep 600) & echo $!"],
   ["in a group of its own with no environment", "set -m; env -i sleep 600 & echo $!"],
   ["as a daemon", "setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'"],
+  ["by a list", ["sh", "-c", "sleep 600 & echo $!"]],
 ])("a child left %s is gone before the result", async (_, command) => {
   const c = await start();
   const { output, failure } = await c.run({ command });
@@ -176,12 +178,68 @@ test("a process substitution may finish its writing", async () => {
   expect(readFileSync(join(c.dir, "slow"), "utf8")).toBe("kept\n");
 });
 
-test("a command that is paused is waited for", async () => {
+const FORMS = [
+  ["string", (script: string) => script],
+  ["list", (script: string) => ["sh", "-c", script]],
+] as const;
+
+test.each(FORMS)("a %s that signals its own group ends alone, and its shell stays warm", async (_, form) => {
   const c = await start();
-  const [id] = c.submit([{ command: "echo $$ > pid; kill -STOP $$; echo resumed" }]);
-  const pid = () => Number(readFileSync(join(c.dir, "pid"), "utf8"));
-  await expect.poll(() => readFileSync(`/proc/${pid()}/stat`, "utf8")).toMatch(/\) T /);
-  await c.run({ command: "true" });
-  process.kill(pid(), "SIGCONT");
-  expect((await c.result(id)).output).toEqual({ exitCode: 0, stdout: "resumed\n", stderr: "" });
+  const init = "echo x >> inits";
+  for (const signal of ["INT", "TERM", "KILL"]) {
+    const { output, failure } = await c.run({ command: form(`kill -${signal} 0; sleep 600`), init });
+    expect([output?.signal, failure?.code]).toEqual([`SIG${signal}`, "COMMAND_FAILED"]);
+  }
+  expect(readFileSync(join(c.dir, "inits"), "utf8")).toBe("x\n");
 });
+
+test.each(FORMS)("a %s inherits only its streams, which block whatever the last task did", async (_, form) => {
+  const c = await start();
+  const flags = form("cat /proc/self/fdinfo/1 /proc/self/fdinfo/2; ls /proc/self/fd >&2");
+  const before = (await c.run({ command: flags })).output;
+  expect(before?.stderr).toBe(execFileSync("ls", ["/proc/self/fd"], { encoding: "utf8" }));
+  const spoil = "dd oflag=nonblock status=none";
+  const spoilt = await c.run({ command: form(`${spoil}; ${spoil} >&2; cat /proc/self/fdinfo/1 /proc/self/fdinfo/2`) });
+  expect(spoilt.output?.stdout).not.toBe(before?.stdout);
+  expect((await c.run({ command: flags })).output).toEqual(before);
+});
+
+test("a list names a program, never a builtin, function or job of the warm shell", async () => {
+  const c = await start({ files: { "late/tool": "#!/bin/sh\necho late" } });
+  const init = 'PATH="$PWD/early:$PWD/late:$PATH"; greet() { echo hi; }; sleep 600 &';
+  const run = async (...command: string[]) => (await c.run({ command, init })).output;
+  for (const name of ["exit", "cd", "eval", "greet", "%1", "%a/b", "a=b", "-r"]) {
+    expect(await run(name, "/"), name).toMatchObject({ exitCode: 127, stdout: "" });
+  }
+  expect((await run("echo", "--version"))?.stdout).toContain("coreutils");
+  expect((await run("tool"))?.stdout).toBe("late\n");
+  await run("sh", "-c", "mkdir early; sed s/late/early/ late/tool > early/tool; chmod +x early/tool");
+  expect((await run("tool"))?.stdout).toBe("early\n");
+});
+
+test("a daemon is ended although another worker's tasks saw it while its parent lived", async () => {
+  const c = await start();
+  const script = "until [ -e fork ]; do :; done; setsid sleep 600 & echo $! > pid; until [ -e go ]; do :; done";
+  const other = (command: string) => c.run({ command }, c.lane(1));
+  await other("true");
+  const [id] = c.submit([{ command: ["sh", "-c", `: > began; ${script}`] }]);
+  await expect.poll(() => existsSync(join(c.dir, "began"))).toBe(true);
+  await other(": > fork");
+  await other('until [ -s pid ] && [ "$(ps -o sid= -p $(< pid))" -eq $(< pid) ]; do :; done');
+  await other(": > go");
+  await c.result(id);
+  expect(isAlive(Number(readFileSync(join(c.dir, "pid"), "utf8")))).toBe(false);
+});
+
+test.each(FORMS.flatMap(([name, form]) => ["STOP", "TSTP"].map((signal) => [name, signal, form] as const)))(
+  "a %s that is paused by SIG%s is waited for",
+  async (_, signal, form) => {
+    const c = await start();
+    const [id] = c.submit([{ command: form(`echo $$ > pid; kill -${signal} $$; echo resumed`) }]);
+    const pid = () => Number(readFileSync(join(c.dir, "pid"), "utf8"));
+    await expect.poll(() => readFileSync(`/proc/${pid()}/stat`, "utf8")).toMatch(/\) T /);
+    await c.run({ command: "true" });
+    process.kill(pid(), "SIGCONT");
+    expect((await c.result(id)).output).toEqual({ exitCode: 0, stdout: "resumed\n", stderr: "" });
+  },
+);

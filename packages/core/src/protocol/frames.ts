@@ -5,7 +5,7 @@ const MARKER = 0xb10c;
 const HEADER_BYTES = 6;
 
 /** Room for several payloads of the largest size, since one message may carry a batch. */
-export const MAX_FRAME_BYTES: number = 2 ** 31 - 1;
+const MAX_FRAME_BYTES = 2 ** 31 - 1;
 
 function header(bodyBytes: number): Buffer {
   const bytes = Buffer.allocUnsafe(HEADER_BYTES);

@@ -2,7 +2,7 @@
 export const SUPERVISOR_MARK = "blockyard-job";
 
 /** How long a job's processes have between SIGTERM and SIGKILL. */
-export const KILL_DELAY_SECONDS = 5;
+const KILL_DELAY_SECONDS = 5;
 
 /**
  * The little that a scheduler does for a job: it ends the script at the wall time or when cancelled, leaves none of

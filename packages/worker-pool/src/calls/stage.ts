@@ -1,4 +1,5 @@
 import { mkdirSync } from "node:fs";
+import { taskVariables } from "../workers/surroundings.js";
 import type { Calls } from "./messages.js";
 
 /** Gives each call its folder and variables. They are changed only when they differ, which is seldom. */
@@ -13,9 +14,8 @@ export class Stage {
     const { cwd = this.workDir, env = {} } = calls;
     if (calls !== this.#calls) {
       this.#uncover();
-      setVariable("BLOCKYARD_TASK", calls.name);
-      setVariable("BLOCKYARD_ATTEMPT", String(calls.number));
-      setVariable("BLOCKYARD_MEMORY_MB", memory);
+      const own = taskVariables(calls.name, calls.number, memory);
+      for (const name in own) setVariable(name, own[name]);
       this.#hidden = Object.keys(env).map((name) => [name, process.env[name]]);
       Object.assign(process.env, env);
       this.#calls = calls;

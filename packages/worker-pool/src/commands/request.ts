@@ -8,23 +8,29 @@ const MAX_REQUEST_BYTES = 2 * 2 ** 20;
 export type Variables = Readonly<Record<string, string>>;
 
 /** The fields that make a warm shell run one command. `driver.ts` says what they mean. */
-export function commandFields(command: CommandWork["command"], env: Variables, paths: Paths): string[] {
-  const fields = Object.entries(env).map(([name, value]) => `e${checkName(name)}=${value}`);
+export function commandFields(
+  command: CommandWork["command"],
+  env: Variables | undefined,
+  paths: Paths,
+  needsPid: boolean,
+): string[] {
+  const fields = env ? Object.entries(env).map(([name, value]) => `e${checkName(name)}=${value}`) : [];
   if (paths.cwd) fields.push(`d${paths.cwd}`);
   if (paths.stdout) fields.push(`o${paths.stdout}`);
   if (paths.stderr) fields.push(`r${paths.stderr}`);
   if (typeof command === "string") return [...fields, `s${command}`];
   if (command.length === 0) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
-  return [...fields, ...command.map((word) => `a${word}`), "l"];
+  return [...fields, ...command.map((word) => `a${word}`), needsPid || fields.length > 0 ? "l" : "x"];
 }
 
-export function encodeFields(fields: readonly string[]): Buffer {
+export function encodeFields(fields: readonly string[]): string {
   if (fields.some((field) => field.includes("\0"))) {
     throw new BlockyardError("INVALID_TASK", "A command, its variables and its paths cannot hold a NUL character");
   }
-  const bytes = Buffer.from(`${fields.join("\0")}\0`);
-  if (bytes.length <= MAX_REQUEST_BYTES) return bytes;
-  const sizes = `${bytes.length} bytes, and the limit is ${MAX_REQUEST_BYTES}`;
+  const request = `${fields.join("\0")}\0`;
+  const bytes = Buffer.byteLength(request);
+  if (bytes <= MAX_REQUEST_BYTES) return request;
+  const sizes = `${bytes} bytes, and the limit is ${MAX_REQUEST_BYTES}`;
   throw new BlockyardError("PAYLOAD_TOO_LARGE", `The command and its variables are ${sizes}. Pass the data in a file`);
 }
 

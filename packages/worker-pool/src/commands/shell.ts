@@ -14,7 +14,7 @@ import {
 import type { Placement } from "../workers/placement.js";
 import type { Outcome, Runner, Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
-import { makeFolders, type Paths, resolvePaths, withFiles } from "../workers/surroundings.js";
+import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../workers/surroundings.js";
 import { WarmProcess } from "../workers/warm-process.js";
 import { DRIVER } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
@@ -42,12 +42,13 @@ export class Shell implements Runner {
   readonly #site: Site;
   readonly #socket: Socket | undefined;
   /** The variables that the shell holds already. It reads a byte at a time, so they are not sent again. */
-  readonly #exported = new Map<string, string>();
-  #init: string | undefined;
+  #exported: Variables = {};
+  readonly #init: string;
+  #isWarm = false;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
   constructor(init: string | undefined, placement: Placement, site: Site) {
-    this.#init = init || undefined;
+    this.#init = init ?? "";
     this.#site = site;
     const argv = ["bash", "-c", DRIVER, "bash"];
     this.process = new WarmProcess({ argv, stdio: (out, err) => ["ignore", out, err, "pipe"] }, placement, site);
@@ -57,12 +58,14 @@ export class Shell implements Runner {
   }
 
   isWarmFor(): boolean {
-    return this.#init === undefined;
+    return this.#isWarm;
   }
 
   async warm(): Promise<Outcome | undefined> {
-    if (await this.#ask([`i${withShellFunctions(this.#init ?? "")}`])) {
-      this.#init = undefined;
+    const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
+    if (answer) {
+      this.#isWarm = true;
+      this.process.appointLauncher(answer.pid);
       this.process.keepResidents();
       this.process.takeOutput();
       return undefined;
@@ -92,7 +95,12 @@ export class Shell implements Runner {
     const saved = files && (await saveFiles(files, this.#site));
     let outcome: Outcome;
     try {
-      outcome = await this.#execute(attempt, { ...surroundings.env, ...saved }, paths, placement);
+      outcome = await this.#execute(
+        attempt,
+        saved ? { ...surroundings.env, ...saved } : surroundings.env,
+        paths,
+        placement,
+      );
     } finally {
       if (saved) await removeFiles(saved);
     }
@@ -106,19 +114,11 @@ export class Shell implements Runner {
     return this.process.close();
   }
 
-  async #execute(attempt: Attempt, env: Variables, paths: Paths, placement: Placement): Promise<Outcome> {
-    const work = attempt.work as CommandWork;
-    const own = {
-      BLOCKYARD_TASK: attempt.name,
-      BLOCKYARD_ATTEMPT: String(attempt.number),
-      BLOCKYARD_MEMORY_MB: placement.memory,
-    };
-    const all = (): Variables => ({ ...placement.environment, BLOCKYARD_BLOCK: this.#site.block, ...own, ...env });
-    const wrapped = work.wrapper?.length ? wrap(work.wrapper, work.command, all()) : undefined;
-    const fields = commandFields(wrapped?.command ?? withOwnPid(work), { ...wrapped?.env, ...env }, paths);
-
+  async #execute(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): Promise<Outcome> {
+    const request = this.#requestFor(attempt, env, paths, placement);
+    this.process.expectTask();
     const startedAtMs = nowMs();
-    const answer = await this.#ask(fields, own);
+    const answer = await this.#ask(request);
     const ms = nowMs() - startedAtMs;
     if (!answer) return outcomeOfDeath(this.process, ms, this.#site);
     this.isTidying = true;
@@ -129,7 +129,8 @@ export class Shell implements Runner {
     if (holdMs > 0) await sleep(holdMs);
     if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
     if (this.process.gone) await this.process.gone;
-    return { ms, output: { ...ending, ...this.process.takeOutput() }, ...(failure && { failure }) };
+    const output = Object.assign(this.process.takeOutput(), ending);
+    return failure ? { ms, output, failure } : { ms, output };
   }
 
   #failureOf(ending: Death): Failure {
@@ -137,12 +138,25 @@ export class Shell implements Runner {
     return killedForMemory(ending, this.#site.kernelKills) ?? { code: "COMMAND_FAILED", message };
   }
 
+  #requestFor(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): string {
+    const work = attempt.work as CommandWork;
+    const own = taskVariables(attempt.name, attempt.number, placement.memory);
+    let command = withOwnPid(work);
+    if (work.wrapper?.length) {
+      const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#site.block, ...own, ...env };
+      const wrapped = wrap(work.wrapper, work.command, all);
+      command = wrapped.command;
+      env = { ...wrapped.env, ...env };
+    }
+    const fields = commandFields(command, env, paths, this.process.findsStraysByGroup);
+    for (const name in own) if (own[name] !== this.#exported[name]) fields.unshift(`g${name}=${own[name]}`);
+    const request = encodeFields(fields);
+    this.#exported = own;
+    return request;
+  }
+
   /** Resolves to nothing if the shell dies first. */
-  #ask(fields: readonly string[], exports: Variables = {}): Promise<Answer | undefined> {
-    const changed = Object.entries(exports).filter(([name, value]) => this.#exported.get(name) !== value);
-    const changes = changed.map(([name, value]) => `g${name}=${value}`);
-    const request = encodeFields([...changes, ...fields]);
-    for (const [name, value] of changed) this.#exported.set(name, value);
+  #ask(request: string): Promise<Answer | undefined> {
     if (this.process.gone) return Promise.resolve(undefined);
     this.#socket?.write(request);
     return new Promise((resolve) => {

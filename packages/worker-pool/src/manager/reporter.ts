@@ -5,8 +5,8 @@ import { Outbox } from "./outbox.js";
 
 /** While a lane has this many turns in hand, its results can wait a moment to share a message. */
 const WELL_STOCKED = 4;
-const GATHER_MS = 25;
-const GATHER_RESULTS = 32;
+const GATHER_MS = 50;
+const GATHER_RESULTS = 64;
 const MOST_NOTICES = 100;
 
 /** Tells the coordinator what has happened, now or when the link is back. */

@@ -1,5 +1,5 @@
 import { nowMs } from "../clock.js";
-import type { ProcessInfo, ProcessTable } from "./table.js";
+import type { ChildList, ProcessInfo, ProcessTable } from "./table.js";
 
 /** Workers that end together share one listing of the machine's processes. */
 const LISTING_LASTS_MS = 200;
@@ -8,6 +8,8 @@ const LISTING_LASTS_MS = 200;
 export interface Family {
   readonly root: number;
   readonly mark: string;
+  /** The child of the root that starts its tasks, where the root does not run them itself. */
+  launcher?: { readonly pid: number; readonly children: ChildList };
   /** Includes the root. Some may have ended since they were seen. */
   readonly members: Map<number, Member>;
 }
@@ -24,6 +26,8 @@ export class Census {
   readonly #families = new Map<number, Family>();
   /** Only init, or one of this process's ancestors, can take in its orphans. */
   readonly #adopters = new Set<number>([1]);
+  /** Of the launchers that have been given a task since the last look for strays. */
+  readonly #launching = new Set<ChildList>();
   #listedAtMs = 0;
 
   constructor(table: ProcessTable) {
@@ -39,7 +43,22 @@ export class Census {
     return family;
   }
 
+  appoint(family: Family, launcher: number): void {
+    family.launcher = { pid: launcher, children: this.table.childrenOf(launcher) };
+  }
+
+  /**
+   * The family's launcher is about to start a task. Other families' looks for strays will pass over its first process,
+   * since the kernel makes them wait to read about one that is loading its program.
+   */
+  expectTask({ launcher }: Family): void {
+    if (launcher) this.#launching.add(launcher.children);
+  }
+
   forget(family: Family): void {
+    if (family.launcher) this.#launching.delete(family.launcher.children);
+    family.launcher?.children.close();
+    family.launcher = undefined;
     if (this.#families.get(family.root) === family) this.#families.delete(family.root);
   }
 
@@ -52,12 +71,26 @@ export class Census {
 
   /** The family's members that are alive now. The root is left out, since its parent hears when it ends. */
   descendants(family: Family, thorough = false): Member[] {
-    this.#assign(this.table.recent());
+    const passedOver = this.table.some(family.launcher?.children.read() ?? []);
+    this.#assign([...passedOver, ...this.table.recent()]);
     if (thorough && nowMs() - this.#listedAtMs > LISTING_LASTS_MS) {
       this.#assign(this.table.all());
       this.#listedAtMs = nowMs();
     }
-    const known = [...family.members.values()].filter(({ pid }) => pid !== family.root);
+    return this.#living(family, ({ pid }) => pid !== family.root);
+  }
+
+  /** What is alive, between tasks, that belongs to neither the worker nor its warming up. */
+  strays(family: Family): Member[] {
+    const { root, launcher } = family;
+    if (launcher) this.#launching.delete(launcher.children);
+    this.#assign(this.table.recent(this.#launching));
+    this.#launching.clear();
+    return this.#living(family, ({ pid, resident }) => !resident && pid !== root && pid !== launcher?.pid);
+  }
+
+  #living(family: Family, chosen: (member: Member) => boolean): Member[] {
+    const known = [...family.members.values()].filter(chosen);
     if (known.length === 0) return known;
     const alive = new Map(this.table.some(known.map(({ pid }) => pid)).map((info) => [info.pid, info]));
     return known.flatMap((member) => {
@@ -86,7 +119,9 @@ export class Census {
     for (const family of this.#families.values()) {
       if (family.mark === mark || this.#isChildOf(info, family)) return family;
     }
-    return undefined;
+    // Its parent may be a task's first process, which was passed over.
+    const [parent] = this.table.quick && !this.#adopters.has(info.parent) ? this.table.some([info.parent]) : [];
+    return parent && this.#families.get(parent.session);
   }
 
   #isChildOf(info: ProcessInfo, family: Family): boolean {

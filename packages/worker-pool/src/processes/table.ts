@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { nowMs } from "../clock.js";
 
 /** Every worker has its own value of this variable, which marks even the descendants that have left its session. */
@@ -15,14 +15,24 @@ export interface ProcessInfo {
   readonly started: number;
 }
 
+/** The children of one process, which are far cheaper to list than to describe. */
+export interface ChildList {
+  /** Empty where the system does not say. */
+  read(): number[];
+  close(): void;
+}
+
+const NO_CHILDREN: ChildList = { read: () => [], close: () => {} };
+
 /** The living processes of this machine. Zombies and threads are left out. */
 export interface ProcessTable {
   /** Whether `recent` is cheap enough to call after every task. */
   readonly quick: boolean;
   all(): ProcessInfo[];
-  /** At least those that have started since the last call. */
-  recent(): ProcessInfo[];
+  /** At least those that have started since the last call, but for any that `except` lists. */
+  recent(except?: Iterable<ChildList>): ProcessInfo[];
   some(pids: readonly number[]): ProcessInfo[];
+  childrenOf(pid: number): ChildList;
   markOf(pid: number): string | undefined;
   /** With `exact`, which is slower, shared pages are divided among their users and files' pages are left out. */
   memoryMb(pids: readonly number[], exact: boolean): number;
@@ -58,7 +68,7 @@ export class ProcTable implements ProcessTable {
   readonly quick: boolean = true;
 
   readonly #loadFile: number = openSync("/proc/loadavg", "r");
-  readonly #buffer: Buffer = Buffer.alloc(128);
+  readonly #buffer: Buffer = Buffer.alloc(4096);
   #lastPid = 0;
   #lookedAtMs = 0;
   /** A pid is taken slightly before its process appears, so those that were absent get a second look. */
@@ -68,22 +78,39 @@ export class ProcTable implements ProcessTable {
     return this.some(readdirSync("/proc").map(Number).filter(Number.isInteger));
   }
 
-  recent(): ProcessInfo[] {
-    const load = this.#buffer.toString("latin1", 0, readSync(this.#loadFile, this.#buffer, 0, 128, 0));
+  recent(except: Iterable<ChildList> = []): ProcessInfo[] {
+    const load = this.#reread(this.#loadFile);
     const from = this.#lastPid;
     const to = Number(load.slice(load.lastIndexOf(" ")));
     const gapMs = nowMs() - this.#lookedAtMs;
     this.#lastPid = to;
     this.#lookedAtMs += gapMs;
     if (!(to > 0 && to >= from && to - from <= MOST_NEW_PIDS && gapMs <= LONGEST_GAP_MS)) return this.all();
-    const pids = this.#absent;
+    const found = this.some(this.#absent);
     this.#absent = [];
-    for (let pid = from + 1; pid <= to; pid++) (existsSync(`/proc/${pid}`) ? pids : this.#absent).push(pid);
-    return this.some(pids);
+    if (from === to) return found;
+    const excepted: number[] = [];
+    for (const children of except) excepted.push(...children.read());
+    for (let pid = from + 1; pid <= to; pid++) {
+      if (excepted.includes(pid)) continue;
+      const info = this.#infoOf(pid);
+      if (info) found.push(info);
+      else this.#absent.push(pid);
+    }
+    return found;
   }
 
   some(pids: readonly number[]): ProcessInfo[] {
-    return pids.flatMap((pid) => (existsSync(`/proc/${pid}`) && parseStat(readProc(pid, "stat"))) || []);
+    return pids.map((pid) => this.#infoOf(pid)).filter((info) => info !== undefined);
+  }
+
+  childrenOf(pid: number): ChildList {
+    try {
+      const file = openSync(`/proc/${pid}/task/${pid}/children`, "r");
+      return { read: () => this.#reread(file).split(" ").slice(0, -1).map(Number), close: () => closeSync(file) };
+    } catch {
+      return NO_CHILDREN; // It has just ended, or the kernel was built without the list.
+    }
   }
 
   markOf(pid: number): string | undefined {
@@ -97,6 +124,15 @@ export class ProcTable implements ProcessTable {
       (exact && sumOf(readProc(pid, "smaps_rollup"), /^Pss_(?:Anon|Shmem):\s+(\d+)/gm)) ||
       sumOf(readProc(pid, "status"), /^Rss(?:Anon|Shmem):\s+(\d+)/gm);
     return pids.reduce((sum, pid) => sum + kilobytesOf(pid), 0) / 1024;
+  }
+
+  #reread(file: number): string {
+    return this.#buffer.toString("latin1", 0, readSync(file, this.#buffer, 0, this.#buffer.length, 0));
+  }
+
+  #infoOf(pid: number): ProcessInfo | undefined {
+    // Most are gone, and asking first costs far less than an exception.
+    return existsSync(`/proc/${pid}`) ? parseStat(readProc(pid, "stat")) : undefined;
   }
 }
 
@@ -133,6 +169,10 @@ export class PsTable implements ProcessTable {
 
   some(pids: readonly number[]): (ProcessInfo & { kilobytes: number })[] {
     return pids.length === 0 ? [] : this.all().filter(({ pid }) => pids.includes(pid));
+  }
+
+  childrenOf(): ChildList {
+    return NO_CHILDREN;
   }
 
   markOf(): undefined {

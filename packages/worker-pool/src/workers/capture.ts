@@ -3,8 +3,9 @@ import { Socket, type SocketConstructorOpts } from "node:net";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { messageOf } from "@blockyard/core/errors";
+import { type Pipe, Writer } from "./pipes.js";
 
-export const MAX_OUTPUT_BYTES: number = 2 ** 20;
+const MAX_OUTPUT_BYTES = 2 ** 20;
 
 /** As much as a pipe can hold, so that one read empties it. */
 const buffer = Buffer.allocUnsafeSlow(2 ** 20);
@@ -22,6 +23,7 @@ export class Capture {
 
   readonly #pipe: number;
   readonly #socket: Socket;
+  readonly #writer: Writer;
   readonly #keep: "start" | "end";
   readonly #overflowPath: () => string;
   #chunks: Buffer[] = [];
@@ -30,13 +32,14 @@ export class Capture {
   #redirect: number | undefined;
 
   /** `keep` is the part of a long stream that is returned. */
-  constructor(pipe: number, keep: "start" | "end", overflowPath: () => string) {
-    this.#pipe = pipe;
+  constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string) {
+    this.#pipe = pipe.reader;
+    this.#writer = new Writer(pipe.writer);
     this.#keep = keep;
     this.#overflowPath = overflowPath;
     // With `onread` the socket holds nothing back, so what `take` reads for itself stays in order.
     const onread = { buffer, callback: (bytes: number): void => this.#add(bytes) };
-    this.#socket = new Socket({ fd: pipe, readable: true, writable: false, onread } as SocketConstructorOpts);
+    this.#socket = new Socket({ fd: pipe.reader, readable: true, writable: false, onread } as SocketConstructorOpts);
     this.#socket.resume();
   }
 
@@ -53,6 +56,7 @@ export class Capture {
   /** All that has been written since the last call. */
   take(): Captured {
     this.#drain();
+    this.#writer.makeBlocking();
     this.#redirect = undefined;
     const file = this.#file;
     if (this.#bytes === 0 && !file) return { text: "" };
@@ -71,13 +75,14 @@ export class Capture {
     if (this.#file?.descriptor !== undefined) closeSync(this.#file.descriptor);
     this.#file = undefined;
     this.#socket.destroy();
+    this.#writer.close();
   }
 
   #drain(): void {
     if (this.#socket.destroyed) return;
-    // An empty pipe is the usual case, and throws. Without a stack that costs little.
+    // An empty pipe is the usual case, and throws. V8 walks the stack for an error unless this is not a number.
     const { stackTraceLimit } = Error;
-    Error.stackTraceLimit = 0;
+    Reflect.set(Error, "stackTraceLimit", undefined);
     try {
       this.#add(readSync(this.#pipe, buffer));
     } catch (error) {

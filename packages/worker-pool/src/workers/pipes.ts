@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
+import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core/errors";
@@ -10,6 +11,26 @@ export interface Pipe {
   /** Never blocks, and never reaches an end. */
   readonly reader: number;
   readonly writer: number;
+}
+
+/** The manager's copy of a pipe's writing end, whose mode it shares with the worker and all its tasks. */
+export class Writer {
+  readonly #socket: Socket;
+
+  constructor(descriptor: number) {
+    this.#socket = new Socket({ fd: descriptor, readable: false });
+    this.makeBlocking();
+  }
+
+  /** A task that left it non-blocking, as ssh and mpirun may, would make the writes of the next one fail. */
+  makeBlocking(): void {
+    // Node has no public call for this, and uses this one for its own streams.
+    Reflect.get(this.#socket, "_handle")?.setBlocking(true);
+  }
+
+  close(): void {
+    this.#socket.destroy();
+  }
 }
 
 const stock: Pipe[] = [];

@@ -14,6 +14,11 @@ export function resolvePaths({ cwd, stdout, stderr }: Surroundings, workDir: str
   return { cwd: absolute(cwd), stdout: absolute(stdout), stderr: absolute(stderr) };
 }
 
+/** The variables that can differ between two tasks of one worker. */
+export function taskVariables(name: string, attempt: number, memory: string): Record<string, string> {
+  return { BLOCKYARD_TASK: name, BLOCKYARD_ATTEMPT: String(attempt), BLOCKYARD_MEMORY_MB: memory };
+}
+
 export async function makeFolders({ cwd, stdout, stderr }: Paths): Promise<void> {
   for (const folder of new Set([cwd, stdout && dirname(stdout), stderr && dirname(stderr)])) {
     if (!folder) continue;

@@ -1,5 +1,5 @@
 import { type ChildProcess, execFile, type StdioOptions, spawn } from "node:child_process";
-import { closeSync, mkdirSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { runFiles } from "@blockyard/core/protocol/contact";
@@ -51,8 +51,8 @@ export class WarmProcess {
     mkdirSync(site.workDir, { recursive: true });
     const [out, err] = [openPipe(), openPipe()];
     const overflow = (stream: string): string => join(runFiles.overflow(site.runDir), `${site.uniqueName()}.${stream}`);
-    this.stdout = new Capture(out.reader, "start", () => overflow("stdout"));
-    this.stderr = new Capture(err.reader, "end", () => overflow("stderr"));
+    this.stdout = new Capture(out, "start", () => overflow("stdout"));
+    this.stderr = new Capture(err, "end", () => overflow("stderr"));
 
     const mark = site.uniqueName();
     const own = { BLOCKYARD_BLOCK: site.block, BLOCKYARD_MEMORY_MB: placement.memory, [MARK_VARIABLE]: mark };
@@ -64,8 +64,6 @@ export class WarmProcess {
       stdio: launch.stdio(out.writer, err.writer),
       env: { ...process.env, ...hidden, ...placement.environment, ...own },
     });
-    closeSync(out.writer);
-    closeSync(err.writer);
     this.died = new Promise((resolve) => {
       const onDeath = (death: Death): void => {
         this.death ??= death;
@@ -87,10 +85,16 @@ export class WarmProcess {
     return this.stdout.isInUse || this.stderr.isInUse;
   }
 
+  /** Whether `hasStrays` must be told the task's process group. */
+  get findsStraysByGroup(): boolean {
+    return !this.#site.census.table.quick;
+  }
+
   /** Moves every thread. A process that cannot be moved is ended. */
   async pin(cpus: string): Promise<void> {
+    const pid = this.#family?.launcher?.pid ?? this.child.pid;
     try {
-      await promisify(execFile)("taskset", ["-a", "-p", "-c", cpus, String(this.child.pid)]);
+      await promisify(execFile)("taskset", ["-a", "-p", "-c", cpus, String(pid)]);
       this.cpus = cpus;
     } catch {
       await this.end(0);
@@ -105,16 +109,26 @@ export class WarmProcess {
     return this.gone;
   }
 
+  /** Names the child of this process that starts its tasks. */
+  appointLauncher(pid: number): void {
+    if (this.#family && !this.gone) this.#site.census.appoint(this.#family, pid);
+    offerToKernel(pid);
+  }
+
+  expectTask(): void {
+    if (this.#family) this.#site.census.expectTask(this.#family);
+  }
+
   /** What is running now was started by warming up, and stays for the life of the worker. */
   keepResidents(): void {
-    if (this.#family) for (const member of this.#site.census.descendants(this.#family)) member.resident = true;
+    if (this.#family) for (const member of this.#site.census.strays(this.#family)) member.resident = true;
   }
 
   /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
   hasStrays(group?: number): boolean {
     if (!this.#family) return false;
     const { census } = this.#site;
-    if (group && !census.table.quick) {
+    if (group && this.findsStraysByGroup) {
       if (!signalProcess(-group, 0)) return false;
       census.adoptGroup(this.#family, group);
     }
@@ -143,13 +157,12 @@ export class WarmProcess {
 
   /** What has been written since the last call. */
   takeOutput(): Output {
-    const [out, err] = [this.stdout.take(), this.stderr.take()];
-    return {
-      stdout: out.text,
-      stderr: err.text,
-      ...(out.file && { stdoutFile: out.file }),
-      ...(err.file && { stderrFile: err.file }),
-    };
+    const out = this.stdout.take();
+    const err = this.stderr.take();
+    const output = { stdout: out.text, stderr: err.text };
+    if (out.file) Object.assign(output, { stdoutFile: out.file });
+    if (err.file) Object.assign(output, { stderrFile: err.file });
+    return output;
   }
 
   /** Ends it and lets go of its descriptors, after which there is no output to take. */
@@ -161,7 +174,7 @@ export class WarmProcess {
   }
 
   #strays(): Target[] {
-    return this.#site.census.descendants(this.#family as Family).filter(({ resident }) => !resident);
+    return this.#site.census.strays(this.#family as Family);
   }
 
   async #end(): Promise<void> {
