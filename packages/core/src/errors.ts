@@ -64,6 +64,14 @@ export class BlockyardError extends Error {
   }
 }
 
+export function invalidConfig(message: string): BlockyardError {
+  return new BlockyardError("INVALID_CONFIG", message);
+}
+
+export function invalidTask(message: string, cause?: unknown): BlockyardError {
+  return new BlockyardError("INVALID_TASK", message, { cause });
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,5 +1,5 @@
 // Amounts of memory and time as users write them, and the forms in which messages give amounts back.
-import { BlockyardError } from "../errors.js";
+import { invalidConfig } from "../errors.js";
 
 const MB_PER_UNIT: Record<string, number> = { k: 1 / 1024, m: 1, g: 1024, t: 1024 ** 2 };
 const MS_PER_UNIT = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
@@ -13,26 +13,23 @@ const TIME_PART = new RegExp(
   "gy",
 );
 
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", message);
-}
-
 /** Mebibytes, rounded up. Every unit is binary, as the schedulers read them, and a bare number is GiB. */
 export function parseMemoryMb(value: string | number): number {
   const [, amount, unit] = MEMORY.exec(String(value).trim().toLowerCase()) ?? [];
-  if (amount === undefined) throw invalid(`"${value}" is not an amount of memory. Write it like 512M, 2G or 1.5GiB`);
+  if (amount === undefined)
+    throw invalidConfig(`"${value}" is not an amount of memory. Write it like 512M, 2G or 1.5GiB`);
   if (unit === undefined && Number(amount) >= 1000) {
-    throw invalid(`a bare number is GiB, and ${value} is probably megabytes. Add a unit: ${value}M or ${value}G`);
+    throw invalidConfig(`a bare number is GiB, and ${value} is probably megabytes. Add a unit: ${value}M or ${value}G`);
   }
   const memoryMb = Math.ceil(Number(amount) * (MB_PER_UNIT[unit ?? "g"] as number));
-  if (memoryMb === 0) throw invalid(`"${value}" is no memory at all. Give an amount like 2G, or leave it out`);
-  if (memoryMb > MAX_MEMORY_MB) throw invalid(`"${value}" is more memory than any node has. Check its unit`);
+  if (memoryMb === 0) throw invalidConfig(`"${value}" is no memory at all. Give an amount like 2G, or leave it out`);
+  if (memoryMb > MAX_MEMORY_MB) throw invalidConfig(`"${value}" is more memory than any node has. Check its unit`);
   return memoryMb;
 }
 
 export function parseDurationMs(value: string | number): number {
   const ms = readDurationMs(value);
-  if (ms > MAX_DURATION_MS) throw invalid(`"${value}" is more than a hundred years. Check its unit`);
+  if (ms > MAX_DURATION_MS) throw invalidConfig(`"${value}" is more than a hundred years. Check its unit`);
   return ms;
 }
 
@@ -45,11 +42,11 @@ function readDurationMs(value: string | number): number {
   }
   if (/^\d+:\d\d$/.test(text)) {
     const [large, small] = text.split(":").map(Number);
-    throw invalid(
+    throw invalidConfig(
       `"${value}" could be hours or minutes. Write ${large}h${small ? `${small}m` : ""} or ${large}m${small ? `${small}s` : ""}`,
     );
   }
-  if (/^[\d.]+$/.test(text)) throw invalid(`${value} has no unit. Write ${text}s, ${text}m or ${text}h`);
+  if (/^[\d.]+$/.test(text)) throw invalidConfig(`${value} has no unit. Write ${text}s, ${text}m or ${text}h`);
 
   let totalMs = 0;
   let read = 0;
@@ -58,7 +55,7 @@ function readDurationMs(value: string | number): number {
     read += part.length;
   }
   if (read === 0 || read < text.length) {
-    throw invalid(`"${value}" is not a length of time. Write it like 90s, 1h30m, 2d, 01:30:00 or 1-12:00:00`);
+    throw invalidConfig(`"${value}" is not a length of time. Write it like 90s, 1h30m, 2d, 01:30:00 or 1-12:00:00`);
   }
   return Math.round(totalMs);
 }
@@ -78,7 +75,8 @@ export function formatDuration(ms: number): string {
 
 /** `12,000`, whatever the locale. */
 export function formatCount(count: number): string {
-  return count.toLocaleString("en-US");
+  // The first use of a locale takes some 25 ms, which every start would pay to log "1 block".
+  return count < 1000 && Number.isInteger(count) ? String(count) : count.toLocaleString("en-US");
 }
 
 /** Cuts a text that a message quotes to at most `most` characters. */

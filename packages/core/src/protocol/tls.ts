@@ -19,7 +19,8 @@ export function acceptManagers(
   handshakeTimeout: number = HANDSHAKE_DEADLINE_MS,
 ): (raw: Duplex) => void {
   const pskCallback = (_socket: TLSSocket, identity: string): Buffer | null => (identity === IDENTITY ? key : null);
-  const server = createServer({ ...SUITES, handshakeTimeout, pskCallback }, onSecure);
+  // Without `ca`, Node would spend some 40 ms reading authorities that nothing here trusts.
+  const server = createServer({ ...SUITES, ca: [], handshakeTimeout, pskCallback }, onSecure);
   server.on("tlsClientError", (_error, socket) => socket.destroy());
   return (raw) => {
     raw.on("error", () => raw.destroy());
