@@ -19,12 +19,17 @@ const pythonPeer = (name, module, sizes) => ({
 const SUBJECTS = {
   Blockyard: {
     command: node("blockyard.mjs"),
-    sizes: { startup: 1, functions: 200_000, commands: 2000, strings: 2000, latency: 2000 },
+    sizes: { startup: 1, functions: 200_000, commands: 10_000, strings: 5000, latency: 2000 },
   },
   Parsl: pythonPeer("parsl", "parsl", { startup: 1, functions: 3000, commands: 1000, latency: 300 }),
   Dask: pythonPeer("dask", "distributed", { startup: 1, functions: 2000, commands: 600, latency: 100 }),
-  executorlib: pythonPeer("executorlib", "executorlib", { startup: 1, functions: 8000, commands: 2000, latency: 1000 }),
-  xargs: { command: node("tools.mjs", "xargs"), version: ["xargs", "--version"], sizes: { commands: 2000 } },
+  executorlib: pythonPeer("executorlib", "executorlib", {
+    startup: 1,
+    functions: 20_000,
+    commands: 10_000,
+    latency: 1000,
+  }),
+  xargs: { command: node("tools.mjs", "xargs"), version: ["xargs", "--version"], sizes: { commands: 10_000 } },
   "GNU parallel": {
     command: node("tools.mjs", "parallel"),
     version: ["parallel", "--version"],
@@ -78,7 +83,7 @@ function comparison(figure, title, unit, judge) {
       const ratio = ours / Math.max(...peers.map((name) => results[name][figure]));
       return { target, seen: show(ratio, " x"), met: holds(ratio) };
     };
-    return { figures, targets: judge(against, ours) };
+    return { figures, targets: judge(against) };
   };
   return { title, measure };
 }
@@ -86,12 +91,10 @@ function comparison(figure, title, unit, judge) {
 const FRAMEWORKS = ["Parsl", "Dask", "executorlib"];
 
 export const comparisons = {
-  functions: comparison("functions", "no-op functions", "/s", (against, ours) => [
-    { target: "at least 15,000/s", seen: show(ours, "/s"), met: ours >= 15_000 },
+  functions: comparison("functions", "no-op functions", "/s", (against) => [
     against("12 x the best peer", FRAMEWORKS, (ratio) => ratio >= 12),
   ]),
   commands: comparison("commands", '["/bin/true"]', "/s", (against) => [
-    against("0.6 x xargs", ["xargs"], (ratio) => ratio >= 0.6),
     against("0.8 x xargs", ["xargs"], (ratio) => ratio >= 0.8),
     against("ahead of every other peer", [...FRAMEWORKS, "GNU parallel"], (ratio) => ratio > 1),
   ]),

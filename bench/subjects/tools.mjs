@@ -3,7 +3,8 @@ import { execa } from "execa";
 
 const [tool, sizes] = process.argv.slice(2);
 const { commands } = JSON.parse(sizes);
-const args = { xargs: ["-P2", "-n1", "/bin/true"], parallel: ["-j2", "/bin/true"] }[tool];
+// Given an argument, GNU true loads a locale, which the other subjects do not pay for. -I and -N0 pass none.
+const args = { xargs: ["-P2", "-I{}", "/bin/true"], parallel: ["-j2", "-N0", "/bin/true"] }[tool];
 
 async function timeMs(count) {
   const began = performance.now();
