@@ -36,6 +36,12 @@ test("a program that never closes its yard finishes its tasks, prints nothing an
   await expectNothingLeft(dir);
 });
 
+test("a program with many yards draws no warning, and process.exit tidies after them all", async () => {
+  const { dir, running } = program("for (let count = 0; count < 12; count++) await start(); process.exit(3);");
+  expect(await running).toMatchObject({ exitCode: 3, stdout: "", stderr: "" });
+  await expectNothingLeft(dir);
+});
+
 test.each([
   ["SIGINT", 130],
   ["SIGTERM", 143],

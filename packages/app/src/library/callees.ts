@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask } from "@blockyard/core/errors";
 import { bundleModule } from "./bundle.js";
 
 /** What a task runs, as far as many tasks have it in common. */
@@ -69,18 +69,18 @@ export class Callees {
 
   #lookUp(fn: unknown): Callee {
     if (typeof fn !== "function") {
-      throw invalid(`Expected a function to call, not ${notAFunction(fn)}`);
+      throw invalidTask(`Expected a function to call, not ${notAFunction(fn)}`);
     }
     const shipped = loaded.get(fn);
     if (shipped?.owner === this) return shipped.callee;
-    if (shipped) throw invalid(`${fn.name} was loaded by another yard. Load its module with this one`);
+    if (shipped) throw invalidTask(`${fn.name} was loaded by another yard. Load its module with this one`);
 
     const source = Function.prototype.toString.call(fn);
     const known = this.#bySource.get(source);
     if (known) return known;
     if (/\{\s*\[native code\]\s*\}$/.test(source)) {
       const remedy = "Wrap it, as in (x) => Math.sqrt(x), or export it from a module and `load` that";
-      throw invalid(`${fn.name || "The function"} is built in or bound, so it has no source to send. ${remedy}`);
+      throw invalidTask(`${fn.name || "The function"} is built in or bound, so it has no source to send. ${remedy}`);
     }
     const code = this.#coordinator.defineFunction(source);
     const callee = { name: this.#distinct(fn.name || "anonymous"), code, definition: source };
@@ -116,8 +116,4 @@ function pathOf(module: string | URL): string {
   if (String(module).startsWith("file:")) return fileURLToPath(module);
   const example = 'new URL("./tasks.ts", import.meta.url)';
   throw new BlockyardError("LOAD_FAILED", `\`load\` takes the path or file URL of a module, such as ${example}`);
-}
-
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_TASK", message);
 }

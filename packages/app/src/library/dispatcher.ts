@@ -1,5 +1,5 @@
 import type { Coordinator, TaskHandle } from "@blockyard/core/coordinator/api";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { Identity, Work } from "@blockyard/core/protocol/messages";
 import type { Settled } from "@blockyard/core/tasks/types";
@@ -153,10 +153,11 @@ export class Dispatcher {
   }
 
   #claim(key: string): void {
-    if (!this.#journal) throw invalid("A task's `key` is remembered in the run directory. Pass `runDir` to `start`");
-    if (typeof key !== "string" || key === "") throw invalid(`A task's key is text that is not empty, not ${key}`);
+    if (!this.#journal)
+      throw invalidTask("A task's `key` is remembered in the run directory. Pass `runDir` to `start`");
+    if (typeof key !== "string" || key === "") throw invalidTask(`A task's key is text that is not empty, not ${key}`);
     if (this.#unsettledKeys.has(key))
-      throw invalid(`The key "${key}" is that of another unfinished task. Give each its own`);
+      throw invalidTask(`The key "${key}" is that of another unfinished task. Give each its own`);
     this.#unsettledKeys.add(key);
   }
 
@@ -216,8 +217,4 @@ export function failure(cause: unknown): Settled & { readonly error: BlockyardEr
   const error =
     cause instanceof BlockyardError ? cause : new BlockyardError("INVALID_TASK", messageOf(cause), { cause });
   return { state: error.code === "CANCELLED" ? "cancelled" : "failed", error, attempts: 0, ms: 0, cores: 0 };
-}
-
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_TASK", message);
 }

@@ -1,6 +1,6 @@
 import { likelyName } from "@blockyard/core/config/parse";
 import type { Notice } from "@blockyard/core/coordinator/status";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import type { YardEvents } from "./types.js";
 
 type Listeners = { readonly [Event in keyof YardEvents]: Set<(detail: YardEvents[Event]) => void> };
@@ -14,7 +14,7 @@ export class Events {
   readonly #unheard: Notice[] = [];
 
   on<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): void {
-    if (typeof listener !== "function") throw invalid(`The listener for "${event}" must be a function`);
+    if (typeof listener !== "function") throw invalidConfig(`The listener for "${event}" must be a function`);
     this.#of(event).add(listener);
     if (event === "notice") for (const notice of this.#unheard.splice(0)) this.emit("notice", notice);
   }
@@ -41,10 +41,8 @@ export class Events {
     if (Object.hasOwn(this.#listeners, event)) return this.#listeners[event];
     const names = Object.keys(this.#listeners);
     const likely = likelyName(String(event), names);
-    throw invalid(`There is no "${event}" event. ${likely ? `Did you mean "${likely}"?` : `Use ${names.join(", ")}`}`);
+    throw invalidConfig(
+      `There is no "${event}" event. ${likely ? `Did you mean "${likely}"?` : `Use ${names.join(", ")}`}`,
+    );
   }
-}
-
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", message);
 }

@@ -1,5 +1,5 @@
 import { formatMemory } from "@blockyard/core/config/units";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
 import type { CallWork, CommandWork } from "@blockyard/core/protocol/messages";
 import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes } from "@blockyard/core/protocol/payload";
 import type { Template } from "./templates.js";
@@ -10,7 +10,7 @@ export function isPromise(value: unknown): value is PromiseLike<unknown> {
 
 export function checkArguments(args: unknown): void {
   if (Array.isArray(args)) return;
-  throw invalid("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
+  throw invalidTask("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
 }
 
 /** Gives a promise if any argument is one. Throws, or rejects with, a `BlockyardError`. */
@@ -49,27 +49,23 @@ function cloning<Value>({ callee }: Template, clone: () => Value): Value {
     return clone();
   } catch (cause) {
     const remedy = "Arguments travel by structured clone, so pass data, not functions or nested promises";
-    throw invalid(`An argument of ${callee.name} cannot be sent: ${messageOf(cause)} ${remedy}`, cause);
+    throw invalidTask(`An argument of ${callee.name} cannot be sent: ${messageOf(cause)} ${remedy}`, cause);
   }
 }
 
 export function checkCommand(command: unknown, options: unknown): asserts command is string | readonly string[] {
-  if (Array.isArray(options)) throw invalid('A program and its arguments go in one list, as in exec(["ls", "-l"])');
+  if (Array.isArray(options)) throw invalidTask('A program and its arguments go in one list, as in exec(["ls", "-l"])');
   const words: unknown[] = Array.isArray(command) ? command : [command];
   const odd = words.findIndex((word) => typeof word !== "string" || word.includes("\0"));
   if (odd >= 0) {
     const which = Array.isArray(command) ? `Word ${odd + 1} of the command` : "The command";
     const problem = typeof words[odd] === "string" ? "holds a NUL character" : `is of type ${typeof words[odd]}`;
-    throw invalid(`${which} ${problem}. A command is a string, or a list of strings`);
+    throw invalidTask(`${which} ${problem}. A command is a string, or a list of strings`);
   }
-  if (!(words[0] as string | undefined)?.trim()) throw invalid("The command is empty. Name a program to run");
+  if (!(words[0] as string | undefined)?.trim()) throw invalidTask("The command is empty. Name a program to run");
 }
 
 export function commandWork(template: Template, command: string | readonly string[]): CommandWork {
   const { surroundings, init, wrapper } = template;
   return { command: command.slice(), surroundings, init, wrapper };
-}
-
-function invalid(message: string, cause?: unknown): BlockyardError {
-  return new BlockyardError("INVALID_TASK", message, { cause });
 }

@@ -1,6 +1,7 @@
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator } from "@blockyard/core/coordinator/api";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { onExit } from "@blockyard/core/exit";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { RunOutcome } from "@blockyard/core/journal/records";
 import type { Settled } from "@blockyard/core/tasks/types";
@@ -43,9 +44,8 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     folder.keepIfNamed(notice);
     events.notify(notice);
   });
-  const withdraw = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
-  const abandon = (): void => folder.abandon();
-  process.once("exit", abandon);
+  const withdrawRelease = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
+  const withdrawAbandon = onExit(() => folder.abandon());
   journal?.onCancel(() => void interrupt("`blockyard cancel` ended the run").catch(reportLater));
   journal?.onLost((error) => void release(error).catch(reportLater));
 
@@ -126,8 +126,8 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
         await coordinator.close(reason);
         await folder.removeUnlessKept();
       } finally {
-        withdraw();
-        process.off("exit", abandon);
+        withdrawRelease();
+        withdrawAbandon();
         journal?.close({ outcome });
       }
     })();

@@ -1,6 +1,6 @@
 import { parseDurationMs } from "@blockyard/core/config/units";
 import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import type { Probe } from "@blockyard/core/resources/probe";
 import type { NodeShape } from "@blockyard/core/resources/types";
 import { nodeSize } from "@blockyard/core/scaling/node-size";
@@ -10,14 +10,10 @@ import type { Scenario, Spread } from "./campaign.js";
 /** Stands in for memory that nobody has stated, so that it limits nothing. */
 const AMPLE_MEMORY_MB = 2 ** 30;
 
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", message);
-}
-
 /** `10m`, or `5m..20m`. */
 export function parseSpread(text: string): Spread {
   const bounds = text.split("..").map((part) => parseDurationMs(part));
-  if (bounds.length > 2) throw invalid(`"${text}" has too many parts. Write it like 10m or 5m..20m`);
+  if (bounds.length > 2) throw invalidConfig(`"${text}" has too many parts. Write it like 10m or 5m..20m`);
   return [Math.min(...bounds), Math.max(...bounds)];
 }
 
@@ -25,13 +21,13 @@ export function parseSpread(text: string): Spread {
 export function lengthsFor({ groups }: Campaign, given: ReadonlyMap<string, Spread>): Scenario["lengthOf"] {
   const names = groups.map(({ name }) => name);
   const unknown = [...given.keys()].find((name) => name !== "" && !names.includes(name));
-  if (unknown) throw invalid(`--length: there is no task "${unknown}". The tasks are: ${names.join(", ")}`);
+  if (unknown) throw invalidConfig(`--length: there is no task "${unknown}". The tasks are: ${names.join(", ")}`);
   return ({ name, classes }, taskClass) => {
     const spread = given.get(name) ?? given.get("");
     const walltimeMs = classes[taskClass]?.options.needs.walltimeMs;
     if (spread) return spread;
     if (walltimeMs !== undefined) return [walltimeMs, walltimeMs];
-    throw invalid(`Say how long task ${name} takes: --length ${name}=10m, or --length 5m..20m for every task`);
+    throw invalidConfig(`Say how long task ${name} takes: --length ${name}=10m, or --length 5m..20m for every task`);
   };
 }
 
@@ -44,7 +40,7 @@ export function nodeFor(policy: ExecutorPolicy, machine: Probe | undefined, core
   }
   const cores = coresPerNode ?? expected.cores ?? (policy.layout.onHost ? machine?.cores.length : undefined);
   if (cores === undefined) {
-    throw invalid(
+    throw invalidConfig(
       `Executor ${policy.name} does not say how large a node is. Set cores_per_node, or pass --cores-per-node`,
     );
   }

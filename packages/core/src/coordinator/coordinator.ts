@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { BlockyardError } from "../errors.js";
+import { onExit } from "../exit.js";
 import { checkMpiCommand } from "../mpi/command.js";
 import type { Hold } from "../placement/grant.js";
 import type { Code, Identity, Work } from "../protocol/messages.js";
@@ -28,8 +29,7 @@ export class RunCoordinator implements api.Coordinator {
   /** By id. A module has a path of its own on each host. */
   readonly #codes: ((site: Site) => Code)[] = [];
   readonly #codeIds: Map<string, number> = new Map();
-  /** After `process.exit` nobody will come back for the managers, so they need not wait out their lease. */
-  readonly #dismiss = (): void => this.driver.links.dismiss();
+  readonly #withdrawOnExit?: () => void;
   #closing?: Promise<void>;
 
   constructor(
@@ -47,7 +47,8 @@ export class RunCoordinator implements api.Coordinator {
       // Whoever calls `close` next is given the same promise, and so its outcome.
       broken: (error) => queueMicrotask(() => this.close(error).catch(() => {})),
     });
-    if (!options.record) process.once("exit", this.#dismiss);
+    // After `process.exit` nobody will come back for the managers, so they need not wait out their lease.
+    if (!options.record) this.#withdrawOnExit = onExit(() => this.driver.links.dismiss());
   }
 
   prepare(options: TaskOptions): api.Prepared {
@@ -151,14 +152,14 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
-    process.off("exit", this.#dismiss);
+    this.#withdrawOnExit?.();
     this.#closing ??= releaseAll(this.#engine, this.driver, this.#sites, reason).finally(this.#onClosed);
     return this.#closing;
   }
 
   /** Undoes the constructor, for a run that could not begin. */
   abandon(): void {
-    process.off("exit", this.#dismiss);
+    this.#withdrawOnExit?.();
     // The blocks and files of a resumed run stay as they are.
     this.driver.deposed = true;
     this.driver.stop();

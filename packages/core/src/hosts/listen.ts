@@ -4,6 +4,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from "node:n
 import { hostname, type NetworkInterfaceInfo, networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
 import { BlockyardError, messageOf } from "../errors.js";
+import { onExit } from "../exit.js";
 import type { Endpoint } from "../protocol/contact.js";
 import type { ListenOptions } from "./host.js";
 
@@ -93,10 +94,10 @@ async function bindPath(server: Server): Promise<Listener> {
   try {
     const folder = mkdtempSync(join(parent, "blockyard-"));
     const remove = (): void => {
-      process.off("exit", remove);
+      withdraw();
       rmSync(folder, { recursive: true, force: true });
     };
-    process.on("exit", remove);
+    const withdraw = onExit(remove);
     const path = join(folder, "socket");
     await once(server.listen({ path, backlog: BACKLOG }), "listening");
     return { endpoints: [{ path }], close: remove };

@@ -1,4 +1,4 @@
-import { BlockyardError } from "../errors.js";
+import { invalidTask } from "../errors.js";
 import { type Token, tokenize } from "./shell-text.js";
 
 const LAUNCHER = /^(?:.*\/)?(?:srun|mpirun|mpiexec(?:\.hydra)?|jsrun|aprun|ibrun)$|^"?\$\{?BLOCKYARD_LAUNCH\}?"?$/;
@@ -18,12 +18,14 @@ export function checkMpiCommand(command: string | readonly string[], manual: boo
   const separator = tokens.find((token) => token.kind === "separator");
   if (separator) {
     const joint = separator.text === "\n" ? "on several lines" : `joined by ${separator.text}`;
-    throw invalid(`This MPI task is several commands (${joint}), and every rank would run them all. ${MANUAL_FORM}`);
+    throw invalidTask(
+      `This MPI task is several commands (${joint}), and every rank would run them all. ${MANUAL_FORM}`,
+    );
   }
   const program = typeof command === "string" ? tokens.find(({ text }) => !ASSIGNMENT.test(text))?.text : command[0];
   if (program !== undefined && LAUNCHER.test(program)) {
     const problem = `This MPI task starts with ${program}, and every rank would run that launcher again.`;
-    throw invalid(`${problem} Give only the program and its arguments, or do this instead. ${MANUAL_FORM}`);
+    throw invalidTask(`${problem} Give only the program and its arguments, or do this instead. ${MANUAL_FORM}`);
   }
 }
 
@@ -51,8 +53,4 @@ function significant(command: string): Token[] {
   const tokens = tokenize(command);
   const matters = ({ text }: Token): boolean => text !== "\n" && text !== ";";
   return tokens.slice(Math.max(0, tokens.findIndex(matters)), tokens.findLastIndex(matters) + 1);
-}
-
-function invalid(message: string): BlockyardError {
-  return new BlockyardError("INVALID_TASK", message);
 }

@@ -18,6 +18,9 @@ const TRUST_RUNNING_MS = 10_000;
 /** Twice what NFS may take to show another machine's write. */
 const SILENCE_SECONDS = 120;
 
+/** Prints the machine's name, and on stderr each tool that a supervisor needs and lacks. */
+const SURVEY = "for tool in bash ps awk; do command -v $tool >/dev/null || echo $tool >&2; done; uname -n";
+
 export type ProcessJobs = Pick<Provider, "submit" | "status" | "find" | "cancel">;
 
 /** Runs each job's script as a supervised process on the host itself. */
@@ -31,14 +34,7 @@ export function processJobs(): ProcessJobs {
     const supervisor = posix.join(folder, "supervisor.sh");
     const seconds = String(Math.ceil((job.walltimeMs ?? 0) / 1000));
     const argv = ["bash", supervisor, seconds, job.scriptPath, ...supervisorLabel(job.tag, folder)];
-    const [tools] = await Promise.all([
-      host.run([
-        "sh",
-        "-c",
-        "for tool in bash ps awk; do command -v $tool >/dev/null || echo $tool >&2; done; uname -n",
-      ]),
-      host.writeFile(supervisor, SUPERVISOR),
-    ]);
+    const [tools] = await Promise.all([host.run(["sh", "-c", SURVEY]), host.writeFile(supervisor, SUPERVISOR)]);
     if (tools.exitCode !== 0) return { type: "busy", message: `The host did not answer: ${tools.stderr.trim()}` };
     const machine = tools.stdout.trim();
     const missing = tools.stderr.split("\n").filter((line) => /^(bash|ps|awk)$/.test(line));
