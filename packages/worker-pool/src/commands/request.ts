@@ -20,7 +20,8 @@ export function commandFields(
   if (paths.stderr) fields.push(`r${paths.stderr}`);
   if (typeof command === "string") return [...fields, `s${command}`];
   if (command.length === 0) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
-  return [...fields, ...command.map((word) => `a${word}`), needsPid || fields.length > 0 ? "l" : "x"];
+  const run = needsPid || fields.length > 0 ? "l" : "x";
+  return [...fields, ...command.slice(1).map((word) => `a${word}`), run + command[0]];
 }
 
 export function encodeFields(fields: readonly string[]): string {
