@@ -185,16 +185,19 @@ describe.skipIf(!hasSshClient).each(["ssh2", "openssh"])("with the %s client and
     expect(server.seen.logins).toBe(0);
   });
 
-  test.each(["HostKeyAlgorithms ssh-ed25519", "RequiredRSASize 2049"])(
-    "a known RSA key of 2048 bits is taken, until the settings say %s",
-    async (setting) => {
-      const server = await sshServer({ hostKeyType: ["-t", "rsa", "-b", "2048"] });
-      await (await open(server)).host.close();
-      server.addSetting(setting);
-      await expect(open(server)).rejects.toMatchObject({ code: expect.stringMatching(/^HOST_/) });
-      expect(server.seen.logins).toBe(1);
-    },
-  );
+  test.each([
+    ["HostKeyAlgorithms ssh-ed25519", /no kind of host key.*HostKeyAlgorithms/],
+    ["RequiredRSASize 2049", /RequiredRSASize|key length/],
+  ])("a known RSA key of 2048 bits is taken, until the settings say %s", async (setting, reason) => {
+    const server = await sshServer({ hostKeyType: ["-t", "rsa", "-b", "2048"] });
+    await (await open(server)).host.close();
+    server.addSetting(setting);
+    await expect(open(server)).rejects.toMatchObject({
+      code: expect.stringMatching(/^HOST_/),
+      message: expect.stringMatching(reason),
+    });
+    expect(server.seen.logins).toBe(1);
+  });
 
   test.each([
     ["127.0.0.1", "127.0.0.1"],

@@ -17,3 +17,9 @@ export function revokedKey(host: string, where: string): BlockyardError {
   const problem = `The host key of ${host} is marked as revoked (${where}), so nothing was sent`;
   return new BlockyardError("HOST_KEY_REFUSED", `${problem}. Tell the site's administrators`);
 }
+
+export function noCommonKeyType(host: string): BlockyardError {
+  const problem = `${host} offers no kind of host key that your SSH settings allow, so nothing was sent`;
+  const remedy = `Compare HostKeyAlgorithms with the offer that \`ssh ${host}\` shows. If that logs in, use \`client: openssh\``;
+  return new BlockyardError("HOST_KEY_REFUSED", `${problem}. ${remedy}`);
+}

@@ -5,7 +5,7 @@ import { BlockyardError } from "../../errors.js";
 import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
-import { changedKey, revokedKey, unknownKey } from "./key-refusals.js";
+import { changedKey, noCommonKeyType, revokedKey, unknownKey } from "./key-refusals.js";
 import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
 import type { SshQuestion } from "./prompt.js";
 
@@ -19,7 +19,8 @@ const SETTINGS = [
   "ForwardX11=no",
   "PermitLocalCommand=no",
   "RemoteCommand=none",
-  "LogLevel=ERROR",
+  // Any quieter, and ssh does not say why a handshake failed.
+  "LogLevel=INFO",
 ];
 
 /** The system's own ssh. */
@@ -100,6 +101,7 @@ function explain(host: string, exitCode: number | null, stderr: string, couldAsk
   const lines = stderr.split("\n").filter(Boolean);
   if (exitCode !== 255 && exitCode !== null) return endedEarly(host, stderr);
   if (/REVOKED HOST KEY|revoked by file/.test(stderr)) return revokedKey(host, "in known_hosts or RevokedHostKeys");
+  if (/no matching host key type/.test(stderr)) return noCommonKeyType(host);
   if (/Host key verification failed/.test(stderr)) {
     if (!/has changed/i.test(stderr)) return unknownKey(host, undefined);
     const removal =

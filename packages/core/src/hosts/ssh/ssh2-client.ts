@@ -7,6 +7,7 @@ import { BlockyardError, messageOf } from "../../errors.js";
 import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type SshTarget } from "./config.js";
 import type { Unlocked } from "./identities.js";
+import { noCommonKeyType } from "./key-refusals.js";
 import { checkHostKey, findKnownHost, hostKeyAlgorithms, type KnownHost, refuseUncheckable } from "./known-hosts.js";
 import { endedEarly, keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
 
@@ -81,6 +82,7 @@ export class Ssh2Client implements SshClient {
     const ready = new Promise<void>((resolve) => client.on("ready", resolve));
     client.on("error", (error) => {
       if (error.level === "agent") return;
+      if (/no matching host key format/.test(error.message)) return login.abort(noCommonKeyType(config.alias));
       const refused = /too many authentication failures/i.test(error.message);
       login.abort(refused ? authenticator.failure() : unreachable(config.alias, error.message));
     });
