@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ProviderFields } from "@blockyard/core/config/provider";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { RunHost } from "@blockyard/core/hosts/host";
@@ -8,11 +9,12 @@ import { gatewayPath } from "./assets.js";
 
 export type HostWiring = Pick<SshWiring, "heartbeatTimeoutMs" | "notify" | "prompt">;
 
-type Settings = Pick<Partial<ProviderFields>, "ssh" | "nodePath">;
+type Settings = Pick<Partial<ProviderFields>, "ssh" | "nodePath" | "address" | "interface" | "ports">;
 
 /** Executors that agree on these share one login. */
 const PLACE = ["host", "user", "port", "workdir"] as const;
 const LOGIN = ["identityFile", "configFile", "client"] as const;
+const LISTENER = ["address", "interface", "ports"] as const;
 
 /** The host of each executor, by its name. Executors on one host get the same object. */
 export function hostsFor(executors: ReadonlyMap<string, Settings>, wiring: HostWiring): Map<string, RunHost> {
@@ -23,10 +25,22 @@ export function hostsFor(executors: ReadonlyMap<string, Settings>, wiring: HostW
   }
   return new Map(
     [...places.values()].flatMap((sharers) => {
+      checkListener(sharers);
       const host = sharedHost(sharers, wiring);
       return [...sharers.keys()].map((name) => [name, host] as const);
     }),
   );
+}
+
+/** One listener serves all the executors of a host, so those that say anything about it must agree. */
+function checkListener(sharers: ReadonlyMap<string, Settings>): void {
+  for (const key of LISTENER) {
+    const [first, ...others] = [...sharers].filter(([, settings]) => settings[key] !== undefined);
+    const other = others.find(([, settings]) => !isDeepStrictEqual(settings[key], first?.[1][key]));
+    if (!first || !other) continue;
+    const problem = `The executors ${first[0]} and ${other[0]} set \`${key}\` differently, but their managers dial one host`;
+    throw new BlockyardError("INVALID_CONFIG", `${problem}. Give both the same value, or set it on only one`);
+  }
 }
 
 function sharedHost(sharers: ReadonlyMap<string, Settings>, wiring: HostWiring): RunHost {

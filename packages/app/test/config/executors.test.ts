@@ -9,6 +9,7 @@ function wire(executors?: unknown): Executor[] {
 }
 
 const through = (ssh: object): object => ({ provider: { type: "slurm", ssh } });
+const dialling = (keys: object): object => ({ provider: { type: "slurm", ...keys } });
 
 test("with no executors there is one: this machine", () => {
   expect(wire().map(policyOf)).toMatchObject([
@@ -31,8 +32,20 @@ test("executors on one host share it, with their lists of files joined", () => {
   expect(new Set([here, cpu, scratch, other]).size).toBe(4);
 });
 
+test("executors may repeat or leave out what their managers dial, and differ in it between hosts", () => {
+  const executors = wire({
+    a: dialling({ interface: "ib0", ports: { from: 5000, to: 5001 } }),
+    b: dialling({ ports: { to: 5001, from: 5000 } }),
+    far: dialling({ interface: "eth0", ssh: { host: "login" } }),
+  });
+  expect(executors.map(({ listen }) => listen.interface)).toEqual(["ib0", undefined, "eth0"]);
+});
+
 test.each([
   [{ a: through({ host: "login" }), b: through({ host: "login", client: "openssh" }) }, /a and b share one login/],
+  [{ a: dialling({ address: "10.0.0.1" }), b: dialling({ address: "10.0.0.2" }) }, /a and b .* `address`/],
+  [{ a: dialling({ interface: "ib0" }), b: {}, c: dialling({ interface: "eth0" }) }, /a and c .* `interface`/],
+  [{ a: dialling({ ports: { from: 5000, to: 5001 } }), b: dialling({ ports: { from: 5000, to: 5002 } }) }, /`ports`/],
   [{ "../up": {} }, /executors\.\.\.\/up: an executor's name/],
   [{}, /executors: is empty/],
   [{ a: { provider: { type: "sge" } } }, /expected local, slurm, pbs or allocation, not "sge"/],

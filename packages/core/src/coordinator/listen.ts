@@ -36,7 +36,7 @@ export async function listen(site: Site, options: CoordinatorOptions, engine: En
       for (const { name } of executors) driver.handle({ type: "host-failed", executor: name, error });
     },
   };
-  // One listener serves all the executors of a host.
+  // One listener serves all the executors of a host. Any that set the same option agree on it.
   const chosen = Object.fromEntries(
     executors.flatMap(({ listen }) => Object.entries(listen).filter(([, value]) => value)),
   );
