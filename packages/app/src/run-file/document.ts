@@ -16,7 +16,7 @@ import {
 } from "yaml";
 import { LIMITS } from "../campaign/limits.js";
 import type { KeyPath } from "../campaign/types.js";
-import { commentProblem, explainSyntax } from "./yaml-mistakes.js";
+import { colonProblem, commentProblem, explainSyntax } from "./yaml-mistakes.js";
 
 interface ParsedDocument {
   readonly value: unknown;
@@ -117,7 +117,7 @@ function checkKeys({ items, range }: YAMLMap, refuse: RefuseAt): void {
     if (name === "__proto__") refuse(offset, "__proto__ cannot be a key. Rename it");
     if (names.has(name) && name !== "<<") refuse(offset, `the key ${name} is there twice. Remove or rename one`);
     names.add(name);
-    const problem = commentProblem(name, value);
+    const problem = colonProblem(name, value) ?? commentProblem(name, value);
     if (problem) refuse(offset, problem);
   }
 }

@@ -43,6 +43,8 @@ export function loadRunFile(typedPath: string): RunFile {
   const executors = pack ? withoutSsh(value.executors) : value.executors;
   const input = { ...value, executors, tasks: withValuesAsTyped(value.tasks, valueAt(asTyped, "tasks")) };
   const source: ConfigSource = { keys: "snake", file, lineOf };
+  const stray = Object.keys(value).find((key) => !(key in runFileSchema.shape) && looksLikeTask(value[key]));
+  if (stray) throw configError([{ path: [stray], message: "this looks like a task. Indent it under `tasks`" }], source);
   const { tasks, ...options } = parseConfig(runFileSchema, input, source);
   const refuseFor: RunFile["refuseFor"] = (task) => (at, message) => {
     throw configError([{ path: ["tasks", task, ...at], message }], source);
@@ -57,6 +59,10 @@ export function textInputsOf({ tasks }: RunFile): string[] {
     .flatMap(({ table, commands }) => [commands, typeof table === "object" && "file" in table ? table.file : table])
     .filter((path) => typeof path === "string");
   return [...new Set(paths)];
+}
+
+function looksLikeTask(value: unknown): boolean {
+  return ["run", "call", "commands"].some((key) => typeof valueAt(value, key) === "string");
 }
 
 /** What reaches a task is text as typed: YAML must not turn `007` into 7, or `run: true` into a boolean. */

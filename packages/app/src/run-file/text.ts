@@ -1,4 +1,6 @@
-import { readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { likelyName } from "@blockyard/core/config/likely-name";
 import { formatMemory } from "@blockyard/core/config/units";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { codeOf } from "@blockyard/core/hosts/files";
@@ -40,10 +42,24 @@ export function readBytes(path: string, shown: string, mostBytes: number): Buffe
   } catch (error) {
     const missing = codeOf(error) === "ENOENT";
     problem = missing
-      ? `does not exist (no such file: ${path}). Check the path`
+      ? `does not exist (no such file: ${path}). ${remedyForMissing(path)}`
       : `cannot be read: ${messageOf(error)}`;
   }
   throw badFile(shown, problem);
+}
+
+function remedyForMissing(path: string): string {
+  const name = basename(path);
+  try {
+    // A broken link is listed under the very name.
+    const likely = likelyName(
+      name,
+      readdirSync(dirname(path)).filter((other) => other !== name),
+    );
+    return likely ? `Did you mean ${likely}?` : "Check the path";
+  } catch {
+    return "Check its folder";
+  }
 }
 
 /** Counts from 1. */

@@ -5,6 +5,7 @@ import { isScalar } from "yaml";
 const SHELL_KEYS: ReadonlySet<string> = new Set(["run", "init", "worker_init"]);
 const QUOTED_OR_ESCAPED = /\\.|"(?:[^"\\]|\\.)*"|'[^']*'/g;
 const LONGEST_SHOWN_LINE = 200;
+const SPACE_REMEDY = "Put a space after the colon";
 const BLOCK_REMEDY = "Quote the whole value, or write |- after the key and put the text on the next line, indented";
 
 /** By the line at which the parser stopped. The first match holds. */
@@ -13,6 +14,7 @@ const REMEDIES: readonly (readonly [line: RegExp, remedy: string])[] = [
   [/^```/, "Remove the ``` lines"],
   [/^\s*\/[/*]/, "A comment starts with #"],
   [/^ *\t/, "Indent with spaces"],
+  [/^\s*\w+:\S/, SPACE_REMEDY],
   // A command or a path that starts with one of YAML's own signs, or holds a colon and a space.
   [/^\s*(?:run|init|worker_init|files|stdout|stderr|cwd): +(?:["'{[*&!%@`]|.*: )/, BLOCK_REMEDY],
 ];
@@ -29,6 +31,11 @@ function remedyFor(line: string): string {
   if (word) return `Inside [ ] or { }, YAML takes the braces of \${name} for its own. Quote it: "${word}"`;
   const [, remedy] = REMEDIES.find(([pattern]) => pattern.test(line)) ?? [];
   return remedy ?? "Check the indentation, brackets and quotes, here and on the line above";
+}
+
+/** `{cores:2}` is valid YAML, but it is one key with no value. */
+export function colonProblem(key: string, value: unknown): string | undefined {
+  return value === null && /^\w+:\S/.test(key) ? `YAML reads ${key} as one word. ${SPACE_REMEDY}` : undefined;
 }
 
 /** `run: echo "job #1"` is valid YAML, but the script ends before the `#`. */

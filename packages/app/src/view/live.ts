@@ -90,7 +90,8 @@ export function showProgress(
     const snapshot = journal.snapshot(coordinator.status());
     // The first of each kind is told at once, so that a doomed run can be stopped early.
     for (const { key, message, tail } of snapshot.failures.slice(kindsTold)) {
-      const last = tail.slice(tail.lastIndexOf("\n") + 1);
+      // GNU programs follow their complaint with a pointer to --help.
+      const last = tail.split("\n").findLast((line) => !/^Try '.* --help'/.test(line)) ?? "";
       const said = /^\s+at /.test(last) || message.includes(last) ? "" : ` | ${last}`;
       say(oneLine(`✗ ${key}: ${message.split("\n")[0]}${said}`, 300));
     }

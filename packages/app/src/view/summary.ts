@@ -86,7 +86,7 @@ export function renderSummary(snapshot: Snapshot, target: Target): string {
     ...renderFailures(failures),
     "",
     `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}.`,
-    `Used ${describeCost(snapshot)}.`,
+    `Used so far: ${describeCost(snapshot)}.`,
     ...(explained ? [] : [printable(end.message ?? "")]),
     ...renderSteps(stepsAfterEnd(snapshot, target)),
   ];

@@ -47,6 +47,11 @@ test("a run file and a list of commands that PowerShell wrote in UTF-16 are read
   expect(parametersOf(groups[0])).toEqual([{ command: 'echo "é 一 😀"' }]);
 });
 
+test.each(["run", "run.yml", "rnu.yaml"])("a run file typed as %s is met with its likely name", (typed) => {
+  const dir = tempDir({ "run.yaml": "", "molecules.csv": "" });
+  expect(() => loadRunFile(join(dir, typed))).toThrow(/does not exist.*Did you mean run\.yaml\?/);
+});
+
 test("retries and priority may be in quotes", async () => {
   const { groups } = await campaignOf('a: { run: x, retries: "2", priority: "-1" }');
   expect(groups[0]?.classes[0]?.options).toMatchObject({ retries: 2, priority: -1 });
@@ -68,6 +73,9 @@ test.each([
   ['tasks:\n  a:\n    run: "$tool" input', /run\.yaml:3: .*Quote the whole value/],
   ["tasks:\n  a:\n    run: x\n    files: {sample}.fq", /run\.yaml:4: .*Quote the whole value/],
   ["tasks:\n  a:\n    run: x\n    files: *.fq", /run\.yaml:4: .*quote it/i],
+  ["tasks:\n  a:\n    table:a.csv\n    run: x", /run\.yaml:3: .*Put a space after the colon/],
+  ["tasks:\n  a: { run: x, resources: {cores:2} }", /run\.yaml:2: .*cores:2.*Put a space after the colon/],
+  ["tasks:\n  a: { run: x }\nb:\n  run: y", /run\.yaml:3: b: .*Indent it under `tasks`/],
   ["tasks:\n\ta:\n    run: x", /run\.yaml:2: .*Indent with spaces/],
   ["tasks:\n  a:\n    run:\u00a0x\n    retries: 1", /no-break space/],
   ["tasks:\n  a: { run: x }\n  a: { run: y }", /run\.yaml:3: the key a is there twice/],
