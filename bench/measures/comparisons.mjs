@@ -15,6 +15,12 @@ const pythonPeer = (name, module, sizes) => ({
   sizes,
 });
 
+const tool = (argv, commands) => ({
+  command: node("tools.mjs", ...argv),
+  version: [argv[0], "--version"],
+  sizes: { commands },
+});
+
 /** Sizes are those that take each subject a few seconds. */
 const SUBJECTS = {
   Blockyard: {
@@ -29,12 +35,10 @@ const SUBJECTS = {
     commands: 10_000,
     latency: 1000,
   }),
-  xargs: { command: node("tools.mjs", "xargs"), version: ["xargs", "--version"], sizes: { commands: 10_000 } },
-  "GNU parallel": {
-    command: node("tools.mjs", "parallel"),
-    version: ["parallel", "--version"],
-    sizes: { commands: 400 },
-  },
+  // -n1 is the usual way, but GNU true loads a locale when it has an argument. -I and -N0 give it none.
+  "xargs -n1": tool(["xargs", "-P2", "-n1"], 10_000),
+  "xargs -I": tool(["xargs", "-P2", "-I{}"], 10_000),
+  "GNU parallel": tool(["parallel", "-j2", "-N0"], 400),
 };
 
 let measured;
@@ -95,7 +99,7 @@ export const comparisons = {
     against("12 x the best peer", FRAMEWORKS, (ratio) => ratio >= 12),
   ]),
   commands: comparison("commands", '["/bin/true"]', "/s", (against) => [
-    against("0.8 x xargs", ["xargs"], (ratio) => ratio >= 0.8),
+    ...["xargs -n1", "xargs -I"].map((xargs) => against(`0.8 x ${xargs}`, [xargs], (ratio) => ratio >= 0.8)),
     against("ahead of every other peer", [...FRAMEWORKS, "GNU parallel"], (ratio) => ratio > 1),
   ]),
   latency: comparison("latency", "one task, there and back", " ms", (against) => [

@@ -1,14 +1,12 @@
-// xargs and GNU parallel, two at a time.
+// Times xargs or GNU parallel, with the options given, on /bin/true.
 import { execa } from "execa";
 
-const [tool, sizes] = process.argv.slice(2);
-const { commands } = JSON.parse(sizes);
-// Given an argument, GNU true loads a locale, which the other subjects do not pay for. -I and -N0 pass none.
-const args = { xargs: ["-P2", "-I{}", "/bin/true"], parallel: ["-j2", "-N0", "/bin/true"] }[tool];
+const [tool, ...args] = process.argv.slice(2, -1);
+const { commands } = JSON.parse(process.argv.at(-1));
 
 async function timeMs(count) {
   const began = performance.now();
-  await execa(tool, args, { input: "x\n".repeat(count), env: { PARALLEL_HOME: process.cwd() } });
+  await execa(tool, [...args, "/bin/true"], { input: "x\n".repeat(count), env: { PARALLEL_HOME: process.cwd() } });
   return performance.now() - began;
 }
 
