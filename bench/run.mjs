@@ -29,7 +29,7 @@ program
 
 const { quick = false, rounds = quick ? 1 : 5 } = program.opts();
 const names = program.args.length > 0 ? program.args : all;
-const run = { quick, rounds, names };
+const run = { quick, rounds };
 const verdicts = [];
 
 console.log(

@@ -1,7 +1,8 @@
 // Blockyard beside its peers. Each round runs every subject once, so that a noisy minute falls on all of them alike.
+// Each figure has processes of its own, so that none is warmed up by another.
 import { delimiter, dirname } from "node:path";
 import { execa } from "execa";
-import { medians, runSubject, show, subjectPath } from "./figures.mjs";
+import { median, runSubject, show, subjectPath } from "./figures.mjs";
 
 const python = process.env.BENCH_PYTHON ?? "python3";
 // Parsl starts its interchange and its workers by name.
@@ -25,8 +26,9 @@ const tool = (argv, commands) => ({
 const SUBJECTS = {
   Blockyard: {
     command: node("blockyard.mjs"),
-    sizes: { startup: 1, functions: 200_000, commands: 10_000, strings: 5000, latency: 2000 },
+    sizes: { startup: 1, functions: 200_000, commands: 10_000, latency: 2000 },
   },
+  "Blockyard, as a string": { command: node("blockyard.mjs", "--string"), sizes: { commands: 5000 } },
   Parsl: pythonPeer("parsl", "parsl", { startup: 1, functions: 3000, commands: 1000, latency: 300 }),
   Dask: pythonPeer("dask", "distributed", { startup: 1, functions: 2000, commands: 600, latency: 100 }),
   executorlib: pythonPeer("executorlib", "executorlib", {
@@ -41,28 +43,19 @@ const SUBJECTS = {
   "GNU parallel": tool(["parallel", "-j2", "-N0"], 400),
 };
 
-let measured;
-
-/** Figures by subject, for every comparison in this run. An absent subject has none. */
-function measureAll({ quick, rounds, names }) {
-  measured ??= (async () => {
-    const wanted = (figure) => names.includes(figure === "strings" ? "commands" : figure);
-    const present = [];
-    for (const [name, subject] of Object.entries(SUBJECTS)) {
-      const sizes = Object.entries(subject.sizes)
-        .filter(([figure]) => wanted(figure))
-        .map(([figure, size]) => [figure, quick ? Math.ceil(size / 20) : size]);
-      if (sizes.length === 0) continue;
-      const version = await versionOf(subject);
-      if (version !== undefined)
-        present.push({ ...subject, name, version, sizes: Object.fromEntries(sizes), seen: [] });
+/** The version of each subject that takes part, and its figure in each round. An absent one has neither. */
+async function measureAll(figure, { quick, rounds }) {
+  const takers = Object.entries(SUBJECTS).filter(([, { sizes }]) => figure in sizes);
+  const results = new Map();
+  for (const [name, subject] of takers) results.set(name, { version: await versionOf(subject), seen: [] });
+  for (let round = 0; round < rounds; round++) {
+    for (const [name, { command, sizes, env }] of takers) {
+      const { version, seen } = results.get(name);
+      const size = quick ? Math.ceil(sizes[figure] / 20) : sizes[figure];
+      if (version !== undefined) seen.push((await runSubject(command, { [figure]: size }, env))[figure]);
     }
-    for (let round = 0; round < rounds; round++) {
-      for (const { command, sizes, env, seen } of present) seen.push(await runSubject(command, sizes, env));
-    }
-    return Object.fromEntries(present.map(({ name, version, seen }) => [name, { ...medians(seen), version }]));
-  })();
-  return measured;
+  }
+  return results;
 }
 
 async function versionOf({ version }) {
@@ -73,18 +66,18 @@ async function versionOf({ version }) {
 
 function comparison(figure, title, unit, judge) {
   const measure = async (run) => {
-    const results = await measureAll(run);
-    const takers = Object.keys(SUBJECTS).filter((name) => figure in SUBJECTS[name].sizes);
-    const figures = takers.map((name) =>
-      name in results ? [`${name} ${results[name].version}`, show(results[name][figure], unit)] : [name, "absent"],
-    );
-    if (figure === "commands") figures.splice(1, 0, ["Blockyard, as a string", show(results.Blockyard.strings, unit)]);
-    const ours = results.Blockyard[figure];
+    const results = await measureAll(figure, run);
+    const medianOf = (name) => median(results.get(name).seen);
+    const figures = [...results].map(([name, { version, seen }]) => {
+      if (seen.length === 0) return [name, "absent"];
+      const range = `${show(Math.min(...seen))} to ${show(Math.max(...seen))}`;
+      return [`${name} ${version}`, `${show(medianOf(name), unit)} (${range})`];
+    });
     /** Compares with the highest figure among `peers`, all of which must be there. */
     const against = (target, peers, holds) => {
-      const absent = peers.filter((name) => !(name in results));
+      const absent = peers.filter((name) => results.get(name).seen.length === 0);
       if (absent.length > 0) return { target, seen: `needs ${absent.join(", ")}` };
-      const ratio = ours / Math.max(...peers.map((name) => results[name][figure]));
+      const ratio = medianOf("Blockyard") / Math.max(...peers.map(medianOf));
       return { target, seen: show(ratio, " x"), met: holds(ratio) };
     };
     return { figures, targets: judge(against) };

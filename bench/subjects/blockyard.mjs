@@ -4,7 +4,8 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { start } from "blockyard";
 
-const sizes = JSON.parse(process.argv[2]);
+const sizes = JSON.parse(process.argv.at(-1));
+const command = process.argv.includes("--string") ? "/bin/true" : ["/bin/true"];
 const figure = (name, value) => console.log(`FIGURE ${name} ${value}`);
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 const peakMb = () => (process.resourceUsage().maxRSS * 1024) / 1e6;
@@ -35,8 +36,7 @@ function cpuSeconds(pid) {
 const measures = {
   startup: () => {},
   functions: async (count) => figure("functions", await rate(count, (index) => yard.submit(same, [index]))),
-  commands: async (count) => figure("commands", await rate(count, () => yard.exec(["/bin/true"]))),
-  strings: async (count) => figure("strings", await rate(count, () => yard.exec("/bin/true"))),
+  commands: async (count) => figure("commands", await rate(count, () => yard.exec(command))),
 
   async latency(count) {
     const trips = [];

@@ -44,6 +44,7 @@ const yard = await start({ executors: { crowd: { provider, scaling: { minBlocks:
 const registered = () => yard.status().blocks[0]?.hosts.length ?? 0;
 while (registered() < managers && performance.now() - began < 120_000)
   await new Promise((done) => setTimeout(done, 100));
+assert.equal(registered(), managers, "Not every manager registered");
 figure("registered", registered());
 figure("registerMs", performance.now() - began);
 figure("registerCpuMs", cpuUsSince(atStart) / 1000);
