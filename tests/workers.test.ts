@@ -93,7 +93,9 @@ test("late result: a paused manager's task runs elsewhere, settles once, and the
   await expect.poll(() => pidsIn(dir)[0] !== 0 && yard.nodes().length).toBe(2);
   const parentOf = (pid: number) => Number(/PPid:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
   const stale = pidsIn(dir)[0] as number;
-  const manager = parentOf(parentOf(stale));
+  const managers = managersOf(dir).map(({ pid }) => pid);
+  let manager = stale;
+  while (!managers.includes(manager)) manager = parentOf(manager);
   process.kill(manager, "SIGSTOP");
   expect((await task).stdout).toBe("2\n");
   process.kill(manager, "SIGCONT");

@@ -56,7 +56,7 @@ const NAMES_A_PROGRAM = `
 const RUN_INIT = `
   __by_home=$PWD;
   set -eo pipefail;
-  eval "\${__by_field:1}" 2>&97 96<&-;
+  eval "\${__by_field:1}" </dev/null 2>&97 96<&-;
   set +aeuxvC -m; trap - ERR DEBUG;
   builtin cd -- "$__by_home";
   builtin echo "0 $__by_pid" >&96`;
@@ -82,14 +82,15 @@ const LAUNCHER = `
 
 /**
  * The launcher is a subshell, because only there does a bash with `set -m` go on waiting for a task that is paused,
- * and outlive one that dies of SIGINT. Its parent then ends as it did, by the same signal or with the same code.
+ * and outlive one that dies of SIGINT. Its parent repeats its SIGKILL or SIGTERM, which tell of the kernel or a
+ * scheduler. Any other code over 128 is more likely that of an init, such as a pipeline's SIGPIPE.
  * It is all one line, so that the line numbers in errors are those of the user's script.
  */
 export const DRIVER: string = `
   set +euC; exec 96<&3 3<&- 97>&2 2>/dev/null;
   (${LAUNCHER});
   __by_status=$?;
-  ((__by_status <= 128)) || kill -n $((__by_status - 128)) $$;
+  case $__by_status in 137) kill -KILL $$;; 143) kill -TERM $$;; esac;
   exit $__by_status`
   .replace(/\s*\n\s*/g, " ")
   .trim();
