@@ -100,6 +100,34 @@ test("a failing init fails the task with its own words, and is tried again for t
   expect((await c.run(work)).output?.stdout).toBe("ran\n");
 });
 
+test.each([
+  ["yes | head -1", 141],
+  ["exit 147", 147],
+])("an init that ends as %j does is not taken for a worker that was signalled", async (init, code) => {
+  const c = await start();
+  const message = `The task's init exited with code ${code}`;
+  expect((await c.run({ command: "true", init })).failure).toEqual({ code: "COMMAND_FAILED", message });
+});
+
+test("what init opens as its input is not the tasks'", async () => {
+  const c = await start({ files: { settings: "a\nb\n" } });
+  for (const command of ["cat", ["cat"]]) {
+    expect((await c.run({ command, init: "exec <settings; read -r first" })).output?.stdout).toBe("");
+  }
+});
+
+test.each([
+  ["the loop", "$PPID"],
+  ["the shell around it", "$(ps -o ppid= $PPID)"],
+])("a signal that reaches %s first is reported as the worker's", async (_, pid) => {
+  const c = await start();
+  const saving = `trap 'echo saved; exit 0' TERM; kill ${pid}; while :; do sleep 0.02; done`;
+  const lost = await c.run({ command: ["sh", "-c", saving] });
+  expect([lost.failure?.code, lost.output?.stdout]).toEqual(["NODE_LOST", "saved\n"]);
+  const killed = await c.run({ command: ["sh", "-c", `kill -KILL ${pid}; sleep 600`] });
+  expect(killed.failure).toEqual({ code: "WORKER_CRASHED", message: "The worker was killed by SIGKILL" });
+});
+
 test("a server that init starts lasts as long as the shell", async () => {
   const c = await start();
   const work = { command: "kill -0 $server; echo $server", init: "sleep 600 & server=$!" };
@@ -170,6 +198,15 @@ test.each([
   expect(Number(output?.stdout)).toBeGreaterThan(1);
   expect(isAlive(Number(output?.stdout))).toBe(false);
   expect(c.notices).toEqual([expect.stringContaining("left processes running")]);
+});
+
+test("a daemon that is still loading its program when its task ends is waited for", async () => {
+  const c = await start();
+  const words = Array.from({ length: 100 }, (_, i) => `${i}\n`);
+  const daemon = (word: string) => ({ command: ["setsid", "-f", "sh", "-c", 'sleep 0.02; printf %s "$0"', word] });
+  const ids = [0, 1, 2].flatMap((core) => c.submit(words.map(daemon), c.lane(core)));
+  const results = await Promise.all(ids.map((id) => c.result(id)));
+  expect(results.map(({ output }) => output?.stdout)).toEqual([...words, ...words, ...words]);
 });
 
 test("a process substitution may finish its writing", async () => {

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { isAlive, tempDir, writeFiles } from "../../../tests/helpers.js";
 import { Census } from "../src/processes/census.js";
 import { signalProcess, stopProcesses } from "../src/processes/stop.js";
-import { MARK_VARIABLE, ProcTable, PsTable, parseStat } from "../src/processes/table.js";
+import { MARK_VARIABLE, ProcTable, PsTable, parsePsListing, parseStat } from "../src/processes/table.js";
 import { killedForMemory } from "../src/workers/death.js";
 import { KernelKills } from "../src/workers/memory.js";
 
@@ -32,6 +32,32 @@ test("a stat line is read whatever the program is called", () => {
   });
   fc.assert(property, { seed: 3 });
   expect(parseStat("")).toBeUndefined();
+});
+
+test("a listing of ps is read however its columns are padded, without its zombies", () => {
+  const state = fc.constantFrom("S", "Ss+", "R<", "T", "U", "Z", "Z+");
+  const row = fc.record({ pid: fc.nat(), parent: fc.nat(), group: fc.nat(), kilobytes: fc.nat(), state });
+  const property = fc.property(fc.array(row), fc.nat(12), (rows, width) => {
+    const lines = rows.map(({ pid, parent, group, kilobytes, state }) =>
+      [pid, parent, group, kilobytes, state.padEnd(4)].map((cell) => String(cell).padStart(width)).join(" "),
+    );
+    const living = rows.filter(({ state }) => state !== "Z" && state !== "Z+");
+    const expected = living.map(({ state: _, ...numbers }) => ({ ...numbers, session: 0, started: 0 }));
+    expect(parsePsListing(`${lines.join("\n")}\n`)).toEqual(expected);
+  });
+  fc.assert(property, { seed: 4 });
+});
+
+test("a daemon whose parent ends in the middle of a look is known by its mark", () => {
+  const daemon = { pid: 12, parent: 11, group: 12, session: 12, started: 5 };
+  const table = Object.assign(new PsTable(), {
+    quick: true,
+    recent: () => [daemon],
+    some: (pids: readonly number[]) => (pids.includes(daemon.pid) ? [{ ...daemon, parent: 1 }] : []),
+    markOf: () => "a",
+  });
+  const census = new Census(table);
+  expect(census.strays(census.enrol(10, "a")).map(({ pid }) => pid)).toEqual([daemon.pid]);
 });
 
 test.each([

@@ -119,9 +119,12 @@ export class Census {
     for (const family of this.#families.values()) {
       if (family.mark === mark || this.#isChildOf(info, family)) return family;
     }
-    // Its parent may be a task's first process, which was passed over.
-    const [parent] = this.table.quick && !this.#adopters.has(info.parent) ? this.table.some([info.parent]) : [];
-    return parent && this.#families.get(parent.session);
+    if (!this.table.quick || this.#adopters.has(info.parent)) return undefined;
+    // Its parent may be a task's first process, which was passed over, or may have ended since `info` was read.
+    const [parent] = this.table.some([info.parent]);
+    if (parent) return this.#families.get(parent.session);
+    const [orphan] = this.table.some([info.pid]);
+    return orphan && orphan.parent !== info.parent ? this.#familyOf(orphan) : undefined;
   }
 
   #isChildOf(info: ProcessInfo, family: Family): boolean {

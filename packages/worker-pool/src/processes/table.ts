@@ -42,9 +42,13 @@ export function openProcessTable(): ProcessTable {
   return process.platform === "linux" ? new ProcTable() : new PsTable();
 }
 
-/** Reads the text of `/proc/PID/stat`. The program's name is in brackets, and may itself hold anything. */
+/** The fields of `/proc/PID/stat` after the program's name, which is in brackets and may itself hold anything. */
+function statFields(text: string): string[] {
+  return text.slice(text.lastIndexOf(")") + 2).split(" ");
+}
+
 export function parseStat(text: string): ProcessInfo | undefined {
-  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const fields = statFields(text);
   const [state, parent, group, session] = fields;
   const isThread = fields[35] === "-1";
   // A zombie with threads is a live program whose main thread has ended.
@@ -115,7 +119,7 @@ export class ProcTable implements ProcessTable {
 
   markOf(pid: number): string | undefined {
     const prefix = `${MARK_VARIABLE}=`;
-    const entries = readProc(pid, "environ").split("\0");
+    const entries = readEnvironment(pid).split("\0");
     return entries.find((entry) => entry.startsWith(prefix))?.slice(prefix.length);
   }
 
@@ -148,26 +152,59 @@ function readProc(pid: number, file: string): string {
   }
 }
 
+const LONGEST_LOAD_MS = 200;
+/** A process may run several programs in quick succession, and be caught loading each. */
+const MOST_EMPTY_READS = 3;
+
+/** It reads as empty while the process loads a program, which is just what a new daemon is doing. */
+function readEnvironment(pid: number): string {
+  const giveUpAtMs = nowMs() + LONGEST_LOAD_MS;
+  try {
+    for (let emptyReads = 0; emptyReads < MOST_EMPTY_READS && nowMs() < giveUpAtMs; ) {
+      const text = readFileSync(`/proc/${pid}/environ`, "utf8");
+      if (text) return text;
+      if (isLoading(pid)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      else emptyReads += 1;
+    }
+  } catch {
+    // It has just ended, or is another user's.
+  }
+  return "";
+}
+
+/** The kernel sets the address of a program's code only after it has laid out the variables. */
+function isLoading(pid: number): boolean {
+  const stat = readProc(pid, "stat");
+  return parseStat(stat) !== undefined && statFields(stat)[23] === "0";
+}
+
+type Listed = ProcessInfo & { readonly kilobytes: number };
+
+const PS_COLUMNS = ["pid", "ppid", "pgid", "rss", "stat"];
+
+export function parsePsListing(text: string): Listed[] {
+  return text.split("\n").flatMap((line) => {
+    const [pid, parent, group, kilobytes, state] = line.trim().split(/\s+/);
+    if (!state || state.startsWith("Z")) return [];
+    const numbers = { pid: Number(pid), parent: Number(parent), group: Number(group), kilobytes: Number(kilobytes) };
+    return { ...numbers, session: 0, started: 0 };
+  });
+}
+
 /** For systems without `/proc`, such as macOS. */
 export class PsTable implements ProcessTable {
   readonly quick: boolean = false;
 
-  all(): (ProcessInfo & { kilobytes: number })[] {
-    const columns = ["pid", "ppid", "pgid", "rss", "stat"].flatMap((name) => ["-o", `${name}=`]);
-    const lines = execFileSync("ps", ["-A", ...columns], { encoding: "utf8", maxBuffer: 2 ** 26 }).split("\n");
-    return lines.flatMap((line) => {
-      const [pid, parent, group, kilobytes, state] = line.trim().split(/\s+/);
-      if (!state || state.startsWith("Z")) return [];
-      const numbers = { pid: Number(pid), parent: Number(parent), group: Number(group), kilobytes: Number(kilobytes) };
-      return { ...numbers, session: 0, started: 0 };
-    });
+  all(): Listed[] {
+    const columns = PS_COLUMNS.flatMap((name) => ["-o", `${name}=`]);
+    return parsePsListing(execFileSync("ps", ["-A", ...columns], { encoding: "utf8", maxBuffer: 2 ** 26 }));
   }
 
   recent(): ProcessInfo[] {
     return this.all();
   }
 
-  some(pids: readonly number[]): (ProcessInfo & { kilobytes: number })[] {
+  some(pids: readonly number[]): Listed[] {
     return pids.length === 0 ? [] : this.all().filter(({ pid }) => pids.includes(pid));
   }
 
