@@ -56,8 +56,10 @@ test(`100,000 tasks settle once and rightly while workers, managers and links fa
 
   const dice = fc.sample(fc.noBias(fc.nat(1e6)), { seed: SEED, numRuns: 10 * WAVES });
   const roll = (sides: number) => (dice.pop() as number) % sides;
+  const struck = new Set<RegExp>();
   const one = (pattern: RegExp) => {
     const found = processesOf(dir).filter(({ command }) => pattern.test(command));
+    if (found.length > 0) struck.add(pattern);
     return found[roll(found.length)]?.pid;
   };
   const signal = (pid: number | undefined, name: NodeJS.Signals) => pid !== undefined && signalProcess(pid, name);
@@ -100,6 +102,8 @@ test(`100,000 tasks settle once and rightly while workers, managers and links fa
   const total = WAVES * PER_WAVE;
   const tally = JSON.parse(stdout);
   expect(tally).toMatchObject({ settled: total, wrong: 0, tasks: { total, succeeded: total }, unended: [] });
+  expect(struck).toEqual(new Set([worker, shell, manager]));
+  expect(relay.total).toBeGreaterThan(WAVES / mild.length);
   expect(tally.rerun).toBeGreaterThan(0);
   await expectNoProcesses(dir);
   await expect.poll(() => relay.open).toBe(0);

@@ -2,10 +2,11 @@ import { closeSync, openSync, readdirSync, readFileSync, utimesSync, writeFileSy
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { readHistory } from "@blockyard/core/journal/history";
-import { thisProcess } from "@blockyard/core/journal/holder";
+import { fateOf, thisProcess } from "@blockyard/core/journal/holder";
 import { openJournal } from "@blockyard/core/journal/journal";
 import { isLocked, RunLock, readTerm, requestCancel } from "@blockyard/core/journal/lock";
 import { execa } from "execa";
+import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { begun, settle } from "./helpers.js";
@@ -95,4 +96,34 @@ test("a request to cancel reaches its holder, and not the next one", async () =>
   await expect.poll(() => asked).toHaveBeenCalledOnce();
   journal.close();
   expect((await RunLock.take(dir)).beat()).toBe("held");
+});
+
+test("a holder is read back from a whole lock file, and one that is cut short is held by nobody known", () => {
+  const dir = tempDir({ "lock/1.held": "" });
+  const termOf = (text: string) => {
+    writeFileSync(join(dir, "lock/1.held"), text);
+    return readTerm(dir);
+  };
+  const holders = fc.record({ host: fc.string({ unit: "binary" }), pid: fc.integer(), realm: fc.string() });
+  const property = fc.property(holders, fc.nat(), fc.json(), (holder, cut, other) => {
+    const text = JSON.stringify(holder);
+    // To `kill`, a pid of 0 or less means a whole group of processes.
+    expect(termOf(`${text}\n`).holder).toEqual(holder.pid > 0 ? holder : undefined);
+    for (const damaged of [text.slice(0, cut % text.length), other]) {
+      expect(termOf(damaged)).toMatchObject({ held: true, holder: undefined });
+    }
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("a holder is known for the same live process whatever its program is called", () => {
+  const holder = thisProcess();
+  const original = readFileSync("/proc/self/comm", "utf8").trimEnd();
+  onTestFinished(() => writeFileSync("/proc/self/comm", original));
+  const names = fc.string({ unit: fc.constantFrom(..."() \nZT1"), minLength: 1, maxLength: 15 });
+  const property = fc.property(names, (name) => {
+    writeFileSync("/proc/self/comm", name);
+    expect([thisProcess(), fateOf(holder)]).toEqual([holder, "alive"]);
+  });
+  fc.assert(property, { seed: 2 });
 });

@@ -1,4 +1,5 @@
 import { readFile, writeFile } from "node:fs/promises";
+import * as z from "zod";
 import { replaceFile } from "../files.js";
 import type { Stamp } from "./tree.js";
 
@@ -6,10 +7,13 @@ export type Side = "local" | "remote";
 /** How each file stood on both sides just after it was last copied, in either direction. */
 export type Ledger = Map<string, Record<Side, Stamp>>;
 
+const stampSchema = z.object({ size: z.number(), mtimeMs: z.number() });
+const entriesSchema = z.array(z.tuple([z.string(), z.object({ local: stampSchema, remote: stampSchema })]));
+
 /** Without a ledger files are compared by size and time, so one that is missing or damaged is no error. */
 export function readLedger(path: string): Promise<Ledger> {
   return readFile(path, "utf8")
-    .then((text): Ledger => new Map(JSON.parse(text)))
+    .then((text): Ledger => new Map(entriesSchema.parse(JSON.parse(text))))
     .catch((): Ledger => new Map());
 }
 
