@@ -19,7 +19,9 @@ const ENDED_BLOCKS_SEARCHED = 200;
 async function discover({ name, provider, host, workers, scaling, mpi }: Executor): Promise<ExecutorPolicy> {
   const discovery = await provider.discover?.(host).catch((error: unknown) => {
     if (error instanceof BlockyardError && error.code !== "SCHEDULER_UNAVAILABLE") throw error;
-    return { notices: [`Could not ask how large the nodes are, so the first will be measured: ${messageOf(error)}`] };
+    return {
+      notices: [`Could not ask the scheduler how large its nodes are. The run goes on without: ${messageOf(error)}`],
+    };
   });
   return { name, layout: provider.layout, discovery, workers, scaling, mpi, hostName: host.name };
 }
