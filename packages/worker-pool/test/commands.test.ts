@@ -109,6 +109,13 @@ test.each([
   expect((await c.run({ command: "true", init })).failure).toEqual({ code: "COMMAND_FAILED", message });
 });
 
+test("what init does to its own process reaches the tasks", async () => {
+  const c = await start();
+  for (const command of ["ulimit -n", ["sh", "-c", "ulimit -n"]]) {
+    expect((await c.run({ command, init: "prlimit --pid $$ --nofile=222" })).output?.stdout).toBe("222\n");
+  }
+});
+
 test("what init opens as its input is not the tasks'", async () => {
   const c = await start({ files: { settings: "a\nb\n" } });
   for (const command of ["cat", ["cat"]]) {

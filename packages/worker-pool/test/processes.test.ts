@@ -5,8 +5,10 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { isAlive, tempDir, writeFiles } from "../../../tests/helpers.js";
 import { Census } from "../src/processes/census.js";
+import { ProcTable, parseStat } from "../src/processes/proc-table.js";
+import { PsTable, parsePsListing } from "../src/processes/ps-table.js";
 import { signalProcess, stopProcesses } from "../src/processes/stop.js";
-import { MARK_VARIABLE, ProcTable, PsTable, parsePsListing, parseStat } from "../src/processes/table.js";
+import { MARK_VARIABLE } from "../src/processes/table.js";
 import { killedForMemory } from "../src/workers/death.js";
 import { KernelKills } from "../src/workers/memory.js";
 

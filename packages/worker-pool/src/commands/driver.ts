@@ -5,7 +5,7 @@
  * says what they are. Values are only ever assigned, so none is read as code.
  *
  *   These set something:                        These run something, and are answered with "STATUS PID":
- *   g  a variable for every later task          i  the init. The pid is the launcher's
+ *   g  a variable for every later task          i  the init, once and first. The pid is the launcher's
  *   e  a variable for the next task             s  a script
  *   a  an argument                              l  a program
  *   d  the folder                               x  a program that has only arguments. The pid may be 0
@@ -52,20 +52,24 @@ const RUN_DIRECTLY = `
 const NAMES_A_PROGRAM = `
   builtin hash -r && builtin hash -- "\${__by_field:1}" && builtin hash -t -- "\${__by_field:1}" >/dev/null`;
 
-/** `set -m` gives each later task a process group. */
+const READ_FIELD = "TMOUT= IFS= read -r -d '' -u 96 __by_field";
+
+/** It runs before the launcher is forked, so that what it does to `$$`, such as `renice`, reaches the tasks. */
 const RUN_INIT = `
+  ${READ_FIELD} || exit;
   __by_home=$PWD;
   set -eo pipefail;
   eval "\${__by_field:1}" </dev/null 2>&97 96<&-;
-  set +aeuxvC -m; trap - ERR DEBUG;
-  builtin cd -- "$__by_home";
-  builtin echo "0 $__by_pid" >&96`;
+  set +aeuxvC; trap - ERR DEBUG;
+  builtin cd -- "$__by_home"`;
 
+/** `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. */
 const LAUNCHER = `
-  __by_pid=$(exec /bin/sh -c 'echo $PPID');
+  builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&96;
+  set -m;
   __by_prepare() { ${PREPARE}; };
   ${CLEAR};
-  while TMOUT= IFS= read -r -d '' -u 96 __by_field; do
+  while ${READ_FIELD}; do
     case $__by_field in
     x/* | x./*) ${RUN_DIRECTLY};;
     a*) __by_args[\${#__by_args[@]}]=\${__by_field:1};;
@@ -76,18 +80,17 @@ const LAUNCHER = `
     d*) __by_cwd=\${__by_field:1};;
     o*) __by_out=\${__by_field:1};;
     r*) __by_err=\${__by_field:1};;
-    i*) ${RUN_INIT};;
     esac;
   done`;
 
 /**
  * The launcher is a subshell, because only there does a bash with `set -m` go on waiting for a task that is paused,
  * and outlive one that dies of SIGINT. Its parent repeats its SIGKILL or SIGTERM, which tell of the kernel or a
- * scheduler. Any other code over 128 is more likely that of an init, such as a pipeline's SIGPIPE.
- * It is all one line, so that the line numbers in errors are those of the user's script.
+ * scheduler. It is all one line, so that the line numbers in errors are those of the user's script.
  */
 export const DRIVER: string = `
   set +euC; exec 96<&3 3<&- 97>&2 2>/dev/null;
+  ${RUN_INIT};
   (${LAUNCHER});
   __by_status=$?;
   case $__by_status in 137) kill -KILL $$;; 143) kill -TERM $$;; esac;

@@ -14,7 +14,6 @@ import { Alarm, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
-import { openProcessTable } from "../processes/table.js";
 import { KernelKills } from "../workers/memory.js";
 import type { Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
@@ -111,7 +110,7 @@ export class Manager {
       get workDir(): string {
         return link.contact?.workDir ?? runDir;
       },
-      census: new Census(openProcessTable()),
+      census: new Census(),
       guardian: this.#guardian,
       kernelKills: new KernelKills(),
       uniqueName: () => `${this.#id}-${++names}`,

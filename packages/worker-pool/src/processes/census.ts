@@ -1,4 +1,6 @@
 import { nowMs } from "../clock.js";
+import { ProcTable } from "./proc-table.js";
+import { PsTable } from "./ps-table.js";
 import type { ChildList, ProcessInfo, ProcessTable } from "./table.js";
 
 /** Workers that end together share one listing of the machine's processes. */
@@ -30,7 +32,7 @@ export class Census {
   readonly #launching = new Set<ChildList>();
   #listedAtMs = 0;
 
-  constructor(table: ProcessTable) {
+  constructor(table: ProcessTable = process.platform === "linux" ? new ProcTable() : new PsTable()) {
     this.table = table;
     for (let pid = process.ppid; pid > 1 && !this.#adopters.has(pid); pid = table.some([pid])[0]?.parent ?? 0) {
       this.#adopters.add(pid);

@@ -2,7 +2,6 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { nowMs } from "../clock.js";
 import { Census, type Family } from "./census.js";
 import { stopProcesses } from "./stop.js";
-import { openProcessTable } from "./table.js";
 
 /** Lets a launcher such as srun end its ranks on other nodes. */
 const SWEEP_GRACE_MS = 1000;
@@ -47,7 +46,7 @@ export class Guardian {
 
 /** Ends the families that the guardian names, each as `ROOT:MARK`. */
 export async function sweep(names: readonly string[]): Promise<void> {
-  const census = new Census(openProcessTable());
+  const census = new Census();
   const families = names.map((name) => census.enrol(Number.parseInt(name, 10), name.slice(name.indexOf(":") + 1)));
   const killAtMs = nowMs() + SWEEP_GRACE_MS;
   await stopProcesses(
