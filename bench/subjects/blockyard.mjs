@@ -39,6 +39,7 @@ const measures = {
   commands: async (count) => figure("commands", await rate(count, () => yard.exec(command))),
 
   async latency(count) {
+    for (let index = 0; index < count / 10; index++) await yard.submit(same, [index]);
     const trips = [];
     for (let index = 0; index < count; index++) {
       const began = performance.now();

@@ -83,6 +83,8 @@ def main(peer, sizes):
                 run_all(fn, range(count // 10))
                 figure(name, count / seconds(run_all, fn, range(count)))
         if count := sizes.get("latency"):
+            for index in range(count // 10):
+                run_all(same, [index])
             figure("latency", 1000 * statistics.median(seconds(run_all, same, [index]) for index in range(count)))
 
 
