@@ -1,7 +1,7 @@
 import type { Lengths } from "../tasks/lengths.js";
 
 /** Work kept queued at a slot, beyond what the way there and back takes. */
-const HORIZON_MS = 120;
+const HORIZON_MS = 200;
 const MAX_WINDOW = 1024;
 /** Large arguments are better left where any slot can take them. */
 export const MAX_BYTES_AHEAD: number = 2 ** 20;

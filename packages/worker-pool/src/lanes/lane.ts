@@ -9,7 +9,7 @@ import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import { Waiting } from "./waiting.js";
 
 /** How long a worker may go on starting the turns of one batch. Only then can they be recalled or stopped. */
-const SLICE_MS = 50;
+const SLICE_MS = 80;
 /** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
 const WARM_TIMEOUT_MS = 300_000;
 const SLOW_WARM_MS = 60_000;
@@ -60,7 +60,10 @@ export class ActiveLane {
   }
 
   async drive(): Promise<void> {
-    for (let turn = this.#waiting.shift(); turn; turn = this.#waiting.shift()) {
+    let turn = this.#waiting.shift();
+    // The first turn never waits, so a lane of one sets no timer.
+    this.#waiting.resume();
+    for (; turn; turn = this.#waiting.shift()) {
       this.#batch = [turn];
       this.#next = 0;
       try {

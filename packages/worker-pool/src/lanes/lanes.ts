@@ -1,5 +1,5 @@
 import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol/messages";
-import { placementOf } from "../workers/placement.js";
+import { Placements } from "../workers/placement.js";
 import { WorkerPool } from "../workers/pool.js";
 import type { Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
@@ -16,6 +16,7 @@ export class Lanes {
   readonly #pool: WorkerPool;
   readonly #events: LaneEvents;
   readonly #active = new Map<number, ActiveLane>();
+  readonly #placements = new Placements();
   readonly #cancelled = new Set<number>();
   #onIdle: (() => void)[] = [];
   #memoryPoll: NodeJS.Timeout | undefined;
@@ -35,7 +36,7 @@ export class Lanes {
       known.add(turns);
       return;
     }
-    const placement = placementOf(lane, welcome);
+    const placement = this.#placements.of(lane, welcome);
     const active = new ActiveLane(lane, placement, this.#pool, this.#events);
     this.#active.set(lane.id, active);
     if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);

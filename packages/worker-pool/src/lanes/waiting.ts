@@ -7,8 +7,8 @@ export class Waiting {
   readonly #onReturned: (turn: Turn) => void;
   readonly #turns = new Denque<Turn>();
   readonly #expiry = new Alarm(() => this.#expire());
-  /** Waiting is counted from here at the earliest, and so not at all while this is infinite. */
-  #countFromMs = 0;
+  /** Waiting is counted from here at the earliest, and so not at all while this is infinite, as it is at first. */
+  #countFromMs: number = Number.POSITIVE_INFINITY;
 
   constructor(onReturned: (turn: Turn) => void) {
     this.#onReturned = onReturned;

@@ -10,6 +10,8 @@ import { Manager } from "./manager.js";
 export async function startManager(runDir: string, block: string, managerPath: string): Promise<void> {
   // After a burst of tasks V8 would keep 30 MB more for young objects, and that memory is the tasks'.
   setFlagsFromString("--semi-space-growth-factor=1");
+  // Otherwise the first few thousand tasks, which is all that many managers see, would meet interpreted code.
+  setFlagsFromString("--always-sparkplug");
   const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;
   const manager = new Manager({
     runDir: resolve(runDir),

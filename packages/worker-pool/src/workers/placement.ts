@@ -4,6 +4,7 @@ import { rankVariablesIn, slotAsJob } from "@blockyard/core/resources/job-enviro
 import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
 
 const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
+const MOST_REMEMBERED = 1000;
 const MANAGER_RANK = rankVariablesIn(process.env);
 
 /** What a lane's slot means for its worker. */
@@ -24,7 +25,22 @@ export interface Placement {
   readonly heapMb?: number;
 }
 
-export function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
+/** Remembers placements, since a lane often lasts for one task, and the same slots come round again. */
+export class Placements {
+  readonly #known = new Map<string, Placement>();
+  #welcome: Welcome | undefined;
+
+  of(lane: Lane, welcome: Welcome): Placement {
+    if (welcome !== this.#welcome || this.#known.size >= MOST_REMEMBERED) this.#known.clear();
+    this.#welcome = welcome;
+    const key = JSON.stringify([lane.slot, lane.mpi]);
+    const placement = this.#known.get(key) ?? placementOf(lane, welcome);
+    this.#known.set(key, placement);
+    return placement;
+  }
+}
+
+function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
   const { BLOCKYARD_MEMORY_MB: memory = "", ...all } = slotEnvironment(node, slot);
   // A launcher must see all of the job's devices, since it hands them to the ranks.
   const environment = mpi
