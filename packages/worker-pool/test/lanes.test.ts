@@ -63,8 +63,9 @@ test("attempts that wait too long behind another are returned, but warming up do
 
 test("however recalls and cancels fall, an attempt is returned only if it never ran", async () => {
   const c = await start();
+  // A round must last several slices, or all of it may run before a recall can act.
   const step = c.define(`(i) => { require("fs").appendFileSync("calls", i + "\\n");
-    for (const end = performance.now() + (i % 97 ? 0.05 : 30); performance.now() < end; ); return i }`);
+    for (const end = performance.now() + (i % 19 ? 0.05 : 30); performance.now() < end; ); return i }`);
   const summary: unknown[] = [];
   for (const round of range(20)) {
     const lane = c.lane();
