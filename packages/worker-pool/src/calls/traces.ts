@@ -3,6 +3,7 @@ import { subscribe } from "node:diagnostics_channel";
 import { writeSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { Writable } from "node:stream";
+import { sleepSync } from "../clock.js";
 
 /** What a call has done that its manager must see to before the next one starts. */
 export interface Traces {
@@ -52,7 +53,7 @@ function writeAll(fd: number, bytes: Buffer): void {
     } catch (error) {
       // A child that shares the pipe may have made it non-blocking.
       if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      sleepSync(1);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
-import { nowMs } from "../clock.js";
+import { nowMs, sleepSync } from "../clock.js";
 import { type ChildList, MARK_VARIABLE, NO_CHILDREN, type ProcessInfo, type ProcessTable } from "./table.js";
 
 /** The fields of `/proc/PID/stat` after the program's name, which is in brackets and may itself hold anything. */
@@ -123,7 +123,7 @@ function readEnvironment(pid: number): string {
     for (let emptyReads = 0; emptyReads < MOST_EMPTY_READS && nowMs() < giveUpAtMs; ) {
       const text = readFileSync(`/proc/${pid}/environ`, "utf8");
       if (text) return text;
-      if (isLoading(pid)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      if (isLoading(pid)) sleepSync(1);
       else emptyReads += 1;
     }
   } catch {
