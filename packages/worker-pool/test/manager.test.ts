@@ -71,6 +71,18 @@ test("a refused manager prints the refusal and exits with 1", async () => {
   expect([await c.exited, c.log]).toEqual([1, expect.stringContaining("wrong version")]);
 });
 
+test("a run can acknowledge results, which a later hello then leaves out", async () => {
+  const c = await start();
+  c.acknowledges = false;
+  await c.run({ command: "echo one" });
+  const ack = c.messages.findLast((message) => message.type === "results")?.sequence;
+  const attempt = { id: 100, name: "job", number: 1, work: { command: "echo two" } };
+  c.send({ type: "run", lane: c.lane(), attempts: [attempt], startWithinMs: 600_000, ack });
+  await c.result(attempt.id);
+  c.cut();
+  expect((await c.hello(2)).results).toMatchObject([{ attempt: attempt.id }]);
+});
+
 test("after a cut, the hello tells what runs and what was never acknowledged, and old code numbers still hold", async () => {
   const c = await start();
   await c.run({ command: "echo acknowledged" });

@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { Connection } from "../protocol/connection.js";
-import type { Code, CoordinatorMessage, ManagerMessage } from "../protocol/messages.js";
+import type { Code, CoordinatorMessage, ManagerMessage, Run } from "../protocol/messages.js";
 import type { EngineEvent } from "./engine/engine.js";
 import type { Site } from "./sites.js";
 
@@ -50,21 +50,15 @@ export class Links {
   send(manager: string, message: CoordinatorMessage): void {
     const link = this.#byManager.get(manager);
     if (!link) return;
-    if (message.type === "run") {
-      for (const { work } of message.attempts) {
-        if (!("code" in work) || link.codesSent.has(work.code)) continue;
-        link.codesSent.add(work.code);
-        link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.site) });
-      }
-    }
+    if (message.type === "run") return this.#run(link, message);
     link.connection.send(message);
-    if (message.type === "run") this.#acknowledge(link);
     if (message.type === "shutdown") link.connection.end();
   }
 
   /** Call it only when the results received so far are on record. */
   acknowledge(): void {
-    for (const link of this.#unacknowledged.keys()) this.#acknowledge(link);
+    for (const [{ connection }, sequence] of this.#unacknowledged) connection.send({ type: "ack", sequence });
+    this.#unacknowledged.clear();
   }
 
   /** `listeningSinceMs` says, for a site, from when its silence can be held against a manager. */
@@ -85,10 +79,14 @@ export class Links {
     this.#byManager.clear();
   }
 
-  #acknowledge(link: Link): void {
-    const sequence = this.#unacknowledged.get(link);
+  #run(link: Link, { type, lane, attempts, startWithinMs }: Run): void {
+    for (const { work } of attempts) {
+      if (!("code" in work) || link.codesSent.has(work.code)) continue;
+      link.codesSent.add(work.code);
+      link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.site) });
+    }
+    link.connection.send({ type, lane, attempts, startWithinMs, ack: this.#unacknowledged.get(link) });
     this.#unacknowledged.delete(link);
-    if (sequence !== undefined) link.connection.send({ type: "ack", sequence });
   }
 
   #receive(link: Link, message: ManagerMessage): void {

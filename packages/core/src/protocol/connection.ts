@@ -27,12 +27,11 @@ export class Connection<In extends object, Out extends object> {
   readonly #unsent = new Denque<Buffer>();
   #timer: NodeJS.Timeout | undefined;
   #state: "open" | "ending" | "closed" = "open";
-  #flushDue = false;
 
   constructor(stream: Duplex, options: ConnectionOptions<In>) {
     this.#stream = stream;
     this.#options = options;
-    stream.on("data", (bytes: Buffer) => this.#receive(bytes));
+    stream.on("data", (bytes: Buffer) => this.receive(bytes));
     stream.on("drain", () => this.#flush());
     stream.on("error", (error) => this.destroy(error.message));
     stream.on("end", () => this.destroy("closed by the other side"));
@@ -41,17 +40,29 @@ export class Connection<In extends object, Out extends object> {
     if (stream.destroyed) this.destroy("closed");
   }
 
-  /** The message is copied at once. Those of one tick leave in one write. */
+  /** The message is copied at once. */
   send(message: Out): void {
     if (this.#state !== "open") return;
-    const [header, body] = encodeFrame(message);
-    this.#unsent.push(header);
-    for (let start = 0; start < body.length; start += CHUNK_BYTES) {
-      this.#unsent.push(body.length <= CHUNK_BYTES ? body : body.subarray(start, start + CHUNK_BYTES));
+    for (const part of encodeFrame(message)) {
+      for (let start = 0; start < part.length; start += CHUNK_BYTES) {
+        this.#unsent.push(part.length <= CHUNK_BYTES ? part : part.subarray(start, start + CHUNK_BYTES));
+      }
     }
-    if (this.#flushDue) return;
-    this.#flushDue = true;
-    process.nextTick(() => this.#flush());
+    this.#flush();
+  }
+
+  /** Whoever opened a socket with `onread` calls this, as it has no data events. The bytes are not kept. */
+  receive(bytes: Buffer): void {
+    this.heardAtMs = Date.now();
+    if (this.#state !== "open") return;
+    let messages: In[];
+    try {
+      messages = this.#decoder.push(bytes);
+    } catch (error) {
+      this.destroy(messageOf(error));
+      return;
+    }
+    for (const message of messages) if (this.#state === "open") this.#options.onMessage(message);
   }
 
   /** Sends what is waiting, then closes. */
@@ -77,7 +88,6 @@ export class Connection<In extends object, Out extends object> {
   }
 
   #flush(): void {
-    this.#flushDue = false;
     while (!this.#unsent.isEmpty() && !this.#stream.writableNeedDrain) {
       const parts: Buffer[] = [];
       let bytes = 0;
@@ -89,18 +99,5 @@ export class Connection<In extends object, Out extends object> {
       this.#stream.write(parts.length === 1 ? parts[0] : Buffer.concat(parts, bytes));
     }
     if (this.#state === "ending" && this.#unsent.isEmpty() && !this.#stream.writableEnded) this.#stream.end();
-  }
-
-  #receive(bytes: Buffer): void {
-    this.heardAtMs = Date.now();
-    if (this.#state !== "open") return;
-    let messages: In[];
-    try {
-      messages = this.#decoder.push(bytes);
-    } catch (error) {
-      this.destroy(messageOf(error));
-      return;
-    }
-    for (const message of messages) if (this.#state === "open") this.#options.onMessage(message);
   }
 }

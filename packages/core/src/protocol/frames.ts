@@ -1,26 +1,36 @@
 import { deserialize, serialize } from "node:v8";
+import { isPlain } from "./plain.js";
 
-// A frame is two marker bytes, the body's length in four, and the body: one value, by structured clone.
-const MARKER = 0xb10c;
+/*
+ * A frame is a marker byte, the body's format in one byte, its length in four, and the body: one message. Most messages
+ * are a few numbers and names, which JSON reads and writes in half the time of a structured clone.
+ */
+const MARKER = 0xb1;
+const FORMAT = { clone: 0x0c, json: 0x0d } as const;
 const HEADER_BYTES = 6;
+const ROOM_FOR_HEADER = " ".repeat(HEADER_BYTES);
 
 /** Room for several payloads of the largest size, since one message may carry a batch. */
 const MAX_FRAME_BYTES = 2 ** 31 - 1;
 
-function header(bodyBytes: number): Buffer {
-  const bytes = Buffer.allocUnsafe(HEADER_BYTES);
-  bytes.writeUInt16BE(MARKER, 0);
+function withHeader(bytes: Buffer, format: number, bodyBytes: number): Buffer {
+  bytes[0] = MARKER;
+  bytes[1] = format;
   bytes.writeUInt32BE(bodyBytes, 2);
   return bytes;
 }
 
 /** A frame with no body, which shows only that its sender is alive. */
-export const HEARTBEAT: Buffer = header(0);
+export const HEARTBEAT: Buffer = withHeader(Buffer.alloc(HEADER_BYTES), FORMAT.clone, 0);
 
-/** The parts are left apart so that a large body is not copied. */
-export function encodeFrame(value: object): [header: Buffer, body: Buffer] {
-  const body = serialize(value);
-  return [header(body.length), body];
+/** A clone is left apart from its header, so that a large one is not copied. */
+export function encodeFrame(message: object): Buffer[] {
+  if (isPlain(message)) {
+    const frame = Buffer.from(ROOM_FOR_HEADER + JSON.stringify(message));
+    return [withHeader(frame, FORMAT.json, frame.length - HEADER_BYTES)];
+  }
+  const body = serialize(message);
+  return [withHeader(Buffer.allocUnsafe(HEADER_BYTES), FORMAT.clone, body.length), body];
 }
 
 /** Finds the frames in a stream of bytes, however it is cut up. */
@@ -29,9 +39,15 @@ export class FrameDecoder<T extends object> {
   #body: Buffer | undefined;
   #filled = 0;
 
-  /** The values that these bytes complete. Throws on garbage, after which the decoder is of no use. */
+  /**
+   * The messages that these bytes complete. They do not refer to the bytes, so the caller may use those again. Throws
+   * on garbage, after which the decoder is of no use.
+   */
   push(bytes: Buffer): T[] {
-    const values: T[] = [];
+    if (this.#filled === 0 && !this.#body && isOneJsonFrame(bytes)) {
+      return [asMessage<T>(JSON.parse(bytes.toString(undefined, HEADER_BYTES)))];
+    }
+    const messages: T[] = [];
     let offset = 0;
     while (offset < bytes.length) {
       const target = this.#body ?? this.#header;
@@ -42,25 +58,31 @@ export class FrameDecoder<T extends object> {
       this.#filled = 0;
       if (this.#body) {
         this.#body = undefined;
-        values.push(decodeBody<T>(target));
+        const isJson = this.#header[1] === FORMAT.json;
+        messages.push(asMessage<T>(isJson ? JSON.parse(target.toString()) : deserialize(target)));
         continue;
       }
       const length = bodyLength(this.#header);
       if (length > 0) this.#body = Buffer.allocUnsafe(length);
     }
-    return values;
+    return messages;
   }
 }
 
-function bodyLength(bytes: Buffer): number {
-  if (bytes.readUInt16BE(0) !== MARKER) throw new Error("the bytes are not a Blockyard frame");
-  const length = bytes.readUInt32BE(2);
+/** The usual read, which needs no copy. */
+function isOneJsonFrame(bytes: Buffer): boolean {
+  return bytes.length > HEADER_BYTES && bytes[1] === FORMAT.json && bodyLength(bytes) === bytes.length - HEADER_BYTES;
+}
+
+function bodyLength(header: Buffer): number {
+  const isKnown = header[0] === MARKER && (header[1] === FORMAT.json || header[1] === FORMAT.clone);
+  if (!isKnown) throw new Error("the bytes are not a Blockyard frame");
+  const length = header.readUInt32BE(2);
   if (length > MAX_FRAME_BYTES) throw new Error(`a frame of ${length} bytes is over the limit of ${MAX_FRAME_BYTES}`);
   return length;
 }
 
-function decodeBody<T>(body: Buffer): T {
-  const value: unknown = deserialize(body);
+function asMessage<T>(value: unknown): T {
   if (typeof value !== "object" || value === null) throw new Error("a frame holds no message");
   return value as T;
 }

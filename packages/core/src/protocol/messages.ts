@@ -137,16 +137,20 @@ export interface Welcome {
   readonly enforceMemory: boolean;
 }
 
+export interface Run {
+  readonly type: "run";
+  readonly lane: Lane;
+  readonly attempts: readonly Attempt[];
+  /** An attempt still waiting behind another after this long is returned. Warming a worker does not count. */
+  readonly startWithinMs: number;
+  /** Saves sending an `ack` of this sequence. */
+  readonly ack?: number;
+}
+
 export type CoordinatorMessage =
   | Welcome
   | { readonly type: "code"; readonly id: number; readonly code: Code }
-  | {
-      readonly type: "run";
-      readonly lane: Lane;
-      readonly attempts: readonly Attempt[];
-      /** An attempt still waiting behind another after this long is returned. Warming a worker does not count. */
-      readonly startWithinMs: number;
-    }
+  | Run
   /** Return the lane's attempts that have not started. */
   | { readonly type: "recall"; readonly lane: number }
   /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */

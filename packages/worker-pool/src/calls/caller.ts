@@ -133,10 +133,9 @@ export class Caller implements Runner {
       report(outcome);
     };
     this.#report = turns.length > 1 ? reportLogged : undefined;
+    const { sources, calls } = this.#pack(turns);
     const startedAtMs = nowMs();
-    const end = (await this.#ask({ type: "batch", ...this.#pack(turns), untilMs, memory, limitMb })) as
-      | BatchEnd
-      | undefined;
+    const end = (await this.#ask({ type: "batch", sources, calls, untilMs, memory, limitMb })) as BatchEnd | undefined;
     this.collect();
     this.#report = undefined;
     if (!end) return report(await outcomeOfDeath(this.process, nowMs() - startedAtMs - finishedMs, this.#site));

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { Socket } from "node:net";
+import { Socket, type SocketConstructorOpts } from "node:net";
 import { Connection } from "@blockyard/core/protocol/connection";
 import type { Code, Failure } from "@blockyard/core/protocol/messages";
 import {
@@ -26,6 +26,8 @@ import { appendResult } from "./result-log.js";
 import { Stage } from "./stage.js";
 import { type Traces, watchTraces } from "./traces.js";
 
+const READ_BYTES = 2 ** 16;
+
 type Batch = ToWorker & { type: "batch" };
 
 /** One call. It follows the timers and promises that the call makes, which may outlive it. */
@@ -36,7 +38,7 @@ interface Invocation {
 
 /** The program of a process that runs calls, one at a time. */
 export class CallWorker {
-  readonly #socket: Socket = new Socket({ fd: CHANNEL_FD });
+  readonly #socket: Socket;
   readonly #channel: Connection<ToWorker, FromWorker>;
   readonly #codes = new Map<number, Loaded>();
   readonly #stage: Stage = new Stage();
@@ -48,6 +50,10 @@ export class CallWorker {
 
   constructor() {
     const exit = process.exit.bind(process);
+    // A stream's own way of reading would be a good part of a short call's round trip.
+    const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+    const onread = { buffer, callback: (length: number): void => this.#channel.receive(buffer.subarray(0, length)) };
+    this.#socket = new Socket({ fd: CHANNEL_FD, onread } as SocketConstructorOpts);
     this.#channel = new Connection(this.#socket, {
       onMessage: (message: ToWorker) => void (message.type === "load" ? this.#load(message) : this.#run(message)),
       onClose: () => exit(1),
@@ -78,7 +84,8 @@ export class CallWorker {
     const last = await this.#runUntilNews(batch);
     // Garbage would count against the share of the next task.
     const bloated = batch.limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + batch.limitMb / 3;
-    this.#channel.send({ type: "end", last, ...this.#traces, retire: this.#retire || bloated });
+    const { wrote, spawned } = this.#traces;
+    this.#channel.send({ type: "end", last, wrote, spawned, retire: this.#retire || bloated });
   }
 
   /** Logs outcomes for as long as they are plain and there is time. Gives the one that it did not log. */

@@ -26,6 +26,10 @@ export class Lanes {
     this.#events = { ...events, notify: site.notify, onEmpty: (active) => this.#remove(active) };
   }
 
+  get count(): number {
+    return this.#active.size;
+  }
+
   get isIdle(): boolean {
     return this.#active.size === 0;
   }

@@ -7,6 +7,7 @@ import {
   type CoordinatorMessage,
   type Hello,
   PROTOCOL_VERSION,
+  type Run,
   type Welcome,
 } from "@blockyard/core/protocol/messages";
 import type { Probe } from "@blockyard/core/resources/probe";
@@ -68,7 +69,7 @@ export class Manager {
     });
     this.#reporter = new Reporter(this.#link);
     this.#lanes = new Lanes(this.#site(), {
-      onOutcome: (turn, outcome, more) => this.#reporter.result(turn, outcome, more),
+      onOutcome: (turn, outcome, more) => this.#reporter.result(turn, outcome, more, this.#lanes.count),
       onReturned: (turn) => this.#reporter.returned(turn),
     });
     const { walltimeMs = Number.POSITIVE_INFINITY } = options;
@@ -168,7 +169,7 @@ export class Manager {
     }
   }
 
-  #run({ lane, attempts, startWithinMs }: CoordinatorMessage & { type: "run" }): void {
+  #run({ lane, attempts, startWithinMs, ack }: Run): void {
     const arrivedAtMs = nowMs();
     const turns = attempts.map((attempt): Turn => {
       const code = "code" in attempt.work ? this.#codes.get(attempt.work.code) : undefined;
@@ -177,6 +178,7 @@ export class Manager {
     this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));
     if (this.#welcome && !this.#leaving && !this.#exiting) this.#lanes.run(lane, turns, this.#welcome);
     else for (const turn of turns) this.#reporter.returned(turn);
+    if (ack !== undefined) this.#reporter.outbox.acknowledge(ack);
   }
 
   #tick(): void {

@@ -24,10 +24,12 @@ export class Reporter {
     this.#link = link;
   }
 
-  /** `more` is how many turns the lane has left. */
-  result({ attempt }: Turn, outcome: Outcome, more: number): void {
+  /** `more` is how many turns the lane has left, and `lanes` how many lanes the node has, with this one. */
+  result({ attempt }: Turn, outcome: Outcome, more: number, lanes: number): void {
     this.outbox.addResult({ attempt: attempt.id, ...outcome }, attempt.identity);
-    if (more < WELL_STOCKED || ++this.#gathered >= Math.min(more, GATHER_RESULTS)) this.#flushSoon();
+    // No other result can come to share the message.
+    if (more === 0 && lanes === 1) this.flush();
+    else if (more < WELL_STOCKED || ++this.#gathered >= Math.min(more, GATHER_RESULTS)) this.#flushSoon();
     else this.#gathering ??= setTimeout(() => this.flush(), GATHER_MS);
   }
 
