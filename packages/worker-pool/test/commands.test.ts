@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { WHOLE } from "@blockyard/core/resources/types";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -59,14 +60,42 @@ test("what no process could be given fails alone, with the cause", async () => {
   const c = await start();
   const ids = c.submit([
     { command: "true", surroundings: { env: { "a[$(x)]": "1" } } },
+    { command: "true", surroundings: { env: { __by_text: "touch hit" } } },
     { command: ["echo", "a\0b"] },
     { command: [] },
     { command: ["echo", "x".repeat(3 * MIB)] },
     { command: "true", surroundings: { stdout: "key/out" } },
     { command: "true" },
   ]);
-  const invalid = Array(3).fill("INVALID_TASK");
+  const invalid = Array(4).fill("INVALID_TASK");
   expect(await c.summary(ids)).toEqual([...invalid, "PAYLOAD_TOO_LARGE", "TASK_FAILED", undefined]);
+});
+
+test("each task runs its own script or program, whatever the shell was last given or was refused", async () => {
+  const c = await start();
+  const refused = { command: "echo b", surroundings: { env: { "1x": "" } } };
+  const same = [{ command: "pwd" }, { command: ["pwd"] }, { command: ["echo", "c"] }, { command: ["echo", "d"] }];
+  const ids = c.submit([{ command: "echo a" }, { command: "echo a" }, refused, { command: "echo b" }, ...same]);
+  const outputs = await Promise.all(ids.map(async (id) => (await c.result(id)).output?.stdout.trim()));
+  expect(outputs).toEqual(["a", "a", undefined, "b", c.dir, c.dir, "c", "d"]);
+});
+
+test("a script splits words as bash does, or as its init has said", async () => {
+  const c = await start();
+  const command = 'text="a b\tc\nd,e"; env printf "%s|" $text';
+  for (const init of [undefined, "unset IFS"]) {
+    expect((await c.run({ command, init })).output?.stdout).toBe("a|b|c|d,e|");
+  }
+  expect((await c.run({ command, init: "IFS=," })).output?.stdout).toBe("a b\tc\nd|e|");
+});
+
+test("a warm shell outlasts the TMOUT of a site's profile", async () => {
+  const c = await start({ env: { TMOUT: "1" } });
+  const work = { command: "true", init: "echo x >> inits" };
+  await c.run(work);
+  await sleep(1500);
+  await c.run(work);
+  expect(readFileSync(join(c.dir, "inits"), "utf8")).toBe("x\n");
 });
 
 test("init runs once per shell, without -u, and its functions and variables reach the tasks", async () => {

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { Socket, type SocketConstructorOpts } from "node:net";
+import type { Socket } from "node:net";
 import { Connection } from "@blockyard/core/protocol/connection";
 import type { Code, Failure } from "@blockyard/core/protocol/messages";
 import {
@@ -10,6 +10,7 @@ import {
   payloadBytes,
 } from "@blockyard/core/protocol/payload";
 import { nowMs } from "../clock.js";
+import { readInto } from "../workers/pipes.js";
 import type { Outcome } from "../workers/runner.js";
 import {
   describe,
@@ -50,10 +51,8 @@ export class CallWorker {
 
   constructor() {
     const exit = process.exit.bind(process);
-    // A stream's own way of reading would be a good part of a short call's round trip.
     const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
-    const onread = { buffer, callback: (length: number): void => this.#channel.receive(buffer.subarray(0, length)) };
-    this.#socket = new Socket({ fd: CHANNEL_FD, onread } as SocketConstructorOpts);
+    this.#socket = readInto(CHANNEL_FD, buffer, (length) => this.#channel.receive(buffer.subarray(0, length)));
     this.#channel = new Connection(this.#socket, {
       onMessage: (message: ToWorker) => void (message.type === "load" ? this.#load(message) : this.#run(message)),
       onClose: () => exit(1),

@@ -1,17 +1,18 @@
 /*
  * The program of a warm shell. It must also suit the bash 3.2 of macOS.
  *
- * It is given a socket as descriptor 3, on which it reads fields that each end in NUL and begin with a letter that
- * says what they are. Values are only ever assigned, so none is read as code.
+ * It reads fields on descriptor 3, and answers on 4. Each field ends in NUL, and begins with a letter that says what it
+ * is. Values are only ever assigned, so none is read as code.
  *
  *   These set something:                        These run something, and are answered with "STATUS PID":
  *   g  a variable for every later task          i  the init, once and first. The pid is the launcher's
- *   e  a variable for the next task             s  a script
- *   a  an argument                              l  a program
- *   d  the folder                               x  a program that has only arguments. The pid may be 0
+ *   t  the script or program of later tasks     s  the script
+ *   e  a variable for the next task             l  the program
+ *   a  an argument                              p  the program, which is a path and has only arguments. The pid is 0
+ *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file
  *
- * The socket moves to descriptor 96. The shell's own errors, such as "Killed", are dropped, and 97 keeps the real
+ * Those descriptors move to 96 and 95. The shell's own errors, such as "Killed", are dropped, and 97 keeps the real
  * stream for the tasks.
  */
 
@@ -31,51 +32,58 @@ const PREPARE = `
 /** Its text is kept short, since bash copies all of it into the job table for each task. */
 const RUN_IN_SUBSHELL = `
   (
-    exec 2>&97 96<&- 97>&-;
+    exec 2>&97 95>&- 96<&- 97>&-;
     builtin hash -r;
+    IFS=$__by_ifs;
     [[ ! $__by_env$__by_cwd$__by_out$__by_err ]] || __by_prepare;
-    [[ $__by_field == s* ]] || exec -- "\${__by_field:1}" "\${__by_args[@]}";
+    [[ $__by_field == s ]] || exec -- "$__by_text" "\${__by_args[@]}";
     set +m -euo pipefail;
-    eval "\${__by_field:1}"
+    eval "$__by_text"
   ) &
   wait $!;
-  builtin echo "$? $!" >&96;
+  builtin echo "$? $!" >&95;
   ${CLEAR}`;
 
 /** Quicker than a subshell, whose every step copies a page of memory. */
 const RUN_DIRECTLY = `
-  "\${__by_field:1}" "\${__by_args[@]}" 2>&97 96<&- 97>&-;
-  builtin echo "$? 0" >&96;
+  "$__by_text" "\${__by_args[@]}" 2>&97 95>&- 96<&- 97>&-;
+  builtin echo "$? 0" >&95;
   __by_args=()`;
 
 /** A builtin or a function would run in the warm shell itself. `hash` remembers neither. */
 const NAMES_A_PROGRAM = `
-  builtin hash -r && builtin hash -- "\${__by_field:1}" && builtin hash -t -- "\${__by_field:1}" >/dev/null`;
+  builtin hash -r && builtin hash -- "$__by_text" && builtin hash -t -- "$__by_text" >/dev/null`;
 
-const READ_FIELD = "TMOUT= IFS= read -r -d '' -u 96 __by_field";
+/** It needs an empty IFS, or it would trim the field, and no TMOUT, or it would give up on an idle worker. */
+const READ_FIELD = "read -r -d '' -u 96 __by_field";
 
 /** It runs before the launcher is forked, so that what it does to `$$`, such as `renice`, reaches the tasks. */
 const RUN_INIT = `
-  ${READ_FIELD} || exit;
-  __by_home=$PWD;
+  TMOUT= IFS= ${READ_FIELD} || exit;
+  __by_home=$PWD; __by_ifs=$IFS;
   set -eo pipefail;
-  eval "\${__by_field:1}" </dev/null 2>&97 96<&-;
+  eval "\${__by_field:1}" </dev/null 2>&97 95>&- 96<&-;
   set +aeuxvC; trap - ERR DEBUG;
   builtin cd -- "$__by_home"`;
 
-/** `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. */
+/**
+ * `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. IFS and TMOUT
+ * are dealt with once, since setting them for each read makes bash rebuild the environment for each task.
+ */
 const LAUNCHER = `
-  builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&96;
+  builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&95;
   set -m;
+  __by_ifs=\${IFS-$__by_ifs}; IFS=; unset TMOUT;
   __by_prepare() { ${PREPARE}; };
   ${CLEAR};
   while ${READ_FIELD}; do
     case $__by_field in
-    x/* | x./*) ${RUN_DIRECTLY};;
+    p) ${RUN_DIRECTLY};;
     a*) __by_args[\${#__by_args[@]}]=\${__by_field:1};;
     e*) __by_env[\${#__by_env[@]}]=\${__by_field:1};;
-    x*) if ${NAMES_A_PROGRAM}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; fi;;
-    [ls]*) ${RUN_IN_SUBSHELL};;
+    n) if ${NAMES_A_PROGRAM}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; fi;;
+    l | s) ${RUN_IN_SUBSHELL};;
+    t*) __by_text=\${__by_field:1};;
     g*) export "\${__by_field:1}";;
     d*) __by_cwd=\${__by_field:1};;
     o*) __by_out=\${__by_field:1};;
@@ -89,7 +97,7 @@ const LAUNCHER = `
  * scheduler. It is all one line, so that the line numbers in errors are those of the user's script.
  */
 export const DRIVER: string = `
-  set +euC; exec 96<&3 3<&- 97>&2 2>/dev/null;
+  set +euC; exec 95>&4 96<&3 3<&- 4>&- 97>&2 2>/dev/null;
   ${RUN_INIT};
   (${LAUNCHER});
   __by_status=$?;

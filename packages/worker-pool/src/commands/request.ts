@@ -7,7 +7,16 @@ const MAX_REQUEST_BYTES = 2 * 2 ** 20;
 
 export type Variables = Readonly<Record<string, string>>;
 
-/** The fields that make a warm shell run one command. `driver.ts` says what they mean. */
+/** The fields that a warm shell remembers from one task to the next, always in this order. */
+export function lastingFields(command: CommandWork["command"], own: Variables): string[] {
+  const text = typeof command === "string" ? command : command[0];
+  if (text === undefined) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
+  const fields = [`t${text}`];
+  for (const name in own) fields.push(`g${name}=${own[name]}`);
+  return fields;
+}
+
+/** The other fields, which make it run the command. `driver.ts` says what they all mean. */
 export function commandFields(
   command: CommandWork["command"],
   env: Variables | undefined,
@@ -18,10 +27,11 @@ export function commandFields(
   if (paths.cwd) fields.push(`d${paths.cwd}`);
   if (paths.stdout) fields.push(`o${paths.stdout}`);
   if (paths.stderr) fields.push(`r${paths.stderr}`);
-  if (typeof command === "string") return [...fields, `s${command}`];
-  if (command.length === 0) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
-  const run = needsPid || fields.length > 0 ? "l" : "x";
-  return [...fields, ...command.slice(1).map((word) => `a${word}`), run + command[0]];
+  if (typeof command === "string") return [...fields, "s"];
+  const isPath = /^\.?\//.test(command[0] ?? "");
+  const direct = isPath ? "p" : "n";
+  const run = needsPid || fields.length > 0 ? "l" : direct;
+  return [...fields, ...command.slice(1).map((word) => `a${word}`), run];
 }
 
 export function encodeFields(fields: readonly string[]): string {
@@ -36,8 +46,9 @@ export function encodeFields(fields: readonly string[]): string {
 }
 
 export function checkName(name: string): string {
-  if (/^[A-Za-z_]\w*$/.test(name)) return name;
-  const rule = "Use letters, digits and underscores, and no digit first";
+  // The warm shell's own variables hold the command, and must not be set to a task's data.
+  if (/^(?!__by_)[A-Za-z_]\w*$/.test(name)) return name;
+  const rule = "Use letters, digits and underscores, and begin with neither a digit nor __by_";
   throw new BlockyardError("INVALID_TASK", `${JSON.stringify(name)} cannot name an environment variable. ${rule}`);
 }
 

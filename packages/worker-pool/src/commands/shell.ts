@@ -11,15 +11,17 @@ import {
   outcomeOfDeath,
   SIGNAL_SPREAD_MS,
 } from "../workers/death.js";
+import { openPipe } from "../workers/pipes.js";
 import type { Placement } from "../workers/placement.js";
 import type { Outcome, Runner, Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../workers/surroundings.js";
-import { WarmProcess } from "../workers/warm-process.js";
+import { type Launch, WarmProcess } from "../workers/warm-process.js";
+import { type Answer, Answers } from "./answers.js";
 import { DRIVER } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
-import { commandFields, encodeFields, type Variables, withOwnPid } from "./request.js";
+import { commandFields, encodeFields, lastingFields, type Variables, withOwnPid } from "./request.js";
 import { wrap } from "./wrapper.js";
 
 const SIGNAL_NAMES = new Map(
@@ -28,11 +30,6 @@ const SIGNAL_NAMES = new Map(
     .reverse(),
 );
 
-interface Answer {
-  readonly status: number;
-  readonly pid: number;
-}
-
 /** Runs commands from a warm bash, which forks several times faster than Node can. */
 export class Shell implements Runner {
   readonly process: WarmProcess;
@@ -40,9 +37,10 @@ export class Shell implements Runner {
   isTidying = false;
 
   readonly #site: Site;
-  readonly #socket: Socket | undefined;
-  /** The variables that the shell holds already. It reads a byte at a time, so they are not sent again. */
-  #exported: Variables = {};
+  readonly #requests: Socket | undefined;
+  readonly #answers: Answers;
+  /** The fields that the shell holds already. It reads a byte at a time, so they are not sent again. */
+  #held: readonly string[] = [];
   readonly #init: string;
   #isWarm = false;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
@@ -50,10 +48,19 @@ export class Shell implements Runner {
   constructor(init: string | undefined, placement: Placement, site: Site) {
     this.#init = init ?? "";
     this.#site = site;
-    const argv = ["bash", "-c", DRIVER, "bash"];
-    this.process = new WarmProcess({ argv, stdio: (out, err) => ["ignore", out, err, "pipe"] }, placement, site);
-    this.#socket = this.process.child.stdio?.[3] as Socket | undefined;
-    this.#listen();
+    this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
+    const launch: Launch = {
+      argv: ["bash", "-c", DRIVER, "bash"],
+      stdio: (out, err) => ["ignore", out, err, "pipe", this.#answers.writer],
+    };
+    try {
+      this.process = new WarmProcess(launch, placement, site);
+    } catch (error) {
+      this.#answers.close();
+      throw error;
+    }
+    this.#requests = this.process.child.stdio?.[3] as Socket | undefined;
+    this.#requests?.on("error", () => {});
     void this.process.died.then(() => this.#onAnswer?.(undefined));
   }
 
@@ -110,8 +117,9 @@ export class Shell implements Runner {
 
   collect(): void {}
 
-  close(): Promise<void> {
-    return this.process.close();
+  async close(): Promise<void> {
+    await this.process.close();
+    this.#answers.close();
   }
 
   async #execute(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): Promise<Outcome> {
@@ -148,31 +156,19 @@ export class Shell implements Runner {
       command = wrapped.command;
       env = { ...wrapped.env, ...env };
     }
-    const fields = commandFields(command, env, paths, this.process.findsStraysByGroup);
-    for (const name in own) if (own[name] !== this.#exported[name]) fields.unshift(`g${name}=${own[name]}`);
-    const request = encodeFields(fields);
-    this.#exported = own;
+    const lasting = lastingFields(command, own);
+    const changed = lasting.filter((field, index) => field !== this.#held[index]);
+    const request = encodeFields(changed.concat(commandFields(command, env, paths, this.process.findsStraysByGroup)));
+    this.#held = lasting;
     return request;
   }
 
   /** Resolves to nothing if the shell dies first. */
   #ask(request: string): Promise<Answer | undefined> {
     if (this.process.gone) return Promise.resolve(undefined);
-    this.#socket?.write(request);
+    this.#requests?.write(request);
     return new Promise((resolve) => {
       this.#onAnswer = resolve;
-    });
-  }
-
-  #listen(): void {
-    let line = "";
-    this.#socket?.on("error", () => {});
-    this.#socket?.on("data", (bytes: Buffer) => {
-      line += bytes.toString("latin1");
-      if (!line.endsWith("\n")) return;
-      const [status, pid] = line.split(" ");
-      line = "";
-      this.#onAnswer?.({ status: Number(status), pid: Number(pid) });
     });
   }
 }

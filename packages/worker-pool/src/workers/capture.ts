@@ -1,9 +1,9 @@
 import { closeSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
-import { Socket, type SocketConstructorOpts } from "node:net";
+import type { Socket } from "node:net";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { messageOf } from "@blockyard/core/errors";
-import { type Pipe, Writer } from "./pipes.js";
+import { type Pipe, readInto, Writer } from "./pipes.js";
 
 const MAX_OUTPUT_BYTES = 2 ** 20;
 
@@ -37,10 +37,8 @@ export class Capture {
     this.#writer = new Writer(pipe.writer);
     this.#keep = keep;
     this.#overflowPath = overflowPath;
-    // With `onread` the socket holds nothing back, so what `take` reads for itself stays in order.
-    const onread = { buffer, callback: (bytes: number): void => this.#add(bytes) };
-    this.#socket = new Socket({ fd: pipe.reader, readable: true, writable: false, onread } as SocketConstructorOpts);
-    this.#socket.resume();
+    // Since nothing is held back, what `take` reads for itself stays in order.
+    this.#socket = readInto(pipe.reader, buffer, (length) => this.#add(length));
   }
 
   get isInUse(): boolean {

@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
-import { Socket } from "node:net";
+import { Socket, type SocketConstructorOpts } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core/errors";
 
-const PIPES_AT_ONCE = 8;
+const PIPES_AT_ONCE = 12;
 
 export interface Pipe {
   /** Never blocks, and never reaches an end. */
@@ -31,6 +31,11 @@ export class Writer {
   close(): void {
     this.#socket.destroy();
   }
+}
+
+/** Reads as bytes come, always into the one buffer. That holds nothing back, and costs much less than a stream. */
+export function readInto(fd: number, buffer: Buffer, callback: (length: number) => void): Socket {
+  return new Socket({ fd, onread: { buffer, callback } } as SocketConstructorOpts).resume();
 }
 
 const stock: Pipe[] = [];
