@@ -29,10 +29,17 @@ export function requestOf(options: PbsOptions, workers: Workers, learned: Learne
 }
 
 function layoutOf(options: PbsOptions, workers: Workers, own: readonly Directive[]): BlockLayout {
-  const layout = batchLayout(options, workers, statedBy(options, own));
+  const stated = statedBy(options, own);
+  const layout = batchLayout(options, workers, stated);
+  // Where the script sets no limit, the job still learns its deadline from PBS.
+  const noLimit = isDropped(options, "walltime") && (options.walltime ?? stated.walltimeMs) === undefined;
   // A hint would cap a whole node, which is the block's whatever `select` counts.
   const cores = layout.exclusive ? undefined : selectedCores(options, own);
-  return cores === undefined ? layout : { ...layout, hints: { cores, ...layout.hints } };
+  return {
+    ...layout,
+    hints: cores === undefined ? layout.hints : { cores, ...layout.hints },
+    walltimeMs: noLimit ? undefined : layout.walltimeMs,
+  };
 }
 
 /** The two halves of the script's `-q name@server`, either of which may be left out. */

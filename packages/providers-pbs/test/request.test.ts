@@ -166,3 +166,10 @@ test("PBS is given no output path that it would refuse", () => {
   expect(directivesOf(providerOf(), jobIn("/home/josé"))).toContain("-o /dev/null");
   expect(directivesOf(providerOf(), jobIn("/home/a b"))).toContain("-o '/home/a b/pbs.log'");
 });
+
+test("with walltime dropped, no length is assumed for a block unless one is stated", () => {
+  const walltimeOf = (options: object) => providerOf({ dropDirectives: ["walltime"], ...options }).layout.walltimeMs;
+  expect(walltimeOf({})).toBeUndefined();
+  expect(walltimeOf({ walltime: "2h" })).toBe(7_200_000);
+  expect(walltimeOf({ schedulerOptions: ["-l walltime=00:10:00"] })).toBe(600_000);
+});
