@@ -14,6 +14,7 @@ test("a rejected request fails every task in the scheduler's words, after one su
   expect(r.finish(SECOND)).toEqual(["SUBMIT_REJECTED"]);
   expect(r.tasks[0]?.settled?.error?.message).toContain("Invalid account");
   expect(submits).toBe(1);
+  expect(r.decisions.map(({ action }) => action)).toEqual(["scale-out"]);
 });
 
 test("a busy scheduler is asked again at growing gaps until it accepts", () => {

@@ -117,6 +117,8 @@ function release(round: Round, ids: readonly string[], cause: ReleaseCause): voi
 function capIn({ pool, demand, rules, advice }: Round): ScalingCap | undefined {
   // Blocks on their way out count against the caps, but only for a moment.
   if (advice.ask === 0 && liveBlocks(pool).length < pool.fleet.blocks.size) return undefined;
+  // An executor that has stopped submitting says why itself, and is not merely slowed.
+  if (advice.cappedBy === "backoff" && pool.fleet.halted) return undefined;
   const measuring = !pool.measured && pool.size.expected.cores === undefined && demand.tasks > 1 && rules.maxBlocks > 1;
   return advice.cappedBy ?? (measuring ? "unmeasured" : undefined);
 }
