@@ -3,7 +3,7 @@ import { BlockyardError, type ErrorCode } from "../errors.js";
 import { camelKeys, MISSPELT, type Spell, snakeCase } from "./parse-keys.js";
 import { ANY_NAME, entriesOf, fieldsOf, formsOf, isMapping, itemsOf } from "./parse-shape.js";
 import { mismatchOf, wordsFor } from "./parse-words.js";
-import { unknownKeyRemedy } from "./unknown-key.js";
+import { missingNameRemedy, unknownKeyRemedy } from "./unknown-key.js";
 
 export { likelyName } from "./likely-name.js";
 export { snakeCase, snakeKeys } from "./parse-keys.js";
@@ -56,7 +56,7 @@ export function parseConfig<Schema extends z.ZodType>(
   const spell: Spell = source.keys === "snake" ? snakeCase : (key) => key;
   const issues = result.error.issues.flatMap((issue) => innermost(issue, []));
   throw configError(
-    issues.flatMap((issue) => problemsOf(issue, schema, value, spell)),
+    issues.flatMap((issue, index) => problemsOf(issue, schema, value, spell, index < MOST_PROBLEMS)),
     source,
   );
 }
@@ -98,21 +98,24 @@ function innermost(issue: Issue, above: readonly PropertyKey[]): Issue[] {
   return meant ? meant.flatMap((inner) => innermost(inner, path)) : [{ ...issue, path }];
 }
 
-function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: Spell): ConfigProblem[] {
+/** One that is not shown is only counted, and needs no remedy. Finding one means a search of the whole schema. */
+function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: Spell, isShown: boolean): ConfigProblem[] {
   const { path, place, fields, value } = follow(issue.path as Path, root, input, spell);
   if (issue.code !== "unrecognized_keys") {
     const message = issue.message.replace(KEY_IN_MESSAGE, (_, key: string) => `\`${spell(key)}\``);
     // As in `provider: slurm`.
     const isBareTag = typeof value === "string" && fields.get("type")?.some((tag) => tag._zod.values?.has(value));
-    return [{ path, message: isBareTag ? `${message}. Write { type: "${value}" }` : message }];
+    if (isBareTag) return [{ path, message: `${message}. Write { type: "${value}" }` }];
+    const mayLackName = place.at(-1) === ANY_NAME && typeof path.at(-1) === "string" && !isMapping(value);
+    const remedy = isShown && mayLackName && missingNameRemedy(String(path.at(-1)), place, root, spell);
+    return [{ path, message: remedy ? `${message}. ${remedy}` : message }];
   }
 
   const tag = isMapping(value) && typeof value.type === "string" ? value.type : undefined;
   const section = { place, keys: [...fields.keys()], tag };
   return issue.keys.map((key, index) => {
     const typed = key.replace(MISSPELT, "");
-    // The rest are only counted, and a remedy means a search of the whole schema.
-    const remedy = index < MOST_PROBLEMS ? unknownKeyRemedy(typed, section, root, spell) : "";
+    const remedy = isShown && index < MOST_PROBLEMS ? unknownKeyRemedy(typed, section, root, spell) : "";
     return { path: [...path, typed], message: `unknown key. ${remedy}` };
   });
 }

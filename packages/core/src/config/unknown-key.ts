@@ -31,9 +31,27 @@ export function unknownKeyRemedy(typed: string, { place, keys, tag }: Section, r
   if (home.join() === place.join()) {
     return `It does not apply ${tag ? `to the type ${tag}` : "here"}. ${guess ?? "Remove it"}`;
   }
-  const names = home.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
-  const belongs = `belongs ${names.length === 0 ? "at the top level" : `under ${names.join(".")}`}`;
+  const belongs = `belongs ${describePlace(home, spell)}`;
   // A key of the section next door is more likely misplaced than misspelt.
   const isNextDoor = sharedSteps(nearest) >= Math.max(1, place.length - 1);
   return guess && !isNextDoor ? `${guess} As written, it ${belongs}` : `It ${belongs}`;
+}
+
+/** For a key that stands where the user's own name for a section should, as in `executors: { type: slurm }`. */
+export function missingNameRemedy(
+  typed: string,
+  place: readonly string[],
+  root: z.ZodType,
+  spell: Spell,
+): string | undefined {
+  const [nearest] = placesOf([root])
+    .filter((other) => other.length > place.length && place.every((step, index) => step === other[index]))
+    .filter((other) => snakeCase(other.at(-1) ?? "") === snakeCase(typed))
+    .sort((one, other) => one.length - other.length);
+  return nearest && `A name of your own goes here, and ${typed} belongs ${describePlace(nearest.slice(0, -1), spell)}`;
+}
+
+function describePlace(place: readonly string[], spell: Spell): string {
+  const names = place.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
+  return names.length === 0 ? "at the top level" : `under ${names.join(".")}`;
 }

@@ -80,6 +80,11 @@ describe("messages", () => {
     [cpu({ provider: { type: "slurm", queue: "a" } }), "Did you mean partition?"],
     [cpu({ provider: { type: "local", mem_per_worker: 1 } }), "unknown key. It belongs under executors.<name>.workers"],
     [cpu({ provider: "slurm" }), 'not "slurm". Write { type: "slurm" }'],
+    [
+      { executors: { type: "slurm" } },
+      "A name of your own goes here, and type belongs under executors.<name>.provider",
+    ],
+    [{ executors: { max_blocks: 2 } }, "and max_blocks belongs under executors.<name>.scaling"],
     [cpu({ max_blocks: 2 }), "max_blocks: unknown key. It belongs under executors.<name>.scaling"],
     [cpu({ max_failures: 2 }), "It belongs at the top level"],
     [cpu({ zebra: 2 }), "zebra: unknown key. Use provider, workers or scaling"],
