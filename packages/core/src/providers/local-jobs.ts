@@ -10,8 +10,8 @@ import {
   supervisorLabel,
   takeSnapshot,
 } from "./local-processes.js";
-import { SUPERVISOR } from "./local-supervisor.js";
-import type { BlockJob, JobEnd, JobStatus, Provider, Submission } from "./provider.js";
+import { parseEnd, SUPERVISOR } from "./local-supervisor.js";
+import type { BlockJob, JobStatus, Provider, Submission } from "./provider.js";
 
 /** A job reports its own end in a file. Listing processes costs far more, and only finds one that was killed outright. */
 const TRUST_RUNNING_MS = 10_000;
@@ -138,8 +138,5 @@ async function readRecord(host: Host, job: ProcessJob, kind: RecordKind): Promis
 }
 
 async function readEnd(host: Host, job: ProcessJob): Promise<JobStatus | undefined> {
-  const record = (await readRecord(host, job, "end")) ?? "";
-  const [, end, code] = /^(completed|failed|cancelled|walltime)(?: (\d+))?\n$/.exec(record) ?? [];
-  if (end === undefined) return undefined;
-  return { type: "gone", end: end as JobEnd, ...(code === undefined ? {} : { exitCode: Number(code) }) };
+  return parseEnd((await readRecord(host, job, "end")) ?? "");
 }

@@ -1,3 +1,5 @@
+import type { JobEnd, JobStatus } from "./provider.js";
+
 /** Comes before the tag and the folder in a supervisor's arguments, which is how `ps` knows one. */
 export const SUPERVISOR_MARK = "blockyard-job";
 
@@ -77,3 +79,10 @@ wait $!
 code=$?
 if [ $code -eq 0 ]; then finish completed 0; else finish failed $code; fi
 `;
+
+/** Reads `job-PID.end`. It gives nothing for a record that is still being written. */
+export function parseEnd(record: string): JobStatus | undefined {
+  const [, end, code] = /^(completed|failed|cancelled|walltime)(?: (\d+))?\n$/.exec(record) ?? [];
+  if (end === undefined) return undefined;
+  return { type: "gone", end: end as JobEnd, ...(code === undefined ? {} : { exitCode: Number(code) }) };
+}

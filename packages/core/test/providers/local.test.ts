@@ -8,6 +8,7 @@ import { workersSchema } from "../../src/config/workers.js";
 import { LocalHost } from "../../src/hosts/local.js";
 import { localProvider, localSchema } from "../../src/providers/local.js";
 import { formatJobId, parseJobId, parseSnapshot, supervisorLabel } from "../../src/providers/local-processes.js";
+import { parseEnd } from "../../src/providers/local-supervisor.js";
 import type { Provider } from "../../src/providers/provider.js";
 import { providerContract } from "./contract.js";
 
@@ -142,6 +143,16 @@ test("any folder survives a job id and a line of ps, and any text can be read as
     ]);
     expect(parseSnapshot(name).supervisors).toEqual([]);
     expect(parseJobId(`x${name}`)).toBeUndefined();
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("an end record is believed only once it is whole", () => {
+  const ends = fc.constantFrom("completed", "failed", "cancelled", "walltime");
+  const property = fc.property(ends, fc.option(fc.nat(255), { nil: undefined }), fc.nat(), (end, exitCode, cut) => {
+    const record = exitCode === undefined ? `${end}\n` : `${end} ${exitCode}\n`;
+    expect(parseEnd(record)).toEqual({ type: "gone", end, exitCode });
+    expect(parseEnd(record.slice(0, cut % record.length))).toBeUndefined();
   });
   fc.assert(property, { seed: 1 });
 });

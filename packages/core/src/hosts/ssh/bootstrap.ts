@@ -1,5 +1,4 @@
 import { readFile } from "node:fs/promises";
-import { isIP } from "node:net";
 import { machine, type } from "node:os";
 import { posix } from "node:path";
 import { promisify } from "node:util";
@@ -8,9 +7,14 @@ import { BlockyardError } from "../../errors.js";
 import { stagedPath } from "../files.js";
 import { GATEWAY_MARKER } from "../gateway/requests.js";
 import { shellJoin, shellQuote } from "../quote.js";
+import {
+  MIN_NODE_MAJOR,
+  type NodeAnswer,
+  parseFacts,
+  parseNodeAnswer,
+  withoutLineNumber,
+} from "./bootstrap-answers.js";
 import type { RemoteShell } from "./shell.js";
-
-const MIN_NODE_MAJOR = 20;
 
 /** bash does not read the login scripts of other shells, and /etc/profile may drop what their rc files added. */
 const MERGE_PATHS = `PATH=$PATH:$BLOCKYARD_PATH; unset BLOCKYARD_PATH
@@ -46,7 +50,7 @@ export function stateDir(workDir: string): string {
 export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): Promise<Remote> {
   await shell.ready();
   const facts = await shell.step(`${MERGE_PATHS}\nprintf '%s\\n' "$(uname -n)" "$(uname -sm)" "- $SSH_CONNECTION"`);
-  const [hostname = "", system = "", connection = ""] = facts.text.split("\n").slice(-3);
+  const { hostname, system, address } = parseFacts(facts.text);
   const workDir = await makeWorkDir(shell, options);
   const nodePath = await findNode(shell, workDir, system, options);
 
@@ -54,13 +58,7 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
   const gatewayPath = stagedPath(stateDir(workDir), "gateway.mjs", gateway);
   if (!(await shell.step(`test -s ${shellQuote(gatewayPath)}`)).ok) await send(shell, gatewayPath, gateway, options);
   await shell.become(shellJoin([nodePath, gatewayPath]), GATEWAY_MARKER);
-  return { workDir, nodePath, hostname, address: serverAddressIn(connection) };
-}
-
-/** It goes on to ssh, which pastes a host's name into shell commands, so anything but a bare address is dropped. */
-function serverAddressIn(connection: string): string | undefined {
-  const address = connection.split(" ")[3] ?? "";
-  return isIP(address) && !address.includes("%") ? address : undefined;
+  return { workDir, nodePath, hostname, address };
 }
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */
@@ -78,7 +76,7 @@ async function makeWorkDir(shell: RemoteShell, { host, workdir }: BootstrapOptio
     CDPATH= builtin cd -- "$folder" && probe=$(mktemp .blockyard/staged/.probe-XXXXXX) && command rm -f "$probe" &&
     echo && pwd)`);
   if (ok) return text.split("\n").at(-1) as string;
-  const problem = `Could not write to the workdir ${workdir} on ${host} (${text.replace(/^.*?line \d+: /, "")})`;
+  const problem = `Could not write to the workdir ${workdir} on ${host} (${withoutLineNumber(text)})`;
   const remedy = "Set `workdir` to a folder that you can write to and that the compute nodes can see";
   throw new BlockyardError("STAGING_FAILED", `${problem}. ${remedy}`);
 }
@@ -115,14 +113,9 @@ async function findNode(
   throw new BlockyardError("COMMAND_NOT_FOUND", `${problem}. ${remedy}`);
 }
 
-async function tryNode(shell: RemoteShell, program: string): Promise<{ path?: string; problem?: string }> {
+async function tryNode(shell: RemoteShell, program: string): Promise<NodeAnswer> {
   const { text } = await shell.step(`(${program} -p '"node=" + process.versions.node + " " + process.execPath')`);
-  const [, version, path] = /^node=(\S+) (.+)$/m.exec(text) ?? [];
-  if (version === undefined) {
-    const words = (text.split("\n")[0] ?? "").replace(/^.*?line \d+: /, "");
-    return { problem: words || "it printed nothing" };
-  }
-  return Number.parseInt(version, 10) >= MIN_NODE_MAJOR ? { path } : { problem: `${path} is version ${version}` };
+  return parseNodeAnswer(text);
 }
 
 /** gzip's checksum also tells a whole file from one that a lost link cut short. */
