@@ -64,8 +64,8 @@ export class BlockyardError extends Error {
   }
 }
 
-export function invalidConfig(message: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", message);
+export function invalidConfig(message: string, cause?: unknown): BlockyardError {
+  return new BlockyardError("INVALID_CONFIG", message, { cause });
 }
 
 export function invalidTask(message: string, cause?: unknown): BlockyardError {

@@ -1,6 +1,6 @@
 // What the nodes that pbsnodes lists mean for a block.
 import { formatMemory, plural } from "@blockyard/core/config/units";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
 import type { Discovery } from "@blockyard/core/providers/provider";
 import type { NodeShape } from "@blockyard/core/resources/types";
@@ -27,7 +27,7 @@ function candidates(nodes: readonly PbsNode[], { options, layout }: PbsRequest):
   const message =
     `No node that pbsnodes lists has ${describe(hints)}; the most are ${describe(largest)}. ` +
     "Lower cores_per_node, mem_per_node or gpus_per_node, or set discover: false if larger nodes start on demand";
-  throw new BlockyardError("INVALID_CONFIG", message);
+  throw invalidConfig(message);
 }
 
 /** `request` is the one made from the options alone. */

@@ -1,4 +1,4 @@
-import { BlockyardError } from "@blockyard/core/errors";
+import { type BlockyardError, invalidConfig } from "@blockyard/core/errors";
 
 /** More nodes than any machine has. It keeps a damaged range from filling memory. */
 const MAX_NODES = 1_000_000;
@@ -38,7 +38,7 @@ function expandRanges(bracket: string, most: number, hostlist: string): string[]
 }
 
 function notHostlist(text: string, why: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", `"${text}" is not a Slurm host list: ${why}`);
+  return invalidConfig(`"${text}" is not a Slurm host list: ${why}`);
 }
 
 /** Expands `4(x2),8`, the form of `SLURM_JOB_CPUS_PER_NODE`, to one count per node. */
@@ -47,7 +47,7 @@ export function expandCounts(text: string): number[] {
   for (const part of text.split(",")) {
     const [, count, times = 1] = /^(\d+)(?:\(x(\d+)\))?$/.exec(part.trim()) ?? [];
     if (count === undefined || counts.length + Number(times) > MAX_NODES) {
-      throw new BlockyardError("INVALID_CONFIG", `"${text}" is not a Slurm list of counts like 4(x2),8`);
+      throw invalidConfig(`"${text}" is not a Slurm list of counts like 4(x2),8`);
     }
     for (let i = 0; i < Number(times); i++) counts.push(Number(count));
   }

@@ -1,4 +1,4 @@
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { shellQuote } from "@blockyard/core/hosts/quote";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
 import { jobScript } from "@blockyard/core/providers/batch/script";
@@ -29,7 +29,7 @@ function directiveLine(each: Directive): string {
   const text = formatDirective(each);
   if (!/[\r\n]/.test(text)) return `#SBATCH ${text}`;
   const message = `Slurm cannot be given a path with a line break: ${JSON.stringify(each.value)}. Use another folder`;
-  throw new BlockyardError("INVALID_CONFIG", message);
+  throw invalidConfig(message);
 }
 
 /** Errors quote the block's log, so it gets a copy of what the user has sent elsewhere. */

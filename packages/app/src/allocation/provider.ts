@@ -1,6 +1,6 @@
 import { providerFields } from "@blockyard/core/config/provider";
 import type { Workers } from "@blockyard/core/config/workers";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError, invalidConfig } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
@@ -61,7 +61,7 @@ export function allocationProvider(
     const fallback = enclosing === undefined ? env : {};
     if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
     else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options, fallback);
-    else throw new BlockyardError("INVALID_CONFIG", OUTSIDE);
+    else throw invalidConfig(OUTSIDE);
     endsAtMs = Date.now() + (enclosing.remainingMs ?? Infinity);
     longestMs ??= shortened(options.walltime);
   }

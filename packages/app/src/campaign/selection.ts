@@ -1,5 +1,5 @@
 import { plural } from "@blockyard/core/config/units";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { Departed, type Records } from "./departed.js";
 import { Fingerprints } from "./identity.js";
 import { unknownTask } from "./joins.js";
@@ -183,13 +183,10 @@ function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Ui
 export function checkChoice({ groups }: Campaign, { rerun = [], where }: Choice): void {
   const tasks = groups.map((group) => group.name);
   const unknown = rerun.find((name) => !tasks.includes(name));
-  if (unknown !== undefined) throw new BlockyardError("INVALID_CONFIG", `--rerun: ${unknownTask(unknown, tasks)}`);
+  if (unknown !== undefined) throw invalidConfig(`--rerun: ${unknownTask(unknown, tasks)}`);
   const names = [...new Set(groups.flatMap((group) => group.rows.names))];
   for (const name of where?.keys() ?? []) {
     if (names.includes(name)) continue;
-    throw new BlockyardError(
-      "INVALID_CONFIG",
-      `--where: no parameter is named ${name}. ${parameterRemedy(name, names)}`,
-    );
+    throw invalidConfig(`--where: no parameter is named ${name}. ${parameterRemedy(name, names)}`);
   }
 }

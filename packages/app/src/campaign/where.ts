@@ -1,5 +1,5 @@
 // Which rows `--where` asks for.
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import type { Campaign, Group } from "./types.js";
 
 /** The values that each parameter may have. */
@@ -35,7 +35,7 @@ export function wantedRows({ groups }: Campaign, where: Where, rerun: readonly s
   }
   if (matched) return wanted;
   const asked = [...where].map(([name, values]) => `${name}=${[...values].join(" or ")}`).join(" and ");
-  throw new BlockyardError("INVALID_CONFIG", `--where: no task has ${asked}. Values are compared as text, as typed`);
+  throw invalidConfig(`--where: no task has ${asked}. Values are compared as text, as typed`);
 }
 
 function markMatches({ rows }: Group, where: Where, wants: Uint8Array): void {

@@ -1,5 +1,5 @@
 import { plural } from "@blockyard/core/config/units";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { formatBytes } from "@blockyard/core/hosts/ssh/transfers";
 import type { Command } from "commander";
@@ -21,7 +21,7 @@ export function addDownloadCommand(program: Command): void {
       const hosts = [...all].filter((host) => host instanceof SshHost).filter(({ options }) => options.download.length);
       if (hosts.length === 0) {
         const remedy = "Name what to fetch under a provider's `ssh`, as in `download: [results/]`";
-        throw new BlockyardError("INVALID_CONFIG", `${file} has nothing to download. ${remedy}`);
+        throw invalidConfig(`${file} has nothing to download. ${remedy}`);
       }
 
       const total = { files: 0, bytes: 0, unchanged: 0 };

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { codeOf } from "@blockyard/core/hosts/files";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { probeNode } from "@blockyard/worker-pool/probe/probe";
@@ -21,8 +21,7 @@ export function addInitCommand(program: Command): void {
 }
 
 async function init(file: string, { provider }: { provider?: Site["type"] }): Promise<void> {
-  if (/\.json$/i.test(file))
-    throw new BlockyardError("INVALID_CONFIG", "init writes YAML, for its comments. End the name in .yaml");
+  if (/\.json$/i.test(file)) throw invalidConfig("init writes YAML, for its comments. End the name in .yaml");
   const site = await findSite(provider);
   const text = starterFile(file, site, fileURLToPath(new URL("run-file.schema.json", import.meta.url)));
   mkdirSync(dirname(file), { recursive: true });
@@ -30,7 +29,7 @@ async function init(file: string, { provider }: { provider?: Site["type"] }): Pr
     writeFileSync(file, text, { flag: "wx" });
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
-    throw new BlockyardError("INVALID_CONFIG", `${file} exists already. Give another name: blockyard init FILE`);
+    throw invalidConfig(`${file} exists already. Give another name: blockyard init FILE`);
   }
   const next = commandFor("plan", { file }, ...(site.type === "local" ? [] : ["--check"]));
   process.stdout.write(

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { type Command, Option } from "commander";
 import { blockLog, coordinatorLog, taskLog } from "../runs/logs.js";
 import { selectTasks, type TaskFilter } from "../runs/select.js";
@@ -30,7 +30,7 @@ export function addLogsCommand(program: Command): void {
       const { target, task } = targetAndTask(first, second, options.runDir);
       const runDir = existingRunDir(target);
       if (options.block !== undefined) {
-        if (task !== undefined) throw new BlockyardError("INVALID_CONFIG", "Give a task or --block, not both");
+        if (task !== undefined) throw invalidConfig("Give a task or --block, not both");
         return print(forStdout([await blockLog(runDir, options.block)]));
       }
       const only = (["stdout", "stderr"] as const).find((stream) => options[stream]);

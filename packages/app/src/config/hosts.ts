@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ProviderFields } from "@blockyard/core/config/provider";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import type { RunHost } from "@blockyard/core/hosts/host";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { SshHost, type SshWiring } from "@blockyard/core/hosts/ssh/host";
@@ -39,7 +39,7 @@ function checkListener(sharers: ReadonlyMap<string, Settings>): void {
     const other = others.find(([, settings]) => !isDeepStrictEqual(settings[key], first?.[1][key]));
     if (!first || !other) continue;
     const problem = `The executors ${first[0]} and ${other[0]} set \`${key}\` differently, but their managers dial one host`;
-    throw new BlockyardError("INVALID_CONFIG", `${problem}. Give both the same value, or set it on only one`);
+    throw invalidConfig(`${problem}. Give both the same value, or set it on only one`);
   }
 }
 
@@ -50,7 +50,7 @@ function sharedHost(sharers: ReadonlyMap<string, Settings>, wiring: HostWiring):
   if (logins.some((ssh) => LOGIN.some((key) => ssh[key] !== first[key]))) {
     const problem = `The executors ${[...sharers.keys()].join(" and ")} share one login to ${first.host}`;
     const remedy = "Give them the same identity file, config file and client";
-    throw new BlockyardError("INVALID_CONFIG", `${problem}, but their ssh settings differ. ${remedy}`);
+    throw invalidConfig(`${problem}, but their ssh settings differ. ${remedy}`);
   }
   const all = (list: "upload" | "download" | "exclude"): string[] => [...new Set(logins.flatMap((ssh) => ssh[list]))];
   const options: SshOptions = { ...first, upload: all("upload"), download: all("download"), exclude: all("exclude") };

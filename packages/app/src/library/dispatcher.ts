@@ -214,7 +214,6 @@ function earlierSuccess(journal: Journal, { key, fingerprint }: Identity): Settl
 
 /** The end of a task that never ran. */
 export function failure(cause: unknown): Settled & { readonly error: BlockyardError } {
-  const error =
-    cause instanceof BlockyardError ? cause : new BlockyardError("INVALID_TASK", messageOf(cause), { cause });
+  const error = cause instanceof BlockyardError ? cause : invalidTask(messageOf(cause), cause);
   return { state: error.code === "CANCELLED" ? "cancelled" : "failed", error, attempts: 0, ms: 0, cores: 0 };
 }

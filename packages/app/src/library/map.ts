@@ -1,5 +1,5 @@
 import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
+import { type BlockyardError, invalidTask } from "@blockyard/core/errors";
 import { payloadBytes } from "@blockyard/core/protocol/payload";
 import type { Settled } from "@blockyard/core/tasks/types";
 import { cancellation, watchAbort } from "./aborts.js";
@@ -200,11 +200,11 @@ export class Mapping implements Recipient {
 export function checkItems(items: unknown): asserts items is Items {
   if (typeof items === "string") {
     const remedy = "Pass a list, or [...text] for a task per character";
-    throw new BlockyardError("INVALID_TASK", `\`map\` was given a string as its items. ${remedy}`);
+    throw invalidTask(`\`map\` was given a string as its items. ${remedy}`);
   }
   if (Symbol.iterator in Object(items) || Symbol.asyncIterator in Object(items)) return;
   const hint = isPromise(items) ? "Await the promise first" : "Pass an array, a generator or a stream";
-  throw new BlockyardError("INVALID_TASK", `\`map\` needs items to iterate over. ${hint}`);
+  throw invalidTask(`\`map\` needs items to iterate over. ${hint}`);
 }
 
 /** How many items are ready to run, as far as can be known without reading them. */

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { parseConfig, snakeKeys } from "@blockyard/core/config/parse";
 import { startCoordinator } from "@blockyard/core/coordinator/start";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidTask } from "@blockyard/core/errors";
 import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
 import type { Journal } from "@blockyard/core/journal/journal";
 import { openingCounts, type RunCounts } from "@blockyard/core/journal/snapshot";
@@ -33,7 +33,7 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
   // A program that loads itself would start a yard on each worker, and each of those another, without end.
   if (IN_WORKER in globalThis) {
     const remedy = "Keep the functions in a module that neither calls `start` nor imports the program that does";
-    throw new BlockyardError("INVALID_TASK", `\`start\` was called on a worker. ${remedy}`);
+    throw invalidTask(`\`start\` was called on a worker. ${remedy}`);
   }
   const settings = parseConfig(startSchema, options, { keys: "camel" });
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;

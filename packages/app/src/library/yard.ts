@@ -1,6 +1,6 @@
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
 import { onExit } from "@blockyard/core/exit";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { RunOutcome } from "@blockyard/core/journal/records";
@@ -143,7 +143,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     unobserved.throwIfAny();
     if (!cancel && unreadMaps > 0) {
       const remedy = "Loop over it: for await (const result of yard.map(…))";
-      throw new BlockyardError("INVALID_TASK", `A \`map\` was never iterated, so none of its tasks ran. ${remedy}`);
+      throw invalidTask(`A \`map\` was never iterated, so none of its tasks ran. ${remedy}`);
     }
   }
 

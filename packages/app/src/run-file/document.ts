@@ -1,5 +1,5 @@
 import { formatCount } from "@blockyard/core/config/units";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { invalidConfig, messageOf } from "@blockyard/core/errors";
 import {
   Composer,
   type Document,
@@ -36,7 +36,7 @@ export function parseDocument(text: string, file: string): ParsedDocument {
   const lines = new LineCounter();
   const refuse: RefuseAt = (offset, message) => {
     const place = offset === undefined ? file : `${file}:${lines.linePos(offset).line}`;
-    throw new BlockyardError("INVALID_CONFIG", `${place}: ${message}`);
+    throw invalidConfig(`${place}: ${message}`);
   };
   // The library's own check for repeated keys is quadratic.
   const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "silent" });

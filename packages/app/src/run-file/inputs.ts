@@ -1,5 +1,5 @@
 import { dirname, resolve } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import * as z from "zod";
 import { LIMITS } from "../campaign/limits.js";
 import { type Bundle, bundleModule } from "../library/bundle.js";
@@ -38,10 +38,7 @@ export function diskInputs(dir: string): Inputs {
 
 export function readPack(path: string): { name: string; text: string; inputs: Inputs } {
   const damaged = (): never => {
-    throw new BlockyardError(
-      "INVALID_CONFIG",
-      `${path} is not a whole pack. The ending ${PACK_SUFFIX} is kept for \`run --detach\``,
-    );
+    throw invalidConfig(`${path} is not a whole pack. The ending ${PACK_SUFFIX} is kept for \`run --detach\``);
   };
   const json = readBytes(path, path, MOST_PACK_BYTES).toString();
   let pack: Pack;

@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { type ConfigSource, configError, parseConfig } from "@blockyard/core/config/parse";
 import { isMapping } from "@blockyard/core/config/parse-shape";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { LIMITS } from "../campaign/limits.js";
 import type { TaskSpec } from "../campaign/spec.js";
 import type { Refuse } from "../campaign/types.js";
@@ -37,7 +37,7 @@ export function loadRunFile(typedPath: string): RunFile {
   const { value, asTyped, lineOf } = parseDocument(text, file);
   if (!isMapping(value)) {
     const problem = value === null ? "is empty" : "is not a run file, which has a `tasks` key";
-    throw new BlockyardError("INVALID_CONFIG", `${file} ${problem}. \`blockyard init\` writes one to start from`);
+    throw invalidConfig(`${file} ${problem}. \`blockyard init\` writes one to start from`);
   }
 
   const executors = pack ? withoutSsh(value.executors) : value.executors;

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { likelyName } from "@blockyard/core/config/likely-name";
 import { formatMemory } from "@blockyard/core/config/units";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { type BlockyardError, invalidConfig, messageOf } from "@blockyard/core/errors";
 import { codeOf } from "@blockyard/core/hosts/files";
 import { type Options, parse } from "csv-parse/sync";
 
@@ -68,5 +68,5 @@ export function lineAt(text: string, offset: number): number {
 }
 
 function badFile(shown: string, problem: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", `${shown} ${problem}`);
+  return invalidConfig(`${shown} ${problem}`);
 }

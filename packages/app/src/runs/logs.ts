@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration } from "@blockyard/core/config/units";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { readTail, unlessMissing } from "@blockyard/core/hosts/files";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
 import { readAt, scanLines } from "@blockyard/core/journal/files";
@@ -119,7 +119,7 @@ export async function blockLog(runDir: string, id: string): Promise<Buffer> {
   const block = history.blocks.get(id);
   if (!block) {
     const known = [...history.blocks.keys()].slice(-20).join(", ") || "none";
-    throw new BlockyardError("INVALID_CONFIG", `This run has no block ${id}. Its latest are: ${known}`);
+    throw invalidConfig(`This run has no block ${id}. Its latest are: ${known}`);
   }
   const pathIn = (folder: string): string => posix.join(runFiles.block(folder, id), "job.log");
   const here = await unlessMissing(readTail(pathIn(runDir), BLOCK_LOG_BYTES));

@@ -1,5 +1,5 @@
 import { likelyName } from "@blockyard/core/config/parse";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { type History, readHistory } from "@blockyard/core/journal/history";
 import type { TaskRecord } from "@blockyard/core/journal/records";
 import type { Choice } from "../campaign/selection.js";
@@ -16,7 +16,7 @@ function refuseUnknown(what: string, typed: string, known: Iterable<string>): ne
   const names = [...known];
   const likely = likelyName(typed, names);
   const listed = names.length > 0 ? ` There are: ${names.slice(0, 20).join(", ")}` : "";
-  throw new BlockyardError("INVALID_CONFIG", `${what} ${typed}.${likely ? ` Did you mean ${likely}?` : listed}`);
+  throw invalidConfig(`${what} ${typed}.${likely ? ` Did you mean ${likely}?` : listed}`);
 }
 
 /** The rows of the chosen tasks that have ended, in the run file's order. */

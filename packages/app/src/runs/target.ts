@@ -1,6 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core/errors";
 import { shellJoin } from "@blockyard/core/hosts/quote";
 import { journalFiles } from "@blockyard/core/journal/files";
 
@@ -12,7 +12,7 @@ export interface Target {
 
 export function runDirOf({ file, runDir }: Target): string {
   if (runDir !== undefined) return resolve(runDir);
-  if (file === undefined) throw new BlockyardError("INVALID_CONFIG", "Which run? Name its run file, or give --run-dir");
+  if (file === undefined) throw invalidConfig("Which run? Name its run file, or give --run-dir");
   return resolve(join(dirname(file), ".blockyard", basename(file)));
 }
 
@@ -25,7 +25,7 @@ export function existingRunDir(target: Target): string {
     file !== undefined && existsSync(file)
       ? `Start one with: ${commandFor("run", target)}`
       : "Check the name, and give --run-dir if the run was started with it";
-  throw new BlockyardError("INVALID_CONFIG", `There is no run in ${runDir}. ${remedy}`);
+  throw invalidConfig(`There is no run in ${runDir}. ${remedy}`);
 }
 
 let shownTarget: Target | undefined;

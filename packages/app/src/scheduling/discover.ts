@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { positiveCount } from "@blockyard/core/config/fields";
 import { parseConfig } from "@blockyard/core/config/parse";
 import { workersSchema } from "@blockyard/core/config/workers";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { shortName } from "@blockyard/core/resources/hostname";
@@ -76,7 +76,7 @@ function slurmNodes(hostlist: string, env: Env): GrantedHost[] {
 async function pbsNodes(env: Env, probe: Probe, host: Host): Promise<GrantedHost[]> {
   const text = await readFile(env.PBS_NODEFILE ?? "", "utf8").catch((cause: unknown) => {
     const message = `PBS_NODEFILE cannot be read (${messageOf(cause)}). Run this on the job's first node`;
-    throw new BlockyardError("INVALID_CONFIG", message, { cause });
+    throw invalidConfig(message, cause);
   });
   const grant = await pbsGrant(env, host);
   return nodeFileHosts(text, env.NCPUS).map(({ name, cpus }) => {

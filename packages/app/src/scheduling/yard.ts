@@ -1,6 +1,6 @@
 import { parseConfig } from "@blockyard/core/config/parse";
 import type { Coordinator, Reservation, Verdict } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask } from "@blockyard/core/errors";
 import { describeNeeds, parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
 import { coreSharesOf, gpuSharesOf, toShares } from "@blockyard/core/resources/shares";
 import type { Slot as HeldSlot, Needs, Resources } from "@blockyard/core/resources/types";
@@ -94,7 +94,7 @@ export function schedulingMethods(coordinator: Coordinator, holdings: Holdings):
     const checked = check("options", reserveSchema, options);
     if (wanted === undefined) {
       // Left to the defaults, a `findSlots` that found nothing would quietly reserve one worker instead.
-      throw new BlockyardError("INVALID_TASK", "reserve needs resources or slots. Did findSlots find none?");
+      throw invalidTask("reserve needs resources or slots. Did findSlots find none?");
     }
     const reservation = Array.isArray(wanted)
       ? coordinator.reserveSlots(parseSlots(wanted))
@@ -121,14 +121,14 @@ export function reservationOf(held: unknown, needs: Needs, coordinator: Coordina
   const entry = reservations.get(held as object);
   if (!entry || entry.owner !== coordinator) {
     const message = "options.reservation: expected the result of `await yard.reserve(…)`, from the same yard";
-    throw new BlockyardError("INVALID_TASK", message);
+    throw invalidTask(message);
   }
   const { reservation, released } = entry;
   if (released) throw new BlockyardError("STALE_SLOTS", "This reservation has been released. Reserve again");
   const { slots } = reservation;
   if ((needs.mpi?.processes ?? slots.length) !== slots.length || !slots.every((slot) => covers(slot, needs))) {
     const message = `The task asks for ${describeNeeds(needs)}, which is not what its reservation holds`;
-    throw new BlockyardError("INVALID_TASK", `${message}. Reserve that, or leave \`resources\` out`);
+    throw invalidTask(`${message}. Reserve that, or leave \`resources\` out`);
   }
   return reservation;
 }

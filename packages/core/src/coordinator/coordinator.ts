@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { BlockyardError } from "../errors.js";
+import { BlockyardError, invalidTask } from "../errors.js";
 import { onExit } from "../exit.js";
 import { checkMpiCommand } from "../mpi/command.js";
 import type { Hold } from "../placement/grant.js";
@@ -177,7 +177,7 @@ export class RunCoordinator implements api.Coordinator {
 }
 
 function mpiRefusal(work: Work, manual: boolean): BlockyardError | undefined {
-  if (!("command" in work)) return new BlockyardError("INVALID_TASK", "Only a command can run as several processes");
+  if (!("command" in work)) return invalidTask("Only a command can run as several processes");
   try {
     checkMpiCommand(work.command, manual);
     return undefined;

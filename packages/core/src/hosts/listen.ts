@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { hostname, type NetworkInterfaceInfo, networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
-import { BlockyardError, messageOf } from "../errors.js";
+import { BlockyardError, invalidConfig, messageOf } from "../errors.js";
 import { onExit } from "../exit.js";
 import type { Endpoint } from "../protocol/contact.js";
 import type { ListenOptions } from "./host.js";
@@ -61,7 +61,7 @@ export function chooseAddresses(options: ListenOptions, interfaces: Interfaces):
     if (bind !== undefined) return { bind, offer: [options.address ?? bind] };
     const known = Object.keys(interfaces).map((name) => `${name} (${usable(interfaces[name])[0] ?? "no address"})`);
     const problem = `${hostname()} has no network interface "${options.interface}" with an address`;
-    throw new BlockyardError("INVALID_CONFIG", `${problem}. Set \`interface\` to one of: ${known.join(", ")}`);
+    throw invalidConfig(`${problem}. Set \`interface\` to one of: ${known.join(", ")}`);
   }
   const all = [...new Set(usable(Object.values(interfaces).flatMap((infos) => infos ?? [])))];
   if (options.address === undefined) return { offer: all };
@@ -86,7 +86,7 @@ async function bindPort(server: Server, options: ListenOptions, preferredPort: n
   const problem = options.ports
     ? `No port from ${from} to ${to} is free on ${hostname()} (${messageOf(cause)}). Widen \`ports\`, or leave it out`
     : `Could not listen for managers on ${hostname()}: ${messageOf(cause)}`;
-  throw new BlockyardError("INVALID_CONFIG", problem, { cause });
+  throw invalidConfig(problem, cause);
 }
 
 async function bindPath(server: Server): Promise<Listener> {

@@ -1,6 +1,6 @@
 import { formatDuration } from "../config/units.js";
 import type { ExecutorPolicy } from "../coordinator/executor.js";
-import { BlockyardError } from "../errors.js";
+import { BlockyardError, invalidTask } from "../errors.js";
 import { walltimeGraceMs } from "../protocol/contact.js";
 import { type Fit, fit } from "../resources/fit.js";
 import { describeRequest, resolveRequest } from "../resources/request.js";
@@ -85,7 +85,7 @@ export function findRoutes(
   const candidates = destinations.filter(({ policy }) => executor === undefined || policy.name === executor);
   if (candidates.length === 0) {
     const names = destinations.map(({ policy }) => policy.name).join(", ");
-    return new BlockyardError("INVALID_TASK", `There is no executor "${executor}". Choose one of: ${names}`);
+    return invalidTask(`There is no executor "${executor}". Choose one of: ${names}`);
   }
   const routes: Route[] = [];
   const problems: string[] = [];

@@ -1,4 +1,4 @@
-import { BlockyardError } from "../errors.js";
+import { invalidConfig } from "../errors.js";
 
 /** Far above the most that Linux can be built for. It keeps a mistyped range from filling memory. */
 const MAX_CPU = 65_535;
@@ -10,7 +10,7 @@ export function parseCpuList(text: string): number[] {
   for (const part of text.split(",")) {
     const [, from, to = from] = /^(\d+)(?:\s*-\s*(\d+))?$/.exec(part.trim()) ?? [];
     if (from === undefined || Number(from) > Number(to) || Number(to) > MAX_CPU) {
-      throw new BlockyardError("INVALID_CONFIG", `"${text}" is not a list of CPUs. Write it like 0-7 or 0-3,64-67`);
+      throw invalidConfig(`"${text}" is not a list of CPUs. Write it like 0-7 or 0-3,64-67`);
     }
     for (let cpu = Number(from); cpu <= Number(to); cpu++) cpus.add(cpu);
   }

@@ -1,6 +1,6 @@
 import type { ExecutorPolicy } from "../coordinator/executor.js";
 import type { ScalingCap } from "../coordinator/status.js";
-import { BlockyardError } from "../errors.js";
+import { BlockyardError, invalidConfig } from "../errors.js";
 import { type Destination, findRoutes, type Route, routeTo } from "../placement/routes.js";
 import { offerNode, shapeOf } from "../resources/offer.js";
 import type { Probe } from "../resources/probe.js";
@@ -34,7 +34,7 @@ export interface Plan {
 export function workersOn(destination: Destination): Route {
   const route = routeTo(destination, {});
   if (typeof route !== "string") return route;
-  throw new BlockyardError("INVALID_CONFIG", `No worker fits a node of executor ${destination.policy.name}: ${route}.`);
+  throw invalidConfig(`No worker fits a node of executor ${destination.policy.name}: ${route}.`);
 }
 
 /**
@@ -52,8 +52,7 @@ export function planBlocks(
     const offer = here && offerNode(here, { name: "plan", layout, workers, ...sharersOf(policy, policies) });
     const shape = offer && shapeOf(offer.node);
     const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];
-    if (offer?.problem)
-      throw new BlockyardError("INVALID_CONFIG", `Executor ${policy.name} cannot use ${offer.problem}`);
+    if (offer?.problem) throw invalidConfig(`Executor ${policy.name} cannot use ${offer.problem}`);
     return { policy, size: nodeSize(policy, shape && addMeasurement(undefined, shape)), here, notices };
   });
   const routes = groups.map(({ options }) => {

@@ -1,4 +1,4 @@
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError, invalidTask } from "@blockyard/core/errors";
 import type { CommandWork } from "@blockyard/core/protocol/messages";
 import type { Paths } from "../workers/surroundings.js";
 
@@ -10,7 +10,7 @@ export type Variables = Readonly<Record<string, string>>;
 /** The fields that a warm shell remembers from one task to the next, always in this order. */
 export function lastingFields(command: CommandWork["command"], own: Variables): string[] {
   const text = typeof command === "string" ? command : command[0];
-  if (text === undefined) throw new BlockyardError("INVALID_TASK", "The command is an empty list. Name a program");
+  if (text === undefined) throw invalidTask("The command is an empty list. Name a program");
   const fields = [`t${text}`];
   for (const name in own) fields.push(`g${name}=${own[name]}`);
   return fields;
@@ -36,7 +36,7 @@ export function commandFields(
 
 export function encodeFields(fields: readonly string[]): string {
   if (fields.some((field) => field.includes("\0"))) {
-    throw new BlockyardError("INVALID_TASK", "A command, its variables and its paths cannot hold a NUL character");
+    throw invalidTask("A command, its variables and its paths cannot hold a NUL character");
   }
   const request = `${fields.join("\0")}\0`;
   const bytes = Buffer.byteLength(request);
@@ -49,7 +49,7 @@ export function checkName(name: string): string {
   // The warm shell's own variables hold the command, and must not be set to a task's data.
   if (/^(?!__by_)[A-Za-z_]\w*$/.test(name)) return name;
   const rule = "Use letters, digits and underscores, and begin with neither a digit nor __by_";
-  throw new BlockyardError("INVALID_TASK", `${JSON.stringify(name)} cannot name an environment variable. ${rule}`);
+  throw invalidTask(`${JSON.stringify(name)} cannot name an environment variable. ${rule}`);
 }
 
 /** In a subshell `$$` is the warm shell, which `kill $$` would end. A script that uses it gets a bash of its own. */

@@ -1,5 +1,5 @@
 import { homedir, hostname, userInfo } from "node:os";
-import { BlockyardError } from "../../errors.js";
+import { BlockyardError, invalidConfig } from "../../errors.js";
 import { runCommand } from "../commands.js";
 import type { SshOptions } from "./options.js";
 
@@ -51,10 +51,10 @@ export async function readSshConfig(target: SshTarget): Promise<SshConfig> {
     throw new BlockyardError("COMMAND_NOT_FOUND", message, { cause });
   });
   if (result.exitCode !== 0) {
-    throw new BlockyardError("INVALID_CONFIG", `ssh refused the settings for ${target.host}: ${result.stderr.trim()}`);
+    throw invalidConfig(`ssh refused the settings for ${target.host}: ${result.stderr.trim()}`);
   }
   if (target.identityFile && result.stderr.includes("not accessible")) {
-    throw new BlockyardError("INVALID_CONFIG", `The key for ${target.host} cannot be read. ${result.stderr.trim()}`);
+    throw invalidConfig(`The key for ${target.host} cannot be read. ${result.stderr.trim()}`);
   }
   return parseSshConfig(target.host, result.stdout, process.env);
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { Duplex } from "node:stream";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
-import { BlockyardError, messageOf } from "../../errors.js";
+import { BlockyardError, invalidConfig, messageOf } from "../../errors.js";
 import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type SshTarget } from "./config.js";
 import type { Unlocked } from "./identities.js";
@@ -63,7 +63,7 @@ export class Ssh2Client implements SshClient {
   async #route(target: SshTarget, jumps: readonly string[] | undefined, depth: number): Promise<SshConfig[]> {
     if (depth > MAX_JUMPS) {
       const problem = `The ProxyJump settings for ${this.#target.host} go round in a circle`;
-      throw new BlockyardError("INVALID_CONFIG", `${problem}. Give the jump host \`ProxyJump none\` in ~/.ssh/config`);
+      throw invalidConfig(`${problem}. Give the jump host \`ProxyJump none\` in ~/.ssh/config`);
     }
     const config = await readSshConfig(target);
     const before = jumps ?? config.jumps;

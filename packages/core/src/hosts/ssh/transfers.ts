@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { plural } from "../../config/units.js";
-import { BlockyardError } from "../../errors.js";
+import { BlockyardError, invalidConfig } from "../../errors.js";
 import { contentHash } from "../files.js";
 import { type CopyReport, copyChanged } from "../transfer/copy.js";
 import { Folder } from "../transfer/folder.js";
@@ -24,7 +24,7 @@ export async function checkUploads({ upload, exclude }: SshOptions, localDir: st
   const { unmatched } = await new Folder(localDir).scan(selectionOf(upload, exclude));
   if (unmatched.length === 0) return;
   const problem = `\`upload\` names ${some(unmatched)}, but nothing in ${localDir} matches, or it is excluded`;
-  throw new BlockyardError("INVALID_CONFIG", `${problem}. Correct the entry, or remove it`);
+  throw invalidConfig(`${problem}. Correct the entry, or remove it`);
 }
 
 export async function upload(transfer: Transfer): Promise<CopyReport> {

@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import { BlockyardError } from "../../errors.js";
+import { BlockyardError, invalidConfig } from "../../errors.js";
 
 export type OptionPath = readonly (string | number)[];
 
@@ -39,5 +39,5 @@ export function unreadableEntries(entries: readonly string[], parse: (entry: str
 
 /** What a scheduler's parser throws for an entry of `schedulerOptions`. */
 export function unreadable(message: string): BlockyardError {
-  return new BlockyardError("INVALID_CONFIG", message);
+  return invalidConfig(message);
 }
