@@ -38,6 +38,9 @@ function describeValue(value: unknown): string {
   return kind === "Object" ? "keys with values" : `an instance of ${kind}`;
 }
 
+/** How the words begin when nothing but a mapping will do. */
+export const KEYS_EXPECTED: string = `expected ${TYPE_NAMES.object}, not`;
+
 /** What an issue says that the value should have been, if the value is of another kind altogether. */
 function expectedBy(issue: RawIssue | z.core.$ZodIssue): string[] | undefined {
   if (issue.code === "invalid_type") return [TYPE_NAMES[issue.expected] ?? `an instance of ${issue.expected}`];

@@ -1,8 +1,9 @@
 import type * as z from "zod";
 import { BlockyardError, type ErrorCode } from "../errors.js";
+import { likelyName } from "./likely-name.js";
 import { camelKeys, MISSPELT, type Spell, snakeCase } from "./parse-keys.js";
 import { ANY_NAME, entriesOf, fieldsOf, formsOf, isMapping, itemsOf } from "./parse-shape.js";
-import { mismatchOf, wordsFor } from "./parse-words.js";
+import { alternatives, KEYS_EXPECTED, mismatchOf, wordsFor } from "./parse-words.js";
 import { missingNameRemedy, unknownKeyRemedy } from "./unknown-key.js";
 
 export { likelyName } from "./likely-name.js";
@@ -100,14 +101,11 @@ function innermost(issue: Issue, above: readonly PropertyKey[]): Issue[] {
 
 /** One that is not shown is only counted, and needs no remedy. Finding one means a search of the whole schema. */
 function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: Spell, isShown: boolean): ConfigProblem[] {
-  const { path, place, fields, value } = follow(issue.path as Path, root, input, spell);
+  const position = follow(issue.path as Path, root, input, spell);
+  const { path, place, fields, value } = position;
   if (issue.code !== "unrecognized_keys") {
     const message = issue.message.replace(KEY_IN_MESSAGE, (_, key: string) => `\`${spell(key)}\``);
-    // As in `provider: slurm`.
-    const isBareTag = typeof value === "string" && fields.get("type")?.some((tag) => tag._zod.values?.has(value));
-    if (isBareTag) return [{ path, message: `${message}. Write { type: "${value}" }` }];
-    const mayLackName = place.at(-1) === ANY_NAME && typeof path.at(-1) === "string" && !isMapping(value);
-    const remedy = isShown && mayLackName && missingNameRemedy(String(path.at(-1)), place, root, spell);
+    const remedy = isShown ? bareValueRemedy(message, position, root, spell) : undefined;
     return [{ path, message: remedy ? `${message}. ${remedy}` : message }];
   }
 
@@ -118,6 +116,19 @@ function problemsOf(issue: Issue, root: z.ZodType, input: unknown, spell: Spell,
     const remedy = isShown && index < MOST_PROBLEMS ? unknownKeyRemedy(typed, section, root, spell) : "";
     return { path: [...path, typed], message: `unknown key. ${remedy}` };
   });
+}
+
+/** For a single value where there should be keys, as in `provider: slurm`. */
+function bareValueRemedy(message: string, position: Position, root: z.ZodType, spell: Spell): string | undefined {
+  const { path, place, fields, value } = position;
+  if (fields.size === 0 || (typeof value !== "string" && typeof value !== "number")) return undefined;
+  const tags = fields.get("type")?.flatMap((tag) => [...(tag._zod.values ?? [])].map(String)) ?? [];
+  const tag = tags.includes(String(value)) ? value : likelyName(String(value), tags);
+  if (tag) return `Write { type: "${tag}" }`;
+  if (!message.startsWith(KEYS_EXPECTED)) return undefined;
+  if (tags.length > 0) return `Give it a type: ${alternatives(tags)}`;
+  const misplaced = place.at(-1) === ANY_NAME ? missingNameRemedy(String(path.at(-1)), place, root, spell) : undefined;
+  return misplaced ?? `Use ${alternatives([...fields.keys()].map(spell))}`;
 }
 
 /** Walks the schema and the input together, since only the schema can tell our keys from the user's names. */
