@@ -97,6 +97,27 @@ test("each call's console output is its own, as is that of its children", async 
   ]);
 });
 
+test("what a call writes on the tick after it returns is still its own", async () => {
+  const c = await start();
+  const late = c.define(`async () => {
+    await null;
+    process.nextTick(() => {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+      console.log("late");
+    });
+  }`);
+  expect((await c.run(late())).output?.stdout).toBe("late\n");
+});
+
+test.each([
+  "JSON.stringify = JSON.parse = () => 'fake'",
+  "Object.defineProperty(Object.prototype, 'toJSON', { value: () => 'fake' })",
+])("a worker still answers after a call has done %s", async (patch) => {
+  const c = await start();
+  const call = c.define(`(n) => { if (n === 1) ${patch}; return n }`);
+  expect([(await c.run(call(1))).value, (await c.run(call(2))).value]).toEqual([1, 2]);
+});
+
 test("surroundings apply to a call and not to the next", async () => {
   const c = await start();
   const look = c.define(`() => { console.log("hello"); const { BLOCKYARD_TASK, BLOCKYARD_ATTEMPT, seed } = process.env;

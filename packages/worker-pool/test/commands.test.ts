@@ -86,7 +86,16 @@ test("a script splits words as bash does, or as its init has said", async () => 
   for (const init of [undefined, "unset IFS"]) {
     expect((await c.run({ command, init })).output?.stdout).toBe("a|b|c|d,e|");
   }
-  expect((await c.run({ command, init: "IFS=," })).output?.stdout).toBe("a b\tc\nd|e|");
+  const init = "export IFS=,; readonly IFS";
+  expect((await c.run({ command, init })).output?.stdout).toBe("a b\tc\nd|e|");
+  expect((await c.run({ command: ["printenv", "IFS"], init })).output?.stdout).toBe(",\n");
+});
+
+test("a task's REPLY is its own, and never the warm shell's", async () => {
+  const c = await start({ env: { REPLY: "inherited" } });
+  const given = await c.run({ command: ["printenv", "REPLY"], surroundings: { env: { REPLY: "s" } } });
+  expect(given.output?.stdout).toBe("s\n");
+  expect((await c.run({ command: ["printenv", "REPLY"] })).output?.stdout).toBe("");
 });
 
 test("a warm shell outlasts the TMOUT of a site's profile", async () => {

@@ -10,6 +10,9 @@ const FORMAT = { clone: 0x0c, json: 0x0d } as const;
 const HEADER_BYTES = 6;
 const ROOM_FOR_HEADER = " ".repeat(HEADER_BYTES);
 
+// Held here because a task, or the user's program, may replace them with fakes.
+const { parse, stringify } = JSON;
+
 /** Room for several payloads of the largest size, since one message may carry a batch. */
 const MAX_FRAME_BYTES = 2 ** 31 - 1;
 
@@ -26,7 +29,7 @@ export const HEARTBEAT: Buffer = withHeader(Buffer.alloc(HEADER_BYTES), FORMAT.c
 /** A clone is left apart from its header, so that a large one is not copied. */
 export function encodeFrame(message: object): Buffer[] {
   if (isPlain(message)) {
-    const frame = Buffer.from(ROOM_FOR_HEADER + JSON.stringify(message));
+    const frame = Buffer.from(ROOM_FOR_HEADER + stringify(message));
     return [withHeader(frame, FORMAT.json, frame.length - HEADER_BYTES)];
   }
   const body = serialize(message);
@@ -45,7 +48,7 @@ export class FrameDecoder<T extends object> {
    */
   push(bytes: Buffer): T[] {
     if (this.#filled === 0 && !this.#body && isOneJsonFrame(bytes)) {
-      return [asMessage<T>(JSON.parse(bytes.toString(undefined, HEADER_BYTES)))];
+      return [asMessage<T>(parse(bytes.toString(undefined, HEADER_BYTES)))];
     }
     const messages: T[] = [];
     let offset = 0;
@@ -59,7 +62,7 @@ export class FrameDecoder<T extends object> {
       if (this.#body) {
         this.#body = undefined;
         const isJson = this.#header[1] === FORMAT.json;
-        messages.push(asMessage<T>(isJson ? JSON.parse(target.toString()) : deserialize(target)));
+        messages.push(asMessage<T>(isJson ? parse(target.toString()) : deserialize(target)));
         continue;
       }
       const length = bodyLength(this.#header);

@@ -3,7 +3,8 @@ import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import type { Payload } from "./payload.js";
 
-export const PROTOCOL_VERSION = 1;
+/** A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. */
+export const PROTOCOL_VERSION = 2;
 
 /** JavaScript that workers can call. */
 export type Code =

@@ -11,8 +11,9 @@ function roomAfter(value: unknown, room: number, seen: Set<object>): number {
   if (typeof value === "string") return room - 1 - value.length;
   if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0) ? room - 1 : -1;
   if (typeof value === "boolean" || value === null) return room - 1;
+  if (typeof value !== "object" || "toJSON" in value) return -1;
   // The tasks of a batch often share their variables, which a clone sends once.
-  if (typeof value !== "object" || seen.has(value)) return -1;
+  if (seen.has(value)) return -1;
   seen.add(value);
   let left = room - 1;
   if (Array.isArray(value)) {

@@ -46,6 +46,15 @@ test("a small plain message goes as JSON, and one that is long or repeats an obj
   expect(attempts[0]?.env).toBe(attempts[1]?.env);
 });
 
+test("a payload that looks like a frame is not taken for one, though a read holds nothing else", () => {
+  const bytes = frameOf({ type: "shutdown" });
+  const frame = frameOf({ bytes });
+  const [start, end] = [frame.indexOf(bytes), frame.indexOf(bytes) + bytes.length];
+  const decoder = new FrameDecoder();
+  const reads = [frame.subarray(0, start), frame.subarray(start, end), frame.subarray(end)];
+  expect(reads.flatMap((read) => decoder.push(read))).toEqual([{ bytes }]);
+});
+
 test("garbage is refused as soon as a header of it has come", () => {
   const garbage = fc.uint8Array({ minLength: 6 }).filter(([first]) => first !== HEARTBEAT[0]);
   const property = fc.property(garbage, (bytes) => {

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Socket } from "node:net";
+import { nextTick } from "node:process";
 import { Connection } from "@blockyard/core/protocol/connection";
 import type { Code, Failure } from "@blockyard/core/protocol/messages";
 import {
@@ -81,8 +82,13 @@ export class CallWorker {
   async #run(batch: Batch): Promise<void> {
     for (const [id, source] of batch.sources) this.#codes.set(id, loadFunction(source, this.#stage.workDir));
     const last = await this.#runUntilNews(batch);
+    // A stream that the call has corked writes on the next tick, and that output is still the call's.
+    nextTick(() => this.#end(batch, last));
+  }
+
+  #end({ limitMb }: Batch, last: Outcome | undefined): void {
     // Garbage would count against the share of the next task.
-    const bloated = batch.limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + batch.limitMb / 3;
+    const bloated = limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
     const { wrote, spawned } = this.#traces;
     this.#channel.send({ type: "end", last, wrote, spawned, retire: this.#retire || bloated });
   }

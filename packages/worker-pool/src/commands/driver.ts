@@ -1,8 +1,8 @@
 /*
  * The program of a warm shell. It must also suit the bash 3.2 of macOS.
  *
- * It reads fields on descriptor 3, and answers on 4. Each field ends in NUL, and begins with a letter that says what it
- * is. Values are only ever assigned, so none is read as code.
+ * It reads fields that each end in NUL, and begin with a letter that says what they are. Values are only ever assigned,
+ * so none is read as code.
  *
  *   These set something:                        These run something, and are answered with "STATUS PID":
  *   g  a variable for every later task          i  the init, once and first. The pid is the launcher's
@@ -12,8 +12,8 @@
  *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file
  *
- * Those descriptors move to 96 and 95. The shell's own errors, such as "Killed", are dropped, and 97 keeps the real
- * stream for the tasks.
+ * Its descriptors move out of the way of users' scripts: requests from 3 to 96, answers from 4 to 95, and the tasks'
+ * errors from 2 to 97. The shell's own errors, such as "Killed", are dropped.
  */
 
 const CLEAR = "__by_args=(); __by_env=(); __by_cwd=; __by_out=; __by_err=";
@@ -34,7 +34,7 @@ const RUN_IN_SUBSHELL = `
   (
     exec 2>&97 95>&- 96<&- 97>&-;
     builtin hash -r;
-    IFS=$__by_ifs;
+    __by_field=$REPLY; unset REPLY;
     [[ ! $__by_env$__by_cwd$__by_out$__by_err ]] || __by_prepare;
     [[ $__by_field == s ]] || exec -- "$__by_text" "\${__by_args[@]}";
     set +m -euo pipefail;
@@ -54,40 +54,40 @@ const RUN_DIRECTLY = `
 const NAMES_A_PROGRAM = `
   builtin hash -r && builtin hash -- "$__by_text" && builtin hash -t -- "$__by_text" >/dev/null`;
 
-/** It needs an empty IFS, or it would trim the field, and no TMOUT, or it would give up on an idle worker. */
-const READ_FIELD = "read -r -d '' -u 96 __by_field";
+/** Into REPLY, which IFS does not trim. Setting IFS for each read would make bash rebuild its environment each time. */
+const READ_FIELD = "read -r -d '' -u 96";
 
 /** It runs before the launcher is forked, so that what it does to `$$`, such as `renice`, reaches the tasks. */
 const RUN_INIT = `
-  TMOUT= IFS= ${READ_FIELD} || exit;
-  __by_home=$PWD; __by_ifs=$IFS;
+  TMOUT= ${READ_FIELD} || exit;
+  __by_home=$PWD;
   set -eo pipefail;
-  eval "\${__by_field:1}" </dev/null 2>&97 95>&- 96<&-;
+  eval "\${REPLY:1}" </dev/null 2>&97 95>&- 96<&-;
   set +aeuxvC; trap - ERR DEBUG;
   builtin cd -- "$__by_home"`;
 
 /**
- * `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. IFS and TMOUT
- * are dealt with once, since setting them for each read makes bash rebuild the environment for each task.
+ * `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. With TMOUT,
+ * a read would give up on an idle worker. REPLY is unset in case it was exported.
  */
 const LAUNCHER = `
   builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&95;
   set -m;
-  __by_ifs=\${IFS-$__by_ifs}; IFS=; unset TMOUT;
+  unset TMOUT REPLY;
   __by_prepare() { ${PREPARE}; };
   ${CLEAR};
   while ${READ_FIELD}; do
-    case $__by_field in
+    case $REPLY in
     p) ${RUN_DIRECTLY};;
-    a*) __by_args[\${#__by_args[@]}]=\${__by_field:1};;
-    e*) __by_env[\${#__by_env[@]}]=\${__by_field:1};;
+    a*) __by_args[\${#__by_args[@]}]=\${REPLY:1};;
+    e*) __by_env[\${#__by_env[@]}]=\${REPLY:1};;
     n) if ${NAMES_A_PROGRAM}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; fi;;
     l | s) ${RUN_IN_SUBSHELL};;
-    t*) __by_text=\${__by_field:1};;
-    g*) export "\${__by_field:1}";;
-    d*) __by_cwd=\${__by_field:1};;
-    o*) __by_out=\${__by_field:1};;
-    r*) __by_err=\${__by_field:1};;
+    t*) __by_text=\${REPLY:1};;
+    g*) export "\${REPLY:1}";;
+    d*) __by_cwd=\${REPLY:1};;
+    o*) __by_out=\${REPLY:1};;
+    r*) __by_err=\${REPLY:1};;
     esac;
   done`;
 
