@@ -97,17 +97,19 @@ test("each call's console output is its own, as is that of its children", async 
   ]);
 });
 
-test("what a call writes on the tick after it returns is still its own", async () => {
-  const c = await start();
-  const late = c.define(`async () => {
-    await null;
+test.each(["() => {", "async () => { await null;"])(
+  "what %s writes on the next tick is still its own",
+  async (opening) => {
+    const c = await start();
+    const late = c.define(`${opening}
     process.nextTick(() => {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
       console.log("late");
     });
   }`);
-  expect((await c.run(late())).output?.stdout).toBe("late\n");
-});
+    expect((await c.run(late())).output?.stdout).toBe("late\n");
+  },
+);
 
 test.each([
   "JSON.stringify = JSON.parse = () => 'fake'",
