@@ -75,8 +75,9 @@ async function managers(run) {
   };
 }
 
+/** Over nearly all of the 30 s for which an idle block is kept. */
 async function idle(run) {
-  const { coordinator, manager, managerMb } = await figuresOf(run, "blockyard.mjs", { idle: run.quick ? 2 : 15 }, 3);
+  const { coordinator, manager, managerMb } = await figuresOf(run, "blockyard.mjs", { idle: run.quick ? 2 : 25 }, 3);
   return {
     figures: [],
     targets: [
