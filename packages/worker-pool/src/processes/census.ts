@@ -92,8 +92,7 @@ export class Census {
   }
 
   #living(family: Family, chosen: (member: Member) => boolean): Member[] {
-    const known: Member[] = [];
-    for (const member of family.members.values()) if (chosen(member)) known.push(member);
+    const known = [...family.members.values()].filter(chosen);
     if (known.length === 0) return known;
     const alive = new Map(this.table.some(known.map(({ pid }) => pid)).map((info) => [info.pid, info]));
     return known.flatMap((member) => {
@@ -105,7 +104,6 @@ export class Census {
   }
 
   #assign(processes: ProcessInfo[]): void {
-    if (processes.length === 0) return;
     // Parents come before their children.
     for (const info of processes.sort((a, b) => a.started - b.started || a.pid - b.pid)) {
       if (info.parent === process.pid && !this.#families.has(info.pid)) continue;
