@@ -80,6 +80,13 @@ test("each task runs its own script or program, whatever the shell was last give
   expect(outputs).toEqual(["a", "a", undefined, "b", c.dir, c.dir, "c", "d"]);
 });
 
+test("a script that the shell holds already still counts towards the limit on size", async () => {
+  const c = await start();
+  const command = `: ${"x".repeat(1000)}`;
+  const ids = c.submit([{ command }, { command, surroundings: { env: { data: "x".repeat(2 * MIB - 500) } } }]);
+  expect(await c.summary(ids)).toEqual([undefined, "PAYLOAD_TOO_LARGE"]);
+});
+
 test("a script splits words as bash does, or as its init has said", async () => {
   const c = await start();
   const command = 'text="a b\tc\nd,e"; env printf "%s|" $text';

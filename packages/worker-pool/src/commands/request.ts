@@ -34,13 +34,13 @@ export function commandFields(
   return [...fields, ...command.slice(1).map((word) => `a${word}`), run];
 }
 
-export function encodeFields(fields: readonly string[]): string {
+/** Leaves out the leading fields that the shell holds already. They still count towards the limit. */
+export function encodeFields(fields: readonly string[], held: readonly string[] = []): string {
   if (fields.some((field) => field.includes("\0"))) {
     throw invalidTask("A command, its variables and its paths cannot hold a NUL character");
   }
-  const request = `${fields.join("\0")}\0`;
-  const bytes = Buffer.byteLength(request);
-  if (bytes <= MAX_REQUEST_BYTES) return request;
+  const bytes = Buffer.byteLength(fields.join("\0")) + 1;
+  if (bytes <= MAX_REQUEST_BYTES) return `${fields.filter((field, index) => field !== held[index]).join("\0")}\0`;
   const sizes = `${bytes} bytes, and the limit is ${MAX_REQUEST_BYTES}`;
   throw new BlockyardError("PAYLOAD_TOO_LARGE", `The command and its variables are ${sizes}. Pass the data in a file`);
 }

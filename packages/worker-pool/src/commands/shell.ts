@@ -157,8 +157,8 @@ export class Shell implements Runner {
       env = { ...wrapped.env, ...env };
     }
     const lasting = lastingFields(command, own);
-    const changed = lasting.filter((field, index) => field !== this.#held[index]);
-    const request = encodeFields(changed.concat(commandFields(command, env, paths, this.process.findsStraysByGroup)));
+    const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
+    const request = encodeFields(fields, this.#held);
     this.#held = lasting;
     return request;
   }
