@@ -53,7 +53,7 @@ export interface CheckResult {
 
 export type Submission =
   | { readonly type: "accepted"; readonly jobId: string }
-  /** Asking again would not help. With `limit`, nothing is wrong: something has run out, and the run can be resumed. */
+  /** A request that was never accepted is not made again. With `limit`, nothing is wrong: something has run out, and the run can be resumed. */
   | { readonly type: "rejected"; readonly message: string; readonly limit?: boolean }
   /** No job was made, but a later try may work. */
   | { readonly type: "busy"; readonly message: string }
@@ -66,6 +66,8 @@ export type JobStatus =
   /** `never` marks a request that the scheduler has accepted but cannot ever start. */
   | { readonly type: "queued"; readonly reason?: string; readonly never?: boolean }
   | { readonly type: "running" }
+  /** The scheduler has stopped its processes, and will let them go on. Its wall time stands still meanwhile. */
+  | { readonly type: "suspended" }
   /** On its way out, and still holding its nodes. */
   | { readonly type: "ending" }
   /** Confirmed over. There is no `end` if the scheduler has forgotten the job. */
