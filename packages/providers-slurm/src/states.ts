@@ -14,7 +14,8 @@ const ENDS: Readonly<Record<string, JobEnd>> = {
 };
 
 const QUEUED = /^(PENDING|CONFIGURING|REQUEUED|REQUEUE_FED|REQUEUE_HOLD|RESV_DEL_HOLD|SPECIAL_EXIT|REVOKED)$/;
-const RUNNING = /^(RUNNING|SUSPENDED|STOPPED|SIGNALING|RESIZING)$/;
+const RUNNING = /^(RUNNING|SIGNALING|RESIZING)$/;
+const SUSPENDED = /^(SUSPENDED|STOPPED)$/;
 const ENDING = /^(COMPLETING|STAGE_OUT)$/;
 
 /** Limits on one job, which waiting cannot lift. Limits on a user, a group or an account lift as other jobs end. */
@@ -41,6 +42,7 @@ export function statusOf({ state, reason, exitCode }: JobRow, severalPartitions:
   const exited = exitCode !== undefined && (end === "completed" || end === "failed");
   if (end) return { type: "gone", end, ...(exited && { exitCode }) };
   if (ENDING.test(state)) return { type: "ending" };
+  if (SUSPENDED.test(state)) return { type: "suspended" };
   // Booting and prologs can take longer than a block is given to connect.
   if (RUNNING.test(state) && reason !== "Prolog") return { type: "running" };
   if (!RUNNING.test(state) && !QUEUED.test(state)) {

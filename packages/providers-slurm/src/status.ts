@@ -8,7 +8,7 @@ import { exitCodeOf, type JobRow, statusOf } from "./states.js";
 
 // The reason is free text, so it comes last.
 const FORMAT = "--Format=JobID:|,State:|,exit_code:|,Reason:";
-const ROW = /^\s*(\d+)\s*\|\s*([A-Z_]+)\s*\|\s*(\d*)\s*\|(.*)$/gm;
+const ROW = /^\s*(\d+)\s*\|\s*([A-Z_]+)\s*\|([^|\n]*)\|(.*)$/gm;
 const NO_SUCH_JOB = /Invalid job id specified/;
 
 export async function askStatus(host: Host, request: SlurmRequest, jobIds: readonly string[]): Promise<JobStatus[]> {
@@ -41,10 +41,8 @@ export function readStatus(
   severalPartitions: boolean,
 ): Map<string, JobStatus> {
   const rows = new Map<string, JobRow>();
-  for (const [, number = "", state = "", wait, reason = ""] of result.stdout.matchAll(ROW)) {
-    // squeue gives a raw wait status: the code in the high byte, and the signal in the low one.
-    const exitCode = wait ? exitCodeOf((Number(wait) >> 8) & 0xff, Number(wait) & 0x7f) : undefined;
-    rows.set(number, { state, reason: reason.trim(), exitCode });
+  for (const [, number = "", state = "", exit = "", reason = ""] of result.stdout.matchAll(ROW)) {
+    rows.set(number, { state, reason: reason.trim(), exitCode: readExitCode(exit.trim()) });
   }
   const complete = answered(result) || (numbers.length === 1 && NO_SUCH_JOB.test(result.stderr));
   const mentioned = new Set(result.stdout.match(/^\s*\d+/gm)?.map((number) => number.trim()));
@@ -57,4 +55,12 @@ export function readStatus(
     return { type: "unknown", message: `squeue's answer could not be read: ${result.stdout.trim().slice(0, 200)}` };
   };
   return new Map(numbers.map((number) => [number, statusFor(number)]));
+}
+
+/** `code:signal` since Slurm 23.02. Before, a raw wait status: the code in the high byte, and the signal in the low. */
+function readExitCode(text: string): number | undefined {
+  const [, first, signal] = /^(\d+)(?::(\d+))?$/.exec(text) ?? [];
+  if (first === undefined) return undefined;
+  if (signal !== undefined) return exitCodeOf(Number(first), Number(signal));
+  return exitCodeOf((Number(first) >> 8) & 0xff, Number(first) & 0x7f);
 }
