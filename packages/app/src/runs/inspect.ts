@@ -1,5 +1,6 @@
 import { fateOf, type Holder } from "@blockyard/core/journal/holder";
-import { readTerm, SILENCE_MS, type Term } from "@blockyard/core/journal/lock";
+import { readTerm, SILENCE_MS, silenceOf, type Term } from "@blockyard/core/journal/lock";
+import { retrying } from "@blockyard/core/journal/retry";
 import { readSnapshot, type Snapshot } from "@blockyard/core/journal/snapshot";
 
 /** `starting`: a new process holds the run, and the snapshot is still its predecessor's. */
@@ -23,11 +24,13 @@ export function stateOf(term: Term, snapshot: Snapshot | undefined): RunState {
   return fate === "paused" ? "suspended" : "running";
 }
 
-/** Waits for nothing, and reads only the snapshot and the journal's last second. */
+/** Reads only the snapshot and the journal's last second. It waits only to be sure that a holder elsewhere is silent. */
 export function inspectRun(runDir: string): Inspection {
   for (;;) {
-    const term = readTerm(runDir);
-    const snapshot = readSnapshot(runDir);
+    const found = readTerm(runDir);
+    const isElsewhere = found.held && (!found.holder || fateOf(found.holder) === "unknown");
+    const term = isElsewhere ? { ...found, ageMs: silenceOf(runDir, found) } : found;
+    const snapshot = retrying(() => readSnapshot(runDir));
     if (readTerm(runDir).number === term.number)
       return { state: stateOf(term, snapshot), snapshot, holder: term.holder };
   }

@@ -1,22 +1,27 @@
-import { closeSync, fdatasync, fdatasyncSync, openSync } from "node:fs";
+import { constants, fdatasync, fdatasyncSync, fstatSync, openSync } from "node:fs";
 import { promisify } from "node:util";
-import { writeAll } from "./files.js";
+import { closeQuietly, writeAll } from "./files.js";
 
-/** A file that only grows, written in batches. It is made by the first `write` that has something for it. */
+/**
+ * A file that only grows, written in batches. It is made by the first `write` that has something for it. A batch is
+ * kept until it is on the disk, since NFS may say only then that the write has failed.
+ */
 export class Appender {
   #fd: number | undefined;
   #pending: Uint8Array[] = [];
   #text = "";
+  #unsynced: { readonly offset: number; readonly bytes: Uint8Array }[] = [];
+  /** How many of `#unsynced` have been written through `#fd`. */
+  #sent = 0;
   #written: number;
   #size: number;
-  #synced: number;
   #syncing: Promise<void> | undefined;
 
   constructor(
     readonly path: string,
     size: number,
   ) {
-    this.#written = this.#size = this.#synced = size;
+    this.#written = this.#size = size;
   }
 
   /** With what is still pending. */
@@ -38,28 +43,44 @@ export class Appender {
   }
 
   write(): void {
-    if (this.#written === this.#size) return;
-    this.#fd ??= openSync(this.path, "a");
-    writeAll(this.#fd, this.#text ? Buffer.from(this.#text) : Buffer.concat(this.#pending));
+    if (this.#text || this.#pending.length > 0) {
+      const bytes = this.#text ? Buffer.from(this.#text) : Buffer.concat(this.#pending);
+      this.#unsynced.push({ offset: this.#size - bytes.length, bytes });
+      this.#pending = [];
+      this.#text = "";
+    }
+    for (let batch = this.#unsynced[this.#sent]; batch; batch = this.#unsynced[++this.#sent]) {
+      this.#fd ??= this.#open();
+      writeAll(this.#fd, batch.bytes, batch.offset);
+    }
     this.#written = this.#size;
-    this.#pending = [];
-    this.#text = "";
+  }
+
+  /** After an error. The next `write` puts all that is not known to be on the disk in the same place again. */
+  reopen(): void {
+    this.close();
+    if (this.#unsynced.length === 0 && this.#written === this.#size) return;
+    this.#fd = this.#open();
+    if (fstatSync(this.#fd).size < (this.#unsynced[0]?.offset ?? this.#written)) {
+      throw new Error(`${this.path} was removed or cut short while in use`);
+    }
   }
 
   /** Makes what is written survive the machine. This is also when NFS reports a full disk. */
   syncNow(): void {
-    if (this.#fd === undefined || this.#synced === this.#written) return;
+    if (this.#fd === undefined || this.#sent === 0) return;
     fdatasyncSync(this.#fd);
-    this.#synced = this.#written;
+    // Linux reports a lost write to only one of the calls that wait for it.
+    if (!this.#syncing) this.#forget(this.#sent);
   }
 
   async sync(): Promise<void> {
-    if (this.#fd === undefined || this.#synced === this.#written || this.#syncing) return;
-    const written = this.#written;
-    this.#syncing = promisify(fdatasync)(this.#fd);
+    const [fd, count] = [this.#fd, this.#sent];
+    if (fd === undefined || count === 0 || this.#syncing) return;
+    this.#syncing = promisify(fdatasync)(fd);
     try {
       await this.#syncing;
-      this.#synced = Math.max(this.#synced, written);
+      if (this.#fd === fd) this.#forget(count);
     } finally {
       this.#syncing = undefined;
     }
@@ -68,9 +89,19 @@ export class Appender {
   close(): void {
     const fd = this.#fd;
     this.#fd = undefined;
+    this.#sent = 0;
     if (fd === undefined) return;
     // The number of a closed descriptor may be given to another file while the thread pool still holds it.
-    if (this.#syncing) this.#syncing.finally(() => closeSync(fd)).catch(() => {});
-    else closeSync(fd);
+    if (this.#syncing) this.#syncing.finally(() => closeQuietly(fd)).catch(() => {});
+    else closeQuietly(fd);
+  }
+
+  #open(): number {
+    return openSync(this.path, constants.O_WRONLY | constants.O_CREAT);
+  }
+
+  #forget(count: number): void {
+    this.#unsynced.splice(0, count);
+    this.#sent -= count;
   }
 }

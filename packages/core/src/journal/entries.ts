@@ -1,4 +1,5 @@
 import { serialize } from "node:v8";
+import { nowMs } from "../clock.js";
 import type { Identity, Output } from "../protocol/messages.js";
 import { encodeValue, type Payload } from "../protocol/payload.js";
 import type { Settled } from "../tasks/types.js";
@@ -63,7 +64,7 @@ export function taskRecord(
   const cut = full && output && Math.max(output.stdout.length, output.stderr.length) > CUT_CHARACTERS;
   return {
     type: "task",
-    at: Date.now(),
+    at: nowMs(),
     key,
     fingerprint,
     state: settled.state,
@@ -112,7 +113,10 @@ export function entryOf(record: TaskRecord, state: OutcomeState, store: StoreRea
     executor: record.executor,
     block: record.block,
     node: record.node,
-    value: record.clone ? store.get(record.clone) : encodeValue(record.value),
+    // It may be hundreds of megabytes, which `logs` and `report` have no use for.
+    get value(): Payload {
+      return record.clone ? store.get(record.clone) : encodeValue(record.value);
+    },
     output: hasOutput
       ? { exitCode, signal, stdout: text(record.stdout), stderr: text(record.stderr), stdoutFile, stderrFile }
       : undefined,

@@ -29,8 +29,15 @@ export function unlessMissingSync<T>(action: () => T): T | undefined {
 }
 
 /** A write to a nearly full disk is short before it fails. */
-export function writeAll(fd: number, bytes: Uint8Array): void {
-  for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done);
+export function writeAll(fd: number, bytes: Uint8Array, offset: number): void {
+  for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done, bytes.length - done, offset + done);
+}
+
+/** For a file that has only been read, is synced, or will be written again. The descriptor is freed either way. */
+export function closeQuietly(fd: number): void {
+  try {
+    closeSync(fd);
+  } catch {}
 }
 
 /** Fewer than `length` bytes only at the end of the file. */

@@ -1,8 +1,8 @@
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { openSync, readFileSync } from "node:fs";
 import type { BlockStatus } from "../coordinator/status.js";
 import { BlockyardError } from "../errors.js";
 import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
-import { journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
+import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
 import {
   blockOf,
   checkVersion,
@@ -100,9 +100,10 @@ export class History {
     return { state: this.state(row), fingerprint: this.#fingerprints[row] as string, order };
   }
 
+  /** Reads the value too, which `entry` leaves until it is asked for. */
   read(key: string): TaskEntry | undefined {
     const row = this.#rows.get(key);
-    return row === undefined ? undefined : this.entry(row);
+    return row === undefined ? undefined : { ...this.entry(row) };
   }
 
   /** Of the tasks that are still in the run file. */
@@ -138,7 +139,7 @@ export class History {
 
   /** Lets go of the files. A later `read` opens them again. */
   close(): void {
-    if (this.#fd !== undefined) closeSync(this.#fd);
+    if (this.#fd !== undefined) closeQuietly(this.#fd);
     this.#fd = undefined;
     this.#store.close();
   }

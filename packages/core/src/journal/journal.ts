@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import { nowMs } from "../clock.js";
 import { plural } from "../config/units.js";
 import type { BlockStatus, RunStatus, ScalingDecision } from "../coordinator/status.js";
-import type { BlockyardError } from "../errors.js";
+import { type BlockyardError, messageOf } from "../errors.js";
 import type { Identity } from "../protocol/messages.js";
 import type { Settled } from "../tasks/types.js";
 import type { Description, TaskEntry } from "./entries.js";
@@ -11,6 +12,7 @@ import { type History, type Outcome, readHistory } from "./history.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
 import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { retrying } from "./retry.js";
 import { moveRunAside } from "./set-aside.js";
 import {
   blockNodeHours,
@@ -24,12 +26,13 @@ import {
 } from "./snapshot.js";
 import { type Describe, TaskRecorder, type TaskRecorderOptions } from "./tasks.js";
 import type { RunRecord } from "./types.js";
-import { fenceJournal, JournalWriter, journalError } from "./writer.js";
+import { fenceJournal, JournalWriter, journalError, type WriterOptions } from "./writer.js";
 
 const KEYS_PER_LISTING = 1000;
 const RECORDS_PER_CLOCK_READ = 4096;
+const FAILED_SNAPSHOTS_SHOWN = 5;
 
-export interface JournalOptions extends LockOptions, TaskRecorderOptions {}
+export interface JournalOptions extends LockOptions, TaskRecorderOptions, WriterOptions {}
 
 export interface Beginning {
   readonly file?: string;
@@ -59,27 +62,29 @@ export class Journal implements RunRecord {
   #status: RunStatus | undefined;
   #end: Snapshot["end"];
   #closed = false;
+  #failedSnapshots = 0;
 
   constructor(lock: RunLock, options: JournalOptions) {
     const { runDir } = lock;
-    let beatAtMs = Date.now();
+    let beatAtMs = nowMs();
     let records = 0;
     // No timer fires while a long journal is read, so the lock's beat is kept up here.
-    this.history = readHistory(runDir, () => {
-      if (++records % RECORDS_PER_CLOCK_READ !== 0 || Date.now() - beatAtMs < BEAT_MS) return;
+    const keepBeating = (): void => {
+      if (++records % RECORDS_PER_CLOCK_READ !== 0 || nowMs() - beatAtMs < BEAT_MS) return;
       lock.beat();
-      beatAtMs = Date.now();
-    });
+      beatAtMs = nowMs();
+    };
+    this.history = retrying(() => readHistory(runDir, keepBeating));
     const { header, blocks, starts, damagedLines } = this.history;
     this.runId = header?.id ?? randomBytes(5).toString("hex");
     this.earlierBlocks = [...blocks.values()];
     this.#options = options;
-    this.#coordinator = { number: starts.length + 1, host: hostname(), pid: process.pid, startedAtMs: Date.now() };
-    this.#writer = new JournalWriter(this.history, lock);
+    this.#coordinator = { number: starts.length + 1, host: hostname(), pid: process.pid, startedAtMs: nowMs() };
+    this.#writer = new JournalWriter(this.history, lock, options);
     this.#tasks = new TaskRecorder(this.#writer, options);
-    dropOverrunSnapshot(runDir);
+    retrying(() => dropOverrunSnapshot(runDir));
     if (!header) {
-      const at = Date.now();
+      const at = nowMs();
       this.#writer.append({ type: "run", format: JOURNAL_FORMAT, version: JOURNAL_VERSION, id: this.runId, at });
     }
     if (damagedLines > 0) {
@@ -114,7 +119,7 @@ export class Journal implements RunRecord {
   read(key: string): TaskEntry | undefined {
     const order = this.history.outcome(key)?.order;
     if (order !== undefined && order >= this.#writer.writtenBytes) this.flush();
-    return this.history.read(key);
+    return this.#writer.read(() => this.history.read(key));
   }
 
   /** Call it once `outcome` has been asked about every task in the run file. The rest drop out of the results. */
@@ -144,7 +149,7 @@ export class Journal implements RunRecord {
   recordSkipped({ key, fingerprint }: Identity, description: Description, reason: string): void {
     const { name, parameters, position } = description;
     const task = { key, fingerprint, state: "skipped", name, parameters, position, attempts: 0, ms: 0 } as const;
-    this.#writer.append({ type: "task", at: Date.now(), ...task, error: { code: "SKIPPED", message: reason } });
+    this.#writer.append({ type: "task", at: nowMs(), ...task, error: { code: "SKIPPED", message: reason } });
   }
 
   recordBlock(block: BlockStatus): void {
@@ -157,7 +162,7 @@ export class Journal implements RunRecord {
   }
 
   flush(): void {
-    this.#writer.tryFlush();
+    this.#writer.flush();
     if (this.#writer.failure) throw this.#writer.failure;
   }
 
@@ -168,7 +173,7 @@ export class Journal implements RunRecord {
 
   /** `status` is the coordinator's at this moment, where the last published one will not do. */
   snapshot(status: RunStatus | undefined = this.#status): Snapshot {
-    const atMs = this.#end?.atMs ?? Date.now();
+    const atMs = this.#end?.atMs ?? nowMs();
     const counts = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
     // A success that could not be recorded is still to be done.
     const lost = this.#writer.failure ? this.#writer.unwrittenSuccesses : 0;
@@ -177,6 +182,7 @@ export class Journal implements RunRecord {
     return {
       runId: this.runId,
       atMs,
+      wallClockAheadMs: Date.now() - nowMs(),
       journalBytes: this.#writer.writtenBytes,
       coordinator: this.#coordinator,
       end: this.#end,
@@ -219,9 +225,10 @@ export class Journal implements RunRecord {
     this.#closed = true;
     const writer = this.#writer;
     if (end) {
-      this.#end = { ...end, atMs: Date.now() };
+      this.#end = { ...end, atMs: nowMs() };
       writer.append({ type: "end", at: this.#end.atMs, outcome: end.outcome, message: end.message });
     }
+    writer.flush();
     this.#writeSnapshot();
     writer.close();
     writer.lock.release();
@@ -233,8 +240,12 @@ export class Journal implements RunRecord {
     if (!this.#beginning || !this.#writer.holdsLock()) return;
     try {
       writeSnapshot(this.runDir, this.snapshot());
-    } catch {
+      this.#failedSnapshots = 0;
+    } catch (error) {
       // Readers catch up from the journal, and a disk that is really full fails there too.
+      if (++this.#failedSnapshots !== FAILED_SNAPSHOTS_SHOWN) return;
+      const path = journalFiles.snapshot(this.runDir);
+      this.#options.onNotice?.(`Cannot write ${path}: ${messageOf(error)}. The run goes on, but \`status\` shows less`);
     }
   }
 }

@@ -14,8 +14,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError } from "../errors.js";
 import { codeOf } from "../hosts/files.js";
-import { journalFiles, unlessMissingSync } from "./files.js";
+import { closeQuietly, isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import { fateOf, type Holder, thisProcess } from "./holder.js";
+import { retrying, sleepSync } from "./retry.js";
 
 // File locks are not to be trusted between the nodes of a cluster, but creating a file exclusively is. So the lock is
 // a series of numbered terms: whoever creates `N.held` for the next N holds the run, and any earlier holder that turns
@@ -61,6 +62,10 @@ function latestNumber(names: readonly string[]): number {
 }
 
 export function readTerm(runDir: string): Term {
+  return retrying(() => readTermOnce(runDir));
+}
+
+function readTermOnce(runDir: string): Term {
   for (;;) {
     const names = listTerms(runDir);
     const number = latestNumber(names);
@@ -104,6 +109,15 @@ async function isAlive(runDir: string, term: Term, { silenceMs = SILENCE_MS, onW
   return false;
 }
 
+/** The time since the holder's last beat. Where the clocks say that it is long, or to come, one is watched for. */
+export function silenceOf(runDir: string, term: Term): number {
+  if (Math.abs(term.ageMs) < SILENCE_MS) return term.ageMs;
+  for (const until = performance.now() + WATCH_MS; performance.now() < until; sleepSync(POLL_MS)) {
+    if (readTerm(runDir).text !== term.text) return 0;
+  }
+  return Math.abs(term.ageMs);
+}
+
 export async function isLocked(runDir: string, options: LockOptions = {}): Promise<boolean> {
   const term = readTerm(runDir);
   if (!term.held) return false;
@@ -114,7 +128,7 @@ export async function isLocked(runDir: string, options: LockOptions = {}): Promi
 
 /** Asks the holder to end its run. It finds the request at its next beat, whichever machine it is on. */
 export function requestCancel(runDir: string, term: Term): void {
-  writeFileSync(termFile(runDir, term.number, "cancel"), "");
+  retrying(() => writeFileSync(termFile(runDir, term.number, "cancel"), ""));
 }
 
 function lockedError(runDir: string, holder: Holder | undefined): BlockyardError {
@@ -140,7 +154,7 @@ export class RunLock {
 
   /** Throws `RUN_LOCKED` if a live coordinator holds the run. */
   static async take(runDir: string, options: LockOptions = {}): Promise<RunLock> {
-    mkdirSync(journalFiles.lock(runDir), { recursive: true });
+    retrying(() => mkdirSync(journalFiles.lock(runDir), { recursive: true }));
     for (;;) {
       const term = readTerm(runDir);
       if (term.held && !options.force && (await isAlive(runDir, term, options))) {
@@ -151,21 +165,41 @@ export class RunLock {
     }
   }
 
-  /** Shows that the holder lives, and tells it what others have done meanwhile. */
-  beat(): "held" | "cancel" | "lost" {
+  /** Shows that the holder lives, and tells it what others have done meanwhile. Throws if the file system fails. */
+  check(): "held" | "cancel" | "lost" {
+    let unwritten: unknown;
     try {
       // In place, so that it needs no room on a full disk, and cannot bring back a file that a successor has removed.
       writeFileSync(this.#path, this.#text(), { flag: "r+" });
-    } catch {
-      // Whether the lock is lost is for the listing to say.
+    } catch (error) {
+      unwritten = error;
     }
-    const names = listTerms(this.runDir);
+    let names = listTerms(this.runDir);
+    // A folder that is being mounted again may seem for a moment to be gone.
+    if (names.length === 0) {
+      sleepSync(POLL_MS);
+      names = listTerms(this.runDir);
+    }
     if (!this.#leads(names)) return "lost";
+    if (unwritten && !isDiskFull(unwritten)) throw unwritten;
     return names.includes(`${this.number}.cancel`) ? "cancel" : "held";
   }
 
+  /** As `check`, for a holder that is not about to write. */
+  beat(): "held" | "cancel" | "lost" | "unknown" {
+    try {
+      return this.check();
+    } catch {
+      return "unknown";
+    }
+  }
+
   release(): void {
-    unlessMissingSync(() => renameSync(this.#path, termFile(this.runDir, this.number, "free")));
+    try {
+      retrying(() => unlessMissingSync(() => renameSync(this.#path, termFile(this.runDir, this.number, "free"))));
+    } catch {
+      // The next coordinator finds that this one is gone.
+    }
   }
 
   get #path(): string {
@@ -182,26 +216,30 @@ export class RunLock {
   }
 
   #claim(): boolean {
-    let fd: number;
+    if (!retrying(() => this.#create())) return false;
     try {
-      fd = openSync(this.#path, "wx");
+      retrying(() => writeFileSync(this.#path, this.#text(), { flag: "r+" }));
+      // A slow taker can create a number that has been used and cleared away since it looked.
+      const names = retrying(() => listTerms(this.runDir));
+      const won = this.#leads(names);
+      const spent = won ? names.filter((name) => Number.parseInt(name, 10) < this.number) : [`${this.number}.held`];
+      for (const name of spent) retrying(() => rmSync(join(journalFiles.lock(this.runDir), name), { force: true }));
+      return won;
+    } catch (error) {
+      // A later term's holder has cleared this one away.
+      if (codeOf(error) === "ENOENT") return false;
+      this.release();
+      throw error;
+    }
+  }
+
+  #create(): boolean {
+    try {
+      closeQuietly(openSync(this.#path, "wx"));
+      return true;
     } catch (error) {
       if (codeOf(error) === "EEXIST") return false;
       throw error;
     }
-    try {
-      writeFileSync(fd, this.#text());
-    } catch (error) {
-      this.release();
-      throw error;
-    } finally {
-      closeSync(fd);
-    }
-    // A slow taker can create a number that has been used and cleared away since it looked.
-    const names = listTerms(this.runDir);
-    const won = this.#leads(names);
-    const spent = won ? names.filter((name) => Number.parseInt(name, 10) < this.number) : [`${this.number}.held`];
-    for (const name of spent) rmSync(join(journalFiles.lock(this.runDir), name), { force: true });
-    return won;
   }
 }

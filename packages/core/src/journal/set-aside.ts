@@ -2,6 +2,7 @@ import { mkdirSync, renameSync } from "node:fs";
 import { basename, join } from "node:path";
 import { runFiles } from "../protocol/contact.js";
 import { journalFiles, unlessMissingSync } from "./files.js";
+import { retrying } from "./retry.js";
 
 /** Moves only what is ours, since the user may keep files in a run directory too. Gives the new folder. */
 export function moveRunAside(runDir: string, runId: string): string {
@@ -10,8 +11,8 @@ export function moveRunAside(runDir: string, runId: string): string {
   const logs = ["blocks", "coordinator.log"].map((name) => join(runDir, name));
   // The journal goes last, so that after a crash no new run finds the old one's blocks.
   const own = [journalFiles.snapshot, journalFiles.store, journalFiles.journal].map((path) => path(runDir));
-  mkdirSync(folder, { recursive: true });
+  retrying(() => mkdirSync(folder, { recursive: true }));
   for (const path of [...shared, ...logs, ...own])
-    unlessMissingSync(() => renameSync(path, join(folder, basename(path))));
+    retrying(() => unlessMissingSync(() => renameSync(path, join(folder, basename(path)))));
   return folder;
 }

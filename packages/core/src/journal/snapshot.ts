@@ -30,6 +30,8 @@ export interface RunEnd {
 export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeHours"> {
   readonly runId: string;
   readonly atMs: number;
+  /** How far the wall clock has been set forward since the coordinator began, whose times do not follow it. */
+  readonly wallClockAheadMs?: number;
   /** How much of the journal it covers. */
   readonly journalBytes: number;
   /** `number` counts the run's coordinators from 1. */
@@ -58,6 +60,11 @@ export function shownBlocks(blocks: readonly BlockStatus[]): BlockStatus[] {
 /** Of one block, counting one that has not ended up to `nowMs`. */
 export function blockNodeHours(block: BlockStatus, nowMs: number): number {
   return spentMs(block, nowMs) / HOUR_MS;
+}
+
+/** The present by the coordinator's clock, for another process to compare the snapshot's times with. */
+export function presentOf(snapshot: Snapshot | undefined): number {
+  return Math.max(snapshot?.atMs ?? 0, Date.now() - (snapshot?.wallClockAheadMs ?? 0));
 }
 
 export function writeSnapshot(runDir: string, snapshot: Snapshot): void {
@@ -140,6 +147,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
   return {
     runId,
     atMs,
+    wallClockAheadMs: published?.coordinator === coordinator ? published.wallClockAheadMs : undefined,
     journalBytes: bytes,
     coordinator,
     end,

@@ -1,9 +1,9 @@
-import { closeSync, mkdirSync, openSync, readdirSync, statSync } from "node:fs";
+import { mkdirSync, openSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { BlockyardError } from "../errors.js";
 import { Appender } from "./appender.js";
-import { journalFiles, readAt, unlessMissingSync } from "./files.js";
+import { closeQuietly, journalFiles, readAt, unlessMissingSync } from "./files.js";
 import type { Extent } from "./records.js";
 
 /** Shorter data gains too little to pay for a compressor's start-up. */
@@ -70,7 +70,7 @@ export class StoreReader {
   }
 
   close(): void {
-    for (const fd of this.#fds.values()) closeSync(fd);
+    for (const fd of this.#fds.values()) closeQuietly(fd);
     this.#fds.clear();
   }
 }

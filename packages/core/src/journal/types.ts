@@ -12,7 +12,7 @@ export interface RunRecord {
   recordBlock(block: BlockStatus): void;
   recordDecision(decision: ScalingDecision): void;
   recordTask(identity: Identity, settled: Settled): void;
-  /** Returns once the records would survive this process. Throws `JOURNAL_FAILED`. */
+  /** Returns once the records would survive this process, waiting out a failing file system. Throws `JOURNAL_FAILED`. */
   flush(): void;
   /** Called about once a second, and at the end. */
   publish(status: RunStatus): void;

@@ -1,15 +1,27 @@
-import { constants, existsSync, renameSync, rmSync, truncateSync } from "node:fs";
+import { constants, renameSync, rmSync, statSync, truncateSync } from "node:fs";
 import { appendFile, copyFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import { nowMs } from "../clock.js";
+import { formatDuration } from "../config/units.js";
 import { BlockyardError, messageOf } from "../errors.js";
 import { Appender } from "./appender.js";
 import { isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import type { History } from "./history.js";
 import { BEAT_MS, type RunLock } from "./lock.js";
 import type { JournalRecord } from "./records.js";
+import { mayPass, retrying, sleepSync } from "./retry.js";
 import { StoreWriter } from "./store.js";
 
 const MAX_PENDING_BYTES = 1 << 20;
+/** How long the file system may keep failing before the run ends. It covers a file server's failover. */
+const OUTAGE_MS = 120_000;
+const OUTAGE_SHOWN_AFTER_MS = 2 * BEAT_MS;
+const RETRY_MS = 100;
+
+export interface WriterOptions {
+  readonly outageMs?: number;
+  readonly onNotice?: (message: string) => void;
+}
 
 let openWriters = 0;
 
@@ -30,17 +42,22 @@ export function journalError(runDir: string, cause: unknown): BlockyardError {
 export async function fenceJournal(lock: RunLock): Promise<void> {
   const path = journalFiles.journal(lock.runDir);
   const copy = `${path}.new`;
-  if (!existsSync(path)) return;
+  if (!retrying(() => statSync(path, { throwIfNoEntry: false }))) return;
   try {
-    const copying = copyFile(path, copy, constants.COPYFILE_FICLONE).then(() => appendFile(copy, "", { flush: true }));
+    const makeCopy = (): Promise<void> =>
+      copyFile(path, copy, constants.COPYFILE_FICLONE).then(() => appendFile(copy, "", { flush: true }));
+    const copying = makeCopy().catch((error: unknown) => (mayPass(error) ? makeCopy() : Promise.reject(error)));
     while (await Promise.race([copying, sleep(BEAT_MS, true, { ref: false })])) lock.beat();
-    if (lock.beat() !== "lost") renameSync(copy, path);
+    retrying(() => lock.check() === "lost" || renameSync(copy, path));
   } finally {
-    rmSync(copy, { force: true });
+    retrying(() => rmSync(copy, { force: true }));
   }
 }
 
-/** Appends to a run's journal and store for as long as it holds the lock. Its first failure is final. */
+/**
+ * Appends to a run's journal and store for as long as it holds the lock. While the file system fails, records are held
+ * and tried again. A full disk, a lost lock and an outage that outlasts its deadline are final.
+ */
 export class JournalWriter {
   readonly store: StoreWriter;
   failure: BlockyardError | undefined;
@@ -51,7 +68,10 @@ export class JournalWriter {
 
   readonly #lines: Appender;
   readonly #timer: NodeJS.Timeout;
+  readonly #options: WriterOptions;
+  #outage: { readonly sinceMs: number; shown: boolean } | undefined;
   #beatAtMs = 0;
+  #beatAtWallMs = 0;
   #mustSync = false;
   #lost = false;
   #cancelled = false;
@@ -59,14 +79,19 @@ export class JournalWriter {
   constructor(
     readonly history: History,
     readonly lock: RunLock,
+    options: WriterOptions,
   ) {
+    this.#options = options;
     const path = journalFiles.journal(history.runDir);
     // Reading a long journal takes long enough to lose the lock, and then the tail is no longer ours to cut.
-    this.#beat();
-    if (this.failure) throw this.failure;
-    unlessMissingSync(() => truncateSync(path, history.bytes));
+    retrying(() => {
+      this.#beat();
+      if (this.failure) throw this.failure;
+      unlessMissingSync(() => truncateSync(path, history.bytes));
+    });
     this.#lines = new Appender(path, history.bytes);
-    this.store = new StoreWriter(history.runDir, Math.max(history.starts.length, history.lastStoreFile) + 1);
+    const lowestFile = Math.max(history.starts.length, history.lastStoreFile) + 1;
+    this.store = retrying(() => new StoreWriter(history.runDir, lowestFile));
     this.#timer = setInterval(() => this.#tick(), BEAT_MS).unref();
     if (openWriters++ === 0) process.on("SIGXFSZ", ignore);
   }
@@ -75,59 +100,97 @@ export class JournalWriter {
     return this.#lines.written;
   }
 
+  get #files(): Appender[] {
+    // The store goes first, so that no record points to bytes that are not there.
+    return [this.store.appender, this.#lines];
+  }
+
+  get #pendingBytes(): number {
+    const { appender } = this.store;
+    return this.#lines.size - this.#lines.written + appender.size - appender.written;
+  }
+
   /** `durable`: the next `flush` waits for the disk itself. */
   append(record: JournalRecord, durable = false): void {
-    if (!this.holdsLock() || this.failure) return;
+    this.holdsLock();
+    if (this.#lost || this.failure) return;
     const offset = this.#lines.size;
     this.history.apply(record, offset, this.#lines.add(`${JSON.stringify(record)}\n`) - 1);
     this.#mustSync ||= durable;
-    const { appender } = this.store;
-    const pending = this.#lines.size - this.#lines.written + appender.size - appender.written;
-    if (pending > MAX_PENDING_BYTES) this.tryFlush();
+    if (this.#pendingBytes > MAX_PENDING_BYTES) this.flush();
   }
 
-  /** Leaves what goes wrong in `failure`. */
+  /** Tries once. Leaves what is final in `failure`. */
   tryFlush(): void {
-    if (!this.holdsLock() || this.failure) return;
+    if (this.#lost || this.failure) return;
     try {
-      // The store goes first, so that no record points to bytes that are not there.
-      for (const file of [this.store.appender, this.#lines]) {
+      if (this.#outage) {
+        // The lock is checked after the files are opened, so they cannot be a successor's.
+        try {
+          for (const file of this.#files) file.reopen();
+        } finally {
+          this.#beat();
+        }
+        this.#mustSync = true;
+      } else if (!this.holdsLock()) return;
+      if (this.#lost) return;
+      for (const file of this.#files) {
         file.write();
         if (this.#mustSync) file.syncNow();
       }
       this.#mustSync = false;
       this.unwrittenSuccesses = 0;
+      if (this.#outage?.shown) this.#options.onNotice?.(`${this.history.runDir} can be used again`);
+      this.#outage = undefined;
     } catch (error) {
-      this.#fail(error);
+      this.#onError(error);
     }
   }
 
-  /** Looks again if the last look is old: this process may have been suspended since, and replaced. */
+  /** Returns once all is written, or with a `failure`. The process waits, so nothing is done that is not on record. */
+  flush(): void {
+    for (this.tryFlush(); this.#pendingBytes > 0 || this.#mustSync; this.tryFlush()) {
+      if (this.#lost || this.failure) return;
+      sleepSync(RETRY_MS);
+    }
+  }
+
+  /** Reads from the history, waiting out an outage as `flush` does. */
+  read<T>(action: () => T): T {
+    for (; ; sleepSync(RETRY_MS)) {
+      try {
+        return action();
+      } catch (error) {
+        if (!mayPass(error)) throw error;
+        this.history.close();
+        this.#onError(error);
+        if (this.failure) throw this.failure;
+        this.lock.beat();
+      }
+    }
+  }
+
+  /** Not if an outage leaves it in doubt. An old look is repeated: this process may have been suspended, and replaced. */
   holdsLock(): boolean {
-    if (Math.abs(Date.now() - this.#beatAtMs) > BEAT_MS) this.#beat();
-    return !this.#lost;
+    // Only the wall clock shows that a virtual machine was paused, and a needless look does no harm.
+    if (nowMs() - this.#beatAtMs > BEAT_MS || Date.now() - this.#beatAtWallMs > BEAT_MS) this.#tryBeat();
+    return !this.#lost && (!this.#outage || this.failure !== undefined);
   }
 
   /** Stops writing. The lock is the caller's to release. */
   close(): void {
     clearInterval(this.#timer);
     this.#mustSync = true;
-    this.tryFlush();
+    this.flush();
     // A signal that is on its way must still find the listener.
     if (--openWriters === 0 && !this.failure) process.off("SIGXFSZ", ignore);
     this.#lost = true;
-    for (const file of [this.store.appender, this.#lines]) {
-      try {
-        file.close();
-      } catch (error) {
-        this.#fail(error);
-      }
-    }
+    for (const file of this.#files) file.close();
     this.history.close();
   }
 
   #tick(): void {
-    this.#beat();
+    this.#tryBeat();
     this.tryFlush();
     if (this.failure?.code === "RUN_LOCKED") return;
     if (this.#cancelled) {
@@ -138,19 +201,24 @@ export class JournalWriter {
     this.store.appender
       .sync()
       .then(() => this.#lines.sync())
-      .catch((error) => this.#fail(error));
+      .catch((error) => this.#lost || this.#onError(error));
+  }
+
+  #tryBeat(): void {
+    try {
+      this.#beat();
+    } catch (error) {
+      this.#onError(error);
+    }
   }
 
   #beat(): void {
     if (this.#lost) return;
-    this.#beatAtMs = Date.now();
-    try {
-      const state = this.lock.beat();
-      this.#cancelled ||= state === "cancel";
-      this.#lost = state === "lost";
-    } catch (error) {
-      this.#fail(error);
-    }
+    this.#beatAtMs = nowMs();
+    this.#beatAtWallMs = Date.now();
+    const state = this.lock.check();
+    this.#cancelled ||= state === "cancel";
+    this.#lost = state === "lost";
     if (!this.#lost) return;
     const message =
       `This process no longer holds ${this.history.runDir}: another took the run over while it was not responding, ` +
@@ -159,7 +227,19 @@ export class JournalWriter {
     this.onLost?.(this.failure);
   }
 
-  #fail(error: unknown): void {
-    this.failure ??= journalError(this.history.runDir, error);
+  #onError(error: unknown): void {
+    if (this.failure) return;
+    const { runDir } = this.history;
+    const { outageMs = OUTAGE_MS, onNotice } = this.#options;
+    this.#outage ??= { sinceMs: nowMs(), shown: false };
+    const lastedMs = nowMs() - this.#outage.sinceMs;
+    if (!mayPass(error) || lastedMs >= outageMs) this.failure = journalError(runDir, error);
+    else if (lastedMs >= OUTAGE_SHOWN_AFTER_MS && !this.#outage.shown) {
+      this.#outage.shown = true;
+      onNotice?.(
+        `Cannot use ${runDir}: ${messageOf(error)}. Trying again for up to ${formatDuration(outageMs)}. ` +
+          "Running tasks go on, and nothing new is started",
+      );
+    }
   }
 }
