@@ -1,6 +1,8 @@
 import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { Host } from "@blockyard/core/hosts/host";
+import { LocalHost } from "@blockyard/core/hosts/local";
 import { execa, execaSync, type Options, type ResultPromise } from "execa";
 import { expect, onTestFinished } from "vitest";
 import { root, writeFiles } from "../helpers.js";
@@ -38,6 +40,26 @@ export async function slurm(...argv: string[]): Promise<string> {
   const { exitCode, stdout, stderr } = await asUser(argv);
   if (exitCode !== 0) throw new Error(`${argv.join(" ")} exited with ${exitCode}: ${stderr}`);
   return stdout;
+}
+
+/** Runs commands as hpc on the login host. `leaked` stands for the environment that the coordinator was started in. */
+export function loginHost(leaked: Record<string, string> = {}): Host {
+  const local = new LocalHost();
+  return {
+    run: (argv, options = {}) => {
+      const drop = new RegExp(`^(?:${options.dropEnv ?? ""})$`);
+      const kept = Object.entries(leaked).flatMap(([name, value]) => (drop.test(name) ? [] : [`${name}=${value}`]));
+      return local.run([clusterScript, "exec", "env", ...kept, ...argv], { ...options, cwd: "/" });
+    },
+    writeFile: async (path, data, options) => {
+      await local.writeFile(path, data, options);
+      await execa("chown", ["-Rf", `--reference=${homes.login}`, homes.login], { reject: false });
+    },
+    start: () => Promise.reject(new Error("A scheduler's provider starts nothing itself")),
+    readFile: (path, options) => local.readFile(path, options),
+    list: (path) => local.list(path),
+    remove: (path) => local.remove(path),
+  };
 }
 
 export interface Job {
