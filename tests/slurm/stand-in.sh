@@ -1,6 +1,8 @@
 #!/bin/bash
-# Stands in for sbatch, squeue, scancel, srun, sinfo and sacct, for situations that a real Slurm cannot be put in.
+# Stands in for sbatch, squeue, scancel, srun, sinfo, sacct and scontrol, for situations that a real Slurm cannot be put in.
 # Jobs really run, on this machine. A file in hooks/ named after a command runs first, and may answer in its place.
+# Hooks are written by the tests, and only they give `record` an argument.
+# shellcheck disable=SC1090,SC2119,SC2120
 slurm=${0%/bin/*}
 command=${0##*/}
 args=("$@")

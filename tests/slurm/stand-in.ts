@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { tempDir } from "../helpers.js";
 
-const COMMANDS = ["sbatch", "squeue", "scancel", "srun", "sinfo", "sacct"] as const;
+const COMMANDS = ["sbatch", "squeue", "scancel", "srun", "sinfo", "sacct", "scontrol"] as const;
 const script = readFileSync(new URL("stand-in.sh", import.meta.url), "utf8");
 
 export interface StandIn {

@@ -58,9 +58,52 @@ export function clusterFlag(cluster: string | undefined): string[] {
   return cluster === undefined ? [] : [`--clusters=${cluster}`];
 }
 
-const UNANSWERED = /\bfatal:|slurm_load_|error: .*(cluster|database|controller|timed out)/i;
+/** Always about the question that was asked. */
+const FAILURE = /\bfatal:|slurm_load_|Invalid user|Kill job error/i;
+const TROUBLE =
+  /error|fail|cannot|can't|could not|unable|denied|invalid|timed? ?out|unavailable|refused|not found|no such|traceback/i;
+const WARNING = /^(\S+:\s*)?\W*(warning|note|notice|info|debug\d?)\b/i;
 
-/** Slurm's commands can print an error and still exit with 0. */
+function linesOf(text: string): string[] {
+  return text.split("\n").filter((line) => line.trim() !== "");
+}
+
+export function errorLines(text: string): string[] {
+  return linesOf(text).filter((line) => FAILURE.test(line) || (TROUBLE.test(line) && !WARNING.test(line)));
+}
+
+/** The lines of a table of `|`-separated fields that are no row, no heading of a cluster and no warning. */
+export function strayLines(stdout: string): string[] {
+  return linesOf(stdout).filter((line) => !/\||^CLUSTER: /.test(line) && !WARNING.test(line));
+}
+
+/** Slurm's commands can print an error, list nothing and still exit with 0. */
 export function answered(result: CommandResult): boolean {
-  return result.exitCode === 0 && !UNANSWERED.test(result.stderr);
+  return result.exitCode === 0 && errorLines(result.stderr).length === 0;
+}
+
+/**
+ * Runs `squeue`, `sinfo` or `scancel`, and leaves out what the site prints on every call, such as a wrapper's banner
+ * or a complaint about slurm.conf. Those lines also come with `--version`, which asks the controller nothing.
+ */
+export async function askSlurm(host: Host, argv: readonly string[]): Promise<CommandResult> {
+  const result = await runSlurm(host, argv);
+  const doubtful = [...errorLines(result.stderr), ...strayLines(result.stdout)].filter((line) => !FAILURE.test(line));
+  if (result.exitCode === undefined || doubtful.length === 0) return result;
+  const version = await runSlurm(host, [...argv.slice(0, 1), "--version"]);
+  if (version.exitCode !== 0 || !/^slurm\S* \d/m.test(version.stdout)) return result;
+
+  // Such lines may hold a time or a process id.
+  const shape = (line: string): string => line.replace(/\d+/g, "0");
+  const standing = new Set(linesOf(`${version.stdout}\n${version.stderr}`).map(shape));
+  const rest = (text: string): string =>
+    linesOf(text)
+      .filter((line) => FAILURE.test(line) || !standing.has(shape(line)))
+      .join("\n");
+  return { ...result, stdout: rest(result.stdout), stderr: rest(result.stderr) };
+}
+
+/** For an answer that is no error, and not what was asked for either. */
+export function unreadableAnswer(program: string, text: string): string {
+  return `${program}'s answer could not be read: ${text.trim().slice(0, 200)}`;
 }

@@ -22,7 +22,7 @@ export function learnFrom(rows: readonly SlurmNode[], request: SlurmRequest): Le
   return {
     // Too many CPUs on some nodes is better than too few cores on the others.
     threadsPerCore: Math.max(...nodes.map((row) => row.threadsPerCore)),
-    gpusOnEveryNode: Math.min(...nodes.map((row) => row.gpus)),
+    gpusOnEveryNode: Math.min(...nodes.map((row) => row.gpus ?? 0)),
     walltimeMs: byDefault && limitMs < (layout.walltimeMs ?? 0) ? limitMs : undefined,
   };
 }

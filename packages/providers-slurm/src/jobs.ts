@@ -1,26 +1,40 @@
 // Submits, finds and cancels jobs.
-import type { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError } from "@blockyard/core/errors";
 import type { CommandResult, Host } from "@blockyard/core/hosts/host";
 import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { needingScheduler } from "@blockyard/core/providers/batch/missing";
 import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
 import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
-import { answered, clusterFlag, groupByCluster, jobIdOf, runSlurm, SQUEUE } from "./commands.js";
+import {
+  answered,
+  askSlurm,
+  clusterFlag,
+  errorLines,
+  groupByCluster,
+  jobIdOf,
+  runSlurm,
+  SQUEUE,
+  strayLines,
+  unreadableAnswer,
+} from "./commands.js";
 import { findDirective } from "./directives.js";
 import { directivesOf, type SlurmRequest, tagCarrier } from "./request.js";
 
 /** Users and sites keep these in their profiles. They say nothing of a block's size, so they may fill a gap. */
 const PROFILE_SETTINGS = ["account", "qos", "reservation", "wckey"];
 
+/** Modules and login profiles set these for MPI tasks. */
+const MPI_SETTINGS = ["SLURM_MPI_TYPE", "SLURM_PMIX_(?!MAPPING_SERV).*"];
+
 const JOB_ID = /^(?:Submitted batch job )?(\d+)(?:(?:;| on cluster )(\S+))?\s*$/gm;
 
 /** The request may have arrived, and a controller that wakes up later still makes the job. */
 const CUT_OFF =
-  /socket timed out|connection timed out|(send|receive|shutdown) failure|zero bytes were|connection reset|broken pipe|unexpected (message|missing)/i;
+  /socket timed out|connection timed out|(send|receive|shutdown) failure|zero bytes were|connection reset|broken pipe|unexpected (message|missing)|forced closed|unable to process (incoming|outgoing)|would block/i;
 
 /** The controller was not reached, or has no room now. */
 const BUSY =
-  /connect(ion)? failure|connection refused|standby mode|temporarily (unable|unavailable)|job record, try again|rate limit|munge|authentication error|(Max|Grp)SubmitJob|inactive or drain/i;
+  /connect(ion)? failure|connection refused|standby mode|temporarily (unable|unavailable)|job record, try again|MaxJobCount|rate limit|rejected by handler|munge|authentication (error|credential)|(Max|Grp)SubmitJob|inactive or drain|submissions disabled|nodes are busy|ports are in use|I\/O error writing script/i;
 
 /** Slurm gives this for every limit, and names the limit on the line before when it can. */
 const ANY_POLICY = /violates accounting\/QOS policy/;
@@ -36,7 +50,7 @@ export function sbatch(
 ): Promise<CommandResult> {
   const directives = directivesOf(request, job);
   const unset = PROFILE_SETTINGS.filter((name) => !findDirective(directives, name));
-  const keep = unset.map((name) => `SBATCH_${name.toUpperCase()}`);
+  const keep = [...unset.map((name) => `SBATCH_${name.toUpperCase()}`), ...MPI_SETTINGS];
   return needingScheduler("Slurm", runSlurm(host, ["sbatch", mode, job.scriptPath], { keep }));
 }
 
@@ -66,11 +80,16 @@ export async function findJobs(
   const filter = byName ? [`--name=${tag}`, "--format=%i|%j"] : ["--format=%i|%k"];
   const found: string[] = [];
   for (const cluster of clusters.size > 0 ? clusters : [undefined]) {
-    const result = await runSlurm(host, [...SQUEUE, ...filter, ...clusterFlag(cluster)]);
+    const result = await askSlurm(host, [...SQUEUE, ...filter, ...clusterFlag(cluster)]);
     if (!answered(result)) throw couldNotAsk("squeue", result);
-    for (const [, number = "", carried] of result.stdout.matchAll(/^\s*(\d+)\|(.*)$/gm)) {
-      if (carried?.trim() === tag) found.push(jobIdOf(number, cluster));
+    const rows = [...result.stdout.matchAll(/^\s*(\d+)\s*\|(.*)$/gm)];
+    const tagged = rows.filter(([, , carried]) => carried?.trim() === tag);
+    // "No such job" lets the block be submitted again, so it takes an answer that can be read.
+    const stray = strayLines(result.stdout).join("\n");
+    if (rows.length === 0 && (stray !== "" || result.stdout.includes(tag))) {
+      throw new BlockyardError("SCHEDULER_UNAVAILABLE", unreadableAnswer("squeue", result.stdout));
     }
+    found.push(...tagged.map(([, number = ""]) => jobIdOf(number, cluster)));
   }
   return found;
 }
@@ -78,9 +97,10 @@ export async function findJobs(
 export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
   let refusal: BlockyardError | undefined;
   for (const { cluster, numbers } of groupByCluster(jobIds)) {
-    const result = await runSlurm(host, ["scancel", ...clusterFlag(cluster), ...numbers]);
-    const complaints = result.stderr.trim().split("\n");
-    if (result.exitCode === 0 || complaints.every((line) => ALREADY_GONE.test(line))) continue;
+    const result = await askSlurm(host, ["scancel", ...clusterFlag(cluster), ...numbers]);
+    const complaints = errorLines(`${result.stderr}\n${result.stdout}`).filter((line) => !ALREADY_GONE.test(line));
+    const finished = result.exitCode === 0 || (result.exitCode !== undefined && ALREADY_GONE.test(result.stderr));
+    if (finished && complaints.length === 0) continue;
     // One cluster's refusal must not leave the jobs of the others running.
     refusal ??= couldNotAsk("scancel", result);
   }

@@ -1,14 +1,15 @@
+import { BlockyardError } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
 import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
 import { ifInstalled } from "@blockyard/core/providers/batch/missing";
 import type { NodeShape } from "@blockyard/core/resources/types";
-import { answered, clusterFlag, runSlurm } from "./commands.js";
+import { answered, askSlurm, clusterFlag, runSlurm, strayLines, unreadableAnswer } from "./commands.js";
 import { findDirective } from "./directives.js";
 import { type SlurmRequest, settingOf } from "./request.js";
 import { countGresGpus, parseWalltimeMs } from "./units.js";
 
-/** The nodes of one shape in one partition. */
-export interface SlurmNode extends NodeShape {
+/** The nodes of one shape in one partition. An amount that could not be read is absent. */
+export interface SlurmNode extends Partial<NodeShape> {
   readonly partition: string;
   readonly isDefault: boolean;
   /** How many of Slurm's CPUs make a core. A site may count only cores, whatever threads they have. */
@@ -20,7 +21,6 @@ export interface SlurmNode extends NodeShape {
 
 // Without --exact, unlike nodes merge into one row of `4+`.
 const SINFO = ["sinfo", "--noheader", "--exact", "--format=%P|%c|%z|%m|%G|%l|%h|%f"];
-const ROW = /^([^|\n]+?)(\*?)\|(\d+)\|(\d+):(\d+):\d+\|(\d+)\|([^|\n]*)\|([^|\n]*)\|([^|\n]*)\|(.*)$/gm;
 
 /** The nodes that a block could be given. There are none for an unknown partition, which sbatch refuses in its words. */
 export async function askNodes(host: Host, request: SlurmRequest): Promise<SlurmNode[]> {
@@ -33,31 +33,56 @@ export async function askNodes(host: Host, request: SlurmRequest): Promise<Slurm
     // With a slash, it is the path of a file of names.
     ...(named && !named.includes("/") ? [`--nodes=${named}`] : []),
   ];
-  const result = await ifInstalled(runSlurm(host, argv));
+  const result = await ifInstalled(askSlurm(host, argv));
   // Without sinfo, the first block is measured instead.
   if (result === undefined) return [];
   if (!answered(result)) throw couldNotAsk("sinfo", result);
-  const rows = parseNodes(result.stdout).filter((row) => satisfies(row.features, settingOf(request, "constraint")));
+  const all = parseNodes(result.stdout);
+  if (all.length === 0 && (strayLines(result.stdout).length > 0 || result.stdout.includes("|"))) {
+    throw new BlockyardError("SCHEDULER_UNAVAILABLE", unreadableAnswer("sinfo", result.stdout));
+  }
+  const rows = all.filter((row) => satisfies(row.features, settingOf(request, "constraint")));
   // With no partition named, some sites choose one by the constraint.
   return partition || !rows.some((row) => row.isDefault) ? rows : rows.filter((row) => row.isDefault);
 }
 
 export function parseNodes(text: string): SlurmNode[] {
-  return [...text.matchAll(ROW)].map((row) => {
-    const [, partition = "", star, cpus, sockets, perSocket, memoryMb, gres = "", time = "", sharing, features] = row;
-    const threadsPerCore = Math.max(1, Math.floor(Number(cpus) / (Number(sockets) * Number(perSocket) || Infinity)));
+  const count = (field = ""): number | undefined => (/^\d+$/.test(field) ? Number(field) : undefined);
+  return text.split("\n").flatMap((line) => {
+    const [partition = "", cpuField, topology = "", memory, gres, time = "", sharing, features] = line
+      .split("|")
+      .map((field) => field.trim());
+    const [cpus, memoryMb] = [count(cpuField), count(memory)];
+    if (cpus === undefined && memoryMb === undefined) return [];
+    const [sockets = 0, perSocket = 0] = topology.split(":").map((part) => count(part));
+    const threadsPerCore = Math.max(1, Math.floor((cpus ?? 0) / (sockets * perSocket || Infinity)));
     return {
-      partition,
-      isDefault: star === "*",
-      cores: Math.floor(Number(cpus) / threadsPerCore),
+      partition: partition.replace(/\*$/, ""),
+      isDefault: partition.endsWith("*"),
+      cores: cpus && Math.floor(cpus / threadsPerCore),
       threadsPerCore,
-      memoryMb: Number(memoryMb),
-      gpus: countGresGpus(gres) ?? 0,
+      memoryMb,
+      gpus: gres ? (countGresGpus(gres) ?? 0) : undefined,
       maxTimeMs: parseWalltimeMs(time) ?? Infinity,
       wholeNodes: sharing === "EXCLUSIVE",
-      features: features?.trim().split(",") ?? [],
+      features: features?.split(",") ?? [],
     };
   });
+}
+
+/** Since Slurm 26.05 only scontrol says which partitions give out whole nodes. It serves a notice, so it may fail. */
+export async function markWholeNodes(
+  host: Host,
+  request: SlurmRequest,
+  rows: readonly SlurmNode[],
+): Promise<SlurmNode[]> {
+  const cluster = clusterFlag(findDirective(request.own.directives, "clusters")?.value);
+  const result = await ifInstalled(
+    runSlurm(host, ["scontrol", ...cluster, "--all", "--oneliner", "show", "partition"]),
+  );
+  const listed = result?.stdout.matchAll(/^PartitionName=(\S+) .* Exclusive=(?:NODE|TOPO)\b/gm) ?? [];
+  const whole = new Set([...listed].map(([, name]) => name));
+  return rows.map((row) => (whole.has(row.partition) ? { ...row, wholeNodes: true } : row));
 }
 
 /** Reads `a&b` and `a|b`. Anything richer is left to Slurm, and rules out no node. */

@@ -6,7 +6,7 @@ import { clusterOf } from "./commands.js";
 import { findDirective } from "./directives.js";
 import { discoveryOf, learnFrom } from "./discovery.js";
 import { cancelJobs, findJobs, submitJob } from "./jobs.js";
-import { askNodes } from "./nodes.js";
+import { askNodes, markWholeNodes } from "./nodes.js";
 import type { SlurmOptions } from "./options.js";
 import { requestOf } from "./request.js";
 import { renderScript } from "./script.js";
@@ -28,7 +28,8 @@ export function slurmProvider(options: SlurmOptions, workers: Workers): Provider
     discover: async (host) => {
       const [nodes, accounting] = await Promise.all([askNodes(host, asGiven), hasAccounting(host)]);
       request = requestOf(options, workers, { ...learnFrom(nodes, asGiven), accounting });
-      return discoveryOf(nodes, request);
+      const mayIdleUnseen = !request.layout.exclusive && nodes.some((row) => !row.wholeNodes);
+      return discoveryOf(mayIdleUnseen ? await markWholeNodes(host, request, nodes) : nodes, request);
     },
     render: (job) => renderScript(request, job),
     check: (host, job) => checkRequest(host, request, job),

@@ -2,13 +2,24 @@ import type { CommandResult, Host } from "@blockyard/core/hosts/host";
 import { complaintOf } from "@blockyard/core/providers/batch/answers";
 import type { JobStatus } from "@blockyard/core/providers/provider";
 import { askAccounting } from "./accounting.js";
-import { answered, clusterFlag, groupByCluster, type JobGroup, jobIdOf, runSlurm, SQUEUE } from "./commands.js";
+import {
+  answered,
+  askSlurm,
+  clusterFlag,
+  errorLines,
+  groupByCluster,
+  type JobGroup,
+  jobIdOf,
+  SQUEUE,
+  strayLines,
+  unreadableAnswer,
+} from "./commands.js";
 import { type SlurmRequest, settingOf } from "./request.js";
 import { exitCodeOf, type JobRow, statusOf } from "./states.js";
 
 // The reason is free text, so it comes last.
 const FORMAT = "--Format=JobID:|,State:|,exit_code:|,Reason:";
-const ROW = /^\s*(\d+)\s*\|\s*([A-Z_]+)\s*\|([^|\n]*)\|(.*)$/gm;
+const ROW = /^\s*(\d+)\s*\|\s*([A-Z_]+)\s*(?:\|([^|]*)(?:\|(.*))?)?$/s;
 const NO_SUCH_JOB = /Invalid job id specified/;
 
 export async function askStatus(host: Host, request: SlurmRequest, jobIds: readonly string[]): Promise<JobStatus[]> {
@@ -29,10 +40,22 @@ export async function askStatus(host: Host, request: SlurmRequest, jobIds: reado
 /** The status of each job, by its number. Slurm forgets a job some minutes after its end; then there is no `end`. */
 async function askQueue(host: Host, group: JobGroup, severalPartitions: boolean): Promise<Map<string, JobStatus>> {
   const argv = [...SQUEUE, FORMAT, ...clusterFlag(group.cluster)];
-  let result = await runSlurm(host, [...argv, `--jobs=${group.numbers.join(",")}`]);
+  const ask = (numbers: readonly string[]): Promise<CommandResult> =>
+    askSlurm(host, [...argv, `--jobs=${numbers.join(",")}`]);
+  let result = await ask(group.numbers);
+  if (group.numbers.length === 1) return readStatus(result, group.numbers, severalPartitions);
   // This error does not say which job it means. A list of all the user's jobs does.
-  if (NO_SUCH_JOB.test(result.stderr) && group.numbers.length > 1) result = await runSlurm(host, argv);
-  return readStatus(result, group.numbers, severalPartitions);
+  if (NO_SUCH_JOB.test(result.stderr)) result = await askSlurm(host, argv);
+  const statuses = readStatus(result, group.numbers, severalPartitions);
+  if (result.exitCode !== 0) return statuses;
+
+  // Absence from a doubtful list proves nothing. Asked about one job alone, Slurm says outright that it has none.
+  for (const number of group.numbers) {
+    if (statuses.get(number)?.type !== "unknown" || mentions(result.stdout, number)) continue;
+    if (!NO_SUCH_JOB.test((await ask([number])).stderr)) break;
+    statuses.set(number, { type: "gone" });
+  }
+  return statuses;
 }
 
 export function readStatus(
@@ -41,20 +64,31 @@ export function readStatus(
   severalPartitions: boolean,
 ): Map<string, JobStatus> {
   const rows = new Map<string, JobRow>();
-  for (const [, number = "", state = "", exit = "", reason = ""] of result.stdout.matchAll(ROW)) {
-    rows.set(number, { state, reason: reason.trim(), exitCode: readExitCode(exit.trim()) });
+  const unread: string[] = [];
+  for (const line of result.stdout.split("\n")) {
+    const [, number, state = "", exit = "", reason = ""] = ROW.exec(line) ?? [];
+    if (number !== undefined) rows.set(number, { state, reason: reason.trim(), exitCode: readExitCode(exit.trim()) });
+    else unread.push(line);
   }
-  const complete = answered(result) || (numbers.length === 1 && NO_SUCH_JOB.test(result.stderr));
-  const mentioned = new Set(result.stdout.match(/^\s*\d+/gm)?.map((number) => number.trim()));
+  const rest = unread.join("\n");
+  // Beside rows that can be read, other words are a wrapper's. With no row, they may be the whole answer.
+  const readable =
+    errorLines(rest).length === 0 && (rows.size > 0 || (strayLines(rest).length === 0 && !rest.includes("|")));
 
   const statusFor = (number: string): JobStatus => {
     const row = rows.get(number);
     if (row) return statusOf(row, severalPartitions);
-    if (!complete) return { type: "unknown", message: complaintOf("squeue", { ...result, stdout: "" }) };
-    if (!mentioned.has(number)) return { type: "gone" };
-    return { type: "unknown", message: `squeue's answer could not be read: ${result.stdout.trim().slice(0, 200)}` };
+    if (numbers.length === 1 && NO_SUCH_JOB.test(result.stderr)) return { type: "gone" };
+    if (!answered(result)) return { type: "unknown", message: complaintOf("squeue", { ...result, stdout: rest }) };
+    const own = unread.find((line) => mentions(line, number));
+    if (readable && own === undefined) return { type: "gone" };
+    return { type: "unknown", message: unreadableAnswer("squeue", own ?? rest) };
   };
   return new Map(numbers.map((number) => [number, statusFor(number)]));
+}
+
+function mentions(text: string, number: string): boolean {
+  return [...text.matchAll(/^\W*(\d+)/gm)].some(([, first]) => first === number);
 }
 
 /** `code:signal` since Slurm 23.02. Before, a raw wait status: the code in the high byte, and the signal in the low. */
