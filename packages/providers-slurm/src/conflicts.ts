@@ -5,7 +5,6 @@ import { type Directive, findDirective, formatDirective, longName, parseDirectiv
 import type { SlurmOptions } from "./options.js";
 import { GENERATED_NAMES, tagCarrier } from "./request.js";
 import { MEMORY_FLAGS, type OwnAmount, type OwnRequest, ownRequestOf, statedBy } from "./stated.js";
-import { countGpus } from "./units.js";
 
 const NO_JOB_ID = "would keep sbatch from submitting the job and saying its id. Remove it";
 const REFUSED: ReadonlyMap<string, string> = new Map([
@@ -37,7 +36,10 @@ function about(given: Directive, problem: string): OptionIssue {
 }
 
 /** Directives that cannot work, whatever the other options say. */
-function directiveIssues(options: SlurmOptions, { directives, nodes, gpus, walltimeMs }: OwnRequest): OptionIssue[] {
+function directiveIssues(
+  options: SlurmOptions,
+  { directives, nodes, tasks, gpus, walltimeMs }: OwnRequest,
+): OptionIssue[] {
   const issues = directives.flatMap((given) => {
     const why = REFUSED.get(given.name);
     return why === undefined ? [] : [about(given, why)];
@@ -46,7 +48,7 @@ function directiveIssues(options: SlurmOptions, { directives, nodes, gpus, wallt
   if (walltimeMs && walltimeMs.amount === undefined) {
     issues.push(about(walltimeMs.by, "is not a time that Slurm reads. Use `walltime`, like 1h30m"));
   }
-  if (gpus?.by.name === "gpus-per-task" && gpus.amount !== countGpus(gpus.by.value ?? "")) {
+  if (gpus?.by.name.endsWith("-per-task") && gpus.amount !== 0 && tasks && tasks.amount !== 1) {
     issues.push(about(gpus.by, "would let a node's one manager see only one task's GPUs. Use `gpusPerNode`"));
   }
   const clusters = findDirective(directives, "clusters");

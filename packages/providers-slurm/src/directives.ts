@@ -23,7 +23,7 @@ const LONG_NAMES = [
   ...Object.values(SHORT_NAMES),
   ...["comment", "cpus-per-gpu", "exclusive", "gpus-per-node", "gpus-per-socket", "gpus-per-task", "gres", "hint"],
   ...["mem", "mem-per-cpu", "mem-per-gpu", "mincpus", "no-requeue", "ntasks-per-gpu", "ntasks-per-node", "requeue"],
-  ...["test-only", "threads-per-core", "wrap"],
+  ...["test-only", "threads-per-core", "tres-per-task", "wrap"],
 ];
 
 const WORD = /\s*((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+)/gy;

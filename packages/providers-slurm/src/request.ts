@@ -51,7 +51,8 @@ function layoutOf(options: SlurmOptions, workers: Workers, own: OwnRequest, lear
   const layout = batchLayout(completed, workers, stated);
 
   // With no --exclusive in the script, only the partition can make a node whole.
-  const leftToPartition = isDropped(options, "exclusive") && !stated.exclusive;
+  const leftToPartition =
+    (isDropped(options, "exclusive") || findDirective(own.directives, "oversubscribe")) && !stated.exclusive;
   const wholeNodes = leftToPartition ? options.nodeType === "wholenode" : layout.exclusive;
   // Where the script sets no limit, the job still learns its deadline from Slurm.
   const noLimit = own.walltimeMs ? stated.walltimeMs === undefined : isDropped(options, "time") && !options.walltime;
@@ -108,7 +109,7 @@ function generated(request: SlurmRequest, job: BlockJob): Directive[] {
   const cpus = layout.hints.cores && layout.hints.cores * (own.threadsPerCore ?? 1);
   return [
     directive(tagCarrier(options, own.directives) ?? "job-name", job.tag),
-    directive("output", escapePattern(job.logPath)),
+    directive("output", outputPattern(job.logPath)),
     directive("chdir", job.workDir),
     ...(["partition", "account", "qos", "constraint"] as const).flatMap((name) => stating(name, options[name])),
     ...stating("time", walltimeMs && formatWalltime(walltimeMs)),
@@ -152,7 +153,7 @@ function joinLists(directives: readonly Directive[]): Directive[] {
   });
 }
 
-/** In an output path `%` starts a pattern, unless the path has a backslash, which turns patterns off. */
-function escapePattern(path: string): string {
-  return path.includes("\\") ? path.replaceAll("\\", "\\\\") : path.replaceAll("%", "%%");
+/** `%` starts a pattern. Since Slurm 25.11 no pattern can spell a backslash, so the script then writes the log itself. */
+function outputPattern(path: string): string {
+  return path.includes("\\") ? "/dev/null" : path.replaceAll("%", "%%");
 }

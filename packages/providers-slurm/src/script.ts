@@ -38,7 +38,7 @@ function keepLog(directives: readonly Directive[], { logPath }: BlockJob): strin
   const tee = `trap '' TERM; exec tee -a ${shellQuote(logPath)}`;
   const errorsApart = findDirective(directives, "error") !== undefined;
   const errors = errorsApart ? `2> >(${tee} >&2)` : "2>&1";
-  const outputElsewhere = output === undefined || output.path !== undefined;
+  const outputElsewhere = output === undefined || output.path !== undefined || output.value === "/dev/null";
   if (outputElsewhere) return [`exec > >(${tee}) ${errors}`];
   return errorsApart ? [`exec ${errors}`] : [];
 }

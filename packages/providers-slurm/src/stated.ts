@@ -18,6 +18,7 @@ export interface OwnRequest {
   readonly directives: readonly Directive[];
   readonly nodes?: OwnAmount;
   readonly cpus?: OwnAmount;
+  readonly tasks?: OwnAmount;
   readonly gpus?: OwnAmount;
   readonly memoryMb?: OwnAmount;
   readonly walltimeMs?: OwnAmount;
@@ -46,18 +47,26 @@ export function ownRequestOf(options: SlurmOptions, discoveredThreads?: number):
   const tasks = asked("ntasks-per-node", wholeNumber) ?? asked("ntasks", (value) => share(Number(value), nodeCount));
   const tasksPerNode = tasks ? tasks.amount : 1;
 
+  // Such as `cpu=4,gres/gpu:a100=2`. Slurm 23.02 has a colon for the equals sign.
+  const perTask = (entry: RegExp): OwnAmount | undefined => {
+    const each = asked("tres-per-task", (value) => wholeNumber(entry.exec(value)?.[1] ?? ""));
+    return each?.amount === undefined ? undefined : { ...each, amount: times(each.amount, tasksPerNode) };
+  };
+
   const gres = asked("gres", countGresGpus);
   const gpus =
     (gres?.amount === undefined ? undefined : gres) ??
     asked("gpus-per-node", countGpus) ??
     asked("gpus", (value) => share(countGpus(value), nodeCount)) ??
     asked("gpus-per-task", (value) => times(countGpus(value), tasksPerNode)) ??
+    perTask(/(?:^|,)gres[/:]gpu(?::[^,=:]+)?[=:](\d+)(?:,|$)/) ??
     asked("gpus-per-socket", () => undefined);
   const gpusPerNode = gpus ? gpus.amount : options.gpusPerNode;
 
   // One task per node is how a hint is asked for too, so beside a hint it says nothing about CPUs.
   const cpus =
     asked("cpus-per-task", (value) => times(wholeNumber(value), tasksPerNode)) ??
+    perTask(/(?:^|,)cpu[=:](\d+)/) ??
     asked("cpus-per-gpu", (value) => times(wholeNumber(value), gpusPerNode)) ??
     asked("mincpus", wholeNumber) ??
     asked("ntasks-per-gpu", (value) => times(wholeNumber(value), gpusPerNode)) ??
@@ -71,6 +80,7 @@ export function ownRequestOf(options: SlurmOptions, discoveredThreads?: number):
     directives,
     nodes,
     cpus,
+    tasks,
     gpus,
     threadsPerCore,
     memoryMb:
@@ -107,6 +117,8 @@ export function replaces(given: Directive, generated: Directive, own: OwnRequest
   if (generated.name === "gres" || GPU_FLAGS.includes(generated.name)) return given === own.gpus?.by;
   if (generated.name === "ntasks-per-node") return /^ntasks(-per-(node|gpu))?$/.test(given.name);
   if (generated.name === "exclude") return false;
+  // Since Slurm 23.02 sbatch refuses the two together.
+  if (generated.name === "exclusive" && given.name === "oversubscribe") return true;
   return given.name === generated.name || both(MEMORY_FLAGS) || both(["requeue", "no-requeue"]);
 }
 

@@ -13,15 +13,18 @@ const ENDS: Readonly<Record<string, JobEnd>> = {
   OUT_OF_MEMORY: "out-of-memory",
 };
 
-const QUEUED = /^(PENDING|CONFIGURING|REQUEUED|REQUEUE_FED|REQUEUE_HOLD|RESV_DEL_HOLD|SPECIAL_EXIT|REVOKED)$/;
+const QUEUED =
+  /^(PENDING|CONFIGURING|EXPEDITING|REQUEUED|REQUEUE_FED|REQUEUE_HOLD|RESV_DEL_HOLD|SPECIAL_EXIT|REVOKED)$/;
 const RUNNING = /^(RUNNING|SIGNALING|RESIZING)$/;
 const SUSPENDED = /^(SUSPENDED|STOPPED)$/;
 const ENDING = /^(COMPLETING|STAGE_OUT)$/;
 
 /** Limits on one job, which waiting cannot lift. Limits on a user, a group or an account lift as other jobs end. */
 const NEVER =
-  /^((QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|(QOS|Account)NotAllowed|InvalidQOS|MaxMemPerLimit|BadConstraints|DependencyNeverSatisfied|launch failed requeued held)$/;
-const NEVER_IN_PARTITION = /^Partition(NodeLimit|TimeLimit|Config|MinNodes|MaxNodes)$/;
+  /^((QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|(QOS|Account)NotAllowed|InvalidQOS|MaxMemPerLimit|BadConstraints|DependencyNeverSatisfied)$/;
+/** Where the controller has a sentence for the reason, squeue prints that in place of its name. */
+const NEVER_IN_WORDS = /requeued held$|^Reservation(Invalid|Deleted| \S+ (is invalid|was deleted))$/;
+const NEVER_IN_PARTITION = /^Partition(NodeLimit|TimeLimit|Config|MinNodes|MaxNodes)$|permitted to use this partition/;
 
 const MEANINGS: Readonly<Record<string, string>> = {
   PartitionConfig: "a block has more nodes, cores or memory than the partition can give",
@@ -49,7 +52,8 @@ export function statusOf({ state, reason, exitCode }: JobRow, severalPartitions:
     return { type: "unknown", message: `Slurm reports a job state that is not known here: ${state}` };
   }
   if (!reason || reason === "None") return { type: "queued", ...(state !== "PENDING" && { reason: state }) };
-  const never = NEVER.test(reason) || (!severalPartitions && NEVER_IN_PARTITION.test(reason));
+  const never =
+    NEVER.test(reason) || NEVER_IN_WORDS.test(reason) || (!severalPartitions && NEVER_IN_PARTITION.test(reason));
   if (!never) return { type: "queued", reason };
   return { type: "queued", reason: MEANINGS[reason] ? `${reason} (${MEANINGS[reason]})` : reason, never };
 }

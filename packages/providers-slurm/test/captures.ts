@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import type { CommandResult } from "@blockyard/core/hosts/host";
 import { resultOf } from "../../core/test/providers/helpers.js";
 
-/** What Slurm 22.05 answered to `command`, from the `nth` time that it was run in a capture. */
+/** What Slurm answered to `command` the `nth` time in a capture. The release is 22.05 unless the file names another. */
 export function capture(file: string, command: string, nth = 0): CommandResult {
   const text = readFileSync(new URL(`fixtures/${file}.txt`, import.meta.url), "utf8");
   const [, body = "", exitCode] = /^(.*?)\[exit (\d+)/s.exec(text.split(`$ ${command}\n`)[nth + 1] ?? "") ?? [];

@@ -14,6 +14,7 @@ describe("status", () => {
     ["PENDING|0|Priority", { type: "queued", reason: "Priority" }],
     ["PENDING|0|None", { type: "queued" }],
     ["CONFIGURING|0|None", { type: "queued", reason: "CONFIGURING" }],
+    ["EXPEDITING|0:0|None", { type: "queued", reason: "EXPEDITING" }],
     ["RUNNING|0|Prolog", { type: "queued", reason: "Prolog" }],
     ["COMPLETING|0|None", { type: "ending" }],
     ["COMPLETED|0|None", { type: "gone", end: "completed", exitCode: 0 }],
@@ -37,6 +38,8 @@ describe("status", () => {
   test.each([
     ...["PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "DependencyNeverSatisfied", "BadConstraints"],
     ...["QOSMaxWallDurationPerJobLimit", "AssocMaxCpuPerNode", "QOSMinGRES", "QOSNotAllowed"],
+    ...["Job's QOS not permitted to use this partition (gpu allows high not normal)", "Reservation chem was deleted"],
+    "user env retrieval failed requeued held",
   ])("%s can never start", async (reason) => {
     expect(await statusOf(`PENDING|0|${reason}`)).toEqual({
       type: "queued",
