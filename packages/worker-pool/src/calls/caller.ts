@@ -60,13 +60,18 @@ export class Caller implements Runner {
     return code !== undefined && this.#lastCode > 0 && (code.type === "inline" || this.#codes.has(code));
   }
 
+  async start(): Promise<boolean> {
+    // Any answer shows that Node is up, and no call has the number 0.
+    return (await this.#ask({ type: "load", id: 0, code: { type: "inline", source: "() => {}" } })) !== undefined;
+  }
+
   async warm({ code }: Turn): Promise<Outcome | undefined> {
     if (!code) throw new BlockyardError("LOAD_FAILED", "The coordinator did not send the code of this call");
     this.isTidying = false;
     const loaded = await this.#ask({ type: "load", id: this.#number(code), code });
     if (!loaded) return outcomeOfDeath(this.process, 0, this.#site);
     if (code.type === "module") this.process.keepResidents();
-    this.process.takeOutput();
+    await this.process.takeOutput();
     return undefined;
   }
 
@@ -154,7 +159,7 @@ export class Caller implements Runner {
     // Looking into two empty pipes would be a good part of a very short call's round trip.
     const isQuiet = !end.wrote && !end.spawned && !end.last.failure && end.last.ms < 1 && !this.process.hasOutput;
     if (isQuiet) return report(end.last);
-    const output = this.process.takeOutput();
+    const output = await this.process.takeOutput();
     report(output.stdout || output.stderr ? { ...end.last, output } : end.last);
   }
 
