@@ -17,6 +17,7 @@ export type ErrorCode =
   | "CAPTURED_VARIABLE"
   | "LOAD_FAILED"
   | "PAYLOAD_TOO_LARGE"
+  | "PAYLOAD_UNREADABLE"
   // An executor or its host.
   | "SUBMIT_REJECTED"
   | "BLOCK_FAILED"

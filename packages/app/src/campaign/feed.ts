@@ -1,6 +1,6 @@
 import { plural } from "@blockyard/core/config/units";
 import type { Coordinator, Prepared } from "@blockyard/core/coordinator/api";
-import { BlockyardError, type ErrorCode } from "@blockyard/core/errors";
+import { BlockyardError, type ErrorCode, hasCode } from "@blockyard/core/errors";
 import type { Journal } from "@blockyard/core/journal/journal";
 import type { Identity, Work } from "@blockyard/core/protocol/messages";
 import type { Settled } from "@blockyard/core/tasks/types";
@@ -171,7 +171,7 @@ export class Feed {
     try {
       coordinator.submit(queue.prepared, queue.work(row), onSettled, { identity });
     } catch (error) {
-      if (!(error instanceof BlockyardError && error.code === "PAYLOAD_TOO_LARGE")) throw error;
+      if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;
       const settled = { state: "failed", error, attempts: 1, ms: 0, cores: 0 } as const;
       journal.recordTask(identity, settled);
       onSettled(settled);

@@ -1,7 +1,8 @@
 import { formatMemory } from "@blockyard/core/config/units";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
-import { decodePayload } from "@blockyard/core/protocol/payload";
+import { decodePayload, encodeArguments, isTooDeep, type Payload } from "@blockyard/core/protocol/payload";
+import { jsonLine } from "../runs/json-text.js";
 import { LIMITS } from "./limits.js";
 import type { Parameters } from "./rows.js";
 import type { Group } from "./types.js";
@@ -23,7 +24,7 @@ interface UpstreamResult {
 
 export type ReadEntry = (group: Group, row: number) => TaskEntry | undefined;
 
-/** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed. */
+/** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed, or `PAYLOAD_UNREADABLE`. */
 export function upstreamResults(group: Group, row: number, read: ReadEntry): UpstreamResult[] {
   const results: UpstreamResult[] = [];
   let bytes = 0;
@@ -44,7 +45,7 @@ export function upstreamResults(group: Group, row: number, read: ReadEntry): Ups
         stderr: files.stderr === undefined ? output?.stderr : undefined,
         stdout_file: files.stdout ?? output?.stdoutFile,
         stderr_file: files.stderr ?? output?.stderrFile,
-        value: decodePayload(value),
+        value: decodePayload(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),
         error: error?.message,
       });
     }
@@ -52,8 +53,32 @@ export function upstreamResults(group: Group, row: number, read: ReadEntry): Ups
   return results;
 }
 
+/** What a command finds in `BLOCKYARD_NEEDS`. As text, a value may be far larger than it was. */
+export function needsText(results: readonly UpstreamResult[]): string {
+  let text = "";
+  for (const result of results) {
+    for (const part of jsonLine(result)) {
+      text += part;
+      if (text.length > LIMITS.needsBytes) throw tooLarge(result.task);
+    }
+  }
+  return text;
+}
+
+/** What a `call` is given. */
+export function needsArguments(parameters: Parameters, results: readonly UpstreamResult[]): Payload {
+  try {
+    return encodeArguments([parameters, results]);
+  } catch (cause) {
+    if (!isTooDeep(cause)) throw cause;
+    const message =
+      "A value that this task needs is nested too deeply to be sent. Flatten it, or return it as JSON text";
+    throw new BlockyardError("PAYLOAD_TOO_LARGE", message, { cause });
+  }
+}
+
 function tooLarge(name: string): BlockyardError {
   const problem = `The results that this task needs are over the limit of ${formatMemory(LIMITS.needsBytes / 2 ** 20)}`;
-  const remedy = `Give ${name} \`stdout\` and \`stderr\` files, or write needs: [{ task: ${name}, order_only: true }]`;
+  const remedy = `Have ${name} write large values to files, give it \`stdout\` and \`stderr\` files, or write needs: [{ task: ${name}, order_only: true }]`;
   return new BlockyardError("PAYLOAD_TOO_LARGE", `${problem}. ${remedy}`);
 }

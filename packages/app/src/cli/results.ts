@@ -5,6 +5,7 @@ import { csvLines, jsonLines, type Result, resultOf } from "../runs/export.js";
 import { selectTasks, type TaskFilter } from "../runs/select.js";
 import { existingRunDir } from "../runs/target.js";
 import { print, say } from "../view/text.js";
+import { EXIT } from "./exit.js";
 import { endedTasksCommand, targetAndTask } from "./options.js";
 
 interface ResultsOptions extends TaskFilter {
@@ -26,12 +27,23 @@ export function addResultsCommand(program: Command): void {
       const runDir = existingRunDir(target);
       const { history, rows } = selectTasks(runDir, { ...options, task });
       const withStdout = options.stdout === true;
+      const valueless = new Map<string, string>();
       function* results(): Generator<Result> {
-        for (const row of rows) yield resultOf(history.entry(row, withStdout), withStdout);
+        for (const row of rows) {
+          const entry = history.entry(row, withStdout);
+          const result = resultOf(entry, withStdout);
+          if (result.error && !entry.error) valueless.set(entry.key, result.error.message);
+          yield result;
+        }
       }
       if (options.bom && options.format === "csv") await print(["\uFEFF"]);
       await print(options.format === "csv" ? csvLines(results, withStdout) : jsonLines(results()));
       history.close();
+      const [example] = valueless;
+      if (example) {
+        say(`error: The value is missing from ${plural(valueless.size, "row")}, as from ${example.join(": ")}`);
+        process.exitCode = EXIT.failed;
+      }
 
       const { waiting = 0, running = 0, cancelled = 0 } = readSnapshot(runDir)?.tasks ?? {};
       const left = waiting + running + cancelled;

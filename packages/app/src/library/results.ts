@@ -5,9 +5,9 @@ import type { ExecResult } from "./types.js";
 
 const LONGEST_QUOTE = 300;
 
-export function readValue({ error, value }: Settled): unknown {
+export function readValue({ error, value, node }: Settled): unknown {
   if (error) throw error;
-  return decodePayload(value);
+  return decodePayload(value, node ? `The result from ${node}` : "The stored result");
 }
 
 /** The tasks of a map all have one name, so a failure of the item's own says which it was. */

@@ -1,11 +1,15 @@
+import { BlockyardError } from "@blockyard/core/errors";
 import type { TaskEntry } from "@blockyard/core/journal/entries";
-import { decodePayload } from "@blockyard/core/protocol/payload";
+import { decodePayload, payloadBytes } from "@blockyard/core/protocol/payload";
 import { stringify } from "csv-stringify/sync";
-import { plainValue } from "./plain-value.js";
+import { jsonLength, jsonLine, jsonParts, plainTop, slicesOf } from "./json-text.js";
 
 /** Values with more fields than this between them stay JSON text in one column. */
 const MAX_VALUE_COLUMNS = 200;
-const ROWS_PER_CHUNK = 500;
+const CHUNK_CHARACTERS = 2 ** 16;
+/** A value's text is rarely ten times its clone, unless it holds the same objects over and over, or mostly holes. */
+const MAX_GROWTH = 32;
+const MAX_ADDED_CHARACTERS = 2 ** 26;
 const OWN_COLUMNS = ["state", "exit_code", "seconds", "node", "attempts"] as const;
 const RESERVED: ReadonlySet<string> = new Set([...OWN_COLUMNS, "task", "value", "stdout", "error"]);
 
@@ -20,13 +24,31 @@ export interface Result {
   readonly node: string | null;
   readonly attempts: number;
   readonly ended_at: string;
+  /** As the task returned it. */
   readonly value: unknown;
   readonly stdout?: string;
   readonly error?: { readonly code: string; readonly message: string };
 }
 
+function readValue({ value: payload }: TaskEntry): unknown {
+  const value = decodePayload(payload);
+  const most = MAX_ADDED_CHARACTERS + MAX_GROWTH * payloadBytes(payload);
+  if (typeof value !== "object" || jsonLength(value, most) <= most) return value;
+  const problem = "The value has too many holes, or holds the same objects too many times, to be written as JSON";
+  throw new BlockyardError("PAYLOAD_TOO_LARGE", `${problem}. Return plain lists and objects`);
+}
+
+/** A value that cannot be given is `null`, and the row's `error` says why. */
 export function resultOf(entry: TaskEntry, withStdout: boolean): Result {
-  const { name, key, parameters = {}, state, output, node = null, attempts, error } = entry;
+  const { name, key, parameters = {}, state, output, node = null, attempts } = entry;
+  let { error } = entry;
+  let value: unknown = null;
+  try {
+    value = readValue(entry);
+  } catch (problem) {
+    if (!(problem instanceof BlockyardError)) throw problem;
+    error = problem;
+  }
   return {
     task: name,
     key,
@@ -37,30 +59,59 @@ export function resultOf(entry: TaskEntry, withStdout: boolean): Result {
     node,
     attempts,
     ended_at: new Date(entry.endedAtMs).toISOString(),
-    value: plainValue(decodePayload(entry.value)),
+    value,
     stdout: withStdout ? (output?.stdout ?? "") : undefined,
     error: error && { code: error.code, message: error.message },
   };
 }
 
 export function* jsonLines(results: Iterable<Result>): Generator<string> {
-  for (const result of results) yield `${JSON.stringify(result)}\n`;
+  for (const result of results) yield* jsonLine(result);
 }
 
 /** A spreadsheet would run text that begins like a formula. A negative number begins so too, and is left alone. */
-function csvCell(value: unknown): string {
-  if (value === undefined || value === null) return "";
-  const text = typeof value === "object" ? JSON.stringify(value) : String(value);
-  const isNumber = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text);
-  return !isNumber && /^(\s*[=+\-@＝＋－＠]|[\t\r])/.test(text) ? `'${text}` : text;
+function defused(text: string): string {
+  const isFormula = /^(\s*[=+\-@＝＋－＠]|[\t\r])/.test(text);
+  return isFormula && !/^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(text) ? `'${text}` : text;
 }
 
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+/** A cell's text, or where that is long, its parts. */
+function csvCell(value: unknown, within?: unknown): string | Iterable<string> {
+  const plain = value && value === within ? "[circular]" : plainTop(value);
+  if (typeof plain !== "object" || plain === null) {
+    const text = defused(String(plain ?? ""));
+    return text.length > CHUNK_CHARACTERS ? slicesOf(text) : text;
+  }
+  let text = "";
+  for (const part of jsonParts(value, within)) {
+    text += part;
+    if (text.length > CHUNK_CHARACTERS) return jsonParts(value, within);
+  }
+  return text;
 }
 
-function own(record: unknown, key: string): unknown {
-  return isRecord(record) && Object.hasOwn(record, key) ? record[key] : undefined;
+type Cell = ReturnType<typeof csvCell>;
+
+function* longRow(cells: readonly Cell[]): Generator<string> {
+  for (const [index, cell] of cells.entries()) {
+    if (index > 0) yield ",";
+    if (cell === "") continue;
+    yield '"';
+    for (const part of typeof cell === "string" ? [cell] : cell) yield part.replaceAll('"', '""');
+    yield '"';
+  }
+  yield "\n";
+}
+
+/** Of a value that is written as a JSON object. */
+function fieldsOf(value: unknown): Record<string, unknown> | undefined {
+  const plain = plainTop(value);
+  const isRecord = typeof plain === "object" && plain !== null && !Array.isArray(plain) && !ArrayBuffer.isView(plain);
+  return isRecord ? (plain as Record<string, unknown>) : undefined;
+}
+
+function own(record: Readonly<Record<string, unknown>> | undefined, key: string): unknown {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
 /** Goes through `results` twice, since the heading depends on all of them. */
@@ -70,29 +121,39 @@ export function* csvLines(results: () => Iterable<Result>, withStdout: boolean):
   let hasPlainValue = false;
   for (const result of results()) {
     for (const name of Object.keys(result.parameters)) parameters.add(name);
-    if (!isRecord(result.value)) hasPlainValue ||= result.value !== null;
-    else if (fields.size <= MAX_VALUE_COLUMNS) for (const name of Object.keys(result.value)) fields.add(name);
+    const record = fieldsOf(result.value);
+    if (!record) hasPlainValue ||= plainTop(result.value) !== null;
+    else if (fields.size <= MAX_VALUE_COLUMNS) for (const name of Object.keys(record)) fields.add(name);
   }
   if (fields.size > MAX_VALUE_COLUMNS) fields.clear();
 
-  const columns: [string, (result: Result) => unknown][] = [["task", ({ task }) => task]];
+  type Column = [heading: string, read: (result: Result, record: Record<string, unknown> | undefined) => Cell];
+  const columns: Column[] = [["task", ({ task }) => csvCell(task)]];
   for (const name of parameters) {
-    columns.push([RESERVED.has(name) ? `parameter.${name}` : name, (result) => own(result.parameters, name)]);
+    columns.push([RESERVED.has(name) ? `parameter.${name}` : name, (result) => csvCell(own(result.parameters, name))]);
   }
-  for (const name of OWN_COLUMNS) columns.push([name, (result) => result[name]]);
-  if (fields.size === 0) columns.push(["value", ({ value }) => value]);
-  else if (hasPlainValue) columns.push(["value", ({ value }) => (isRecord(value) ? undefined : value)]);
-  for (const name of fields) columns.push([`value.${name}`, ({ value }) => own(value, name)]);
-  if (withStdout) columns.push(["stdout", ({ stdout }) => stdout?.replace(/\r?\n$/, "")]);
-  columns.push(["error", ({ error }) => error?.message]);
+  for (const name of OWN_COLUMNS) columns.push([name, (result) => csvCell(result[name])]);
+  if (fields.size === 0) columns.push(["value", ({ value }) => csvCell(value)]);
+  else if (hasPlainValue) columns.push(["value", ({ value }, record) => (record ? "" : csvCell(value))]);
+  for (const name of fields) columns.push([`value.${name}`, ({ value }, record) => csvCell(own(record, name), value)]);
+  if (withStdout) columns.push(["stdout", ({ stdout }) => csvCell(stdout?.replace(/\r?\n$/, ""))]);
+  columns.push(["error", ({ error }) => csvCell(error?.message)]);
 
   // Spreadsheets in many countries split at semicolons, which would start a new cell inside unquoted text.
   const options = { quoted_match: /[;\t\r]/ };
-  let chunk = [columns.map(([heading]) => csvCell(heading))];
+  let chunk: Cell[][] = [columns.map(([heading]) => defused(heading))];
+  let characters = 0;
   for (const result of results()) {
-    if (chunk.push(columns.map(([, read]) => csvCell(read(result)))) < ROWS_PER_CHUNK) continue;
+    const record = fields.size > 0 ? fieldsOf(result.value) : undefined;
+    const cells = columns.map(([, read]) => read(result, record));
+    const length = cells.reduce((sum: number, cell) => sum + (typeof cell === "string" ? cell.length : Infinity), 0);
+    if (length < Infinity) chunk.push(cells);
+    characters += length;
+    if (characters < CHUNK_CHARACTERS) continue;
     yield stringify(chunk, options);
+    if (length === Infinity) yield* longRow(cells);
     chunk = [];
+    characters = 0;
   }
   yield stringify(chunk, options);
 }

@@ -2,8 +2,8 @@ import { encodeValue } from "@blockyard/core/protocol/payload";
 import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { csvLines, type Result, resultOf } from "../../src/runs/export.js";
-import { plainValue } from "../../src/runs/plain-value.js";
+import { csvLines, jsonLines, type Result, resultOf } from "../../src/runs/export.js";
+import { jsonParts } from "../../src/runs/json-text.js";
 
 function result(parameters: Record<string, unknown>, value?: unknown): Result {
   const task = {
@@ -19,6 +19,7 @@ function result(parameters: Record<string, unknown>, value?: unknown): Result {
 }
 
 const csv = (...results: Result[]): string => [...csvLines(() => results, false)].join("");
+const plainValue = (value: unknown): unknown => JSON.parse([...jsonParts(value)].join(""));
 const rows = (...results: Result[]): Record<string, string>[] => parse(csv(...results), { columns: true });
 
 test.each(["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "  =A1", "\t1", "＝1"])("%j stays text in a spreadsheet", (text) => {
@@ -59,5 +60,37 @@ test("what JSON cannot hold is spelled out, not dropped", () => {
   expect(plainValue([...value, new Date(0), Object(7), cycle, [shared, shared], { valueOf: 1 }])).toEqual([
     ...["18446744073709551616", "NaN", [0.5], { k: [1] }, [[1, 2]]],
     ...["1970-01-01T00:00:00.000Z", 7, ["[circular]"], [shared, shared], { valueOf: 1 }],
+  ]);
+});
+
+test("a value that JSON can hold is written as JSON.stringify writes it", () => {
+  const property = fc.property(fc.jsonValue(), (value) => {
+    expect([...jsonParts(value)].join("")).toBe(JSON.stringify(value));
+  });
+  fc.assert(property, { seed: 2 });
+});
+
+test("long values are written in short parts, whole, and among their neighbours", () => {
+  const bytes = Buffer.alloc(2 ** 21, 200);
+  const text = `="${"😀".repeat(2 ** 20)}.`;
+  const values = [1, { bytes, text: `.${text}`, list: Array(2 ** 19).fill("a") }, text, 2];
+  const results = values.map((value) => result({}, value));
+  const [asJson, asCsv] = [[...jsonLines(results)], [...csvLines(() => results, false)]];
+  expect(Math.max(...[...asJson, ...asCsv].map(({ length }) => length))).toBeLessThan(2 ** 19);
+  const joined = (parts: string[]): string => Buffer.concat(parts.map((part) => Buffer.from(part))).toString();
+  const lines = joined(asJson).trimEnd().split("\n");
+  const expected = JSON.stringify([1, { ...(values[1] as object), bytes: [...bytes] }, text, 2]);
+  expect(JSON.stringify(lines.map((line) => JSON.parse(line).value)) === expected).toBe(true);
+  const table: Record<string, string>[] = parse(joined(asCsv), { columns: true });
+  expect(table.map((row) => row.value).join() === `1,,'${text},2`).toBe(true);
+  expect(table[1]?.["value.bytes"] === `[${bytes.join()}]` && table[1]["value.text"] === `.${text}`).toBe(true);
+});
+
+test("a value whose text would have no end costs only its own row", () => {
+  let doubled: unknown = "x".repeat(1000);
+  for (let level = 0; level < 60; level++) doubled = [doubled, doubled];
+  expect(rows(result({}, doubled), result({}, 1))).toMatchObject([
+    { value: "", error: expect.stringMatching(/same objects too many times/) },
+    { value: "1", error: "" },
   ]);
 });

@@ -1,4 +1,5 @@
-import { DefaultDeserializer, serialize } from "node:v8";
+import { DefaultDeserializer, DefaultSerializer } from "node:v8";
+import { BlockyardError, messageOf } from "../errors.js";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
@@ -16,6 +17,17 @@ export const MAX_PAYLOAD_BYTES: number = 256 * 2 ** 20 + 2 ** 16;
 function isSmall(value: unknown): value is Primitive {
   if (typeof value === "string") return value.length <= INLINE_CHARACTERS;
   return value === null || value === undefined || typeof value === "number" || typeof value === "boolean";
+}
+
+/** Follows each clone, where readers do not look. Releases of Node cannot always read each other's clones. */
+const WRITER: Buffer = Buffer.from(`node ${process.versions.node}`);
+
+function serialize(value: unknown): Buffer {
+  const serializer = new DefaultSerializer();
+  serializer.writeHeader();
+  serializer.writeValue(value);
+  serializer.writeRawBytes(WRITER);
+  return serializer.releaseBuffer();
 }
 
 /** Throws what structured clone throws. */
@@ -38,11 +50,31 @@ class CopyingDeserializer extends DefaultDeserializer {
   }
 }
 
-export function decodePayload(payload: Payload): unknown {
+/** `what` begins the message of the `PAYLOAD_UNREADABLE` that it may throw. */
+export function decodePayload(payload: Payload, what = "The value"): unknown {
   if (!(payload instanceof Uint8Array)) return payload;
-  const deserializer = new CopyingDeserializer(payload);
-  deserializer.readHeader();
-  return deserializer.readValue();
+  try {
+    const deserializer = new CopyingDeserializer(payload);
+    deserializer.readHeader();
+    return deserializer.readValue();
+  } catch (cause) {
+    throw new BlockyardError("PAYLOAD_UNREADABLE", `${what} ${whyUnreadable(payload, cause)}`, { cause });
+  }
+}
+
+export function isTooDeep(error: unknown): boolean {
+  return error instanceof RangeError && error.message.includes("call stack");
+}
+
+function whyUnreadable(payload: Uint8Array, cause: unknown): string {
+  if (isTooDeep(cause)) return "is nested too deeply to be read. Flatten it, or pass it as JSON text";
+  const here = process.versions.node;
+  const there = /node (\d+\.\d+\.\d+\S*)$/.exec(Buffer.from(payload.subarray(-64)).toString("latin1"))?.[1];
+  if (there === here) return `cannot be read: ${messageOf(cause)}`;
+  return (
+    `was written by ${there ? `Node ${there}` : "another release of Node"}, and Node ${here} cannot read it. ` +
+    "Use one major version of Node for both, or keep to plain data: an Error with a `cause` is the usual trouble"
+  );
 }
 
 export function payloadBytes(payload: Payload): number {

@@ -1,6 +1,5 @@
 import { inspect, types } from "node:util";
-import { serialize } from "node:v8";
-import { decodePayload, type Payload } from "./payload.js";
+import { decodePayload, encodeValue, type Payload, payloadBytes } from "./payload.js";
 
 /** Structured clone drops an error's own name and fields, such as `code`, so errors are taken apart here. */
 type Thrown =
@@ -9,21 +8,43 @@ type Field = readonly [key: string, value: Thrown | readonly Thrown[], enumerabl
 
 const MAX_DEPTH = 8;
 const MAX_FIELD_BYTES = 2 ** 20;
+const MAX_BYTES = 16 * MAX_FIELD_BYTES;
 const BUILT_IN: readonly ErrorConstructor[] = [TypeError, RangeError, SyntaxError, ReferenceError, EvalError, URIError];
 
 /** Never throws: what cannot be cloned, or is huge, travels as its description. */
 export function encodeThrown(error: unknown): Payload {
-  return serialize(takeApart(error, []));
+  try {
+    const payload = encodeValue(takeApart(error, []));
+    if (payloadBytes(payload) <= MAX_BYTES) return payload;
+  } catch {
+    // A field that could be cloned alone is nested too deeply inside the whole.
+  }
+  return encodeValue(described(error));
 }
 
+/** Never throws: in place of what cannot be read here, it gives the error that says why. */
 export function decodeThrown(payload: Payload): unknown {
-  return putTogether(decodePayload(payload) as Thrown);
+  try {
+    return putTogether(decodePayload(payload, "What the task threw") as Thrown);
+  } catch (error) {
+    return error;
+  }
+}
+
+function described(value: unknown): Thrown {
+  try {
+    return { value: inspect(value, { customInspect: false }).slice(0, MAX_FIELD_BYTES) };
+  } catch {
+    return { value: `[${typeof value}]` };
+  }
 }
 
 function takeApart(value: unknown, parents: readonly unknown[]): Thrown {
   try {
     if (!(value instanceof Error) && !types.isNativeError(value)) {
-      return { value: serialize(value).length <= MAX_FIELD_BYTES ? value : inspect(value) };
+      const payload = encodeValue(value);
+      // Read back, since V8 can write objects that are nested more deeply than it can read.
+      return payloadBytes(payload) <= MAX_FIELD_BYTES ? { value: decodePayload(payload) } : described(value);
     }
     if (parents.includes(value) || parents.length >= MAX_DEPTH) return { value: String(value) };
     const inner = (field: unknown): Thrown => takeApart(field, [...parents, value]);
@@ -35,7 +56,7 @@ function takeApart(value: unknown, parents: readonly unknown[]): Thrown {
     });
     return { name: String(value.name), message: String(value.message).slice(0, MAX_FIELD_BYTES), fields };
   } catch {
-    return { value: inspect(value, { customInspect: false }) };
+    return described(value);
   }
 }
 

@@ -1,14 +1,15 @@
 import { hostname } from "node:os";
 import { inspect, types } from "node:util";
-import type { ErrorCode } from "@blockyard/core/errors";
+import { type ErrorCode, hasCode } from "@blockyard/core/errors";
 import type { Code, Failure } from "@blockyard/core/protocol/messages";
-import { MAX_PAYLOAD_BYTES } from "@blockyard/core/protocol/payload";
+import { isTooDeep, MAX_PAYLOAD_BYTES } from "@blockyard/core/protocol/payload";
 import { encodeThrown } from "@blockyard/core/protocol/thrown";
 
 const LONGEST_MESSAGE = 4096;
 
 /** Why a call that threw has failed. */
 export function failureOfCall(error: unknown, code: Code): Failure {
+  if (hasCode(error, "PAYLOAD_UNREADABLE")) return { code: error.code, message: error.message };
   const captured = code.type === "inline" ? capturedName(error, code.source) : undefined;
   if (captured) {
     const cause = `The function uses \`${captured}\`, which is defined outside it, and only its own text is sent to a worker`;
@@ -32,6 +33,10 @@ export function failureOfLoad(error: unknown, code: Code): Failure {
 }
 
 export function failureOfClone(error: unknown): Failure {
+  if (isTooDeep(error)) {
+    const message = "The result is nested too deeply to be sent back. Flatten it, or return it as JSON text";
+    return { code: "PAYLOAD_TOO_LARGE", message };
+  }
   const remedy = "Return plain data, without functions, symbols or open handles";
   return failure("TASK_FAILED", `The result cannot be sent back: ${describe(error)} ${remedy}`, error);
 }

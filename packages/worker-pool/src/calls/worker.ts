@@ -51,6 +51,10 @@ export class CallWorker {
   #retire = false;
 
   constructor() {
+    // A scheduler's warning, as from `sbatch --signal`, is for the calls that listen for it.
+    process.on("SIGUSR2", () => {});
+    // A call that signals its parent must reach its own worker, and not the manager of every task on the node.
+    Object.defineProperty(process, "ppid", { value: process.pid });
     const exit = process.exit.bind(process);
     const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
     this.#socket = readInto(CHANNEL_FD, buffer, (length) => this.#channel.receive(buffer.subarray(0, length)));
@@ -103,6 +107,8 @@ export class CallWorker {
         traces.wrote = traces.spawned = false;
         const pending = this.#call(alike, args, memory);
         const ending = pending instanceof Promise ? await pending : pending;
+        traces.restoreStreams();
+        this.#retire ||= traces.closed;
         const endedAtMs = nowMs();
         const ms = endedAtMs - startedAtMs;
         const isNews = ending.failure || traces.wrote || traces.spawned || this.#retire;
@@ -172,7 +178,7 @@ export class CallWorker {
 type Ending = Pick<Outcome, "value" | "failure">;
 
 function invoke(call: Callable, args: Payload): unknown {
-  const value = call(...(decodePayload(args) as unknown[]));
+  const value = call(...(decodePayload(args, "An argument") as unknown[]));
   return typeof (value as PromiseLike<unknown> | undefined)?.then === "function" ? Promise.resolve(value) : value;
 }
 
