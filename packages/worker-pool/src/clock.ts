@@ -1,3 +1,5 @@
+import { suspensions } from "./suspensions.js";
+
 // Held here because a task may replace it with a fake.
 const { hrtime } = process;
 
@@ -9,6 +11,12 @@ export function nowMs(): number {
   return seconds * 1e3 + nanoseconds / 1e6;
 }
 
+/** A deadline that moves by the time for which the job is suspended from now on. */
+export function deadlineIn(ms: number): () => number {
+  const fromMs = nowMs();
+  return () => Math.max(fromMs + ms + suspensions.within(fromMs), ms > 0 ? suspensions.knownAtMs : 0);
+}
+
 /** Stops this whole thread, for a wait inside code that cannot yield. */
 export function sleepSync(ms: number): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -16,36 +24,47 @@ export function sleepSync(ms: number): void {
 
 /**
  * Calls back at a time on `nowMs`, however far off, and never early. Input that is already waiting is read first, so
- * a process that was paused learns what happened meanwhile before it judges anything to be late.
+ * a process that was paused learns what happened meanwhile before it judges anything to be late. The time moves by
+ * as long as the job is suspended.
  */
 export class Alarm {
-  atMs: number = Number.POSITIVE_INFINITY;
-
   readonly #ring: () => void;
+  #atMs: number = Number.POSITIVE_INFINITY;
+  #fromMs = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(ring: () => void) {
     this.#ring = ring;
   }
 
-  set(atMs: number): void {
+  get atMs(): number {
+    return this.#timer ? this.#atMs + suspensions.within(this.#fromMs) : Number.POSITIVE_INFINITY;
+  }
+
+  /** `fromMs` is when the wait began, if that was before now. */
+  set(atMs: number, fromMs: number = nowMs()): void {
     this.clear();
     if (atMs === Number.POSITIVE_INFINITY) return;
-    this.atMs = atMs;
-    const waitMs = Math.min(Math.max(Math.ceil(atMs - nowMs()), 1), LONGEST_TIMER_MS);
-    const timer = setTimeout(() => setImmediate(() => this.#timer === timer && this.#check()), waitMs);
-    this.#timer = timer;
+    this.#atMs = atMs;
+    this.#fromMs = fromMs;
+    this.#checkAt(atMs);
   }
 
   clear(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.atMs = Number.POSITIVE_INFINITY;
+  }
+
+  #checkAt(atMs: number): void {
+    const waitMs = Math.min(Math.max(Math.ceil(atMs - nowMs()), 1), LONGEST_TIMER_MS);
+    const timer = setTimeout(() => setImmediate(() => this.#timer === timer && this.#check()), waitMs);
+    this.#timer = timer;
   }
 
   #check(): void {
-    if (nowMs() < this.atMs) {
-      this.set(this.atMs);
+    const dueMs = Math.max(this.atMs, suspensions.knownAtMs);
+    if (nowMs() < dueMs) {
+      this.#checkAt(dueMs);
       return;
     }
     this.clear();

@@ -57,7 +57,9 @@ export function processJobs(): ProcessJobs {
 
     const snapshot = await look();
     const shells = shellsOf(job, snapshot);
-    if (shells.some(({ pid }) => pid === job.pid)) {
+    const supervisor = shells.find(({ pid }) => pid === job.pid);
+    if (supervisor?.isStopped) return { type: "suspended" };
+    if (supervisor) {
       seenAtMs.set(id, performance.now());
       return { type: "running" };
     }

@@ -15,6 +15,7 @@ export interface ProcessJob {
 export interface SupervisorProcess {
   readonly pid: number;
   readonly group: number;
+  readonly isStopped: boolean;
   readonly tag: string;
   readonly folder: string;
 }
@@ -63,7 +64,7 @@ export function parseSnapshot(text: string): Snapshot {
     const [mark, tag = "", encoded = ""] = words.slice(-3);
     const folder = decodeFolder(encoded);
     if (words.length < 7 || mark !== SUPERVISOR_MARK || words[2]?.startsWith("Z") || folder === undefined) return [];
-    return [{ pid: Number(words[0]), group: Number(words[1]), tag, folder }];
+    return [{ pid: Number(words[0]), group: Number(words[1]), isStopped: /^T/.test(words[2] ?? ""), tag, folder }];
   });
   return { machine: machine.trim(), atSeconds: Number(seconds), supervisors };
 }

@@ -38,17 +38,29 @@ family() {
     }'
 }
 
+# Brings \`lived\` up to date. SECONDS leaps when the clock is set or the job is suspended, and neither uses up its time.
+lived=0
+looked=$SECONDS
+count_time() {
+  local step=$((SECONDS - looked))
+  looked=$((looked + step))
+  if [ $step -lt 0 ] || [ $step -gt 2 ]; then step=1; fi
+  lived=$((lived + step))
+}
+
 finish() {
-  trap '' TERM INT HUP USR1
-  local left=$(family) kill_at=$((SECONDS + ${KILL_DELAY_SECONDS})) round=0
+  trap '' TERM INT HUP ALRM
+  count_time
+  local left=$(family) kill_at=$((lived + ${KILL_DELAY_SECONDS})) round=0
   # The group is asked first: managers stop their own workers, and tell the coordinator why.
   kill -TERM -- -$$ 2>/dev/null
   kill -CONT -- -$$ 2>/dev/null
-  while [ -n "$left" ] && [ $SECONDS -lt $((kill_at + ${KILL_DELAY_SECONDS})) ]; do
+  while [ -n "$left" ] && [ $lived -lt $((kill_at + ${KILL_DELAY_SECONDS})) ]; do
     if [ $((round += 1)) -eq 10 ]; then kill -TERM $left 2>/dev/null; fi
-    if [ $SECONDS -ge $kill_at ]; then kill -KILL $left 2>/dev/null; fi
+    if [ $lived -ge $kill_at ]; then kill -KILL $left 2>/dev/null; fi
     sleep 0.05
     left=$(family $left)
+    count_time
   done
   { echo "$*" >"$record.end"; rm -f "$record.alive" "$record.cancel"; } 2>/dev/null
   exit 0
@@ -56,23 +68,25 @@ finish() {
 
 # Reading a pipe that only the supervisor holds is a sleep that ends as soon as the supervisor does.
 watch() {
-  local started=$SECONDS beat=0 before now
+  local beat=0 before now
   while :; do
-    if [ $SECONDS -ge $beat ]; then
-      beat=$((SECONDS + 10))
+    if [ $lived -ge $beat ]; then
+      beat=$((lived + 10))
       now=$(date +%s)
       { echo "$now $tag" >"$record.alive"; } 2>/dev/null
     fi
     before=$SECONDS
     read -r -t 1
+    count_time
     if [ $SECONDS -eq $before ] && ! ps -o stat= -p $$ | grep -qv Z; then finish failed; fi
     if [ -e "$record.cancel" ]; then kill -TERM $$; fi
-    if [ "$walltime" -gt 0 ] && [ $((SECONDS - started)) -gt "$walltime" ]; then kill -USR1 $$; fi
+    if [ "$walltime" -gt 0 ] && [ $lived -gt "$walltime" ]; then kill -ALRM $$; fi
   done
 }
 
 trap 'finish cancelled' TERM INT HUP
-trap 'finish walltime' USR1
+trap 'finish walltime' ALRM
+trap '' USR1 USR2 # a scheduler's warning to the job that this one runs in
 exec 9> >(watch)
 "$BASH" "$2" 9>&- &
 wait $!

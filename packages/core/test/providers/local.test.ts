@@ -54,6 +54,19 @@ test("a job ends at its wall time, and says so", async () => {
   expect(await living(pids)).toEqual([]);
 });
 
+test("a job that is suspended says so, and neither that time nor a scheduler's warning ends it", async () => {
+  const { id, pid } = await start('echo $$ >"$0/pids"; sleep 600', 4000);
+  const provider = local();
+  process.kill(-pid, "SIGUSR1");
+  process.kill(-pid, "SIGSTOP");
+  await expect.poll(() => provider.status(host, [id])).toEqual([{ type: "suspended" }]);
+  await new Promise((resolve) => setTimeout(resolve, 5000));
+  const resumedAtMs = performance.now();
+  process.kill(-pid, "SIGCONT");
+  await expect.poll(() => provider.status(host, [id])).toEqual([{ type: "gone", end: "walltime" }]);
+  expect(performance.now() - resumedAtMs).toBeGreaterThan(1500);
+});
+
 test("a job is gone only once processes that ignore SIGTERM have been killed", async () => {
   const { provider, id, pids } = await start(`trap '' TERM; set -m; sleep 600 & echo $$ $! >"$0/pids"; wait`);
   await provider.cancel(host, [id]);

@@ -1,6 +1,7 @@
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import type { Failure, Lane } from "@blockyard/core/protocol/messages";
 import { Alarm, nowMs } from "../clock.js";
+import { suspensions } from "../suspensions.js";
 import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
 import type { Worker, WorkerPool } from "../workers/pool.js";
@@ -37,6 +38,8 @@ export class ActiveLane {
   #next = 0;
   #runner: Runner | undefined;
   #startedAtMs = 0;
+  /** When the batch began, plus the times of the turns that have been reported. */
+  #reportedUntilMs = 0;
   #untilMs = 0;
   #graceMs: number = STOP_GRACE_MS;
   /** The verdict that is being carried out. */
@@ -118,7 +121,7 @@ export class ActiveLane {
     if (runner.canBatch(first)) {
       this.#waiting.moveTo(this.#batch, runner.batchSize, (turn) => runner.canBatch(turn));
     }
-    this.#startedAtMs = nowMs();
+    this.#startedAtMs = this.#reportedUntilMs = nowMs();
     this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
     // A worker usually ends its batch soon after the slice, and looking sooner would wake this process for nothing.
     if (this.#batch.length > 1) this.#sliceEnd.set(this.#untilMs + SLICE_MS);
@@ -132,7 +135,8 @@ export class ActiveLane {
     const { cpus } = this.#worker.placement;
     const what = "command" in work ? "its init to finish" : "its code to load";
     const slow = (): void => this.#events.notify(`A task of "${name}" has waited a minute for ${what}`);
-    const reminder = setTimeout(slow, SLOW_WARM_MS);
+    const reminder = new Alarm(slow);
+    reminder.set(nowMs() + SLOW_WARM_MS);
     if (timeoutMs !== undefined) this.#timeout.set(nowMs() + Math.max(timeoutMs, WARM_TIMEOUT_MS));
     this.#waiting.pause();
     try {
@@ -145,7 +149,7 @@ export class ActiveLane {
       if (failed && !isBlameless) this.#report(failed);
       return false;
     } finally {
-      clearTimeout(reminder);
+      reminder.clear();
       this.#timeout.clear();
       this.#waiting.resume();
     }
@@ -155,7 +159,10 @@ export class ActiveLane {
     const turn = this.#batch[this.#next];
     if (!turn) return;
     this.#next += 1;
-    const ending = this.#sentence ? { ms: outcome.ms, output: outcome.output, failure: this.#sentence } : outcome;
+    const ms = outcome.ms - suspensions.within(this.#reportedUntilMs, this.#reportedUntilMs + outcome.ms);
+    this.#reportedUntilMs += outcome.ms;
+    const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
+    const ending = this.#sentence ? { ms, output: outcome.output, failure: this.#sentence } : timed;
     this.#events.onOutcome(turn, ending, this.#batch.length - this.#next + this.#waiting.length);
   }
 
@@ -179,7 +186,7 @@ export class ActiveLane {
 
   #startTimeout(): void {
     const timeoutMs = this.#batch[this.#next]?.attempt.timeoutMs;
-    if (timeoutMs !== undefined) this.#timeout.set(this.#startedAtMs + timeoutMs);
+    if (timeoutMs !== undefined) this.#timeout.set(this.#startedAtMs + timeoutMs, this.#startedAtMs);
   }
 
   #timeOut(): void {

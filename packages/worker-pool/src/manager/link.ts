@@ -55,6 +55,11 @@ export class Link {
     if (this.#silentMs >= heartbeatTimeoutMs) connection.destroy(`silent for ${heartbeatTimeoutMs / 1000} s`);
   }
 
+  /** Begins a new socket, for the sake of its hello. */
+  dialAgain(reason: string): void {
+    this.#connection?.destroy(reason);
+  }
+
   /** Sends what is waiting, and dials no more. Gives a line for each address that has failed. */
   async close(): Promise<string[]> {
     this.#stop.abort();

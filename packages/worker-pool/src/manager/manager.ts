@@ -33,8 +33,9 @@ export interface ManagerOptions {
   readonly block: string;
   readonly managerPath: string;
   readonly probe: Probe;
-  /** Until the end of the job's wall time. */
+  /** From `startedAtMs` until the end of the job's wall time. */
   readonly walltimeMs?: number;
+  readonly startedAtMs: number;
   log(message: string): void;
   exit(code: number): void;
 }
@@ -72,16 +73,24 @@ export class Manager {
       onOutcome: (turn, outcome, more) => this.#reporter.result(turn, outcome, more, this.#lanes.count),
       onReturned: (turn) => this.#reporter.returned(turn),
     });
-    const { walltimeMs = Number.POSITIVE_INFINITY } = options;
+    const { walltimeMs = Number.POSITIVE_INFINITY, startedAtMs } = options;
     const graceMs = walltimeGraceMs(Math.max(walltimeMs, 0));
     // The last of the grace is for sending the results.
     this.#walltime = new Alarm(() => void this.leave("walltime", graceMs * 0.8));
-    this.#walltime.set(nowMs() + walltimeMs - graceMs);
+    this.#walltime.set(startedAtMs + walltimeMs - graceMs, startedAtMs);
   }
 
   start(): void {
     this.#link.open();
     setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  /** The job's end has moved by the time suspended, which the coordinator learns from a hello. */
+  resumed(suspendedMs: number): void {
+    this.#options.log(`The job was suspended for ${(suspendedMs / 1000).toFixed(1)} s`);
+    if (this.#options.walltimeMs === undefined) return;
+    // A suspended job is also woken to be cancelled, and then SIGTERM is close behind.
+    setImmediate(() => this.#leaving || this.#exiting || this.#link.dialAgain("the job's end has moved"));
   }
 
   /** The job is ending: signals the tasks, reports them lost, and exits. */

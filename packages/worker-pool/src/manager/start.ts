@@ -3,7 +3,9 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
+import { nowMs } from "../clock.js";
 import { probeNode } from "../probe/probe.js";
+import { suspensions } from "../suspensions.js";
 import { Manager } from "./manager.js";
 
 /** Makes this process a manager. */
@@ -13,15 +15,19 @@ export async function startManager(runDir: string, block: string, managerPath: s
   // Otherwise the first few thousand tasks, which is all that many managers see, would meet interpreted code.
   setFlagsFromString("--always-sparkplug");
   const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;
+  const times = { startedAtMs: nowMs(), walltimeMs: deadlineMs > 0 ? deadlineMs - Date.now() : undefined };
+  let onResumed: ((suspendedMs: number) => void) | undefined;
+  suspensions.watch(nowMs, (suspendedMs) => onResumed?.(suspendedMs));
   const manager = new Manager({
     runDir: resolve(runDir),
     block,
     managerPath,
     probe: await probeNode(),
-    walltimeMs: deadlineMs > 0 ? deadlineMs - Date.now() : undefined,
+    ...times,
     log,
     exit: (code) => process.exit(code),
   });
+  onResumed = (suspendedMs) => manager.resumed(suspendedMs);
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void manager.leave("signal"));
   // A site's early warning, as from `sbatch --signal`, is no reason to die.
   process.on("SIGUSR2", () => {});

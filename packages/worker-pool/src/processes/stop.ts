@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { nowMs } from "../clock.js";
+import { deadlineIn, nowMs } from "../clock.js";
 import type { ProcessInfo } from "./table.js";
 
 /** A process stuck in the kernel, as on a dead file server, cannot be killed. */
@@ -35,11 +35,7 @@ export async function stopProcesses(find: () => readonly Target[], killAtMs: () 
     for (const { pid } of find()) if (signalProcess(pid, "SIGTERM")) signalProcess(pid, "SIGCONT");
     if ((await waitUntilGone(find, killAtMs)).length === 0) return [];
   }
-  const giveUpAtMs = nowMs() + UNKILLABLE_AFTER_MS;
-  return waitUntilGone(
-    () => killAll(find()),
-    () => giveUpAtMs,
-  );
+  return waitUntilGone(() => killAll(find()), deadlineIn(UNKILLABLE_AFTER_MS));
 }
 
 function killAll(targets: readonly Target[]): readonly Target[] {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { runFiles } from "@blockyard/core/protocol/contact";
 import type { Output } from "@blockyard/core/protocol/messages";
-import { nowMs } from "../clock.js";
+import { deadlineIn } from "../clock.js";
 import type { Family } from "../processes/census.js";
 import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../processes/stop.js";
 import { MARK_VARIABLE } from "../processes/table.js";
@@ -43,7 +43,7 @@ export class WarmProcess {
 
   readonly #site: Site;
   readonly #family: Family | undefined;
-  #killAtMs: number = Number.POSITIVE_INFINITY;
+  #killAtMs: () => number = () => Number.POSITIVE_INFINITY;
 
   constructor(launch: Launch, placement: Placement, site: Site) {
     this.#site = site;
@@ -103,7 +103,8 @@ export class WarmProcess {
 
   /** Ends it and all that it has started. A second call can only shorten the grace. */
   end(graceMs: number): Promise<void> {
-    this.#killAtMs = Math.min(this.#killAtMs, nowMs() + graceMs);
+    const killAtMs = deadlineIn(graceMs);
+    if (killAtMs() < this.#killAtMs()) this.#killAtMs = killAtMs;
     this.stopped ||= !this.death;
     this.gone ??= this.#end();
     return this.gone;
@@ -137,11 +138,10 @@ export class WarmProcess {
 
   /** Resolves to whether any had to be stopped. */
   async endStrays(taskName: string): Promise<boolean> {
-    const lingerUntilMs = nowMs() + LINGER_MS;
     const find = (): Target[] => (this.gone ? [] : this.#strays());
-    if ((await waitUntilGone(find, () => lingerUntilMs)).length === 0) return false;
+    if ((await waitUntilGone(find, deadlineIn(LINGER_MS))).length === 0) return false;
     this.#site.notify(`A task of "${taskName}" left processes running, which were ended. It should wait for them`);
-    this.#report(await stopProcesses(find, () => lingerUntilMs + STOP_GRACE_MS));
+    this.#report(await stopProcesses(find, deadlineIn(STOP_GRACE_MS)));
     return true;
   }
 
@@ -186,7 +186,7 @@ export class WarmProcess {
       ...(this.death ? [] : [{ pid: family.root, group: family.root }]),
       ...census.descendants(family, true),
     ];
-    this.#report(await stopProcesses(find, () => this.#killAtMs));
+    this.#report(await stopProcesses(find, () => this.#killAtMs()));
     census.forget(family);
     guardian.forget(family);
   }
