@@ -3,6 +3,7 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { nowMs } from "@blockyard/core/clock";
 import { scanLines } from "@blockyard/core/journal/files";
 import { readPublished, type Snapshot } from "@blockyard/core/journal/snapshot";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
@@ -17,7 +18,7 @@ const NO_JOB_MS = 15_000;
 
 /** A start-up is over when the scheduler has taken a job, since a refusal is the commonest way for it to fail. */
 function hasJob({ blocks, end, tasks }: Snapshot): boolean {
-  const accepted = blocks.some(({ state }) => state === "queued" || state === "starting" || state === "running");
+  const accepted = blocks.some(({ state }) => ["queued", "starting", "running", "suspended"].includes(state));
   return accepted && !end && tasks.running + tasks.waiting > 0;
 }
 
@@ -52,8 +53,8 @@ export async function detach(target: Target, { json }: { json?: boolean } = {}):
     snapshot = published && published.coordinator.pid === child.pid ? published : undefined;
     if (exitCode !== undefined) break;
     if (interrupted || !snapshot || Object.keys(snapshot.executors).length === 0) continue;
-    answeringSinceMs ??= Date.now();
-    if (hasJob(snapshot) || (!snapshot.end && Date.now() - answeringSinceMs > NO_JOB_MS)) break;
+    answeringSinceMs ??= nowMs();
+    if (hasJob(snapshot) || (!snapshot.end && nowMs() - answeringSinceMs > NO_JOB_MS)) break;
   }
   process.off("SIGINT", interrupt);
   child.unref();

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { nowMs } from "@blockyard/core/clock";
 import type { Command } from "commander";
 import { createLogUpdate } from "log-update";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
@@ -42,10 +43,10 @@ async function watch(runDir: string, target: Target, json: boolean | undefined):
     const text = json ? JSON.stringify(toJson(inspection)) : renderStatus(inspection, target, Date.now());
     if (update && !over) {
       update(fitScreen(text, process.stdout));
-    } else if (json || over || Date.now() - shownAtMs >= PLAIN_GAP_MS) {
+    } else if (json || over || nowMs() - shownAtMs >= PLAIN_GAP_MS) {
       update?.clear();
       await print([text, json || over ? "\n" : "\n\n"]);
-      shownAtMs = Date.now();
+      shownAtMs = nowMs();
     }
     if (!over) continue;
     process.exitCode = EXIT[inspection.snapshot?.end?.outcome ?? "failed"] ?? EXIT.failed;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ORPHANED_SUBMIT_MS } from "@blockyard/core/blocks/fleet";
+import { nowMs } from "@blockyard/core/clock";
 import { formatDuration, plural } from "@blockyard/core/config/units";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import { batches } from "@blockyard/core/coordinator/provider-calls";
@@ -23,7 +24,7 @@ async function statusOf({ provider, host }: Executor, ids: readonly string[]): P
 }
 
 async function waitUntilGone(executor: Executor, ids: readonly string[], notify: Notify): Promise<void> {
-  const startedAtMs = Date.now();
+  const startedAtMs = nowMs();
   // Looking at processes troubles no scheduler.
   const longestPauseMs = executor.provider.layout.onHost ? 400 : 5000;
   let left = ids;
@@ -31,7 +32,7 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
     const statuses = await statusOf(executor, left);
     left = left.filter((id) => statuses.get(id)?.type !== "gone");
     if (left.length === 0) return;
-    if (Date.now() - startedAtMs > END_DEADLINE_MS) {
+    if (nowMs() - startedAtMs > END_DEADLINE_MS) {
       const message = `Still there ${formatDuration(END_DEADLINE_MS)} after being cancelled: ${left.join(", ")}`;
       throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
     }
@@ -43,10 +44,10 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
 /** The submit command of a coordinator that has only just died may still be on its way to making the job. */
 async function findJobs({ provider, host }: Executor, block: BlockStatus, notify: Notify): Promise<string[]> {
   const inDoubt = block.jobId === undefined && !provider.layout.onHost;
-  const untilMs = inDoubt ? Math.min(block.submittedAtMs, Date.now()) + ORPHANED_SUBMIT_MS : 0;
+  const untilMs = inDoubt ? Math.min(block.submittedAtMs, nowMs()) + ORPHANED_SUBMIT_MS : 0;
   for (let tries = 0; ; tries++) {
     const ids = await provider.find(host, block.tag);
-    if (ids.length > 0 || Date.now() >= untilMs) return ids;
+    if (ids.length > 0 || nowMs() >= untilMs) return ids;
     if (tries === 0) notify?.(`Waiting to see whether the interrupted submit of block ${block.id} makes a job`);
     await sleep(2000);
   }
@@ -59,7 +60,7 @@ async function endBlocks(
   notify: Notify,
 ): Promise<string[]> {
   const { provider, host } = executor;
-  const lastSeenAtMs = readSnapshot(journal.history.runDir)?.atMs ?? Date.now();
+  const lastSeenAtMs = readSnapshot(journal.history.runDir)?.atMs ?? nowMs();
   const statuses = await statusOf(
     executor,
     blocks.flatMap(({ jobId }) => jobId ?? []),
@@ -70,7 +71,7 @@ async function endBlocks(
     // Schedulers reuse ids, so a job is cancelled only if it still carries the block's tag.
     const ids = status === "gone" ? [] : await findJobs(executor, block, notify);
     ours.set(block, ids);
-    if (ids.length === 0 && (status === "queued" || status === "running")) {
+    if (ids.length === 0 && (status === "queued" || status === "running" || status === "suspended")) {
       notify?.(`Job ${block.jobId} was left alone: it does not carry this run's tag ${block.tag}`);
     }
   }
@@ -85,10 +86,11 @@ async function endBlocks(
   await waitUntilGone(executor, ids, notify);
 
   for (const [block, [jobId]] of ours) {
-    const { startedAtMs, walltimeMs } = block;
-    const latestMs = startedAtMs && walltimeMs ? Math.min(Date.now(), startedAtMs + walltimeMs) : lastSeenAtMs;
+    const { startedAtMs, walltimeMs, suspendedMs = 0 } = block;
+    const latestMs =
+      startedAtMs && walltimeMs ? Math.min(nowMs(), startedAtMs + walltimeMs + suspendedMs) : lastSeenAtMs;
     const ending = jobId
-      ? ({ jobId, end: "released", reason: "cancelled", endedAtMs: Date.now() } as const)
+      ? ({ jobId, end: "released", reason: "cancelled", endedAtMs: nowMs() } as const)
       : ({ end: "lost", reason: "ended while no coordinator was running", endedAtMs: latestMs } as const);
     journal.recordBlock({ ...block, state: "ended", ...ending });
   }

@@ -1,3 +1,4 @@
+import { nowMs } from "@blockyard/core/clock";
 import type { Coordinator } from "@blockyard/core/coordinator/api";
 import type { BlockStatus, Notice, ScalingDecision } from "@blockyard/core/coordinator/status";
 import { isPrompting } from "@blockyard/core/hosts/ssh/prompt";
@@ -43,7 +44,7 @@ function terminalDisplay(stream: NodeJS.WriteStream): Display {
 
 /** Progress lines thin out as the run goes on, so that weeks of them are still a small file. */
 function plainDisplay(stream: NodeJS.WriteStream): Display {
-  const startedAtMs = Date.now();
+  const startedAtMs = nowMs();
   let shownAtMs = startedAtMs;
   const say = (message: string): void => {
     stream.write(`[${localTime(Date.now())}] ${message}\n`);
@@ -52,11 +53,13 @@ function plainDisplay(stream: NodeJS.WriteStream): Display {
     say,
     detail: say,
     show(snapshot: Snapshot): void {
-      const { atMs, tasks, blocks, waits } = snapshot;
+      const { atMs, tasks, blocks, waits, executors } = snapshot;
       const gapMs = Math.min(LAST_LINE_GAP_MS, Math.max(FIRST_LINE_GAP_MS, (atMs - startedAtMs) / 4));
       if (atMs - shownAtMs < gapMs) return;
       shownAtMs = atMs;
-      const why = tasks.running === 0 && waits[0] ? `; ${waits[0].reason}` : "";
+      const problem = Object.values(executors).find((executor) => executor.problem)?.problem;
+      const reason = tasks.running === 0 && waits[0] ? waits[0].reason : problem && `problem: ${problem}`;
+      const why = reason ? `; ${reason}` : "";
       say(oneLine(`${describeProgress(snapshot)}: ${describeCounts(tasks)}; ${describeBlocks(blocks)}${why}`, 400));
     },
     clear(): void {},
@@ -78,7 +81,7 @@ export function showProgress(
   const onScaling = ({ executor, message }: ScalingDecision): void =>
     display.detail(printable(`${executor}: ${message}`));
   const onBlock = ({ id, state, jobId, end, reason }: BlockStatus): void => {
-    if (state !== "queued" && state !== "running" && state !== "ended") return;
+    if (state !== "queued" && state !== "running" && state !== "suspended" && state !== "ended") return;
     const job = jobId ? ` (job ${shortJobId(jobId)})` : "";
     const line = oneLine(`block ${id}${job} ${end ?? state}${reason ? `: ${reason}` : ""}`, 400);
     if (told.get(id) === line) return;

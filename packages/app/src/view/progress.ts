@@ -4,7 +4,7 @@ import type { RunCounts, Snapshot } from "@blockyard/core/journal/snapshot";
 import { roughly, wrap } from "./text.js";
 
 const EXECUTORS_SHOWN = 5;
-const BLOCK_STATES = ["running", "starting", "queued", "submitting", "releasing"] as const;
+const BLOCK_STATES = ["running", "suspended", "starting", "queued", "submitting", "releasing"] as const;
 
 /** A cancelled task is still to be done, so it is no progress. */
 function endedTasks({ succeeded, failed, skipped }: RunCounts): number {

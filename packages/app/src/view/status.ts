@@ -45,7 +45,7 @@ function blockRow(block: BlockStatus, atMs: number): string[] {
   const { id, jobId, state, end, nodes, cores, hosts, reason, submittedAtMs, startedAtMs, endedAtMs, walltimeMs } =
     block;
   const limit = walltimeMs && startedAtMs && !end ? ` of ${formatDuration(walltimeMs)}` : "";
-  const time = wholeSeconds((endedAtMs ?? atMs) - (startedAtMs ?? submittedAtMs)) + limit;
+  const time = wholeSeconds((endedAtMs ?? atMs) - (startedAtMs ?? submittedAtMs) - (block.suspendedMs ?? 0)) + limit;
   const cells = [id, jobId ? shortJobId(jobId) : "-", end ?? state, `${nodes}`, `${cores || "-"}`, time];
   return [...cells, reason ?? [...new Set(hosts)].join(",")].map((cell) => oneLine(cell, 100));
 }
@@ -84,8 +84,10 @@ function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
   ];
 }
 
-export function renderStatus(inspection: Inspection, target: Target, nowMs: number): string {
+export function renderStatus(inspection: Inspection, target: Target, wallClockMs: number): string {
   const { state, snapshot } = inspection;
+  // The run keeps its own time, which is ahead once the wall clock has been set back.
+  const nowMs = Math.max(wallClockMs, snapshot?.atMs ?? 0);
   const lines = [printable(headline(inspection, nowMs))];
   if (!snapshot || state === "starting") return lines.join("\n");
 

@@ -60,7 +60,8 @@ export function failureSteps({ failures }: Snapshot, target: Target): NextStep[]
 }
 
 function resumePurpose({ end, tasks }: Snapshot): string {
-  if (end?.outcome === "limit") return "Raise the limit, then resume";
+  // The limit's own message has the remedy, which may be a new job.
+  if (end?.outcome === "limit") return "Resume";
   return tasks.failed > 0 ? "Run what is left again" : "Resume";
 }
 

@@ -10,6 +10,7 @@ type Job =
   | { readonly type: "unconfirmed"; readonly misses: number; readonly findAtMs: number }
   | { readonly type: "queued"; readonly reason?: string }
   | { readonly type: "running" }
+  | { readonly type: "suspended"; readonly seenAtMs: number }
   | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number };
 
 const STEADY_MS = 5 * 60_000;
@@ -42,6 +43,7 @@ export interface Block {
   /** The scheduler has taken our cancel, or the job is gone. */
   cancelled?: boolean;
   endedAtMs?: number;
+  suspendedMs?: number;
 
   readonly managers: Set<Manager>;
   /** Every host that has connected, and the cores that they offered. */
@@ -57,6 +59,8 @@ export interface Block {
   proven: boolean;
   /** It takes nothing new, and is released once empty. */
   draining: boolean;
+  /** Since when some of its nodes have been lost or set aside. */
+  shortSinceMs?: number;
   /** Inherited MPI attempts. Their other ranks' slots are unknown, so nothing joins them in the block. */
   fenced: number;
   /** A submit has been tried, so it is on record. */
@@ -92,12 +96,15 @@ export function newBlock(
 
 /** Takes back a block that an earlier coordinator left unfinished. */
 export function inheritBlock(status: BlockStatus, nowMs: number): Block {
-  const { id, executor, tag, nodes, walltimeMs, submittedAtMs, startedAtMs, jobId, end, reason = "" } = status;
+  const { id, executor, tag, nodes, walltimeMs, jobId, end, reason = "", suspendedMs } = status;
+  // The earlier coordinator's clock may have been ahead of ours.
+  const submittedAtMs = Math.min(status.submittedAtMs, nowMs);
   return {
     ...newBlock({ id, executor, tag, nodes, walltimeMs, submittedAtMs }),
     job: jobId === undefined ? { type: "unconfirmed", misses: 0, findAtMs: nowMs } : { type: "queued" },
     jobIds: jobId === undefined ? [] : [jobId],
-    startedAtMs,
+    startedAtMs: status.startedAtMs && Math.min(status.startedAtMs, nowMs),
+    suspendedMs,
     ending: end && { end, reason },
     used: status.cores > 0,
     sent: true,
@@ -123,22 +130,31 @@ export function statusOf(block: Block): BlockStatus {
     submittedAtMs,
     startedAtMs,
     endedAtMs,
+    suspendedMs: block.suspendedMs,
   };
 }
 
 function stateOf({ job, ending, endedAtMs, hosts }: Block): BlockStatus["state"] {
   if (endedAtMs !== undefined && ending) return "ended";
   if (ending || job.type === "gone") return "releasing";
+  if (job.type === "suspended") return "suspended";
   if (hosts.length > 0) return "running";
   if (job.type === "running") return "starting";
   return job.type === "queued" ? "queued" : "submitting";
 }
 
-type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs">;
+type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs" | "suspendedMs">;
 
 /** Node time used so far. An end is often noticed late, so the wall time bounds it. */
-export function spentMs({ nodes, walltimeMs = Infinity, startedAtMs, endedAtMs }: Timed, nowMs: number): number {
-  return startedAtMs === undefined ? 0 : nodes * Math.max(0, Math.min(walltimeMs, (endedAtMs ?? nowMs) - startedAtMs));
+export function spentMs(block: Timed, nowMs: number): number {
+  const { nodes, walltimeMs = Infinity, startedAtMs, endedAtMs = nowMs, suspendedMs = 0 } = block;
+  if (startedAtMs === undefined) return 0;
+  return nodes * Math.max(0, Math.min(walltimeMs, endedAtMs - startedAtMs - suspendedMs));
+}
+
+/** The scheduler has its job, and has not said that it is over. */
+export function hasJob({ job }: Block): boolean {
+  return job.type === "queued" || job.type === "running" || job.type === "suspended";
 }
 
 /** It has been connected for long enough to show that blocks can start, though its tasks may have hours to go. */

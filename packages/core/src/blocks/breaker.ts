@@ -1,6 +1,7 @@
 /** An executor that has never worked is probably misconfigured. One that has gets time for the fault to pass. */
 const ROUNDS_IF_NEVER_WORKED = 3;
 const ROUNDS_IF_ONCE_WORKED = 9;
+const MAX_DOUBLINGS = 8;
 const MAX_BUSY_DOUBLINGS = 5;
 
 /** Spaces out submissions after trouble, and says when to give up. */
@@ -11,6 +12,10 @@ export class Breaker {
   openAtMs: number = 0;
   /** Some block has connected. */
   worked: boolean = false;
+  /** The scheduler has taken this request before. */
+  everAccepted: boolean = false;
+  /** Rejections since it last did. */
+  rejections: number = 0;
   #busy: number = 0;
   #lastFailureMs: number = -Infinity;
   readonly #baseMs: number;
@@ -37,7 +42,7 @@ export class Breaker {
   failed(submittedAtMs: number, nowMs: number): void {
     if (!this.isTrial(submittedAtMs)) return;
     this.#lastFailureMs = nowMs;
-    this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** this.rounds++);
+    this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** Math.min(this.rounds++, MAX_DOUBLINGS));
   }
 
   /** A busy scheduler is waited for, however long that takes. */
@@ -45,7 +50,15 @@ export class Breaker {
     this.openAtMs = Math.max(this.openAtMs, nowMs + this.#baseMs * 2 ** Math.min(this.#busy++, MAX_BUSY_DOUBLINGS));
   }
 
+  /** Gives true if the request is worth making again: what was accepted before has most likely not become wrong. */
+  rejected(nowMs: number): boolean {
+    this.busy(nowMs);
+    return ++this.rejections < ROUNDS_IF_ONCE_WORKED && this.everAccepted;
+  }
+
   accepted(): void {
+    this.everAccepted = true;
+    this.rejections = 0;
     this.#busy = 0;
   }
 }

@@ -5,27 +5,31 @@ const MAX_DOUBLINGS = 3;
 
 /** When the scheduler may next be asked about its jobs. */
 export class PollClock {
-  readonly #intervalMs: number;
+  readonly intervalMs: number;
   #lastMs: number = -Infinity;
   #hurriedMs: number = Infinity;
   #hurriedAtMs: number = -Infinity;
   #failures: number = 0;
 
   constructor(intervalMs: number) {
-    this.#intervalMs = intervalMs;
+    this.intervalMs = intervalMs;
+  }
+
+  get isFailing(): boolean {
+    return this.#failures > 0;
   }
 
   dueAtMs(calm: boolean): number {
-    const usualMs = this.#intervalMs * (calm ? CALM_FACTOR : 1);
-    if (this.#failures > 0) return this.#lastMs + this.#intervalMs * 2 ** Math.min(this.#failures - 1, MAX_DOUBLINGS);
+    const usualMs = this.intervalMs * (calm ? CALM_FACTOR : 1);
+    if (this.#failures > 0) return this.#lastMs + this.intervalMs * 2 ** Math.min(this.#failures - 1, MAX_DOUBLINGS);
     return this.#lastMs + Math.min(usualMs, this.#hurriedMs);
   }
 
   /** A job is likely to change soon: ask soon, then at growing gaps. It takes effect once per interval. */
   hurry(nowMs: number): void {
-    if (nowMs - this.#hurriedAtMs < this.#intervalMs) return;
+    if (nowMs - this.#hurriedAtMs < this.intervalMs) return;
     this.#hurriedAtMs = nowMs;
-    this.#hurriedMs = Math.min(HURRIED_MS, this.#intervalMs / 4);
+    this.#hurriedMs = Math.min(HURRIED_MS, this.intervalMs / 4);
     this.#lastMs = Math.max(this.#lastMs, nowMs - this.#hurriedMs / 2);
   }
 

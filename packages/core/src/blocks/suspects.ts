@@ -1,68 +1,155 @@
-const TASK_FAILURES = 8;
+// Tells a bad node from bad tasks. A run of failures only raises a doubt, since bad rows often come together: the node
+// then takes one task at a time, after growing pauses. It is blamed once those keep failing while later tasks succeed
+// elsewhere, and any success on it clears it.
+
+/** Failures in a row that raise a doubt about a node on which nothing has succeeded, and about one that has worked. */
+const FAILURES_IF_NEW = 8;
+const FAILURES_IF_WORKED = 32;
+const TRIALS = 3;
+const FIRST_PAUSE_MS = 15_000;
 const MANAGER_LOSSES = 3;
 /** When this many nodes have been set aside and nothing has succeeded since, the nodes are not the trouble. */
 const MOST_WITHOUT_SUCCESS = 3;
 const SET_ASIDE_MS = 30 * 60_000;
 
-interface HostRecord {
-  successes: number;
-  /** Task failures in a row, and the executor's successes when the first of them came. */
-  failures: number;
-  successesAtFirstFailure: number;
-  losses: number;
-  asideUntilMs: number;
+/** `paused` and `set-aside` take no task, and `on-trial` one at a time. New jobs avoid a node that is set aside. */
+export type Standing = "paused" | "on-trial" | "set-aside";
+
+interface Doubt {
+  /** Its trial begins then. */
+  pausedUntilMs: number;
+  failedTrials: number;
+  blamed: boolean;
+  /** Tasks have failed on it. Otherwise it is in doubt for a fault of its own, which says nothing of the tasks. */
+  readonly forTasks: boolean;
 }
 
-/** Tells a bad node from bad tasks: a node is at fault only if work succeeds elsewhere. */
+interface HostRecord {
+  worked: boolean;
+  /** Task failures in a row: how many, the id of the first task, and the longest that one ran. */
+  failures: number;
+  firstFailedTask: number;
+  longestFailureMs: number;
+  losses: number;
+  doubt?: Doubt;
+}
+
+export interface TaskFailure {
+  /** Tasks are numbered in the order of their submission. */
+  readonly taskId: number;
+  readonly ms: number;
+  /** No other node that is free of doubt is at work, so only another block can show whether the tasks are sound. */
+  readonly alone: boolean;
+}
+
 export class Suspects {
   readonly #hosts: Map<string, HostRecord> = new Map();
-  readonly #asideSinceSuccess: Set<HostRecord> = new Set();
-  #successes: number = 0;
+  #latestSuccess: number = 0;
+  #blamedSinceSuccess: number = 0;
+  /** Tasks have begun to fail wherever they run. Until a later one than this succeeds, no node is doubted. */
+  #badTasksUpTo: number = 0;
 
-  succeeded(host: string): void {
+  succeeded(host: string, taskId: number): void {
     const record = this.#of(host);
-    record.successes++;
+    record.worked = true;
     record.failures = 0;
     record.losses = 0;
-    this.#successes++;
-    if (this.#asideSinceSuccess.size > 0) this.#asideSinceSuccess.clear();
+    record.doubt = undefined;
+    this.#latestSuccess = Math.max(this.#latestSuccess, taskId);
+    if (taskId > this.#badTasksUpTo) this.#blamedSinceSuccess = 0;
   }
 
-  /** Gives true if the host is now set aside. `provenTask` says that tasks of this name have succeeded. */
-  taskFailed(host: string, provenTask: boolean, nowMs: number): boolean {
+  /** Only for tasks of a name that has succeeded. Gives true if any node's standing has changed. */
+  taskFailed(host: string, { taskId, ms, alone }: TaskFailure, nowMs: number): boolean {
     const record = this.#of(host);
-    if (!provenTask) return false;
-    if (record.failures++ === 0) record.successesAtFirstFailure = this.#successes;
-    // Bad rows often come together, so a node that has worked is doubted only when others carry on meanwhile.
-    const othersWork = record.successes === 0 || this.#successes - record.successesAtFirstFailure >= TASK_FAILURES * 4;
-    const limit = TASK_FAILURES * (record.successes === 0 ? 1 : 4);
-    return record.failures >= limit && othersWork && this.#setAside(record, nowMs);
+    if (this.#badTasksUpTo > this.#latestSuccess) return false;
+    if (record.failures++ === 0) Object.assign(record, { firstFailedTask: taskId, longestFailureMs: 0 });
+    record.longestFailureMs = Math.max(record.longestFailureMs, ms);
+    const othersWork = this.#latestSuccess > record.firstFailedTask;
+    const { doubt } = record;
+    if (!doubt) {
+      if (record.failures < FAILURES_IF_NEW) return false;
+      if (record.worked && !othersWork && (alone || this.#failsElsewhere(record))) return this.#blameTasks(taskId);
+      if (record.worked && record.failures < FAILURES_IF_WORKED) return false;
+      record.doubt = { pausedUntilMs: nowMs + FIRST_PAUSE_MS, failedTrials: 0, blamed: false, forTasks: true };
+      return true;
+    }
+    // One that began before the pause was no trial.
+    if (nowMs - ms < doubt.pausedUntilMs) return false;
+    doubt.pausedUntilMs = nowMs + Math.min(SET_ASIDE_MS, FIRST_PAUSE_MS * 2 ** ++doubt.failedTrials);
+    if (doubt.failedTrials < TRIALS || !(othersWork || alone)) return true;
+    if (!othersWork && this.#blamedSinceSuccess++ >= MOST_WITHOUT_SUCCESS) return this.#blameTasks(taskId);
+    Object.assign(doubt, { blamed: true, pausedUntilMs: nowMs + SET_ASIDE_MS });
+    return true;
   }
 
-  managerLost(host: string, nowMs: number): boolean {
+  /** A task has been running on it for `ms`. One that far outlasts the failures clears it as a success would. */
+  taskRunning(host: string, ms: number): void {
     const record = this.#of(host);
-    return ++record.losses >= MANAGER_LOSSES && this.#successes > record.successes && this.#setAside(record, nowMs);
+    if (ms < 2 * record.longestFailureMs + FIRST_PAUSE_MS) return;
+    record.failures = 0;
+    record.doubt = undefined;
+  }
+
+  /** Gives true if the host should be set aside. */
+  managerLost(host: string): boolean {
+    const record = this.#of(host);
+    if (++record.losses < MANAGER_LOSSES || this.#blamedSinceSuccess >= MOST_WITHOUT_SUCCESS) return false;
+    if (![...this.#hosts.values()].some((other) => other.worked && other !== record)) return false;
+    this.#blamedSinceSuccess++;
+    record.losses = 0;
+    return true;
+  }
+
+  /** For a fault that is plainly the node's own. */
+  setAside(host: string, nowMs: number): void {
+    this.#of(host).doubt = { pausedUntilMs: nowMs + SET_ASIDE_MS, failedTrials: 0, blamed: true, forTasks: false };
+  }
+
+  /** Absent for a node that is free of doubt. */
+  standingOf(host: string, nowMs: number): Standing | undefined {
+    const doubt = this.#hosts.get(host)?.doubt;
+    if (doubt && nowMs < doubt.pausedUntilMs) return doubt.blamed ? "set-aside" : "paused";
+    return doubt?.forTasks ? "on-trial" : undefined;
+  }
+
+  pausedUntilMs(host: string): number {
+    return this.#hosts.get(host)?.doubt?.pausedUntilMs ?? 0;
+  }
+
+  /** It has been set aside for failing tasks, and none has succeeded on it since. */
+  isBlamed(host: string): boolean {
+    const doubt = this.#hosts.get(host)?.doubt;
+    return doubt?.forTasks === true && doubt.blamed;
   }
 
   hostsSetAside(nowMs: number): string[] {
-    return [...this.#hosts].filter(([, record]) => record.asideUntilMs > nowMs).map(([host]) => host);
+    return [...this.#hosts.keys()].filter((host) => this.standingOf(host, nowMs) === "set-aside");
   }
 
-  isSetAside(host: string, nowMs: number): boolean {
-    return (this.#hosts.get(host)?.asideUntilMs ?? 0) > nowMs;
+  #failsElsewhere(here: HostRecord): boolean {
+    for (const other of this.#hosts.values()) {
+      if (other !== here && other.failures >= FAILURES_IF_NEW && other.firstFailedTask > this.#latestSuccess)
+        return true;
+    }
+    return false;
   }
 
-  #setAside(record: HostRecord, nowMs: number): boolean {
-    if (this.#asideSinceSuccess.size >= MOST_WITHOUT_SUCCESS) return false;
-    this.#asideSinceSuccess.add(record);
-    Object.assign(record, { failures: 0, losses: 0, asideUntilMs: nowMs + SET_ASIDE_MS });
+  /** The tasks fail everywhere, so the nodes that were doubted for nothing more than that come back. */
+  #blameTasks(taskId: number): true {
+    this.#badTasksUpTo = taskId;
+    for (const record of this.#hosts.values()) {
+      if (record.doubt && (!record.doubt.forTasks || this.#latestSuccess > record.firstFailedTask)) continue;
+      record.failures = 0;
+      record.doubt = undefined;
+    }
     return true;
   }
 
   #of(host: string): HostRecord {
     let record = this.#hosts.get(host);
     if (!record) {
-      record = { successes: 0, failures: 0, successesAtFirstFailure: 0, losses: 0, asideUntilMs: 0 };
+      record = { worked: false, failures: 0, firstFailedTask: 0, longestFailureMs: 0, losses: 0 };
       this.#hosts.set(host, record);
     }
     return record;

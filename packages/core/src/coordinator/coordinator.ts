@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import { nowMs } from "../clock.js";
 import { BlockyardError, invalidTask } from "../errors.js";
 import { onExit } from "../exit.js";
 import { checkMpiCommand } from "../mpi/command.js";
@@ -104,11 +105,11 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): api.Verdict[] {
-    return this.#engine.wouldFit(candidates, Date.now());
+    return this.#engine.wouldFit(candidates, nowMs());
   }
 
   nodes(): api.NodeStatus[] {
-    return this.#engine.nodes(Date.now());
+    return this.#engine.nodes(nowMs());
   }
 
   reserve(
@@ -131,7 +132,7 @@ export class RunCoordinator implements api.Coordinator {
 
   reserveSlots(slots: readonly Slot[]): api.Reservation {
     this.driver.wake();
-    return this.#engine.holdSlots(slots, Date.now());
+    return this.#engine.holdSlots(slots, nowMs());
   }
 
   release(reservation: api.Reservation): void {
@@ -140,7 +141,7 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   status(): RunStatus {
-    return this.#engine.status(Date.now());
+    return this.#engine.status(nowMs());
   }
 
   on<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {

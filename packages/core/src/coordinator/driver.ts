@@ -1,11 +1,12 @@
 import { EventEmitter } from "node:events";
 import type { Logger } from "pino";
 import type { FleetEffect } from "../blocks/fleet.js";
+import { nowMs } from "../clock.js";
 import { BlockyardError, hasCode, messageOf } from "../errors.js";
 import type { Code } from "../protocol/messages.js";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import type { Engine, EngineEvent } from "./engine/engine.js";
-import { type Effect, poolOf } from "./engine/state.js";
+import type { Effect } from "./engine/state.js";
 import type { Executor } from "./executor.js";
 import { Links } from "./links.js";
 import { callProvider } from "./provider-calls.js";
@@ -42,7 +43,7 @@ export class Driver {
   #collected: { site: Site; block: string }[] = [];
   #timer?: NodeJS.Timeout;
   #timerAtMs: number = Infinity;
-  #tickedAtMs: number = Date.now();
+  #tickedAtMs: number = nowMs();
   #wokeAtMs: number = 0;
   #stepDue: boolean = false;
   /** The last write to the journal failed. */
@@ -66,7 +67,7 @@ export class Driver {
 
   handle(event: EngineEvent): void {
     if (this.#stopped) return;
-    this.#guarded(() => this.#engine.handle(event, Date.now()));
+    this.#guarded(() => this.#engine.handle(event, nowMs()));
     this.wake();
   }
 
@@ -84,7 +85,7 @@ export class Driver {
   }
 
   linkChanged(site: Site, up: boolean): void {
-    this.#listeningSinceMs.set(site, up ? Date.now() : Infinity);
+    this.#listeningSinceMs.set(site, up ? nowMs() : Infinity);
   }
 
   /** Recovers what was saved in a block that ended before this coordinator began. */
@@ -118,34 +119,34 @@ export class Driver {
   }
 
   /** A gap between ticks means that this process was stopped, or its machine asleep. */
-  #noticePause(nowMs: number): void {
-    const gapMs = nowMs - this.#tickedAtMs;
+  #noticePause(atMs: number): void {
+    const gapMs = atMs - this.#tickedAtMs;
     if (gapMs < Math.min(2 * TICK_MS, this.#options.heartbeatTimeoutMs / 2)) return;
-    this.#tickedAtMs = nowMs;
-    this.#wokeAtMs = nowMs;
-    this.#engine.handle({ type: "woke" }, nowMs);
+    this.#tickedAtMs = atMs;
+    this.#wokeAtMs = atMs;
+    this.#engine.handle({ type: "woke" }, atMs);
   }
 
   #tick(): void {
-    const nowMs = Date.now();
-    this.#noticePause(nowMs);
-    this.#tickedAtMs = nowMs;
-    this.links.dropSilent(nowMs, (site) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(site) ?? 0));
+    const atMs = nowMs();
+    this.#noticePause(atMs);
+    this.#tickedAtMs = atMs;
+    this.links.checkSilence(atMs, (site) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(site) ?? 0));
     if (!this.#options.record) this.links.acknowledge();
     this.#publish();
   }
 
   #publish(): void {
-    if (!this.deposed) this.#guarded(() => this.#options.record?.publish(this.#engine.status(Date.now())));
+    if (!this.deposed) this.#guarded(() => this.#options.record?.publish(this.#engine.status(nowMs())));
   }
 
   #step(): void {
     this.#stepDue = false;
-    const nowMs = Date.now();
-    this.#noticePause(nowMs);
+    const atMs = nowMs();
+    this.#noticePause(atMs);
     let effects: Effect[] = [];
     this.#guarded(() => {
-      effects = this.#engine.step(nowMs);
+      effects = this.#engine.step(atMs);
     });
     const recorded = this.#record(effects);
     if (recorded) {
@@ -157,21 +158,21 @@ export class Driver {
     if (this.#stopped) return;
 
     const { wakeAtMs, state } = this.#engine;
-    if (wakeAtMs <= nowMs) this.wake();
-    else if (wakeAtMs < this.#timerAtMs) this.#setTimer(wakeAtMs, nowMs);
+    if (wakeAtMs <= atMs) this.wake();
+    else if (wakeAtMs < this.#timerAtMs) this.#setTimer(wakeAtMs);
     if (this.holding || state.unsettled > 0) this.#ticker.ref();
     else this.#ticker.unref();
     this.onStep?.();
   }
 
-  #setTimer(atMs: number, nowMs: number): void {
+  #setTimer(atMs: number): void {
     clearTimeout(this.#timer);
     this.#timerAtMs = atMs;
     const fire = (): void => {
       this.#timerAtMs = Infinity;
       this.wake();
     };
-    this.#timer = setTimeout(fire, atMs - nowMs).unref();
+    this.#timer = setTimeout(fire, atMs - nowMs()).unref();
   }
 
   /** Whatever is started, and whatever is acknowledged, is on record first. */
@@ -232,8 +233,7 @@ export class Driver {
     }
     const site = this.#siteOf(name);
     const executor = site.executors.find((candidate) => candidate.name === name) as Executor;
-    const avoidHosts = poolOf(this.#engine.state, name).suspects.hostsSetAside(Date.now());
-    this.handle(await callProvider(site, executor, effect, avoidHosts));
+    this.handle(await callProvider(site, executor, effect));
   }
 
   async #inspect(executor: string, block: string): Promise<void> {

@@ -12,6 +12,8 @@ interface Link {
   readonly codesSent: Set<number>;
   /** Known from its hello. */
   manager?: string;
+  /** It has missed a heartbeat, and the engine has been told. */
+  quiet?: boolean;
 }
 
 export interface LinkHooks {
@@ -62,10 +64,13 @@ export class Links {
   }
 
   /** `listeningSinceMs` says, for a site, from when its silence can be held against a manager. */
-  dropSilent(nowMs: number, listeningSinceMs: (site: Site) => number): void {
+  checkSilence(nowMs: number, listeningSinceMs: (site: Site) => number): void {
     for (const link of this.#all) {
       const silentMs = nowMs - Math.max(link.connection.heardAtMs, listeningSinceMs(link.site));
+      const { manager, quiet: told } = link;
+      link.quiet = silentMs > this.#timeoutMs / 3;
       if (silentMs > this.#timeoutMs) this.#drop(link, "silent", true);
+      else if (link.quiet && !told && manager !== undefined) this.#hooks.event({ type: "quiet", manager });
     }
   }
 

@@ -1,4 +1,5 @@
 import { nameOf } from "../blocks/block.js";
+import { nowMs } from "../clock.js";
 import { formatDuration } from "../config/units.js";
 import { BlockyardError } from "../errors.js";
 import { runFiles } from "../protocol/contact.js";
@@ -19,7 +20,7 @@ export async function releaseAll(
   sites: readonly Site[],
   reason: BlockyardError,
 ): Promise<void> {
-  const startMs = Date.now();
+  const startMs = nowMs();
   const pools = [...engine.state.pools.values()];
   // A link that is only down may come back in time. One that has failed will not.
   const reachable = pools.filter((pool) => pool.hostDown === undefined || !pool.stopped);
@@ -31,7 +32,7 @@ export async function releaseAll(
   engine.close(reason, startMs);
   await new Promise<void>((resolve) => {
     driver.onStep = () => {
-      const waitedMs = Date.now() - startMs;
+      const waitedMs = nowMs() - startMs;
       const deadlineMs = uncancelled(reachable).length > 0 ? GIVE_UP_MS : CONFIRM_MS;
       if (driver.deposed || waitedMs > deadlineMs || reachable.every(({ fleet }) => fleet.blocks.size === 0)) resolve();
       else if (waitedMs > SAY_WHY_MS) {

@@ -1,8 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { type Logger, pino } from "pino";
+import { nowMs } from "../clock.js";
 import { isWindowOpen } from "../config/cron.js";
 import { BlockyardError, messageOf } from "../errors.js";
+import type { WindowTest } from "../scaling/schedule.js";
 import type { Coordinator, CoordinatorOptions } from "./api.js";
 import { RunCoordinator } from "./coordinator.js";
 import { TICK_MS } from "./driver.js";
@@ -17,7 +19,7 @@ const ENDED_BLOCKS_SEARCHED = 200;
 
 /** Asks the scheduler what the hints leave open. One that does not answer is no reason to stop. */
 async function discover({ name, provider, host, workers, scaling, mpi }: Executor): Promise<ExecutorPolicy> {
-  const discovery = await provider.discover?.(host).catch((error: unknown) => {
+  const discovery = await (async () => provider.discover?.(host))().catch((error: unknown) => {
     if (error instanceof BlockyardError && error.code !== "SCHEDULER_UNAVAILABLE") throw error;
     return {
       notices: [`Could not ask the scheduler how large its nodes are. The run goes on without: ${messageOf(error)}`],
@@ -25,6 +27,10 @@ async function discover({ name, provider, host, workers, scaling, mpi }: Executo
   });
   return { name, layout: provider.layout, discovery, workers, scaling, mpi, hostName: host.name };
 }
+
+/** A schedule follows the clock on the wall, also once that has been set. */
+const isOpenByWallClock: WindowTest = (window, minuteMs) =>
+  isWindowOpen(window, minuteMs + Math.round((Date.now() - nowMs()) / 60_000) * 60_000);
 
 function openLog(runDir: string): { log: Logger; close: () => void } {
   const destination = pino.destination({ dest: join(runDir, "coordinator.log"), mkdir: true, sync: true });
@@ -50,8 +56,8 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const sites: Site[] = [];
     for (const host of hosts) sites.push(await openSite(host, options, runId));
     const policies = await Promise.all(executors.map(discover));
-    const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs: TICK_MS };
-    const engine = new Engine(engineOptions, Date.now());
+    const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, tickMs: TICK_MS };
+    const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
     for (const { name, layout, discovery } of policies) {
       for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])])
         notify(engine.state, name, message);

@@ -16,8 +16,11 @@ export interface BlockStatus {
   readonly id: string;
   readonly executor: string;
   readonly tag: string;
-  /** `starting`: its job runs, and no manager has connected yet. `releasing`: its end is not yet confirmed. */
-  readonly state: "submitting" | "queued" | "starting" | "running" | "releasing" | "ended";
+  /**
+   * `starting`: its job runs, and no manager has connected yet. `suspended`: the scheduler has stopped its job for
+   * now, and its tasks wait in it. `releasing`: its end is not yet confirmed.
+   */
+  readonly state: "submitting" | "queued" | "starting" | "running" | "suspended" | "releasing" | "ended";
   readonly jobId?: string;
   /** Why it is queued, or why it ended. */
   readonly reason?: string;
@@ -31,6 +34,8 @@ export interface BlockStatus {
   readonly submittedAtMs: number;
   readonly startedAtMs?: number;
   readonly endedAtMs?: number;
+  /** How long its job has been seen to be suspended. That time is not counted as used. */
+  readonly suspendedMs?: number;
 }
 
 export type ScalingCap =

@@ -1,5 +1,7 @@
 // What placement keeps track of: managers, the grants on their nodes, and the attempts sent to those.
+
 import type { Block } from "../blocks/block.js";
+import type { Standing } from "../blocks/suspects.js";
 import type { Reservation } from "../coordinator/api.js";
 import type { BlockyardError } from "../errors.js";
 import type { Identity, Lane } from "../protocol/messages.js";
@@ -13,8 +15,8 @@ export interface Manager {
   readonly block: Block;
   readonly spec: NodeSpec;
   readonly scheduler: "slurm" | "pbs" | undefined;
-  /** When it stops its tasks for the wall time, and how long that was from its first hello. */
-  readonly deadlineMs: number;
+  /** When it stops its tasks for the wall time, and how long that was from its first hello. Suspension moves it. */
+  deadlineMs: number;
   readonly lifeMs: number;
   readonly attempts: Map<number, Running>;
   /** Those with a slot on its node, whichever manager runs them. */
@@ -24,6 +26,8 @@ export interface Manager {
   lostAtMs: number;
   /** It is given nothing new. */
   closed: boolean;
+  /** Set while its node is suspected of failing tasks. */
+  standing?: Standing;
   /** Why it has said that it is about to exit. */
   leaving?: "walltime" | "signal";
   /** The last id given to one of its lanes or attempts. */

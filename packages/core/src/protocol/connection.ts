@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import Denque from "denque";
+import { nowMs } from "../clock.js";
 import { messageOf } from "../errors.js";
 import { encodeFrame, FrameDecoder, HEARTBEAT } from "./frames.js";
 
@@ -19,7 +20,7 @@ export interface ConnectionOptions<In> {
 /** Messages in order over a byte stream. */
 export class Connection<In extends object, Out extends object> {
   /** When bytes last came. Every chunk of a large message counts, so it cannot be mistaken for silence. */
-  heardAtMs: number = Date.now();
+  heardAtMs: number = nowMs();
 
   readonly #stream: Duplex;
   readonly #options: ConnectionOptions<In>;
@@ -53,7 +54,7 @@ export class Connection<In extends object, Out extends object> {
 
   /** Whoever opened a socket with `onread` calls this, as it has no data events. The bytes are not kept. */
   receive(bytes: Buffer): void {
-    this.heardAtMs = Date.now();
+    this.heardAtMs = nowMs();
     if (this.#state !== "open") return;
     let messages: In[];
     try {

@@ -41,6 +41,8 @@ export interface BlockJob {
   readonly managerCommand: readonly string[];
   /** The layout's wall time, or less where a budget shortens it. */
   readonly walltimeMs?: number;
+  /** Given with `lastBlock`: the least time that any waiting task is expected to need. */
+  readonly neededMs?: number;
   /** Nodes that were set aside for failing. A provider that can keep the job off them should. */
   readonly avoidHosts?: readonly string[];
 }

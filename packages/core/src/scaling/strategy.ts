@@ -11,6 +11,8 @@ export interface RunningBlock {
   readonly partial?: boolean;
   /** Until it stops its tasks for the wall time. */
   readonly lifeMs: number;
+  /** The share of its nodes that are paid for and of no use. */
+  readonly missing?: number;
 }
 
 export interface Supply {
@@ -46,6 +48,8 @@ export interface Advice {
   readonly idle: readonly string[];
   /** Running blocks above a `maxBlocks` that has been lowered. They take nothing new. */
   readonly excess: readonly string[];
+  /** Running blocks that have lost so many nodes that a new one would do more. They take nothing new either. */
+  readonly depleted: readonly string[];
 }
 
 /** How many blocks the work calls for. */
@@ -104,6 +108,15 @@ function unwanted(running: Supply["running"], forWork: number, rules: Rules): Pi
   return { idle: idle.map(({ id }) => id), excess: busyFirst.slice(rules.maxBlocks).map(({ id }) => id) };
 }
 
+/** Replacing a block costs its tail, about one task's length, and a wait in the queue. */
+function depleted({ workMs, total }: Demand, { running, waitMs }: Supply): string[] {
+  if (!Number.isFinite(workMs) || workMs === 0) return [];
+  const costMs = workMs / total + waitMs;
+  return running
+    .filter(({ missing = 0, lifeMs }) => missing * Math.min(lifeMs, workMs / running.length) > costMs)
+    .map(({ id }) => id);
+}
+
 export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
   const { running, pending, waitMs } = supply;
   const busy = running.filter((block) => block.idleMs === undefined && !block.partial).length;
@@ -134,6 +147,7 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
     cause,
     cappedBy,
     surplus: pending.slice(keep).reverse(),
+    depleted: depleted(demand, supply),
     ...unwanted(running, forWork, rules),
   };
 }

@@ -38,3 +38,50 @@ export class Clock {
     return true;
   }
 }
+
+/** A job's own time, which stands still while the job is suspended. */
+export class JobClock {
+  readonly #world: Clock;
+  #behindMs: number = 0;
+  #suspendedAtMs?: number;
+  #held: (() => void)[] = [];
+
+  constructor(world: Clock) {
+    this.#world = world;
+  }
+
+  get nowMs(): number {
+    return (this.#suspendedAtMs ?? this.#world.nowMs) - this.#behindMs;
+  }
+
+  get isSuspended(): boolean {
+    return this.#suspendedAtMs !== undefined;
+  }
+
+  after(delayMs: number, action: () => void): () => void {
+    const atMs = this.nowMs + delayMs;
+    let cancel: () => void;
+    const arm = (): void => {
+      const behindMs = this.#behindMs;
+      cancel = this.#world.after(atMs - this.nowMs, () => {
+        if (!this.isSuspended) return behindMs === this.#behindMs ? action() : arm();
+        this.#held.push(arm);
+        cancel = () => {
+          this.#held = this.#held.filter((held) => held !== arm);
+        };
+      });
+    };
+    arm();
+    return () => cancel();
+  }
+
+  suspend(): void {
+    this.#suspendedAtMs ??= this.#world.nowMs;
+  }
+
+  resume(): void {
+    this.#behindMs = this.#world.nowMs - this.nowMs;
+    this.#suspendedAtMs = undefined;
+    for (const arm of this.#held.splice(0)) arm();
+  }
+}

@@ -2,7 +2,7 @@ import { blockLifeMs } from "../placement/routes.js";
 import * as wire from "../protocol/messages.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape, NodeSpec, Slot } from "../resources/types.js";
-import type { Clock } from "./clock.js";
+import type { Clock, JobClock } from "./clock.js";
 
 const REDIAL_MS = 1000;
 
@@ -29,6 +29,12 @@ export interface Surroundings {
   ran(attempt: wire.Attempt, manager: SimulatedManager): void;
   save(block: string, saved: wire.SavedResults): void;
   exited(manager: SimulatedManager): void;
+}
+
+interface RunningJob {
+  readonly clock: JobClock;
+  readonly startedAtMs: number;
+  readonly walltimeMs: number;
 }
 
 /** The work of a simulated task is to take this long. */
@@ -59,6 +65,7 @@ export class SimulatedManager {
   readonly lanes: Map<number, Lane> = new Map();
   alive: boolean = true;
   readonly #world: Surroundings;
+  readonly #clock: JobClock;
   readonly #deadlineMs: number;
   #send?: (message: wire.ManagerMessage) => void;
   #node?: NodeSpec;
@@ -67,8 +74,9 @@ export class SimulatedManager {
   #lastId: number = 0;
   #neededAtMs: number;
 
-  constructor(world: Surroundings, block: string, probe: Probe, job: { startedAtMs: number; walltimeMs: number }) {
-    const { clock } = world;
+  constructor(world: Surroundings, block: string, probe: Probe, job: RunningJob) {
+    const { clock } = job;
+    this.#clock = clock;
     this.id = `${block}/${probe.hostname}`;
     this.block = block;
     this.probe = probe;
@@ -79,7 +87,9 @@ export class SimulatedManager {
     clock.after(0, () => this.#dial());
   }
 
+  /** A suspended manager dials again when it is resumed, so it never reads what came meanwhile. */
   receive(message: wire.CoordinatorMessage): void {
+    if (this.#clock.isSuspended) return;
     if (message.type === "welcome") this.#node = message.node;
     else if (message.type === "shutdown") this.exit();
     else if (message.type === "run") this.#run(message.lane, message.attempts, message.startWithinMs);
@@ -96,8 +106,8 @@ export class SimulatedManager {
 
   disconnected(): void {
     this.#send = undefined;
-    this.#neededAtMs = this.#world.clock.nowMs;
-    this.#world.clock.after(REDIAL_MS, () => this.#dial());
+    this.#neededAtMs = this.#clock.nowMs;
+    this.#clock.after(REDIAL_MS, () => this.#dial());
   }
 
   leave(cause: "walltime" | "signal"): void {
@@ -126,7 +136,8 @@ export class SimulatedManager {
 
   #dial(): void {
     if (!this.alive) return;
-    const { clock, leaseMs } = this.#world;
+    const clock = this.#clock;
+    const { leaseMs } = this.#world;
     this.#send = this.#world.dial(this);
     if (this.#send) this.#send(this.#hello());
     else if (this.lanes.size === 0 && clock.nowMs - this.#neededAtMs >= leaseMs) this.#saveAndExit();
@@ -146,7 +157,7 @@ export class SimulatedManager {
       manager: this.id,
       probe: this.probe,
       node: this.#node,
-      remainingMs: Number.isFinite(this.#deadlineMs) ? this.#deadlineMs - this.#world.clock.nowMs : undefined,
+      remainingMs: Number.isFinite(this.#deadlineMs) ? this.#deadlineMs - this.#clock.nowMs : undefined,
       lastId: this.#lastId,
       lanes,
       results: this.#unacknowledged.map(({ result }) => result),
@@ -155,7 +166,7 @@ export class SimulatedManager {
   }
 
   #run(spec: wire.Lane, attempts: readonly wire.Attempt[], startWithinMs: number): void {
-    const { clock } = this.#world;
+    const clock = this.#clock;
     const lane = this.lanes.get(spec.id) ?? { lane: spec, waiting: [] };
     this.lanes.set(spec.id, lane);
     for (const attempt of attempts) lane.waiting.push({ attempt, startByMs: clock.nowMs + startWithinMs });
@@ -166,7 +177,7 @@ export class SimulatedManager {
   }
 
   #startNext(lane: Lane): void {
-    const { clock } = this.#world;
+    const clock = this.#clock;
     const attempt = lane.waiting.shift()?.attempt;
     lane.current = undefined;
     if (!attempt) {
@@ -188,7 +199,7 @@ export class SimulatedManager {
     if (!code) this.#world.ran(attempt, this);
     const result: wire.Result = {
       attempt: attempt.id,
-      ms: this.#world.clock.nowMs - sinceMs,
+      ms: this.#clock.nowMs - sinceMs,
       value: attempt.identity?.key,
       identity: attempt.identity,
       failure: code && { code, message: code === "TASK_TIMEOUT" ? "it ran past its walltime" : "it was stopped" },

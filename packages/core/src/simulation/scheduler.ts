@@ -1,7 +1,8 @@
+import type { SubmitEffect } from "../blocks/fleet.js";
 import type { BlockStatus } from "../coordinator/status.js";
 import type { JobEnd, JobStatus, Submission } from "../providers/provider.js";
 import type { NodeShape } from "../resources/types.js";
-import type { Clock } from "./clock.js";
+import { type Clock, JobClock } from "./clock.js";
 import { probeOf, SimulatedManager, type Surroundings } from "./manager.js";
 
 /** How one executor's scheduler behaves. */
@@ -11,6 +12,8 @@ export interface ClusterModel {
   queueWaitMs(): number;
   /** From a job's start until its managers dial. Default 2 s. */
   readonly startupMs?: number;
+  /** Which machine a job gets as its `index`th node, and how that differs. By default each is new, and as `node` says. */
+  machineFor?(job: SimulatedJob, index: number): { readonly hostname: string } & Partial<NodeShape>;
   /** Answers a submit in the scheduler's place. With `unknown` the job is still made. */
   refuse?(): Exclude<Submission, { type: "accepted" }> | undefined;
   /** The exit code with which a job fails as it starts, if it does. */
@@ -20,11 +23,15 @@ export interface ClusterModel {
 export interface SimulatedJob {
   readonly id: string;
   readonly block: BlockStatus;
+  readonly avoidHosts: readonly string[];
+  readonly clock: JobClock;
   readonly submittedAtMs: number;
   readonly managers: SimulatedManager[];
   status: JobStatus;
   startedAtMs?: number;
   endedAtMs?: number;
+  /** How long it ran, once it has ended. */
+  ranMs?: number;
 }
 
 /** A batch scheduler on a virtual clock. What it says a run cost is the truth that the engine only estimates. */
@@ -43,21 +50,21 @@ export class SimulatedScheduler {
   }
 
   get nodeMs(): number {
-    const { nowMs } = this.#clock;
     let total = 0;
-    for (const { block, startedAtMs, endedAtMs } of this.jobs.values()) {
-      if (startedAtMs !== undefined) total += block.nodes * ((endedAtMs ?? nowMs) - startedAtMs);
+    for (const { block, clock, startedAtMs, ranMs } of this.jobs.values()) {
+      if (startedAtMs !== undefined) total += block.nodes * (ranMs ?? clock.nowMs - startedAtMs);
     }
     return total;
   }
 
-  submit(block: BlockStatus): Submission {
+  submit({ block, avoidHosts }: SubmitEffect): Submission {
     const model = this.#modelOf(block.executor);
     const refusal = model.refuse?.();
     if (refusal && refusal.type !== "unknown") return refusal;
     const id = String(this.jobs.size + 1);
     const status = { type: "queued", reason: "Priority" } as const;
-    const job: SimulatedJob = { id, block, status, managers: [], submittedAtMs: this.#clock.nowMs };
+    const clock = new JobClock(this.#clock);
+    const job: SimulatedJob = { id, block, avoidHosts, clock, status, managers: [], submittedAtMs: this.#clock.nowMs };
     this.jobs.set(id, job);
     this.live.add(job);
     this.#byBlock.set(block.id, job);
@@ -78,6 +85,7 @@ export class SimulatedScheduler {
     if (!job || !this.live.delete(job)) return;
     job.status = { type: "gone", end, exitCode };
     job.endedAtMs = this.#clock.nowMs;
+    job.ranMs = job.clock.nowMs - (job.startedAtMs ?? job.clock.nowMs);
     for (const manager of job.managers) {
       if (warned) manager.leave("signal");
       else manager.exit();
@@ -95,13 +103,14 @@ export class SimulatedScheduler {
     const startedAtMs = this.#clock.nowMs;
     job.status = { type: "running" };
     job.startedAtMs = startedAtMs;
-    this.#clock.after(walltimeMs, () => this.end(job, "walltime"));
+    job.clock.after(walltimeMs, () => this.end(job, "walltime"));
     const exitCode = model.failAtStart?.();
     if (exitCode !== undefined) return this.end(job, "failed", { exitCode });
-    this.#clock.after(model.startupMs ?? 2000, () => {
+    job.clock.after(model.startupMs ?? 2000, () => {
       for (let node = 0; node < nodes && this.live.has(job); node++) {
-        const probe = probeOf(`n${job.id}-${node}`, model.node);
-        job.managers.push(new SimulatedManager(this.#world, id, probe, { startedAtMs, walltimeMs }));
+        const { hostname, ...shape } = model.machineFor?.(job, node) ?? { hostname: `n${job.id}-${node}` };
+        const probe = probeOf(hostname, { ...model.node, ...shape });
+        job.managers.push(new SimulatedManager(this.#world, id, probe, { clock: job.clock, startedAtMs, walltimeMs }));
       }
     });
   }

@@ -9,9 +9,10 @@ import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages
 import { HOUR_MS } from "../scaling/budget.js";
 import { Clock } from "./clock.js";
 import type { SimulatedManager, Surroundings } from "./manager.js";
-import { type ClusterModel, SimulatedScheduler } from "./scheduler.js";
+import { type ClusterModel, type SimulatedJob, SimulatedScheduler } from "./scheduler.js";
 
 const WIRE_MS = 0.2;
+const HEARTBEAT_TIMEOUT_MS = 60_000;
 const CALL_MS = 30;
 /** How long a call to a frozen scheduler hangs before it gives up. */
 const CALL_TIMEOUT_MS = 20_000;
@@ -72,7 +73,7 @@ export class Simulation {
 
   /** Starts a coordinator, which takes over from the last one's record. */
   start(): Engine {
-    const { executors, tickMs = 5000, heartbeatTimeoutMs = 60_000 } = this.#options;
+    const { executors, tickMs = 5000, heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
     const policies = executors.map(({ policy }) => policy);
     const earlierBlocks = [...this.#recordedBlocks.values()];
     const options = { policies, runId: "sim", earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs };
@@ -88,14 +89,34 @@ export class Simulation {
   }
 
   /** Closes the manager's socket, losing what is on the wire, and keeps it from dialling for a while. */
-  cut(manager: SimulatedManager, forMs: number = 0): void {
+  cut(manager: SimulatedManager, forMs: number = 0, silent: boolean = false): void {
     const socket = this.#sockets.get(manager.id);
     this.#unreachableUntilMs.set(manager.id, this.clock.nowMs + forMs);
     if (!socket) return;
     socket.open = false;
     this.#sockets.delete(manager.id);
     manager.disconnected();
-    this.#tell(this.engine, { type: "disconnected", manager: manager.id, silent: false });
+    this.#tell(this.engine, { type: "disconnected", manager: manager.id, silent });
+  }
+
+  /** Stops a running job for a while, as a scheduler does to make room for another. */
+  suspend(job: SimulatedJob | undefined, forMs: number): void {
+    if (job?.status.type !== "running") return;
+    const { clock, engine } = this;
+    const { heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
+    job.status = { type: "suspended" };
+    job.clock.suspend();
+    const silences = job.managers.flatMap((manager) => [
+      clock.after(heartbeatTimeoutMs / 3, () => this.#tell(engine, { type: "quiet", manager: manager.id })),
+      clock.after(heartbeatTimeoutMs, () => this.cut(manager, 0, true)),
+    ]);
+    clock.after(forMs, () => {
+      if (job.status.type !== "suspended") return;
+      job.status = { type: "running" };
+      job.clock.resume();
+      for (const cancel of silences) cancel();
+      for (const manager of job.managers) this.cut(manager);
+    });
   }
 
   /** Ends the run, and goes on until its jobs are gone. */
@@ -156,7 +177,7 @@ export class Simulation {
       });
       return;
     }
-    if (effect.type === "submit") this.clock.after(frozenMs, () => this.scheduler.submit(effect.block));
+    if (effect.type === "submit") this.clock.after(frozenMs, () => this.scheduler.submit(effect));
     this.clock.after(CALL_TIMEOUT_MS, () => this.#tell(engine, noAnswer(effect)));
   }
 
@@ -165,7 +186,7 @@ export class Simulation {
     const { executor } = effect;
     switch (effect.type) {
       case "submit":
-        return { type: "submitted", executor, block: effect.block.id, submission: scheduler.submit(effect.block) };
+        return { type: "submitted", executor, block: effect.block.id, submission: scheduler.submit(effect) };
       case "find":
         return { type: "found", executor, block: effect.block.id, jobIds: scheduler.find(effect.block.tag) };
       case "poll":

@@ -14,6 +14,8 @@ export interface FailedAttempt {
   readonly largestMemoryMb: number;
   /** Its job was told to stop, as by preemption, so no task took the node down. */
   readonly warned: boolean;
+  /** It was sent to try whether a node that had been set aside has recovered. */
+  readonly onBadNode: boolean;
   /** Set when a wall time ended it: the longest that a task can run in a block of its executor. */
   readonly blockLifeMs?: number;
 }
@@ -55,6 +57,8 @@ export function afterFailure(task: Task, attempt: FailedAttempt): Outcome {
       `its node was lost ${plural(task.losses + 1, "time")}, so the task itself may be taking nodes down. The last time: ${failure.message}`,
     );
   }
+
+  if (attempt.onBadNode && task.losses < maxNodeLosses) return { type: "again", charge: "losses" };
 
   const hopeless = failure.code === "CAPTURED_VARIABLE" || failure.code === "PAYLOAD_TOO_LARGE";
   if (hopeless || task.failures >= retries) return fail(failure.message);

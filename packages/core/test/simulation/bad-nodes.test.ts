@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import type { SimulatedJob } from "../../src/simulation/scheduler.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
 
 test("a node on which tasks only fail is set aside, and its block is replaced", () => {
@@ -8,7 +9,7 @@ test("a node on which tasks only fail is set aside, and its block is replaced", 
   );
   r.submitMany(100, 10 * SECOND);
   r.finish();
-  expect(r.tasks.flatMap(({ settled }) => (settled?.error ? settled.node : []))).toEqual(Array(8).fill("n2-0"));
+  expect(r.tasks.flatMap(({ settled }) => (settled?.error ? settled.node : []))).toEqual(Array(8 + 3).fill("n2-0"));
   expect(r.notices[0]).toContain("n2-0 is set aside");
   expect(r.blocks().map(({ end }) => end)).toEqual([undefined, "failed", undefined]);
   expect(r.tasks.filter(({ settled }) => settled?.node === "n3-0").length).toBeGreaterThan(20);
@@ -98,4 +99,103 @@ test("one failed start does not hold a run of long tasks to one queued job at a 
   r.submitMany(80, 20 * HOUR);
   r.advance(2 * HOUR + 10 * MINUTE);
   expect(r.live()).toHaveLength(20);
+});
+
+test.each([48, 400])("%i bad rows that land on new nodes get none of them blamed, and cost next to nothing", (bad) => {
+  const isBad = (row: number) => row >= 17 && row < 17 + bad;
+  const r = run(
+    { node: { cores: 16 }, layout: { nodes: 4 }, scaling: { maxBlocks: 1 } },
+    { failure: ({ identity }) => (isBad(Number(identity?.key)) ? "TASK_FAILED" : undefined) },
+  );
+  r.submit(SECOND);
+  r.finish();
+  for (let row = 1; row < 3016 + bad; row++) r.submit(isBad(row) ? SECOND : 10 * MINUTE);
+  r.finish();
+  expect(r.notices).toEqual([]);
+  expect(r.tasks.filter(({ settled }) => settled?.error)).toHaveLength(bad);
+  expect(r.status().nodeHours).toBeLessThan(33);
+});
+
+test("a node that is set aside comes back in the same block, and the task that finds it still bad is not lost", () => {
+  const r = run(
+    { layout: { nodes: 8 }, scaling: { maxBlocks: 1 }, cluster: { queueWaitMs: () => 2 * HOUR } },
+    {
+      failure: (_attempt, _slot, { probe }) =>
+        probe.hostname === "n1-7" && r.elapsedMs() < 3 * HOUR ? "TASK_FAILED" : undefined,
+    },
+  );
+  r.submitMany(6000, MINUTE);
+  r.advance(2 * HOUR + 20 * MINUTE);
+  expect(r.notices).toEqual([expect.stringContaining("n1-7 is set aside")]);
+  const failed = () => r.tasks.filter(({ settled }) => settled?.error).length;
+  const failedAtFirst = failed();
+  r.finish();
+  expect(failed()).toBe(failedAtFirst);
+  expect(r.tasks.filter(({ settled }) => settled?.attempts === 2)).toHaveLength(1);
+  expect(r.tasks.filter(({ settled }) => settled?.node === "n1-7" && !settled.error).length).toBeGreaterThan(300);
+  expect(r.jobs()).toHaveLength(1);
+});
+
+/** The `bad`th job gets a node with no GPUs, and so does every later job that does not avoid it. */
+const losingGpus = (bad: number) => (job: SimulatedJob) =>
+  Number(job.id) >= bad && !job.avoidHosts.includes("sick")
+    ? { hostname: "sick", gpus: 0 }
+    : { hostname: `n${job.id}` };
+
+test.each([
+  ["its workers need them", { gpusPerWorker: 1 }, {}],
+  ["its tasks ask for them", {}, { gpus: 1 }],
+])("a late node that has lost its GPUs is set aside, where %s", (_, workers, needs) => {
+  const r = run({
+    node: { gpus: 4 },
+    layout: { walltimeMs: 30 * MINUTE },
+    workers,
+    scaling: { maxBlocks: 1 },
+    cluster: { machineFor: losingGpus(30) },
+  });
+  r.submitMany(3000, 90 * SECOND, { needs });
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.notices).toContainEqual(expect.stringMatching(/Node sick is set aside.*GPUs/));
+});
+
+test("a first node without GPUs stops the run only if no other node has them", () => {
+  const outcome = (nodes: number) => {
+    const machineFor = (job: SimulatedJob, index: number) =>
+      job.id === "1" && index === 0 ? { hostname: "sick", gpus: 0 } : { hostname: `n${job.id}-${index}` };
+    const r = run({
+      node: { gpus: 4 },
+      layout: { nodes, walltimeMs: 30 * MINUTE },
+      workers: { gpusPerWorker: 1 },
+      scaling: { maxBlocks: 1 },
+      cluster: { machineFor },
+    });
+    r.submitMany(400, MINUTE);
+    return r.finish();
+  };
+  expect([outcome(1), outcome(2)]).toEqual([["INVALID_CONFIG"], ["succeeded"]]);
+});
+
+test("one small node does not make every later block seem small", () => {
+  const machineFor = ({ id }: SimulatedJob) => ({ hostname: `n${id}`, ...(id === "1" && { cores: 1 }) });
+  const r = run({ node: { cores: 16 }, cluster: { machineFor } });
+  for (let i = 0; i < 2; i++) {
+    r.submit(MINUTE);
+    r.finish();
+    r.advance(HOUR);
+  }
+  r.submitMany(16, HOUR);
+  r.advance(MINUTE);
+  expect(r.live()).toHaveLength(1);
+});
+
+test.each([
+  ["is replaced when much work is left", 4000, 2],
+  ["is kept when little is", 60, 1],
+])("a block that has lost half its nodes %s", (_, tasks, jobs) => {
+  const r = run({ layout: { nodes: 2 }, scaling: { maxBlocks: 1 }, cluster: { queueWaitMs: () => 10 * MINUTE } });
+  r.submitMany(tasks, MINUTE);
+  r.advance(12 * MINUTE);
+  r.live()[0]?.managers[1]?.exit();
+  expect(r.finish(9 * HOUR)).toEqual(["succeeded"]);
+  expect(r.jobs()).toHaveLength(jobs);
 });

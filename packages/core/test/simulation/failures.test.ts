@@ -183,3 +183,89 @@ test.each([
   }
   expect(r.finish()).toEqual([outcome]);
 });
+
+const REJECTED = { type: "rejected", message: "an error that nobody has seen before" } as const;
+
+test("a rejection of a request that has been accepted 99 times is tried again", () => {
+  let submits = 0;
+  const refuse = () => (++submits === 100 ? REJECTED : undefined);
+  const r = run({ layout: { walltimeMs: 10 * MINUTE }, scaling: { maxBlocks: 1 }, cluster: { refuse } });
+  r.submitMany(5000, MINUTE);
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.notices).toEqual([expect.stringContaining(REJECTED.message)]);
+  expect(r.jobs().length).toBeGreaterThan(100);
+});
+
+test("rejections that go on are spaced out, and end the run only once it has no job left", () => {
+  const times: number[] = [];
+  const refuse = () => (times.push(r.elapsedMs()) > 1 ? REJECTED : undefined);
+  const r = run({ layout: { walltimeMs: 2 * HOUR }, cluster: { refuse } });
+  r.submitMany(1000, MINUTE);
+  r.advance(110 * MINUTE);
+  expect(r.status().executors.cpu?.problem).toBe(REJECTED.message);
+  expect(r.finish(20 * MINUTE)).toEqual(["SUBMIT_REJECTED", "succeeded"]);
+  expect(r.tasks.at(-1)?.settled?.error?.message).toMatch(/rejected \d+ times in a row: an error/);
+  expect(Math.min(...gaps(times.slice(6)))).toBeGreaterThan(5 * MINUTE);
+});
+
+test("a request that leaves out so many nodes that it is rejected is made again with them", () => {
+  let broken = true;
+  const r = run(
+    {
+      scaling: { maxBlocks: 1 },
+      cluster: { machineFor: () => ({ hostname: broken ? "sick" : "well" }), refuse: () => undefined },
+    },
+    { failure: (_attempt, _slot, { probe }) => (probe.hostname === "sick" ? "TASK_FAILED" : undefined) },
+  );
+  const { scheduler } = r.sim;
+  const submit = scheduler.submit.bind(scheduler);
+  const avoided: number[] = [];
+  scheduler.submit = (effect) =>
+    avoided.push(effect.avoidHosts.length) && effect.avoidHosts.length > 0 ? REJECTED : submit(effect);
+  broken = false;
+  r.submit(SECOND);
+  r.finish();
+  r.advance(HOUR);
+  broken = true;
+  r.submitMany(100, 10 * SECOND);
+  r.advance(MINUTE);
+  broken = false;
+  r.finish(15 * MINUTE);
+  expect(avoided).toEqual([0, 0, 1, 0]);
+});
+
+test("one job that can never start does not stop an executor whose blocks have worked", () => {
+  const r = run({
+    layout: { walltimeMs: 10 * MINUTE },
+    scaling: { maxBlocks: 1 },
+    cluster: { queueWaitMs: () => MINUTE },
+  });
+  r.submitMany(200, MINUTE);
+  r.sim.clock.runUntil(() => r.jobs().length === 2);
+  Object.assign(r.jobs()[1] ?? {}, { status: { type: "queued", reason: "launch failed requeued held", never: true } });
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.blocks()[1]).toMatchObject({ end: "rejected", reason: expect.stringContaining("launch failed") });
+});
+
+test("blocks that keep failing do not stop an executor while another of its blocks is at work", () => {
+  let jobs = 0;
+  const failAtStart = () => (++jobs > 1 && r.elapsedMs() < 4 * HOUR ? 1 : undefined);
+  const r = run({ layout: { walltimeMs: 6 * HOUR }, scaling: { maxBlocks: 2 }, cluster: { failAtStart } });
+  r.submitMany(500, 10 * MINUTE);
+  r.advance(4 * HOUR);
+  expect(jobs).toBeLessThan(16);
+  expect(r.finish()).toEqual(["succeeded"]);
+});
+
+test("a scheduler that cannot be asked is told of at once and once only, and stays shown through other answers", () => {
+  const r = run({ scaling: { maxBlocks: 2 } });
+  r.sim.scheduler.status = () => ({ type: "unknown", message: `could not read "1|RUNNING|0:0" at ${r.elapsedMs()}` });
+  r.submitMany(4, HOUR);
+  r.advance(SECOND);
+  expect(r.notices).toEqual([expect.stringMatching(/Could not ask.*"1\|RUNNING\|0:0"/)]);
+  r.advance(5 * MINUTE);
+  r.submitMany(4, HOUR);
+  r.sim.clock.runUntil(() => r.blocks()[1]?.jobId !== undefined);
+  expect(r.status().executors.cpu?.problem).toContain("1|RUNNING|0:0");
+  expect(r.notices).toHaveLength(1);
+});

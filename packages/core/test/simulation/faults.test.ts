@@ -3,14 +3,19 @@ import type { Engine } from "../../src/coordinator/engine/engine.js";
 import { type Needs, WHOLE } from "../../src/resources/types.js";
 import { workOfLength } from "../../src/simulation/manager.js";
 import { between, seeded } from "../../src/simulation/random.js";
+import type { SimulatedJob } from "../../src/simulation/scheduler.js";
 import { Simulation } from "../../src/simulation/simulation.js";
-import { executor, HOUR, MINUTE, SECOND, START_MS } from "./harness.js";
+import type { TaskOptions } from "../../src/tasks/types.js";
+import { type ExecutorSketch, executor, HOUR, MINUTE, run, SECOND, START_MS } from "./harness.js";
 
 // FAULT_SEEDS=1000 runs the full set, and FAULT_SEED=n one schedule again.
 const SEEDS = process.env.FAULT_SEED
   ? [Number(process.env.FAULT_SEED)]
   : Array.from({ length: Number(process.env.FAULT_SEEDS ?? 60) }, (_, seed) => seed);
 const FAULTS_FOR_MS = 30 * MINUTE;
+const REST_MS = 2 * HOUR;
+/** Once the faults have stopped, the rest may take this much more than it would in a healthy run. */
+const MOST_COST = 1.2;
 const SHAPES: Needs[] = [
   {},
   { cores: 2 },
@@ -44,6 +49,29 @@ function checkWorld(sim: Simulation, maxBlocks: number, budgetMs: number) {
   }
 }
 
+/** Hands out the first machines that no job holds, as a scheduler does, so that a bad one comes up again and again. */
+function firstFree(sim: Simulation, job: SimulatedJob, mayAvoid: boolean) {
+  const held = new Set([...sim.scheduler.live].flatMap(({ managers }) => managers.map(({ probe }) => probe.hostname)));
+  for (let n = 0; ; n++) if (!held.has(`n${n}`) && !(mayAvoid && job.avoidHosts.includes(`n${n}`))) return `n${n}`;
+}
+
+interface Sketch {
+  readonly options: TaskOptions;
+  readonly lengthMs: number;
+  readonly bad: boolean;
+}
+
+/** The time and the node time that these tasks take where nothing goes wrong but the tasks themselves. */
+function healthyCost(pool: ExecutorSketch, tasks: readonly Sketch[]) {
+  const r = run(pool, {
+    tickMs: 5 * SECOND,
+    failure: ({ identity }) => (tasks[Number(identity?.key)]?.bad ? "TASK_FAILED" : undefined),
+  });
+  for (const { lengthMs, options } of tasks) r.submit(lengthMs, options);
+  r.finish();
+  return { ms: r.elapsedMs(), nodeMs: r.sim.scheduler.nodeMs };
+}
+
 function schedule(seed: number) {
   const random = seeded(seed);
   const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)];
@@ -53,22 +81,47 @@ function schedule(seed: number) {
   const maxNodeHours = seed % 5 === 0 ? between(random, 0.5, 3) : undefined;
   const faulty = () => sim.clock.nowMs < START_MS + FAULTS_FOR_MS;
   const slowest = pick([5 * SECOND, MINUTE, 10 * MINUTE]) as number;
-  const pool = executor({
+  const sketch = {
     node: { gpus: 1 },
     layout: {
-      nodes: pick([1, 2]),
-      walltimeMs: pick([10 * MINUTE, HOUR]),
+      nodes: pick([1, 2]) as number,
+      walltimeMs: pick([10 * MINUTE, HOUR, 24 * HOUR]),
       ...(seed % 3 === 0 && { hints: { gpus: 1 } }),
     },
+    workers: seed % 7 === 3 ? { gpusPerWorker: 0.25 } : {},
     scaling: { maxBlocks, maxNodeHours, minBlocks: pick([0, 0, 1]) },
+  };
+  // Both runs meet the same waits, so that the faults are all that differs.
+  const waits = () => {
+    const stream = seeded(-1 - seed);
+    return () => between(stream, slowest / 2, slowest);
+  };
+  const failingHosts = new Set<string>();
+  const hostsWithoutGpus = new Set<string>();
+  let jobsAccepted = 0;
+  const pool = executor({
+    ...sketch,
     cluster: {
-      queueWaitMs: () => between(random, 0, slowest),
-      refuse: () =>
-        faulty() && random() < 0.25 ? { type: pick(["busy", "unknown"] as const) ?? "busy", message: "!" } : undefined,
+      queueWaitMs: waits(),
+      refuse: () => {
+        const types = jobsAccepted > 0 ? (["busy", "unknown", "rejected"] as const) : (["busy", "unknown"] as const);
+        if (faulty() && random() < 0.25) return { type: pick(types) ?? "busy", message: "!" };
+        jobsAccepted = sim.engine ? jobsAccepted + 1 : 0;
+        return undefined;
+      },
+      machineFor: (job) => {
+        // PBS cannot keep a job off a node.
+        const hostname = firstFree(sim, job, seed % 4 !== 1);
+        return faulty() && hostsWithoutGpus.has(hostname) ? { hostname, gpus: 0 } : { hostname };
+      },
     },
   });
-  const tasks = Array.from({ length: 20 + Math.floor(random() * 150) }, () => {
-    const shape = Math.floor(random() ** 2 * SHAPES.length);
+  const count = 20 + Math.floor(random() * 150);
+  const firstBad = Math.floor(random() * count);
+  const badRows = pick([0, 5, 48]) as number;
+  const early = Array.from({ length: count }, (_, index) => {
+    const bad = index >= firstBad && index < firstBad + badRows;
+    const shape = bad ? 0 : Math.floor(random() ** 2 * SHAPES.length);
     const lengthMs = shape === 0 && random() < 0.9 ? between(random, 0.1, 5) : between(random, SECOND, 4 * MINUTE);
     const options = {
       name: `shape ${shape}`,
@@ -76,12 +129,26 @@ function schedule(seed: number) {
       priority: pick([0, 0, 0, 1]),
       maxNodeLosses: 50,
     };
-    return { options, lengthMs, atMs: random() < 0.5 ? 0 : between(random, 0, FAULTS_FOR_MS), runs: 0, outcome: "" };
+    return { options, lengthMs, bad, atMs: random() < 0.5 ? 0 : between(random, 0, FAULTS_FOR_MS) };
   });
+  // Enough to fill every block that the run may have for about REST_MS. It comes while things still go wrong.
+  const bulk = Array.from({ length: (maxBlocks * sketch.layout.nodes * 4 * REST_MS) / (3 * MINUTE) }, () => ({
+    options: { name: "bulk", needs: {}, maxNodeLosses: 50 },
+    lengthMs: between(random, 2 * MINUTE, 4 * MINUTE),
+    bad: false,
+    atMs: FAULTS_FOR_MS / 2,
+  }));
+  const tasks = [...early, ...bulk].map((task) => ({ ...task, runs: 0, outcome: "", metBadNode: false }));
 
   const sim: Simulation = new Simulation({
     executors: [pool],
     startMs: START_MS,
+    failure: ({ identity }, _slot, { probe }) => {
+      const task = tasks[Number(identity?.key)] as (typeof tasks)[0];
+      const onBadNode = faulty() && failingHosts.has(probe.hostname);
+      task.metBadNode ||= onBadNode;
+      return task.bad || onBadNode ? "TASK_FAILED" : undefined;
+    },
     onRan: (attempt) => (tasks[Number(attempt.identity?.key)] as (typeof tasks)[0]).runs++,
     onEffect: (effect) => {
       if (effect.type !== "settled") return;
@@ -122,14 +189,26 @@ function schedule(seed: number) {
   const freeze = () => {
     sim.frozenUntilMs = Math.max(sim.frozenUntilMs, sim.clock.nowMs + between(random, SECOND, 5 * MINUTE));
   };
-  const mild = [restart, freeze, () => cut(0), () => cut(5 * SECOND)];
+  const suspend = () => {
+    const leftMs = START_MS + FAULTS_FOR_MS - sim.clock.nowMs;
+    sim.suspend(
+      pick([...sim.scheduler.live]),
+      Math.min(leftMs, pick([10 * SECOND, 70 * SECOND, 12 * MINUTE]) as number),
+    );
+  };
+  // Until a node has been usable, a run cannot tell a bad one from bad settings, and rightly stops.
+  const spoil = (hosts: Set<string>) => () => {
+    if (anyManager()) hosts.add(`n${Math.floor(random() * maxBlocks * sketch.layout.nodes)}`);
+  };
+  const mild = [restart, freeze, suspend, spoil(failingHosts), () => cut(0), () => cut(5 * SECOND)];
   const harsh = [
+    spoil(hostsWithoutGpus),
     () => cut(3 * MINUTE),
     () => anyManager()?.exit(),
     () => sim.scheduler.end(pick([...sim.scheduler.live]), "node-failure"),
     () => sim.scheduler.end(pick([...sim.scheduler.live]), "preempted", { warned: true }),
   ];
-  for (let i = 0; i < 14; i++) {
+  for (let i = 0; i < 18; i++) {
     // Some come just after a task is due, which is when submits and batches are in flight.
     const atMs =
       i % 2
@@ -139,20 +218,34 @@ function schedule(seed: number) {
   }
 
   sim.start();
+  sim.clock.runUntil(
+    () => sim.clock.nowMs > START_MS + FAULTS_FOR_MS && sim.engine !== undefined && sim.clock.nowMs > sim.frozenUntilMs,
+  );
+  const before = { ms: sim.clock.nowMs, nodeMs: sim.scheduler.nodeMs };
+  const rest = tasks.filter(({ outcome }) => outcome === "");
   const quiet = () =>
     sim.clock.nowMs > START_MS + FAULTS_FOR_MS + MINUTE &&
     sim.engine?.state.unsettled === 0 &&
     !sim.engine.state.effects.length;
   const settled = sim.clock.runUntil(quiet, START_MS + 72 * HOUR);
   check(settled, `tasks still wait: ${JSON.stringify(sim.engine?.status(sim.clock.nowMs).waits)}`);
+  if (maxNodeHours === undefined) {
+    const healthy = healthyCost({ ...sketch, cluster: { queueWaitMs: waits() } }, rest);
+    const time = (sim.clock.nowMs - before.ms) / healthy.ms;
+    const nodeTime = (sim.scheduler.nodeMs - before.nodeMs) / healthy.nodeMs;
+    check(time <= MOST_COST, `the rest of the work took ${time.toFixed(2)} times as long as in a healthy run`);
+    check(nodeTime <= MOST_COST, `the rest of the work took ${nodeTime.toFixed(2)} times a healthy run's node-hours`);
+  }
   const { state } = sim.engine as Engine;
   check(sim.close() && sim.scheduler.live.size === 0, "a job is left behind");
   check(state.counts.running === 0 && state.managers.size === 0, "the engine's books do not close");
   const tags = [...sim.scheduler.jobs.values()].map(({ block }) => block.tag);
   check(new Set(tags).size === tags.length, "a block was submitted twice");
-  for (const [index, { outcome, runs }] of tasks.entries()) {
+  for (const [index, { outcome, runs, bad, metBadNode }] of tasks.entries()) {
     check(
-      outcome === "succeeded" || (outcome === "LIMIT_REACHED" && maxNodeHours !== undefined),
+      outcome === (bad ? "TASK_FAILED" : "succeeded") ||
+        (outcome === "TASK_FAILED" && metBadNode) ||
+        (outcome === "LIMIT_REACHED" && maxNodeHours !== undefined),
       `task ${index}: ${outcome}`,
     );
     check(outcome !== "succeeded" || runs >= 1, `task ${index} succeeded without running`);
@@ -160,7 +253,7 @@ function schedule(seed: number) {
   }
 }
 
-test(`${SEEDS.length} seeded fault schedules lose no task, exceed no cap and orphan no job`, {
+test(`${SEEDS.length} seeded fault schedules lose no task, exceed no cap, orphan no job and leave no lasting cost`, {
   timeout: 600_000,
 }, () => {
   const failures = SEEDS.flatMap((seed) => {

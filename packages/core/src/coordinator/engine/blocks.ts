@@ -1,4 +1,5 @@
 // Ties each executor's fleet to the rest of the engine: what becomes of managers and tasks when a block ends.
+
 import { type Block, type Ending, inheritBlock, spentMs, statusOf } from "../../blocks/block.js";
 import { endingOf, type Remains } from "../../blocks/ending.js";
 import { Fleet } from "../../blocks/fleet.js";
@@ -9,7 +10,10 @@ import { nodeSize } from "../../scaling/node-size.js";
 import type { ExecutorPolicy } from "../executor.js";
 import type { BlockStatus } from "../status.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
-import { closeManager, loseManager, suspectNode } from "./managers.js";
+import { suspectNode } from "./bad-nodes.js";
+import { demandOn } from "./demand.js";
+import { closeManager, giveUpAtMs, loseManager } from "./managers.js";
+import { onResumed, onSuspended } from "./outages.js";
 import { ended } from "./results.js";
 import { changed, notify, poolOf, type State, send } from "./state.js";
 
@@ -17,8 +21,13 @@ import { changed, notify, poolOf, type State, send } from "./state.js";
 const SELF_END_MS = 2000;
 
 export function addPool(state: State, policy: ExecutorPolicy): void {
+  const suspects = new Suspects();
   const fleet = new Fleet(policy, {
-    effect: (effect) => state.effects.push(effect),
+    effect: (effect) => {
+      // Only the provider knows how long its last job has left, which may have been extended.
+      if (effect.type !== "submit" || !policy.layout.lastBlock) state.effects.push(effect);
+      else state.effects.push({ ...effect, neededMs: demandOn(state, poolOf(state, policy.name)).shortestMs });
+    },
     notice: (message) => notify(state, policy.name, message),
     changed: (block) => {
       state.unscaled = true;
@@ -29,12 +38,16 @@ export function addPool(state: State, policy: ExecutorPolicy): void {
       state.effects.push({ type: "block", block: status });
     },
     gone: (block) => onGone(state, block),
+    suspended: (block, forMs) => onSuspended(state, block, forMs),
+    resumed: (block) => onResumed(state, block),
+    hostsSetAside: () => suspects.hostsSetAside(state.nowMs),
   });
   state.pools.set(policy.name, {
     policy,
     fleet,
     nodes: new NodePool(),
-    suspects: new Suspects(),
+    suspects,
+    unusable: new Map(),
     size: nodeSize(policy),
     recentAsksMs: [],
     asked: 0,
@@ -60,6 +73,7 @@ export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): vo
     const block = inheritBlock(status, state.nowMs);
     pool.fleet.blocks.set(block.id, block);
     pool.asked++;
+    pool.fleet.breaker.everAccepted ||= block.jobIds.length > 0 && !block.ending;
     if (!block.used || block.ending) continue;
     block.awaitedUntilMs = state.nowMs + state.options.heartbeatTimeoutMs;
     state.inheritance.awaited.add(block);
@@ -71,8 +85,8 @@ export function inspectOverdue(state: State): number {
   let nextMs = Infinity;
   for (const block of state.inheritance.awaited) {
     const { awaitedUntilMs = Infinity, executor } = block;
-    if (poolOf(state, executor).hostDown !== undefined || block.job.type === "gone") continue;
-    if (awaitedUntilMs > state.nowMs) nextMs = Math.min(nextMs, awaitedUntilMs);
+    const dueAtMs = giveUpAtMs(state, block, awaitedUntilMs);
+    if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
     else {
       block.awaitedUntilMs = undefined;
       state.effects.push({ type: "inspect", executor, block: block.id });
@@ -83,7 +97,7 @@ export function inspectOverdue(state: State): number {
 
 /** Lets a block go. It holds no task, unless the run is being closed. */
 export function releaseBlock(state: State, block: Block, ending: Ending): void {
-  const told = [...block.managers].filter((manager) => manager.up).length;
+  const told = block.job.type === "suspended" ? 0 : [...block.managers].filter((manager) => manager.up).length;
   if (told >= block.nodes) block.cancelAtMs ??= state.nowMs + SELF_END_MS;
   for (const manager of [...block.managers]) {
     send(state, manager, { type: "shutdown" });

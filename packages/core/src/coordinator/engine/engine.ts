@@ -12,6 +12,7 @@ import type { NodeStatus, Verdict } from "../api.js";
 import type { RunStatus } from "../status.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { Appetite } from "./appetite.js";
+import { reviewNodes } from "./bad-nodes.js";
 import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
 import { activate, classOf, retireIdleClasses } from "./classes.js";
 import { stopAttempt } from "./grants.js";
@@ -42,6 +43,8 @@ function scaleGapMs({ lastBlockId, unsettled, managers, active }: State): number
 export type EngineEvent =
   | FleetEvent
   | { readonly type: "message"; readonly manager: string; readonly message: ManagerMessage }
+  /** It has missed a heartbeat. */
+  | { readonly type: "quiet"; readonly manager: string }
   /** `silent` says that it had already been silent for the heartbeat timeout. */
   | { readonly type: "disconnected"; readonly manager: string; readonly silent: boolean }
   | { readonly type: "inspected"; readonly block: string; readonly remains?: Remains; readonly saved: SavedResults[] }
@@ -196,6 +199,11 @@ export class Engine {
     this.#actAtMs = nowMs;
     state.unscaled = true;
     switch (event.type) {
+      case "quiet": {
+        // Its job may have been suspended.
+        const manager = state.managers.get(event.manager);
+        return manager && poolOf(state, manager.block.executor).fleet.clock.hurry(nowMs);
+      }
       case "disconnected": {
         const manager = state.managers.get(event.manager);
         return manager && onAway(state, manager, event.silent);
@@ -249,12 +257,13 @@ export class Engine {
 
   #scale(): void {
     const { state } = this;
+    const reviewAtMs = reviewNodes(state);
     // The strategy takes a blocked class to mean that no room will do, so each must have been tried.
-    if (state.shortlist.listAll()) place(state);
+    if (state.shortlist.listAll() || state.unplaced) place(state);
     retireIdleClasses(state);
     state.unscaled = false;
     this.#scaledAtMs = state.nowMs;
-    this.#scaleAtMs = state.nowMs + state.options.tickMs;
+    this.#scaleAtMs = Math.min(reviewAtMs, state.nowMs + state.options.tickMs);
     this.#appetite.update(state);
     if (state.closed || state.inheritance.awaited.size > 0) return;
     for (const pool of state.pools.values()) this.#scaleAtMs = Math.min(this.#scaleAtMs, scale(state, pool));

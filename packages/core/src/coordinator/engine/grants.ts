@@ -103,10 +103,13 @@ export function removeAttempt(state: State, running: Running): void {
 
 /** One attempt has ended, so the next at that slot has begun. */
 export function nextBegan(state: State, grant: Grant): void {
-  if (grant.inFlight === 0 || grant.busySinceMs === state.nowMs) return;
+  if (grant.inFlight > 0 && grant.busySinceMs !== state.nowMs) setBusySince(grant, state.nowMs);
+}
+
+export function setBusySince(grant: Grant, atMs: number): void {
   grant.taskClass?.lengths.stopped(grant.busySinceMs);
-  grant.busySinceMs = state.nowMs;
-  grant.taskClass?.lengths.started(state.nowMs);
+  grant.busySinceMs = atMs;
+  grant.taskClass?.lengths.started(atMs);
 }
 
 /** Sends the tasks, which have left their queue, to the grant's worker. */

@@ -1,4 +1,5 @@
 // Reservations, which the engine calls holds.
+
 import { BlockyardError } from "../../errors.js";
 import type { Grant, Hold } from "../../placement/grant.js";
 import type { Slot } from "../../resources/types.js";
@@ -7,6 +8,7 @@ import { activate, classOf } from "./classes.js";
 import { dispatch, makeGrant, managersOf, releaseGrant } from "./grants.js";
 import { settle } from "./queues.js";
 import { changed, poolOf, type State } from "./state.js";
+import { isOpen } from "./supply.js";
 
 export const RESERVATION_NAME = "reservation";
 
@@ -32,7 +34,7 @@ export function holdSlots(state: State, slots: readonly Slot[]): Hold {
   const block = managers[0]?.block;
   const stale = (why: string): BlockyardError =>
     new BlockyardError("STALE_SLOTS", `These slots cannot be reserved: ${why}. Pick again from a new snapshot`);
-  if (!block || managers.length < slots.length || managers.some((manager) => manager.closed)) {
+  if (!block || managers.length < slots.length || managers.some((manager) => !isOpen(manager))) {
     throw stale("a node of theirs is gone, or on its way out");
   }
   if (managers.some((manager) => manager.block !== block)) throw stale("they are not all in one block");

@@ -1,7 +1,7 @@
 // What a manager's hello leads to: it joins its block, comes back to it, or is turned away.
+
 import { isDeepStrictEqual } from "node:util";
 import { type Block, statusOf } from "../../blocks/block.js";
-import { BlockyardError } from "../../errors.js";
 import type { Manager } from "../../placement/grant.js";
 import { blockLifeMs } from "../../placement/routes.js";
 import { type Hello, PROTOCOL_VERSION } from "../../protocol/messages.js";
@@ -10,6 +10,7 @@ import type { NodeSpec } from "../../resources/types.js";
 import { dividesMachine, sharersOf } from "../../scaling/machine.js";
 import { addMeasurement, nodeSize } from "../../scaling/node-size.js";
 import { adoptLanes, stopAwaiting } from "./adoption.js";
+import { onUnusable, onUsable, updateStanding } from "./bad-nodes.js";
 import { stopAttempt } from "./grants.js";
 import { closeManager } from "./managers.js";
 import { reroute } from "./queues.js";
@@ -38,16 +39,21 @@ export function onHello(state: State, hello: Hello): void {
     return turnAway(state, hello.manager, refusal);
   }
   if (!block || block.ending || block.job.type === "gone") return turnAway(state, hello.manager);
+  const pool = poolOf(state, block.executor);
   const known = state.managers.get(hello.manager);
+  pool.fleet.resume(block, state.nowMs);
   if (known) rejoin(state, known, hello);
-  else join(state, poolOf(state, block.executor), block, hello);
+  else join(state, pool, block, hello);
   changed(state);
 }
 
-/** The socket was cut. What the manager does not list never reached it. */
+/** The socket was cut, or its job has been resumed with a later end. What the manager does not list never reached it. */
 function rejoin(state: State, manager: Manager, hello: Hello): void {
   manager.up = true;
   state.away.delete(manager);
+  const { block } = manager;
+  const deadlineMs = state.nowMs + (hello.remainingMs ?? Infinity);
+  if (!manager.leaving) manager.deadlineMs = block.deadlineMs = deadlineMs;
   welcome(state, manager);
   onResults(state, manager, hello.results, []);
   const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
@@ -87,6 +93,15 @@ function measure(state: State, pool: Pool, spec: NodeSpec): void {
   const shape = shapeOf(spec);
   const before = pool.measured;
   pool.measured = addMeasurement(before, shape);
+  if (before && !isDeepStrictEqual(before.smallest, shape)) {
+    // One odd node must not shrink every later block in the estimate, so only the nodes that are here now count.
+    const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.managers]);
+    const here = managers.reduce(
+      (all, other) => addMeasurement(all, shapeOf(other.spec)),
+      addMeasurement(undefined, shape),
+    );
+    pool.measured = { ...pool.measured, smallest: here.smallest };
+  }
   if (isDeepStrictEqual(before, pool.measured)) return;
   pool.size = nodeSize(pool.policy, pool.measured);
   reroute(state);
@@ -94,13 +109,10 @@ function measure(state: State, pool: Pool, spec: NodeSpec): void {
 
 function join(state: State, pool: Pool, block: Block, hello: Hello): void {
   const { nowMs } = state;
-  const { policy, fleet } = pool;
+  const { policy } = pool;
   const spec = specFor(state, pool, hello);
-  if (typeof spec === "string") {
-    const message = `Executor ${policy.name} cannot use ${spec}`;
-    fleet.halt(new BlockyardError("INVALID_CONFIG", message, { executor: policy.name }), nowMs);
-    return turnAway(state, hello.manager, message);
-  }
+  if (typeof spec === "string") return turnAway(state, hello.manager, onUnusable(state, pool, hello.probe, spec));
+  onUsable(state, pool);
   const lifeMs = hello.remainingMs ?? Infinity;
   const manager: Manager = {
     id: hello.manager,
@@ -115,6 +127,7 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
     up: true,
     lostAtMs: Infinity,
     closed: false,
+    standing: undefined,
     leaving: undefined,
     lastId: hello.lastId,
     roundTripMs: Infinity,
@@ -124,9 +137,10 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
   pool.nodes.add(spec, block.id, policy.workers);
   pool.machine ??= hello.probe;
   block.managers.add(manager);
+  updateStanding(state, manager);
   welcome(state, manager);
   adoptLanes(state, manager, hello);
-  if (block.draining || pool.suspects.isSetAside(spec.hostname, nowMs)) closeManager(state, manager);
+  if (block.draining) closeManager(state, manager);
   measure(state, pool, spec);
   if (block.hosts.length < block.nodes) connected(state, pool, manager);
   if (block.managers.size >= block.nodes) stopAwaiting(state, block);
@@ -137,7 +151,7 @@ function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manage
   const { nowMs } = state;
   if (block.hosts.length === 0) {
     // The deadline tells when the job began, which polling notices only late.
-    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs);
+    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs) - (block.suspendedMs ?? 0);
     const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
     block.startedAtMs = exact ?? block.startedAtMs ?? block.queuedAtMs;
     const waitMs = (block.inherited ? block.startedAtMs : nowMs) - block.submittedAtMs;

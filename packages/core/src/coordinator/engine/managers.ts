@@ -1,8 +1,10 @@
 // The ways in which a manager stops being of use: it is closed, goes away, or is given up.
-import { type Ending, nameOf } from "../../blocks/block.js";
+
+import { type Block, type Ending, nameOf } from "../../blocks/block.js";
 import { SIGNALLED_ENDING, SILENT_ENDING, WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
 import type { Manager } from "../../placement/grant.js";
+import { suspectNode } from "./bad-nodes.js";
 import { recall, releaseGrant, stopAttempt } from "./grants.js";
 import { ended } from "./results.js";
 import { changed, notify, poolOf, type State } from "./state.js";
@@ -17,11 +19,6 @@ export function closeManager(state: State, manager: Manager): void {
     state.touched.add(grant);
   }
   changed(state);
-}
-
-export function setAside(state: State, { block, spec }: Manager, why: string): void {
-  notify(state, block.executor, `Node ${spec.hostname} is set aside for half an hour: ${why}`);
-  for (const other of state.managers.values()) if (other.spec.hostname === spec.hostname) closeManager(state, other);
 }
 
 /** The socket has closed. A live manager dials again at once, so it is given less time than a silent one has had. */
@@ -57,6 +54,7 @@ export function loseManager(state: State, manager: Manager, why: string): void {
   state.nodes.delete(spec.name);
   state.managers.delete(manager.id);
   state.away.delete(manager);
+  state.suspected.delete(manager);
   block.managers.delete(manager);
   changed(state);
 }
@@ -78,21 +76,29 @@ function giveUp(state: State, manager: Manager): void {
   suspectNode(state, manager);
 }
 
+/**
+ * When to stop waiting for a block's manager that is due by `dueAtMs`. The scheduler is asked first, since a suspended
+ * job is as silent as a dead node.
+ */
+export function giveUpAtMs(state: State, block: Block, dueAtMs: number): number {
+  const { fleet, hostDown } = poolOf(state, block.executor);
+  // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
+  if (hostDown !== undefined || block.job.type === "gone" || block.job.type === "suspended") return Infinity;
+  if (dueAtMs > state.nowMs || fleet.polledAtMs >= dueAtMs || fleet.clock.isFailing) return dueAtMs;
+  fleet.clock.hurry(state.nowMs);
+  return dueAtMs + fleet.clock.intervalMs + state.options.heartbeatTimeoutMs;
+}
+
 /** Gives up the managers that have stayed away too long, and says when the next will have. */
 export function loseOverdue(state: State): number {
   let nextMs = Infinity;
   for (const manager of state.away) {
-    const { block, lostAtMs } = manager;
-    // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
-    if (poolOf(state, block.executor).hostDown !== undefined || block.job.type === "gone") continue;
-    if (lostAtMs > state.nowMs) nextMs = Math.min(nextMs, lostAtMs);
+    const { block, lostAtMs, leaving } = manager;
+    const reachable = poolOf(state, block.executor).hostDown === undefined;
+    const hasLeft = leaving !== undefined && reachable && block.job.type !== "gone";
+    const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs);
+    if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
     else giveUp(state, manager);
   }
   return nextMs;
-}
-
-/** Holds a manager's unexplained end against its node. */
-export function suspectNode(state: State, manager: Manager): void {
-  const { suspects } = poolOf(state, manager.block.executor);
-  if (suspects.managerLost(manager.spec.hostname, state.nowMs)) setAside(state, manager, "its managers keep dying");
 }

@@ -1,13 +1,15 @@
 // Blocks that turn out unable to hold the tasks that they were asked for.
+
 import type { Block } from "../../blocks/block.js";
 import { formatDuration } from "../../config/units.js";
 import { BlockyardError } from "../../errors.js";
 import type { Manager } from "../../placement/grant.js";
-import type { Route } from "../../placement/routes.js";
+import { fitOn, type Route } from "../../placement/routes.js";
 import { shapeOf } from "../../resources/offer.js";
 import { describeRequest } from "../../resources/request.js";
 import { describeShape } from "../../scaling/node-size.js";
 import type { TaskClass } from "../../tasks/task.js";
+import { setAside } from "./bad-nodes.js";
 import { settleQueued } from "./queues.js";
 import { timeNeededMs } from "./room.js";
 import type { Pool, State } from "./state.js";
@@ -30,6 +32,7 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
   if (block.used) return;
   const { policy, fleet } = pool;
   const { spec, lifeMs } = [...block.managers][0] as Manager;
+  setAsideSmallNodes(state, pool, block);
   const roundsBefore = fleet.breaker.rounds;
   fleet.breaker.failed(block.submittedAtMs, state.nowMs);
   const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
@@ -49,6 +52,17 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
         : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
     refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
+  }
+}
+
+/** Tasks that have run on other nodes show that a smaller one is the odd one, and the next job should avoid it. */
+function setAsideSmallNodes(state: State, pool: Pool, block: Block): void {
+  const waiting = blockedOn(state, pool).filter(({ lengths, grants }) => lengths.finished > 0 || grants > 0);
+  if (pool.policy.layout.onHost || waiting.length === 0) return;
+  for (const { spec } of block.managers) {
+    const shape = shapeOf(spec);
+    if (waiting.some(({ routes }) => fitOn(pool.policy, (routes[0] as Route).request, shape).perBlock > 0)) continue;
+    setAside(state, pool, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
   }
 }
 

@@ -1,9 +1,12 @@
 // Times when the coordinator could not hear its managers, which must not be held against them.
+
+import { type Block, nameOf } from "../../blocks/block.js";
 import type { BlockyardError } from "../../errors.js";
 import { stopAwaiting } from "./adoption.js";
+import { setBusySince } from "./grants.js";
 import { loseManager } from "./managers.js";
 import { reroute } from "./queues.js";
-import type { Pool, State } from "./state.js";
+import { changed, notify, type Pool, type State } from "./state.js";
 
 /** Whoever is being waited for gets a whole heartbeat timeout from now. */
 export function restartWaits(state: State): void {
@@ -13,6 +16,30 @@ export function restartWaits(state: State): void {
   for (const { fleet } of state.pools.values()) {
     for (const block of fleet.blocks.values()) block.connectByMs &&= Math.max(block.connectByMs, untilMs);
   }
+}
+
+/** Its wall time and its tasks' clocks stand still. Its managers say exactly how long they have when they are back. */
+export function onSuspended(state: State, block: Block, forMs: number): void {
+  if (block.ending) return;
+  notify(state, block.executor, `The scheduler has suspended ${nameOf(block)}. Its tasks wait until it is resumed`);
+  block.deadlineMs += forMs;
+  for (const manager of block.managers) {
+    manager.deadlineMs += forMs;
+    for (const grant of manager.grants) {
+      if (grant.manager !== manager || grant.inFlight === 0) continue;
+      setBusySince(grant, Math.min(state.nowMs, grant.busySinceMs + forMs));
+    }
+  }
+}
+
+export function onResumed(state: State, block: Block): void {
+  const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
+  block.awaitedUntilMs &&= untilMs;
+  for (const manager of block.managers) {
+    if (!manager.up) manager.lostAtMs = untilMs;
+    for (const grant of manager.grants) state.touched.add(grant);
+  }
+  changed(state);
 }
 
 export function onHostUp(state: State, pool: Pool): void {

@@ -1,4 +1,5 @@
 // Answers to questions about a run. None of them changes it.
+
 import { spentMs, statusOf } from "../../blocks/block.js";
 import { plural } from "../../config/units.js";
 import { type Route, routeTo } from "../../placement/routes.js";
@@ -12,6 +13,7 @@ import type { ExecutorStatus, RunStatus } from "../status.js";
 import { looseClass } from "./classes.js";
 import { takeRoom } from "./room.js";
 import { type Pool, poolOf, type State } from "./state.js";
+import { isOpen } from "./supply.js";
 import { TrialClaims } from "./trial.js";
 
 const WAITS_SHOWN = 10;
@@ -52,7 +54,9 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
 }
 
 export function nodesOf(state: State): NodeStatus[] {
-  const open = [...state.managers.values()].filter((manager) => manager.up && !manager.closed);
+  const open = [...state.managers.values()].filter(
+    (manager) => manager.up && isOpen(manager) && manager.block.job.type !== "suspended",
+  );
   return open.map(({ block, spec }) => {
     const free = poolOf(state, block.executor).nodes.free(spec.name);
     return { executor: block.executor, block: block.id, spec, free };
@@ -62,14 +66,22 @@ export function nodesOf(state: State): NodeStatus[] {
 function whyWaiting(state: State, pool: Pool): string {
   const { awaited } = state.inheritance;
   if (pool.hostDown !== undefined) return `the link to ${pool.policy.hostName} is down: ${pool.hostDown}`;
-  if (awaited.size > 0) return `waiting to hear what ${plural(awaited.size, "earlier block")} still run`;
   const blocks = [...pool.fleet.blocks.values()].map(statusOf);
+  const suspended = blocks.filter((block) => block.state === "suspended").length;
+  const paused = suspended > 0 && `the scheduler has suspended ${plural(suspended, "block")}`;
+  if (awaited.size > 0) {
+    return `waiting to hear what ${plural(awaited.size, "earlier block")} still run${paused ? `; ${paused}` : ""}`;
+  }
+  const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.managers]);
+  const suspected = managers.filter(({ standing }) => standing !== undefined).length;
   const running = blocks.some((block) => block.state === "running");
   const pending = blocks.filter((block) => ["submitting", "queued", "starting"].includes(block.state));
   const reason = pool.fleet.problem ?? pending.find((block) => block.reason)?.reason;
   const cap = pool.cappedBy;
   const parts = [
     running && "no slot is free",
+    paused,
+    suspected > 0 && `${plural(suspected, "node")} held back for failing tasks`,
     pending.length > 0 && `${plural(pending.length, "block")} on the way`,
     blocks.some((block) => block.state === "releasing") && "a block's end is yet to be confirmed",
     cap && describeCap(cap),

@@ -10,9 +10,9 @@ import { afterFailure } from "../../tasks/outcome.js";
 import type { Task } from "../../tasks/task.js";
 import type { Settled } from "../../tasks/types.js";
 import { recover } from "./adoption.js";
+import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
 import { classOf } from "./classes.js";
 import { managersOf, nextBegan, removeAttempt } from "./grants.js";
-import { setAside } from "./managers.js";
 import { enqueue, settle, settleUnrun } from "./queues.js";
 import { changed, poolOf, type State } from "./state.js";
 
@@ -67,11 +67,13 @@ function largestMemoryMb(state: State, { taskClass }: Task, ranOn: string): numb
 function failed(state: State, running: Running, task: Task, result: Result, failure: Failure): void {
   const { grant } = running;
   const { manager } = grant;
-  const { policy, suspects } = poolOf(state, manager.block.executor);
+  const { policy } = poolOf(state, manager.block.executor);
   const expired =
     state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
   const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
+  const onBadNode = failure.code !== "NODE_LOST" && onTaskFailed(state, manager, task, result.ms);
   const outcome = afterFailure(task, {
+    onBadNode,
     failure,
     ms: result.ms,
     memoryMb: grant.lane.slot.memoryMb,
@@ -80,11 +82,6 @@ function failed(state: State, running: Running, task: Task, result: Result, fail
     blockLifeMs: failure.code === "NODE_LOST" && expired ? lifeMs : undefined,
   });
 
-  // A retry that fails again says no more about the node than its first failure did.
-  const telling = failure.code !== "NODE_LOST" && task.failures === 0 && !policy.layout.onHost;
-  if (telling && suspects.taskFailed(manager.spec.hostname, task.taskClass.lengths.finished > 0, state.nowMs)) {
-    setAside(state, manager, "tasks that succeed elsewhere keep failing on it");
-  }
   if (outcome.type === "fail") {
     return settle(state, task, settledBy(grant, result, task.attempts, errorOf(grant, result, outcome.failure, task)));
   }
@@ -111,11 +108,10 @@ export function ended(state: State, running: Running, result: Result): void {
   } else failed(state, running, task, result, causeOf(state, running, failure));
 
   if (failure?.code === "NODE_LOST") return;
-  const { fleet, suspects } = poolOf(state, manager.block.executor);
-  if (!failure) suspects.succeeded(manager.spec.hostname);
+  if (!failure) onTaskSucceeded(state, manager, task);
   if (manager.block.proven) return;
   manager.block.proven = true;
-  fleet.breaker.succeeded(manager.block.submittedAtMs);
+  poolOf(state, manager.block.executor).fleet.breaker.succeeded(manager.block.submittedAtMs);
 }
 
 /** An attempt never started, so it does not count. */

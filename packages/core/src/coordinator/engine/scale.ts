@@ -1,5 +1,5 @@
 // Asks the strategy, and carries out its advice.
-import { type Block, type Ending, newBlock } from "../../blocks/block.js";
+import { type Block, type Ending, nameOf, newBlock } from "../../blocks/block.js";
 import { SIGNALLED_ENDING, WALLTIME_ENDING } from "../../blocks/ending.js";
 import { BlockyardError } from "../../errors.js";
 import { HOUR_MS } from "../../scaling/budget.js";
@@ -154,14 +154,25 @@ function releaseIdle(round: Round): void {
   release(round, empty, "expiring");
 }
 
+function drain(state: State, block: Block): void {
+  block.draining = true;
+  for (const manager of block.managers) closeManager(state, manager);
+}
+
 function drainExcess(round: Round): void {
   const { state, pool, rules, advice } = round;
   const excess = blocksOf(pool, advice.excess).filter((block) => !block.ending);
   if (excess.length === 0) return;
   report(round, "scale-in", excess.length, { cause: "surplus", cappedBy: capOf(pool.policy.scaling, rules.maxBlocks) });
-  for (const block of excess) {
-    block.draining = true;
-    for (const manager of block.managers) closeManager(state, manager);
+  for (const block of excess) drain(state, block);
+}
+
+function replaceDepleted({ state, pool, advice }: Round): void {
+  // Where no other block is to be had, some nodes are better than none.
+  if (pool.fleet.halted || pool.policy.layout.lastBlock) return;
+  for (const block of blocksOf(pool, advice.depleted).filter(({ ending }) => !ending)) {
+    notify(state, block.executor, `Replacing ${nameOf(block)} once its tasks have ended, as it has lost nodes`);
+    drain(state, block);
   }
 }
 
@@ -178,6 +189,7 @@ export function scale(state: State, pool: Pool): number {
   const surplusDueAtMs = releaseSurplus(round);
   releaseIdle(round);
   drainExcess(round);
+  replaceDepleted(round);
   if (!pool.stopped) stopIfSpent(state, pool, demand);
 
   const idleDueAtMs = supply.running.flatMap(({ idleMs }) =>

@@ -48,6 +48,8 @@ export interface Pool {
   /** The whole machine, where the managers divide one. */
   machine?: Probe;
   stopped?: BlockyardError;
+  /** Why each node so far could not be used, while none could. */
+  readonly unusable: Map<string, string>;
   /** Why its host cannot be reached. */
   hostDown?: string;
   /** How long its blocks have taken from submission to connection. */
@@ -95,6 +97,8 @@ export interface State {
   readonly nodes: Map<string, Manager>;
   /** The managers that are not up. */
   readonly away: Set<Manager>;
+  /** The managers whose nodes are suspected of failing tasks. */
+  readonly suspected: Set<Manager>;
   /** Grants that have had an answer since the last placement. */
   readonly touched: Set<Grant>;
   /** Grants with attempts sent ahead. */
@@ -154,6 +158,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     managers: new Map(),
     nodes: new Map(),
     away: new Set(),
+    suspected: new Set(),
     touched: new Set(),
     streaming: new Set(),
     holds: new Set(),

@@ -1,5 +1,7 @@
 // The blocks that an executor has, and the room that its limits leave for more, as the strategy sees them.
+
 import { type Block, isSteady } from "../../blocks/block.js";
+import type { Manager } from "../../placement/grant.js";
 import { affordable } from "../../scaling/budget.js";
 import type { Demand } from "../../scaling/demand.js";
 import { dividesMachine, machineBlocks } from "../../scaling/machine.js";
@@ -8,21 +10,40 @@ import type { RunningBlock, Supply } from "../../scaling/strategy.js";
 import type { Pool, State } from "./state.js";
 
 const MINUTE_MS = 60_000;
+const MISSING_MS = 3 * MINUTE_MS;
 
 export function liveBlocks({ fleet }: Pool): Block[] {
   return [...fleet.blocks.values()].filter((block) => !block.ending && block.job.type !== "gone");
 }
 
+export function isOpen({ closed, standing }: Manager): boolean {
+  return !closed && standing !== "set-aside";
+}
+
 export function takesWork(block: Block): boolean {
-  for (const manager of block.managers) if (!manager.closed) return true;
+  for (const manager of block.managers) if (isOpen(manager)) return true;
   return false;
+}
+
+/** A manager that was given up may yet come back, so a node counts as missing only after a while. */
+function missingShare(block: Block, forming: boolean, nowMs: number): number {
+  let missing = forming ? 0 : block.nodes;
+  for (const manager of block.managers) if (isOpen(manager)) missing--;
+  block.shortSinceMs = missing > 0 ? (block.shortSinceMs ?? nowMs) : undefined;
+  return nowMs - (block.shortSinceMs ?? nowMs) >= MISSING_MS ? missing / block.nodes : 0;
 }
 
 function asRunning(block: Block, nowMs: number): RunningBlock {
   const forming = block.hosts.length < block.nodes && nowMs < (block.connectByMs ?? Infinity);
-  const partial = forming || [...block.managers].some((manager) => !manager.up);
+  const partial = forming || [...block.managers].some(({ up, standing }) => !up || standing === "paused");
   const idleMs = block.grants > 0 || partial ? undefined : nowMs - block.idleSinceMs;
-  return { id: block.id, idleMs, partial, lifeMs: block.deadlineMs - nowMs };
+  return {
+    id: block.id,
+    idleMs,
+    partial,
+    lifeMs: block.deadlineMs - nowMs,
+    missing: missingShare(block, forming, nowMs),
+  };
 }
 
 /** The wall times that the budget allows for up to `count` more blocks. */
@@ -45,7 +66,10 @@ export function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: nu
     !live.some((block) => fleet.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
   const underCap = maxBlocks - fleet.blocks.size;
   return {
-    running: live.filter(takesWork).map((block) => asRunning(block, nowMs)),
+    // A suspended block does no work for nobody knows how long, so the tasks that wait do not count on it.
+    running: live
+      .filter((block) => takesWork(block) && block.job.type !== "suspended")
+      .map((block) => asRunning(block, nowMs)),
     pending: pending.map((block) => block.id),
     waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
     room: {
