@@ -54,7 +54,8 @@ export class CallWorker {
     // A scheduler's warning, as from `sbatch --signal`, is for the calls that listen for it.
     process.on("SIGUSR2", () => {});
     // A call that signals its parent must reach its own worker, and not the manager of every task on the node.
-    Object.defineProperty(process, "ppid", { value: process.pid });
+    const kill = process.kill.bind(process);
+    process.kill = (pid, signal): true => kill(Number(pid) === process.ppid ? process.pid : pid, signal);
     const exit = process.exit.bind(process);
     const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
     this.#socket = readInto(CHANNEL_FD, buffer, (length) => this.#channel.receive(buffer.subarray(0, length)));
