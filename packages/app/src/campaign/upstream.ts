@@ -73,7 +73,7 @@ export function needsArguments(parameters: Parameters, results: readonly Upstrea
     if (!isTooDeep(cause)) throw cause;
     const message =
       "A value that this task needs is nested too deeply to be sent. Flatten it, or return it as JSON text";
-    throw new BlockyardError("PAYLOAD_TOO_LARGE", message, { cause });
+    throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
   }
 }
 

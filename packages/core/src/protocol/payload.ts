@@ -58,7 +58,7 @@ export function decodePayload(payload: Payload, what = "The value"): unknown {
     deserializer.readHeader();
     return deserializer.readValue();
   } catch (cause) {
-    throw new BlockyardError("PAYLOAD_UNREADABLE", `${what} ${whyUnreadable(payload, cause)}`, { cause });
+    throw new BlockyardError("PAYLOAD_UNREADABLE", `${what} ${whyUnreadable(payload, cause)}`);
   }
 }
 

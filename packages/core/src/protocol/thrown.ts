@@ -43,8 +43,10 @@ function takeApart(value: unknown, parents: readonly unknown[]): Thrown {
   try {
     if (!(value instanceof Error) && !types.isNativeError(value)) {
       const payload = encodeValue(value);
-      // Read back, since V8 can write objects that are nested more deeply than it can read.
-      return payloadBytes(payload) <= MAX_FIELD_BYTES ? { value: decodePayload(payload) } : described(value);
+      if (payloadBytes(payload) > MAX_FIELD_BYTES) return described(value);
+      // V8 can write objects that are nested more deeply than it can read.
+      decodePayload(payload);
+      return { value };
     }
     if (parents.includes(value) || parents.length >= MAX_DEPTH) return { value: String(value) };
     const inner = (field: unknown): Thrown => takeApart(field, [...parents, value]);
