@@ -24,7 +24,8 @@ export function checkScript({ name, rows }: Group, spec: TaskSpec, inherited: In
 
   const setUp = `${inherited.setUp}\n${init}`;
   const known = new Set([...rows.names, ...Object.keys(env), ...inherited.names]);
-  const mayBeSet = wrapper !== undefined || loadsVariables(`${setUp}\n${run}`);
+  const allowsUnset = /\+\w*(u|o nounset)/.test(spec.shellOptions ?? "");
+  const mayBeSet = wrapper !== undefined || allowsUnset || loadsVariables(`${setUp}\n${run}`);
   const notices: string[] = [];
   for (const variable of unsetNames(run, setUp).filter((one) => !known.has(one))) {
     // Capitals are the environment's, unless they spell a parameter as its heading does.

@@ -49,6 +49,7 @@ export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row:
     cwd: cwd?.(row),
     stdout: stdout?.(row),
     stderr: stderr?.(row),
+    shellOptions: spec.shellOptions,
   });
 }
 

@@ -1,4 +1,5 @@
 import { count, positiveCount } from "@blockyard/core/config/fields";
+import { SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config/shell-options";
 import * as z from "zod";
 
 const text = z.string().min(1);
@@ -75,6 +76,7 @@ const taskFields = z.strictObject({
   retries: z.union([count, perRow]).optional().describe("Default 0"),
   maxNodeLosses: count.optional().describe("Default 3"),
   init: text.optional().describe("Shell text run once per warm shell, such as `conda activate bio`"),
+  shellOptions: shellOptions.optional().describe("Changes to bash's -euo pipefail, such as +u"),
   wrapper: words.optional().describe("Words put before the command, such as [apptainer, exec, img.sif]"),
   env: z.record(z.string(), value).optional(),
   cwd: text.optional(),
@@ -88,8 +90,9 @@ export const taskSchema = taskFields.superRefine((task, context) => {
   if (!first) refuse([], "nothing says what to do. Add `run`, `call` or `commands`");
   if (second) refuse([second], `\`${first}\` already says what to do. Keep one of them`);
   if (task.allowFailedNeeds && !task.needs?.length) refuse(["allowFailedNeeds"], "the task has no `needs`. Add some");
+  if (task.shellOptions && Array.isArray(task.run)) refuse(["shellOptions"], SHELL_OPTIONS_NEED_A_SCRIPT);
   if (task.call === undefined) return;
-  for (const key of ["init", "wrapper"] as const) {
+  for (const key of ["init", "wrapper", "shellOptions"] as const) {
     if (task[key]) refuse([key], "is for commands, not for `call`. Set up the nodes with `workerInit` instead");
   }
   if (task.resources?.processes !== undefined) {

@@ -19,6 +19,7 @@ export interface Definition {
   readonly cwd?: string;
   readonly stdout?: string;
   readonly stderr?: string;
+  readonly shellOptions?: string;
 }
 
 /** The tasks of a group that ask for the same. */

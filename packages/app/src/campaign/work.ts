@@ -1,3 +1,4 @@
+import { withShellOptions } from "@blockyard/core/config/shell-options";
 import type { Work } from "@blockyard/core/protocol/messages";
 import { encodeArguments } from "@blockyard/core/protocol/payload";
 import { plainValue } from "../runs/plain-value.js";
@@ -15,7 +16,7 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
   );
 
   return (row) => {
-    const { run = "", init, wrapper, env, cwd, stdout, stderr } = group.define(row);
+    const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions } = group.define(row);
     const parameters = group.rows.parameters(row);
     if (code !== undefined) {
       const args = encodeArguments(passed.length > 0 ? [parameters, results(row)] : [parameters]);
@@ -24,7 +25,8 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
     const variables = { ...env };
     for (const name of group.rows.names) variables[name] = String(parameters[name]);
     const files = passed.length > 0 ? { BLOCKYARD_NEEDS: lines(row) } : undefined;
-    return { command: run, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
+    const command = withShellOptions(run, shellOptions);
+    return { command, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
   };
 }
 

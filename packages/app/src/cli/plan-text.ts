@@ -56,6 +56,7 @@ function renderGroup(name: string, group: GroupReport): string {
     ["Request", lines.join("\n")],
     ["Example", [key, ...outsideKey.map((pair) => shorten(pair))].join(" ").trim()],
     ["  init", init],
+    ["  set", example?.shellOptions],
     ["  wrapper", wrapper && shellJoin(wrapper)],
     ["  run", typeof run === "object" ? shellJoin(run) : run],
     ["  call", call],

@@ -1,5 +1,6 @@
 import { count } from "@blockyard/core/config/fields";
 import { parseConfig } from "@blockyard/core/config/parse";
+import { shellOptions } from "@blockyard/core/config/shell-options";
 import type { Coordinator, Prepared, Reservation } from "@blockyard/core/coordinator/api";
 import type { CommandWork } from "@blockyard/core/protocol/messages";
 import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
@@ -10,6 +11,7 @@ import type { ExecOptions } from "./types.js";
 
 /** A callee with its options checked: all of a task but its arguments or its command. */
 export interface Template extends Pick<CommandWork, "surroundings" | "init" | "wrapper"> {
+  readonly shellOptions?: string;
   readonly callee: Callee;
   readonly prepared: Prepared;
   readonly signal?: AbortSignal;
@@ -55,6 +57,7 @@ const OPTIONS: Readonly<Record<Method, z.ZodType>> = {
     ...single,
     reject: z.boolean().optional(),
     init: text.optional(),
+    shellOptions: shellOptions.optional(),
     wrapper: z.array(text).min(1).optional(),
   }),
 };
@@ -101,7 +104,7 @@ export class Templates {
       prepared = this.#coordinator.prepare({ name: callee.name, needs, executor, priority, retries, maxNodeLosses });
       remember(this.#prepared, id, prepared);
     }
-    return { callee, prepared, surroundings, init, wrapper: wrapper?.slice() };
+    return { callee, prepared, surroundings, init, wrapper: wrapper?.slice(), shellOptions: options.shellOptions };
   }
 }
 

@@ -58,6 +58,8 @@ export interface ExecOptions extends TaskOptions {
   reject?: boolean;
   /** Shell text run once per warm shell, such as `module load gromacs`. */
   init?: string;
+  /** Changes to bash's `-euo pipefail` for a string command, such as `"+u"`. */
+  shellOptions?: string;
   /** Words put before the command, such as `["apptainer", "exec", "image.sif"]`. */
   wrapper?: readonly string[];
 }

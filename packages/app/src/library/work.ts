@@ -1,3 +1,4 @@
+import { SHELL_OPTIONS_NEED_A_SCRIPT, withShellOptions } from "@blockyard/core/config/shell-options";
 import { formatMemory } from "@blockyard/core/config/units";
 import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
 import type { CallWork, CommandWork } from "@blockyard/core/protocol/messages";
@@ -66,6 +67,7 @@ export function checkCommand(command: unknown, options: unknown): asserts comman
 }
 
 export function commandWork(template: Template, command: string | readonly string[]): CommandWork {
-  const { surroundings, init, wrapper } = template;
-  return { command: command.slice(), surroundings, init, wrapper };
+  const { surroundings, init, wrapper, shellOptions } = template;
+  if (shellOptions && typeof command !== "string") throw invalidTask(`shellOptions ${SHELL_OPTIONS_NEED_A_SCRIPT}`);
+  return { command: withShellOptions(command.slice(), shellOptions), surroundings, init, wrapper };
 }

@@ -1,5 +1,6 @@
 import { BlockyardError, invalidTask } from "@blockyard/core/errors";
 import type { CommandWork } from "@blockyard/core/protocol/messages";
+import type { Outcome } from "../workers/runner.js";
 import type { Paths } from "../workers/surroundings.js";
 
 /** About what Linux allows a program for its arguments and environment together. */
@@ -52,10 +53,22 @@ export function checkName(name: string): string {
   throw invalidTask(`${JSON.stringify(name)} cannot name an environment variable. ${rule}`);
 }
 
-/** In a subshell `$$` is the warm shell, which `kill $$` would end. A script that uses it gets a bash of its own. */
+/**
+ * In a subshell `$$` is the warm shell, which `kill $$` would end, and `$PPID` is not the command's parent. A script
+ * that uses either gets a bash of its own.
+ */
 export function withOwnPid({ command, init }: CommandWork): CommandWork["command"] {
   // A new bash would lose the functions that `init` has defined.
-  return typeof command === "string" && !init && command.includes("$$") ? asList(command) : command;
+  return typeof command === "string" && !init && /\$\$|PPID/.test(command) ? asList(command) : command;
+}
+
+/** Adds the remedy to the failure of a script that bash has stopped for reading an unset variable. */
+export function withUnsetRemedy(outcome: Outcome): Outcome {
+  const { failure, output } = outcome;
+  if (failure?.code !== "COMMAND_FAILED" || !/: unbound variable\s*$/.test(output?.stderr.slice(-100) ?? ""))
+    return outcome;
+  const remedy = 'To let it read unset variables, give the task shell_options: "+u" (shellOptions in a program)';
+  return { ...outcome, failure: { ...failure, message: `${failure.message}. ${remedy}` } };
 }
 
 export function asList(command: CommandWork["command"]): readonly string[] {
