@@ -89,9 +89,14 @@ function padded(gpus: readonly Gpu[], count: number): Gpu[] {
 
 function deviceNamed(name: string, gpus: readonly Gpu[]): Gpu | undefined {
   const position = positionOf(name);
-  return position === undefined
-    ? gpus.find(({ id, aliases }) => id === name || aliases?.includes(name))
-    : gpus[position];
+  if (position !== undefined) return gpus[position];
+  const called = gpus.filter((gpu) => isCalled(gpu, name));
+  return called.length === 1 ? called[0] : called.find(({ id }) => id === name);
+}
+
+/** As in CUDA, the start of a UUID will do. */
+export function isCalled({ id, aliases = [] }: Gpu, name: string): boolean {
+  return [id, ...aliases].some((known) => (/^GPU-./.test(name) ? known.startsWith(name) : known === name));
 }
 
 function usedDevices({ layout, taken = [] }: OfferOptions): Map<string, number> {

@@ -37,9 +37,22 @@ export function slotEnvironment(node: NodeSpec, slot: Slot): Record<string, stri
     BLOCKYARD_GPUS: devices,
     OMP_NUM_THREADS: String(slot.cores.length),
     [VISIBILITY_VARIABLE[node.gpuVendor]]: intel && devices === "" ? NO_INTEL_DEVICE : devices,
+    ...(isNumberedByBus(node, slot) && { CUDA_DEVICE_ORDER: "PCI_BUS_ID" }),
     // `card.tile` means nothing in the other modes.
     ...(intel && devices.includes(".") && { ZE_FLAT_DEVICE_HIERARCHY: "COMPOSITE" }),
   };
+}
+
+/** A number that is tied to a card's UUID is nvidia-smi's. Left to itself, CUDA numbers the cards fastest first. */
+function isNumberedByBus({ gpuVendor, gpus }: NodeSpec, slot: Slot): boolean {
+  const isKnown = (id: string): boolean => /^\d+$/.test(id) && gpus.some((gpu) => gpu.id === id && gpu.aliases);
+  return gpuVendor === "nvidia" && slot.gpus.some(({ id }) => isKnown(id));
+}
+
+export function slotNotice({ gpus }: Slot): string | undefined {
+  if (gpus.length < 2 || !gpus.some(({ id }) => id.startsWith("MIG-"))) return undefined;
+  const remedy = "Ask for one GPU a process, unless the task gives each of its own processes one of $BLOCKYARD_GPUS";
+  return `A task has several GPUs that include MIG instances, and a CUDA process may see only one of them. ${remedy}`;
 }
 
 /** A task that states no memory holds none, but can still size its heap by its cores' part of the node. */

@@ -8,6 +8,8 @@ export interface Devices {
   readonly gpus: Gpu[];
   readonly source: string;
   readonly notices: string[];
+  /** Whether the runtime, left to itself, may number them otherwise. */
+  readonly reordered?: boolean;
 }
 
 const DRM = "/sys/class/drm";
@@ -43,11 +45,7 @@ export async function nvidiaDevices(machine: Machine): Promise<Devices> {
     const instances = [...card.matchAll(/^\s+MIG .*\(UUID: (\S+)\)/gm)].map(([, id = ""]) => ({ id, ...near }));
     return instances.length > 0 ? instances : [{ id: index, aliases: [uuid], ...near }];
   });
-  const reordered = models.size > 1 && machine.env.CUDA_DEVICE_ORDER !== "PCI_BUS_ID";
-  const notice =
-    "a node has GPUs of several models, which CUDA numbers fastest first. " +
-    "Export CUDA_DEVICE_ORDER=PCI_BUS_ID in worker_init to get the numbers that nvidia-smi shows";
-  return { ...none, gpus, notices: reordered ? [notice] : [] };
+  return { ...none, gpus, reordered: models.size > 1 && machine.env.CUDA_DEVICE_ORDER !== "PCI_BUS_ID" };
 }
 
 /** Each card's PCI address as sysfs spells it, by UUID. */

@@ -1,7 +1,8 @@
 import type { Environment } from "@blockyard/core/resources/job-environment";
+import { isCalled } from "@blockyard/core/resources/offer-gpus";
 import type { Probe } from "@blockyard/core/resources/probe";
 import type { Gpu, GpuVendor } from "@blockyard/core/resources/types";
-import { amdDevices, intelDevices, nvidiaDevices } from "./devices.js";
+import { amdDevices, type Devices, intelDevices, nvidiaDevices } from "./devices.js";
 import type { Machine } from "./machine.js";
 
 export interface GpuFindings extends Pick<Probe, "gpuVendor" | "inheritedGpus" | "foundGpus" | "notices"> {
@@ -36,7 +37,24 @@ export async function probeGpus(machine: Machine): Promise<GpuFindings> {
         "does not allow. Tasks run with COMPOSITE; export that in worker_init, or number the tiles from 0",
     );
   }
-  const inheritedGpus = ids.map((id) => describe(id, foundGpus));
+  const lacking = found ? ids.findIndex((id) => lacks(found, id)) : -1;
+  if (lacking >= 0) {
+    notices.push(
+      `${variable}=${env[variable]} names ${ids[lacking]}, which a node lacks (${found?.source} shows ${foundGpus.length}). ` +
+        "A launcher may have copied another node's value: check launcher and worker_init",
+    );
+    // The runtimes stop there too.
+    ids = ids.slice(0, lacking);
+  }
+  // A scheduler numbers cards as nvidia-smi does. A user who has set the variable means CUDA's own numbers.
+  const unknownCards = found?.reordered && !env.SLURM_JOB_ID && !env.PBS_JOBID && ids.some((id) => /^\d+$/.test(id));
+  if (unknownCards) {
+    notices.push(
+      `${variable} holds numbers on a node with GPUs of several models, which CUDA numbers fastest first. ` +
+        "Use UUIDs, or export CUDA_DEVICE_ORDER=PCI_BUS_ID to get the numbers that nvidia-smi shows",
+    );
+  }
+  const inheritedGpus = ids.map((id) => describe(id, unknownCards ? [] : foundGpus));
   return { gpuVendor, inheritedGpus, foundGpus, notices, source: `${variable}=${env[variable]}` };
 }
 
@@ -62,9 +80,15 @@ function narrowedByHip(ids: string[], env: Environment): string[] {
   return parseDeviceList(hip).flatMap((position) => ids[Number(position)] ?? []);
 }
 
+/** Only where the listing settles it: not for Intel's tiles, AMD's UUIDs or a node with MIG, which have other names. */
+function lacks({ vendor, gpus }: Devices, id: string): boolean {
+  if (vendor === "intel" || gpus.some((gpu) => gpu.id.startsWith("MIG-"))) return false;
+  const judged = vendor === "nvidia" ? /^(\d+$|GPU-)/ : /^\d+$/;
+  return judged.test(id) && !gpus.some((gpu) => isCalled(gpu, id));
+}
+
 /** An inherited id stays as it was written, and gains what the hardware says about it. */
 function describe(id: string, found: readonly Gpu[]): Gpu {
-  const known =
-    found.find((gpu) => gpu.id === id || gpu.aliases?.includes(id)) ?? found.find((gpu) => gpu.id === `${id}.0`);
+  const known = found.find((gpu) => isCalled(gpu, id)) ?? found.find((gpu) => gpu.id === `${id}.0`);
   return { ...known, id };
 }

@@ -1,7 +1,8 @@
 import { getHeapStatistics } from "node:v8";
 import type { Lane, Welcome } from "@blockyard/core/protocol/messages";
 import { rankVariablesIn, slotAsJob } from "@blockyard/core/resources/job-environment";
-import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
+import { slotCpus, slotEnvironment, slotNotice, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
+import { threadEnvironment } from "@blockyard/core/resources/threads";
 
 const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
 const MOST_REMEMBERED = 1000;
@@ -23,6 +24,8 @@ export interface Placement {
   readonly limitMb?: number;
   /** Absent for Node's default. */
   readonly heapMb?: number;
+  /** What the user should know of such a slot. */
+  readonly notice?: string;
 }
 
 /** Remembers placements, since a lane often lasts for one task, and the same slots come round again. */
@@ -43,17 +46,16 @@ export class Placements {
 function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
   const { BLOCKYARD_MEMORY_MB: memory = "", ...all } = slotEnvironment(node, slot);
   // A launcher must see all of the job's devices, since it hands them to the ranks.
-  const environment = mpi
-    ? Object.fromEntries(Object.entries(all).filter(([name]) => !isForDevices(name)))
-    : { ...all, ...slotAsJob(node, slot, process.env) };
+  const environment = {
+    ...(mpi
+      ? Object.fromEntries(Object.entries(all).filter(([name]) => name.startsWith("BLOCKYARD_")))
+      : { ...all, ...slotAsJob(node, slot, process.env) }),
+    ...threadEnvironment(slot.cores.length, process.env),
+  };
   const cpus = node.pinned && !mpi ? slotCpus(node, slot).join(",") : undefined;
   const limitMb = enforceMemory && !mpi && slot.memoryMb > 0 ? slot.memoryMb : undefined;
   const heapMb = limitMb ?? (slot.memoryMb > DEFAULT_HEAP_MB ? slot.memoryMb : undefined);
   const kind = `${cpus ? "pinned" : "free"} ${Object.values(environment).join(" ")}`;
   const hidden = mpi ? [] : [...staleGpuVariables(node), ...MANAGER_RANK];
-  return { kind, cpus, environment, hidden, memory, limitMb, heapMb };
-}
-
-function isForDevices(name: string): boolean {
-  return !name.startsWith("BLOCKYARD_") && name !== "OMP_NUM_THREADS";
+  return { kind, cpus, environment, hidden, memory, limitMb, heapMb, notice: slotNotice(slot) };
 }
