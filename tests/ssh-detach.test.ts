@@ -103,7 +103,12 @@ describe.skipIf(!hasSshClient)("a run that is detached to a stand-in server", ()
       while (isFirst && !fs.existsSync("${home}/go") && fs.existsSync("${home}")) require("node:child_process").execSync("sleep 0.1");
     }`;
     const profile = readFileSync(join(home, ".bash_profile"), "utf8");
-    writeFiles(home, { "gate.cjs": gate, ".bash_profile": `${profile}export NODE_OPTIONS="-r ${home}/gate.cjs"\n` });
+    const start = `#!/bin/sh\nexec ${process.execPath} -r ${home}/gate.cjs "$@"\n`;
+    writeFiles(home, {
+      "gate.cjs": `process.execPath = "${home}/gated/node";\n${gate}`,
+      "gated/node": start,
+      ".bash_profile": `${profile}PATH=${home}/gated:$PATH\n`,
+    });
     const first = here.blockyard("run", "--detach");
     await expect.poll(() => existsSync(join(home, "starting"))).toBe(true);
 

@@ -23,7 +23,13 @@ const provider = {
   layout: { nodes: managers, hints: { cores: SLOTS }, oversubscribe: true, onHost: true, pollIntervalMs: 500 },
   render: () => "",
   async submit(_host, { managerCommand }) {
-    const args = [...managerCommand.slice(2), "--managers", String(managers), "--slots", String(SLOTS)];
+    const args = [
+      ...managerCommand.slice(managerCommand.indexOf("--run-dir")),
+      "--managers",
+      String(managers),
+      "--slots",
+      String(SLOTS),
+    ];
     crowd = execaNode(outfile, args, { stdio: "inherit", reject: false });
     return { type: "accepted", jobId: "1" };
   },

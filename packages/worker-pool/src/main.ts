@@ -1,6 +1,10 @@
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { restoreVariables } from "@blockyard/core/hosts/start-node";
 import { IN_WORKER } from "@blockyard/core/protocol/contact";
+import { chooseNodeForCalls } from "./call-node.js";
+
+restoreVariables();
 
 // One bundled file is the manager, its workers, and what cleans up after it. Each loads only its own part.
 const { values, positionals } = parseArgs({
@@ -10,6 +14,7 @@ const { values, positionals } = parseArgs({
     block: { type: "string" },
     worker: { type: "boolean" },
     sweep: { type: "boolean" },
+    check: { type: "boolean" },
   },
 });
 
@@ -24,8 +29,12 @@ if (values.worker) {
   const { sweep } = await import("./processes/guardian.js");
   await sweep(positionals);
 } else if (values["run-dir"] && values.block) {
-  const { startManager } = await import("./manager/start.js");
-  await startManager(values["run-dir"], values.block, fileURLToPath(import.meta.url));
+  const managerPath = fileURLToPath(import.meta.url);
+  const [{ startManager }] = await Promise.all([import("./manager/start.js"), chooseNodeForCalls(managerPath)]);
+  await startManager(values["run-dir"], values.block, managerPath);
+} else if (values.check) {
+  // That Node has got this far is the answer.
+  process.exit(0);
 } else {
   console.error("Blockyard starts this program on each node, as: manager.mjs --run-dir FOLDER --block NAME");
   process.exitCode = 2;

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { mkdir, mkdtemp, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { LocalHost } from "@blockyard/core/hosts/local";
@@ -39,7 +39,11 @@ export class RunFolder {
   keepIfNamed(given: unknown): void {
     if (this.#keep || typeof given !== "object" || given === null) return;
     const { message, logPath, stdoutFile, stderrFile } = given as Partial<BlockyardError>;
-    this.#keep = [message, logPath, stdoutFile, stderrFile].some((text) => text?.includes(this.path));
+    // The text may reach it through a link.
+    const name = `/${basename(this.path)}/`;
+    this.#keep = [message, logPath, stdoutFile, stderrFile].some(
+      (text) => text?.includes(this.path) || text?.includes(name),
+    );
   }
 
   /**

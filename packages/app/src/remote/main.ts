@@ -1,6 +1,9 @@
 // The command line as it runs on a login node: one file, acting for someone at another machine's terminal.
+import { restoreVariables } from "@blockyard/core/hosts/start-node";
 import { showCommandsAs } from "../runs/target.js";
 import { VIEWER_VARIABLE, type Viewer } from "./viewer.js";
+
+restoreVariables();
 
 const { target, screen }: Viewer = JSON.parse(process.env[VIEWER_VARIABLE] ?? "{}");
 if (target) showCommandsAs(target);

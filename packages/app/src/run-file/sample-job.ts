@@ -1,4 +1,5 @@
 // The job that `plan` shows, and that `plan --check` puts to the scheduler.
+
 import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -6,6 +7,7 @@ import { join, posix } from "node:path";
 import type { Executor } from "@blockyard/core/coordinator/executor";
 import { BlockyardError } from "@blockyard/core/errors";
 import type { HostPaths, RunHost } from "@blockyard/core/hosts/host";
+import { localPaths } from "@blockyard/core/hosts/local";
 import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
 import { SshHost } from "@blockyard/core/hosts/ssh/host";
 import { managerCommand, runFiles } from "@blockyard/core/protocol/contact";
@@ -26,12 +28,16 @@ function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob
     scriptPath: posix.join(folder, "job.sh"),
     logPath: posix.join(folder, "job.log"),
     workDir: paths.workDir,
-    managerCommand: managerCommand(
-      nodePath ?? paths.nodePath,
-      posix.join(paths.runDir, "staged/manager.mjs"),
-      paths.runDir,
-      block,
-    ),
+    managerCommand: [
+      "bash",
+      posix.join(paths.runDir, "staged/start-node.sh"),
+      ...managerCommand(
+        nodePath ?? paths.nodePath,
+        posix.join(paths.runDir, "staged/manager.mjs"),
+        paths.runDir,
+        block,
+      ),
+    ],
     walltimeMs: provider.layout.walltimeMs,
   };
 }
@@ -39,7 +45,7 @@ function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob
 /** The first block's script. Words in capitals stand for what is known only once the run has begun. */
 export function sampleScript(executor: Executor, local: Omit<HostPaths, "nodePath">): string {
   const remote = { workDir: "WORKDIR", runDir: posix.join(stateDir("WORKDIR"), "runs/RUN"), nodePath: "NODE" };
-  const paths = executor.host instanceof SshHost ? remote : { ...local, nodePath: process.execPath };
+  const paths = executor.host instanceof SshHost ? remote : localPaths(local);
   return executor.provider.render(sampleJob(executor, paths));
 }
 

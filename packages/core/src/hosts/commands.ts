@@ -60,7 +60,7 @@ export async function startCommand(
 function spawnOptions({ cwd, env, dropEnv }: CommandOptions): { cwd?: string; env: NodeJS.ProcessEnv; detached: true } {
   const drop = dropEnv === undefined ? undefined : new RegExp(`^(?:${dropEnv})$`);
   const inherited = Object.entries(process.env).filter(([name]) => !drop?.test(name));
-  return { cwd, env: { ...Object.fromEntries(inherited), ...env }, detached: true };
+  return { cwd, env: { ...Object.fromEntries(inherited), ...(cwd && { PWD: cwd }), ...env }, detached: true };
 }
 
 export async function launch(

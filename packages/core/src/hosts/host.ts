@@ -23,6 +23,10 @@ export interface HostPaths {
   readonly runDir: string;
   readonly workDir: string;
   readonly nodePath: string;
+  /** Other paths of the same Node, through links. */
+  readonly nodeAliases?: readonly string[];
+  /** The `LD_LIBRARY_PATH` that it runs with there. */
+  readonly nodeLibraryPath?: string;
 }
 
 export interface ListenOptions {

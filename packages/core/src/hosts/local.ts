@@ -3,7 +3,14 @@ import type { Endpoint } from "../protocol/contact.js";
 import { runCommand, startCommand } from "./commands.js";
 import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "./files.js";
 import type { CommandOptions, CommandResult, HostEvents, HostPaths, ListenOptions, RunHost } from "./host.js";
+import { asUserSees, nodeAliases } from "./links.js";
 import { type Listener, openListener } from "./listen.js";
+import { OWN_LIBRARY_PATH } from "./start-node.js";
+
+export function localPaths({ runDir, workDir }: Pick<HostPaths, "runDir" | "workDir">): HostPaths {
+  const node = { nodePath: process.execPath, nodeAliases: nodeAliases(), nodeLibraryPath: OWN_LIBRARY_PATH };
+  return { runDir: asUserSees(runDir), workDir: asUserSees(workDir), ...node };
+}
 
 /** The machine that this process runs on. */
 export class LocalHost implements RunHost {
@@ -14,8 +21,9 @@ export class LocalHost implements RunHost {
   async open({ runDir, workDir }: Parameters<RunHost["open"]>[0]): Promise<HostPaths> {
     await writing(workDir, mkdir(workDir, { recursive: true }));
     await writing(runDir, mkdir(runDir, { recursive: true }));
-    this.#runDir = runDir;
-    return { runDir, workDir, nodePath: process.execPath };
+    const paths = localPaths({ runDir, workDir });
+    this.#runDir = paths.runDir;
+    return paths;
   }
 
   run(argv: readonly string[], options?: CommandOptions): Promise<CommandResult> {

@@ -29,8 +29,13 @@ export function localProvider(options: LocalOptions, workers: Workers): Provider
       onHost: true,
       pollIntervalMs: options.ssh === undefined ? 250 : 2000,
     },
-    render: ({ walltimeMs, managerCommand }) =>
-      jobScript({ walltimeMs, workerInit: options.workerInit, launch: startManagers(managerCommand, nodes) }),
+    render: (job) =>
+      jobScript({
+        job,
+        walltimeMs: job.walltimeMs,
+        workerInit: options.workerInit,
+        launch: startManagers(job.managerCommand, nodes),
+      }),
     ...processJobs(),
   };
 }

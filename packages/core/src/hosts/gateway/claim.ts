@@ -3,6 +3,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { nowMs } from "../../clock.js";
 import { COMMAND_TIMEOUT_MS } from "../commands.js";
 import { writing } from "../files.js";
 
@@ -28,8 +29,8 @@ export class Claim {
     await writing(path, writeFile(path, JSON.stringify(this.#self)));
     this.#path = path;
     if (earlier?.hostname !== this.#self.hostname || earlier.pid === process.pid) return;
-    const deadlineMs = Date.now() + COMMAND_TIMEOUT_MS + 10_000;
-    while (Date.now() < deadlineMs && (await isGateway(earlier.pid))) await sleep(50);
+    const deadlineMs = nowMs() + COMMAND_TIMEOUT_MS + 10_000;
+    while (nowMs() < deadlineMs && (await isGateway(earlier.pid))) await sleep(50);
   }
 
   async isLost(): Promise<boolean> {

@@ -1,6 +1,9 @@
 import { Socket } from "node:net";
+import { restoreVariables } from "../start-node.js";
 import { GATEWAY_MARKER } from "./requests.js";
 import { serve } from "./serve.js";
+
+restoreVariables();
 
 // `process.stdout` blocks on a full pipe, which would freeze the gateway for as long as the link is cut.
 const output = new Socket({ fd: 1, readable: false, writable: true });

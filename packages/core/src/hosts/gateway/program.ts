@@ -3,11 +3,13 @@ import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 import { launch } from "../commands.js";
+import { ownNode } from "../start-node.js";
 import type { Program, ProgramEvent } from "./requests.js";
 
 /** The gateway's end. If the link is lost the program only loses its reader, so that a cancel is not cut short. */
 export async function serveProgram({ argv, cwd, env }: Program, channel: Duplex): Promise<void> {
-  const child = await launch(argv, { cwd, env }, "pipe");
+  const words = argv[0] === process.execPath ? [...ownNode(), ...argv.slice(1)] : argv;
+  const child = await launch(words, { cwd, env }, "pipe");
   const line = (event: ProgramEvent): string => `${JSON.stringify(event)}\n`;
   for (const stream of ["stdout", "stderr"] as const) {
     const pipe = child[stream];

@@ -6,6 +6,8 @@ export const MIN_NODE_MAJOR = 20;
 export interface NodeAnswer {
   /** Present if that Node.js will do. */
   readonly path?: string;
+  /** The `LD_LIBRARY_PATH` that it needs. */
+  readonly libraryPath?: string;
   readonly problem?: string;
 }
 
@@ -27,7 +29,10 @@ export function parseNodeAnswer(text: string): NodeAnswer {
     const words = withoutLineNumber(text.split("\n")[0] ?? "");
     return { problem: words || "it printed nothing" };
   }
-  return Number.parseInt(version, 10) >= MIN_NODE_MAJOR ? { path } : { problem: `${path} is version ${version}` };
+  const libraryPath = /^libraries=(.+)$/m.exec(text)?.[1];
+  return Number.parseInt(version, 10) >= MIN_NODE_MAJOR
+    ? { path, libraryPath }
+    : { problem: `${path} is version ${version}` };
 }
 
 /** bash names a line of a script that the user never sees. */

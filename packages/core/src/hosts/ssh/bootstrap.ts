@@ -7,6 +7,7 @@ import { BlockyardError } from "../../errors.js";
 import { stagedPath } from "../files.js";
 import { GATEWAY_MARKER } from "../gateway/requests.js";
 import { shellJoin, shellQuote } from "../quote.js";
+import { setAsideVariables, shieldedNode } from "../start-node.js";
 import {
   MIN_NODE_MAJOR,
   type NodeAnswer,
@@ -36,6 +37,7 @@ export interface BootstrapOptions {
 export interface Remote {
   readonly workDir: string;
   readonly nodePath: string;
+  readonly nodeLibraryPath?: string;
   readonly hostname: string;
   /** The address that the server says was dialled. */
   readonly address?: string;
@@ -52,13 +54,13 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
   const facts = await shell.step(`${MERGE_PATHS}\nprintf '%s\\n' "$(uname -n)" "$(uname -sm)" "- $SSH_CONNECTION"`);
   const { hostname, system, address } = parseFacts(facts.text);
   const workDir = await makeWorkDir(shell, options);
-  const nodePath = await findNode(shell, workDir, system, options);
+  const { path: nodePath, libraryPath: nodeLibraryPath } = await findNode(shell, workDir, system, options);
 
   const gateway = await readFile(options.gatewayPath);
   const gatewayPath = stagedPath(stateDir(workDir), "gateway.mjs", gateway);
   if (!(await shell.step(`test -s ${shellQuote(gatewayPath)}`)).ok) await send(shell, gatewayPath, gateway, options);
-  await shell.become(shellJoin([nodePath, gatewayPath]), GATEWAY_MARKER);
-  return { workDir, nodePath, hostname, address };
+  await shell.become(shellJoin([...shieldedNode(nodePath, ""), gatewayPath]), GATEWAY_MARKER);
+  return { workDir, nodePath, nodeLibraryPath, hostname, address };
 }
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */
@@ -86,23 +88,24 @@ async function findNode(
   workDir: string,
   system: string,
   options: BootstrapOptions,
-): Promise<string> {
+): Promise<NodeAnswer & { path: string }> {
   const { host, nodePath, notify } = options;
   const shipped = posix.join(stateDir(workDir), `node-${process.version}-${process.arch}`, "node");
   const named = nodePath === undefined ? undefined : await tryNode(shell, shellQuote(nodePath));
-  if (named?.path) return named.path;
+  if (named?.path) return { ...named, path: named.path };
   // It may be meant for compute nodes of another kind.
   if (named) notify(`node_path ${nodePath} cannot be used on ${host} itself (${named.problem})`);
   const found = await tryNode(shell, "node");
-  if (found.path) return found.path;
+  if (found.path) return { ...found, path: found.path };
 
   let obstacle = `this machine's is built for ${type()} ${machine()}, not ${system}`;
   if (system === `${type()} ${machine()}`) {
-    if ((await tryNode(shell, shellQuote(shipped))).path) return shipped;
+    const earlier = await tryNode(shell, shellQuote(shipped));
+    if (earlier.path) return { ...earlier, path: shipped };
     notify(`${host} has no usable Node.js (${found.problem}), so this machine's is being copied to ${shipped}`);
     await send(shell, shipped, await readFile(process.execPath), options);
     const copy = await tryNode(shell, shellQuote(shipped));
-    if (copy.path) return shipped;
+    if (copy.path) return { ...copy, path: shipped };
     await shell.step(`command rm -rf -- ${shellQuote(posix.dirname(shipped))}`);
     obstacle = `this machine's does not run there (${copy.problem})`;
   }
@@ -114,7 +117,10 @@ async function findNode(
 }
 
 async function tryNode(shell: RemoteShell, program: string): Promise<NodeAnswer> {
-  const { text } = await shell.step(`(${program} -p '"node=" + process.versions.node + " " + process.execPath')`);
+  const ask = `${program} -p '"node=" + process.versions.node + " " + process.execPath'`;
+  const { text } = await shell.step(
+    `(set -- ${program}\n${setAsideVariables("")}\n${ask} && echo "libraries=$LD_LIBRARY_PATH")`,
+  );
   return parseNodeAnswer(text);
 }
 

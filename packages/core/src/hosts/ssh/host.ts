@@ -59,10 +59,10 @@ export class SshHost implements RunHost {
 
   async open({ runId, workDir: localDir }: Parameters<RunHost["open"]>[0]): Promise<HostPaths> {
     await this.upload(localDir);
-    const { workDir, nodePath } = await this.connect(localDir);
+    const { workDir, nodePath, nodeLibraryPath } = await this.connect(localDir);
     // Two clusters of one run may share a file system.
     const runDir = posix.join(stateDir(workDir), "runs", `${runId}-${this.name.replace(/[^\w.-]/g, "_")}`);
-    this.#run = { localDir, paths: { runDir, workDir, nodePath } };
+    this.#run = { localDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
     await this.#persist((gateway) => gateway.call("makePrivateFolder", runDir));
     return this.#run.paths;
   }

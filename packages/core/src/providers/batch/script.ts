@@ -1,8 +1,11 @@
 import { fillTemplate } from "../../config/template.js";
-import { shellJoin } from "../../hosts/quote.js";
+import { shellJoin, shellQuote } from "../../hosts/quote.js";
 import { DEADLINE_VARIABLE } from "../../protocol/contact.js";
+import type { BlockJob } from "../provider.js";
+import { loginLines } from "./login-profile.js";
 
 interface ScriptParts {
+  readonly job?: Pick<BlockJob, "workDir" | "logPath">;
   /** Whole lines, each with its `#SBATCH` or `#PBS`. */
   readonly directives?: readonly string[];
   readonly walltimeMs?: number;
@@ -13,13 +16,13 @@ interface ScriptParts {
   readonly launch: readonly string[];
 }
 
-export function jobScript({ directives = [], walltimeMs, setup = [], workerInit, launch }: ScriptParts): string {
+export function jobScript({ job, directives = [], walltimeMs, setup = [], workerInit, launch }: ScriptParts): string {
   const init = workerInit?.replace(/\r\n?/g, "\n").trim();
   const sections = [
     ["#!/bin/bash", ...directives],
-    init ? BECOME_LOGIN_SHELL : [],
+    init ? loginLines(job) : [],
     [...deadlineLines(walltimeMs), ...setup],
-    init ? workerInitLines(init) : [],
+    init ? [...(job ? [folderLine(job)] : []), ...workerInitLines(init)] : [],
     launch,
   ];
   return sections
@@ -33,12 +36,11 @@ export function userLaunchLine(launcher: string, nodes: number, command: readonl
   return fillTemplate(launcher, { nodes, command: shellJoin(command) });
 }
 
-// `module` and `conda` are defined by login files. Some of those reset PATH, which may be how the scheduler is found.
-const BECOME_LOGIN_SHELL = [
-  '[[ ${BLOCKYARD_OUTER_PATH+set} ]] || BLOCKYARD_OUTER_PATH=$PATH exec "$BASH" -l "$0"',
-  '[[ :$PATH: == *":$BLOCKYARD_OUTER_PATH:"* ]] || PATH=$PATH:$BLOCKYARD_OUTER_PATH',
-  "unset BLOCKYARD_OUTER_PATH",
-];
+/** The login profile may have gone elsewhere. A missing folder stops nothing yet, since a manager makes it. */
+function folderLine({ workDir }: Pick<BlockJob, "workDir">): string {
+  const missing = shellQuote(` does not have the working folder ${workDir}`);
+  return `builtin cd -- ${shellQuote(workDir)} 2>/dev/null || echo "$(uname -n)"${missing} >&2`;
+}
 
 function deadlineLines(walltimeMs: number | undefined): string[] {
   if (walltimeMs === undefined) return [`unset ${DEADLINE_VARIABLE}`];
