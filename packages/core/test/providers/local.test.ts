@@ -152,7 +152,7 @@ test("any folder survives a job id and a line of ps, and any text can be read as
     expect(parseJobId(formatJobId(job))).toEqual(job);
     const line = `${pid} ${pid} Ss bash supervisor.sh ${supervisorLabel("tag", job.folder).join(" ")}`;
     expect(parseSnapshot(`vm\n1\n${line}\n`).supervisors).toEqual([
-      { pid, group: pid, tag: "tag", folder: job.folder },
+      { pid, group: pid, isStopped: false, tag: "tag", folder: job.folder },
     ]);
     expect(parseSnapshot(name).supervisors).toEqual([]);
     expect(parseJobId(`x${name}`)).toBeUndefined();
