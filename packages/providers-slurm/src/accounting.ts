@@ -5,8 +5,9 @@ import { clusterFlag, type JobGroup, runSlurm } from "./commands.js";
 import { exitCodeOf, statusOf } from "./states.js";
 
 const SACCT = ["sacct", "--noheader", "--parsable2", "--allocations", "--format=JobIDRaw,State,ExitCode"];
-// The state may read `CANCELLED by 1000`.
-const ROW = /^(\d+)\|([A-Z_]+)[^|\n]*\|(\d+):(\d+)/gm;
+// The state may read `CANCELLED by 1000`, and the exit code may be empty.
+// Before 25.11, sacct takes 128 off a code of 128 or more, and no other field gives it back.
+const ROW = /^(\d+)\|([A-Z_]+)[^|\n]*\|(?:(\d+):(\d+))?/gm;
 // Accounting only adds detail, so a slow database must hold nothing up.
 const TIMEOUT_MS = 3000;
 
@@ -20,7 +21,8 @@ export async function askAccounting(host: Host, { cluster, numbers }: JobGroup):
   const result = await sacct(host, [...clusterFlag(cluster), `--jobs=${numbers.join(",")}`]);
   const ends = new Map<string, JobStatus>();
   for (const [, number = "", state = "", code, signal] of result?.stdout.matchAll(ROW) ?? []) {
-    const status = statusOf({ state, exitCode: exitCodeOf(Number(code), Number(signal)) }, false);
+    const exitCode = code === undefined ? undefined : exitCodeOf(Number(code), Number(signal));
+    const status = statusOf({ state, exitCode }, false);
     // The database lags behind the controller, and can show a job as running for ever.
     if (status.type === "gone" && numbers.includes(number)) ends.set(number, status);
   }
