@@ -51,8 +51,8 @@ function layoutOf(options: SlurmOptions, workers: Workers, own: OwnRequest, lear
   const layout = batchLayout(completed, workers, stated);
 
   // With no --exclusive in the script, only the partition can make a node whole.
-  const leftToPartition =
-    (isDropped(options, "exclusive") || findDirective(own.directives, "oversubscribe")) && !stated.exclusive;
+  const replaced = own.directives.some((given) => replaces(given, directive("exclusive"), own));
+  const leftToPartition = (isDropped(options, "exclusive") || replaced) && !stated.exclusive;
   const wholeNodes = leftToPartition ? options.nodeType === "wholenode" : layout.exclusive;
   // Where the script sets no limit, the job still learns its deadline from Slurm.
   const noLimit = own.walltimeMs ? stated.walltimeMs === undefined : isDropped(options, "time") && !options.walltime;

@@ -94,8 +94,8 @@ export function ownRequestOf(options: SlurmOptions, discoveredThreads?: number):
 
 export function statedBy(options: SlurmOptions, own: OwnRequest): Stated {
   const exclusive = findDirective(own.directives, "exclusive");
-  // `--exclusive=user` still shares the node with the user's other jobs.
-  const wholeNodes = exclusive !== undefined && exclusive.value !== "user" && exclusive.value !== "mcs";
+  // With one of these values the job keeps some others away, and still gets only the CPUs that it asks for.
+  const wholeNodes = exclusive !== undefined && !["user", "mcs", "topo"].includes(exclusive.value ?? "");
   // On a whole node, a rate per CPU is multiplied by CPUs that the options do not count.
   const memoryUnknown = own.memoryMb?.by.name === "mem-per-cpu" && (wholeNodes || options.exclusive);
   const walltimeMs = own.walltimeMs?.amount;

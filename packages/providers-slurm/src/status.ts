@@ -34,7 +34,15 @@ export async function askStatus(host: Host, request: SlurmRequest, jobIds: reado
     const ends = worthAsking ? await askAccounting(host, { ...group, numbers: forgotten }) : [];
     for (const [number, status] of [...queue, ...ends]) byId.set(jobIdOf(number, group.cluster), status);
   }
-  return jobIds.map((jobId) => byId.get(jobId) as JobStatus);
+  const statuses = jobIds.map((jobId) => byId.get(jobId) as JobStatus);
+  return settingOf(request, "qos")?.includes(",") ? statuses.map(withAnotherQos) : statuses;
+}
+
+/** Since Slurm 24.11 a job may name several QOS. It shows the limit of one, and may yet start under another. */
+function withAnotherQos(status: JobStatus): JobStatus {
+  return status.type === "queued" && status.reason?.includes("QOS")
+    ? { type: "queued", reason: status.reason }
+    : status;
 }
 
 /** The status of each job, by its number. Slurm forgets a job some minutes after its end; then there is no `end`. */

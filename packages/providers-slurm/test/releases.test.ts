@@ -62,10 +62,18 @@ test.each(["22.05", "24.11"])("a user whom Slurm %s cannot look up has not lost 
   await expect(providerOf().find(host, job.tag)).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
 });
 
-test("--oversubscribe replaces --exclusive, which sbatch refuses beside it since 23.02", () => {
-  const provider = providerOf({ scheduler_options: ["-s"] });
-  expect(requested(provider)).not.toContain("--exclusive");
-  expect(provider.layout.exclusive).toBe(false);
+test.each(["-s", "--exclusive=user", "--exclusive=topo"])(
+  "%s replaces --exclusive, and gives no whole node",
+  (given) => {
+    const provider = providerOf({ scheduler_options: [given] });
+    expect(requested(provider)).not.toContain("--exclusive");
+    expect(provider.layout.exclusive).toBe(false);
+  },
+);
+
+test("one QOS's limit does not condemn a job that names two", async () => {
+  const host = scriptedHost({ squeue: { stdout: "7|PENDING|0:0|QOSMinGRES" } });
+  expect(await providerOf({ qos: "a,b" }).status(host, ["7"])).toEqual([{ type: "queued", reason: "QOSMinGRES" }]);
 });
 
 test.each(["cpu=4,gres/gpu=2", "gres/gpu:a100=2,license/x=1,cpu=4", "cpu:4,gres:gpu:2"])(

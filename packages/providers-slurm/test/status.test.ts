@@ -82,6 +82,11 @@ describe("status", () => {
     },
   );
 
+  test("an exit code that accounting lacks costs only that field", async () => {
+    const host = scriptedHost({ squeue: FORGOTTEN, sacct: { stdout: "7|FAILED|\n" } });
+    expect(await providerOf().status(host, ["7"])).toEqual([{ type: "gone", end: "failed" }]);
+  });
+
   test("an invalid id among several is confirmed by a list of the user's jobs", async () => {
     const host = scriptedHost({ squeue: [FORGOTTEN, { stdout: "8|RUNNING|0|None\n9|RUNNING|0|None\n" }] });
     expect(await providerOf().status(host, ["7", "8"])).toEqual([{ type: "gone" }, { type: "running" }]);
