@@ -1,9 +1,9 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { processesOf } from "../helpers.js";
 import { gated, resultOf, slurmProgram, slurmRunFile } from "../slurm/programs.js";
-import { asRoot, clusterDir, type Project, project, queue, slurm } from "./helpers.js";
+import { asRoot, clusterDir, type Project, project, queue, slurm, userPath } from "./helpers.js";
 
 const jobsOf = async ({ dir }: Project) => (await queue("--states=all")).filter(({ workDir }) => workDir === dir);
 const begun = ({ dir }: Project): string[] => readdirSync(dir).filter((name) => name.startsWith("begun"));
@@ -32,10 +32,65 @@ test("a task larger than the site's default memory costs one block, and is told 
   expect(await jobsOf(here)).toHaveLength(1);
 });
 
-test("an impossible node count, which Slurm accepts, is cancelled and reported with its reason", async () => {
+test("an impossible node count is reported with Slurm's reason, whether the release refuses it or queues it", async () => {
   const { said, jobs } = await failure({ nodes_per_block: 9 });
-  expect(said).toMatch(/never start it: Partition(NodeLimit|Config) \(.*nodes/);
+  expect(said).toMatch(/never start it: Partition(NodeLimit|Config) \(.*nodes|node configuration is not available/);
+  expect(jobs.length).toBeLessThan(2);
+});
+
+test("an impossible wall time, which Slurm accepts, is cancelled and reported with its reason", async () => {
+  const { said, jobs } = await failure({ partition: "gpu", walltime: "2h" });
+  expect(said).toMatch(/never start it: PartitionTimeLimit \(walltime/);
   expect(jobs).toMatchObject([{ state: "CANCELLED" }]);
+});
+
+test("a one-task run sees its job end, and has nothing to say of jobs that are left", async () => {
+  const here = project({ "run.json": slurmRunFile({ provider: { cores_per_node: 1 } }, { work: { run: "true" } }) });
+  const { exitCode, stderr } = await here.blockyard(["run", "run.json"]);
+  expect(exitCode, stderr).toBe(0);
+  expect(stderr).not.toMatch(/jobs that are left|could not/i);
+  expect(await queue()).toEqual([]);
+});
+
+/** A project whose `command` is a site's wrapper: it notes the call in `calls`, runs `first`, then the real one. */
+function wrapping(command: string, first = "") {
+  const here = project({ calls: "" });
+  const wrapper = `#!/bin/bash\necho "$*" >>${here.dir}/calls\n${first}\nexec /usr/bin/${command} "$@"\n`;
+  here.write({ [`bin/${command}`]: wrapper });
+  const start = (source: string) => {
+    here.write({ "main.mjs": source });
+    return here.run(["node", "main.mjs"], { env: { PATH: `${here.dir}/bin:${userPath}:/usr/sbin:/sbin` } });
+  };
+  return { here, start, calls: () => here.read("calls").split("\n").length - 1 };
+}
+
+test("a site's filter that finds the queue full is waited for", async () => {
+  const filter = 'if mkdir "${0%/*}/once" 2>/dev/null; then echo "Too many simultaneous jobs in queue."; exit 1; fi';
+  const { start, calls } = wrapping("sbatch", filter);
+  const body = 'await yard.exec("true"); return notices;';
+  const notices = await resultOf(start(slurmProgram({ provider: { coresPerNode: 1 } }, body)));
+  expect(notices).toContainEqual(expect.stringContaining("Too many simultaneous jobs"));
+  expect(calls()).toBe(2);
+});
+
+test("while the user's id cannot be looked up, a queued job is neither forgotten nor replaced", async () => {
+  const passwd = join(clusterDir, "cluster/etc/passwd");
+  const users = readFileSync(passwd, "utf8");
+  const { here, start, calls } = wrapping("squeue");
+  onTestFinished(() => writeFileSync(passwd, users));
+  const provider = { coresPerNode: 1, schedulerOptions: ["--hold"] };
+  const body = 'await yard.exec("true"); return blocks().map(({ jobId }) => jobId);';
+  const running = start(slurmProgram({ provider }, body));
+  await expect.poll(() => here.read("calls")).toContain("--jobs");
+  writeFileSync(passwd, users.replace(/^hpc:.*\n/, ""));
+  const before = calls();
+  await expect.poll(calls).toBeGreaterThan(before + 3);
+  writeFileSync(passwd, users);
+  const ids = (await queue()).map(({ id }) => id);
+  expect(ids).toHaveLength(1);
+  await slurm("scontrol", "release", ...ids);
+  expect(await resultOf(running)).toEqual(ids);
+  expect(await queue()).toEqual([]);
 });
 
 test("a failing worker_init is tried a few times, then reported with its words, exit code and log", async () => {

@@ -1,34 +1,11 @@
 import { join } from "node:path";
 import { parseConfig } from "@blockyard/core/config/parse";
 import { workersSchema } from "@blockyard/core/config/workers";
-import type { Host } from "@blockyard/core/hosts/host";
-import { LocalHost } from "@blockyard/core/hosts/local";
 import type { BlockJob, Provider } from "@blockyard/core/providers/provider";
 import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
-import { execa } from "execa";
 import { expect, test } from "vitest";
 import { providerContract } from "../../packages/core/test/providers/contract.js";
-import { clusterScript, homes, project, slurm } from "./helpers.js";
-
-/** Runs commands as hpc on the login host. `leaked` stands for the environment that the coordinator was started in. */
-function loginHost(leaked: Record<string, string> = {}): Host {
-  const local = new LocalHost();
-  return {
-    run: (argv, options = {}) => {
-      const drop = new RegExp(`^(?:${options.dropEnv ?? ""})$`);
-      const kept = Object.entries(leaked).flatMap(([name, value]) => (drop.test(name) ? [] : [`${name}=${value}`]));
-      return local.run([clusterScript, "exec", "env", ...kept, ...argv], { ...options, cwd: "/" });
-    },
-    writeFile: async (path, data, options) => {
-      await local.writeFile(path, data, options);
-      await execa("chown", ["-Rf", `--reference=${homes.login}`, homes.login], { reject: false });
-    },
-    start: () => Promise.reject(new Error("A scheduler's provider starts nothing itself")),
-    readFile: (path, options) => local.readFile(path, options),
-    list: (path) => local.list(path),
-    remove: (path) => local.remove(path),
-  };
-}
+import { asRoot, homes, loginHost, project, slurm } from "./helpers.js";
 
 function providerOf(options: object): Provider {
   return slurmProvider(
@@ -74,12 +51,49 @@ test.each([
   [{ partition: "gpu" }, "n3 8 0,1,2,3"],
   [{ partition: "gpu", coresPerNode: 3, gpusPerNode: 2, memPerNode: "2G", memoryFlag: "per-gpu" }, "n3 3 0,1"],
   [{ partition: "gpu", schedulerOptions: ["-n1 -c4", "--gpus-per-task=2"] }, "n3 4 0,1"],
+  [{ partition: "gpu", coresPerNode: 2, gpusPerNode: 2, schedulerOptions: ["--gpu-bind=single:1"] }, "n3 2 0,1"],
+  [{ partition: "gpu", exclusive: true, gpusPerNode: 2, schedulerOptions: ["--cpus-per-gpu=2"] }, "n3 8 0,1"],
+  [{ partition: "pinned", schedulerOptions: ["-w p1 -n2 --ntasks-per-core=1"] }, "p1 2 none"],
+  [{ partition: "pinned", schedulerOptions: ["-w p1 --oversubscribe"] }, "p1 1 none"],
   [
     { partition: "pinned", nodesPerBlock: 2, schedulerOptions: ["--ntasks-per-node=2", "--export=NONE"] },
     "p1 2 none\np2 2 none",
   ],
 ])("one manager per node sees all that it was granted: %j", async (options, expected) => {
   expect(await logOf(options, GRANT)).toBe(expected);
+});
+
+test("--tres-per-task is one manager's grant", async ({ skip }) => {
+  skip(!(await slurm("sbatch", "--help")).includes("--tres-per-task"), "Slurm before 23.02 has no such option");
+  expect(await logOf({ partition: "gpu", schedulerOptions: ["--tres-per-task=cpu=3,gres/gpu=2"] }, GRANT)).toBe(
+    "n3 3 0,1",
+  );
+});
+
+test("a REST token and srun's own defaults neither stop the managers nor take their output", async () => {
+  const workerInit = "export SLURM_JWT=token SRUN_OUTPUT=/dev/null SLURM_OOM_KILL_STEP=1";
+  expect(await logOf({ coresPerNode: 1, workerInit }, "echo $SLURM_OOM_KILL_STEP")).toBe("0");
+});
+
+test("a suspended job is told from a running one", async () => {
+  const { dir } = project();
+  const id = await slurm("sbatch", "--parsable", `--chdir=${dir}`, "--wrap=sleep 600");
+  const status = () => providerOf({}).status(loginHost(), [id]);
+  await expect.poll(status).toEqual([{ type: "running" }]);
+  await asRoot("login", ["scontrol", "suspend", id]);
+  await expect.poll(status).toEqual([{ type: "suspended" }]);
+  await asRoot("login", ["scontrol", "resume", id]);
+  await expect.poll(status).toEqual([{ type: "running" }]);
+});
+
+test("an error that every command prints holds nothing up", async () => {
+  const host = loginHost({ LD_PRELOAD: "/no/such/tracker.so" });
+  expect(await host.run(["squeue"])).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("ERROR:") });
+  const provider = providerOf({});
+  expect(await provider.status(host, ["999998", "999999"])).toEqual([{ type: "gone" }, { type: "gone" }]);
+  expect(await provider.find(host, "by-none")).toEqual([]);
+  await provider.cancel(host, ["999999"]);
+  expect(await provider.discover?.(host)).toMatchObject({ largest: { cores: 8 } });
 });
 
 test("a manager's CPU mask is the node's whole grant", async () => {
