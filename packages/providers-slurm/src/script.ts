@@ -17,6 +17,7 @@ export function renderScript(request: SlurmRequest, job: BlockJob): string {
   const { options, layout } = request;
   const directives = directivesOf(request, job);
   return jobScript({
+    job,
     directives: directives.map(directiveLine),
     walltimeMs: job.walltimeMs ?? layout.walltimeMs,
     setup: [...keepLog(directives, job), ...EARLIER_END],
