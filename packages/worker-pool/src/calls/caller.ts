@@ -6,6 +6,7 @@ import { BlockyardError, messageOf } from "@blockyard/core/errors";
 import { Connection } from "@blockyard/core/protocol/connection";
 import type { CallWork, Code } from "@blockyard/core/protocol/messages";
 import { payloadBytes } from "@blockyard/core/protocol/payload";
+import { nodeForCalls } from "../call-node.js";
 import { nowMs } from "../clock.js";
 import { doubtMs, outcomeOfDeath } from "../workers/death.js";
 import { openScratchFile } from "../workers/pipes.js";
@@ -41,7 +42,7 @@ export class Caller implements Runner {
     this.#site = site;
     const heap = placement.heapMb ? [`--max-old-space-size=${Math.ceil(placement.heapMb)}`] : [];
     const launch: Launch = {
-      argv: [process.execPath, ...heap, site.managerPath, "--worker"],
+      argv: [...nodeForCalls(), ...heap, site.managerPath, "--worker"],
       stdio: (out, err) => ["ignore", out, err, "pipe", this.#log.descriptor],
     };
     try {

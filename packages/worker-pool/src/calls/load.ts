@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import Module, { createRequire, isBuiltin, register } from "node:module";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
+import { basename, join } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import type { Code } from "@blockyard/core/protocol/messages";
 
 export type Callable = (...args: unknown[]) => unknown;
@@ -44,11 +44,13 @@ export function loadFunction(source: string, workDir: string): Loaded {
 }
 
 export async function loadModule(code: Code & { type: "module" }, workDir: string): Promise<Loaded> {
-  const url = pathToFileURL(code.path).href;
+  // It is staged beside this program, which a node may reach by another path than the coordinator does.
+  const path = existsSync(code.path) ? code.path : fileURLToPath(new URL(basename(code.path), import.meta.url));
+  const url = pathToFileURL(path).href;
   const bases = [code.resolveFrom, workDir].map((folder) => pathToFileURL(join(folder, "[module]")).href);
   try {
     process.setSourceMapsEnabled(true);
-    if (importsPackages(readFileSync(code.path, "utf8"))) register(RESOLVE_HOOK, { data: { url, bases } });
+    if (importsPackages(readFileSync(path, "utf8"))) register(RESOLVE_HOOK, { data: { url, bases } });
     // A bundle takes hold of this as it starts, for the CommonJS that is in it.
     Reflect.set(globalThis, "require", requireFrom(bases));
     const exports = await import(url);
