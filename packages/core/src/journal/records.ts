@@ -59,6 +59,7 @@ export interface BlockRecord {
   readonly submitted_at: number;
   readonly started_at?: number;
   readonly ended_at?: number;
+  readonly suspended_ms?: number;
 }
 
 export interface DecisionRecord {
@@ -170,6 +171,7 @@ export function blockRecord(block: BlockStatus): BlockRecord {
     submitted_at: block.submittedAtMs,
     started_at: block.startedAtMs,
     ended_at: block.endedAtMs,
+    suspended_ms: block.suspendedMs,
   };
 }
 
@@ -189,6 +191,7 @@ export function blockOf(record: BlockRecord): BlockStatus {
     submittedAtMs: record.submitted_at,
     startedAtMs: record.started_at,
     endedAtMs: record.ended_at,
+    suspendedMs: record.suspended_ms,
   };
 }
 
