@@ -63,6 +63,8 @@ function forbiddenImports(file: string, source: string): string[] {
 /** esbuild replaces only real uses of a global: not a local of that name, a property, a string or a comment. */
 function impureGlobalsIn(source: string): string[] {
   const define = Object.fromEntries(IMPURE_GLOBALS.map((name) => [name, JSON.stringify(`impure:${name}`)]));
+  // A constant, which only labels what node:v8 writes.
+  define["process.versions.node"] = '"version"';
   const { code } = transformSync(source, { loader: "ts", define, minifyWhitespace: true });
   const uses = code.matchAll(/"impure:([\w.]+)"|new Date\b(?!\([^)])/g);
   return [...uses].map(([text, name]) => name ?? text);

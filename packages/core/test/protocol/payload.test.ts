@@ -36,6 +36,9 @@ test("a thrown value of any depth or size arrives, if only as its description", 
     nested = { nested };
     if (depth % 100 === 0) expect(decodeThrown(encodeThrown(nested))).not.toBeInstanceOf(Error);
   }
-  const many = new AggregateError(Array(40).fill(Buffer.alloc(1e6)), "many");
+  const many = new AggregateError(
+    Array.from({ length: 40 }, () => Buffer.alloc(1e6)),
+    "many",
+  );
   expect(decodeThrown(encodeThrown(many))).toMatch(/^AggregateError: many/);
 });
