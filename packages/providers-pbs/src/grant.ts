@@ -15,29 +15,40 @@ export interface GrantedHost {
 
 /** What a running job was given. */
 export interface Grant {
-  /** In the order of `PBS_NODEFILE`, each once. */
+  /** In the order of `PBS_NODEFILE`, each once. Empty if PBS's list of them could not be read. */
   readonly hosts: readonly GrantedHost[];
   readonly exclusive: boolean;
   /** Absent if the job has no wall time. */
   readonly remainingMs?: number;
+  readonly suspended?: boolean;
+  /** What could not be read. */
+  readonly notices?: readonly string[];
 }
+
+/** A node reports the time used at least every two minutes. */
+const REPORT_LAG_MS = 130_000;
 
 export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   // qstat prints times in the local zone without naming it, and `resources_used` lags by up to two minutes.
   const result = await host.run(["qstat", "-f", "-w", jobId], { env: { TZ: "UTC0" } });
   const [job] = parseRecords(result.stdout).values();
-  if (job?.get("job_state") === "R") return grantOf(job, Date.now());
-  if (job === undefined && !/Unknown Job Id|Job has finished/.test(result.stderr)) throw couldNotAsk("qstat", result);
-  throw notRunning("PBS_JOBID", jobId);
+  const state = job?.get("job_state") ?? "";
+  if (job && /^[RSU]$/.test(state)) return grantOf(job, Date.now());
+  const over = /^[QHWTMEFX]$/.test(state) || /Unknown Job Id|Job has finished/.test(result.stderr);
+  throw over ? notRunning("PBS_JOBID", jobId) : couldNotAsk("qstat", result);
 }
 
 export function grantOf(job: Attributes, nowMs: number): Grant {
   // `exec_host` has one entry per chunk, and `exec_vnode` one bracket, which may span several vnodes.
-  const names = (job.get("exec_host") ?? "").split("+").map((entry) => entry.replace(/[./:].*/, ""));
+  const entries = (job.get("exec_host") ?? "").split("+");
   const chunks = (job.get("exec_vnode") ?? "").split(")+(").map((chunk) => chunk.replace(/[()]/g, "").split("+"));
   const byHost = new Map<string, Attributes[]>();
-  names.forEach((name, i) => {
-    byHost.set(name, [...(byHost.get(name) ?? []), ...(chunks[i] ?? []).map(parseChunk)]);
+  entries.forEach((entry, i) => {
+    const name = entry.replace(/[./:].*/, "");
+    const vnodes = (chunks[i] ?? []).map(parseChunk);
+    // The entry has the chunk's CPUs too, as in `n1/0*4`.
+    if (!vnodes.some((vnode) => vnode.has("ncpus"))) vnodes.push(parseChunk(entry.replace(/.*\*/, "ncpus=")));
+    byHost.set(name, [...(byHost.get(name) ?? []), ...vnodes]);
   });
   const hosts = [...byHost].map(([name, vnodes]) => ({
     name,
@@ -46,14 +57,24 @@ export function grantOf(job: Attributes, nowMs: number): Grant {
     gpus: total(vnodes.map((vnode) => parseInteger(vnode.get("ngpus")))),
   }));
 
-  const limitMs = parseWalltimeMs(job.get("Resource_List.walltime"));
-  const startMs = Date.parse(`${job.get("stime")} UTC`);
-  const usedMs = Math.max(parseWalltimeMs(job.get("resources_used.walltime")) ?? 0, nowMs - startMs || 0);
+  const limit = job.get("Resource_List.walltime");
+  const limitMs = parseWalltimeMs(limit);
+  const unread = `The job's wall time could not be read from qstat ("${limit}"). Set walltime to stop tasks in time`;
   return {
-    hosts,
+    hosts: entries.every((entry) => /^\w[\w.:-]*\/\d/.test(entry)) ? hosts : [],
     exclusive: isExclusivePlace(job.get("Resource_List.place") ?? ""),
-    remainingMs: limitMs === undefined ? undefined : limitMs - usedMs,
+    remainingMs: limitMs === undefined ? undefined : limitMs - usedMs(job, nowMs),
+    suspended: /^[SU]$/.test(job.get("job_state") ?? ""),
+    notices: limit !== undefined && limitMs === undefined ? [unread] : [],
   };
+}
+
+/** The time since the start is exact, unless the job has been suspended: PBS does not count that, and keeps `stime`. */
+function usedMs(job: Attributes, nowMs: number): number {
+  const sinceStartMs = Math.max(0, nowMs - Date.parse(`${job.get("stime")} UTC`) || 0);
+  const reportedMs = parseWalltimeMs(job.get("resources_used.walltime"));
+  if (reportedMs === undefined) return sinceStartMs;
+  return Math.min(Math.max(sinceStartMs, reportedMs), reportedMs + REPORT_LAG_MS);
 }
 
 /** What `PBS_NODEFILE` and `NCPUS` alone say of a job's hosts, which keep the file's names. */

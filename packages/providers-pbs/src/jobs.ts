@@ -14,6 +14,7 @@ const BUSY =
   /cannot connect to server|would exceed|Maximum number of jobs|Server shutting down|temporarily unavailable|too many (open )?connections/i;
 /** The request was sent, and the answer lost. */
 const CUT_OFF = /communication failure|end of file|protocol error|system error|broken pipe|connection reset|timed out/i;
+const ERROR_LINE = /^(?!.*\bwarning\b)(qselect:|.*(error|fail|cannot|could not|unable|refused|denied|timed out))/im;
 /** The job is over or already on its way out. */
 const ALREADY_GONE = /Unknown Job Id|Job has finished|Request invalid for state of job/;
 
@@ -40,8 +41,11 @@ export async function findJobs(host: Host, request: PbsRequest, tag: string): Pr
   if (user.exitCode !== 0) throw couldNotAsk("id", user);
   const where = server === undefined ? [] : ["-q", `@${server}`];
   const result = await host.run(["qselect", "-u", user.stdout.trim(), "-N", tag, ...where]);
-  if (result.exitCode !== 0) throw couldNotAsk("qselect", result);
-  return jobIdsIn(result.stdout);
+  const jobIds = jobIdsIn(result.stdout);
+  // A site's wrapper may lose the exit code, and an empty list is taken as proof that a submit made no job.
+  const doubtful = jobIds.length === 0 && ERROR_LINE.test(`${result.stderr}\n${result.stdout}`);
+  if (result.exitCode !== 0 || doubtful) throw couldNotAsk("qselect", result);
+  return jobIds;
 }
 
 /** One id per call: several, with an unknown one among them, can crash the server. */

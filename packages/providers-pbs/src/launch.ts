@@ -28,7 +28,7 @@ const BEAT_SECONDS = 30;
 const QUIET_BEATS = 6;
 
 /** What PBS and its hooks give each node for itself. */
-const NODE_VARIABLES = "TMPDIR | HOST | HOSTNAME | *_VISIBLE_DEVICES | ZE_AFFINITY_MASK";
+const NODE_VARIABLES = "TMPDIR | HOST | HOSTNAME | *_VISIBLE_DEVICES | ZE_AFFINITY_MASK | GPU_DEVICE_ORDINAL";
 const JOB_VARIABLES = "PBS_* | NCPUS";
 const SHELL_VARIABLES = "PWD | OLDPWD | SHLVL | SHELLOPTS | BASHOPTS | _";
 
@@ -108,6 +108,8 @@ const SHELL_STATE = [
   "  esac",
   `  printf 'export %s=%q\\n' $by_name "\${!by_name}"`,
   "done",
+  // A launcher that uses ssh brings none, and the job's folder has one name on every node.
+  `[[ ! -d \${TMPDIR-} ]] || printf '[[ \${TMPDIR+set} || ! -d %q ]] || export TMPDIR=%q\\n' "$TMPDIR" "$TMPDIR"`,
   "echo 'shopt -s extglob'",
   "declare -fx",
   'for limit in c l n s; do echo "ulimit -S -$limit $(ulimit -S -$limit) 2>/dev/null"; done',
@@ -130,8 +132,9 @@ function startLines({ nodes, launcher = "pbsdsh", linePerNode }: LaunchOptions, 
     return [
       "case $(mpiexec --version 2>&1) in",
       '*"Open MPI"* | *OpenRTE*) spread=(--hostfile "$PBS_NODEFILE" --map-by ppr:1:node --bind-to none) ;;',
-      "*HYDRA*) spread=(-ppn 1 -bind-to none) ;;",
-      "*Intel*) spread=(-ppn 1 -genv I_MPI_PIN off) ;;",
+      // Hydra would lay this node's variables, its GPUs among them, over those that PBS gave each of the others.
+      "*HYDRA*) spread=(-ppn 1 -bind-to none -genvnone) ;;",
+      "*Intel*) spread=(-ppn 1 -genvnone -genv I_MPI_PIN off) ;;",
       "*) spread=(--ppn 1 --cpu-bind none) ;;",
       "esac",
       `mpiexec -n ${nodes} "\${spread[@]}" ${words} || exit`,

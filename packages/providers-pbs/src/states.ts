@@ -3,7 +3,7 @@ import type { JobEnd, JobStatus } from "@blockyard/core/providers/provider";
 import type { Attributes } from "./records.js";
 import { parseInteger, parseWalltimeMs } from "./units.js";
 
-const SUBSTATE = { provisioning: "71", terminated: "91", finished: "92" };
+const SUBSTATE = { provisioning: "71", terminated: "91", finished: "92", failed: "93" };
 
 /** PBS's own reasons for ending a job, which it gives as negative exit codes. */
 const END_OF_CODE: Readonly<Record<number, JobEnd>> = {
@@ -40,7 +40,7 @@ export function statusOf(job: Attributes): JobStatus {
       return { type: "queued", reason: "its nodes are being provisioned", never: false };
     case "S":
     case "U":
-      return { type: "running" };
+      return { type: "suspended" };
     case "E":
       return { type: "ending" };
     case "F":
@@ -56,6 +56,7 @@ function endOf(job: Attributes): JobStatus {
   if (known !== undefined) return { type: "gone", end: known };
   if (code !== 0 && ranOutOfTime(job)) return { type: "gone", end: "walltime" };
   if (job.get("substate") === SUBSTATE.terminated) return { type: "gone", end: "cancelled" };
+  if (code === undefined && job.get("substate") !== SUBSTATE.failed) return { type: "gone" };
   return { type: "gone", end: code === 0 ? "completed" : "failed", exitCode: code };
 }
 

@@ -63,3 +63,17 @@ test.each([
   expect(await providerOf(options).find(host, "tag")).toEqual(["12.head"]);
   expect(host.calls.at(-1)).toBe(`qselect -u alice -N tag${where}`);
 });
+
+test.each([
+  said("", "qsub: You have too many jobs queued in project x", 32),
+  said("Too many simultaneous jobs in queue.", "", 1),
+])("a hook's or a wrapper's full queue means waiting: %j", (answer) => {
+  expect(readSubmission(answer).type).toBe("busy");
+});
+
+test("an error from qselect is no empty list, whatever the exit code, but a warning is", async () => {
+  const find = (stderr: string) =>
+    providerOf().find(scriptedHost({ id: said("alice"), qselect: said("", stderr) }), "tag");
+  await expect(find("auth: error returned: 15010")).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
+  expect(await find("bash: warning: setlocale: cannot change locale")).toEqual([]);
+});

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { LocalHost } from "@blockyard/core/hosts/local";
@@ -5,6 +6,7 @@ import type { JobStatus } from "@blockyard/core/providers/provider";
 import { expect, test } from "vitest";
 import { jobIn } from "../../core/test/providers/helpers.js";
 import { providerOf, realPbs, usePbs } from "./helpers.js";
+import { standInPbs } from "./stand-in.js";
 
 const host = new LocalHost();
 
@@ -80,3 +82,15 @@ test("a launcher that still waits for a dead node does not keep the job once the
   expect(reports).toEqual(["done"]);
   expect(log).toContain("Every manager has left");
 });
+
+const hasHydra = spawnSync("mpiexec.hydra", ["--version"]).status === 0;
+
+test.skipIf(!hasHydra)(
+  "under the real Hydra, each node keeps its own GPUs, and gets what worker_init set",
+  async () => {
+    const { home } = standInPbs({ devices: ["0,1", "2,3"] });
+    const options = { launcher: "mpiexec", workerInit: "PATH=$HOME/hydra:$PATH; export FROM_INIT=yes" };
+    const { reports, log } = await run(home, options, 'echo $PBS_NODENUM $CUDA_VISIBLE_DEVICES $FROM_INIT >"$report"');
+    expect(reports, log).toEqual(["0 0,1 yes", "1 2,3 yes"]);
+  },
+);

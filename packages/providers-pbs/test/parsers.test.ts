@@ -38,7 +38,7 @@ test("any attributes survive a listing, and no text makes a job look gone", () =
       const lines = Object.entries(given).map(([key, text]) => `    ${key} = ${text}`);
       expect(parseRecords(["Job Id: 7.h", ...lines, ""].join(end)).get("7.h")).toEqual(new Map(Object.entries(given)));
       expect(readStatus(["7.h"], said(noise, noise, 153))).toMatchObject([{ type: "unknown" }]);
-      expect(grantOf(new Map([["exec_vnode", noise]]), 0).hosts).toHaveLength(1);
+      expect(grantOf(new Map(Object.entries({ exec_host: "a/0", exec_vnode: noise })), 0).hosts).toHaveLength(1);
     },
   );
   fc.assert(property, { seed: 1 });

@@ -16,7 +16,8 @@ import { shellJoin } from "@blockyard/core/hosts/quote";
 import { expect, onTestFinished, vi } from "vitest";
 
 const MAIN = fileURLToPath(new URL("stand-in/main.mjs", import.meta.url));
-const COMMANDS = ["qsub", "qstat", "qselect", "qdel", "pbsnodes", "pbsdsh"];
+const COMMANDS = ["qsub", "qstat", "qselect", "qdel", "pbsnodes", "pbsdsh", "pbs_tmrsh"];
+const HYDRA = "mpiexec.hydra -localhost 127.0.0.1 -launcher rsh -launcher-exec";
 
 /** The cluster that the captures were taken on, but for the name of its first node. */
 const DEFAULTS = {
@@ -24,6 +25,8 @@ const DEFAULTS = {
   hosts: [hostname().replace(/\..*/, ""), "pbs-n2"],
   node: { ncpus: 8, mem: "16gb", ngpus: 2 },
   queues: { workq: {}, closed: { enabled: false }, small: { walltime: "01:00:00", maxQueued: 2 } } as object,
+  /** What a cgroup hook sets `CUDA_VISIBLE_DEVICES` to on each host. */
+  devices: [] as string[],
   history: true,
   down: false,
   nextId: 0,
@@ -46,7 +49,7 @@ export interface StandIn {
 
 /**
  * PBS commands that really run job scripts, first on this process's PATH until the test ends.
- * Its `mpiexec`, which only starts managers, is in `home/mpi`.
+ * Its `mpiexec`, which only starts managers, is in `home/mpi`. `home/hydra` has one that needs MPICH installed.
  */
 export function standInPbs(initial: StandInConfig = {}): StandIn {
   const home = realpathSync(mkdtempSync(join(tmpdir(), "blockyard-pbs-")));
@@ -58,6 +61,11 @@ export function standInPbs(initial: StandInConfig = {}): StandIn {
       writeFileSync(join(folder, command), script, { mode: 0o755 });
     }
   }
+  // The real Hydra, starting its daemons through PBS.
+  mkdirSync(join(home, "hydra"));
+  writeFileSync(join(home, "hydra/mpiexec"), `#!/bin/sh\nexec ${HYDRA} ${shellJoin([join(bin, "pbs_tmrsh")])} "$@"\n`, {
+    mode: 0o755,
+  });
   let config = DEFAULTS;
   const configure = (change: StandInConfig): void => {
     config = { ...config, ...change };

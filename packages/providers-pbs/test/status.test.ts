@@ -62,7 +62,8 @@ test.each([
   ],
   [{ job_state: "H", comment: "job held, too many failed attempts to run" }, { never: true }],
   [{ job_state: "R", substate: 71 }, { type: "queued" }],
-  [{ job_state: "S" }, { type: "running" }],
+  [{ job_state: "S" }, { type: "suspended" }],
+  [{ job_state: "U" }, { type: "suspended" }],
   [{ job_state: "E" }, { type: "ending" }],
 ])("%j is %j", (attributes, expected) => {
   const job = new Map(Object.entries(attributes).map(([key, value]) => [key, String(value)]));
@@ -74,5 +75,20 @@ test("a job that can never run is told from one that has to wait, with PBS's com
   expect(statuses).toEqual([
     { type: "queued", never: true, reason: "Can Never Run: Not enough total nodes available" },
     { type: "queued", never: false, reason: "Not Running: Not enough free nodes available" },
+  ]);
+});
+
+test("a line or a field that cannot be read costs only itself", () => {
+  const listing = [
+    "Welcome to the cluster",
+    `Job Id: ${full(1)}\n    Variable_List = A=one\ntwo\n    job_state = R`,
+    `Job Id: ${full(2)}\n    job_state = F\n    Exit_status = 0:0`,
+  ].join("\n");
+  expect(readStatus([1, 2].map(full), said(listing))).toEqual([{ type: "running" }, { type: "gone" }]);
+});
+
+test("an error that is new to us, with exit code 0, ends no job", () => {
+  expect(readStatus([full(1)], said("", "qstat: auth: error returned: 15010"))).toMatchObject([
+    { type: "unknown", message: expect.stringContaining("15010") },
   ]);
 });

@@ -72,6 +72,7 @@ function startTask(job, chunk, [program, ...args], extra = {}) {
     ...{ HOME: home, LOGNAME: job.owner, USER: job.owner, PATH: "/bin:/usr/bin", TMPDIR: pathOf(job, "tmp") },
     ...{ PBS_ENVIRONMENT: "PBS_BATCH", PBS_JOBID: job.id, PBS_JOBNAME: job.name, PBS_QUEUE: job.queue, ...job.env },
     PBS_NODENUM: [...new Set(job.placed.map(({ host }) => host))].indexOf(chunk.host),
+    CUDA_VISIBLE_DEVICES: config.devices[config.hosts.indexOf(chunk.host)],
     ...{ NCPUS: threads, OMP_NUM_THREADS: threads, ...extra },
   };
   const output = openSync(outputOf(job), "a");
@@ -132,12 +133,21 @@ export async function pbsdsh(args) {
   }
 }
 
-/** Enough of Hydra to start managers: it passes on the environment, and ends every rank when one fails. */
+export async function pbs_tmrsh([host, ...command]) {
+  const job = load(process.env.PBS_JOBID);
+  const line = linesOf(job).findIndex((chunk) => qualified(chunk.host) === host);
+  if (line < 0) fail(255, `pbs_tmrsh: host "${host}" is not a node in job <${job.id}>`);
+  // Hydra quotes its daemon's path for a remote shell.
+  process.exitCode = await startAll([line], ["/bin/sh", "-c", command.join(" ")]).tasks[0].exited;
+}
+
+/** Enough of Hydra to start managers: it ends every rank when one fails. */
 export async function mpiexec(args) {
   if (args[0] === "--version") return console.log("HYDRA build details:");
   const [, count, ...rest] = args;
-  if (rest.splice(0, 4).join(" ") !== "-ppn 1 -bind-to none") fail(255, `mpiexec: cannot read ${args.join(" ")}`);
+  if (rest.splice(0, 5).join(" ") !== "-ppn 1 -bind-to none -genvnone")
+    fail(255, `mpiexec: cannot read ${args.join(" ")}`);
   const ranks = [...Array(Number(count)).keys()];
-  const { tasks, stop } = startAll(ranks, rest, (rank) => ({ ...process.env, PMI_RANK: rank, PMI_SIZE: count }));
+  const { tasks, stop } = startAll(ranks, rest, (rank) => ({ PMI_RANK: rank, PMI_SIZE: count }));
   await Promise.all(tasks.map(async ({ exited }) => (await exited) === 0 || stop()));
 }
