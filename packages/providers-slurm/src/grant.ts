@@ -1,7 +1,7 @@
 import type { Host } from "@blockyard/core/hosts/host";
 import { couldNotAsk, notRunning } from "@blockyard/core/providers/batch/answers";
 import { ifInstalled } from "@blockyard/core/providers/batch/missing";
-import { answered, runSlurm } from "./commands.js";
+import { answered, askSlurm, runSlurm, strayLines } from "./commands.js";
 import { countGresGpus, parseWalltimeMs } from "./units.js";
 
 /** What a running job was given. */
@@ -10,31 +10,83 @@ export interface Grant {
   readonly exclusive: boolean;
   /** Absent if the job has no wall time. */
   readonly remainingMs?: number;
+  readonly suspended: boolean;
   /** Absent unless every node is known to have the same number. */
   readonly gpusPerNode?: number;
+  /** Set where each of Slurm's CPUs is known to be a whole core. */
+  readonly threadsPerCore?: 1;
+  /** What could not be read. */
+  readonly notices: readonly string[];
+}
+
+/** What squeue says of a job that holds its nodes, with each field as it was printed. */
+interface Row {
+  readonly suspended: boolean;
+  readonly nodes: string;
+  readonly left: string;
+  readonly sharing: string;
+  readonly nodeList: string;
+}
+
+const NOT_RUNNING =
+  /^(PENDING|REQUEUE|COMPLET|CANCELLED|FAILED|TIMEOUT|PREEMPTED|DEADLINE|OUT_OF_MEMORY|(NODE|BOOT)_FAIL|STAGE_OUT|SPECIAL_EXIT)/;
+
+export async function askRow(host: Host, jobId: string): Promise<Row> {
+  const result = await askSlurm(host, ["squeue", "--noheader", `--jobs=${jobId}`, "--format=%A|%T|%D|%L|%h|%N"]);
+  // One element of an array has the id of the whole array, so its siblings may be listed too.
+  const rows = result.stdout.split("\n").map((line) => line.trim().split("|"));
+  const [, state, nodes = "", left = "", sharing = "", nodeList = ""] = rows.find(([id]) => id === jobId) ?? [];
+  if (state !== undefined && !NOT_RUNNING.test(state)) {
+    return { suspended: state === "SUSPENDED" || state === "STOPPED", nodes, left, sharing, nodeList };
+  }
+  const unlisted = answered(result) && strayLines(result.stdout).length === 0;
+  const over = state !== undefined || unlisted || result.stderr.includes("Invalid job id");
+  throw over ? notRunning("SLURM_JOB_ID", jobId) : couldNotAsk("squeue", result);
 }
 
 export async function askGrant(host: Host, jobId: string): Promise<Grant> {
-  const result = await runSlurm(host, ["squeue", "--noheader", `--jobs=${jobId}`, "--format=%A|%T|%D|%L|%h"]);
-  if (!answered(result) && !result.stderr.includes("Invalid job id")) throw couldNotAsk("squeue", result);
-  // One element of an array has the id of the whole array, so its siblings may be listed too.
-  const rows = result.stdout.split("\n").map((line) => line.trim().split("|"));
-  const [, state, nodes, left = "", sharing] = rows.find(([id]) => id === jobId) ?? [];
-  if (state !== "RUNNING") throw notRunning("SLURM_JOB_ID", jobId);
-
+  const row = await askRow(host, jobId);
+  const listing = await ifInstalled(runSlurm(host, ["scontrol", "--details", "show", "job", jobId]));
+  const details = listing?.stdout.split(/^(?=JobId=)/m).find((each) => each.startsWith(`JobId=${jobId} `)) ?? "";
+  const nodes = Number(row.nodes) || Number(/\sNumNodes=(\d+)/.exec(details)?.[1]);
   // Time that has run out reads 0:00 or INVALID.
-  const remainingMs = /^(0:00|INVALID)$/.test(left) ? 0 : parseWalltimeMs(left);
-  const details = await ifInstalled(runSlurm(host, ["scontrol", "--details", "show", "job", jobId]));
+  const remainingMs = /^(0:00|INVALID)$/.test(row.left) ? 0 : parseWalltimeMs(row.left);
+  const notices = [
+    !nodes && `The job's node count could not be read from squeue ("${row.nodes}"), so one node is used`,
+    remainingMs === undefined &&
+      `The job's time left could not be read from squeue ("${row.left}"). Set walltime to stop tasks in time`,
+  ];
   return {
-    nodes: Number(nodes),
-    exclusive: sharing === "NO",
+    nodes: nodes || 1,
+    exclusive: await hasWholeNodes(host, jobId, row, details),
     remainingMs: Number.isFinite(remainingMs) ? remainingMs : undefined,
-    gpusPerNode: gpusPerNodeIn(details?.stdout ?? "", jobId),
+    suspended: row.suspended,
+    gpusPerNode: gpusPerNodeIn(details),
+    threadsPerCore: row.nodeList && (await countsCores(host, row.nodeList)) ? 1 : undefined,
+    notices: notices.filter((notice) => notice !== false),
   };
 }
 
-function gpusPerNodeIn(details: string, jobId: string): number | undefined {
-  const job = details.split(/^(?=JobId=)/m).find((each) => each.startsWith(`JobId=${jobId} `)) ?? "";
-  const counts = [...job.matchAll(/ CPU_IDs=.* GRES=(\S*)/g)].map(([, gres = ""]) => countGresGpus(gres) ?? 0);
+/** From 26.05 an ordinary job's OverSubscribe is NO too, and a field of its own says what that used to. */
+async function hasWholeNodes(host: Host, jobId: string, { sharing }: Row, details: string): Promise<boolean> {
+  const stated = /\sOverSubscribe=\S+ Exclusive=(\w+)/.exec(details)?.[1];
+  if (stated !== undefined) return stated === "NODE" || stated === "TOPO";
+  if (sharing !== "NO" || details !== "") return sharing === "NO";
+  // Without scontrol, squeue has to be asked for the field. Older releases refuse it, and print no value.
+  const { stdout } = await runSlurm(host, ["squeue", "--noheader", `--jobs=${jobId}`, "--Format=Exclusive"]);
+  return !/^(NO|USER|MCS) *$/m.test(stdout);
+}
+
+/** Whether each of these nodes has one of Slurm's CPUs to a core, however many threads its cores have. */
+export async function countsCores(host: Host, nodeList: string): Promise<boolean> {
+  const argv = ["sinfo", "--noheader", "--all", "--exact", `--nodes=${nodeList}`, "--format=%c|%X|%Y"];
+  const shapes = [...((await ifInstalled(runSlurm(host, argv)))?.stdout ?? "").matchAll(/^(\d+)\|(\d+)\|(\d+)$/gm)];
+  return (
+    shapes.length > 0 && shapes.every(([, cpus, sockets, cores]) => Number(cpus) === Number(sockets) * Number(cores))
+  );
+}
+
+function gpusPerNodeIn(details: string): number | undefined {
+  const counts = [...details.matchAll(/ CPU_IDs=.* GRES=(\S*)/g)].map(([, gres = ""]) => countGresGpus(gres) ?? 0);
   return new Set(counts).size === 1 ? counts[0] : undefined;
 }

@@ -9,6 +9,9 @@ export interface EnclosingJob {
   readonly exclusive: boolean;
   /** Absent if the job has no wall time. */
   readonly remainingMs?: number;
+  readonly suspended?: boolean;
+  /** Set where the scheduler is known to count a whole core as one CPU. */
+  readonly threadsPerCore?: 1;
   /** What each node was granted, where a manager cannot find that out for itself. */
   readonly granted?: Partial<NodeShape>;
   /** What could not be found out. */

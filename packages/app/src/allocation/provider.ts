@@ -1,4 +1,6 @@
+import { nowMs } from "@blockyard/core/clock";
 import { providerFields } from "@blockyard/core/config/provider";
+import { formatDuration } from "@blockyard/core/config/units";
 import type { Workers } from "@blockyard/core/config/workers";
 import { BlockyardError, invalidConfig } from "@blockyard/core/errors";
 import type { Host } from "@blockyard/core/hosts/host";
@@ -8,9 +10,10 @@ import { heldTo } from "@blockyard/core/providers/batch/discovery";
 import { batchFields } from "@blockyard/core/providers/batch/fields";
 import { jobScript } from "@blockyard/core/providers/batch/script";
 import { processJobs } from "@blockyard/core/providers/local-jobs";
-import type { BlockJob, BlockLayout, Provider } from "@blockyard/core/providers/provider";
+import type { BlockJob, BlockLayout, Provider, Submission } from "@blockyard/core/providers/provider";
 import type { Environment } from "@blockyard/core/resources/job-environment";
 import { impliedGpus } from "@blockyard/core/resources/request";
+import { askRow } from "@blockyard/providers-slurm/grant";
 import * as z from "zod";
 import type { EnclosingJob } from "./job.js";
 import { pbsJob } from "./pbs.js";
@@ -43,6 +46,8 @@ const UNSIZED = "An allocation's nodes and remaining time are read from the sche
 const STARTUP_MS = 2000;
 /** The block is followed as a process, which troubles no scheduler. */
 const POLL_INTERVAL_MS = 250;
+/** How long the scheduler's word about the job is relied on. */
+const TRUST_MS = 10_000;
 
 /** One block of every node of the job that we are already inside. It is a launcher process here, so nothing is queued. */
 export function allocationProvider(
@@ -55,6 +60,9 @@ export function allocationProvider(
   let endsAtMs = Infinity;
   /** The time that was left at first. It must not shrink, or a task cut short would seem too long for any block. */
   let longestMs: number | undefined;
+  let inspectedAtMs = -Infinity;
+  let hasStarted = false;
+  let looked = { atMs: -Infinity, suspended: false };
 
   async function inspect(host: Host): Promise<void> {
     // The node file must not replace what the server has said, above all the job's end.
@@ -62,18 +70,35 @@ export function allocationProvider(
     if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
     else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options, fallback);
     else throw invalidConfig(OUTSIDE);
-    endsAtMs = Date.now() + (enclosing.remainingMs ?? Infinity);
+    endsAtMs = nowMs() + (enclosing.remainingMs ?? Infinity);
+    inspectedAtMs = nowMs();
     longestMs ??= shortened(options.walltime);
   }
 
-  /** Managers leave shortly before the end, and must not be replaced. */
-  function isOver(): boolean {
-    return endsAtMs - Date.now() <= walltimeGraceMs(longestMs ?? 0) + STARTUP_MS;
+  /** Why a block that started now would finish nothing. Managers leave shortly before the end. */
+  function whyOver({ neededMs = 0 }: BlockJob): string | undefined {
+    const leftMs = endsAtMs - nowMs();
+    const usableMs = leftMs - walltimeGraceMs(longestMs ?? 0) - STARTUP_MS;
+    if (usableMs <= 0) return "has run out of time";
+    // What a task needs may be a guess, which must not keep it from its first try.
+    if (!hasStarted || usableMs > neededMs) return undefined;
+    return `is ending: it has ${formatDuration(leftMs)} left, too little to start and run a task of ${formatDuration(neededMs)}`;
+  }
+
+  /** Only under salloc does this process run while its job is stopped. */
+  async function isSuspended(host: Host): Promise<boolean> {
+    if (!env.SLURM_JOB_ID || env.SLURMD_NODENAME) return false;
+    if (nowMs() - looked.atMs >= TRUST_MS) {
+      // Without an answer the last one stands, and the block's own process shows when the job is over.
+      const { suspended } = await askRow(host, env.SLURM_JOB_ID).catch(() => looked);
+      looked = { atMs: nowMs(), suspended };
+    }
+    return looked.suspended;
   }
 
   /** A block may start long after the job did, and ends with it. */
   function shortened(walltimeMs: number | undefined): number | undefined {
-    const leftMs = Math.min(walltimeMs ?? Infinity, Math.floor((endsAtMs - Date.now()) / 1000) * 1000);
+    const leftMs = Math.min(walltimeMs ?? Infinity, Math.floor((endsAtMs - nowMs()) / 1000) * 1000);
     return leftMs === Infinity ? undefined : Math.max(leftMs, 1000);
   }
 
@@ -90,7 +115,10 @@ export function allocationProvider(
       const exclusive = options.exclusive ?? enclosing?.exclusive;
       return {
         nodes: enclosing?.nodes ?? (Number(env.SLURM_JOB_NUM_NODES) || 1),
-        hints: hintsOf(options, workers, exclusive ? undefined : enclosing?.granted),
+        hints: {
+          ...hintsOf(options, workers, exclusive ? undefined : enclosing?.granted),
+          threadsPerCore: options.threadsPerCore ?? enclosing?.threadsPerCore,
+        },
         walltimeMs: longestMs ?? options.walltime,
         exclusive,
         oversubscribe: options.oversubscribe,
@@ -108,23 +136,36 @@ export function allocationProvider(
     ...jobs,
     submit: async (host, job) => {
       try {
-        // The scheduler may have been away at first, or have extended the job since.
-        if (enclosing === undefined || isOver()) await inspect(host);
+        // The scheduler may have been away at first, or have moved the job's end since.
+        if (nowMs() - inspectedAtMs >= TRUST_MS || enclosing?.suspended || hasStarted || whyOver(job))
+          await inspect(host);
       } catch (error) {
         if (!(error instanceof BlockyardError)) throw error;
-        return { type: error.code === "SCHEDULER_UNAVAILABLE" ? "busy" : "rejected", message: error.message };
+        const { code, message } = error;
+        if (enclosing === undefined) return { type: code === "SCHEDULER_UNAVAILABLE" ? "busy" : "rejected", message };
+        if (code === "INVALID_CONFIG") return refusal(`${enclosing.name} has ended`);
+        // Otherwise the end that was last heard has to do.
+        enclosing = { ...enclosing, suspended: false };
       }
-      if (isOver()) {
-        return {
-          type: "rejected",
-          limit: true,
-          message: `${enclosing?.name} has run out of time. Run this again in a new job to carry on`,
-        };
-      }
+      if (enclosing?.suspended) return { type: "busy", message: `${enclosing.name} is suspended` };
+      const over = whyOver(job);
+      if (over) return refusal(`${enclosing?.name} ${over}`);
       await host.writeFile(job.scriptPath, render(job), { mode: 0o700 });
-      return jobs.submit(host, { ...job, walltimeMs: shortened(job.walltimeMs) });
+      // The managers keep the deadline, and move it after a suspension. A supervisor would not.
+      const submission = await jobs.submit(host, { ...job, walltimeMs: undefined });
+      hasStarted ||= submission.type === "accepted";
+      return submission;
+    },
+    status: async (host, jobIds) => {
+      const statuses = await jobs.status(host, jobIds);
+      const suspended = statuses.some(({ type }) => type === "running") && (await isSuspended(host));
+      return statuses.map((status) => (suspended && status.type === "running" ? { type: "suspended" } : status));
     },
   };
+}
+
+function refusal(why: string): Submission {
+  return { type: "rejected", limit: true, message: `${why}. Run this again in a new job to carry on` };
 }
 
 /** The user's hints, held to the grant. Cores need no hint, since each manager is told its own node's. */
@@ -133,6 +174,5 @@ function hintsOf(options: AllocationOptions, workers: Workers, granted: Enclosin
     cores: options.coresPerNode && heldTo(granted?.cores, options.coresPerNode, options),
     memoryMb: heldTo(granted?.memoryMb, options.memPerNode, options),
     gpus: heldTo(granted?.gpus, options.gpusPerNode ?? impliedGpus(workers), options),
-    threadsPerCore: options.threadsPerCore,
   };
 }

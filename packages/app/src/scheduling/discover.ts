@@ -7,8 +7,10 @@ import type { Host } from "@blockyard/core/hosts/host";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { shortName } from "@blockyard/core/resources/hostname";
 import { offerNode } from "@blockyard/core/resources/offer";
+import { slurmCpusPerCore } from "@blockyard/core/resources/offer-cores";
 import type { Probe } from "@blockyard/core/resources/probe";
 import { askGrant, type Grant, type GrantedHost, nodeFileHosts } from "@blockyard/providers-pbs/grant";
+import { countsCores } from "@blockyard/providers-slurm/grant";
 import { expandCounts, expandHostlist } from "@blockyard/providers-slurm/hostlist";
 import { countGpus } from "@blockyard/providers-slurm/units";
 import { slurmMemory } from "@blockyard/worker-pool/probe/job";
@@ -43,9 +45,7 @@ export async function allocationOf(
   }
   const nodes = hostlist ? slurmNodes(hostlist, env) : await pbsNodes(env, probe, host);
   const here = nodes.find(({ name }) => shortName(name) === shortName(probe.hostname));
-  // Slurm counts threads. PBS counts what the site told it to, which shows only when there are too few cores for it.
-  const countsThreads = here !== undefined && (Boolean(hostlist) || here.cpus > probe.cores.length);
-  const threads = options.threadsPerCore ?? (countsThreads ? probe.cores[0]?.cpus.length : undefined) ?? 1;
+  const threads = options.threadsPerCore ?? (here ? await cpusPerCore(here, probe, hostlist, host) : 1);
   return new NodeList(
     nodes.map((node) => ({
       name: node.name,
@@ -55,6 +55,13 @@ export async function allocationOf(
       memory: memoryOf(node.memoryMb ?? (node === here ? probe.memoryMb : undefined)),
     })),
   );
+}
+
+/** Either scheduler counts what the site told it to. Under PBS that shows only when there are too few cores for it. */
+async function cpusPerCore(here: GrantedHost, probe: Probe, hostlist: string | undefined, host: Host): Promise<number> {
+  if (!hostlist) return here.cpus > probe.cores.length ? (probe.cores[0]?.cpus.length ?? 1) : 1;
+  const measured = slurmCpusPerCore(here.cpus, probe.cores);
+  return measured > 1 && (await countsCores(host, hostlist)) ? 1 : measured;
 }
 
 function memoryOf(mb: number | undefined): string | undefined {

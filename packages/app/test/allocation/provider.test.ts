@@ -4,10 +4,14 @@ import { workersSchema } from "@blockyard/core/config/workers";
 import { LocalHost } from "@blockyard/core/hosts/local";
 import { formatJobId } from "@blockyard/core/providers/local-processes";
 import type { Provider } from "@blockyard/core/providers/provider";
+import { offerNode } from "@blockyard/core/resources/offer";
+import { probeNode } from "@blockyard/worker-pool/probe/probe";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { tempDir } from "../../../../tests/helpers.js";
 import { providerContract } from "../../../core/test/providers/contract.js";
 import { answering, jobIn, scriptedHost } from "../../../core/test/providers/helpers.js";
 import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
+import { machineOf, Processor, range } from "../../../worker-pool/test/probe/machines.js";
 import { allocationProvider, allocationSchema } from "../../src/allocation/provider.js";
 
 function allocation(env: Record<string, string | undefined>, options: object = {}): Provider {
@@ -15,6 +19,11 @@ function allocation(env: Record<string, string | undefined>, options: object = {
 }
 
 const saying = (stdout: string, stderr = "") => answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0 }));
+
+function useFakeClock(): void {
+  vi.useFakeTimers({ toFake: ["Date", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+}
 
 async function insideJob() {
   const host = new LocalHost();
@@ -51,8 +60,7 @@ test.each([{ nodes_per_block: 2 }, { ssh: { host: "login" } }])("%j makes no sen
 });
 
 test("the one block has the job's nodes, and only the time that is left when it starts", async () => {
-  vi.useFakeTimers({ toFake: ["Date"] });
-  onTestFinished(() => void vi.useRealTimers());
+  useFakeClock();
   const provider = allocation({ SLURM_JOB_ID: "42" });
   await provider.discover?.(saying("43|PENDING|1|9:00:00|OK\n42|RUNNING|3|1:00:00|NO\n"));
   expect(provider.layout).toMatchObject({ nodes: 3, walltimeMs: 3_600_000, exclusive: true, maxBlocks: 1 });
@@ -109,4 +117,67 @@ test("under Slurm, the managers' step asks for the GPUs that every node has", as
   const provider = allocation({ SLURM_JOB_ID: "42" });
   await provider.discover?.(host);
   expect(provider.render(jobIn("/run"))).toMatch(/unset \$\{!SLURM_GPUS\*\}.*srun --nodes=2 .*--gres=gpu:2 /s);
+});
+
+/** Slurm says of job 42 whatever `job.row` holds, and no block is really started. */
+function slurmSaying(row: string) {
+  const job = { row };
+  const host = answering(([program]) => ({ stdout: program === "squeue" ? `42|${job.row}|OK\n` : "" }));
+  return { job, host: Object.assign(host, { start: async () => 4_000_000 }), block: jobIn(tempDir()) };
+}
+
+test("a second block starts only if a task could finish in it, by the end that the job has now", async () => {
+  useFakeClock();
+  const { job, host, block } = slurmSaying("RUNNING|1|0:40");
+  const provider = allocation({ SLURM_JOB_ID: "42" });
+  const submit = () => provider.submit(host, { ...block, walltimeMs: 40_000, neededMs: 12_000 });
+  await provider.discover?.(host);
+  expect(await submit()).toMatchObject({ type: "accepted" });
+  vi.advanceTimersByTime(27_000);
+  job.row = "RUNNING|1|0:13";
+  expect(await submit()).toMatchObject({ limit: true, message: expect.stringContaining("job 42 is ending") });
+
+  vi.advanceTimersByTime(600_000);
+  job.row = "SUSPENDED|1|0:30";
+  expect(await submit()).toMatchObject({ type: "busy", message: "Slurm job 42 is suspended" });
+  job.row = "RUNNING|1|0:30";
+  expect(await submit()).toMatchObject({ type: "accepted" });
+  expect(provider.render(block)).toMatch(/BLOCKYARD_DEADLINE=.* \+ 30\)/);
+  job.row = "TIMEOUT|1|0:00";
+  expect(await submit()).toMatchObject({ limit: true, message: expect.stringContaining("job 42 has ended") });
+});
+
+test("setting the clock back gives the job no more time", async () => {
+  useFakeClock();
+  const { host, block } = slurmSaying("RUNNING|1|10:00");
+  const provider = allocation({ SLURM_JOB_ID: "42" });
+  await provider.discover?.(host);
+  vi.setSystemTime(Date.now() - 3_600_000);
+  expect(provider.render(block)).toMatch(/BLOCKYARD_DEADLINE=.* \+ 600\)/);
+});
+
+test("where qstat's hosts cannot be read, the node file gives them and the job's end is kept", async () => {
+  const host = saying("Job Id: 7\n job_state = R\n exec_host = ?\n Resource_List.walltime = 01:00:00\n");
+  const provider = allocation({ PBS_JOBID: "7", PBS_NODEFILE: `${tempDir({ nodes: "a\nb\n" })}/nodes` });
+  expect(await provider.discover?.(host)).toEqual({ notices: [expect.stringContaining("exec_host")] });
+  expect(provider.layout.nodes).toBe(2);
+  expect(provider.layout.walltimeMs).toBeGreaterThan(3_500_000);
+});
+
+test.each([
+  ["cores, and confines it", 64, 16, "64|2|32", 16, true],
+  ["cores, confines it, and has no sinfo", 64, 16, undefined, 16, true],
+  ["cores, and it has them all", 16, 16, "16|1|16", 16, true],
+  ["cores, and confines nothing", 64, 64, "64|2|32", 16, false],
+  ["threads, and confines it", 64, 8, "128|2|32", 8, true],
+  ["threads, and it has half of them, unconfined", 16, 16, "32|1|16", 8, false],
+])("a job of 16 CPUs on two-thread cores, where Slurm counts %s", async (_, size, inMask, shape, cores, pinned) => {
+  const provider = allocation({ SLURM_JOB_ID: "42" });
+  const squeue = { stdout: "42|RUNNING|1|1:00:00|OK|n1\n" };
+  await provider.discover?.(scriptedHost({ squeue, ...(shape && { sinfo: { stdout: `${shape}\n` } }) }));
+  const processor = new Processor(size, 2);
+  const files = processor.files(processor.cpus(range(0, inMask)));
+  const probe = await probeNode(machineOf(files, { SLURM_JOB_ID: "42", SLURM_CPUS_ON_NODE: "16" }));
+  const { node } = offerNode(probe, { name: "n1", layout: provider.layout, workers: workersSchema.parse({}) });
+  expect([node.cores.length, node.pinned]).toEqual([cores, pinned]);
 });

@@ -45,6 +45,13 @@ test("on one of the job's nodes, threads and memory are measured and device ids 
   expect(await discover(env, { probe })).toEqual(["g1 1 - [0,1]", "g2 1 65536 [2,3]"]);
 });
 
+test("where Slurm counts a two-thread core as one CPU, every core is found", async () => {
+  const probe = probeOf({}, { hostname: "n1", cores: [0, 1].map((cpu) => ({ cpus: [cpu, cpu + 64], numa: 0 })) });
+  expect(await discover({ SLURM_JOB_NODELIST: "n1", SLURM_JOB_CPUS_PER_NODE: "2" }, { probe })).toEqual([
+    "n1 2 65536 []",
+  ]);
+});
+
 test("PBS's server says what each node of the node file was granted", async () => {
   const env = { PBS_JOBID: "7.head", NCPUS: "1", PBS_NODEFILE: nodefile("b.site\nb.site\na.site\n") };
   const qstat = [

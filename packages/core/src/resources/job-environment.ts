@@ -21,9 +21,13 @@ export const LAUNCHER_PATTERNS: readonly string[] = [
   ...["PALS_AP*", "PALS_LOCAL_*", "PALS_NODEID", "PALS_DEPTH", "PALS_SPOOL_DIR", "PALS_FD"],
 ];
 
+/** Shell patterns for what Slurm's MPI plugins set for one step. Any other `SLURM_PMI*` variable is a user's setting. */
+export const PLUGIN_PATTERNS: readonly string[] = ["SLURM_PMI2_*", "SLURM_PMIXP_*", "SLURM_PMIX_MAPPING_SERV"];
+
 const STEP_PATTERNS = [
-  ...["SLURM_STEP*", "SLURM_SRUN_*", "SLURM_PMI*", "SLURM_CPU_BIND*", "SLURM_NTASKS*", "SLURM_NPROCS"],
+  ...["SLURM_STEP*", "SLURM_SRUN_*", "SLURM_CPU_BIND*", "SLURM_NTASKS*", "SLURM_NPROCS"],
   ...["SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_DISTRIBUTION"],
+  ...PLUGIN_PATTERNS,
 ];
 
 const OF_A_RANK = new RegExp(

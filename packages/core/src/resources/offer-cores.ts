@@ -42,8 +42,19 @@ function grantedCores({ job, cores }: Probe, { layout }: OfferOptions): number |
   // PBS's own variable holds `ompthreads` where that is set, so what was asked for is the better witness.
   if (job.scheduler === "pbs" && !layout.onHost && layout.hints.cores !== undefined) return layout.hints.cores;
   if (job.cpus === undefined) return undefined;
-  const measured = job.scheduler === "slurm" && !layout.oversubscribe ? cores[0]?.cpus.length : 1;
-  return Math.ceil(job.cpus / (layout.hints.threadsPerCore ?? measured ?? 1));
+  const measured = job.scheduler === "slurm" && !layout.oversubscribe ? slurmCpusPerCore(job.cpus, cores) : 1;
+  return Math.ceil(job.cpus / (layout.hints.threadsPerCore ?? measured));
+}
+
+/**
+ * How many of the `cpus` that Slurm granted make one of the `cores` in the mask. Sites count either threads or cores.
+ * A mask with gaps was cut for this job, so one CPU for each of its cores means the latter. One without may be a
+ * whole machine, of which the job has half the threads.
+ */
+export function slurmCpusPerCore(cpus: number, cores: readonly Core[]): number {
+  const mask = cores.flatMap((core) => core.cpus);
+  const hasGaps = mask.some((cpu) => cpu >= mask.length);
+  return hasGaps && cpus === cores.length ? 1 : (cores[0]?.cpus.length ?? 1);
 }
 
 function countedCores(probe: Probe, options: OfferOptions, granted?: number): Remarks & { cores: Core[] } {
