@@ -167,6 +167,20 @@ test.skipIf(!hasMpi).each(realPbs ? ["pbsdsh", "mpiexec"] : ["pbsdsh"])(
   },
 );
 
+const hasMpich = spawnSync("mpicc.mpich", ["--version"]).status === 0;
+
+test.skipIf(!hasMpich || realPbs)("MPICH starts ranks through PBS, whose node file has full names", async () => {
+  const { home } = standInPbs();
+  command("mpicc.mpich", "-o", join(home, "allreduce"), join(root, "tests/system/fixtures/allreduce.c"));
+  // Hydra starts ranks on a host that it takes for its own without asking PBS, so the name is looked at too.
+  const script = 'sort -u "$BLOCKYARD_HOSTFILE"; $BLOCKYARD_LAUNCH ./allreduce | cut -c1-5 | sort';
+  const tasks = { sum: { run: script, resources: { processes: 2, launch: "manual" }, stdout: "out/sum" } };
+  writeRun(home, { nodes_per_block: 2, cores_per_node: 1, worker_init: "PATH=$HOME/hydra:$PATH" }, tasks);
+  const { exitCode, stderr } = await run(home);
+  expect(exitCode, stderr).toBe(0);
+  expect(outputs(home)).toEqual([expect.stringMatching(/^[^.\n]+\.cluster\.example\n0 2 1\n1 2 1$/)]);
+});
+
 test.skipIf(!hasSshClient)("over SSH, inputs go up, blocks run on PBS and results come back", async () => {
   const workdir = usePbs();
   const { home, configFile } = await sshServer();
@@ -187,8 +201,8 @@ test.skipIf(!hasSshClient)("over SSH, inputs go up, blocks run on PBS and result
 });
 
 describe("inside a job", () => {
-  async function inJob(dir: string, select: string, script: string): Promise<string> {
-    const header = `#!/bin/bash\n#PBS -l select=${select}\n#PBS -l walltime=00:10:00\n#PBS -j oe\n#PBS -o job.out`;
+  async function inJob(dir: string, select: string, script: string, walltime = "00:10:00"): Promise<string> {
+    const header = `#!/bin/bash\n#PBS -l select=${select}\n#PBS -l walltime=${walltime}\n#PBS -j oe\n#PBS -o job.out`;
     writeFiles(dir, { "job.sh": `${header}\ncd "$PBS_O_WORKDIR"; PATH=$PBS_O_PATH\n${script}\n` });
     execFileSync("qsub", ["-f", "job.sh"], { cwd: dir });
     return jobOutput(dir);
@@ -215,6 +229,24 @@ describe("inside a job", () => {
     const summary = JSON.parse(readFileSync(join(dir, "summary.json"), "utf8"));
     expect(summary, log).toMatchObject({ tasks: { succeeded: 4 }, blocks: { submitted: 1 } });
     expect(outputs(dir).toSorted()).toEqual(["0 1", "0 1", "1 1", "1 1"]);
+  });
+
+  test("when the job has too little time for another task, the run stops and none is cut short", async () => {
+    const dir = usePbs();
+    const tasks = {
+      t: {
+        run: "echo $BLOCKYARD_BLOCK >>begun; sleep 14; echo $BLOCKYARD_BLOCK >>ended",
+        matrix: { n: { from: 1, to: 16 } },
+      },
+    };
+    const executors = { job: { provider: { type: "allocation", oversubscribe: true, ...REACH } } };
+    writeFiles(dir, { "run.json": JSON.stringify({ executors, tasks }) });
+    const log = await inJob(dir, "1:ncpus=2", `node '${cliPath}' run run.json; echo exit $?`, "00:00:30");
+    expect(log).toMatch(/PBS job \S+ (is ending|has run out of time).*new job.*exit 3/s);
+    expect(log).not.toContain("Raise");
+    const [begun, ended] = ["begun", "ended"].map((name) => readFileSync(join(dir, name), "utf8"));
+    expect(begun).toMatch(/^(1\n)+$/);
+    expect(ended).toBe(begun);
   });
 
   test("the example's script runs its sweep on both nodes", async () => {

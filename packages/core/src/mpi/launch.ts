@@ -1,6 +1,6 @@
 import { shellJoin } from "../hosts/quote.js";
 import type { CommandWork } from "../protocol/messages.js";
-import { LAUNCHER_PATTERNS, RANK_VARIABLES } from "../resources/job-environment.js";
+import { LAUNCHER_PATTERNS, PLUGIN_PATTERNS, RANK_VARIABLES } from "../resources/job-environment.js";
 import { splitSharedOutput } from "./command.js";
 import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";
@@ -19,16 +19,27 @@ export interface MpiPlacement {
 const SETUP = `BLOCKYARD_GRES=\${SLURM_GPUS_ON_NODE:+gpu:$SLURM_GPUS_ON_NODE}
 for BLOCKYARD_NAME in $(compgen -e); do
   case $BLOCKYARD_NAME in
-  SLURM_CONF* | SLURM_JWT | SLURM_JOB_* | SLURM_JOBID | SLURM_CLUSTER_NAME | SLURM_NODELIST | SLURM_NNODES) ;;
-  SLURM_TASKS_PER_NODE | SLURM_MPI_TYPE | SLURM_NETWORK | PMIX_MCA_*) ;;
+  SLURM_CONF* | SLURM_JOB_* | SLURM_JOBID | SLURM_CLUSTER_NAME | SLURM_NODELIST | SLURM_NNODES) ;;
+  ${PLUGIN_PATTERNS.join(" | ")}) unset "$BLOCKYARD_NAME" ;;
+  SLURM_TASKS_PER_NODE | SLURM_MPI_TYPE | SLURM_PMI* | SLURM_NETWORK | PMIX_MCA_*) ;;
   SLURM_TMPDIR | SLURM_SCRATCH | SLURM_SUBMIT_* | SLURM_ARRAY_*) ;;
   SLURM_* | SRUN_* | ${LAUNCHER_PATTERNS.join(" | ")}) unset "$BLOCKYARD_NAME" ;;
   esac
 done
 [[ ! $BLOCKYARD_GRES ]] || export SLURM_GRES=$BLOCKYARD_GRES
 unset BLOCKYARD_NAME BLOCKYARD_GRES ${RANK_VARIABLES.join(" ")}
-[[ \${SLURM_MPI_TYPE-} != none ]] || unset SLURM_MPI_TYPE
 [[ ! \${SLURM_JOB_ID-} ]] || export SLURM_OVERLAP=1
+`;
+
+// PBS starts a process only on a host that is spelt as in its node file, which may add a domain or leave one out.
+const SPELL_AS_PBS = `if [[ -r \${PBS_NODEFILE-} ]]; then
+  BLOCKYARD_NAME=$(awk '
+    { short = $1; sub(/[.].*/, "", short) }
+    FILENAME == ARGV[1] { listed[$1]; if (!(short in spelt)) spelt[short] = $1; next }
+    { print (($1 in listed) || !(short in spelt) ? $1 : spelt[short]) }' "$PBS_NODEFILE" "$BLOCKYARD_HOSTFILE")
+  echo "$BLOCKYARD_NAME" >"$BLOCKYARD_HOSTFILE"
+  unset BLOCKYARD_NAME
+fi
 `;
 
 // As one plain word, BLOCKYARD_LAUNCH works quoted or not, and from any language, whatever the run's folder is called.
@@ -55,7 +66,7 @@ export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWo
       BLOCKYARD_HOSTFILE: ranks.map(({ node }) => `${node.hostname}\n`).join(""),
       BLOCKYARD_LAUNCH: launchScript.join("\n"),
       BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}),
-      BLOCKYARD_MPI_SETUP: manual ? SETUP + OFFER_LAUNCH : SETUP,
+      BLOCKYARD_MPI_SETUP: SETUP + (scheduler === "pbs" ? SPELL_AS_PBS : "") + (manual ? OFFER_LAUNCH : ""),
     },
   };
 }

@@ -15,9 +15,14 @@ interface Launch {
   readonly files?: Readonly<Record<string, string>>;
 }
 
-type Launcher = (ranks: readonly Rank[], args: readonly string[]) => Launch;
+/** `hosts` is a word of shell text for the nodes, separated by commas. */
+type Launcher = (ranks: readonly Rank[], args: readonly string[], hosts: string) => Launch;
 
 const HOSTFILE = '"$BLOCKYARD_HOSTFILE"';
+/** Under PBS, only the host file has the scheduler's spelling. */
+const HOSTS_IN_FILE = `$(awk '!seen[$0]++ { printf "%s%s", (NR > 1 ? "," : ""), $0 }' ${HOSTFILE})`;
+/** Hydra would give every rank the first node's, in place of the one that Slurm sets on the rank's own. */
+const FORGET_NODE = "unset SLURMD_NODENAME";
 
 // Shell patterns for what `mpiexec --version` prints.
 const OPEN_MPI = '*"Open MPI"* | *OpenRTE*';
@@ -25,18 +30,21 @@ const HYDRA = "*HYDRA* | *Intel*";
 const PALS = '*"mpiexec version"*';
 
 export function launchOf(ranks: readonly Rank[], options: MpiOptions, scheduler: "slurm" | "pbs" | undefined): Launch {
-  if (options.template !== undefined) return fromTemplate(ranks, options.template);
+  const hosts = scheduler === "pbs" ? HOSTS_IN_FILE : shellQuote([...ranksByHost(ranks).keys()].join(","));
+  if (options.template !== undefined) return fromTemplate(ranks, options.template, hosts);
   const chosen = options.launcher ?? (scheduler === "slurm" ? "srun" : "mpiexec");
-  return { srun, openmpi, mpich, pals, jsrun, mpiexec }[chosen](ranks, options.args ?? []);
+  return { srun, openmpi, mpich, pals, jsrun, mpiexec }[chosen](ranks, options.args ?? [], hosts);
 }
 
 function exec(words: readonly (string | number)[], args: readonly string[]): string {
   return ["exec", ...words, ...args.map(shellQuote), '"$@"'].join(" ");
 }
 
-// Most sites leave MpiDefault at none, under which Open MPI aborts and MPICH runs each rank as a world of one.
+// The user's choice stands, and then the site's. But most sites leave MpiDefault at none, under which Open MPI aborts
+// and MPICH runs each rank as a world of one.
 const CHOOSE_PLUGIN = [
-  "if [[ ! ${SLURM_MPI_TYPE-} ]]; then",
+  "_site_has_default() { [[ $(scontrol show config 2>/dev/null) =~ MpiDefault\\ *=\\ *([a-z][a-z0-9_]*) && ${BASH_REMATCH[1]} != none ]]; }",
+  "if [[ ! ${SLURM_MPI_TYPE-} ]] && ! _site_has_default; then",
   `  case $(mpiexec --version 2>&1) in ${OPEN_MPI}) _plugin=pmix ;; ${HYDRA}) _plugin=pmi2 ;; *) _plugin= ;; esac`,
   '  if [[ $_plugin && $(srun --mpi=list 2>&1) == *"$_plugin"* ]]; then export SLURM_MPI_TYPE=$_plugin; fi',
   "fi",
@@ -76,15 +84,15 @@ const openmpi: Launcher = (ranks, args) => ({
 
 /** Hydra, which Intel MPI and MVAPICH also use. */
 const mpich: Launcher = (ranks, args) => ({
-  lines: [exec(["mpiexec -n", ranks.length, "-machinefile", HOSTFILE], args)],
+  lines: [FORGET_NODE, exec(["mpiexec -n", ranks.length, "-machinefile", HOSTFILE], args)],
 });
 
-const pals: Launcher = (ranks, args) => {
+const pals: Launcher = (ranks, args, hostList) => {
   const byHost = ranksByHost(ranks);
   const hosts = [...byHost.keys()];
   const counts = [...byHost.values()];
   const most = Math.max(...counts);
-  const words = ["mpiexec -n", ranks.length, "--hosts", shellQuote(hosts.join(","))];
+  const words = ["mpiexec -n", ranks.length, "--hosts", hostList];
   if (counts.slice(0, -1).every((count) => count === most)) {
     return { lines: [exec([...words, "--ppn", most, "--cpu-bind none"], args)] };
   }
@@ -102,11 +110,11 @@ const jsrun: Launcher = (ranks, args) => ({
 });
 
 /** Which MPI is meant is known only on the node, once `workerInit` and the task's `init` have loaded it. */
-const mpiexec: Launcher = (ranks, args) => {
+const mpiexec: Launcher = (ranks, args, hosts) => {
   const flavours: [pattern: string, launch: Launch][] = [
-    [OPEN_MPI, openmpi(ranks, args)],
-    [HYDRA, mpich(ranks, args)],
-    [PALS, pals(ranks, args)],
+    [OPEN_MPI, openmpi(ranks, args, hosts)],
+    [HYDRA, mpich(ranks, args, hosts)],
+    [PALS, pals(ranks, args, hosts)],
   ];
   return {
     lines: [
@@ -122,15 +130,15 @@ const mpiexec: Launcher = (ranks, args) => {
   };
 };
 
-function fromTemplate(ranks: readonly Rank[], template: string): Launch {
+function fromTemplate(ranks: readonly Rank[], template: string, hosts: string): Launch {
   const byHost = ranksByHost(ranks);
   const values: Record<TemplateName, string | number> = {
     processes: ranks.length,
     nodes: byHost.size,
     processes_per_node: Math.max(...byHost.values()),
     threads: ranks[0]?.slot.cores.length ?? 1,
-    hosts: shellQuote([...byHost.keys()].join(",")),
+    hosts,
     hostfile: HOSTFILE,
   };
-  return { lines: [fillTemplate(template, { ...values, command: '"$@"' })] };
+  return { lines: [FORGET_NODE, fillTemplate(template, { ...values, command: '"$@"' })] };
 }

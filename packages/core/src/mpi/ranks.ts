@@ -56,7 +56,8 @@ function checkHost(ranks: readonly Rank[]): string[] {
   const hosts = [...ranksByHost(ranks).keys()].map(shortName);
   if (hosts.length === 1) return [];
   return [
-    "_here=$(uname -n)",
+    // Slurm's name for a node need not be its host name.
+    "_here=${SLURMD_NODENAME:-$(uname -n)}",
     `case \${_here%%.*} in "$_host") ;; ${hosts.map(shellQuote).join(" | ")})`,
     '  echo "The MPI launcher put rank $BLOCKYARD_RANK on $_here, and its slot is on $_host." \\',
     '    "Make it follow the host file, or choose another mpi.launcher" >&2; exit 1 ;;',

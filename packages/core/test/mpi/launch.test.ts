@@ -47,7 +47,7 @@ const SRUN = { srun: standIn("SLURM_PROCID", "none pmi2 pmix") };
 async function run(work: CommandWork, placement: Partial<MpiPlacement>, programs: Record<string, string>, env = {}) {
   const dir = join(tempDir(), "a run's folder");
   const launched = launchMpi(work, { ranks: [], manual: false, ...placement });
-  const basics = ["bash", "env", "wc", "cat", "chmod", "printenv"].map((name) => [
+  const basics = ["bash", "env", "wc", "cat", "chmod", "printenv", "awk"].map((name) => [
     name,
     `#!/bin/sh\nPATH=/usr/bin:/bin; p=$(command -v ${name}); PATH=$KEEP; exec "$p" "$@"`,
   ]);
@@ -166,6 +166,55 @@ test.each([
   expect((await run({ command: "echo ${SLURM_MPI_TYPE-default}" }, placement, { ...SRUN, ...programs })).stdout).toBe(
     plugin,
   );
+});
+
+test.each([
+  ["pmi2", "pmix", "pmi2"],
+  ["none", "pmix", "none"],
+  ["", "cray_shasta", "the site's"],
+  ["", "none", "pmix"],
+  ["", "(null)", "pmix"],
+])("with SLURM_MPI_TYPE=%s and MpiDefault=%s, the plugin is %s", async (SLURM_MPI_TYPE, site, plugin) => {
+  const scontrol = `#!/bin/sh\necho 'MpiDefault              = ${site}'; echo 'MpiParams = x'`;
+  const programs = { ...SRUN, scontrol, mpiexec: "#!/bin/sh\necho OpenRTE" };
+  const placement = { ranks: place(two, { processes: 1 }), scheduler: "slurm" as const };
+  const result = await run({ command: `echo "\${SLURM_MPI_TYPE:-$none}"` }, placement, programs, {
+    SLURM_MPI_TYPE,
+    none: "the site's",
+  });
+  expect(result.stdout).toBe(plugin);
+});
+
+test("the plugins' settings reach srun, and what they set for the manager's step does not", async () => {
+  const env = { SLURM_PMIX_DIRECT_CONN: "false", SLURM_PMIX_MAPPING_SERV: "x", SLURM_PMI2_SRUN_PORT: "1" };
+  const result = await run(REPORT, { ranks: place(two, { processes: 1 }), scheduler: "slurm" }, SRUN, env);
+  expect(result.read("launcher.env").match(/^SLURM_PMI.*/gm)).toEqual(["SLURM_PMIX_DIRECT_CONN=false"]);
+});
+
+describe.each([
+  [["n1", "n2"], "n10.site n2.site n2.site n1.site", "n1.site,n2.site"],
+  [["n1.site", "n2.site"], "n1 n2", "n1,n2"],
+  [["n1.a", "n1.b"], "n1.b n1.a", "n1.a,n1.b"],
+  [["n1", "n2"], "n1.site other", "n1.site,n2"],
+])("hosts %j are spelt as in a PBS node file of %s", (names, nodeFile, hosts) => {
+  test.each([{ launcher: "pals" as const }, { template: "mpiexec --hosts {hosts}" }])("%j", async (options) => {
+    const ranks = place(
+      names.map((name) => nodeOf(name, 1)),
+      { processes: 2 },
+    );
+    const PBS_NODEFILE = join(tempDir({ nodes: `${nodeFile.replaceAll(" ", "\n")}\n` }), "nodes");
+    const programs = { mpiexec: standIn("PALS_RANKID") };
+    const result = await run(REPORT, { ranks, scheduler: "pbs", options }, programs, { PBS_NODEFILE });
+    expect(result.exitCode, String(result.stderr)).toBe(0);
+    expect(result.read("BLOCKYARD_HOSTFILE")).toBe(hosts.replace(",", "\n"));
+    expect(result.read("launcher.args").split(" ")).toContain(hosts);
+  });
+});
+
+test("a rank knows its node by Slurm's name for it, whatever the host name", async () => {
+  const placement = { ranks: place(two, { processes: 2, processesPerNode: 1 }), scheduler: "slurm" as const };
+  const result = await run(REPORT, placement, SRUN, { ON: "c7", SLURMD_NODENAME: "n1" });
+  expect(result.stderr).toContain("rank 1 on n1, and its slot is on n2");
 });
 
 test("PALS is told each rank's host when --ppn cannot say it", async () => {
