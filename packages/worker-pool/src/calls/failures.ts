@@ -9,6 +9,15 @@ const LONGEST_MESSAGE = 4096;
 
 /** Why a call that threw has failed. */
 export function failureOfCall(error: unknown, code: Code): Failure {
+  try {
+    return examine(error, code);
+  } catch {
+    const message = "The function threw a value that throws when it is read";
+    return { code: "TASK_FAILED", message, thrown: encodeThrown(error) };
+  }
+}
+
+function examine(error: unknown, code: Code): Failure {
   if (hasCode(error, "PAYLOAD_UNREADABLE")) return { code: error.code, message: error.message };
   const captured = code.type === "inline" ? capturedName(error, code.source) : undefined;
   if (captured) {
