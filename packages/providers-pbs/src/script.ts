@@ -10,6 +10,7 @@ export function renderScript(request: PbsRequest, job: BlockJob): string {
   const { options, layout } = request;
   const launch = { nodes: layout.nodes, launcher: options.launcher, linePerNode: hasLinePerNode(options) };
   return jobScript({
+    job,
     directives: directivesOf(request, job).map((each) => `#PBS ${formatDirective(each)}`),
     walltimeMs: job.walltimeMs ?? layout.walltimeMs,
     setup: setupLines(job, launch),

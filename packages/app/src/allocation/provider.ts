@@ -105,7 +105,7 @@ export function allocationProvider(
   function render(job: BlockJob): string {
     const unknown = { launch: ["# srun or pbsdsh starts this once on each node.", shellJoin(job.managerCommand)] };
     const lines = enclosing?.script(job) ?? unknown;
-    return jobScript({ walltimeMs: shortened(job.walltimeMs), workerInit: options.workerInit, ...lines });
+    return jobScript({ job, walltimeMs: shortened(job.walltimeMs), workerInit: options.workerInit, ...lines });
   }
 
   return {

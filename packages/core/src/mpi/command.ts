@@ -1,3 +1,4 @@
+import { withoutShellOptions } from "../config/shell-options.js";
 import { invalidTask } from "../errors.js";
 import { type Token, tokenize } from "./shell-text.js";
 
@@ -14,7 +15,7 @@ const MANUAL_FORM = [
 /** Throws `INVALID_TASK` for a command that would go wrong if every rank ran it. */
 export function checkMpiCommand(command: string | readonly string[], manual: boolean): void {
   if (manual) return;
-  const tokens = typeof command === "string" ? significant(command) : [];
+  const tokens = typeof command === "string" ? significant(withoutShellOptions(command)) : [];
   const separator = tokens.find((token) => token.kind === "separator");
   if (separator) {
     const joint = separator.text === "\n" ? "on several lines" : `joined by ${separator.text}`;

@@ -1,6 +1,7 @@
 import { shellJoin } from "../hosts/quote.js";
 import type { CommandWork } from "../protocol/messages.js";
 import { LAUNCHER_PATTERNS, PLUGIN_PATTERNS, RANK_VARIABLES } from "../resources/job-environment.js";
+import { NOTE_THREAD_COUNTS } from "../resources/threads.js";
 import { splitSharedOutput } from "./command.js";
 import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";
@@ -56,7 +57,13 @@ export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWo
   const { wrapper = [], command, ...rest } = work;
   const launch = launchOf(ranks, options, scheduler);
   // The marks keep an empty argument, or a lone colon, from meaning something to the launcher.
-  const launchScript = ["#!/bin/bash", 'set -- "$BASH" "$BLOCKYARD_MPI_RANK" "${@/#/+}"', ...launch.lines, ""];
+  const launchScript = [
+    "#!/bin/bash",
+    NOTE_THREAD_COUNTS,
+    'set -- "$BASH" "$BLOCKYARD_MPI_RANK" "${@/#/+}"',
+    ...launch.lines,
+    "",
+  ];
   return {
     ...rest,
     command: `source "$BLOCKYARD_MPI_SETUP"; ${manual ? runOnce(command) : runOnEachRank(command)}`,

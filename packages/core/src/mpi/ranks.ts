@@ -1,7 +1,9 @@
 import { shellQuote } from "../hosts/quote.js";
+import { passingVariables } from "../resources/container.js";
 import { shortName } from "../resources/hostname.js";
 import { RANK_VARIABLES } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
+import { rankThreadCounts } from "../resources/threads.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import { tally } from "../resources/worker-lists.js";
 
@@ -26,6 +28,10 @@ export function rankScript(
   env: Readonly<Record<string, string>>,
 ): string {
   const rank = RANK_VARIABLES.reduceRight((rest, name) => `\${${name}:-${rest}}`, "");
+  const names = [
+    ...["BLOCKYARD_RANK", "BLOCKYARD_TASK", "BLOCKYARD_ATTEMPT", "BLOCKYARD_BLOCK", ...Object.keys(env)],
+    ...ranks.flatMap(({ node, slot }) => Object.keys(slotEnvironment(node, slot))),
+  ];
   return [
     "#!/bin/bash",
     `export BLOCKYARD_RANK=${rank}`,
@@ -35,7 +41,8 @@ export function rankScript(
     '  "Check mpi.launcher or mpi.template" >&2; exit 1 ;;',
     "esac",
     ...checkHost(ranks),
-    `exec ${['"${_pin[@]}"', ...wrapper.map(shellQuote), '"${@#+}"'].join(" ")}`,
+    rankThreadCounts(env),
+    `exec ${['"${_pin[@]}"', ...passingVariables(wrapper, names).map(shellQuote), '"${@#+}"'].join(" ")}`,
     "",
   ].join("\n");
 }
