@@ -16,6 +16,8 @@ export class NodeLedger {
   memoryMb: number;
   /** How many more slots `maxWorkersPerNode` allows. */
   #places: number;
+  /** How many more the system's limits allow. */
+  #workers: number;
   readonly #affinity: Workers["cpuAffinity"];
   #topology: Topology | undefined;
 
@@ -25,6 +27,7 @@ export class NodeLedger {
     this.gpus = new ShareRow(spec.gpus.length);
     this.memoryMb = spec.memoryMb;
     this.#places = workers?.maxWorkersPerNode ?? Infinity;
+    this.#workers = spec.workerLimit ?? Infinity;
     this.#affinity = workers?.cpuAffinity ?? "auto";
   }
 
@@ -35,9 +38,11 @@ export class NodeLedger {
   }
 
   /** How many more processes fit. On an empty node this is `fit`'s `perNode`, by the same sums. */
-  count({ coreShares, gpuShares, memoryMb }: Request): number {
+  count({ processes, coreShares, gpuShares, memoryMb }: Request): number {
     const byMemory = countMemory(memoryMb, this.memoryMb);
-    return Math.min(this.#places, byMemory, this.cores.count(coreShares), this.gpus.count(gpuShares));
+    // The ranks of an MPI task share one worker.
+    const places = processes > 1 ? this.#places : Math.min(this.#places, Math.max(this.#workers, 0));
+    return Math.min(places, byMemory, this.cores.count(coreShares), this.gpus.count(gpuShares));
   }
 
   /** Takes slots for `processes` ranks, which `count` must allow. */
@@ -73,6 +78,7 @@ export class NodeLedger {
   /** Takes (-1) or frees (1) a slot, and says whether the books still add up. If not, the caller books it back. */
   book(slot: Slot, sign: 1 | -1): boolean {
     this.#places += sign;
+    this.#workers += sign;
     this.memoryMb += sign * slot.memoryMb;
     let sound = this.#places >= 0 && this.memoryMb >= 0 && this.memoryMb <= this.spec.memoryMb;
     slot.cores.forEach((position, i) => {

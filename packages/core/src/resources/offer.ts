@@ -1,4 +1,4 @@
-import { formatMemory } from "../config/units.js";
+import { formatMemory, plural } from "../config/units.js";
 import type { Workers } from "../config/workers.js";
 import type { BlockLayout } from "../providers/provider.js";
 import { offerCores } from "./offer-cores.js";
@@ -35,6 +35,7 @@ export function offerNode(probe: Probe, given: OfferOptions): Offer {
   const gpus = offerGpus(probe, options);
   const cores = offerCores(probe, options);
   const memory = offerMemory(probe, options, cores.cores.length);
+  const { workerLimit, notices: limitNotices } = offerWorkers(probe, options, cores.cores.length);
   const problem = cores.problem ?? gpus.problem;
   return {
     node: {
@@ -45,8 +46,9 @@ export function offerNode(probe: Probe, given: OfferOptions): Offer {
       gpus: gpus.gpus,
       gpuVendor: probe.gpuVendor,
       pinned: cores.pinned,
+      ...(workerLimit !== undefined && { workerLimit }),
     },
-    notices: [...probe.notices, ...cores.notices, ...memory.notices, ...gpus.notices],
+    notices: [...probe.notices, ...cores.notices, ...memory.notices, ...gpus.notices, ...limitNotices],
     ...(problem !== undefined && { problem: `${probe.hostname}: ${problem}` }),
   };
 }
@@ -64,6 +66,20 @@ function offerMemory(probe: Probe, options: OfferOptions, cores: number): Remark
   // The system's own share of the memory is no disagreement.
   const short = hintMb !== undefined && foundMb < hintMb * 0.9;
   return { memoryMb, notices: short ? [`mem_per_node is ${formatMemory(hintMb)}, but ${found}. Using that`] : [] };
+}
+
+function offerWorkers(
+  { workerLimit }: Probe,
+  { workers }: OfferOptions,
+  cores: number,
+): Remarks & { workerLimit?: number } {
+  const wanted = Math.min(workers.maxWorkersPerNode ?? Infinity, Math.floor(cores / (workers.coresPerWorker ?? 1)));
+  if (!workerLimit || workerLimit.workers >= wanted) return { notices: [] };
+  const allowed = `${plural(workerLimit.workers, "worker")} on a node, not ${wanted}`;
+  return {
+    workerLimit: workerLimit.workers,
+    notices: [`${workerLimit.source} allows ${allowed}. Raise it to use them all`],
+  };
 }
 
 export function shapeOf(spec: NodeSpec): NodeShape {

@@ -8,6 +8,8 @@ export interface Probe {
   /** A cgroup's CPU quota, in cores. */
   readonly coreQuota?: number;
   readonly memoryMb: number;
+  /** The most workers that the limits on open files and processes allow, and the limit that says so. */
+  readonly workerLimit?: { readonly workers: number; readonly source: string };
   readonly canPin: boolean;
   readonly gpuVendor: GpuVendor;
   /** The devices that a visibility variable names. Absent when none is set. */

@@ -78,6 +78,8 @@ export interface NodeSpec {
   readonly gpuVendor: GpuVendor;
   /** Whether workers are bound to their cores' CPUs. */
   readonly pinned: boolean;
+  /** Present where a limit of the system allows fewer workers than would fit. */
+  readonly workerLimit?: number;
 }
 
 /** Particular cores, GPU shares and memory on one node. */

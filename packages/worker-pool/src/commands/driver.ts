@@ -12,8 +12,9 @@
  *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file
  *
- * Its descriptors move out of the way of users' scripts: requests from 3 to 96, answers from 4 to 95, and the tasks'
- * errors from 2 to 97. The shell's own errors, such as "Killed", are dropped.
+ * Its descriptors move out of the way of users' scripts: requests from 3 to 30, answers from 4 to 29, and the tasks'
+ * errors from 2 to 31. Higher numbers would not survive an init that lowers `ulimit -n`. The shell's own errors, such
+ * as "Killed", are dropped. Its first answer is unasked, and has its own pid.
  */
 
 const CLEAR = "__by_args=(); __by_env=(); __by_cwd=; __by_out=; __by_err=";
@@ -29,10 +30,21 @@ const PREPARE = `
   [[ ! $__by_cwd ]] || builtin cd -- "$__by_cwd" || exit;
   for __by_entry in "\${__by_env[@]}"; do unset -v "\${__by_entry%%=*}" && export "$__by_entry" || exit; done`;
 
+/**
+ * A scheduler's warning may reach every process. Tasks could not trap it if they inherited it as ignored, so it is
+ * ignored only around `wait`, which a trap would interrupt. What the init has chosen to ignore is left alone.
+ */
+const WARNINGS = '${__by_usr1:+"USR1"} ${__by_usr2:+"USR2"}';
+const SURVIVE_WARNINGS = `builtin trap : ${WARNINGS}`;
+const CHOOSE_WARNINGS = `
+  __by_traps=$(builtin trap);
+  __by_usr1=1; [[ $__by_traps != *"'' SIGUSR1"* ]] || __by_usr1=;
+  __by_usr2=1; [[ $__by_traps != *"'' SIGUSR2"* ]] || __by_usr2=`;
+
 /** Its text is kept short, since bash copies all of it into the job table for each task. */
 const RUN_IN_SUBSHELL = `
   (
-    exec 2>&97 95>&- 96<&- 97>&-;
+    exec 2>&31 29>&- 30<&- 31>&-;
     builtin hash -r;
     __by_field=$REPLY; unset REPLY;
     [[ ! $__by_env$__by_cwd$__by_out$__by_err ]] || __by_prepare;
@@ -40,14 +52,16 @@ const RUN_IN_SUBSHELL = `
     set +m -euo pipefail;
     eval "$__by_text"
   ) &
+  builtin trap '' ${WARNINGS};
   wait $!;
-  builtin echo "$? $!" >&95;
+  builtin echo "$? $!" >&29;
+  ${SURVIVE_WARNINGS};
   ${CLEAR}`;
 
 /** Quicker than a subshell, whose every step copies a page of memory. */
 const RUN_DIRECTLY = `
-  "$__by_text" "\${__by_args[@]}" 2>&97 95>&- 96<&- 97>&-;
-  builtin echo "$? 0" >&95;
+  "$__by_text" "\${__by_args[@]}" 2>&31 29>&- 30<&- 31>&-;
+  builtin echo "$? 0" >&29;
   __by_args=()`;
 
 /** A builtin or a function would run in the warm shell itself. `hash` remembers neither. */
@@ -55,14 +69,14 @@ const NAMES_A_PROGRAM = `
   builtin hash -r && builtin hash -- "$__by_text" && builtin hash -t -- "$__by_text" >/dev/null`;
 
 /** Into REPLY, which IFS does not trim. Setting IFS for each read would make bash rebuild its environment each time. */
-const READ_FIELD = "read -r -d '' -u 96";
+const READ_FIELD = "read -r -d '' -u 30";
 
 /** It runs before the launcher is forked, so that what it does to `$$`, such as `renice`, reaches the tasks. */
 const RUN_INIT = `
   TMOUT= ${READ_FIELD} || exit;
   __by_home=$PWD;
   set -eo pipefail;
-  eval "\${REPLY:1}" </dev/null 2>&97 95>&- 96<&-;
+  eval "\${REPLY:1}" </dev/null 2>&31 29>&- 30<&-;
   set +aeuxvC; trap - ERR DEBUG;
   builtin cd -- "$__by_home"`;
 
@@ -71,7 +85,8 @@ const RUN_INIT = `
  * a read would give up on an idle worker. REPLY is unset in case it was exported.
  */
 const LAUNCHER = `
-  builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&95;
+  ${SURVIVE_WARNINGS};
+  builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&29;
   set -m;
   unset TMOUT REPLY;
   __by_prepare() { ${PREPARE}; };
@@ -91,17 +106,26 @@ const LAUNCHER = `
     esac;
   done`;
 
+const REPEAT_ENDING = `
+  __by_status=$?;
+  case $__by_status in 137) kill -KILL $$;; 143) kill -TERM $$;; esac;
+  exit $__by_status`;
+
+/** Runs its arguments. It is the `$PPID` of the warm shell and its subshells, which would otherwise be the manager. */
+export const PARENT: string = `set +eux; trap : USR1 USR2; exec 5>&2 2>/dev/null; "$@" 2>&5 5>&-; ${REPEAT_ENDING}`;
+
 /**
  * The launcher is a subshell, because only there does a bash with `set -m` go on waiting for a task that is paused,
  * and outlive one that dies of SIGINT. Its parent repeats its SIGKILL or SIGTERM, which tell of the kernel or a
  * scheduler. It is all one line, so that the line numbers in errors are those of the user's script.
  */
 export const DRIVER: string = `
-  set +euC; exec 95>&4 96<&3 3<&- 4>&- 97>&2 2>/dev/null;
+  set +euC; exec 29>&4 30<&3 3<&- 4>&- 31>&2 2>/dev/null;
+  trap : USR1 USR2;
+  builtin echo "0 $$" >&29;
   ${RUN_INIT};
+  ${CHOOSE_WARNINGS};
   (${LAUNCHER});
-  __by_status=$?;
-  case $__by_status in 137) kill -KILL $$;; 143) kill -TERM $$;; esac;
-  exit $__by_status`
+  ${REPEAT_ENDING}`
   .replace(/\s*\n\s*/g, " ")
   .trim();

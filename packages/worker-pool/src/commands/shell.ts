@@ -18,7 +18,7 @@ import type { Site } from "../workers/site.js";
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
-import { DRIVER } from "./driver.js";
+import { DRIVER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
 import { commandFields, encodeFields, lastingFields, type Variables, withOwnPid } from "./request.js";
@@ -42,6 +42,7 @@ export class Shell implements Runner {
   /** The fields that the shell holds already. It reads a byte at a time, so they are not sent again. */
   #held: readonly string[] = [];
   readonly #init: string;
+  #pid = 0;
   #isWarm = false;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
@@ -50,7 +51,7 @@ export class Shell implements Runner {
     this.#site = site;
     this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
     const launch: Launch = {
-      argv: ["bash", "-c", DRIVER, "bash"],
+      argv: shellCommand(),
       stdio: (out, err) => ["ignore", out, err, "pipe", this.#answers.writer],
     };
     try {
@@ -64,6 +65,11 @@ export class Shell implements Runner {
     void this.process.died.then(() => this.#onAnswer?.(undefined));
   }
 
+  async start(): Promise<boolean> {
+    this.#pid = (await this.#ask(""))?.pid ?? 0;
+    return this.#pid > 0;
+  }
+
   isWarmFor(): boolean {
     return this.#isWarm;
   }
@@ -72,9 +78,9 @@ export class Shell implements Runner {
     const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
     if (answer) {
       this.#isWarm = true;
-      this.process.appointLauncher(answer.pid);
+      this.process.appointLauncher(answer.pid, this.#pid);
       this.process.keepResidents();
-      this.process.takeOutput();
+      await this.process.takeOutput();
       return undefined;
     }
     const outcome = await outcomeOfDeath(this.process, 0, this.#site);
@@ -131,13 +137,18 @@ export class Shell implements Runner {
     if (!answer) return outcomeOfDeath(this.process, ms, this.#site);
     this.isTidying = true;
     const ending = endingOf(answer.status);
-    const failure = answer.status === 0 ? undefined : this.#failureOf(ending);
+    let failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
-    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : doubtMs(ms);
+    const isWarning = ending.signal === "SIGUSR1" || ending.signal === "SIGUSR2";
+    const holdMs = ending.signal === "SIGTERM" || isWarning ? SIGNAL_SPREAD_MS : doubtMs(ms);
     if (holdMs > 0) await sleep(holdMs);
+    if (isWarning && this.#site.wasWarnedSince(startedAtMs)) {
+      const message = `The job was sent ${ending.signal}, which ended the command. Trap or ignore it to carry on`;
+      failure = { code: "NODE_LOST", message };
+    }
     if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
     if (this.process.gone) await this.process.gone;
-    const output = Object.assign(this.process.takeOutput(), ending);
+    const output = Object.assign(await this.process.takeOutput(), ending);
     return failure ? { ms, output, failure } : { ms, output };
   }
 
@@ -171,6 +182,18 @@ export class Shell implements Runner {
       this.#onAnswer = resolve;
     });
   }
+}
+
+function shellCommand(): string[] {
+  const { BASH_ENV: file } = process.env;
+  // The site's start-up file is for the warm shell alone, and is read once.
+  const [hide, show] = file
+    ? [
+        ["env", "-u", "BASH_ENV"],
+        ["env", `BASH_ENV=${file}`],
+      ]
+    : [[], []];
+  return [...hide, "bash", "-c", PARENT, "bash", ...show, "bash", "-c", DRIVER, "bash"];
 }
 
 /** A shell reports a signal as 128 plus its number, and cannot tell that from an exit with the same code. */

@@ -14,6 +14,7 @@ const SLICE_MS = 80;
 /** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
 const WARM_TIMEOUT_MS = 300_000;
 const SLOW_WARM_MS = 60_000;
+const MOST_STARTS = 3;
 
 export interface LaneEvents {
   /** `more` is how many turns the lane has left. */
@@ -37,6 +38,7 @@ export class ActiveLane {
   #batch: Turn[] = [];
   #next = 0;
   #runner: Runner | undefined;
+  #isRunning = false;
   #startedAtMs = 0;
   /** When the batch began, plus the times of the turns that have been reported. */
   #reportedUntilMs = 0;
@@ -74,6 +76,7 @@ export class ActiveLane {
       } catch (error) {
         this.#report({ ms: 0, failure: failureOf(error) });
       }
+      this.#isRunning = false;
       this.#sliceEnd.clear();
       this.#timeout.clear();
       this.#waiting.putBack(this.#batch.splice(this.#next));
@@ -103,6 +106,10 @@ export class ActiveLane {
     this.#carryOut();
   }
 
+  warn(signal: NodeJS.Signals): void {
+    if (this.#isRunning) this.#runner?.process.warn(signal);
+  }
+
   enforceMemory(): void {
     const { limitMb } = this.#worker.placement;
     if (limitMb === undefined || this.#inSlice()) return;
@@ -113,7 +120,8 @@ export class ActiveLane {
 
   async #step(first: Turn): Promise<void> {
     const { placement } = this.#worker;
-    const runner = this.#pool.runnerFor(this.#worker, first);
+    const runner = this.#pool.runnerFor(this.#worker, first) ?? (await this.#start(first));
+    if (!runner) return;
     this.#runner = runner;
     if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {
       if (!(await this.#warm(runner, first))) return;
@@ -126,7 +134,28 @@ export class ActiveLane {
     // A worker usually ends its batch soon after the slice, and looking sooner would wake this process for nothing.
     if (this.#batch.length > 1) this.#sliceEnd.set(this.#untilMs + SLICE_MS);
     else this.#startTimeout();
+    this.#isRunning = true;
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
+  }
+
+  /** Resolves to a process that is alive. Without one, a turn that has no outcome goes back to wait. */
+  async #start(turn: Turn): Promise<Runner | undefined> {
+    this.#waiting.pause();
+    try {
+      for (let starts = 1; ; starts++) {
+        const runner = await this.#pool.provide(this.#worker, turn);
+        if (!runner) return undefined;
+        this.#runner = runner;
+        this.#carryOut();
+        const failed = await this.#pool.start(runner);
+        if (turn.verdict) return void (await runner.process.gone);
+        if (!failed) return runner;
+        if (!failed.mayPass || starts === MOST_STARTS || !this.#pool.hasProcesses)
+          return void this.#report(failed.outcome);
+      }
+    } finally {
+      this.#waiting.resume();
+    }
   }
 
   /** Resolves to whether the turn can now run. If it cannot, and has no outcome, it goes back to wait. */

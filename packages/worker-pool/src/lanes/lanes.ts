@@ -52,6 +52,10 @@ export class Lanes {
     this.#active.get(lane)?.recall();
   }
 
+  warn(signal: NodeJS.Signals): void {
+    for (const active of this.#active.values()) active.warn(signal);
+  }
+
   /** The cancellations that arrive together share one pass over the lanes. */
   cancel(attempts: readonly number[]): void {
     if (this.#cancelled.size === 0) queueMicrotask(() => this.#stopCancelled());

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
 import { messageOf } from "@blockyard/core/errors";
@@ -10,6 +10,7 @@ const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;
 /** The head start that each endpoint has over the next. */
 const STAGGER_MS = 150;
+const READ_MS = 1000;
 
 /** Finds the coordinator. An address that hangs holds up neither the others nor the next look at the contact file. */
 export class Dialler {
@@ -19,10 +20,16 @@ export class Dialler {
   readonly problems = new Map<string, string>();
 
   readonly #runDir: string;
+  #key: Buffer | undefined;
+  #reading: Promise<void> | undefined;
   #pauseMs: number = FIRST_PAUSE_MS;
 
   constructor(runDir: string) {
     this.#runDir = runDir;
+  }
+
+  get isReading(): boolean {
+    return this.#reading !== undefined;
   }
 
   /** Keeps trying until a coordinator has proved the key, or resolves to nothing when told to stop. */
@@ -50,8 +57,12 @@ export class Dialler {
       }
     };
     while (!signal.aborted) {
-      const { endpoints, key } = this.#read();
-      for (const [index, endpoint] of endpoints.entries()) void ring(endpoint, key, index * STAGGER_MS);
+      // While the file system stalls, the coordinator is most likely where it last was.
+      this.#reading ??= this.#read();
+      await Promise.race([this.#reading, sleep(READ_MS, undefined, { signal }).catch(() => {})]);
+      if (signal.aborted) break;
+      const [endpoints, key] = [this.contact?.endpoints ?? [], this.#key];
+      if (key) for (const [index, endpoint] of endpoints.entries()) void ring(endpoint, key, index * STAGGER_MS);
       await this.pause(signal);
     }
     return winner;
@@ -69,20 +80,21 @@ export class Dialler {
     this.problems.clear();
   }
 
-  #read(): { endpoints: readonly Endpoint[]; key: Buffer } {
+  async #read(): Promise<void> {
     const path = runFiles.contact(this.#runDir);
     try {
-      const contact: Contact = JSON.parse(readFileSync(path, "utf8"));
+      const contact: Contact = JSON.parse(await readFile(path, "utf8"));
       if (!Array.isArray(contact.endpoints)) throw new Error("it names no endpoints");
-      const key = Buffer.from(readFileSync(runFiles.key(this.#runDir), "utf8").trim(), "hex");
+      const key = Buffer.from((await readFile(runFiles.key(this.#runDir), "utf8")).trim(), "hex");
       if (key.length === 0) throw new Error("the key beside it is empty");
       this.contact = contact;
       this.problems.delete(path);
-      return { endpoints: contact.endpoints, key };
+      this.#key = key;
     } catch (error) {
       this.problems.set(path, messageOf(error));
-      return { endpoints: [], key: Buffer.alloc(0) };
+      this.#key = undefined;
     }
+    this.#reading = undefined;
   }
 }
 

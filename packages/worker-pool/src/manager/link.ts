@@ -36,6 +36,11 @@ export class Link {
     return this.#dialler.contact;
   }
 
+  /** The first read of the contact file has neither failed nor succeeded. */
+  get awaitsContact(): boolean {
+    return !this.contact && this.#dialler.isReading;
+  }
+
   open(): void {
     this.#running = this.#keepConnected();
   }

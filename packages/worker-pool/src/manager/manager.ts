@@ -15,6 +15,7 @@ import { Alarm, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
+import { Headroom } from "../workers/headroom.js";
 import { KernelKills } from "../workers/memory.js";
 import type { Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
@@ -23,6 +24,7 @@ import { reasonToGiveUp } from "./lease.js";
 import { Link } from "./link.js";
 import { Reporter } from "./reporter.js";
 import { saveResults } from "./saved.js";
+import { type WarningSignal, Warnings } from "./warnings.js";
 
 const TICK_MS = 250;
 /** How long a manager that is leaving waits for its last results to be acknowledged. */
@@ -45,6 +47,7 @@ export class Manager {
   readonly #options: ManagerOptions;
   readonly #id: string = randomBytes(6).toString("hex");
   readonly #guardian: Guardian;
+  readonly #warnings = new Warnings();
   readonly #link: Link;
   readonly #reporter: Reporter;
   readonly #lanes: Lanes;
@@ -52,6 +55,7 @@ export class Manager {
   /** By the numbers of the present socket. */
   readonly #codes = new Map<number, Code>();
   #welcome: Welcome | undefined;
+  #saving: Promise<number> = Promise.resolve(0);
   #lastId = 0;
   #leaving: "walltime" | "signal" | undefined;
   #exiting = false;
@@ -93,6 +97,13 @@ export class Manager {
     setImmediate(() => this.#leaving || this.#exiting || this.#link.dialAgain("the job's end has moved"));
   }
 
+  /** Sees that the running tasks get a scheduler's warning. */
+  async warn(signal: WarningSignal): Promise<void> {
+    if (this.#exiting) return;
+    this.#options.log(`The job was sent ${signal}`);
+    if (!(await this.#warnings.reachedTasks())) this.#lanes.warn(signal);
+  }
+
   /** The job is ending: signals the tasks, reports them lost, and exits. */
   async leave(cause: "walltime" | "signal", graceMs: number = SIGNAL_GRACE_MS): Promise<void> {
     if (this.#leaving || this.#exiting) return;
@@ -102,7 +113,7 @@ export class Manager {
     if (this.#link.isWelcomed) this.#link.send({ type: "leaving", cause });
     const stopped = this.#lanes.stopAll({ code: "NODE_LOST", message: `The job ${why} while the task ran` }, graceMs);
     // SIGKILL may come before the grace is over.
-    this.#save();
+    void this.#save();
     await stopped;
     const giveUpAtMs = nowMs() + LAST_ACK_MS;
     while (!this.#reporter.outbox.isEmpty && nowMs() < giveUpAtMs) await sleep(10);
@@ -123,6 +134,8 @@ export class Manager {
       census: new Census(),
       guardian: this.#guardian,
       kernelKills: new KernelKills(),
+      headroom: new Headroom(),
+      wasWarnedSince: (atMs) => this.#warnings.lastAtMs >= atMs,
       uniqueName: () => `${this.#id}-${++names}`,
       notify: (message) => this.#reporter.notice(message),
     };
@@ -195,7 +208,7 @@ export class Manager {
     const awakeMs = Math.min(nowMs() - this.#tickedAtMs, 2 * TICK_MS);
     this.#tickedAtMs = nowMs();
     this.#link.elapse(awakeMs);
-    if (this.#link.isWelcomed || this.#leaving) return;
+    if (this.#link.isWelcomed || this.#link.awaitsContact || this.#leaving) return;
     this.#aloneMs += awakeMs;
     this.#idleMs = this.#lanes.isIdle ? this.#idleMs + awakeMs : 0;
     const wasEverWelcomed = this.#welcome !== undefined;
@@ -211,19 +224,25 @@ export class Manager {
     this.#reporter.flush();
     // The link goes first, so that no coordinator can come back to tasks that are being stopped for want of one.
     const [problems] = await Promise.all([this.#link.close(), this.#lanes.close()]);
-    const saved = this.#save();
+    const saved = await this.#save();
     if (saved > 0) log(`Saved ${saved} results for the next run`);
-    await this.#guardian.dismiss();
+    await Promise.all([this.#guardian.dismiss(), this.#warnings.close()]);
     if (reason) log([`${reason}. Tried:`, ...problems].join("\n  "));
     exit(code);
   }
 
-  #save(): number {
+  /** One at a time, since each replaces the last. */
+  #save(): Promise<number> {
+    this.#saving = this.#saving.then(() => this.#saveNow());
+    return this.#saving;
+  }
+
+  async #saveNow(): Promise<number> {
     if (!this.#link.contact?.resumable || !this.#welcome) return 0;
     const { runDir, block, log } = this.#options;
     try {
       const saver = { runDir, block, manager: this.#id, node: this.#welcome.node.name, isUnattended: !this.#dismissed };
-      return saveResults(saver, this.#reporter.outbox.unacknowledged());
+      return await saveResults(saver, this.#reporter.outbox.unacknowledged());
     } catch (error) {
       log(`Could not save results, so their tasks will run again: ${messageOf(error)}`);
       return 0;

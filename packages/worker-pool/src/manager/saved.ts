@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { serialize } from "node:v8";
 import { runFiles } from "@blockyard/core/protocol/contact";
@@ -14,24 +14,24 @@ export interface Saver {
 }
 
 /** Leaves results for the next coordinator, in place of any that this manager left before. Gives their number. */
-export function saveResults(
+export async function saveResults(
   { runDir, block, manager, node, isUnattended }: Saver,
   unacknowledged: readonly Result[],
-): number {
+): Promise<number> {
   // An attempt that was cut short says nothing about its task, which should simply run again.
   const results = unacknowledged.filter(
     ({ identity, failure }) => identity && failure?.code !== "CANCELLED" && failure?.code !== "NODE_LOST",
   );
   const folder = runFiles.saved(runDir, block);
   if (results.length === 0 && !isUnattended) {
-    rmSync(join(folder, manager), { force: true });
+    await rm(join(folder, manager), { force: true });
     return 0;
   }
   const saved: SavedResults = { version: PROTOCOL_VERSION, node, results, leftAtMs: Date.now() };
   // Written outside the folder, so that a reader never finds half a file.
   const partial = join(runFiles.block(runDir, block), `${manager}.saving`);
-  mkdirSync(folder, { recursive: true });
-  writeFileSync(partial, serialize(saved), { flush: true });
-  renameSync(partial, join(folder, manager));
+  await mkdir(folder, { recursive: true });
+  await writeFile(partial, serialize(saved), { flush: true });
+  await rename(partial, join(folder, manager));
   return results.length;
 }

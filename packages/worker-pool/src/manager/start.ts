@@ -1,12 +1,12 @@
-import { writeSync } from "node:fs";
-import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
 import { nowMs } from "../clock.js";
 import { probeNode } from "../probe/probe.js";
 import { suspensions } from "../suspensions.js";
+import { log, logWritten } from "./log.js";
 import { Manager } from "./manager.js";
+import { WARNING_SIGNALS } from "./warnings.js";
 
 /** Makes this process a manager. */
 export async function startManager(runDir: string, block: string, managerPath: string): Promise<void> {
@@ -14,6 +14,8 @@ export async function startManager(runDir: string, block: string, managerPath: s
   setFlagsFromString("--semi-space-growth-factor=1");
   // Otherwise the first few thousand tasks, which is all that many managers see, would meet interpreted code.
   setFlagsFromString("--always-sparkplug");
+  // A warning that comes while the node is being probed is no reason to die.
+  process.on("SIGUSR2", () => {});
   const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;
   const times = { startedAtMs: nowMs(), walltimeMs: deadlineMs > 0 ? deadlineMs - Date.now() : undefined };
   let onResumed: ((suspendedMs: number) => void) | undefined;
@@ -25,20 +27,10 @@ export async function startManager(runDir: string, block: string, managerPath: s
     probe: await probeNode(),
     ...times,
     log,
-    exit: (code) => process.exit(code),
+    exit: (code) => void logWritten().then(() => process.exit(code)),
   });
   onResumed = (suspendedMs) => manager.resumed(suspendedMs);
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void manager.leave("signal"));
-  // A site's early warning, as from `sbatch --signal`, is no reason to die.
-  process.on("SIGUSR2", () => {});
+  for (const signal of WARNING_SIGNALS) process.on(signal, () => void manager.warn(signal));
   manager.start();
-}
-
-/** To the job's log, which is where a block that never connects is explained. */
-function log(message: string): void {
-  try {
-    writeSync(2, `${new Date().toISOString()} blockyard manager on ${hostname()}: ${message}\n`);
-  } catch {
-    // A full disk must not stop the tasks.
-  }
 }

@@ -8,7 +8,7 @@ interface CgroupLimit {
 }
 
 /** The folders of this process's cgroup for a controller, from its own up to the root, in either version. */
-function cgroupFolders(machine: Machine, controller: "cpu" | "memory"): string[] {
+function cgroupFolders(machine: Machine, controller: "cpu" | "memory" | "pids"): string[] {
   const mounts = (machine.read("/proc/self/mountinfo") ?? "").split("\n").map((line) => {
     const [mount = "", filesystem = ""] = line.split(" - ");
     const [, , , root = "/", point = ""] = mount.split(" ");
@@ -49,6 +49,12 @@ export function cpuQuota(machine: Machine): CgroupLimit | undefined {
       ];
     }),
   );
+}
+
+/** Each counts the processes under its own folder, so any of them may be met first. */
+export function pidsLimits(machine: Machine): CgroupLimit[] {
+  const paths = cgroupFolders(machine, "pids").map((folder) => `${folder}/pids.max`);
+  return paths.map((path) => ({ path, amount: readNumber(machine, path) })).filter(({ amount }) => amount > 0);
 }
 
 function readNumber(machine: Machine, path: string): number {

@@ -3,6 +3,7 @@ import { cpuQuota, memoryLimit } from "./cgroup.js";
 import { probeCores } from "./cores.js";
 import { probeGpus } from "./gpus.js";
 import { type JobGrant, probeJob } from "./job.js";
+import { probeLimits, workerLimit } from "./limits.js";
 import { localMachine, type Machine, positive } from "./machine.js";
 
 /** Finds what this process was granted, which may be much less than the machine has. */
@@ -16,11 +17,13 @@ export async function probeNode(machine: Machine = localMachine()): Promise<Prob
   const grant = probeJob(machine.env);
   const memory = probeMemory(machine, grant);
   const coreQuota = cpuQuota(machine)?.amount;
+  const limit = workerLimit(probeLimits(machine));
   return {
     hostname: nodeName(machine),
     cores: cores.cores,
     ...(coreQuota !== undefined && { coreQuota }),
     memoryMb: memory.mb,
+    ...(limit && { workerLimit: limit }),
     canPin: taskset.type === "output",
     ...gpus,
     ...(grant && { job: grant.job }),

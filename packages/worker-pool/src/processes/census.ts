@@ -10,8 +10,8 @@ const LISTING_LASTS_MS = 200;
 export interface Family {
   readonly root: number;
   readonly mark: string;
-  /** The child of the root that starts its tasks, where the root does not run them itself. */
-  launcher?: { readonly pid: number; readonly children: ChildList };
+  /** What starts the tasks, where the root does not run them itself. `shell` is its parent. */
+  launcher?: { readonly pid: number; readonly shell: number; readonly children: ChildList };
   /** Includes the root. Some may have ended since they were seen. */
   readonly members: Map<number, Member>;
 }
@@ -45,8 +45,8 @@ export class Census {
     return family;
   }
 
-  appoint(family: Family, launcher: number): void {
-    family.launcher = { pid: launcher, children: this.table.childrenOf(launcher) };
+  appoint(family: Family, launcher: number, shell: number): void {
+    family.launcher = { pid: launcher, shell, children: this.table.childrenOf(launcher) };
   }
 
   /**
@@ -88,7 +88,10 @@ export class Census {
     if (launcher) this.#launching.delete(launcher.children);
     this.#assign(this.table.recent(this.#launching));
     this.#launching.clear();
-    return this.#living(family, ({ pid, resident }) => !resident && pid !== root && pid !== launcher?.pid);
+    return this.#living(
+      family,
+      ({ pid, resident }) => !resident && pid !== root && pid !== launcher?.pid && pid !== launcher?.shell,
+    );
   }
 
   #living(family: Family, chosen: (member: Member) => boolean): Member[] {

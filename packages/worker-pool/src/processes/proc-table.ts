@@ -1,5 +1,6 @@
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { nowMs, sleepSync } from "../clock.js";
+import { markInLimits } from "./mark.js";
 import { type ChildList, MARK_VARIABLE, NO_CHILDREN, type ProcessInfo, type ProcessTable } from "./table.js";
 
 /** The fields of `/proc/PID/stat` after the program's name, which is in brackets and may itself hold anything. */
@@ -80,7 +81,9 @@ export class ProcTable implements ProcessTable {
   markOf(pid: number): string | undefined {
     const prefix = `${MARK_VARIABLE}=`;
     const entries = readEnvironment(pid).split("\0");
-    return entries.find((entry) => entry.startsWith(prefix))?.slice(prefix.length);
+    return (
+      entries.find((entry) => entry.startsWith(prefix))?.slice(prefix.length) ?? markInLimits(readProc(pid, "limits"))
+    );
   }
 
   memoryMb(pids: readonly number[], exact: boolean): number {
@@ -104,7 +107,7 @@ function sumOf(text: string, pattern: RegExp): number {
   return [...text.matchAll(pattern)].reduce((sum, match) => sum + Number(match[1]), 0);
 }
 
-function readProc(pid: number, file: string): string {
+export function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {

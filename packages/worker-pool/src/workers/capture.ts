@@ -1,8 +1,11 @@
-import { closeSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
+import { readSync, writeFile } from "node:fs";
+import { type FileHandle, mkdir, open } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
+import { promisify } from "node:util";
 import { messageOf } from "@blockyard/core/errors";
+import type { FileWrites } from "./file-writes.js";
 import { type Pipe, readInto, Writer } from "./pipes.js";
 
 const MAX_OUTPUT_BYTES = 2 ** 20;
@@ -10,10 +13,19 @@ const MAX_OUTPUT_BYTES = 2 ** 20;
 /** As much as a pipe can hold, so that one read empties it. */
 const buffer = Buffer.allocUnsafeSlow(2 ** 20);
 
+const writeTo = promisify(writeFile);
+
+interface Overflow {
+  readonly path: string;
+  handle?: FileHandle;
+  /** Why it lacks part of the stream. That is known once the writes are done. */
+  problem?: string;
+}
+
 export interface Captured {
   readonly text: string;
   /** Holds the whole stream, where `text` does not. */
-  readonly file?: string;
+  readonly file?: Overflow;
 }
 
 /** One of a worker's output streams, cut into one piece for each task. */
@@ -26,13 +38,15 @@ export class Capture {
   readonly #writer: Writer;
   readonly #keep: "start" | "end";
   readonly #overflowPath: () => string;
+  readonly #writes: FileWrites;
   #chunks: Buffer[] = [];
   #bytes = 0;
-  #file: { readonly path: string; descriptor?: number; problem?: string } | undefined;
+  #file: Overflow | undefined;
   #redirect: number | undefined;
 
   /** `keep` is the part of a long stream that is returned. */
-  constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string) {
+  constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string, writes: FileWrites) {
+    this.#writes = writes;
     this.#pipe = pipe.reader;
     this.#writer = new Writer(pipe.writer);
     this.#keep = keep;
@@ -63,14 +77,14 @@ export class Capture {
     this.#bytes = 0;
     this.#file = undefined;
     if (!file) return { text: bytes.toString() };
-    if (file.descriptor !== undefined) closeSync(file.descriptor);
+    this.#onFile(file, async () => file.handle?.close());
     const text = this.#keep === "start" ? textOfStart(bytes) : textOfEnd(bytes.subarray(-MAX_OUTPUT_BYTES));
-    if (file.problem) return { text: `${text}\n[Blockyard could not keep the whole stream: ${file.problem}]\n` };
-    return { text, file: file.path };
+    return { text, file };
   }
 
   close(): void {
-    if (this.#file?.descriptor !== undefined) closeSync(this.#file.descriptor);
+    const file = this.#file;
+    if (file) this.#onFile(file, async () => file.handle?.close());
     this.#file = undefined;
     this.#socket.destroy();
     this.#writer.close();
@@ -93,11 +107,16 @@ export class Capture {
   #add(length: number): void {
     const chunk = Buffer.from(buffer.subarray(0, length));
     if (this.#redirect !== undefined) {
-      this.redirectProblem ??= problemOfWriting(this.#redirect, chunk);
+      const descriptor = this.#redirect;
+      const onError = (error: unknown): void => {
+        this.redirectProblem ??= messageOf(error);
+      };
+      this.#writes.add(async () => this.redirectProblem ?? writeTo(descriptor, chunk), onError, length);
+      this.#holdBack();
       return;
     }
     if (!this.#file && this.#bytes + length > MAX_OUTPUT_BYTES) this.#overflow();
-    if (this.#file?.descriptor !== undefined) this.#write(this.#file.descriptor, chunk);
+    if (this.#file) this.#write(this.#file, chunk);
     if (this.#keep === "start" && this.#bytes >= MAX_OUTPUT_BYTES) return;
     this.#chunks.push(chunk);
     this.#bytes += length;
@@ -107,28 +126,38 @@ export class Capture {
   }
 
   #overflow(): void {
-    this.#file = { path: this.#overflowPath() };
-    try {
-      mkdirSync(dirname(this.#file.path), { recursive: true });
-      this.#file.descriptor = openSync(this.#file.path, "w");
-      this.#write(this.#file.descriptor, Buffer.concat(this.#chunks));
-    } catch (error) {
-      this.#file.problem = messageOf(error);
-    }
+    const file: Overflow = { path: this.#overflowPath() };
+    this.#file = file;
+    this.#onFile(file, async () => {
+      await mkdir(dirname(file.path), { recursive: true });
+      file.handle = await open(file.path, "w");
+    });
+    this.#write(file, Buffer.concat(this.#chunks));
   }
 
-  #write(descriptor: number, bytes: Buffer): void {
-    if (this.#file) this.#file.problem ??= problemOfWriting(descriptor, bytes);
+  #write(file: Overflow, bytes: Buffer): void {
+    this.#onFile(file, async () => file.problem ?? file.handle?.writeFile(bytes), bytes.length);
+    this.#holdBack();
+  }
+
+  #onFile(file: Overflow, work: () => Promise<unknown>, bytes?: number): void {
+    const onError = (error: unknown): void => {
+      file.problem ??= messageOf(error);
+    };
+    this.#writes.add(work, onError, bytes);
+  }
+
+  /** A task that prints faster than its file can be written has to wait, as if it wrote the file itself. */
+  #holdBack(): void {
+    if (!this.#writes.isFull) return;
+    this.#socket.pause();
+    void this.#writes.done.then(() => this.#socket.destroyed || this.#socket.resume());
   }
 }
 
-function problemOfWriting(descriptor: number, bytes: Buffer): string | undefined {
-  try {
-    writeFileSync(descriptor, bytes);
-    return undefined;
-  } catch (error) {
-    return messageOf(error);
-  }
+/** A stream's text, with a last line if its file is not whole. */
+export function textOf({ text, file }: Captured): string {
+  return file?.problem ? `${text}\n[Blockyard could not keep the whole stream: ${file.problem}]\n` : text;
 }
 
 /** Leaves out a character that the cut has split. */

@@ -38,7 +38,7 @@ export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Sit
   await process.gone;
   const death = process.death ?? { signal: "SIGKILL" };
   const { problem, ...ending } = death;
-  const output = { ...ending, ...process.takeOutput() };
+  const output = { ...ending, ...(await process.takeOutput()) };
   if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
   const failure = failureOfWorker(death, output.stderr, site.kernelKills);
   if (failure.code === "NODE_LOST") await sleep(SIGNAL_SPREAD_MS);
@@ -46,7 +46,9 @@ export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Sit
 }
 
 function failureOfWorker(death: Death, stderr: string, kernelKills: KernelKills): Failure {
-  if (death.signal === "SIGTERM") return { code: "NODE_LOST", message: "The worker was sent SIGTERM from outside" };
+  if (death.signal === "SIGTERM") {
+    return { code: "NODE_LOST", message: "The worker was sent SIGTERM, from outside or by its task's `kill $PPID`" };
+  }
   if (death.signal && /heap out of memory|process out of memory|JavaScript OOM/.test(stderr)) {
     return outOfMemory("the task filled its JavaScript heap");
   }

@@ -4,8 +4,14 @@ import { Socket, type SocketConstructorOpts } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core/errors";
+import { systemEnvironment } from "./system-tools.js";
 
 const PIPES_AT_ONCE = 12;
+const REMEDIES: Readonly<Record<string, string>> = {
+  EMFILE: "Raise the limit on open files (ulimit -n)",
+  ENFILE: "The node has too many files open (fs.file-max)",
+  EAGAIN: "Raise the limit on processes (ulimit -u)",
+};
 
 export interface Pipe {
   /** Never blocks, and never reaches an end. */
@@ -45,7 +51,7 @@ export function openPipe(): Pipe {
   if (stock.length === 0) {
     inScratch((folder) => {
       const paths = Array.from({ length: PIPES_AT_ONCE }, (_, index) => join(folder, String(index)));
-      execFileSync("mkfifo", paths, { stdio: "pipe" });
+      execFileSync("mkfifo", paths, { stdio: "pipe", env: systemEnvironment() });
       for (const path of paths) {
         const reader = openSync(path, constants.O_RDWR | constants.O_NONBLOCK);
         stock.push({ reader, writer: openSync(path, constants.O_WRONLY) });
@@ -67,7 +73,9 @@ function inScratch<T>(open: (folder: string) => T): T {
     folder = mkdtempSync(join(tmpdir(), "blockyard-"));
     return open(folder);
   } catch (cause) {
-    throw new Error(`${messageOf(cause)}. Set TMPDIR to a writable folder on the node's own disk`, { cause });
+    const remedy =
+      REMEDIES[(cause as NodeJS.ErrnoException).code ?? ""] ?? "Set TMPDIR to a writable folder on the node's own disk";
+    throw new Error(`${messageOf(cause)}. ${remedy}`, { cause });
   } finally {
     try {
       if (folder) rmSync(folder, { recursive: true, force: true });

@@ -24,6 +24,8 @@ export interface Runner {
   readonly batchSize: number;
   /** The work given to `run` has ended, and its last outcome is yet to be reported. */
   readonly isTidying: boolean;
+  /** Called once, first. Resolves to whether the process has shown life before it died. */
+  start(): Promise<boolean>;
   isWarmFor(turn: Turn): boolean;
   /** Resolves to the turn's outcome if it failed, once the process has gone. */
   warm(turn: Turn): Promise<Outcome | undefined>;

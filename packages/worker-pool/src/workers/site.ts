@@ -1,5 +1,6 @@
 import type { Census } from "../processes/census.js";
 import type { Guardian } from "../processes/guardian.js";
+import type { Headroom } from "./headroom.js";
 import type { KernelKills } from "./memory.js";
 
 /** What all the workers of one manager share. */
@@ -12,6 +13,9 @@ export interface Site {
   readonly census: Census;
   readonly guardian: Guardian;
   readonly kernelKills: KernelKills;
+  readonly headroom: Headroom;
+  /** Whether the job has had a scheduler's warning signal since then. */
+  wasWarnedSince(atMs: number): boolean;
   /** Gives a name that nothing else in the run has. */
   uniqueName(): string;
   /** Tells the user, once for each message. */

@@ -1,19 +1,22 @@
 import { type ChildProcess, execFile, type StdioOptions, spawn } from "node:child_process";
-import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { runFiles } from "@blockyard/core/protocol/contact";
 import type { Output } from "@blockyard/core/protocol/messages";
 import { deadlineIn } from "../clock.js";
 import type { Family } from "../processes/census.js";
+import { markingCommand, newMark } from "../processes/mark.js";
 import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../processes/stop.js";
 import { MARK_VARIABLE } from "../processes/table.js";
-import { Capture } from "./capture.js";
+import { warnProcesses } from "../processes/warn.js";
+import { Capture, textOf } from "./capture.js";
 import type { Death } from "./death.js";
+import { FileWrites } from "./file-writes.js";
 import { offerToKernel } from "./memory.js";
 import { openPipe } from "./pipes.js";
 import type { Placement } from "./placement.js";
 import type { Site } from "./site.js";
+import { ENV } from "./system-tools.js";
 
 /** Between SIGTERM and SIGKILL, for a task that is cancelled, timed out or left over. */
 export const STOP_GRACE_MS = 2000;
@@ -43,21 +46,23 @@ export class WarmProcess {
 
   readonly #site: Site;
   readonly #family: Family | undefined;
+  readonly #writes = new FileWrites();
   #killAtMs: () => number = () => Number.POSITIVE_INFINITY;
 
   constructor(launch: Launch, placement: Placement, site: Site) {
     this.#site = site;
     this.cpus = placement.cpus;
-    mkdirSync(site.workDir, { recursive: true });
     const [out, err] = [openPipe(), openPipe()];
     const overflow = (stream: string): string => join(runFiles.overflow(site.runDir), `${site.uniqueName()}.${stream}`);
-    this.stdout = new Capture(out, "start", () => overflow("stdout"));
-    this.stderr = new Capture(err, "end", () => overflow("stderr"));
+    this.stdout = new Capture(out, "start", () => overflow("stdout"), this.#writes);
+    this.stderr = new Capture(err, "end", () => overflow("stderr"), this.#writes);
 
-    const mark = site.uniqueName();
+    const mark = newMark();
     const own = { BLOCKYARD_BLOCK: site.block, BLOCKYARD_MEMORY_MB: placement.memory, [MARK_VARIABLE]: mark };
     const hidden = Object.fromEntries(placement.hidden.map((name) => [name, undefined]));
-    const [program = "", ...args] = this.cpus ? ["taskset", "-c", this.cpus, ...launch.argv] : launch.argv;
+    const argv = this.cpus ? ["taskset", "-c", this.cpus, ...launch.argv] : launch.argv;
+    // Either word keeps the search for the program out of this process. `env` would take a path with = for a variable.
+    const [program = "", ...args] = [...(markingCommand(mark) ?? (argv[0]?.includes("=") ? [] : [ENV])), ...argv];
     this.child = spawn(program, args, {
       cwd: site.workDir,
       detached: true,
@@ -94,7 +99,7 @@ export class WarmProcess {
   async pin(cpus: string): Promise<void> {
     const pid = this.#family?.launcher?.pid ?? this.child.pid;
     try {
-      await promisify(execFile)("taskset", ["-a", "-p", "-c", cpus, String(pid)]);
+      await promisify(execFile)(ENV, ["taskset", "-a", "-p", "-c", cpus, String(pid)]);
       this.cpus = cpus;
     } catch {
       await this.end(0);
@@ -110,10 +115,20 @@ export class WarmProcess {
     return this.gone;
   }
 
-  /** Names the child of this process that starts its tasks. */
-  appointLauncher(pid: number): void {
-    if (this.#family && !this.gone) this.#site.census.appoint(this.#family, pid);
+  /** Names the descendant of this process that starts its tasks, and the shell that stands between the two. */
+  appointLauncher(pid: number, shell: number): void {
+    if (this.#family && !this.gone) this.#site.census.appoint(this.#family, pid, shell);
     offerToKernel(pid);
+  }
+
+  /** Passes a scheduler's warning to the task that is running. */
+  warn(signal: NodeJS.Signals): void {
+    const family = this.#family;
+    if (!family || this.gone) return;
+    const descendants = this.#site.census.descendants(family, true);
+    const { launcher, root } = family;
+    const firsts = launcher ? descendants.filter(({ parent }) => parent === launcher.pid) : [{ pid: root }];
+    for (const { pid } of firsts) warnProcesses(pid, descendants, signal);
   }
 
   expectTask(): void {
@@ -155,13 +170,14 @@ export class WarmProcess {
     return usedMb > limitMb ? usedMb : undefined;
   }
 
-  /** What has been written since the last call. */
-  takeOutput(): Output {
+  /** What has been written since the last call. Resolves when the files that take it are complete. */
+  async takeOutput(): Promise<Output> {
     const out = this.stdout.take();
     const err = this.stderr.take();
-    const output = { stdout: out.text, stderr: err.text };
-    if (out.file) Object.assign(output, { stdoutFile: out.file });
-    if (err.file) Object.assign(output, { stderrFile: err.file });
+    if (this.#writes.isBusy) await this.#writes.done;
+    const output = { stdout: textOf(out), stderr: textOf(err) };
+    if (out.file && !out.file.problem) Object.assign(output, { stdoutFile: out.file.path });
+    if (err.file && !err.file.problem) Object.assign(output, { stderrFile: err.file.path });
     return output;
   }
 
