@@ -140,8 +140,8 @@ test("a warm worker follows its lane to other CPUs, but not to other devices", a
 test("the pool of warm workers is bounded", async () => {
   const c = await start();
   for (const id of range(12)) await c.run({ command: "true" }, c.lane(0, { gpus: [{ id: `${id}`, shares: WHOLE }] }));
-  // A warm shell is two processes.
-  await expect.poll(() => processesOf(c.dir).filter(({ command }) => command.includes("__by_")).length).toBe(2 * 5);
+  // A warm shell is three processes.
+  await expect.poll(() => processesOf(c.dir).filter(({ command }) => command.includes("__by_")).length).toBe(3 * 5);
 });
 
 test("an MPI launcher is not pinned, and sees all of the job's devices", async () => {

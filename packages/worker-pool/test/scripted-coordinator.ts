@@ -21,6 +21,8 @@ export interface Script {
   readonly contact?: Partial<Contact>;
   readonly env?: Record<string, string>;
   readonly enforceMemory?: boolean;
+  /** Words put before the manager's command. */
+  readonly prefix?: readonly string[];
 }
 
 /** Speaks the coordinator's side of the protocol, as a test directs, to the built manager over a real socket. */
@@ -102,7 +104,8 @@ export class ScriptedCoordinator {
   }
 
   startManager(variables = this.#script.env): void {
-    const [node = "", ...args] = managerCommand(process.execPath, join(root, "dist/manager.mjs"), this.dir, "b1");
+    const command = managerCommand(process.execPath, join(root, "dist/manager.mjs"), this.dir, "b1");
+    const [node = "", ...args] = [...(this.#script.prefix ?? []), ...command];
     const env = { ...process.env, STARTED_BY_TEST_IN: this.dir, ...variables };
     this.manager = spawn(node, args, { env, stdio: ["ignore", "inherit", "pipe"] });
     this.manager.stderr?.on("data", (text) => {

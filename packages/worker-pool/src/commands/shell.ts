@@ -21,7 +21,7 @@ import { type Answer, Answers } from "./answers.js";
 import { DRIVER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
-import { commandFields, encodeFields, lastingFields, type Variables, withOwnPid } from "./request.js";
+import { commandFields, encodeFields, lastingFields, type Variables, withOwnPid, withUnsetRemedy } from "./request.js";
 import { wrap } from "./wrapper.js";
 
 const SIGNAL_NAMES = new Map(
@@ -117,8 +117,10 @@ export class Shell implements Runner {
     } finally {
       if (saved) await removeFiles(saved);
     }
-    if (!hasFiles || !outcome.output) report(outcome);
-    else report({ ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) });
+    if (hasFiles && outcome.output) {
+      outcome = { ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) };
+    }
+    report(withUnsetRemedy(outcome));
   }
 
   collect(): void {}

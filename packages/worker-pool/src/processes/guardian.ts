@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { ownNode } from "@blockyard/core/hosts/start-node";
 import { nowMs } from "../clock.js";
 import { Census, type Family } from "./census.js";
 import { stopProcesses } from "./stop.js";
@@ -19,7 +20,7 @@ export class Guardian {
   readonly #ended: Promise<unknown>;
 
   constructor(managerPath: string) {
-    const sweeper = [process.execPath, managerPath, "--sweep"];
+    const sweeper = [...ownNode(), managerPath, "--sweep"];
     // A bash whose input is a socket takes itself for a remote login, and without --norc reads ~/.bashrc.
     this.#shell = spawn("bash", ["--norc", "-c", SCRIPT, "blockyard-guardian", ...sweeper], {
       detached: true,

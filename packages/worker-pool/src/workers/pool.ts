@@ -85,7 +85,9 @@ export class WorkerPool {
   /** Gives the worker a process, once the system's limits allow. Resolves to nothing if the turn is stopped first. */
   async provide(worker: Worker, turn: Turn): Promise<Runner | undefined> {
     // If the file system has stalled, this is what waits, and not the start of the process, which would block.
-    await mkdir(this.#site.workDir, { recursive: true });
+    const { workDir, notify } = this.#site;
+    if (await mkdir(workDir, { recursive: true }))
+      notify(`A node did not have the working folder ${workDir}, so its tasks start in an empty one`);
     this.#queue.set(worker, () => {});
     try {
       while (!turn.verdict) {

@@ -52,13 +52,19 @@ export class WarmProcess {
   constructor(launch: Launch, placement: Placement, site: Site) {
     this.#site = site;
     this.cpus = placement.cpus;
+    if (placement.notice) site.notify(placement.notice);
     const [out, err] = [openPipe(), openPipe()];
     const overflow = (stream: string): string => join(runFiles.overflow(site.runDir), `${site.uniqueName()}.${stream}`);
     this.stdout = new Capture(out, "start", () => overflow("stdout"), this.#writes);
     this.stderr = new Capture(err, "end", () => overflow("stderr"), this.#writes);
 
     const mark = newMark();
-    const own = { BLOCKYARD_BLOCK: site.block, BLOCKYARD_MEMORY_MB: placement.memory, [MARK_VARIABLE]: mark };
+    const own = {
+      PWD: site.workDir,
+      BLOCKYARD_BLOCK: site.block,
+      BLOCKYARD_MEMORY_MB: placement.memory,
+      [MARK_VARIABLE]: mark,
+    };
     const hidden = Object.fromEntries(placement.hidden.map((name) => [name, undefined]));
     const argv = this.cpus ? ["taskset", "-c", this.cpus, ...launch.argv] : launch.argv;
     // Either word keeps the search for the program out of this process. `env` would take a path with = for a variable.
