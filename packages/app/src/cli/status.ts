@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { nowMs } from "@blockyard/core/clock";
+import { presentOf } from "@blockyard/core/journal/snapshot";
 import type { Command } from "commander";
 import { createLogUpdate } from "log-update";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
@@ -40,7 +41,9 @@ async function watch(runDir: string, target: Target, json: boolean | undefined):
   for (let shownAtMs = 0; !unread; await sleep(WATCH_MS)) {
     const inspection = inspectRun(runDir);
     const over = inspection.state === "finished" || inspection.state === "crashed";
-    const text = json ? JSON.stringify(toJson(inspection)) : renderStatus(inspection, target, Date.now());
+    const text = json
+      ? JSON.stringify(toJson(inspection))
+      : renderStatus(inspection, target, presentOf(inspection.snapshot));
     if (update && !over) {
       update(fitScreen(text, process.stdout));
     } else if (json || over || nowMs() - shownAtMs >= PLAIN_GAP_MS) {
@@ -64,6 +67,6 @@ export function addStatusCommand(program: Command): void {
       if (options.watch) return watch(runDir, target, options.json);
       const inspection = inspectRun(runDir);
       if (options.json) return printJson(toJson(inspection));
-      await print([renderStatus(inspection, target, Date.now()), "\n"]);
+      await print([renderStatus(inspection, target, presentOf(inspection.snapshot)), "\n"]);
     });
 }

@@ -84,10 +84,8 @@ function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
   ];
 }
 
-export function renderStatus(inspection: Inspection, target: Target, wallClockMs: number): string {
+export function renderStatus(inspection: Inspection, target: Target, nowMs: number): string {
   const { state, snapshot } = inspection;
-  // The run keeps its own time, which is ahead once the wall clock has been set back.
-  const nowMs = Math.max(wallClockMs, snapshot?.atMs ?? 0);
   const lines = [printable(headline(inspection, nowMs))];
   if (!snapshot || state === "starting") return lines.join("\n");
 
