@@ -1,25 +1,20 @@
 import { withShellOptions } from "@blockyard/core/config/shell-options";
 import type { Work } from "@blockyard/core/protocol/messages";
 import { encodeArguments } from "@blockyard/core/protocol/payload";
-import { plainValue } from "../runs/plain-value.js";
 import type { Group } from "./types.js";
-import { type ReadEntry, upstreamResults } from "./upstream.js";
+import { needsArguments, needsText, type ReadEntry, upstreamResults } from "./upstream.js";
 
 /** Gives the function that makes a row's work. `code` is the group's function, if it is a `call`. */
 export function workFor(group: Group, code: number | undefined, read: ReadEntry): (row: number) => Work {
   const passed = group.joins.filter((join) => !join.orderOnly);
   const results = perBucket(group, (row) => upstreamResults(group, row, read));
-  const lines = perBucket(group, (row) =>
-    upstreamResults(group, row, read)
-      .map((result) => `${JSON.stringify({ ...result, value: plainValue(result.value) })}\n`)
-      .join(""),
-  );
+  const lines = perBucket(group, (row) => needsText(upstreamResults(group, row, read)));
 
   return (row) => {
     const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions } = group.define(row);
     const parameters = group.rows.parameters(row);
     if (code !== undefined) {
-      const args = encodeArguments(passed.length > 0 ? [parameters, results(row)] : [parameters]);
+      const args = passed.length > 0 ? needsArguments(parameters, results(row)) : encodeArguments([parameters]);
       return { code, args, surroundings: (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined };
     }
     const variables = { ...env };
