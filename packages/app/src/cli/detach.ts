@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nowMs } from "@blockyard/core/clock";
+import { ownNode } from "@blockyard/core/hosts/start-node";
 import { scanLines } from "@blockyard/core/journal/files";
 import { readPublished, type Snapshot } from "@blockyard/core/journal/snapshot";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
@@ -29,7 +30,8 @@ export async function detach(target: Target, { json }: { json?: boolean } = {}):
   const log = join(runDir, "detached", `${new Date().toISOString().replace(/:|\..*/g, "")}-${process.pid}.log`);
   const fd = openSync(log, "a");
   const args = process.argv.slice(1).filter((word) => word !== "--detach" && word !== "--json");
-  const child = spawn(process.execPath, [...process.execArgv, ...args], { detached: true, stdio: ["ignore", fd, fd] });
+  const [node = "", ...words] = ownNode();
+  const child = spawn(node, [...words, ...process.execArgv, ...args], { detached: true, stdio: ["ignore", fd, fd] });
   closeSync(fd);
 
   let exitCode: number | undefined;

@@ -210,7 +210,7 @@ export class Driver {
         this.#log.warn({ executor: effect.notice.executor }, effect.notice.message);
         return this.#emit(() => this.events.emit("notice", effect.notice));
       case "inspect":
-        return void this.#inspect(effect.executor, effect.block);
+        return void this.#inspect(effect);
       default:
         if (!this.deposed && !this.#stopped) void this.#call(effect, recorded);
     }
@@ -236,16 +236,17 @@ export class Driver {
     this.handle(await callProvider(site, executor, effect));
   }
 
-  async #inspect(executor: string, block: string): Promise<void> {
+  async #inspect(effect: Effect & { type: "inspect" }): Promise<void> {
+    const { executor, block, failedAtStart } = effect;
     const site = this.#siteOf(executor);
     try {
       const saved = this.#options.record ? await readSaved(site, block) : [];
-      this.handle({ type: "inspected", block, remains: await readRemains(site, block), saved });
+      this.handle({ type: "inspected", block, remains: await readRemains(site, block, failedAtStart), saved });
       if (saved.length > 0) this.#collected.push({ site, block });
     } catch (error) {
       this.#log.warn({ err: error, block }, "could not read what a block left behind");
       const passing = hasCode(error, "HOST_UNREACHABLE") && !this.#stopped;
-      if (passing) setTimeout(() => this.#inspect(executor, block), INSPECT_AGAIN_MS).unref();
+      if (passing) setTimeout(() => this.#inspect(effect), INSPECT_AGAIN_MS).unref();
       else this.handle({ type: "inspected", block, saved: [] });
     }
   }

@@ -39,9 +39,9 @@ export function blockLifeMs(walltimeMs: number | undefined): number {
 
 /** The route, or why there is none. */
 export function routeTo({ policy, size }: Destination, needs: Needs): Route | string {
-  const { walltimeMs } = policy.layout;
+  const { walltimeMs, lastBlock } = policy.layout;
   if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
-    return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or raise the provider's`;
+    return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or ${lastBlock ? "run it in a job with more time left" : "raise the provider's"}`;
   }
   let problem = "";
   // A task too large for the usual node may still fit the largest.

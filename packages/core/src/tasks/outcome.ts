@@ -18,6 +18,8 @@ export interface FailedAttempt {
   readonly onBadNode: boolean;
   /** Set when a wall time ended it: the longest that a task can run in a block of its executor. */
   readonly blockLifeMs?: number;
+  /** No later block of its executor will have more time. */
+  readonly lastBlock?: boolean;
 }
 
 export type Outcome =
@@ -32,7 +34,8 @@ export function afterFailure(task: Task, attempt: FailedAttempt): Outcome {
 
   if (blockLifeMs !== undefined) {
     if (ms >= blockLifeMs * WHOLE_LIFE || task.taskClass.atLeastMs !== undefined) {
-      const message = `it outlives a block: it was still running after ${formatDuration(ms)}, when the block's wall time ended. Raise the provider's walltime, or split the task`;
+      const remedy = attempt.lastBlock ? "Run it in a job with more time left" : "Raise the provider's walltime";
+      const message = `it outlives a block: it was still running after ${formatDuration(ms)}, when the block's wall time ended. ${remedy}, or split the task`;
       return { type: "fail", failure: { code: "TASK_TIMEOUT", message } };
     }
     // A first cut may be bad timing. After a second, it gets a block from its start.

@@ -112,8 +112,9 @@ function onGone(state: State, block: Block): void {
   for (const manager of block.managers) closeManager(state, manager);
   const end = block.ending?.end;
   const nothingLeft = block.jobIds.length === 0 || end === "released" || end === "rejected";
+  const failedAtStart = !block.used && block.job.type === "gone" && block.job.end === "failed";
   if (nothingLeft && !state.inheritance.awaited.has(block)) finishBlock(state, block, undefined);
-  else state.effects.push({ type: "inspect", executor: block.executor, block: block.id });
+  else state.effects.push({ type: "inspect", executor: block.executor, block: block.id, failedAtStart });
 }
 
 /** Collects the results that the managers of a block saved, and then ends the block or stops waiting for it. */

@@ -74,6 +74,7 @@ function failed(state: State, running: Running, task: Task, result: Result, fail
   const onBadNode = failure.code !== "NODE_LOST" && onTaskFailed(state, manager, task, result.ms);
   const outcome = afterFailure(task, {
     onBadNode,
+    lastBlock: policy.layout.lastBlock,
     failure,
     ms: result.ms,
     memoryMb: grant.lane.slot.memoryMb,

@@ -30,7 +30,7 @@ export interface EngineOptions {
 export type Effect =
   | FleetEffect
   /** Read what an ended block left behind, and answer with `inspected`. */
-  | { readonly type: "inspect"; readonly executor: string; readonly block: string }
+  | { readonly type: "inspect"; readonly executor: string; readonly block: string; readonly failedAtStart?: boolean }
   | { readonly type: "send"; readonly manager: string; readonly message: CoordinatorMessage }
   | { readonly type: "settled"; readonly task?: Task; readonly identity?: Identity; readonly settled: Settled }
   | { readonly type: "block"; readonly block: BlockStatus }
