@@ -44,6 +44,17 @@ test("a task that waits for a worker says why, and can be cancelled", async () =
   expect(await c.summary(ids)).toEqual(["CANCELLED", "returned"]);
 });
 
+test("a share of memory that a worker outgrows as it starts fails the task", async () => {
+  const files = {
+    "slow.cjs": "if (process.argv.includes('--worker')) for (const kept = Buffer.alloc(2 ** 27, 1); kept; );",
+  };
+  const c = new ScriptedCoordinator({ files, enforceMemory: true });
+  await c.listen();
+  c.startManager({ NODE_OPTIONS: `--require=${c.dir}/slow.cjs` });
+  await c.hello(1);
+  expect((await c.run(c.define("() => {}")(), c.lane(0, { memoryMb: 64 }))).failure?.code).toBe("OUT_OF_MEMORY");
+});
+
 test("an init may lower the limit on open files", async () => {
   const c = await start();
   for (const command of ["ulimit -n", ["sh", "-c", "ulimit -n"]]) {

@@ -73,6 +73,14 @@ test("a warning passes over a script that does not trap it, to the program that 
   expect((await c.result(id)).output?.stdout).toBe("warned\non\n");
 });
 
+test("a task whose init is ended by a warning is lost, not failed", async () => {
+  const c = await start();
+  const ids = c.submit([{ command: "true", init: "sh -c ': > on; exec sleep 600'" }]);
+  await exist(c, "on");
+  for (const { pid } of processesOf(c.dir)) signalProcess(pid, "SIGUSR1");
+  expect(await c.summary(ids)).toEqual(["NODE_LOST"]);
+});
+
 test("a daemon with no environment, session or streams of its task's is ended", async () => {
   const c = await start();
   const script =

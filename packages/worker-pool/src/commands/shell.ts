@@ -6,8 +6,10 @@ import { nowMs } from "../clock.js";
 import {
   type Death,
   describeDeath,
+  diedOfWarning,
   doubtMs,
   killedForMemory,
+  lostToWarning,
   outcomeOfDeath,
   SIGNAL_SPREAD_MS,
 } from "../workers/death.js";
@@ -84,7 +86,7 @@ export class Shell implements Runner {
       return undefined;
     }
     const outcome = await outcomeOfDeath(this.process, 0, this.#site);
-    if (outcome.output?.exitCode === undefined) return outcome;
+    if (outcome.output?.exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
     const message = `The task's init exited with code ${outcome.output.exitCode}`;
     return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
   }
@@ -141,13 +143,9 @@ export class Shell implements Runner {
     const ending = endingOf(answer.status);
     let failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
-    const isWarning = ending.signal === "SIGUSR1" || ending.signal === "SIGUSR2";
-    const holdMs = ending.signal === "SIGTERM" || isWarning ? SIGNAL_SPREAD_MS : doubtMs(ms);
+    if (diedOfWarning(ending)) failure = (await lostToWarning(this.#site, startedAtMs)) ?? failure;
+    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : doubtMs(ms);
     if (holdMs > 0) await sleep(holdMs);
-    if (isWarning && this.#site.wasWarnedSince(startedAtMs)) {
-      const message = `The job was sent ${ending.signal}, which ended the command. Trap or ignore it to carry on`;
-      failure = { code: "NODE_LOST", message };
-    }
     if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
     if (this.process.gone) await this.process.gone;
     const output = Object.assign(await this.process.takeOutput(), ending);

@@ -148,9 +148,9 @@ export class ActiveLane {
         this.#runner = runner;
         this.#carryOut();
         const failed = await this.#pool.start(runner);
-        if (turn.verdict) return void (await runner.process.gone);
         if (!failed) return runner;
-        if (!failed.mayPass || starts === MOST_STARTS || !this.#pool.hasProcesses)
+        if (isBlameless(turn)) return undefined;
+        if (!failed.mayPass || turn.verdict || starts === MOST_STARTS || !this.#pool.hasProcesses)
           return void this.#report(failed.outcome);
       }
     } finally {
@@ -174,8 +174,7 @@ export class ActiveLane {
       const failed = movedAndDied || runner.isWarmFor(turn) ? undefined : await runner.warm(turn);
       if (!runner.process.gone) return true;
       await runner.process.gone;
-      const isBlameless = turn.verdict?.code === "CANCELLED" || turn.verdict?.code === "NODE_LOST";
-      if (failed && !isBlameless) this.#report(failed);
+      if (failed && !isBlameless(turn)) this.#report(failed);
       return false;
     } finally {
       reminder.clear();
@@ -241,6 +240,11 @@ export class ActiveLane {
     this.#sentence = verdict;
     void this.#runner?.process.end(this.#graceMs);
   }
+}
+
+/** It was stopped for a reason that is not its own. */
+function isBlameless({ verdict }: Turn): boolean {
+  return verdict?.code === "CANCELLED" || verdict?.code === "NODE_LOST";
 }
 
 function failureOf(error: unknown): Failure {

@@ -1,9 +1,11 @@
+import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "@blockyard/core/protocol/messages";
+import { nowMs } from "../clock.js";
 import { type KernelKills, outOfMemory } from "./memory.js";
 import type { Outcome } from "./runner.js";
 import type { Site } from "./site.js";
-import type { WarmProcess } from "./warm-process.js";
+import { STOP_GRACE_MS, type WarmProcess } from "./warm-process.js";
 
 /** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
 export const SIGNAL_SPREAD_MS = 300;
@@ -33,13 +35,29 @@ export function killedForMemory({ signal }: Death, kernelKills: KernelKills): Fa
   return signal === "SIGKILL" && kernelKills.claim() ? outOfMemory("the kernel killed the task") : undefined;
 }
 
+/** Whether it died of SIGUSR1 or SIGUSR2, or is a shell that stopped because its program did. */
+export function diedOfWarning({ signal, exitCode = 0 }: Death): boolean {
+  const { SIGUSR1, SIGUSR2 } = constants.signals;
+  return signal === "SIGUSR1" || signal === "SIGUSR2" || [SIGUSR1, SIGUSR2].includes(exitCode - 128);
+}
+
+/** The failure of a task that died of such a signal, if that was a scheduler's warning to the job. */
+export async function lostToWarning(site: Site, sinceMs: number): Promise<Failure | undefined> {
+  await sleep(SIGNAL_SPREAD_MS);
+  const message = "A warning signal to the job ended the task. To carry on, it must trap or ignore SIGUSR1 or SIGUSR2";
+  return site.wasWarnedSince(sinceMs) ? { code: "NODE_LOST", message } : undefined;
+}
+
 /** The outcome of the task whose worker has died, or is being ended. Resolves once all its processes have gone. */
 export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Site): Promise<Outcome> {
+  const diedAtMs = nowMs();
   await process.gone;
   const death = process.death ?? { signal: "SIGKILL" };
   const { problem, ...ending } = death;
   const output = { ...ending, ...(await process.takeOutput()) };
   if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
+  const lost = diedOfWarning(death) && (await lostToWarning(site, diedAtMs - STOP_GRACE_MS));
+  if (lost) return { ms, output, failure: lost };
   const failure = failureOfWorker(death, output.stderr, site.kernelKills);
   if (failure.code === "NODE_LOST") await sleep(SIGNAL_SPREAD_MS);
   return { ms, output, failure };
