@@ -27,12 +27,15 @@ export function readStatus(jobIds: readonly string[], result: CommandResult): (J
     new Set([...result.stderr.matchAll(pattern)].map(([, id = ""]) => sequenceOf(id)));
   const forgotten = named(/Unknown Job Id (\S+)/g);
   const finished = named(/(\S+) Job has finished/g);
+  // Other jobs' records say nothing about this one, but an answer in another form has to be seen.
+  const text = /^Job Id: /m.test(result.stdout) ? "" : result.stdout.trim().slice(0, 200);
+  const unread = text && `qstat's answer could not be read: ${text}`;
   return jobIds.map((id) => {
     const job = listed.get(sequenceOf(id));
     if (job !== undefined) return statusOf(job);
     if (finished.has(sequenceOf(id))) return "in-history";
     if (forgotten.has(sequenceOf(id))) return { type: "gone" };
-    return { type: "unknown", message: complaintOf("qstat", { ...result, stdout: "" }) };
+    return { type: "unknown", message: complaintOf("qstat", { ...result, stdout: unread }) };
   });
 }
 

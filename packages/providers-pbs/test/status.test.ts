@@ -32,6 +32,7 @@ test.each([
     { stdout: `Job Id: ${full(1112)}\n    job_state = F\n`, stderr: "", timedOut: true },
     /in time/,
   ],
+  ["a wrapper prints a table", said("ID   STATE\n1112 R\n"), /could not be read: ID +STATE/],
   ["the state is new", said(`Job Id: ${full(1112)}\n    job_state = Z\n`), /"Z"/],
 ])("a job is unknown, not gone, when %s", (_, result, message) => {
   expect(readStatus([full(1112)], result)).toEqual([{ type: "unknown", message: expect.stringMatching(message) }]);
