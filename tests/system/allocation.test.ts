@@ -1,8 +1,8 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { root } from "../helpers.js";
-import { expectNoJobs, type Project, project, queue } from "./helpers.js";
+import { asRoot, expectNoJobs, type Project, project, queue } from "./helpers.js";
 
 const ALLOCATION = { job: { provider: { type: "allocation", oversubscribe: true }, scaling: { max_blocks: 3 } } };
 
@@ -98,4 +98,76 @@ test("outside a job, or with the id of one that has ended, the error says what t
   });
   const stale = await work.blockyard(["run", "run.json"], { env: { SLURM_JOB_ID: "999999" } });
   expect(stale).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("job 999999, which is not running") });
+});
+
+test.each([
+  ["--ntasks=1", false],
+  ["--exclusive", true],
+  ["--partition=whole", true],
+])("a job with %s has whole nodes: %s", async (request, whole) => {
+  // Only on a shared node does a manager keep to the CPUs that it was granted, and say that it cannot pin them.
+  const executors = { job: { provider: { type: "allocation" } } };
+  const work = project({ "run.json": JSON.stringify({ executors, tasks: { t: { run: "true" } } }) });
+  const { exitCode, stderr } = await work.run(["salloc", "--nodelist=n1", request, "blockyard", "run", "run.json"]);
+  expect(exitCode, stderr).toBe(0);
+  expect(String(stderr).includes("are not pinned"), String(stderr)).toBe(!whole);
+});
+
+/** Four tasks of 14 s, two at a time, in a job whose end is moved so that the run has 30 s. */
+async function inEndingJob() {
+  const run = "echo $BLOCKYARD_BLOCK >>begun; sleep 14; echo $BLOCKYARD_BLOCK >>ended";
+  const tasks = { t: { run, matrix: { n: { from: 1, to: 4 } } } };
+  const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks }) });
+  const script = "echo $SLURM_JOB_ID >id; until [ -e go ]; do sleep 0.1; done; blockyard run run.json";
+  const running = work.run(["salloc", "--cpus-per-task=2", "sh", "-c", script]);
+  const has = (name: string) => expect.poll(() => existsSync(join(work.dir, name)) && work.read(name)).toBeTruthy();
+  await has("id");
+  const update = async (change: string): Promise<void> => {
+    const { exitCode, stderr } = await asRoot("login", [
+      "scontrol",
+      "update",
+      `JobId=${work.read("id").trim()}`,
+      change,
+    ]);
+    expect(exitCode, stderr).toBe(0);
+  };
+  await update("EndTime=now+30");
+  work.write({ go: "" });
+  await has("begun");
+  return { work, running, update };
+}
+
+test("when the job has too little time for another task, the run stops and none is cut short", async () => {
+  const { work, running } = await inEndingJob();
+  const { exitCode, stdout, stderr } = await running;
+  expect(stderr).toMatch(/Slurm job \d+ (is ending|has run out of time).*new job/s);
+  expect(`${stdout}${stderr}`).not.toContain("Raise");
+  expect(exitCode).toBe(3);
+  expect(work.read("begun")).toMatch(/^(1\n)+$/);
+  expect(work.read("ended")).toBe(work.read("begun"));
+});
+
+test("a job that is extended is used past its old end", async () => {
+  const { work, running, update } = await inEndingJob();
+  await update("TimeLimit=10");
+  const { exitCode, stderr } = await running;
+  expect(exitCode, stderr).toBe(0);
+  expect(work.read("ended")).toBe(work.read("begun"));
+});
+
+test("under salloc, a suspension of the job is shown and waited out, in the same block", async () => {
+  const run = "echo $SLURM_JOB_ID >>begun; until [ -e go ]; do sleep 0.1; done";
+  const work = project({ "run.json": JSON.stringify({ executors: ALLOCATION, tasks: { t: { run } } }) });
+  const running = work.run(["salloc", "blockyard", "run", "run.json", "--json"]);
+  await expect.poll(() => existsSync(join(work.dir, "begun")) && work.read("begun")).toBeTruthy();
+  const jobId = work.read("begun").trim();
+  await asRoot("login", ["scontrol", "suspend", jobId]);
+  await expect
+    .poll(async () => (await work.blockyard(["status", "run.json"])).stdout, { interval: 2000 })
+    .toContain("suspended");
+  await asRoot("login", ["scontrol", "resume", jobId]);
+  work.write({ go: "" });
+  const { stdout, stderr } = await running;
+  expect(JSON.parse(stdout), stderr).toMatchObject({ tasks: { succeeded: 1 }, blocks: { submitted: 1 } });
+  expect(work.read("begun")).toBe(`${jobId}\n`);
 });

@@ -1,42 +1,55 @@
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { gated, resultOf, slurmProgram } from "../slurm/programs.js";
-import { clusterDir, example, project, queue } from "./helpers.js";
+import { asRoot, clusterDir, example, project, queue, slurm } from "./helpers.js";
 
 const allreduce = join(clusterDir, "bin/allreduce");
+const mpichAllreduce = `${allreduce}-mpich`;
 const PINNED = { partition: "pinned", coresPerNode: 2, oversubscribe: false };
 const sh = JSON.stringify;
 const LINES = 'const lines = ({ stdout }) => stdout.trim().split("\\n").sort();';
 
 beforeAll(async () => {
-  await execa("mpicc", ["-o", allreduce, fileURLToPath(new URL("fixtures/allreduce.c", import.meta.url))]);
-  await execa("chmod", ["755", allreduce]);
+  const source = fileURLToPath(new URL("fixtures/allreduce.c", import.meta.url));
+  await execa("mpicc.openmpi", ["-o", allreduce, source]);
+  await execa("mpicc.mpich", ["-o", mpichAllreduce, source]);
+  await execa("chmod", ["755", allreduce, mpichAllreduce]);
 });
+
+/** Open MPI's programs start under srun only through the pmix plugin, which some builds of Slurm lack. */
+const hasPmix = /pmix/.test(await slurm("sh", "-c", "srun --mpi=list 2>&1"));
+const NO_PMIX = "srun --mpi=list has no pmix";
 
 function run(provider: object, body: string) {
   return resultOf(project().program(slurmProgram({ provider }, LINES + body)));
 }
 
-test.each([
+test.for([
   ["srun, by default", undefined],
   ["Open MPI's mpiexec", { launcher: "openmpi" }],
   ["a template", { template: "srun --mpi=pmix --cpu-bind=none -m arbitrary -n {processes} -w {hostfile}" }],
-])("an all-reduce spans two nodes while a one-core task runs beside it, through %s", async (_, mpi) => {
-  const body = `
+] as const)(
+  "an all-reduce spans two nodes while a one-core task runs beside it, through %s",
+  async ([through, mpi], { skip }) => {
+    skip(!hasPmix && through !== "Open MPI's mpiexec", NO_PMIX);
+    const body = `
     const small = yard.exec(${sh(`${gated("go")}; echo "$(hostname) $(awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status)"`)});
     await until(() => begun("go") === 1);
     const ranks = lines(await yard.exec([${sh(allreduce)}], { resources: { processes: 3 } }));
     open("go");
     return { ranks, small: lines(await small) };`;
-  const { ranks, small } = await run({ ...PINNED, nodesPerBlock: 2, mpi }, body);
-  expect(ranks).toEqual([0, 1, 2].map((rank) => expect.stringMatching(new RegExp(`^${rank} 3 3 p[12] \\d+ 1$`))));
-  const places: string[] = [...small, ...ranks.map((line: string) => line.split(" ").slice(3, 5).join(" "))];
-  expect(new Set(places).size).toBe(4);
-});
+    const { ranks, small } = await run({ ...PINNED, nodesPerBlock: 2, mpi }, body);
+    expect(ranks).toEqual([0, 1, 2].map((rank) => expect.stringMatching(new RegExp(`^${rank} 3 3 p[12] \\d+ 1$`))));
+    const places: string[] = [...small, ...ranks.map((line: string) => line.split(" ").slice(3, 5).join(" "))];
+    expect(new Set(places).size).toBe(4);
+  },
+);
 
-test("after a task as wide as the block, two MPI tasks share a node at once on disjoint cores", async () => {
+test("after a task as wide as the block, two MPI tasks share a node at once on disjoint cores", async ({ skip }) => {
+  skip(!hasPmix, NO_PMIX);
   const body = `
     const wide = lines(await yard.exec([${sh(allreduce)}], { resources: { processes: 2, threadsPerProcess: 1 } }));
     const pair = [1, 2].map(() => yard.exec(["bash", "-c", ${sh(`${gated("go")}; exec ${allreduce}`)}], { resources: { processes: 1 } }));
@@ -84,7 +97,8 @@ test.each([
   expect(await run({ partition: "gpu", ...provider }, body)).toEqual(["0 of 0,1,2,3", "1 of 0,1,2,3"]);
 });
 
-test("a manual launch runs its script once, and the same script without it is refused", async () => {
+test("a manual launch runs its script once, and the same script without it is refused", async ({ skip }) => {
+  skip(!hasPmix, NO_PMIX);
   const script = `echo once\nsort -u "$BLOCKYARD_HOSTFILE"\n$BLOCKYARD_LAUNCH ${allreduce} | cut -d' ' -f1-3`;
   const body = `
     const resources = { processes: 2, processesPerNode: 1 };
@@ -95,8 +109,11 @@ test("a manual launch runs its script once, and the same script without it is re
   expect(said).toEqual(["0 2 1", "1 2 1", "once", "p1", "p2"]);
 });
 
-test.each(["srun", "openmpi"])("a failed rank, or a cancel, leaves no rank on any node: %s", async (launcher) => {
-  const body = `
+test.for(["srun", "openmpi"])(
+  "a failed rank, or a cancel, leaves no rank on any node: %s",
+  async (launcher, { skip }) => {
+    skip(!hasPmix && launcher === "srun", NO_PMIX);
+    const body = `
     const resources = { processes: 2, processesPerNode: 1 };
     const failed = await yard.exec([${sh(allreduce)}, "1"], { resources }).catch((error) => error.code);
     const abort = new AbortController();
@@ -108,9 +125,10 @@ test.each(["srun", "openmpi"])("a failed rank, or a cancel, leaves no rank on an
     const cancelled = await staying;
     await until(() => pids.every((pid) => !fs.existsSync("/proc/" + pid)));
     return { failed, cancelled, after: lines(await yard.exec([${sh(allreduce)}], { resources })).length, blocks: blocks().length };`;
-  const result = await run({ ...PINNED, nodesPerBlock: 2, mpi: { launcher } }, body);
-  expect(result).toEqual({ failed: "COMMAND_FAILED", cancelled: "CANCELLED", after: 2, blocks: 1 });
-});
+    const result = await run({ ...PINNED, nodesPerBlock: 2, mpi: { launcher } }, body);
+    expect(result).toEqual({ failed: "COMMAND_FAILED", cancelled: "CANCELLED", after: 2, blocks: 1 });
+  },
+);
 
 test("a one-process task is no rank of the managers' step: MPI starts alone in it, and its own mpirun keeps to its slot", async () => {
   const mask = "awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status";
@@ -139,7 +157,8 @@ test("on a plain machine, mpiexec is found and each rank is pinned", async () =>
   expect(new Set(ranks.map((line) => line.split(" ")[4])).size).toBe(2);
 });
 
-test("the ensemble example runs as it is", async () => {
+test("the ensemble example runs as it is", async ({ skip }) => {
+  skip(!hasPmix, NO_PMIX);
   const here = project(example("mpi-ensemble"));
   const result = await here.blockyard(["run", "ensemble.yaml"]);
   expect(result.exitCode, result.stderr).toBe(0);
@@ -148,4 +167,63 @@ test("the ensemble example runs as it is", async () => {
     expect(Math.abs(Number(here.read(`results/${seed}.error`)))).toBeLessThan(0.01);
   }
   expect(await queue()).toEqual([]);
+});
+
+const ACROSS = { ...PINNED, nodesPerBlock: 2 };
+const WORLD_OF_TWO = ["0 2 1 direct=false", "1 2 1 direct=false"];
+
+/** Runs an MPICH program on two nodes, while the `mpiexec` on PATH is Open MPI's. */
+function mpichRanks(provider: object, options: object = {}, env: Record<string, string> = {}) {
+  const command = ["bash", "-c", `echo "$(${mpichAllreduce} | cut -c1-5) direct=$SLURM_PMIX_DIRECT_CONN"`];
+  const all = { ...options, resources: { processes: 2, processesPerNode: 1 } };
+  const body = `${LINES} return lines(await yard.exec(${sh(command)}, ${sh(all)}));`;
+  return resultOf(project().program(slurmProgram({ provider: { ...ACROSS, ...provider } }, body), { env }));
+}
+
+const SETTINGS = "export SLURM_MPI_TYPE=pmi2 SLURM_PMIX_DIRECT_CONN=false";
+
+test.each([
+  ["worker_init", { workerInit: SETTINGS }, {}, {}],
+  ["the task's init", { workerInit: "export SLURM_MPI_TYPE=cray_shasta" }, { init: SETTINGS }, {}],
+  ["the shell that starts the run", {}, {}, { SLURM_MPI_TYPE: "pmi2", SLURM_PMIX_DIRECT_CONN: "false" }],
+])("an MPICH program gets the plugin and the settings from %s", async (_, provider, options, env) => {
+  expect(await mpichRanks(provider, options, env)).toEqual(WORLD_OF_TWO);
+});
+
+test("an MPICH program gets the site's MpiDefault", async () => {
+  const path = join(clusterDir, "cluster/etc/slurm/slurm.conf");
+  const before = readFileSync(path, "utf8");
+  const configure = async (text: string, plugin: RegExp): Promise<void> => {
+    writeFileSync(path, text);
+    await asRoot("login", ["scontrol", "reconfigure"]);
+    await expect.poll(() => slurm("scontrol", "show", "config")).toMatch(plugin);
+  };
+  onTestFinished(() => configure(before, /MpiDefault += (none|\(null\))/));
+  await configure(`${before}MpiDefault=pmi2\n`, /MpiDefault += pmi2/);
+  expect(await mpichRanks({ workerInit: "export SLURM_PMIX_DIRECT_CONN=false" })).toEqual(WORLD_OF_TWO);
+});
+
+test.each(["srun", "mpich"])("ranks find their nodes by Slurm's names, not the host names: %s", async (launcher) => {
+  const rename = async (node: string, name: string): Promise<void> => {
+    const pid = readFileSync(join(clusterDir, "node", node, "slurmd.pid"), "utf8").trim();
+    await execa("nsenter", ["--uts", `--target=${pid}`, "hostname", name]);
+  };
+  // The spare names are p1's and p2's own, so that MPICH's daemons can reach them.
+  const hosts = join(clusterDir, "cluster/etc/hosts");
+  const before = readFileSync(hosts, "utf8");
+  onTestFinished(async () => {
+    for (const node of ["p1", "p2"]) await rename(node, node);
+    writeFileSync(hosts, before);
+  });
+  writeFileSync(hosts, before.replace(/ (p[12])$/gm, " $1 host-$1"));
+  for (const node of ["p1", "p2"]) await rename(node, `host-${node}`);
+
+  const workerInit =
+    "mkdir bin; ln -s /usr/bin/mpiexec.hydra bin/mpiexec; ln -s /usr/bin/hydra_pmi_proxy bin; PATH=$PWD/bin:$PATH";
+  const command = `echo "$(${mpichAllreduce} | cut -d' ' -f2-4) $BLOCKYARD_NODE $SLURMD_NODENAME"`;
+  const body = `return lines(await yard.exec(${sh(command)}, { resources: { processes: 2, processesPerNode: 1 } }));`;
+  expect(await run({ ...ACROSS, workerInit, mpi: { launcher } }, body)).toEqual([
+    "2 1 host-p1 p1 p1",
+    "2 1 host-p2 p2 p2",
+  ]);
 });
