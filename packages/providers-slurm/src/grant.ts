@@ -49,8 +49,7 @@ export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   const listing = await ifInstalled(runSlurm(host, ["scontrol", "--details", "show", "job", jobId]));
   const details = listing?.stdout.split(/^(?=JobId=)/m).find((each) => each.startsWith(`JobId=${jobId} `)) ?? "";
   const nodes = Number(row.nodes) || Number(/\sNumNodes=(\d+)/.exec(details)?.[1]);
-  // Time that has run out reads 0:00 or INVALID.
-  const remainingMs = /^(0:00|INVALID)$/.test(row.left) ? 0 : parseWalltimeMs(row.left);
+  const remainingMs = timeLeftMs(row, details);
   const notices = [
     !nodes && `The job's node count could not be read from squeue ("${row.nodes}"), so one node is used`,
     remainingMs === undefined &&
@@ -65,6 +64,16 @@ export async function askGrant(host: Host, jobId: string): Promise<Grant> {
     threadsPerCore: row.nodeList && (await countsCores(host, row.nodeList)) ? 1 : undefined,
     notices: notices.filter((notice) => notice !== false),
   };
+}
+
+/** squeue counts from the time limit, which is in whole minutes, and so is off when the end itself has been moved. */
+function timeLeftMs({ left, suspended }: Row, details: string): number | undefined {
+  // Time that has run out reads 0:00 or INVALID.
+  const countedMs = /^(0:00|INVALID)$/.test(left) ? 0 : parseWalltimeMs(left);
+  if (countedMs === undefined || suspended) return countedMs;
+  // The end is in local time, where an hour can come twice, so it only corrects the seconds.
+  const exactMs = Date.parse(/\sEndTime=(\S+)/.exec(details)?.[1] ?? "") - Date.now();
+  return Math.abs(exactMs - countedMs) <= 60_000 ? Math.max(0, exactMs) : countedMs;
 }
 
 /** From 26.05 an ordinary job's OverSubscribe is NO too, and a field of its own says what that used to. */
