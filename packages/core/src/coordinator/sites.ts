@@ -108,7 +108,7 @@ export async function readRemains(site: Site, block: string, failed = false): Pr
 /** A link may exist only on the host, as one in a home that the nodes lack does. Later jobs then go round it. */
 async function onMissingLog(site: Site): Promise<string> {
   const { host, paths, managerPath, startPath } = site;
-  const problem = `The job could not create its log, so its node probably does not have the folder ${paths.runDir}`;
+  const problem = `The job left no log, so its node probably does not have the folder ${paths.runDir}`;
   const logs = await Promise.all([...site.firstLogs].map((path) => host.readFile(path, { lastBytes: 1 })));
   if (logs.some(Boolean)) return `${problem}, though other nodes do`;
   const folders = [paths.runDir, paths.workDir, posix.dirname(managerPath)];

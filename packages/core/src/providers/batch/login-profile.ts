@@ -20,9 +20,8 @@ export const PROFILE_DID_NOT_RETURN =
   "which is read for worker_init. Put any `exit`, prompt or `exec` of another shell there under: if [[ $- == *i* ]]";
 
 /** Runs the script again as a login shell, after which the environment that the job came with is in force again. */
-export function loginLines(job: Pick<BlockJob, "logPath"> | undefined): string[] {
-  const mark = (command: string): string[] =>
-    job ? [`${command} 2>/dev/null >|${shellQuote(profileMarkOf(job.logPath))}`] : [];
+export function loginLines({ logPath }: Pick<BlockJob, "logPath">): string[] {
+  const toMark = `2>/dev/null >|${shellQuote(profileMarkOf(logPath))}`;
   return [
     "# worker_init needs a login shell, whose profile must not displace the environment that is active.",
     "if [[ ! ${BLOCKYARD_OUTER_PATH+set} ]]; then",
@@ -34,11 +33,11 @@ export function loginLines(job: Pick<BlockJob, "logPath"> | undefined): string[]
     "    esac",
     '    export "BLOCKYARD_OUTER_$by_name=${!by_name}"',
     "  done",
-    ...mark("  echo reading"),
+    `  echo reading ${toMark}`,
     '  exec "$BASH" -l "$0"',
     "fi",
     "set +eu",
-    ...mark("true"),
+    `true ${toMark}`,
     ...RESTORE,
   ];
 }

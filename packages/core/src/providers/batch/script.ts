@@ -5,7 +5,7 @@ import type { BlockJob } from "../provider.js";
 import { loginLines } from "./login-profile.js";
 
 interface ScriptParts {
-  readonly job?: Pick<BlockJob, "workDir" | "logPath">;
+  readonly job: Pick<BlockJob, "workDir" | "logPath">;
   /** Whole lines, each with its `#SBATCH` or `#PBS`. */
   readonly directives?: readonly string[];
   readonly walltimeMs?: number;
@@ -22,7 +22,7 @@ export function jobScript({ job, directives = [], walltimeMs, setup = [], worker
     ["#!/bin/bash", ...directives],
     init ? loginLines(job) : [],
     [...deadlineLines(walltimeMs), ...setup],
-    init ? [...(job ? [folderLine(job)] : []), ...workerInitLines(init)] : [],
+    init ? [folderLine(job), ...workerInitLines(init)] : [],
     launch,
   ];
   return sections

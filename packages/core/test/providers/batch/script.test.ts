@@ -5,7 +5,9 @@ import { tempDir } from "../../../../../tests/helpers.js";
 import { jobScript } from "../../../src/providers/batch/script.js";
 
 function run(workerInit: string, profile = "") {
-  const script = jobScript({ workerInit, walltimeMs: 60_000, launch: ["launcher"] });
+  const workDir = tempDir();
+  const job = { workDir, logPath: join(workDir, "job.log") };
+  const script = jobScript({ job, workerInit, walltimeMs: 60_000, launch: ["launcher"] });
   const dir = tempDir({
     "job.sh": script,
     ".bash_profile": profile,
