@@ -5,6 +5,7 @@ import { open, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { runFiles } from "@blockyard/core/protocol/contact";
 import { expect, test } from "vitest";
+import { chooseScratch } from "../src/workers/scratch.js";
 import { ScriptedCoordinator } from "./scripted-coordinator.js";
 
 const { start } = ScriptedCoordinator;
@@ -56,6 +57,10 @@ test("while the contact file stalls, a manager dials where the coordinator last 
   await expectResponsive(c);
   await writeFile(path, "");
   rmSync(path);
+});
+
+test("a TMPDIR that is not known to be on the node's own disk is passed over", () => {
+  expect(["/proc", "/dev/shm/.", "/no/such"].map(chooseScratch)).toEqual(["/dev/shm", "/dev/shm/.", "/no/such"]);
 });
 
 test("a stalled log stops nothing", async () => {

@@ -4,6 +4,7 @@ import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
 import { nowMs } from "../clock.js";
 import { probeNode } from "../probe/probe.js";
 import { suspensions } from "../suspensions.js";
+import { scratchFolder } from "../workers/scratch.js";
 import { log, logWritten } from "./log.js";
 import { Manager } from "./manager.js";
 import { WARNING_SIGNALS } from "./warnings.js";
@@ -20,6 +21,8 @@ export async function startManager(runDir: string, block: string, managerPath: s
   const times = { startedAtMs: nowMs(), walltimeMs: deadlineMs > 0 ? deadlineMs - Date.now() : undefined };
   let onResumed: ((suspendedMs: number) => void) | undefined;
   suspensions.watch(nowMs, (suspendedMs) => onResumed?.(suspendedMs));
+  // Looked at now, while no heartbeat is due.
+  scratchFolder();
   const manager = new Manager({
     runDir: resolve(runDir),
     block,

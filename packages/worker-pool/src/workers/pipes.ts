@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core/errors";
+import { scratchFolder } from "./scratch.js";
 import { systemEnvironment } from "./system-tools.js";
 
 const PIPES_AT_ONCE = 12;
@@ -70,7 +70,7 @@ export function openScratchFile(): number {
 function inScratch<T>(open: (folder: string) => T): T {
   let folder: string | undefined;
   try {
-    folder = mkdtempSync(join(tmpdir(), "blockyard-"));
+    folder = mkdtempSync(join(scratchFolder(), "blockyard-"));
     return open(folder);
   } catch (cause) {
     const remedy =
