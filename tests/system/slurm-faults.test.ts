@@ -40,7 +40,7 @@ test("an impossible node count is reported with Slurm's reason, whether the rele
 
 test("an impossible wall time, which Slurm accepts, is cancelled and reported with its reason", async () => {
   const { said, jobs } = await failure({ partition: "gpu", walltime: "2h" });
-  expect(said).toMatch(/never start it: PartitionTimeLimit \(walltime/);
+  expect(said).toMatch(/never start it: Partition(TimeLimit|Config) \(.*walltime/);
   expect(jobs).toMatchObject([{ state: "CANCELLED" }]);
 });
 

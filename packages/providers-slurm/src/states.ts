@@ -27,7 +27,8 @@ const NEVER_IN_WORDS = /requeued held$|^Reservation(Invalid|Deleted| \S+ (is inv
 const NEVER_IN_PARTITION = /^Partition(NodeLimit|TimeLimit|Config|MinNodes|MaxNodes)$|permitted to use this partition/;
 
 const MEANINGS: Readonly<Record<string, string>> = {
-  PartitionConfig: "a block has more nodes, cores or memory than the partition can give",
+  // A fresh job may show this for any of the limits.
+  PartitionConfig: "a block has more nodes, cores, memory or walltime than the partition can give",
   PartitionNodeLimit: "nodes_per_block is outside the partition's limits",
   PartitionTimeLimit: "walltime is above the partition's limit",
 };
