@@ -206,8 +206,9 @@ test("a manager of another version is refused with both versions and its path, a
   const slurm = standInSlurm({
     srun: `while [[ $1 == --* ]]; do shift; done
       if ((SLURM_JOB_ID == 2)); then
-        sed -E 's/(PROTOCOL_VERSION = )[0-9]+/\\1999/' "$2" >"$slurm/other-manager.mjs"
-        exec "$1" "$slurm/other-manager.mjs" "\${@:3}"
+        for word; do [[ $word != *manager*.mjs ]] || manager=$word; done
+        sed -E 's/(PROTOCOL_VERSION = )[0-9]+/\\1999/' "$manager" >"$slurm/other-manager.mjs"
+        exec "\${@/#"$manager"/$slurm/other-manager.mjs}"
       fi`,
   });
   const body = `
