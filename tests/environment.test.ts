@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
 import { LIBRARY_PATH_TASKS, LOAD_OLD_LIBRARY, OLD_LIBRARY, runFile, SPAWNING_CALL } from "./environment-files.js";
 import { expectNoProcesses, processesOf, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 import { hasSshClient, sshServer } from "./ssh-server.js";
@@ -89,6 +90,16 @@ describe("libraries and options that would stop our Node", () => {
     const here = project({ worker_init: LOAD_OLD_LIBRARY }, LIBRARY_PATH_TASKS, files);
     await here.succeed();
     expect(here.read("command.out")).toBe(`${here.dir}/old --no-such-option`);
+    expect(here.read("call.out")).toBe(`${here.dir}/old`);
+  });
+
+  test("reach the tasks of a PBS job of two nodes", async () => {
+    standInPbs();
+    const pbs = { type: "pbs", address: "127.0.0.1", nodes_per_block: 2, poll_interval: "500ms" };
+    // The stand-in's pbsdsh is a Node program too.
+    const spared = 'pbsdsh() { LD_LIBRARY_PATH= NODE_OPTIONS= command pbsdsh "$@"; }';
+    const here = project({ ...pbs, worker_init: `${LOAD_OLD_LIBRARY}; ${spared}` }, LIBRARY_PATH_TASKS, files);
+    await here.succeed();
     expect(here.read("call.out")).toBe(`${here.dir}/old`);
   });
 

@@ -25,6 +25,19 @@ test("the active environment and the working folder survive the login profile", 
   expect(here.read("out")).toBe("environment yes\n");
 });
 
+test("an allocation's tasks keep the active environment, and alone get the old library", async () => {
+  const tasks = { t: { run: "echo $(whoami) $LD_LIBRARY_PATH >out" } };
+  const here = project({
+    "run.json": runFile({ type: "allocation", worker_init: LOAD_OLD_LIBRARY }, tasks),
+    "env/whoami": "#!/bin/sh\necho environment",
+    ".bash_profile": "cd /",
+    ...OLD_LIBRARY,
+  });
+  const script = "export HOME=$PWD PATH=$PWD/env:$PATH; exec salloc --nodes=2 blockyard run run.json";
+  await succeeds(here.run(["bash", "-c", script]));
+  expect(here.read("out")).toBe(`environment ${here.dir}/old\n`);
+});
+
 test("a login profile that becomes another shell is named", async () => {
   const here = project({
     "run.json": runFile({ ...SLURM, worker_init: "true" }, { t: { run: "true" } }),
@@ -57,7 +70,9 @@ describe("a working folder", () => {
 
   test("that is reached through a link that the nodes lack is used by its real path", async () => {
     const here = project(files);
-    await succeeds(runAfter(here, 'ln -s "$PWD" /dev/shm/link; cd /dev/shm/link'));
+    // Slurm cannot make the log's folder under /run, so the script never starts.
+    const script = 'ln -s "$1" /run/link; cd /run/link; exec runuser -u hpc -- env PATH="$2" blockyard run run.json';
+    await succeeds(asRoot("login", ["bash", "-ec", script, "bash", here.dir, userPath]));
     expect([here.read("out"), here.read("call.out")]).toEqual(Array(2).fill(`${here.dir}\n`));
   });
 
