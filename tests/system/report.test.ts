@@ -71,14 +71,14 @@ tasks:
 
 test("at 200,000 tasks and 1,000 blocks, resumed after a week, the page is still small", async () => {
   const dir = tempDir();
-  vi.useFakeTimers({ toFake: ["Date"] });
+  vi.useFakeTimers({ toFake: ["Date", "performance"] });
   onTestFinished(() => void vi.useRealTimers());
   let journal = await begun(dir);
   for (let number = 0; number < 1000; number++) {
     const [id, submittedAtMs] = [`cpu-${number}`, Date.now()];
     const held = block({ id, jobId: `${number}`, cores: 64, submittedAtMs, startedAtMs: submittedAtMs + 5000 });
     journal.recordBlock({ ...held, state: "running" });
-    vi.setSystemTime(submittedAtMs + 60_000);
+    vi.advanceTimersByTime(60_000);
     for (let at = 0; at < 200; at++) {
       const how = at === 0 ? failure(`no convergence in block ${number}`) : {};
       settle(journal, `dock[n=${number * 200 + at}]`, { ms: 100 * at, block: id, ...how });
@@ -86,7 +86,7 @@ test("at 200,000 tasks and 1,000 blocks, resumed after a week, the page is still
     journal.recordBlock({ ...held, state: "ended", end: "released", endedAtMs: Date.now() });
     if (number !== 899) continue;
     journal.close({ outcome: "interrupted" });
-    vi.setSystemTime(Date.now() + 7 * 86_400_000);
+    vi.advanceTimersByTime(7 * 86_400_000);
     journal = await begun(dir);
   }
   journal.close({ outcome: "failed" });
