@@ -71,9 +71,9 @@ function timeLeftMs({ left, suspended }: Row, details: string): number | undefin
   // Time that has run out reads 0:00 or INVALID.
   const countedMs = /^(0:00|INVALID)$/.test(left) ? 0 : parseWalltimeMs(left);
   if (countedMs === undefined || suspended) return countedMs;
-  // The end is in local time, where an hour can come twice, so it only corrects the seconds.
+  // The end is in local time, where an hour can come twice, so it only corrects a few minutes.
   const exactMs = Date.parse(/\sEndTime=(\S+)/.exec(details)?.[1] ?? "") - Date.now();
-  return Math.abs(exactMs - countedMs) <= 60_000 ? Math.max(0, exactMs) : countedMs;
+  return Math.abs(exactMs - countedMs) < 15 * 60_000 ? Math.max(0, exactMs) : countedMs;
 }
 
 /** From 26.05 an ordinary job's OverSubscribe is NO too, and a field of its own says what that used to. */

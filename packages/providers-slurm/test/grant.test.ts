@@ -58,3 +58,12 @@ test.each([{ stderr: "squeue: error: Invalid user: 4242" }, { stdout: "42 RUNNIN
     });
   },
 );
+
+test("a job whose end was moved has the time until that end, not what its limit in minutes leaves", async () => {
+  const local = new Date(Date.now() + 30_000 - new Date().getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+  const host = scriptedHost({
+    squeue: { stdout: "42|RUNNING|1|1:58|OK\n" },
+    scontrol: { stdout: `JobId=42 JobName=x\n   EndTime=${local} Deadline=N/A\n` },
+  });
+  expect((await askGrant(host, "42")).remainingMs).toBeLessThanOrEqual(30_000);
+});
