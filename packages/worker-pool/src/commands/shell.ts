@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol/messages";
+import { passingVariables } from "@blockyard/core/resources/container";
 import { nowMs } from "../clock.js";
 import {
   type Death,
@@ -23,8 +24,15 @@ import { type Answer, Answers } from "./answers.js";
 import { DRIVER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
-import { commandFields, encodeFields, lastingFields, type Variables, withOwnPid, withUnsetRemedy } from "./request.js";
-import { wrap } from "./wrapper.js";
+import {
+  asList,
+  commandFields,
+  encodeFields,
+  lastingFields,
+  type Variables,
+  withOwnPid,
+  withUnsetRemedy,
+} from "./request.js";
 
 const SIGNAL_NAMES = new Map(
   Object.entries(constants.signals)
@@ -163,9 +171,7 @@ export class Shell implements Runner {
     let command = withOwnPid(work);
     if (work.wrapper?.length) {
       const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#site.block, ...own, ...env };
-      const wrapped = wrap(work.wrapper, work.command, all);
-      command = wrapped.command;
-      env = { ...wrapped.env, ...env };
+      command = [...passingVariables(work.wrapper, Object.keys(all)), ...asList(work.command)];
     }
     const lasting = lastingFields(command, own);
     const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
