@@ -90,45 +90,72 @@ importers:
 
   packages/app:
     dependencies:
+      '@blockyard/campaign':
+        specifier: workspace:*
+        version: link:../campaign
       '@blockyard/core':
         specifier: workspace:*
         version: link:../core
+      '@blockyard/hosts':
+        specifier: workspace:*
+        version: link:../hosts
+      '@blockyard/journal':
+        specifier: workspace:*
+        version: link:../journal
       '@blockyard/providers-pbs':
         specifier: workspace:*
         version: link:../providers-pbs
       '@blockyard/providers-slurm':
         specifier: workspace:*
         version: link:../providers-slurm
+      '@blockyard/runtime':
+        specifier: workspace:*
+        version: link:../runtime
       '@blockyard/worker-pool':
         specifier: workspace:*
         version: link:../worker-pool
       commander:
         specifier: ^14.0.3
         version: 14.0.3
-      csv-parse:
-        specifier: ^7.0.3
-        version: 7.0.3
       csv-stringify:
         specifier: ^6.9.0
         version: 6.9.0
       esbuild:
         specifier: ^0.28.2
         version: 0.28.2
-      execa:
-        specifier: ^9.6.1
-        version: 9.6.1
       log-update:
         specifier: ^7.2.0
         version: 7.2.0
-      picomatch:
-        specifier: ^4.0.7
-        version: 4.0.7
       tinyglobby:
         specifier: ^0.2.17
         version: 0.2.17
       uplot:
         specifier: ^1.6.32
         version: 1.6.32
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+
+  packages/campaign:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      '@blockyard/hosts':
+        specifier: workspace:*
+        version: link:../hosts
+      '@blockyard/journal':
+        specifier: workspace:*
+        version: link:../journal
+      '@blockyard/runtime':
+        specifier: workspace:*
+        version: link:../runtime
+      csv-parse:
+        specifier: ^7.0.3
+        version: 7.0.3
+      picomatch:
+        specifier: ^4.0.7
+        version: 4.0.7
       yaml:
         specifier: ^2.9.1
         version: 2.9.1
@@ -141,36 +168,51 @@ importers:
       denque:
         specifier: ^2.1.0
         version: 2.1.0
-      execa:
-        specifier: ^9.6.1
-        version: 9.6.1
       fastest-levenshtein:
         specifier: ^1.0.16
         version: 1.0.16
       node-cron:
         specifier: ^4.6.0
         version: 4.6.0
-      picomatch:
-        specifier: ^4.0.7
-        version: 4.0.7
-      pino:
-        specifier: ^10.4.0
-        version: 10.4.0
       pure-rand:
         specifier: ^8.4.2
         version: 8.4.2
-      ssh2:
-        specifier: ^1.17.0
-        version: 1.17.0
-      tinyglobby:
-        specifier: ^0.2.17
-        version: 0.2.17
       tinyqueue:
         specifier: ^3.0.0
         version: 3.0.0
       zod:
         specifier: ^4.6.7
         version: 4.6.7
+
+  packages/hosts:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      execa:
+        specifier: ^9.6.1
+        version: 9.6.1
+      picomatch:
+        specifier: ^4.0.7
+        version: 4.0.7
+      ssh2:
+        specifier: ^1.17.0
+        version: 1.17.0
+      tinyglobby:
+        specifier: ^0.2.17
+        version: 0.2.17
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+
+  packages/journal:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      '@blockyard/hosts':
+        specifier: workspace:*
+        version: link:../hosts
 
   packages/providers-pbs:
     dependencies:
@@ -190,11 +232,38 @@ importers:
         specifier: ^4.6.7
         version: 4.6.7
 
+  packages/runtime:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      '@blockyard/hosts':
+        specifier: workspace:*
+        version: link:../hosts
+      '@blockyard/journal':
+        specifier: workspace:*
+        version: link:../journal
+      denque:
+        specifier: ^2.1.0
+        version: 2.1.0
+      pino:
+        specifier: ^10.4.0
+        version: 10.4.0
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+
   packages/worker-pool:
     dependencies:
       '@blockyard/core':
         specifier: workspace:*
         version: link:../core
+      '@blockyard/hosts':
+        specifier: workspace:*
+        version: link:../hosts
+      '@blockyard/runtime':
+        specifier: workspace:*
+        version: link:../runtime
       denque:
         specifier: ^2.1.0
         version: 2.1.0

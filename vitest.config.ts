@@ -4,7 +4,12 @@ import { defineConfig } from "vitest/config";
 const packages = fileURLToPath(new URL("packages", import.meta.url));
 
 export default defineConfig({
-  resolve: { alias: [{ find: /^@blockyard\/([^/]+)\/(.+)$/, replacement: `${packages}/$1/src/$2.ts` }] },
+  resolve: {
+    alias: [
+      { find: /^@blockyard\/([^/]+)$/, replacement: `${packages}/$1/src/entries/index.ts` },
+      { find: /^@blockyard\/([^/]+)\/(.+)$/, replacement: `${packages}/$1/src/entries/$2.ts` },
+    ],
+  },
   test: {
     include: ["packages/*/test/**/*.test.ts", "tests/**/*.test.ts"],
     exclude: ["tests/system/**", "**/node_modules/**"],

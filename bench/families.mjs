@@ -5,8 +5,8 @@ import { importCore } from "./subjects/source.mjs";
 
 const core = await importCore(
   ...["clock", "random", "manager", "simulation"].map((module) => `simulation/${module}`),
-  "config/scaling",
-  "config/workers",
+  "executors/scaling-options",
+  "resources/workers",
 );
 const { between, seeded } = core;
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];

@@ -3,11 +3,11 @@ import { median, show } from "./measures/figures.mjs";
 import { importCore } from "./subjects/source.mjs";
 
 const core = await importCore(
-  "coordinator/engine/engine",
+  "engine/engine",
   "simulation/manager",
   "simulation/random",
-  "config/scaling",
-  "config/workers",
+  "executors/scaling-options",
+  "resources/workers",
   "protocol/messages",
 );
 const quick = process.argv.includes("--quick");

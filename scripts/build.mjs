@@ -38,7 +38,7 @@ const [types, ...bundles] = await Promise.all([
   declarations("dist/types"),
   build({
     ...common,
-    entryPoints: { index: "packages/app/src/index.ts", cli: "packages/app/src/cli/main.ts" },
+    entryPoints: { index: "packages/app/src/index.ts", cli: "packages/app/src/programs/cli.ts" },
     splitting: true,
     external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   }),
@@ -46,9 +46,9 @@ const [types, ...bundles] = await Promise.all([
   build({
     ...common,
     entryPoints: {
-      manager: "packages/worker-pool/src/main.ts",
-      gateway: "packages/core/src/hosts/gateway/main.ts",
-      remote: "packages/app/src/remote/main.ts",
+      manager: "packages/worker-pool/src/programs/manager.ts",
+      gateway: "packages/hosts/src/programs/gateway.ts",
+      remote: "packages/app/src/programs/remote.ts",
     },
     // A coordinator on a login node is sent its functions bundled, and logs in nowhere.
     external: ["esbuild", "./ssh2-client.js"],

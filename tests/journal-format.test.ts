@@ -1,6 +1,6 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { readHistory } from "@blockyard/core/journal/history";
+import { readHistory } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { root, runCli, runProgram, tempDir } from "./helpers.js";
 
@@ -16,7 +16,7 @@ function identitiesIn(runDir: string): Record<string, string> {
 
 test("a run that was recorded in format 1 is exported, and none of its successes is run again", async () => {
   const dir = tempDir();
-  cpSync(join(root, "packages/core/test/journal/fixtures/version-1"), dir, { recursive: true });
+  cpSync(join(root, "packages/journal/test/fixtures/version-1"), dir, { recursive: true });
   const successes = async (): Promise<string[]> => {
     const { stdout } = await runCli(["results", "--run-dir", "state"], dir);
     return stdout.split("\n").filter((line) => line.includes('"state":"succeeded"'));

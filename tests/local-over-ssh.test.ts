@@ -1,12 +1,12 @@
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { workersSchema } from "@blockyard/core/config/workers";
-import { SshHost } from "@blockyard/core/hosts/ssh/host";
-import { sshSchema } from "@blockyard/core/hosts/ssh/options";
-import { localProvider, localSchema } from "@blockyard/core/providers/local";
-import { formatJobId } from "@blockyard/core/providers/local-processes";
+import { sshSchema } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
+import { SshHost } from "@blockyard/hosts/ssh";
+import { localProvider, localSchema } from "@blockyard/runtime";
 import { describe, onTestFinished } from "vitest";
 import { providerContract } from "../packages/core/test/providers/contract.js";
+import { formatJobId } from "../packages/runtime/src/local/processes.js";
 import { root, tempDir } from "./helpers.js";
 import { hasSshClient, sshServer } from "./ssh-server.js";
 

@@ -59,15 +59,15 @@ test("the library's exports, methods, options and error codes", async () => {
     "app/src/library/types",
     "app/src/config/options",
     "core/src/providers/provider",
-    "core/src/hosts/host",
-    "core/src/coordinator/status",
+    "core/src/providers/host",
+    "core/src/executors/status",
     "core/src/resources/types",
     "app/src/scheduling/yard",
     "app/src/scheduling/slots",
     "app/src/scheduling/nodes",
     "app/src/scheduling/combine",
     "app/src/scheduling/discover",
-    "core/src/hosts/ssh/prompt",
+    "hosts/src/ssh/prompt",
     "core/src/errors",
   ];
   // These have no exported name, but their members are reached through those that do.

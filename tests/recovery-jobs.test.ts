@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import { readSnapshot } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
 import { cliPath, expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";

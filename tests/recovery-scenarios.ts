@@ -1,8 +1,8 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import { readHistory } from "@blockyard/core/journal/history";
+import type { BlockStatus } from "@blockyard/core/engine";
+import { readHistory } from "@blockyard/journal";
 import type { ResultPromise } from "execa";
 import fc from "fast-check";
 import { expect } from "vitest";

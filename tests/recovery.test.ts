@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import { readSnapshot } from "@blockyard/journal";
 import { describe, expect, test } from "vitest";
 import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
 import { expectNoProcesses, runCli, writeFiles } from "./helpers.js";

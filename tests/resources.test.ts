@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { parseCpuList } from "@blockyard/core/resources/cpu-list";
+import { parseCpuList } from "@blockyard/core/resources";
 import { discoverAllocation } from "blockyard";
 import { describe, expect, test } from "vitest";
 import { gatedYard, rehearsal } from "./gates.js";

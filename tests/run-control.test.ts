@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { readHistory } from "@blockyard/core/journal/history";
+import { readHistory } from "@blockyard/journal";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { cliPath, expectNoProcesses, isAlive, processesOf, writeFiles } from "./helpers.js";

@@ -114,8 +114,8 @@ test("decisions reach no file, socket, process, clock or timer", async () => {
 
 describe("the checks catch", () => {
   test.each([
-    ['import type { Yard } from "@blockyard/app/index";', "@blockyard/app/index"],
-    ['import {\n  a,\n} from "@blockyard/providers-pbs/units";', "@blockyard/providers-pbs/units"],
+    ['import type { Yard } from "../packages/app/src/index.js";', "@blockyard/app/index"],
+    ['import {\n  a,\n} from "../packages/providers-pbs/src/units.js";', "@blockyard/providers-pbs/units"],
     ['export * from "../../core/src/errors.js";', "../../core/src/errors.js"],
     ['const helpers = await import("../test/helpers.js");', "../test/helpers.js"],
     ['import "yaml";', "yaml"],

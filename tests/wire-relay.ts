@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import { type Contact, type Endpoint, runFiles } from "@blockyard/core/protocol/contact";
+import { type Contact, type Endpoint, runFiles } from "@blockyard/core/protocol";
 import { onTestFinished } from "vitest";
 
 /** Stands between a run's managers and their coordinator, so that a test can spoil the network. */

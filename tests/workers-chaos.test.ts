@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { signalProcess } from "@blockyard/worker-pool/processes/stop";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { signalProcess } from "../packages/worker-pool/src/processes/stop.js";
 import { expectNoProcesses, processesOf, runProgram, tempDir } from "./helpers.js";
 import { interpose, readContact } from "./wire-relay.js";
 

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { parseCpuList } from "@blockyard/core/resources/cpu-list";
+import { parseCpuList } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
 import { expectNoProcesses, isAlive, processesOf, runProgram, tempDir, writeFiles } from "./helpers.js";
 import { expectFile, failureWith, gate, startIn } from "./library-yards.js";

@@ -1,10 +1,10 @@
 // Plays many managers, each on a socket of its own. They run nothing: a task's result is its argument.
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { Connection } from "@blockyard/core/protocol/connection";
-import { runFiles } from "@blockyard/core/protocol/contact";
-import { PROTOCOL_VERSION } from "@blockyard/core/protocol/messages";
-import { dialCoordinator } from "@blockyard/core/protocol/tls";
+import { runFiles } from "../../packages/core/src/protocol/contact.js";
+import { PROTOCOL_VERSION } from "../../packages/core/src/protocol/messages.js";
+import { Connection } from "../../packages/runtime/src/connection/connection.js";
+import { dialCoordinator } from "../../packages/runtime/src/connection/tls.js";
 
 /** Reported as each task's length. Long tasks are never sent ahead, so a full batch is one result for each slot. */
 const TASK_MS = 10_000;

@@ -14,8 +14,8 @@ const figure = (name, value) => console.log(`FIGURE ${name} ${value}`);
 const outfile = resolve("crowd.mjs");
 const entry = fileURLToPath(new URL("crowd.mjs", import.meta.url));
 const banner = { js: "import{createRequire}from'node:module';const require=createRequire(import.meta.url);" };
-const alias = { "@blockyard/core": fileURLToPath(new URL("../../packages/core/src", import.meta.url)) };
-await build({ entryPoints: [entry], outfile, alias, banner, bundle: true, platform: "node", format: "esm" });
+const nodePaths = [fileURLToPath(new URL("../../packages/app/node_modules", import.meta.url))];
+await build({ entryPoints: [entry], outfile, nodePaths, banner, bundle: true, platform: "node", format: "esm" });
 
 let crowd;
 const provider = {

@@ -1,8 +1,8 @@
 import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Host } from "@blockyard/core/hosts/host";
-import { LocalHost } from "@blockyard/core/hosts/local";
+import type { Host } from "@blockyard/core/providers";
+import { LocalHost } from "@blockyard/hosts/local";
 import { execa, execaSync, type Options, type ResultPromise } from "execa";
 import { expect, onTestFinished } from "vitest";
 import { root, writeFiles } from "../helpers.js";

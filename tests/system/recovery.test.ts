@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { readHistory } from "@blockyard/core/journal/history";
+import { readHistory } from "@blockyard/journal";
 import { describe, expect, onTestFinished, test } from "vitest";
 import {
   blocksOf,

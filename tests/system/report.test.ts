@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Browser, chromium, type Page } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { begun, block, failure, settle } from "../../packages/core/test/journal/helpers.js";
+import { begun, block, failure, settle } from "../../packages/journal/test/helpers.js";
 import { runCli, tempDir } from "../helpers.js";
 import { project } from "./helpers.js";
 

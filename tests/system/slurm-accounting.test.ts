@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { workersSchema } from "@blockyard/core/config/workers";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
+import { parseConfig } from "@blockyard/core/config";
+import { workersSchema } from "@blockyard/core/resources";
+import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
 import { expect, onTestFinished, test } from "vitest";
 import { slurmRunFile } from "../slurm/programs.js";
 import { asRoot, clusterDir, expectNoJobs, loginHost, project, queue, slurm, userPath } from "./helpers.js";

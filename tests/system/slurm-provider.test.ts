@@ -1,8 +1,8 @@
 import { join } from "node:path";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { workersSchema } from "@blockyard/core/config/workers";
-import type { BlockJob, Provider } from "@blockyard/core/providers/provider";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
+import { parseConfig } from "@blockyard/core/config";
+import type { BlockJob, Provider } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
+import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
 import { expect, test } from "vitest";
 import { providerContract } from "../../packages/core/test/providers/contract.js";
 import { asRoot, homes, loginHost, project, slurm } from "./helpers.js";

@@ -1,18 +1,18 @@
-export type { Duration, Memory } from "@blockyard/core/config/fields";
-export type { BlockStatus, ExecutorStatus, Notice, ScalingDecision } from "@blockyard/core/coordinator/status";
-export { BlockyardError, type ErrorCode } from "@blockyard/core/errors";
-export type { Host } from "@blockyard/core/hosts/host";
-export type { SshPrompt, SshQuestion } from "@blockyard/core/hosts/ssh/prompt";
+export { BlockyardError, type ErrorCode } from "@blockyard/core";
+export type { Duration, Memory } from "@blockyard/core/config";
+export type { BlockStatus, ExecutorStatus, Notice, ScalingDecision } from "@blockyard/core/engine";
 export type {
   BlockJob,
   BlockLayout,
   Discovery,
+  Host,
   JobEnd,
   JobStatus,
   Provider,
   Submission,
-} from "@blockyard/core/providers/provider";
-export type { MpiResources, ProcessResources, Resources } from "@blockyard/core/resources/types";
+} from "@blockyard/core/providers";
+export type { MpiResources, ProcessResources, Resources } from "@blockyard/core/resources";
+export type { SshPrompt, SshQuestion } from "@blockyard/hosts/ssh";
 export type { ExecutorOptions, ProviderOptions, ScalingOptions, WorkerOptions } from "./config/options.js";
 export { start } from "./library/start.js";
 export type {

@@ -1,8 +1,5 @@
-import { plural } from "@blockyard/core/config/units";
-import type { Host } from "@blockyard/core/hosts/host";
-import { complaintOf } from "@blockyard/core/providers/batch/answers";
-import { needingScheduler } from "@blockyard/core/providers/batch/missing";
-import type { BlockJob, CheckResult } from "@blockyard/core/providers/provider";
+import { plural } from "@blockyard/core";
+import { type BlockJob, type CheckResult, complaintOf, type Host, needingScheduler } from "@blockyard/core/providers";
 import { type Attributes, parseRecords } from "./records.js";
 import { destinationOf, type PbsRequest } from "./request.js";
 import { formatWalltime, parseInteger, parseWalltimeMs } from "./units.js";

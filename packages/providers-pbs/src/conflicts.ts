@@ -1,6 +1,5 @@
-import { formatDuration, formatMemory } from "@blockyard/core/config/units";
-import { type OptionIssue, unreadableEntries } from "@blockyard/core/providers/batch/conflicts";
-import { nodeTypeIssues, type Stated } from "@blockyard/core/providers/batch/layout";
+import { formatDuration, formatMemory } from "@blockyard/core";
+import { nodeTypeIssues, type OptionIssue, type Stated, unreadableEntries } from "@blockyard/core/providers";
 import { type Directive, findDirective, kindOf, parseDirectives } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { parseChunk } from "./records.js";

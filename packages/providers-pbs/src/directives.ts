@@ -1,5 +1,5 @@
-import { shellQuote } from "@blockyard/core/hosts/quote";
-import { type OptionPath, unreadable } from "@blockyard/core/providers/batch/conflicts";
+import { shellQuote } from "@blockyard/core";
+import { type OptionPath, unreadable } from "@blockyard/core/providers";
 import { splitAssignment } from "./records.js";
 
 /** One thing that a `#PBS` line says. A `-l` list is one directive per resource. */

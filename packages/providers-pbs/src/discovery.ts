@@ -1,9 +1,7 @@
 // What the nodes that pbsnodes lists mean for a block.
-import { formatMemory, plural } from "@blockyard/core/config/units";
-import { invalidConfig } from "@blockyard/core/errors";
-import { grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
-import type { Discovery } from "@blockyard/core/providers/provider";
-import type { NodeShape } from "@blockyard/core/resources/types";
+import { formatMemory, invalidConfig, plural } from "@blockyard/core";
+import { type Discovery, grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers";
+import type { NodeShape } from "@blockyard/core/resources";
 import type { PbsNode } from "./nodes.js";
 import type { Learned, PbsRequest } from "./request.js";
 import { isDropped } from "./stated.js";

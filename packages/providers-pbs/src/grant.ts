@@ -1,6 +1,5 @@
-import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk, notRunning } from "@blockyard/core/providers/batch/answers";
-import { tally } from "@blockyard/core/resources/worker-lists";
+import { couldNotAsk, type Host, notRunning } from "@blockyard/core/providers";
+import { tally } from "@blockyard/core/resources";
 import { type Attributes, parseChunk, parseRecords } from "./records.js";
 import { isExclusivePlace } from "./stated.js";
 import { parseInteger, parseSizeMb, parseWalltimeMs, total } from "./units.js";

@@ -1,7 +1,6 @@
 // Lines of bash that start one manager on each node.
-import { shellJoin, shellQuote } from "@blockyard/core/hosts/quote";
-import { userLaunchLine } from "@blockyard/core/providers/batch/script";
-import type { BlockJob } from "@blockyard/core/providers/provider";
+import { shellJoin, shellQuote } from "@blockyard/core";
+import { type BlockJob, userLaunchLine } from "@blockyard/core/providers";
 
 export interface LaunchOptions {
   readonly nodes: number;

@@ -1,6 +1,4 @@
-import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
-import { ifInstalled } from "@blockyard/core/providers/batch/missing";
+import { couldNotAsk, type Host, ifInstalled } from "@blockyard/core/providers";
 import { type Attributes, parseRecords } from "./records.js";
 import { destinationOf, type PbsRequest } from "./request.js";
 import { parseInteger, parseSizeMb, total } from "./units.js";

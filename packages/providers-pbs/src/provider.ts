@@ -1,5 +1,5 @@
-import type { Workers } from "@blockyard/core/config/workers";
-import type { Provider } from "@blockyard/core/providers/provider";
+import type { Provider } from "@blockyard/core/providers";
+import type { Workers } from "@blockyard/core/resources";
 import { checkRequest } from "./check.js";
 import { discoveryOf, learnFrom } from "./discovery.js";
 import { cancelJobs, findJobs, submitJob } from "./jobs.js";

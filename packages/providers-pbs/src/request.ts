@@ -1,7 +1,6 @@
 import { posix } from "node:path";
-import type { Workers } from "@blockyard/core/config/workers";
-import { batchLayout } from "@blockyard/core/providers/batch/layout";
-import type { BlockJob, BlockLayout } from "@blockyard/core/providers/provider";
+import { type BlockJob, type BlockLayout, batchLayout } from "@blockyard/core/providers";
+import type { Workers } from "@blockyard/core/resources";
 import { type Directive, findDirective, kindOf } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { isDropped, ownDirectives, selectedCores, statedBy } from "./stated.js";

@@ -1,5 +1,4 @@
-import { jobScript } from "@blockyard/core/providers/batch/script";
-import type { BlockJob } from "@blockyard/core/providers/provider";
+import { type BlockJob, jobScript } from "@blockyard/core/providers";
 import { formatDirective } from "./directives.js";
 import { launchLines, setupLines } from "./launch.js";
 import type { PbsOptions } from "./options.js";

@@ -1,5 +1,5 @@
 // What the user's own directives, in `jobResources`, `schedulerOptions` and `dropDirectives`, say about a block.
-import type { Stated } from "@blockyard/core/providers/batch/layout";
+import type { Stated } from "@blockyard/core/providers";
 import { type Directive, findDirective, parseDirectives } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { parseChunk } from "./records.js";

@@ -1,5 +1,5 @@
 // What PBS's account of one job means.
-import type { JobEnd, JobStatus } from "@blockyard/core/providers/provider";
+import type { JobEnd, JobStatus } from "@blockyard/core/providers";
 import type { Attributes } from "./records.js";
 import { parseInteger, parseWalltimeMs } from "./units.js";
 

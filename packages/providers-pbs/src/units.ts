@@ -1,4 +1,4 @@
-import { formatClock } from "@blockyard/core/providers/batch/units";
+import { formatClock } from "@blockyard/core/providers";
 
 const MB_PER_PREFIX: Readonly<Record<string, number>> = {
   "": 2 ** -20,

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { CommandResult } from "@blockyard/core/hosts/host";
+import type { CommandResult } from "@blockyard/core/providers";
 import { type Attributes, parseRecords } from "../src/records.js";
 
 /** One command as a real OpenPBS answered it. */

@@ -1,4 +1,4 @@
-import { LocalHost } from "@blockyard/core/hosts/local";
+import { LocalHost } from "@blockyard/hosts/local";
 import { providerContract } from "../../core/test/providers/contract.js";
 import { providerOf, realPbs, usePbs } from "./helpers.js";
 

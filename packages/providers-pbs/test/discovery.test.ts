@@ -1,4 +1,4 @@
-import type { Provider } from "@blockyard/core/providers/provider";
+import type { Provider } from "@blockyard/core/providers";
 import { expect, test } from "vitest";
 import { answering, jobIn, scriptedHost } from "../../core/test/providers/helpers.js";
 import { capture } from "./captures.js";

@@ -1,9 +1,8 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { workersSchema } from "@blockyard/core/config/workers";
-import type { CommandResult } from "@blockyard/core/hosts/host";
-import type { Provider } from "@blockyard/core/providers/provider";
+import type { CommandResult, Provider } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
 import { onTestFinished } from "vitest";
 import { jobIn, resultOf } from "../../core/test/providers/helpers.js";
 import { pbsProvider, pbsSchema } from "../src/provider.js";

@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import type { JobStatus } from "@blockyard/core/providers/provider";
+import type { JobStatus } from "@blockyard/core/providers";
+import { LocalHost } from "@blockyard/hosts/local";
 import { expect, test } from "vitest";
 import { jobIn } from "../../core/test/providers/helpers.js";
 import { providerOf, realPbs, usePbs } from "./helpers.js";

@@ -1,4 +1,4 @@
-import { parseConfig } from "@blockyard/core/config/parse";
+import { parseConfig } from "@blockyard/core/config";
 import { expect, test } from "vitest";
 import { jobIn } from "../../core/test/providers/helpers.js";
 import { pbsSchema } from "../src/provider.js";

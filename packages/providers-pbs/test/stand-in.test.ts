@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { LocalHost } from "@blockyard/core/hosts/local";
+import { LocalHost } from "@blockyard/hosts/local";
 import { expect, test } from "vitest";
 import { parseRecords } from "../src/records.js";
 import { type Capture, capture, captures, full } from "./captures.js";

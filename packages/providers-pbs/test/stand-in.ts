@@ -12,7 +12,7 @@ import {
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { shellJoin } from "@blockyard/core/hosts/quote";
+import { shellJoin } from "@blockyard/core";
 import { expect, onTestFinished, vi } from "vitest";
 
 const MAIN = fileURLToPath(new URL("stand-in/main.mjs", import.meta.url));

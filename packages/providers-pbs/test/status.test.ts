@@ -1,4 +1,4 @@
-import type { CommandResult } from "@blockyard/core/hosts/host";
+import type { CommandResult } from "@blockyard/core/providers";
 import { expect, test } from "vitest";
 import { answering } from "../../core/test/providers/helpers.js";
 import { statusOf } from "../src/states.js";

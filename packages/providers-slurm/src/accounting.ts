@@ -1,6 +1,4 @@
-import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { ifInstalled } from "@blockyard/core/providers/batch/missing";
-import type { JobStatus } from "@blockyard/core/providers/provider";
+import { type CommandResult, type Host, ifInstalled, type JobStatus } from "@blockyard/core/providers";
 import { clusterFlag, type JobGroup, runSlurm } from "./commands.js";
 import { exitCodeOf, statusOf } from "./states.js";
 

@@ -1,7 +1,5 @@
-import { formatDuration } from "@blockyard/core/config/units";
-import type { Host } from "@blockyard/core/hosts/host";
-import { complaintOf } from "@blockyard/core/providers/batch/answers";
-import type { BlockJob, CheckResult } from "@blockyard/core/providers/provider";
+import { formatDuration } from "@blockyard/core";
+import { type BlockJob, type CheckResult, complaintOf, type Host } from "@blockyard/core/providers";
 import { sbatch } from "./jobs.js";
 import { askNodes, longestTimeMs } from "./nodes.js";
 import { type SlurmRequest, settingOf } from "./request.js";

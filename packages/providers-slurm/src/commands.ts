@@ -1,4 +1,4 @@
-import type { CommandResult, Host } from "@blockyard/core/hosts/host";
+import type { CommandResult, Host } from "@blockyard/core/providers";
 
 /** These say which Slurm to talk to. */
 const ADDRESSING = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"];

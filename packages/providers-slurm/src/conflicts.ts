@@ -1,6 +1,5 @@
-import { formatDuration, formatMemory, plural } from "@blockyard/core/config/units";
-import { type OptionIssue, unreadableEntries } from "@blockyard/core/providers/batch/conflicts";
-import { isExclusive, nodeTypeIssues } from "@blockyard/core/providers/batch/layout";
+import { formatDuration, formatMemory, plural } from "@blockyard/core";
+import { isExclusive, nodeTypeIssues, type OptionIssue, unreadableEntries } from "@blockyard/core/providers";
 import { type Directive, findDirective, formatDirective, longName, parseDirectives } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
 import { GENERATED_NAMES, tagCarrier } from "./request.js";

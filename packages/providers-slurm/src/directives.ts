@@ -1,4 +1,4 @@
-import { type OptionPath, unreadable } from "@blockyard/core/providers/batch/conflicts";
+import { type OptionPath, unreadable } from "@blockyard/core/providers";
 
 /** One option of sbatch. */
 export interface Directive {

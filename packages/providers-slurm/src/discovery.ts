@@ -1,7 +1,6 @@
 // What the nodes that sinfo lists mean for a block.
-import { formatDuration } from "@blockyard/core/config/units";
-import { grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers/batch/discovery";
-import type { Discovery } from "@blockyard/core/providers/provider";
+import { formatDuration } from "@blockyard/core";
+import { type Discovery, grantedRange, idleCoreNotices, shapeRange, shapesHolding } from "@blockyard/core/providers";
 import { longestTimeMs, type SlurmNode } from "./nodes.js";
 import type { Learned, SlurmRequest } from "./request.js";
 

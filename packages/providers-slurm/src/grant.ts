@@ -1,6 +1,4 @@
-import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk, notRunning } from "@blockyard/core/providers/batch/answers";
-import { ifInstalled } from "@blockyard/core/providers/batch/missing";
+import { couldNotAsk, type Host, ifInstalled, notRunning } from "@blockyard/core/providers";
 import { answered, askSlurm, runSlurm, strayLines } from "./commands.js";
 import { countGresGpus, parseWalltimeMs } from "./units.js";
 

@@ -1,4 +1,4 @@
-import { type BlockyardError, invalidConfig } from "@blockyard/core/errors";
+import { type BlockyardError, invalidConfig } from "@blockyard/core";
 
 /** More nodes than any machine has. It keeps a damaged range from filling memory. */
 const MAX_NODES = 1_000_000;

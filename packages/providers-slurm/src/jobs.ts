@@ -1,10 +1,15 @@
 // Submits, finds and cancels jobs.
-import { BlockyardError } from "@blockyard/core/errors";
-import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
-import { needingScheduler } from "@blockyard/core/providers/batch/missing";
-import { type Refusal, submissionOf } from "@blockyard/core/providers/batch/submission";
-import type { BlockJob, Submission } from "@blockyard/core/providers/provider";
+import { BlockyardError } from "@blockyard/core";
+import {
+  type BlockJob,
+  type CommandResult,
+  couldNotAsk,
+  type Host,
+  needingScheduler,
+  type Refusal,
+  type Submission,
+  submissionOf,
+} from "@blockyard/core/providers";
 import {
   answered,
   askSlurm,

@@ -1,8 +1,6 @@
-import { BlockyardError } from "@blockyard/core/errors";
-import type { Host } from "@blockyard/core/hosts/host";
-import { couldNotAsk } from "@blockyard/core/providers/batch/answers";
-import { ifInstalled } from "@blockyard/core/providers/batch/missing";
-import type { NodeShape } from "@blockyard/core/resources/types";
+import { BlockyardError } from "@blockyard/core";
+import { couldNotAsk, type Host, ifInstalled } from "@blockyard/core/providers";
+import type { NodeShape } from "@blockyard/core/resources";
 import { answered, askSlurm, clusterFlag, runSlurm, strayLines, unreadableAnswer } from "./commands.js";
 import { findDirective } from "./directives.js";
 import { type SlurmRequest, settingOf } from "./request.js";

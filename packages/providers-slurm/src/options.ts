@@ -1,5 +1,4 @@
-import { refusingConflicts } from "@blockyard/core/providers/batch/conflicts";
-import { batchFields, directiveName } from "@blockyard/core/providers/batch/fields";
+import { batchFields, directiveName, refusingConflicts } from "@blockyard/core/providers";
 import * as z from "zod";
 import { conflictsOf } from "./conflicts.js";
 

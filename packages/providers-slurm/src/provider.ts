@@ -1,5 +1,5 @@
-import type { Workers } from "@blockyard/core/config/workers";
-import type { BlockLayout, Provider } from "@blockyard/core/providers/provider";
+import type { BlockLayout, Provider } from "@blockyard/core/providers";
+import type { Workers } from "@blockyard/core/resources";
 import { hasAccounting } from "./accounting.js";
 import { checkRequest } from "./check.js";
 import { clusterOf } from "./commands.js";

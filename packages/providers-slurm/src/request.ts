@@ -1,6 +1,5 @@
-import type { Workers } from "@blockyard/core/config/workers";
-import { batchLayout, isExclusive } from "@blockyard/core/providers/batch/layout";
-import type { BlockJob, BlockLayout } from "@blockyard/core/providers/provider";
+import { type BlockJob, type BlockLayout, batchLayout, isExclusive } from "@blockyard/core/providers";
+import type { Workers } from "@blockyard/core/resources";
 import { type Directive, directive, findDirective } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
 import { isDropped, MEMORY_FLAGS, type OwnRequest, ownRequestOf, replaces, statedBy } from "./stated.js";

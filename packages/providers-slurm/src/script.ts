@@ -1,8 +1,6 @@
-import { invalidConfig } from "@blockyard/core/errors";
-import { shellQuote } from "@blockyard/core/hosts/quote";
-import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
-import { jobScript } from "@blockyard/core/providers/batch/script";
-import type { BlockJob } from "@blockyard/core/providers/provider";
+import { invalidConfig, shellQuote } from "@blockyard/core";
+import { DEADLINE_VARIABLE } from "@blockyard/core/protocol";
+import { type BlockJob, jobScript } from "@blockyard/core/providers";
 import { type Directive, findDirective, formatDirective } from "./directives.js";
 import { launchLines } from "./launch.js";
 import { directivesOf, type SlurmRequest } from "./request.js";

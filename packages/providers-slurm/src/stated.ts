@@ -1,5 +1,5 @@
 // What the user's own directives, in `schedulerOptions` and `dropDirectives`, say about a block.
-import type { Stated } from "@blockyard/core/providers/batch/layout";
+import type { Stated } from "@blockyard/core/providers";
 import { type Directive, findDirective, longName, parseDirectives } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
 import { countGpus, countGresGpus, parseSizeMb, parseWalltimeMs } from "./units.js";

@@ -1,5 +1,5 @@
 // What Slurm's account of one job means.
-import type { JobEnd, JobStatus } from "@blockyard/core/providers/provider";
+import type { JobEnd, JobStatus } from "@blockyard/core/providers";
 
 const ENDS: Readonly<Record<string, JobEnd>> = {
   COMPLETED: "completed",

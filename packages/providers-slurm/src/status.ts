@@ -1,6 +1,4 @@
-import type { CommandResult, Host } from "@blockyard/core/hosts/host";
-import { complaintOf } from "@blockyard/core/providers/batch/answers";
-import type { JobStatus } from "@blockyard/core/providers/provider";
+import { type CommandResult, complaintOf, type Host, type JobStatus } from "@blockyard/core/providers";
 import { askAccounting } from "./accounting.js";
 import {
   answered,

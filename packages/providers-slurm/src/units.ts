@@ -1,4 +1,4 @@
-import { formatClock } from "@blockyard/core/providers/batch/units";
+import { formatClock } from "@blockyard/core/providers";
 
 const DAY_SECONDS = 86_400;
 const MB_PER_UNIT: Readonly<Record<string, number>> = { K: 1 / 1024, M: 1, G: 1024, T: 1024 ** 2 };

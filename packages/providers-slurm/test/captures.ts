@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { CommandResult } from "@blockyard/core/hosts/host";
+import type { CommandResult } from "@blockyard/core/providers";
 import { resultOf } from "../../core/test/providers/helpers.js";
 
 /** What Slurm answered to `command` the `nth` time in a capture. The release is 22.05 unless the file names another. */

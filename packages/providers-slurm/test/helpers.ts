@@ -1,6 +1,6 @@
-import { parseConfig } from "@blockyard/core/config/parse";
-import { workersSchema } from "@blockyard/core/config/workers";
-import type { BlockJob, Provider } from "@blockyard/core/providers/provider";
+import { parseConfig } from "@blockyard/core/config";
+import type { BlockJob, Provider } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
 import type { Answer } from "../../core/test/providers/helpers.js";
 import { slurmProvider, slurmSchema } from "../src/provider.js";
 

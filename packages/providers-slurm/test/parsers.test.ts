@@ -1,4 +1,4 @@
-import { unreadableEntries } from "@blockyard/core/providers/batch/conflicts";
+import { unreadableEntries } from "@blockyard/core/providers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { resultOf, scriptedHost } from "../../core/test/providers/helpers.js";

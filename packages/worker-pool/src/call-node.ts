@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { ownNode } from "@blockyard/core/hosts/start-node";
+import { ownNode } from "@blockyard/hosts/system";
 
 const CHECK_TIMEOUT_MS = 20_000;
 

@@ -1,11 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Code } from "@blockyard/core/protocol/messages";
-import { decodePayload } from "@blockyard/core/protocol/payload";
-import { decodeThrown } from "@blockyard/core/protocol/thrown";
+import { type Code, decodePayload } from "@blockyard/core/protocol";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { isAlive, writeFiles } from "../../../tests/helpers.js";
+import { decodeThrown } from "../../core/src/protocol/thrown.js";
 import { ScriptedCoordinator } from "./scripted-coordinator.js";
 
 const { start } = ScriptedCoordinator;

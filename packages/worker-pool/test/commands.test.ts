@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { WHOLE } from "@blockyard/core/resources/types";
+import { WHOLE } from "@blockyard/core/resources";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { isAlive } from "../../../tests/helpers.js";

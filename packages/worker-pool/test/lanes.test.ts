@@ -1,8 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { decodePayload } from "@blockyard/core/protocol/payload";
-import { parseCpuList } from "@blockyard/core/resources/cpu-list";
-import { WHOLE } from "@blockyard/core/resources/types";
+import { decodePayload } from "@blockyard/core/protocol";
+import { parseCpuList, WHOLE } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
 import { isAlive, processesOf, writeFiles } from "../../../tests/helpers.js";
 import { signalProcess } from "../src/processes/stop.js";

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, readSync, writeSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { appendResult, ResultLog } from "../src/calls/result-log.js";
+import { appendResult, ResultLog } from "../src/runners/node/result-log.js";
 import { openScratchFile } from "../src/workers/pipes.js";
 import type { Outcome } from "../src/workers/runner.js";
 

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { open, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { runFiles } from "@blockyard/core/protocol/contact";
+import { runFiles } from "@blockyard/core/protocol";
 import { expect, test } from "vitest";
 import { chooseScratch } from "../src/workers/scratch.js";
 import { ScriptedCoordinator } from "./scripted-coordinator.js";

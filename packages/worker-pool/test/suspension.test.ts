@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
+import { DEADLINE_VARIABLE } from "@blockyard/core/protocol";
 import { expect, test } from "vitest";
 import { processesOf, writeFiles } from "../../../tests/helpers.js";
 import { signalProcess } from "../src/processes/stop.js";

@@ -1,5 +1,5 @@
-import type { BlockJob } from "@blockyard/core/providers/provider";
-import type { NodeShape } from "@blockyard/core/resources/types";
+import type { BlockJob } from "@blockyard/core/providers";
+import type { NodeShape } from "@blockyard/core/resources";
 
 /** The scheduler's job that this process is inside. */
 export interface EnclosingJob {

@@ -1,10 +1,7 @@
-import { BlockyardError } from "@blockyard/core/errors";
-import type { Host } from "@blockyard/core/hosts/host";
-import { shapeRange } from "@blockyard/core/providers/batch/discovery";
-import { shortName } from "@blockyard/core/resources/hostname";
-import type { Environment } from "@blockyard/core/resources/job-environment";
-import { askGrant, type Grant, nodeFileHosts } from "@blockyard/providers-pbs/grant";
-import { launchLines, setupLines } from "@blockyard/providers-pbs/launch";
+import { BlockyardError } from "@blockyard/core";
+import { type Host, shapeRange } from "@blockyard/core/providers";
+import { type Environment, shortName } from "@blockyard/core/resources";
+import { askGrant, type Grant, launchLines, nodeFileHosts, setupLines } from "@blockyard/providers-pbs";
 import type { EnclosingJob } from "./job.js";
 
 /** If the server cannot be asked, the node file that `fallback` names has to do. */

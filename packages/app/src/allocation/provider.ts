@@ -1,19 +1,20 @@
-import { nowMs } from "@blockyard/core/clock";
-import { providerFields } from "@blockyard/core/config/provider";
-import { formatDuration } from "@blockyard/core/config/units";
-import type { Workers } from "@blockyard/core/config/workers";
-import { BlockyardError, invalidConfig } from "@blockyard/core/errors";
-import type { Host } from "@blockyard/core/hosts/host";
-import { shellJoin } from "@blockyard/core/hosts/quote";
-import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
-import { heldTo } from "@blockyard/core/providers/batch/discovery";
-import { batchFields } from "@blockyard/core/providers/batch/fields";
-import { jobScript } from "@blockyard/core/providers/batch/script";
-import { processJobs } from "@blockyard/core/providers/local-jobs";
-import type { BlockJob, BlockLayout, Provider, Submission } from "@blockyard/core/providers/provider";
-import type { Environment } from "@blockyard/core/resources/job-environment";
-import { impliedGpus } from "@blockyard/core/resources/request";
-import { askRow } from "@blockyard/providers-slurm/grant";
+import { BlockyardError, formatDuration, invalidConfig, shellJoin } from "@blockyard/core";
+import { walltimeGraceMs } from "@blockyard/core/protocol";
+import {
+  type BlockJob,
+  type BlockLayout,
+  batchFields,
+  type Host,
+  heldTo,
+  jobScript,
+  type Provider,
+  providerFields,
+  type Submission,
+} from "@blockyard/core/providers";
+import { type Environment, impliedGpus, type Workers } from "@blockyard/core/resources";
+import { nowMs } from "@blockyard/hosts/system";
+import { askRow } from "@blockyard/providers-slurm";
+import { processJobs } from "@blockyard/runtime";
 import * as z from "zod";
 import type { EnclosingJob } from "./job.js";
 import { pbsJob } from "./pbs.js";

@@ -1,7 +1,6 @@
-import type { Host } from "@blockyard/core/hosts/host";
-import { PLUGIN_PATTERNS } from "@blockyard/core/resources/job-environment";
-import { askGrant } from "@blockyard/providers-slurm/grant";
-import { launchLines } from "@blockyard/providers-slurm/launch";
+import type { Host } from "@blockyard/core/providers";
+import { PLUGIN_PATTERNS } from "@blockyard/core/resources";
+import { askGrant, launchLines } from "@blockyard/providers-slurm";
 import type { EnclosingJob } from "./job.js";
 
 // Under `srun --pty bash`, these describe that one step, and srun would read them as options for the managers' step.

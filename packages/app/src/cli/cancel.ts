@@ -1,11 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { plural } from "@blockyard/core/config/units";
-import { isDiskFull } from "@blockyard/core/journal/files";
-import { readHistory } from "@blockyard/core/journal/history";
-import { fateOf } from "@blockyard/core/journal/holder";
-import { type Journal, openJournal } from "@blockyard/core/journal/journal";
-import { isLocked, readTerm, requestCancel } from "@blockyard/core/journal/lock";
-import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import { plural } from "@blockyard/core";
+import {
+  fateOf,
+  isDiskFull,
+  isLocked,
+  type Journal,
+  openJournal,
+  readHistory,
+  readSnapshot,
+  readTerm,
+  requestCancel,
+} from "@blockyard/journal";
 import type { Command } from "commander";
 import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
 import { commandFor, existingRunDir } from "../runs/target.js";

@@ -3,15 +3,13 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { nowMs } from "@blockyard/core/clock";
-import { ownNode } from "@blockyard/core/hosts/start-node";
-import { scanLines } from "@blockyard/core/journal/files";
-import { readPublished, type Snapshot } from "@blockyard/core/journal/snapshot";
+import { nowMs, ownNode } from "@blockyard/hosts/system";
+import { readPublished, type Snapshot, scanLines } from "@blockyard/journal";
+import { EXIT } from "../runs/exit-codes.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { renderSteps } from "../view/summary.js";
 import { printJson, say } from "../view/text.js";
-import { EXIT } from "./exit.js";
 
 const POLL_MS = 100;
 /** A run may rightly have no job for a long time, as outside its schedule. */

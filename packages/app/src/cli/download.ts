@@ -1,12 +1,10 @@
-import { plural } from "@blockyard/core/config/units";
-import { invalidConfig } from "@blockyard/core/errors";
-import { SshHost } from "@blockyard/core/hosts/ssh/host";
-import { formatBytes } from "@blockyard/core/hosts/ssh/transfers";
+import { invalidConfig, plural } from "@blockyard/core";
+import { formatBytes, SshHost } from "@blockyard/hosts/ssh";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
 import { loadRunFile } from "../run-file/load.js";
+import { describeError } from "../runs/exit-codes.js";
 import { print, printJson, say } from "../view/text.js";
-import { describeError } from "./exit.js";
 
 export function addDownloadCommand(program: Command): void {
   program

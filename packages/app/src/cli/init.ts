@@ -1,10 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
-import { invalidConfig } from "@blockyard/core/errors";
-import { codeOf } from "@blockyard/core/hosts/files";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import { invalidConfig } from "@blockyard/core";
+import { LocalHost } from "@blockyard/hosts/local";
+import { codeOf } from "@blockyard/hosts/system";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import { type Command, Option } from "commander";
 import { type Site, starterFile } from "../run-file/starter.js";
 import { commandFor } from "../runs/target.js";

@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { invalidConfig } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core";
 import { type Command, Option } from "commander";
-import { blockLog, coordinatorLog, taskLog } from "../runs/logs.js";
 import { selectTasks, type TaskFilter } from "../runs/select.js";
 import { commandFor, existingRunDir } from "../runs/target.js";
+import { blockLog, coordinatorLog, taskLog } from "../view/logs.js";
 import { print, printable, say } from "../view/text.js";
 import { endedTasksCommand, targetAndTask } from "./options.js";
 

@@ -1,7 +1,7 @@
 // The arguments and flags that several commands share.
+
+import { type Choice, nameOfHeading } from "@blockyard/campaign";
 import { type Command, InvalidArgumentError } from "commander";
-import { nameOfHeading } from "../campaign/names.js";
-import type { Choice } from "../campaign/selection.js";
 import { namesRunFile, type Target } from "../runs/target.js";
 
 const RUN_DIR_HELP = "where the run's state is (default: .blockyard/<file's name> beside the file)";

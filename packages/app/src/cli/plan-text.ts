@@ -1,8 +1,7 @@
-import { formatCount, formatDuration, formatMemory, plural, shorten } from "@blockyard/core/config/units";
-import { shellJoin } from "@blockyard/core/hosts/quote";
-import type { Totals } from "@blockyard/core/resources/combine";
-import { describeCap } from "@blockyard/core/scaling/describe";
-import { showValue } from "../campaign/rows.js";
+import { showValue } from "@blockyard/campaign";
+import { formatCount, formatDuration, formatMemory, plural, shellJoin, shorten } from "@blockyard/core";
+import { describeCap } from "@blockyard/core/engine";
+import type { Totals } from "@blockyard/core/resources";
 import type {
   Counts,
   ExecutorReport,

@@ -1,18 +1,18 @@
-import { snakeKeys } from "@blockyard/core/config/parse";
-import { readHistory } from "@blockyard/core/journal/history";
+import { NO_OUTCOMES, type Outcomes, select } from "@blockyard/campaign";
+import { snakeKeys } from "@blockyard/core/config";
+import { readHistory } from "@blockyard/journal";
 import type { Command } from "commander";
-import { NO_OUTCOMES, type Outcomes, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
-import { withoutTransfers } from "../remote/no-transfers.js";
+import { withoutTransfers } from "../config/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { loadRunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
 import { planReport } from "../run-file/plan-report.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
+import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf } from "../runs/target.js";
 import { print, printJson } from "../view/text.js";
-import { EXIT } from "./exit.js";
 import { type CampaignFlags, campaignCommand } from "./options.js";
 import { renderPlan } from "./plan-text.js";
 

@@ -1,10 +1,8 @@
-import { snakeKeys } from "@blockyard/core/config/parse";
-import { formatMemory, plural } from "@blockyard/core/config/units";
-import { workersSchema } from "@blockyard/core/config/workers";
-import { formatCpuList } from "@blockyard/core/resources/cpu-list";
-import { type Offer, offerNode, shapeOf } from "@blockyard/core/resources/offer";
-import type { Probe } from "@blockyard/core/resources/probe";
-import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import { formatMemory, plural } from "@blockyard/core";
+import { snakeKeys } from "@blockyard/core/config";
+import { type Offer, offerNode, shapeOf } from "@blockyard/core/engine";
+import { formatCpuList, type Probe, workersSchema } from "@blockyard/core/resources";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import type { Command } from "commander";
 import { print, printJson } from "../view/text.js";
 import { type Field, section } from "./section.js";

@@ -1,12 +1,12 @@
 import { Command } from "commander";
 import manifest from "../../../../package.json" with { type: "json" };
-import { reachRemoteRun } from "../remote/hook.js";
 import { addCancelCommand } from "./cancel.js";
 import { addDownloadCommand } from "./download.js";
 import { addInitCommand } from "./init.js";
 import { addLogsCommand } from "./logs.js";
 import { addPlanCommand } from "./plan.js";
 import { addProbeCommand } from "./probe.js";
+import { reachRemoteRun } from "./remote-hook.js";
 import { addReportCommand } from "./report.js";
 import { addResultsCommand } from "./results.js";
 import { addRunCommand } from "./run.js";

@@ -1,11 +1,11 @@
-import { plural } from "@blockyard/core/config/units";
-import { readSnapshot } from "@blockyard/core/journal/snapshot";
+import { plural } from "@blockyard/core";
+import { readSnapshot } from "@blockyard/journal";
 import { type Command, Option } from "commander";
+import { EXIT } from "../runs/exit-codes.js";
 import { csvLines, jsonLines, type Result, resultOf } from "../runs/export.js";
 import { selectTasks, type TaskFilter } from "../runs/select.js";
 import { existingRunDir } from "../runs/target.js";
 import { print, say } from "../view/text.js";
-import { EXIT } from "./exit.js";
 import { endedTasksCommand, targetAndTask } from "./options.js";
 
 interface ResultsOptions extends TaskFilter {

@@ -1,12 +1,9 @@
 import { existsSync } from "node:fs";
-import { plural } from "@blockyard/core/config/units";
-import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
-import { journalFiles } from "@blockyard/core/journal/files";
-import type { Journal } from "@blockyard/core/journal/journal";
-import type { RunOutcome } from "@blockyard/core/journal/records";
+import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "@blockyard/campaign";
+import { BlockyardError, plural } from "@blockyard/core";
+import { type Journal, journalFiles, type RunOutcome } from "@blockyard/journal";
+import type { Coordinator } from "@blockyard/runtime";
 import type { Command } from "commander";
-import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
 import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
@@ -15,6 +12,7 @@ import { loadCampaign } from "../run-file/campaign.js";
 import { type Execution, execute } from "../run-file/execute.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
+import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import { runDirOf, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
@@ -22,7 +20,6 @@ import { type ProgressView, showProgress } from "../view/live.js";
 import { renderSummary } from "../view/summary.js";
 import { say } from "../view/text.js";
 import { detach } from "./detach.js";
-import { describeError, EXIT, exitCodeOf } from "./exit.js";
 import { type CampaignFlags, campaignCommand } from "./options.js";
 
 const OUTCOMES: Record<number, RunOutcome> = {

@@ -1,9 +1,8 @@
-import { snakeKeys } from "@blockyard/core/config/parse";
-import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
-import { messageOf } from "@blockyard/core/errors";
-import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import { NO_OUTCOMES, select } from "@blockyard/campaign";
+import { formatCount, formatDuration, messageOf, plural } from "@blockyard/core";
+import { snakeKeys } from "@blockyard/core/config";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import { type Command, InvalidArgumentError } from "commander";
-import { NO_OUTCOMES, select } from "../campaign/selection.js";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { loadRunFile } from "../run-file/load.js";

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { nowMs } from "@blockyard/core/clock";
-import { presentOf } from "@blockyard/core/journal/snapshot";
+import { nowMs } from "@blockyard/hosts/system";
+import { presentOf } from "@blockyard/journal";
 import type { Command } from "commander";
 import { createLogUpdate } from "log-update";
+import { EXIT } from "../runs/exit-codes.js";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
 import { existingRunDir, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { renderStatus } from "../view/status.js";
 import { isTerminal, print, printJson, wrap } from "../view/text.js";
-import { EXIT } from "./exit.js";
 import { existingRunCommand } from "./options.js";
 
 const WATCH_MS = 1000;

@@ -1,8 +1,7 @@
-import { positiveDuration } from "@blockyard/core/config/fields";
-import { scalingSchema } from "@blockyard/core/config/scaling";
-import { workersSchema } from "@blockyard/core/config/workers";
-import type { Executor, ExecutorPolicy } from "@blockyard/core/coordinator/executor";
-import type { Provider } from "@blockyard/core/providers/provider";
+import { positiveDuration } from "@blockyard/core/config";
+import { type Executor, type ExecutorPolicy, scalingSchema } from "@blockyard/core/engine";
+import type { Provider } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
 import * as z from "zod";
 import { type HostWiring, hostsFor } from "./hosts.js";
 import { type BuiltInProvider, builtInProvider, builtInProviderSchema, isCustomProvider } from "./providers.js";

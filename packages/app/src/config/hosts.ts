@@ -1,10 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ProviderFields } from "@blockyard/core/config/provider";
-import { invalidConfig } from "@blockyard/core/errors";
-import type { RunHost } from "@blockyard/core/hosts/host";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import { SshHost, type SshWiring } from "@blockyard/core/hosts/ssh/host";
-import type { SshOptions } from "@blockyard/core/hosts/ssh/options";
+import { invalidConfig } from "@blockyard/core";
+import type { ProviderFields, RunHost, SshOptions } from "@blockyard/core/providers";
+import { LocalHost } from "@blockyard/hosts/local";
+import { SshHost, type SshWiring } from "@blockyard/hosts/ssh";
 import { gatewayPath } from "./assets.js";
 
 export type HostWiring = Pick<SshWiring, "heartbeatTimeoutMs" | "notify" | "prompt">;

@@ -1,6 +1,6 @@
-import type { scalingSchema } from "@blockyard/core/config/scaling";
-import type { workersSchema } from "@blockyard/core/config/workers";
-import type { Provider } from "@blockyard/core/providers/provider";
+import type { scalingSchema } from "@blockyard/core/engine";
+import type { Provider } from "@blockyard/core/providers";
+import type { workersSchema } from "@blockyard/core/resources";
 import type * as z from "zod";
 import type { builtInProviderSchema } from "./providers.js";
 

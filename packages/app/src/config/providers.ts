@@ -1,8 +1,8 @@
-import type { Workers } from "@blockyard/core/config/workers";
-import { localProvider, localSchema } from "@blockyard/core/providers/local";
-import type { Provider } from "@blockyard/core/providers/provider";
-import { pbsProvider, pbsSchema } from "@blockyard/providers-pbs/provider";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm/provider";
+import type { Provider } from "@blockyard/core/providers";
+import type { Workers } from "@blockyard/core/resources";
+import { pbsProvider, pbsSchema } from "@blockyard/providers-pbs";
+import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
+import { localProvider, localSchema } from "@blockyard/runtime";
 import * as z from "zod";
 import { allocationProvider, allocationSchema } from "../allocation/provider.js";
 

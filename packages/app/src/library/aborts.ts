@@ -1,4 +1,4 @@
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
+import { BlockyardError, messageOf } from "@blockyard/core";
 
 /** A signal has one listener however many tasks share it: Node warns above ten, and searches the list at each change. */
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();

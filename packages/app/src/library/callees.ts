@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError, invalidTask } from "@blockyard/core/errors";
-import { bundleModule } from "./bundle.js";
+import { BlockyardError, invalidTask } from "@blockyard/core";
+import type { Coordinator } from "@blockyard/runtime";
+import { bundleModule } from "../bundle/bundle.js";
 
 /** What a task runs, as far as many tasks have it in common. */
 export interface Callee {

@@ -1,6 +1,6 @@
-import { likelyName } from "@blockyard/core/config/parse";
-import type { Notice } from "@blockyard/core/coordinator/status";
-import { invalidConfig } from "@blockyard/core/errors";
+import { invalidConfig } from "@blockyard/core";
+import { likelyName } from "@blockyard/core/config";
+import type { Notice } from "@blockyard/core/engine";
 import type { YardEvents } from "./types.js";
 
 type Listeners = { readonly [Event in keyof YardEvents]: Set<(detail: YardEvents[Event]) => void> };

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { types } from "node:util";
-import type { Work } from "@blockyard/core/protocol/messages";
-import { decodePayload } from "@blockyard/core/protocol/payload";
+import { decodePayload, type Work } from "@blockyard/core/protocol";
 
 /** Differs once a keyed task has changed: its code or command, its arguments or its surroundings. */
 export function fingerprintOf(definition: string, work: Work): string {

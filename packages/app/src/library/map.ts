@@ -1,7 +1,7 @@
-import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { type BlockyardError, invalidTask } from "@blockyard/core/errors";
-import { payloadBytes } from "@blockyard/core/protocol/payload";
-import type { Settled } from "@blockyard/core/tasks/types";
+import { type BlockyardError, invalidTask } from "@blockyard/core";
+import type { Settled } from "@blockyard/core/engine";
+import { payloadBytes } from "@blockyard/core/protocol";
+import type { Coordinator } from "@blockyard/runtime";
 import { cancellation, watchAbort } from "./aborts.js";
 import { type Dispatcher, failure, type Recipient, type Task } from "./dispatcher.js";
 import { atIndex, readValue } from "./results.js";

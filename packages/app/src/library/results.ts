@@ -1,6 +1,6 @@
-import { BlockyardError } from "@blockyard/core/errors";
-import { decodePayload } from "@blockyard/core/protocol/payload";
-import type { Settled } from "@blockyard/core/tasks/types";
+import { BlockyardError } from "@blockyard/core";
+import type { Settled } from "@blockyard/core/engine";
+import { decodePayload } from "@blockyard/core/protocol";
 import type { ExecResult } from "./types.js";
 
 const LONGEST_QUOTE = 300;

@@ -2,10 +2,10 @@ import { rmSync } from "node:fs";
 import { mkdir, mkdtemp, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import { runFiles } from "@blockyard/core/protocol/contact";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import type { Executor } from "@blockyard/core/engine";
+import { runFiles } from "@blockyard/core/protocol";
+import { LocalHost } from "@blockyard/hosts/local";
 
 type Kind = "resumable" | "shared" | "private";
 

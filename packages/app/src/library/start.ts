@@ -1,11 +1,10 @@
 import { resolve } from "node:path";
-import { parseConfig, snakeKeys } from "@blockyard/core/config/parse";
-import { startCoordinator } from "@blockyard/core/coordinator/start";
-import { invalidTask } from "@blockyard/core/errors";
-import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
-import type { Journal } from "@blockyard/core/journal/journal";
-import { openingCounts, type RunCounts } from "@blockyard/core/journal/snapshot";
-import { IN_WORKER } from "@blockyard/core/protocol/contact";
+import { invalidTask } from "@blockyard/core";
+import { parseConfig, snakeKeys } from "@blockyard/core/config";
+import { IN_WORKER } from "@blockyard/core/protocol";
+import type { SshPrompt } from "@blockyard/hosts/ssh";
+import { type Journal, openingCounts, type RunCounts } from "@blockyard/journal";
+import { startCoordinator } from "@blockyard/runtime";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
 import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";

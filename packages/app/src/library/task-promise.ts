@@ -1,6 +1,5 @@
-import { plural } from "@blockyard/core/config/units";
-import { BlockyardError } from "@blockyard/core/errors";
-import type { Settled } from "@blockyard/core/tasks/types";
+import { BlockyardError, plural } from "@blockyard/core";
+import type { Settled } from "@blockyard/core/engine";
 
 /** The failures of a yard that nothing has looked at yet. */
 export class Unobserved extends Map<object, BlockyardError> {

@@ -1,9 +1,8 @@
-import { count } from "@blockyard/core/config/fields";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { shellOptions } from "@blockyard/core/config/shell-options";
-import type { Coordinator, Prepared, Reservation } from "@blockyard/core/coordinator/api";
-import type { CommandWork } from "@blockyard/core/protocol/messages";
-import { parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
+import { count, parseConfig, shellOptions } from "@blockyard/core/config";
+import type { Reservation } from "@blockyard/core/engine";
+import type { CommandWork } from "@blockyard/core/protocol";
+import { parseNeeds, resourcesSchema } from "@blockyard/core/resources";
+import type { Coordinator, Prepared } from "@blockyard/runtime";
 import * as z from "zod";
 import { reservationOf } from "../scheduling/yard.js";
 import type { Callee } from "./callees.js";

@@ -1,8 +1,8 @@
-import type { Duration } from "@blockyard/core/config/fields";
-import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "@blockyard/core/coordinator/status";
-import type { BlockyardError } from "@blockyard/core/errors";
-import type { SshPrompt } from "@blockyard/core/hosts/ssh/prompt";
-import type { Resources } from "@blockyard/core/resources/types";
+import type { BlockyardError } from "@blockyard/core";
+import type { Duration } from "@blockyard/core/config";
+import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "@blockyard/core/engine";
+import type { Resources } from "@blockyard/core/resources";
+import type { SshPrompt } from "@blockyard/hosts/ssh";
 import type { ExecutorOptions } from "../config/options.js";
 import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
 

@@ -1,8 +1,13 @@
-import { SHELL_OPTIONS_NEED_A_SCRIPT, withShellOptions } from "@blockyard/core/config/shell-options";
-import { formatMemory } from "@blockyard/core/config/units";
-import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
-import type { CallWork, CommandWork } from "@blockyard/core/protocol/messages";
-import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes } from "@blockyard/core/protocol/payload";
+import { BlockyardError, formatMemory, invalidTask, messageOf } from "@blockyard/core";
+import { SHELL_OPTIONS_NEED_A_SCRIPT, withShellOptions } from "@blockyard/core/config";
+import {
+  type CallWork,
+  type CommandWork,
+  encodeArguments,
+  MAX_PAYLOAD_BYTES,
+  type Payload,
+  payloadBytes,
+} from "@blockyard/core/protocol";
 import type { Template } from "./templates.js";
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {

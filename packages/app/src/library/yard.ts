@@ -1,10 +1,9 @@
-import { parseConfig } from "@blockyard/core/config/parse";
-import type { Coordinator } from "@blockyard/core/coordinator/api";
-import { BlockyardError, invalidTask, messageOf } from "@blockyard/core/errors";
-import { onExit } from "@blockyard/core/exit";
-import type { Journal } from "@blockyard/core/journal/journal";
-import type { RunOutcome } from "@blockyard/core/journal/records";
-import type { Settled } from "@blockyard/core/tasks/types";
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
+import { parseConfig } from "@blockyard/core/config";
+import type { Settled } from "@blockyard/core/engine";
+import { onExit } from "@blockyard/hosts/system";
+import type { Journal, RunOutcome } from "@blockyard/journal";
+import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
 import { schedulingMethods } from "../scheduling/yard.js";
 import { Callees } from "./callees.js";

@@ -1,10 +1,10 @@
 import { readFileSync, rmSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import { replaceFile } from "@blockyard/core/hosts/files";
-import { sshSchema } from "@blockyard/core/hosts/ssh/options";
-import { unlessMissingSync } from "@blockyard/core/journal/files";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import { sshSchema } from "@blockyard/core/providers";
+import { replaceFile } from "@blockyard/hosts/system";
+import { unlessMissingSync } from "@blockyard/journal";
 import * as z from "zod";
 
 const pointerSchema = z.object({

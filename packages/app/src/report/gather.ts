@@ -1,7 +1,14 @@
-import { type FailureGroup, groupFailure } from "@blockyard/core/journal/failures";
-import { type History, readHistory } from "@blockyard/core/journal/history";
-import type { BlockRecord, DecisionRecord, JournalRecord, TaskRecord } from "@blockyard/core/journal/records";
-import { blockNodeHours } from "@blockyard/core/journal/snapshot";
+import {
+  type BlockRecord,
+  blockNodeHours,
+  type DecisionRecord,
+  type FailureGroup,
+  groupFailure,
+  type History,
+  type JournalRecord,
+  readHistory,
+  type TaskRecord,
+} from "@blockyard/journal";
 import { type Inspection, inspectRun } from "../runs/inspect.js";
 import { type Attempts, type EndedBlock, periodsOf, type Span, type Timeline, timelineOf } from "./timeline.js";
 

@@ -1,5 +1,5 @@
-import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
-import { HOUR_MS } from "@blockyard/core/scaling/budget";
+import { formatCount, formatDuration, plural } from "@blockyard/core";
+import { HOUR_MS } from "@blockyard/core/engine";
 import { shortJobId } from "../view/progress.js";
 import { localTime, oneLine, printable, roughly } from "../view/text.js";
 import { heldCoreMs, type Report, type ReportBlock } from "./gather.js";

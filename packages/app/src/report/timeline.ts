@@ -1,5 +1,4 @@
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import { HOUR_MS } from "@blockyard/core/scaling/budget";
+import { type BlockStatus, HOUR_MS } from "@blockyard/core/engine";
 
 const BINS = 600;
 const MAX_PERIODS = 12;

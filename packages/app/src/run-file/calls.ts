@@ -1,6 +1,6 @@
-import { likelyName } from "@blockyard/core/config/parse";
-import { messageOf } from "@blockyard/core/errors";
-import type { Bundle } from "../library/bundle.js";
+import { messageOf } from "@blockyard/core";
+import { likelyName } from "@blockyard/core/config";
+import type { Bundle } from "../bundle/bundle.js";
 import type { RunFile } from "./load.js";
 
 export interface Call {

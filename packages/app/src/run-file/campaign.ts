@@ -1,16 +1,20 @@
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { BlockyardError } from "@blockyard/core/errors";
-import { buildCampaign } from "../campaign/build.js";
-import { axisSource, listSource } from "../campaign/inline.js";
-import type { Source } from "../campaign/rows.js";
-import type { TaskSpec } from "../campaign/spec.js";
-import { namesReadBy } from "../campaign/template.js";
-import type { Campaign, RefuseValue } from "../campaign/types.js";
+import {
+  axisSource,
+  buildCampaign,
+  type Campaign,
+  commandsSource,
+  listSource,
+  namesReadBy,
+  pointOutLookalikes,
+  type RefuseValue,
+  type Source,
+  type TaskSpec,
+  tableSource,
+} from "@blockyard/campaign";
+import { BlockyardError } from "@blockyard/core";
+import type { Executor } from "@blockyard/core/engine";
 import { type RunFile, textInputsOf } from "./load.js";
-import { pointOutLookalikes } from "./lookalikes.js";
 import { matchFiles } from "./match-files.js";
-import { commandsSource } from "./sources/commands.js";
-import { tableSource } from "./sources/table.js";
 
 interface CampaignOptions {
   readonly runDir: string;

@@ -1,7 +1,6 @@
-import { configError } from "@blockyard/core/config/parse";
-import { plural } from "@blockyard/core/config/units";
-import type { BlockyardError } from "@blockyard/core/errors";
-import type { Campaign, TaskClass } from "../campaign/types.js";
+import type { Campaign, TaskClass } from "@blockyard/campaign";
+import { type BlockyardError, plural } from "@blockyard/core";
+import { configError } from "@blockyard/core/config";
 import type { RunFile } from "./load.js";
 
 /** Refuses the rows that no executor can run, each request by the line that first makes it. */

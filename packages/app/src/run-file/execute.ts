@@ -1,13 +1,9 @@
 import { setFlagsFromString } from "node:v8";
-import type { Coordinator, Prepared } from "@blockyard/core/coordinator/api";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { startCoordinator } from "@blockyard/core/coordinator/start";
-import { BlockyardError } from "@blockyard/core/errors";
-import type { Journal } from "@blockyard/core/journal/journal";
-import type { RunCounts } from "@blockyard/core/journal/snapshot";
-import { Feed, type Tally } from "../campaign/feed.js";
-import type { Selection } from "../campaign/selection.js";
-import type { Campaign, TaskClass } from "../campaign/types.js";
+import { type Campaign, Feed, type Selection, type Tally, type TaskClass } from "@blockyard/campaign";
+import { BlockyardError } from "@blockyard/core";
+import type { Executor } from "@blockyard/core/engine";
+import type { Journal, RunCounts } from "@blockyard/journal";
+import { type Coordinator, type Prepared, startCoordinator } from "@blockyard/runtime";
 import { managerPath } from "../config/assets.js";
 import { describeByKey } from "../runs/describe.js";
 import type { ProgressView } from "../view/live.js";

@@ -1,9 +1,8 @@
 import { dirname, resolve } from "node:path";
-import { invalidConfig } from "@blockyard/core/errors";
+import { LIMITS, readBytes, readText } from "@blockyard/campaign";
+import { invalidConfig } from "@blockyard/core";
 import * as z from "zod";
-import { LIMITS } from "../campaign/limits.js";
-import { type Bundle, bundleModule } from "../library/bundle.js";
-import { readBytes, readText } from "./text.js";
+import { type Bundle, bundleModule } from "../bundle/bundle.js";
 
 /** The local files that a run file names, by their paths as typed. */
 export interface Inputs {

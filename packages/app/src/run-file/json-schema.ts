@@ -1,5 +1,4 @@
-import { snakeCase } from "@blockyard/core/config/parse";
-import { isMapping } from "@blockyard/core/config/parse-shape";
+import { isMapping, snakeCase } from "@blockyard/core/config";
 import * as z from "zod";
 import { runFileSchema } from "./schema.js";
 

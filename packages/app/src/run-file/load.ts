@@ -1,14 +1,9 @@
 import { dirname, resolve } from "node:path";
-import { type ConfigSource, configError, parseConfig } from "@blockyard/core/config/parse";
-import { isMapping } from "@blockyard/core/config/parse-shape";
-import { invalidConfig } from "@blockyard/core/errors";
-import { LIMITS } from "../campaign/limits.js";
-import type { TaskSpec } from "../campaign/spec.js";
-import type { Refuse } from "../campaign/types.js";
-import { parseDocument } from "./document.js";
+import { LIMITS, parseDocument, type Refuse, readText, type TaskSpec } from "@blockyard/campaign";
+import { invalidConfig } from "@blockyard/core";
+import { type ConfigSource, configError, isMapping, parseConfig } from "@blockyard/core/config";
 import { diskInputs, type Inputs, PACK_SUFFIX, readPack } from "./inputs.js";
 import { type RunFileContent, runFileSchema } from "./schema.js";
-import { readText } from "./text.js";
 
 /** A run file, checked but not expanded. */
 export interface RunFile {

@@ -1,12 +1,11 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { contentHash } from "@blockyard/core/hosts/files";
-import { SshHost } from "@blockyard/core/hosts/ssh/host";
+import { parseFilePattern, type Source } from "@blockyard/campaign";
+import type { Executor } from "@blockyard/core/engine";
+import { SshHost } from "@blockyard/hosts/ssh";
+import { contentHash } from "@blockyard/hosts/system";
 import { glob } from "tinyglobby";
-import type { Source } from "../campaign/rows.js";
 import type { RunFile } from "./load.js";
-import { parseFilePattern } from "./sources/files.js";
 
 interface MatchOptions {
   readonly runDir: string;

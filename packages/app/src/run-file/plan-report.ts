@@ -1,14 +1,14 @@
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import type { ScalingCap } from "@blockyard/core/coordinator/status";
-import type { Route } from "@blockyard/core/placement/routes";
-import { combineNeeds, type Totals } from "@blockyard/core/resources/combine";
-import { describeNeeds } from "@blockyard/core/resources/needs";
-import { describeRequest } from "@blockyard/core/resources/request";
-import { type Limit, type Needs, WHOLE } from "@blockyard/core/resources/types";
-import type { ExecutorPlan } from "@blockyard/core/scaling/plan";
-import type { Parameters } from "../campaign/rows.js";
-import type { GroupSelection, Selection, Standing } from "../campaign/selection.js";
-import type { Definition, Group, Join } from "../campaign/types.js";
+import type { Definition, Group, GroupSelection, Join, Parameters, Selection, Standing } from "@blockyard/campaign";
+import type { Executor, ExecutorPlan, Route, ScalingCap } from "@blockyard/core/engine";
+import {
+  combineNeeds,
+  describeNeeds,
+  describeRequest,
+  type Limit,
+  type Needs,
+  type Totals,
+  WHOLE,
+} from "@blockyard/core/resources";
 import type { CampaignPlan } from "./plan.js";
 import type { Check } from "./sample-job.js";
 

@@ -1,10 +1,7 @@
-import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
-import { BlockyardError } from "@blockyard/core/errors";
-import type { Route } from "@blockyard/core/placement/routes";
-import { type Plan, planBlocks } from "@blockyard/core/scaling/plan";
-import { probeNode } from "@blockyard/worker-pool/probe/probe";
-import type { Selection } from "../campaign/selection.js";
-import type { Campaign, TaskClass } from "../campaign/types.js";
+import type { Campaign, Selection, TaskClass } from "@blockyard/campaign";
+import { BlockyardError } from "@blockyard/core";
+import { type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import { refuseMisfits } from "./check-fit.js";
 import type { RunFile } from "./load.js";
 

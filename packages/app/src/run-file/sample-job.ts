@@ -4,14 +4,12 @@ import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { BlockyardError } from "@blockyard/core/errors";
-import type { HostPaths, RunHost } from "@blockyard/core/hosts/host";
-import { localPaths } from "@blockyard/core/hosts/local";
-import { stateDir } from "@blockyard/core/hosts/ssh/bootstrap";
-import { SshHost } from "@blockyard/core/hosts/ssh/host";
-import { managerCommand, runFiles } from "@blockyard/core/protocol/contact";
-import type { BlockJob, Discovery } from "@blockyard/core/providers/provider";
+import { BlockyardError } from "@blockyard/core";
+import type { Executor } from "@blockyard/core/engine";
+import { managerCommand, runFiles } from "@blockyard/core/protocol";
+import type { BlockJob, Discovery, HostPaths, RunHost } from "@blockyard/core/providers";
+import { localPaths } from "@blockyard/hosts/local";
+import { SshHost, stateDir } from "@blockyard/hosts/ssh";
 
 /** What the scheduler said of one executor. */
 export interface Check {

@@ -1,8 +1,7 @@
-import { positiveCount } from "@blockyard/core/config/fields";
-import { formatCount } from "@blockyard/core/config/units";
+import { LIMITS, taskSchema } from "@blockyard/campaign";
+import { formatCount } from "@blockyard/core";
+import { positiveCount } from "@blockyard/core/config";
 import * as z from "zod";
-import { LIMITS } from "../campaign/limits.js";
-import { taskSchema } from "../campaign/spec.js";
 import { runOptionsFields } from "../config/executors.js";
 
 /** A name that starts with a letter keeps its place in the file, which a number would not. */

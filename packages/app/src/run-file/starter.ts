@@ -1,4 +1,4 @@
-import { formatMemory, plural } from "@blockyard/core/config/units";
+import { formatMemory, plural } from "@blockyard/core";
 import { commandFor } from "../runs/target.js";
 
 export type Site =

@@ -1,5 +1,5 @@
-import type { Describe } from "@blockyard/core/journal/tasks";
-import type { Campaign, Group } from "../campaign/types.js";
+import type { Campaign, Group } from "@blockyard/campaign";
+import type { Describe } from "@blockyard/journal";
 
 /** Finds tasks by key. Only a run that collects a crashed one's results asks, so each group is indexed on first use. */
 export function describeByKey({ groups }: Campaign): Describe {

@@ -1,14 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ORPHANED_SUBMIT_MS } from "@blockyard/core/blocks/fleet";
-import { nowMs } from "@blockyard/core/clock";
-import { formatDuration, plural } from "@blockyard/core/config/units";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import { batches } from "@blockyard/core/coordinator/provider-calls";
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import { BlockyardError, hasCode, messageOf } from "@blockyard/core/errors";
-import type { Journal } from "@blockyard/core/journal/journal";
-import { readSnapshot } from "@blockyard/core/journal/snapshot";
-import type { JobStatus } from "@blockyard/core/providers/provider";
+import { BlockyardError, formatDuration, hasCode, messageOf, plural } from "@blockyard/core";
+import { type BlockStatus, type Executor, ORPHANED_SUBMIT_MS } from "@blockyard/core/engine";
+import type { JobStatus } from "@blockyard/core/providers";
+import { nowMs } from "@blockyard/hosts/system";
+import { type Journal, readSnapshot } from "@blockyard/journal";
+import { batches } from "@blockyard/runtime";
 import { type Notify, withRecordedExecutor } from "./recorded.js";
 
 const END_DEADLINE_MS = 120_000;

@@ -1,8 +1,15 @@
-import { BlockyardError } from "@blockyard/core/errors";
-import type { TaskEntry } from "@blockyard/core/journal/entries";
-import { decodePayload, payloadBytes } from "@blockyard/core/protocol/payload";
+import { BlockyardError } from "@blockyard/core";
+import {
+  decodePayload,
+  jsonLength,
+  jsonLine,
+  jsonParts,
+  payloadBytes,
+  plainTop,
+  slicesOf,
+} from "@blockyard/core/protocol";
+import type { TaskEntry } from "@blockyard/journal";
 import { stringify } from "csv-stringify/sync";
-import { jsonLength, jsonLine, jsonParts, plainTop, slicesOf } from "./json-text.js";
 
 /** Values with more fields than this between them stay JSON text in one column. */
 const MAX_VALUE_COLUMNS = 200;

@@ -1,7 +1,14 @@
-import { fateOf, type Holder } from "@blockyard/core/journal/holder";
-import { readTerm, SILENCE_MS, silenceOf, type Term } from "@blockyard/core/journal/lock";
-import { retrying } from "@blockyard/core/journal/retry";
-import { readSnapshot, type Snapshot } from "@blockyard/core/journal/snapshot";
+import {
+  fateOf,
+  type Holder,
+  readSnapshot,
+  readTerm,
+  retrying,
+  SILENCE_MS,
+  type Snapshot,
+  silenceOf,
+  type Term,
+} from "@blockyard/journal";
 
 /** `starting`: a new process holds the run, and the snapshot is still its predecessor's. */
 export type RunState = "starting" | "running" | "suspended" | "crashed" | "finished";

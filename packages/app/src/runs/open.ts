@@ -1,6 +1,5 @@
-import { plural } from "@blockyard/core/config/units";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import { type Journal, openJournal } from "@blockyard/core/journal/journal";
+import { BlockyardError, messageOf, plural } from "@blockyard/core";
+import { type Journal, openJournal } from "@blockyard/journal";
 import { endJobs } from "./end-jobs.js";
 
 export interface OpenOptions {

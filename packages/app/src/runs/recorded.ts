@@ -1,12 +1,11 @@
-import { parseConfig } from "@blockyard/core/config/parse";
-import type { Executor } from "@blockyard/core/coordinator/executor";
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import { BlockyardError } from "@blockyard/core/errors";
-import type { HostPaths } from "@blockyard/core/hosts/host";
-import type { History } from "@blockyard/core/journal/history";
+import { BlockyardError } from "@blockyard/core";
+import { parseConfig } from "@blockyard/core/config";
+import type { BlockStatus, Executor } from "@blockyard/core/engine";
+import type { HostPaths } from "@blockyard/core/providers";
+import type { History } from "@blockyard/journal";
 import * as z from "zod";
 import { runOptionsFields, wireExecutors } from "../config/executors.js";
-import { withoutTransfers } from "../remote/no-transfers.js";
+import { withoutTransfers } from "../config/no-transfers.js";
 
 export type Notify = ((message: string) => void) | undefined;
 

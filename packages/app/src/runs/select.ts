@@ -1,8 +1,7 @@
-import { likelyName } from "@blockyard/core/config/parse";
-import { invalidConfig } from "@blockyard/core/errors";
-import { type History, readHistory } from "@blockyard/core/journal/history";
-import type { TaskRecord } from "@blockyard/core/journal/records";
-import type { Choice } from "../campaign/selection.js";
+import type { Choice } from "@blockyard/campaign";
+import { invalidConfig } from "@blockyard/core";
+import { likelyName } from "@blockyard/core/config";
+import { type History, readHistory, type TaskRecord } from "@blockyard/journal";
 
 const NOT_CHOSEN = -1;
 

@@ -1,8 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { invalidConfig } from "@blockyard/core/errors";
-import { shellJoin } from "@blockyard/core/hosts/quote";
-import { journalFiles } from "@blockyard/core/journal/files";
+import { invalidConfig, shellJoin } from "@blockyard/core";
+import { journalFiles } from "@blockyard/journal";
 
 /** A run as the user named it. A library's run has only a run directory. */
 export interface Target {

@@ -1,9 +1,6 @@
-import type { Duration } from "@blockyard/core/config/fields";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { spellDuration, spellMemory } from "@blockyard/core/config/units";
-import { type Combination, combineNeeds } from "@blockyard/core/resources/combine";
-import { resourcesSchema } from "@blockyard/core/resources/needs";
-import type { Resources } from "@blockyard/core/resources/types";
+import { spellDuration, spellMemory } from "@blockyard/core";
+import { type Duration, parseConfig } from "@blockyard/core/config";
+import { type Combination, combineNeeds, type Resources, resourcesSchema } from "@blockyard/core/resources";
 import * as z from "zod";
 
 /** Amounts over all processes, written as `resources` takes them. What no task asks for is left out. */

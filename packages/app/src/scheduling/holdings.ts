@@ -1,5 +1,5 @@
-import type { Reservation } from "@blockyard/core/coordinator/api";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError } from "@blockyard/core";
+import type { Reservation } from "@blockyard/core/engine";
 
 /** The reservations that a yard holds. One that is forgotten would keep `close` waiting for the tasks behind it. */
 export class Holdings {

@@ -1,16 +1,17 @@
 import { inspect } from "node:util";
-import { workersSchema } from "@blockyard/core/config/workers";
-import { BlockyardError } from "@blockyard/core/errors";
-import { parseNeeds } from "@blockyard/core/resources/needs";
-import { type FreeShares, NodePool } from "@blockyard/core/resources/node-pool";
-import { resolveRequest } from "@blockyard/core/resources/request";
+import { BlockyardError } from "@blockyard/core";
 import {
+  type FreeShares,
   type Slot as HeldSlot,
+  NodePool,
   type NodeSpec,
+  parseNeeds,
   type Request,
   type Resources,
+  resolveRequest,
   WHOLE,
-} from "@blockyard/core/resources/types";
+  workersSchema,
+} from "@blockyard/core/resources";
 import { type ListedNode, type NodeDescription, type NodeState, nodeState, parseNodes } from "./nodes.js";
 import { type PickedSlot, parseSlots, publicSlot, type Slot } from "./slots.js";
 

@@ -1,9 +1,5 @@
-import { count, type Memory, memory, positiveCount } from "@blockyard/core/config/fields";
-import { parseConfig } from "@blockyard/core/config/parse";
-import type { FreeShares } from "@blockyard/core/resources/node-pool";
-import { positions } from "@blockyard/core/resources/topology";
-import { type Core, type NodeSpec, WHOLE } from "@blockyard/core/resources/types";
-import { tally } from "@blockyard/core/resources/worker-lists";
+import { count, type Memory, memory, parseConfig, positiveCount } from "@blockyard/core/config";
+import { type Core, type FreeShares, type NodeSpec, positions, tally, WHOLE } from "@blockyard/core/resources";
 import * as z from "zod";
 
 /** A node for a `NodeList`. */

@@ -1,7 +1,5 @@
-import { count } from "@blockyard/core/config/fields";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { toShares } from "@blockyard/core/resources/shares";
-import { type Slot as HeldSlot, WHOLE } from "@blockyard/core/resources/types";
+import { count, parseConfig } from "@blockyard/core/config";
+import { type Slot as HeldSlot, toShares, WHOLE } from "@blockyard/core/resources";
 import * as z from "zod";
 
 /** Particular cores, GPU shares and memory on one node: what one process gets. */

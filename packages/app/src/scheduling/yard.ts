@@ -1,9 +1,18 @@
-import { parseConfig } from "@blockyard/core/config/parse";
-import type { Coordinator, Reservation, Verdict } from "@blockyard/core/coordinator/api";
-import { BlockyardError, invalidTask } from "@blockyard/core/errors";
-import { describeNeeds, parseNeeds, resourcesSchema } from "@blockyard/core/resources/needs";
-import { coreSharesOf, gpuSharesOf, toShares } from "@blockyard/core/resources/shares";
-import type { Slot as HeldSlot, Needs, Resources } from "@blockyard/core/resources/types";
+import { BlockyardError, invalidTask } from "@blockyard/core";
+import { parseConfig } from "@blockyard/core/config";
+import type { Reservation, Verdict } from "@blockyard/core/engine";
+import {
+  coreSharesOf,
+  describeNeeds,
+  gpuSharesOf,
+  type Slot as HeldSlot,
+  type Needs,
+  parseNeeds,
+  type Resources,
+  resourcesSchema,
+  toShares,
+} from "@blockyard/core/resources";
+import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
 import type { Holdings } from "./holdings.js";
 import { type NodeList, nodeListOf } from "./node-list.js";

@@ -1,14 +1,8 @@
-import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
-import type { BlockyardError } from "@blockyard/core/errors";
-import type { NodeShape } from "@blockyard/core/resources/types";
-import { HOUR_MS } from "@blockyard/core/scaling/budget";
-import { workOfLength } from "@blockyard/core/simulation/manager";
-import { between, type Random, seeded } from "@blockyard/core/simulation/random";
-import { Simulation } from "@blockyard/core/simulation/simulation";
-import type { PreparedTask } from "@blockyard/core/tasks/task";
-import { Progress } from "../campaign/progress.js";
-import type { Selection } from "../campaign/selection.js";
-import type { Campaign, Group } from "../campaign/types.js";
+import { type Campaign, type Group, Progress, type Selection } from "@blockyard/campaign";
+import type { BlockyardError } from "@blockyard/core";
+import { type ExecutorPolicy, HOUR_MS, type PreparedTask } from "@blockyard/core/engine";
+import type { NodeShape } from "@blockyard/core/resources";
+import { between, type Random, Simulation, seeded, workOfLength } from "@blockyard/core/simulation";
 
 const HORIZON_MS = 366 * 24 * HOUR_MS;
 /** A long run need not be looked at every second to come out the same. */

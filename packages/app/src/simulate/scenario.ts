@@ -1,10 +1,7 @@
-import { parseDurationMs } from "@blockyard/core/config/units";
-import type { ExecutorPolicy } from "@blockyard/core/coordinator/executor";
-import { invalidConfig } from "@blockyard/core/errors";
-import type { Probe } from "@blockyard/core/resources/probe";
-import type { NodeShape } from "@blockyard/core/resources/types";
-import { nodeSize } from "@blockyard/core/scaling/node-size";
-import type { Campaign } from "../campaign/types.js";
+import type { Campaign } from "@blockyard/campaign";
+import { invalidConfig, parseDurationMs } from "@blockyard/core";
+import { type ExecutorPolicy, nodeSize } from "@blockyard/core/engine";
+import type { NodeShape, Probe } from "@blockyard/core/resources";
 import type { Scenario, Spread } from "./campaign.js";
 
 /** Stands in for memory that nobody has stated, so that it limits nothing. */

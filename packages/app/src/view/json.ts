@@ -1,5 +1,5 @@
-import { snakeKeys } from "@blockyard/core/config/parse";
-import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import { snakeKeys } from "@blockyard/core/config";
+import type { Snapshot } from "@blockyard/journal";
 import type { RunState } from "../runs/inspect.js";
 import { timeLeftMs } from "./progress.js";
 

@@ -1,9 +1,8 @@
-import { nowMs } from "@blockyard/core/clock";
-import type { Coordinator } from "@blockyard/core/coordinator/api";
-import type { BlockStatus, Notice, ScalingDecision } from "@blockyard/core/coordinator/status";
-import { isPrompting } from "@blockyard/core/hosts/ssh/prompt";
-import type { Journal } from "@blockyard/core/journal/journal";
-import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import type { BlockStatus, Notice, ScalingDecision } from "@blockyard/core/engine";
+import { isPrompting } from "@blockyard/hosts/ssh";
+import { nowMs } from "@blockyard/hosts/system";
+import type { Journal, Snapshot } from "@blockyard/journal";
+import type { Coordinator } from "@blockyard/runtime";
 import { createLogUpdate } from "log-update";
 import { describeBlocks, describeCounts, describeProgress, renderProgress, shortJobId } from "./progress.js";
 import { isTerminal, localTime, oneLine, printable } from "./text.js";

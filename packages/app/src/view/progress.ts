@@ -1,6 +1,6 @@
-import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import type { RunCounts, Snapshot } from "@blockyard/core/journal/snapshot";
+import { formatCount, formatDuration, plural } from "@blockyard/core";
+import type { BlockStatus } from "@blockyard/core/engine";
+import type { RunCounts, Snapshot } from "@blockyard/journal";
 import { roughly, wrap } from "./text.js";
 
 const EXECUTORS_SHOWN = 5;

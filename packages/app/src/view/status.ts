@@ -1,6 +1,6 @@
-import { formatDuration, plural } from "@blockyard/core/config/units";
-import type { BlockStatus } from "@blockyard/core/coordinator/status";
-import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import { formatDuration, plural } from "@blockyard/core";
+import type { BlockStatus } from "@blockyard/core/engine";
+import type { Snapshot } from "@blockyard/journal";
 import type { Inspection } from "../runs/inspect.js";
 import { commandFor, type Target } from "../runs/target.js";
 import { describeBlocks, describeCounts, describeProgress, shortJobId, wholeSeconds } from "./progress.js";

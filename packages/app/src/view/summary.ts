@@ -1,7 +1,5 @@
-import { formatCount, formatDuration, plural } from "@blockyard/core/config/units";
-import type { FailureGroup } from "@blockyard/core/journal/failures";
-import type { RunOutcome } from "@blockyard/core/journal/records";
-import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import { formatCount, formatDuration, plural } from "@blockyard/core";
+import type { FailureGroup, RunOutcome, Snapshot } from "@blockyard/journal";
 import { commandFor, type Target } from "../runs/target.js";
 import { describeCounts } from "./progress.js";
 import { oneLine, printable, roughly, table } from "./text.js";

@@ -1,16 +1,16 @@
 import { hostname } from "node:os";
-import { parseConfig } from "@blockyard/core/config/parse";
-import { workersSchema } from "@blockyard/core/config/workers";
-import { LocalHost } from "@blockyard/core/hosts/local";
-import { formatJobId } from "@blockyard/core/providers/local-processes";
-import type { Provider } from "@blockyard/core/providers/provider";
-import { offerNode } from "@blockyard/core/resources/offer";
-import { probeNode } from "@blockyard/worker-pool/probe/probe";
+import { parseConfig } from "@blockyard/core/config";
+import { offerNode } from "@blockyard/core/engine";
+import type { Provider } from "@blockyard/core/providers";
+import { workersSchema } from "@blockyard/core/resources";
+import { LocalHost } from "@blockyard/hosts/local";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { providerContract } from "../../../core/test/providers/contract.js";
 import { answering, jobIn, scriptedHost } from "../../../core/test/providers/helpers.js";
 import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
+import { formatJobId } from "../../../runtime/src/local/processes.js";
 import { machineOf, Processor, range } from "../../../worker-pool/test/probe/machines.js";
 import { allocationProvider, allocationSchema } from "../../src/allocation/provider.js";
 

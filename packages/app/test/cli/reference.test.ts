@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { snakeCase } from "@blockyard/core/config/parse";
+import { taskSchema } from "@blockyard/campaign";
+import { snakeCase } from "@blockyard/core/config";
 import { expect, test } from "vitest";
 import { root } from "../../../../tests/helpers.js";
-import { taskSchema } from "../../src/campaign/spec.js";
 import { createProgram } from "../../src/cli/program.js";
 import { runFileSchema } from "../../src/run-file/schema.js";
 

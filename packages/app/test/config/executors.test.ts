@@ -1,5 +1,5 @@
-import { parseConfig } from "@blockyard/core/config/parse";
-import type { Executor } from "@blockyard/core/coordinator/executor";
+import { parseConfig } from "@blockyard/core/config";
+import type { Executor } from "@blockyard/core/engine";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { policyOf, runOptionsFields, wireExecutors } from "../../src/config/executors.js";

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { BlockyardError } from "@blockyard/core";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { runOptionsFields, wireExecutors } from "../../src/config/executors.js";

@@ -1,5 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { sshSchema } from "@blockyard/core/hosts/ssh/options";
+import { sshSchema } from "@blockyard/core/providers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { block } from "../../../core/test/journal/helpers.js";
+import { block } from "../../../journal/test/helpers.js";
 import { html } from "../../src/report/markup.js";
 import { periodsOf, timelineOf } from "../../src/report/timeline.js";
 

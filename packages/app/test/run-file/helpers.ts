@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import type { Campaign, Group } from "@blockyard/campaign";
 import { tempDir } from "../../../../tests/helpers.js";
-import type { Campaign, Group } from "../../src/campaign/types.js";
 import { wireExecutors } from "../../src/config/executors.js";
 import { loadCampaign } from "../../src/run-file/campaign.js";
 import { loadRunFile } from "../../src/run-file/load.js";

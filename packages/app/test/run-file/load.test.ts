@@ -1,11 +1,11 @@
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
-import { BlockyardError } from "@blockyard/core/errors";
+import { parseDocument } from "@blockyard/campaign";
+import { BlockyardError } from "@blockyard/core";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tempDir, writeFiles } from "../../../../tests/helpers.js";
 import { bundleCalls } from "../../src/run-file/calls.js";
-import { parseDocument } from "../../src/run-file/document.js";
 import { runFileJsonSchema } from "../../src/run-file/json-schema.js";
 import { loadRunFile, type RunFile } from "../../src/run-file/load.js";
 import { packRunFile } from "../../src/run-file/pack.js";

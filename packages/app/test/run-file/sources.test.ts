@@ -1,10 +1,8 @@
 import { join } from "node:path";
+import { axisSource, commandsSource, parseFilePattern } from "@blockyard/campaign";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
-import { axisSource } from "../../src/campaign/inline.js";
-import { commandsSource } from "../../src/run-file/sources/commands.js";
-import { parseFilePattern } from "../../src/run-file/sources/files.js";
 import { campaignAt, campaignOf, eachRow, parametersOf } from "./helpers.js";
 
 const refuse = (message: string): never => {

@@ -1,10 +1,9 @@
+import { nameOfHeading, tableSource } from "@blockyard/campaign";
 import { stringify } from "csv-stringify/sync";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { nameOfHeading } from "../../src/campaign/names.js";
-import { Rows } from "../../src/campaign/rows.js";
-import type { TableFile } from "../../src/campaign/spec.js";
-import { tableSource } from "../../src/run-file/sources/table.js";
+import { Rows } from "../../../campaign/src/graph/rows.js";
+import type { TableFile } from "../../../campaign/src/graph/spec.js";
 import { campaignOf, parametersOf } from "./helpers.js";
 
 class Refusal extends Error {}

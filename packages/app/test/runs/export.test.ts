@@ -1,9 +1,8 @@
-import { encodeValue } from "@blockyard/core/protocol/payload";
+import { encodeValue, jsonParts } from "@blockyard/core/protocol";
 import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { csvLines, jsonLines, type Result, resultOf } from "../../src/runs/export.js";
-import { jsonParts } from "../../src/runs/json-text.js";
 
 function result(parameters: Record<string, unknown>, value?: unknown): Result {
   const task = {

@@ -1,5 +1,4 @@
-import type { Term } from "@blockyard/core/journal/lock";
-import type { Snapshot } from "@blockyard/core/journal/snapshot";
+import type { Snapshot, Term } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { stateOf } from "../../src/runs/inspect.js";
 

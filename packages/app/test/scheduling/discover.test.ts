@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Host } from "@blockyard/core/hosts/host";
-import type { Probe } from "@blockyard/core/resources/probe";
+import type { Host } from "@blockyard/core/providers";
+import type { Probe } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { devices, probeOf } from "../../../core/test/resources/samples.js";

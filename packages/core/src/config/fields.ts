@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { messageOf } from "../errors.js";
-import { parseDurationMs, parseMemoryMb } from "./units.js";
+import { parseDurationMs, parseMemoryMb } from "../units.js";
 
 /** `512M`, `2G`, `1.5 GiB`; a bare number is GiB. */
 export type Memory = string | number;

@@ -1,7 +1,7 @@
 // Says in plain words what zod found wrong with a value.
 import type * as z from "zod";
+import { shorten } from "../units.js";
 import { likelyName } from "./likely-name.js";
-import { shorten } from "./units.js";
 
 type RawIssue = z.core.$ZodRawIssue;
 

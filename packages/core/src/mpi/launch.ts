@@ -1,7 +1,7 @@
-import { shellJoin } from "../hosts/quote.js";
 import type { CommandWork } from "../protocol/messages.js";
 import { LAUNCHER_PATTERNS, PLUGIN_PATTERNS, RANK_VARIABLES } from "../resources/job-environment.js";
 import { NOTE_THREAD_COUNTS } from "../resources/threads.js";
+import { shellJoin } from "../shell-quote.js";
 import { splitSharedOutput } from "./command.js";
 import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";

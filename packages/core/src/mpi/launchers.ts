@@ -1,7 +1,7 @@
 import { fillTemplate } from "../config/template.js";
-import { shellQuote } from "../hosts/quote.js";
 import { slotCpus } from "../resources/slot-environment.js";
 import { WHOLE } from "../resources/types.js";
+import { shellQuote } from "../shell-quote.js";
 import type { MpiOptions, TemplateName } from "./options.js";
 import { type Rank, ranksByHost } from "./ranks.js";
 import { explicitResourceFile, resourceSets } from "./resource-sets.js";

@@ -1,4 +1,3 @@
-import { shellQuote } from "../hosts/quote.js";
 import { passingVariables } from "../resources/container.js";
 import { shortName } from "../resources/hostname.js";
 import { RANK_VARIABLES } from "../resources/job-environment.js";
@@ -6,6 +5,7 @@ import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-
 import { rankThreadCounts } from "../resources/threads.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import { tally } from "../resources/worker-lists.js";
+import { shellQuote } from "../shell-quote.js";
 
 export interface Rank {
   readonly node: NodeSpec;

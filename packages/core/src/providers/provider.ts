@@ -1,5 +1,5 @@
-import type { Host } from "../hosts/host.js";
 import type { NodeShape } from "../resources/types.js";
+import type { Host } from "./host.js";
 
 /** What every block of a provider is like, known without asking anyone. */
 export interface BlockLayout {

@@ -1,6 +1,6 @@
-import type { Workers } from "../config/workers.js";
 import { positions, type Topology } from "./topology.js";
 import { WHOLE } from "./types.js";
+import type { Workers } from "./workers.js";
 
 /** Some of a node's cores or devices: ascending positions, and the shares taken of each. */
 export interface Choice {

@@ -1,4 +1,4 @@
-import { formatMemory, plural } from "../config/units.js";
+import { formatMemory, plural } from "../units.js";
 import { countShares, formatShares } from "./shares.js";
 import { type Limit, type NodeShape, type Request, WHOLE } from "./types.js";
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { memory, positiveCount, positiveDuration } from "../config/fields.js";
 import { parseConfig } from "../config/parse.js";
-import { formatDuration, formatMemory } from "../config/units.js";
+import { formatDuration, formatMemory } from "../units.js";
 import { formatShares, toShares } from "./shares.js";
 import type { Needs, Resources } from "./types.js";
 

@@ -1,10 +1,10 @@
-import type { Workers } from "../config/workers.js";
 import { type Choice, choose, orderCores, orderGpus } from "./choose.js";
 import { countMemory } from "./fit.js";
 import type { Room } from "./room-index.js";
 import { ShareRow } from "./shares.js";
 import { type Topology, topologyOf } from "./topology.js";
 import { type NodeSpec, type Request, type Slot, WHOLE } from "./types.js";
+import type { Workers } from "./workers.js";
 
 const NOTHING: Choice = { positions: [], shares: [] };
 

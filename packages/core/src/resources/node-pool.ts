@@ -1,9 +1,9 @@
-import type { Workers } from "../config/workers.js";
 import { NodeLedger } from "./node-ledger.js";
 import { type Room, RoomIndex } from "./room-index.js";
 import { countShares } from "./shares.js";
 import { leastRoom, spread } from "./spread.js";
 import type { NodeSpec, Request, Slot } from "./types.js";
+import type { Workers } from "./workers.js";
 
 /** Ranks order nodes by block, then by arrival, so that work gathers in the oldest blocks. */
 const RANKS_PER_BLOCK = 2 ** 24;

@@ -1,9 +1,9 @@
-import { formatMemory } from "../config/units.js";
-import type { Workers } from "../config/workers.js";
+import { formatMemory } from "../units.js";
 import { describeProcesses } from "./needs.js";
 import { countShares, formatShares, toShares } from "./shares.js";
 import { type Needs, type NodeShape, type Request, WHOLE } from "./types.js";
 import { acceleratorEntries, cpuEntries, listedDevices, positionOf } from "./worker-lists.js";
+import type { Workers } from "./workers.js";
 
 /** Fills in what a task leaves out. The result depends on `shape`, so resolve again once a node has been measured. */
 export function resolveRequest(needs: Needs, workers: Workers, shape: Partial<NodeShape>): Request {

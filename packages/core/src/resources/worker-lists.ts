@@ -1,6 +1,6 @@
-import type { Workers } from "../config/workers.js";
 import { messageOf } from "../errors.js";
 import { parseCpuList } from "./cpu-list.js";
+import type { Workers } from "./workers.js";
 
 /** The two settings that give each worker an entry of its own. */
 type Lists = Pick<Workers, "availableAccelerators" | "cpuAffinity" | "gpusPerWorker">;

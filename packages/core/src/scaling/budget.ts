@@ -1,5 +1,5 @@
-import type { ExecutorPolicy } from "../coordinator/executor.js";
-import { blockLifeMs } from "../placement/routes.js";
+import type { ExecutorPolicy } from "../executors/executor.js";
+import { blockLifeMs } from "../executors/routes.js";
 
 export const HOUR_MS = 3_600_000;
 

@@ -1,4 +1,4 @@
-import type { Route } from "../placement/routes.js";
+import type { Route } from "../executors/routes.js";
 import { type Limit, WHOLE } from "../resources/types.js";
 
 /** Adds up tasks of different shapes in blocks. Shapes that lean on different resources share a block. */

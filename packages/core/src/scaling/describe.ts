@@ -1,5 +1,5 @@
-import { plural } from "../config/units.js";
-import type { ScalingCap, ScalingDecision } from "../coordinator/status.js";
+import type { ScalingCap, ScalingDecision } from "../executors/status.js";
+import { plural } from "../units.js";
 
 const CAPS: Record<ScalingCap, string> = {
   max_blocks: "max_blocks allows no more",

@@ -1,14 +1,14 @@
-import type { ExecutorPolicy } from "../coordinator/executor.js";
-import type { ScalingCap } from "../coordinator/status.js";
 import { BlockyardError, invalidConfig } from "../errors.js";
-import { type Destination, findRoutes, type Route, routeTo } from "../placement/routes.js";
-import { offerNode, shapeOf } from "../resources/offer.js";
+import type { ExecutorPolicy } from "../executors/executor.js";
+import { dividesMachine, machineBlocks, sharersOf } from "../executors/machine.js";
+import { addMeasurement, nodeSize } from "../executors/node-size.js";
+import { offerNode, shapeOf } from "../executors/offer.js";
+import { type Destination, findRoutes, type Route, routeTo } from "../executors/routes.js";
+import type { ScalingCap } from "../executors/status.js";
 import type { Probe } from "../resources/probe.js";
 import type { TaskOptions } from "../tasks/types.js";
 import { affordable } from "./budget.js";
 import { BlockSum } from "./demand.js";
-import { dividesMachine, machineBlocks, sharersOf } from "./machine.js";
-import { addMeasurement, nodeSize } from "./node-size.js";
 import { wantedBlocks } from "./strategy.js";
 
 /** The `name` of the local host. */

@@ -1,5 +1,5 @@
 // How many blocks to ask for, and which to let go. It sees only numbers, and the engine acts on its advice.
-import type { ScalingCap, ScalingDecision } from "../coordinator/status.js";
+import type { ScalingCap, ScalingDecision } from "../executors/status.js";
 import { type Demand, wholeBlocks } from "./demand.js";
 
 /** A block whose managers have connected. */

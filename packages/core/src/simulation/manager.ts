@@ -1,4 +1,4 @@
-import { blockLifeMs } from "../placement/routes.js";
+import { blockLifeMs } from "../executors/routes.js";
 import * as wire from "../protocol/messages.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape, NodeSpec, Slot } from "../resources/types.js";

@@ -1,5 +1,5 @@
-import type { SubmitEffect } from "../blocks/fleet.js";
-import type { BlockStatus } from "../coordinator/status.js";
+import type { SubmitEffect } from "../engine/blocks/fleet.js";
+import type { BlockStatus } from "../executors/status.js";
 import type { JobEnd, JobStatus, Submission } from "../providers/provider.js";
 import type { NodeShape } from "../resources/types.js";
 import { type Clock, JobClock } from "./clock.js";

@@ -1,10 +1,10 @@
-import type { FleetEffect, FleetEvent } from "../blocks/fleet.js";
-import { isWindowOpen } from "../config/cron.js";
-import { Engine, type EngineEvent } from "../coordinator/engine/engine.js";
-import type { Effect } from "../coordinator/engine/state.js";
-import type { ExecutorPolicy } from "../coordinator/executor.js";
-import type { BlockStatus } from "../coordinator/status.js";
+import type { FleetEffect, FleetEvent } from "../engine/blocks/fleet.js";
+import { Engine, type EngineEvent } from "../engine/engine.js";
+import type { Effect } from "../engine/state.js";
 import { BlockyardError } from "../errors.js";
+import { isWindowOpen } from "../executors/cron.js";
+import type { ExecutorPolicy } from "../executors/executor.js";
+import type { BlockStatus } from "../executors/status.js";
 import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { Clock } from "./clock.js";

@@ -3,9 +3,9 @@ import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { memory } from "../../src/config/fields.js";
 import { type ConfigSource, parseConfig, snakeKeys } from "../../src/config/parse.js";
-import { scalingSchema } from "../../src/config/scaling.js";
-import { workersSchema } from "../../src/config/workers.js";
 import { BlockyardError } from "../../src/errors.js";
+import { scalingSchema } from "../../src/executors/scaling-options.js";
+import { workersSchema } from "../../src/resources/workers.js";
 
 const provider = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("local"), memPerNode: memory.optional() }),

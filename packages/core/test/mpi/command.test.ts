@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { shellJoin } from "../../src/hosts/quote.js";
 import { checkMpiCommand, splitSharedOutput } from "../../src/mpi/command.js";
 import { tokenize } from "../../src/mpi/shell-text.js";
+import { shellJoin } from "../../src/shell-quote.js";
 
 const seeded = { seed: 4, numRuns: 500 };
 const shellish = fc.string({ unit: fc.constantFrom(..."a1 \n;&|<>(){}$`'\"\\#-") });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { tempDir, writeFiles } from "../../../../tests/helpers.js";
-import { workersSchema } from "../../src/config/workers.js";
+import { shapeOf } from "../../src/executors/offer.js";
 import { launchMpi, type MpiPlacement } from "../../src/mpi/launch.js";
 import { mpiSchema } from "../../src/mpi/options.js";
 import type { Rank } from "../../src/mpi/ranks.js";
@@ -11,9 +11,9 @@ import { resourceSets } from "../../src/mpi/resource-sets.js";
 import type { CommandWork } from "../../src/protocol/messages.js";
 import { parseNeeds } from "../../src/resources/needs.js";
 import { NodePool } from "../../src/resources/node-pool.js";
-import { shapeOf } from "../../src/resources/offer.js";
 import { resolveRequest } from "../../src/resources/request.js";
 import type { GpuVendor, NodeSpec } from "../../src/resources/types.js";
+import { workersSchema } from "../../src/resources/workers.js";
 
 function nodeOf(name: string, cores: number, gpus = 0, gpuVendor: GpuVendor = "nvidia"): NodeSpec {
   return {

@@ -1,7 +1,7 @@
 import { deserialize, serialize } from "node:v8";
-import { decodePayload, encodeValue } from "@blockyard/core/protocol/payload";
-import { decodeThrown, encodeThrown } from "@blockyard/core/protocol/thrown";
 import { expect, test } from "vitest";
+import { decodePayload, encodeValue } from "../../src/protocol/payload.js";
+import { decodeThrown, encodeThrown } from "../../src/protocol/thrown.js";
 
 /** From Node 20, an Error with a cause, which Node 24 cannot read. From Node 24, one that is its own cause, which Node 20 cannot. */
 const [hex, writer] = process.versions.node.startsWith("20.")

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { posix } from "node:path";
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
-import type { Host } from "../../src/hosts/host.js";
+import type { Host } from "../../src/providers/host.js";
 import type { BlockJob, JobStatus, Provider } from "../../src/providers/provider.js";
 
 /** The options that the suite varies. A provider whose blocks have a fixed size must have two nodes. */

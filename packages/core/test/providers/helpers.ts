@@ -1,7 +1,7 @@
 import { join } from "node:path";
+import { LocalHost } from "@blockyard/hosts/local";
 import { BlockyardError } from "../../src/errors.js";
-import type { CommandResult, Host } from "../../src/hosts/host.js";
-import { LocalHost } from "../../src/hosts/local.js";
+import type { CommandResult, Host } from "../../src/providers/host.js";
 import type { BlockJob } from "../../src/providers/provider.js";
 
 export type Answer = Partial<CommandResult>;

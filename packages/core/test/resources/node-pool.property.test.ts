@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { shapeOf } from "../../src/executors/offer.js";
 import { fit } from "../../src/resources/fit.js";
 import { type FreeShares, NodePool } from "../../src/resources/node-pool.js";
-import { shapeOf } from "../../src/resources/offer.js";
 import { toShares } from "../../src/resources/shares.js";
 import { positions } from "../../src/resources/topology.js";
 import { type NodeSpec, type Request, type Slot, WHOLE } from "../../src/resources/types.js";

@@ -1,12 +1,12 @@
 import type * as z from "zod";
-import { type Workers, workersSchema } from "../../src/config/workers.js";
+import { shapeOf } from "../../src/executors/offer.js";
 import { parseNeeds } from "../../src/resources/needs.js";
 import { NodePool } from "../../src/resources/node-pool.js";
-import { shapeOf } from "../../src/resources/offer.js";
 import type { Probe } from "../../src/resources/probe.js";
 import { resolveRequest } from "../../src/resources/request.js";
 import { positions } from "../../src/resources/topology.js";
 import type { Gpu, NodeSpec, Request, Resources, Slot } from "../../src/resources/types.js";
+import { type Workers, workersSchema } from "../../src/resources/workers.js";
 
 export type WorkerOptions = z.input<typeof workersSchema>;
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MAX_IDLE_CLASSES } from "../../src/coordinator/engine/classes.js";
+import { MAX_IDLE_CLASSES } from "../../src/engine/classes.js";
 import { workOfLength } from "../../src/simulation/manager.js";
 import type { Settled } from "../../src/tasks/types.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";

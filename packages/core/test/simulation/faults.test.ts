@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Engine } from "../../src/coordinator/engine/engine.js";
+import type { Engine } from "../../src/engine/engine.js";
 import { type Needs, WHOLE } from "../../src/resources/types.js";
 import { workOfLength } from "../../src/simulation/manager.js";
 import { between, seeded } from "../../src/simulation/random.js";

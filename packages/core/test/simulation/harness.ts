@@ -1,11 +1,11 @@
 import type * as z from "zod";
-import { scalingSchema } from "../../src/config/scaling.js";
-import { workersSchema } from "../../src/config/workers.js";
-import type { Engine } from "../../src/coordinator/engine/engine.js";
-import type { ExecutorPolicy } from "../../src/coordinator/executor.js";
-import type { BlockStatus, ScalingDecision } from "../../src/coordinator/status.js";
+import type { Engine } from "../../src/engine/engine.js";
+import type { ExecutorPolicy } from "../../src/executors/executor.js";
+import { scalingSchema } from "../../src/executors/scaling-options.js";
+import type { BlockStatus, ScalingDecision } from "../../src/executors/status.js";
 import type { BlockLayout, Discovery } from "../../src/providers/provider.js";
 import type { NodeShape } from "../../src/resources/types.js";
+import { workersSchema } from "../../src/resources/workers.js";
 import { workOfLength } from "../../src/simulation/manager.js";
 import type { ClusterModel } from "../../src/simulation/scheduler.js";
 import { Simulation, type SimulationOptions } from "../../src/simulation/simulation.js";

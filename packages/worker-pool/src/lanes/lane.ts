@@ -1,12 +1,12 @@
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import type { Failure, Lane } from "@blockyard/core/protocol/messages";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import type { Failure, Lane } from "@blockyard/core/protocol";
 import { Alarm, nowMs } from "../clock.js";
 import { suspensions } from "../suspensions.js";
 import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
-import type { Worker, WorkerPool } from "../workers/pool.js";
 import type { Outcome, Runner, Turn } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import type { Worker, WorkerPool } from "./pool.js";
 import { Waiting } from "./waiting.js";
 
 /** How long a worker may go on starting the turns of one batch. Only then can they be recalled or stopped. */

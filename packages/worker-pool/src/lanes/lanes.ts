@@ -1,10 +1,10 @@
-import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol/messages";
+import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol";
 import { Placements } from "../workers/placement.js";
-import { WorkerPool } from "../workers/pool.js";
 import type { Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import { ActiveLane, type LaneEvents } from "./lane.js";
+import { WorkerPool } from "./pool.js";
 
 const MEMORY_POLL_MS = 100;
 /** A launcher has ranks to end on other nodes, which it cannot do once it is killed. */

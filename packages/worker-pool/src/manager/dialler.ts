@@ -2,9 +2,9 @@ import { setMaxListeners } from "node:events";
 import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
-import { messageOf } from "@blockyard/core/errors";
-import { type Contact, type Endpoint, runFiles } from "@blockyard/core/protocol/contact";
-import { dialCoordinator } from "@blockyard/core/protocol/tls";
+import { messageOf } from "@blockyard/core";
+import { type Contact, type Endpoint, runFiles } from "@blockyard/core/protocol";
+import { dialCoordinator } from "@blockyard/runtime/connection";
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;

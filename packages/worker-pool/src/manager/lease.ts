@@ -1,4 +1,4 @@
-import type { Contact } from "@blockyard/core/protocol/contact";
+import type { Contact } from "@blockyard/core/protocol";
 
 /** A shared file system may be slow to show the contact file, but one that is missing for long means a late block. */
 const CONTACT_FILE_MS = 3000;

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { TLSSocket } from "node:tls";
-import { Connection } from "@blockyard/core/protocol/connection";
-import type { Contact } from "@blockyard/core/protocol/contact";
-import type { CoordinatorMessage, Hello, ManagerMessage } from "@blockyard/core/protocol/messages";
+import type { Contact, CoordinatorMessage, Hello, ManagerMessage } from "@blockyard/core/protocol";
+import { Connection } from "@blockyard/runtime/connection";
 import { Dialler } from "./dialler.js";
 
 const HEARTBEATS_PER_TIMEOUT = 5;

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "@blockyard/core/errors";
-import { walltimeGraceMs } from "@blockyard/core/protocol/contact";
+import { messageOf } from "@blockyard/core";
 import {
   type Code,
   type CoordinatorMessage,
@@ -9,8 +8,9 @@ import {
   PROTOCOL_VERSION,
   type Run,
   type Welcome,
-} from "@blockyard/core/protocol/messages";
-import type { Probe } from "@blockyard/core/resources/probe";
+  walltimeGraceMs,
+} from "@blockyard/core/protocol";
+import type { Probe } from "@blockyard/core/resources";
 import { Alarm, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";

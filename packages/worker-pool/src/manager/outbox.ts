@@ -1,5 +1,4 @@
-import type { Identity, ManagerMessage, Result } from "@blockyard/core/protocol/messages";
-import { payloadBytes } from "@blockyard/core/protocol/payload";
+import { type Identity, type ManagerMessage, payloadBytes, type Result } from "@blockyard/core/protocol";
 
 const MESSAGE_BYTES = 64 * 2 ** 20;
 /** A hello must fit in one frame. */

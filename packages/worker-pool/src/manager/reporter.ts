@@ -1,4 +1,4 @@
-import type { ManagerMessage } from "@blockyard/core/protocol/messages";
+import type { ManagerMessage } from "@blockyard/core/protocol";
 import type { Outcome, Turn } from "../workers/runner.js";
 import type { Link } from "./link.js";
 import { Outbox } from "./outbox.js";

@@ -1,8 +1,7 @@
 import { mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { serialize } from "node:v8";
-import { runFiles } from "@blockyard/core/protocol/contact";
-import { PROTOCOL_VERSION, type Result, type SavedResults } from "@blockyard/core/protocol/messages";
+import { PROTOCOL_VERSION, type Result, runFiles, type SavedResults } from "@blockyard/core/protocol";
 
 export interface Saver {
   readonly runDir: string;

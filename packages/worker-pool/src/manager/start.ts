@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
-import { DEADLINE_VARIABLE } from "@blockyard/core/protocol/contact";
+import { DEADLINE_VARIABLE } from "@blockyard/core/protocol";
 import { nowMs } from "../clock.js";
 import { probeNode } from "../probe/probe.js";
 import { suspensions } from "../suspensions.js";

@@ -1,6 +1,4 @@
-import { formatCpuList, parseCpuList } from "@blockyard/core/resources/cpu-list";
-import { positions } from "@blockyard/core/resources/topology";
-import type { Core } from "@blockyard/core/resources/types";
+import { type Core, formatCpuList, parseCpuList, positions } from "@blockyard/core/resources";
 import { type Machine, numbered, positive } from "./machine.js";
 
 const CPUS = "/sys/devices/system/cpu";

@@ -1,4 +1,4 @@
-import type { Gpu, GpuVendor } from "@blockyard/core/resources/types";
+import type { Gpu, GpuVendor } from "@blockyard/core/resources";
 import { readCpus } from "./cores.js";
 import { type Machine, numbered } from "./machine.js";
 

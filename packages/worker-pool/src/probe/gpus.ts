@@ -1,7 +1,5 @@
-import type { Environment } from "@blockyard/core/resources/job-environment";
-import { isCalled } from "@blockyard/core/resources/offer-gpus";
-import type { Probe } from "@blockyard/core/resources/probe";
-import type { Gpu, GpuVendor } from "@blockyard/core/resources/types";
+import { isCalled } from "@blockyard/core/engine";
+import type { Environment, Gpu, GpuVendor, Probe } from "@blockyard/core/resources";
 import { amdDevices, type Devices, intelDevices, nvidiaDevices } from "./devices.js";
 import type { Machine } from "./machine.js";
 

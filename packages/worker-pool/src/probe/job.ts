@@ -1,5 +1,4 @@
-import type { Environment } from "@blockyard/core/resources/job-environment";
-import type { Probe } from "@blockyard/core/resources/probe";
+import type { Environment, Probe } from "@blockyard/core/resources";
 import { positive } from "./machine.js";
 
 export interface JobGrant {

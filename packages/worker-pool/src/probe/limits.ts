@@ -1,4 +1,4 @@
-import type { Probe } from "@blockyard/core/resources/probe";
+import type { Probe } from "@blockyard/core/resources";
 import { pidsLimits } from "./cgroup.js";
 import { type Machine, positive } from "./machine.js";
 

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism, hostname, totalmem } from "node:os";
 import { join } from "node:path";
-import type { Environment } from "@blockyard/core/resources/job-environment";
+import type { Environment } from "@blockyard/core/resources";
 
 /** A GPU driver that is not in persistence mode takes seconds to answer, and a broken one never does. */
 const TOOL_TIMEOUT_MS = 20_000;

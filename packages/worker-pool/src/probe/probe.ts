@@ -1,4 +1,4 @@
-import type { Probe } from "@blockyard/core/resources/probe";
+import type { Probe } from "@blockyard/core/resources";
 import { cpuQuota, memoryLimit } from "./cgroup.js";
 import { probeCores } from "./cores.js";
 import { probeGpus } from "./gpus.js";

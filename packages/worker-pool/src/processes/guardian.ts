@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { ownNode } from "@blockyard/core/hosts/start-node";
+import { ownNode } from "@blockyard/hosts/system";
 import { nowMs } from "../clock.js";
 import { Census, type Family } from "./census.js";
 import { stopProcesses } from "./stop.js";

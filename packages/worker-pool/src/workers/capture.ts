@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { promisify } from "node:util";
-import { messageOf } from "@blockyard/core/errors";
+import { messageOf } from "@blockyard/core";
 import type { FileWrites } from "./file-writes.js";
 import { type Pipe, readInto, Writer } from "./pipes.js";
 

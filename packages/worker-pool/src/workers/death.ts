@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Failure } from "@blockyard/core/protocol/messages";
+import type { Failure } from "@blockyard/core/protocol";
 import { nowMs } from "../clock.js";
 import { type KernelKills, outOfMemory } from "./memory.js";
 import type { Outcome } from "./runner.js";

@@ -1,5 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import type { Failure } from "@blockyard/core/protocol/messages";
+import type { Failure } from "@blockyard/core/protocol";
 
 const SAMPLE_EVERY_MS = 5000;
 

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { messageOf } from "@blockyard/core/errors";
+import { messageOf } from "@blockyard/core";
 import { scratchFolder } from "./scratch.js";
 import { systemEnvironment } from "./system-tools.js";
 

@@ -1,8 +1,14 @@
 import { getHeapStatistics } from "node:v8";
-import type { Lane, Welcome } from "@blockyard/core/protocol/messages";
-import { rankVariablesIn, slotAsJob } from "@blockyard/core/resources/job-environment";
-import { slotCpus, slotEnvironment, slotNotice, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
-import { threadEnvironment } from "@blockyard/core/resources/threads";
+import type { Lane, Welcome } from "@blockyard/core/protocol";
+import {
+  rankVariablesIn,
+  slotAsJob,
+  slotCpus,
+  slotEnvironment,
+  slotNotice,
+  staleGpuVariables,
+  threadEnvironment,
+} from "@blockyard/core/resources";
 
 const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
 const MOST_REMEMBERED = 1000;

@@ -1,4 +1,4 @@
-import type { Attempt, Code, Failure, Result } from "@blockyard/core/protocol/messages";
+import type { Attempt, Code, Failure, Result } from "@blockyard/core/protocol";
 import type { Placement } from "./placement.js";
 import type { WarmProcess } from "./warm-process.js";
 

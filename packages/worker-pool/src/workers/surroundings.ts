@@ -1,7 +1,7 @@
 import { mkdir, open } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { BlockyardError, messageOf } from "@blockyard/core/errors";
-import type { Output, Surroundings } from "@blockyard/core/protocol/messages";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import type { Output, Surroundings } from "@blockyard/core/protocol";
 import { textOfEnd } from "./capture.js";
 
 const FAILURE_TAIL_BYTES = 8192;

@@ -1,8 +1,7 @@
 import { type ChildProcess, execFile, type StdioOptions, spawn } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { runFiles } from "@blockyard/core/protocol/contact";
-import type { Output } from "@blockyard/core/protocol/messages";
+import { type Output, runFiles } from "@blockyard/core/protocol";
 import { deadlineIn } from "../clock.js";
 import type { Family } from "../processes/census.js";
 import { markingCommand, newMark } from "../processes/mark.js";

@@ -1,5 +1,5 @@
-import { offerNode } from "@blockyard/core/resources/offer";
-import { slotEnvironment, slotNotice } from "@blockyard/core/resources/slot-environment";
+import { offerNode } from "@blockyard/core/engine";
+import { slotEnvironment, slotNotice } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
 import { fillNode, type WorkerOptions, workersOf } from "../../../core/test/resources/samples.js";
 import { probeNode } from "../../src/probe/probe.js";

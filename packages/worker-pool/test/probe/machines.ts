@@ -1,6 +1,5 @@
 import { join } from "node:path";
-import { formatCpuList } from "@blockyard/core/resources/cpu-list";
-import { positions } from "@blockyard/core/resources/topology";
+import { formatCpuList, positions } from "@blockyard/core/resources";
 import { tempDir } from "../../../../tests/helpers.js";
 import { localMachine, type Machine } from "../../src/probe/machine.js";
 

@@ -1,7 +1,6 @@
 import { availableParallelism, totalmem } from "node:os";
-import { formatCpuList } from "@blockyard/core/resources/cpu-list";
-import { offerNode } from "@blockyard/core/resources/offer";
-import { slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources/slot-environment";
+import { offerNode } from "@blockyard/core/engine";
+import { formatCpuList, slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources";
 import { describe, expect, test } from "vitest";
 import { fillNode, type WorkerOptions, workersOf } from "../../../core/test/resources/samples.js";
 import { probeNode } from "../../src/probe/probe.js";

@@ -1,0 +1,79 @@
+import { SshHost } from "@blockyard/hosts/ssh";
+import { readHistory } from "@blockyard/journal";
+import type { Command } from "commander";
+import { wireExecutors } from "../config/executors.js";
+import { bringHome, detachRemotely } from "../remote/move.js";
+import { type Pointer, readPointer } from "../remote/pointer.js";
+import { hostOf, RemoteRun, withFlags } from "../remote/remote-run.js";
+import { loadRunFile } from "../run-file/load.js";
+import { EXIT } from "../runs/exit-codes.js";
+import { runDirOf, type Target } from "../runs/target.js";
+import { isTerminal, say } from "../view/text.js";
+import { saveReport } from "./report.js";
+
+const FORWARDED = ["status", "logs", "results", "report", "cancel"];
+
+interface Flags {
+  readonly runDir?: string;
+  readonly detach?: boolean;
+  readonly fresh?: boolean;
+  readonly output?: string;
+  readonly block?: string;
+}
+
+/** Comes before every command. If the command belongs on an SSH host, it is run there and the process exits. */
+export async function reachRemoteRun(command: Command): Promise<void> {
+  const name = command.name();
+  const flags: Flags = command.opts();
+  const target: Target = { file: command.processedArgs[0], runDir: flags.runDir };
+  if (![...FORWARDED, "run", "plan"].includes(name) || (target.file ?? target.runDir) === undefined) return;
+  const args = [name, ...(command.parent?.args.slice(1) ?? [])];
+  const pointer = readPointer(runDirOf(target));
+
+  if (pointer && name === "plan") {
+    say(`What the run has done on ${pointer.ssh.host} since it was detached is not counted.`);
+    return;
+  }
+
+  let code: number | undefined;
+  if (name === "run") code = await placeRun(target, flags, args, pointer);
+  else if (pointer && !isBlockOfOurs(target, flags)) code = await forward(pointer, target, flags, args);
+  if (code === undefined) return;
+  await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));
+  process.exit(code);
+}
+
+/** Moves the run to the side where it is to go on. Gives an exit code if that is the host. */
+async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
+  if (!flags.detach && !pointer) return undefined;
+  const runFile = loadRunFile(target.file as string);
+  const [host, other] = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
+  if (flags.detach && host instanceof SshHost && !other) {
+    return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());
+  }
+  if (pointer) await bringHome(target, runFile.dir);
+  if (flags.detach && other)
+    say("The executors are on several hosts, so the coordinator stays here. Keep this machine on.");
+  return undefined;
+}
+
+/** A block from before the run was detached is reached as the journal here describes it. */
+function isBlockOfOurs(target: Target, { block }: Flags): boolean {
+  return block !== undefined && readHistory(runDirOf(target)).blocks.has(block);
+}
+
+async function forward(pointer: Pointer, target: Target, flags: Flags, args: string[]): Promise<number> {
+  const run = new RemoteRun(hostOf(pointer), pointer);
+  try {
+    if (args[0] !== "report") {
+      const { columns, rows } = process.stdout;
+      return await run.command(args, { target, screen: isTerminal(process.stdout) ? { columns, rows } : undefined });
+    }
+    const capture: Buffer[] = [];
+    const code = await run.command(withFlags(args, "--output", "-"), { target, capture });
+    if (code === EXIT.succeeded) await saveReport(Buffer.concat(capture), target, flags.output);
+    return code;
+  } finally {
+    await run.host.close();
+  }
+}

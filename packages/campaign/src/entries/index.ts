@@ -1,0 +1,28 @@
+// Run files, their tables, and the graph of tasks that they describe.
+
+export { buildCampaign } from "../graph/build.js";
+export { Feed, type Tally } from "../graph/feed.js";
+export { axisSource, listSource } from "../graph/inline.js";
+export { LIMITS } from "../graph/limits.js";
+export { nameOfHeading } from "../graph/names.js";
+export { Progress } from "../graph/progress.js";
+export { type Parameters, type Source, showValue } from "../graph/rows.js";
+export {
+  type Choice,
+  checkChoice,
+  type GroupSelection,
+  NO_OUTCOMES,
+  type Outcomes,
+  type Selection,
+  type Standing,
+  select,
+} from "../graph/selection.js";
+export { type TaskSpec, taskSchema } from "../graph/spec.js";
+export { namesReadBy } from "../graph/template.js";
+export type { Campaign, Definition, Group, Join, Refuse, RefuseValue, TaskClass } from "../graph/types.js";
+export { parseDocument } from "../run-file/document.js";
+export { pointOutLookalikes } from "../run-file/lookalikes.js";
+export { readBytes, readText } from "../run-file/text.js";
+export { commandsSource } from "../tables/commands.js";
+export { parseFilePattern } from "../tables/files.js";
+export { tableSource } from "../tables/table.js";

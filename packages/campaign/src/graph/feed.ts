@@ -1,0 +1,212 @@
+import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
+import type { Settled } from "@blockyard/core/engine";
+import type { Identity, Work } from "@blockyard/core/protocol";
+import type { Journal } from "@blockyard/journal";
+import type { Coordinator, Prepared } from "@blockyard/runtime";
+import { Progress } from "./progress.js";
+import type { Selection } from "./selection.js";
+import type { Campaign, Group, TaskClass } from "./types.js";
+import { workFor } from "./work.js";
+
+export interface FeedOptions {
+  readonly campaign: Campaign;
+  readonly selection: Selection;
+  readonly coordinator: Pick<Coordinator, "submit" | "forecast" | "appetite" | "seal">;
+  readonly journal: Pick<Journal, "outcome" | "read" | "describe" | "recordTask" | "recordSkipped" | "flush">;
+  /** For every class that has a chosen task. */
+  readonly prepared: ReadonlyMap<TaskClass, Prepared>;
+  /** The function of each `call` group, by name. */
+  readonly codes: ReadonlyMap<string, number>;
+  readonly maxFailures?: number;
+  /** Counted up as tasks end. */
+  readonly tally: Tally;
+}
+
+export type Tally = Record<"succeeded" | "failed" | "skipped", number>;
+
+/** The ready tasks of one class. */
+interface Queue {
+  readonly group: Group;
+  readonly prepared: Prepared;
+  readonly work: (row: number) => Work;
+  readonly rows: number[];
+  /** The first of `rows` that is not submitted. */
+  next: number;
+  unsettled: number;
+  /** How many more the coordinator has been told to expect. */
+  forecast: number;
+  /** Its executor takes no more. */
+  halted: boolean;
+}
+
+/** These say nothing of the task itself, and the rest of its class would meet the same. */
+const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
+  "LIMIT_REACHED",
+  "SUBMIT_REJECTED",
+  "BLOCK_FAILED",
+  "SCHEDULER_UNAVAILABLE",
+  "COMMAND_NOT_FOUND",
+  "HOST_UNREACHABLE",
+  "HOST_KEY_REFUSED",
+  "LOGIN_FAILED",
+  "STAGING_FAILED",
+  "JOURNAL_FAILED",
+  "INTERNAL",
+]);
+/** Appetite also grows when nothing settles, as blocks start. */
+const REFILL_MS = 200;
+/** After this many submissions, heartbeats and results get their turn. */
+const MOST_PER_TURN = 5000;
+
+/** Hands a campaign's ready tasks to the coordinator, a window of each class at a time, and forecasts the rest. */
+export class Feed {
+  readonly #options: FeedOptions;
+  readonly #progress: Progress;
+  readonly #queues = new Map<Group, (Queue | undefined)[]>();
+  /** The queues to look at in the next `#pump`. */
+  readonly #stirred = new Set<Queue>();
+  #unsettled = 0;
+  #scheduled = false;
+  #fault: BlockyardError | undefined;
+  #finish: ((reason: unknown) => void) | undefined;
+
+  constructor(options: FeedOptions) {
+    const { campaign, selection, journal, codes } = options;
+    this.#options = options;
+    for (const group of campaign.groups) {
+      const work = workFor(group, codes.get(group.name), (of, row) => journal.read(selection.keyOf(of, row)));
+      const queues = group.classes.map((taskClass) => {
+        const prepared = options.prepared.get(taskClass);
+        return prepared && { group, prepared, work, rows: [], next: 0, unsettled: 0, forecast: 0, halted: false };
+      });
+      this.#queues.set(group, queues);
+    }
+    const onReady = (group: Group, row: number): void => {
+      const queue = this.#queues.get(group)?.[group.classOf(row)] as Queue;
+      queue.rows.push(row);
+      this.#stirred.add(queue);
+    };
+    this.#progress = new Progress(
+      campaign,
+      { onReady, onSkipped: (...args) => this.#skip(...args) },
+      selection.isChosen,
+    );
+  }
+
+  /** Resolves when no more can be done: with why not, if tasks are left. Those still unsettled are the caller's to cancel. */
+  run(): Promise<unknown> {
+    const queues = [...this.#queues.values()].flat().filter((queue) => queue !== undefined);
+    const timer = setInterval(() => {
+      for (const queue of queues) if (queue.forecast > 0) this.#stir(queue);
+    }, REFILL_MS);
+    return new Promise((resolve) => {
+      this.#finish = (reason) => {
+        this.#finish = undefined;
+        clearInterval(timer);
+        resolve(reason);
+      };
+      this.#progress.start();
+      this.#pump();
+    });
+  }
+
+  /** Submits nothing more. */
+  stop(reason: unknown): void {
+    this.#finish?.(reason);
+  }
+
+  #stir(queue: Queue): void {
+    this.#stirred.add(queue);
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(() => this.#pump());
+  }
+
+  #pump(): void {
+    const { coordinator, journal } = this.#options;
+    this.#scheduled = false;
+    if (!this.#finish) return;
+    try {
+      // A fingerprint names upstream records, so they must outlive this process before it is used.
+      journal.flush();
+      const queues = [...this.#stirred];
+      this.#stirred.clear();
+      for (const queue of queues) this.#forecast(queue);
+      const appetite = Math.max(1, coordinator.appetite());
+      let room = MOST_PER_TURN;
+      for (const queue of queues) room -= this.#fill(queue, appetite, room);
+      if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
+      if (this.#unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
+    } catch (error) {
+      this.stop(error);
+    }
+  }
+
+  /** Gives how many it submitted. */
+  #fill(queue: Queue, appetite: number, room: number): number {
+    const due = queue.halted ? 0 : Math.min(appetite - queue.unsettled, queue.rows.length - queue.next);
+    const count = Math.max(0, Math.min(due, room));
+    for (let left = count; left > 0 && this.#finish; left--) this.#submit(queue, queue.rows[queue.next++] as number);
+    this.#forecast(queue);
+    if (due > room) this.#stir(queue);
+    return count;
+  }
+
+  #forecast(queue: Queue): void {
+    const waiting = queue.halted ? 0 : queue.rows.length - queue.next;
+    if (waiting !== queue.forecast) this.#options.coordinator.forecast(queue.prepared, waiting - queue.forecast);
+    queue.forecast = waiting;
+  }
+
+  #submit(queue: Queue, row: number): void {
+    const { coordinator, journal, selection } = this.#options;
+    const { group } = queue;
+    const identity = { key: selection.keyOf(group, row), fingerprint: selection.fingerprints.of(group, row) };
+    const onSettled = (settled: Settled): void => this.#settle(queue, row, identity, settled);
+    const parameters = group.rows.parameters(row);
+    journal.describe(identity.key, { name: group.name, parameters, position: row });
+    queue.unsettled++;
+    this.#unsettled++;
+    try {
+      coordinator.submit(queue.prepared, queue.work(row), onSettled, { identity });
+    } catch (error) {
+      if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;
+      const settled = { state: "failed", error, attempts: 1, ms: 0, cores: 0 } as const;
+      journal.recordTask(identity, settled);
+      onSettled(settled);
+    }
+  }
+
+  #settle(queue: Queue, row: number, { key }: Identity, { state, error }: Settled): void {
+    const { tally, maxFailures = Number.POSITIVE_INFINITY } = this.#options;
+    queue.unsettled--;
+    this.#unsettled--;
+    this.#stir(queue);
+    if (state !== "cancelled" && error?.code !== "LIMIT_REACHED") tally[state]++;
+    if (state === "cancelled" || EXECUTOR_FAULTS.has(error?.code)) {
+      queue.halted = true;
+      // A spent budget gives way to a real fault as the reason for the run's end.
+      if (!this.#fault || this.#fault.code === "LIMIT_REACHED") this.#fault = error;
+      return;
+    }
+    this.#stamp(queue.group, row, key);
+    this.#progress.settle(queue.group, row, state === "succeeded");
+    if (tally.failed < maxFailures) return;
+    this.stop(new BlockyardError("TASK_FAILED", `Stopped early, after ${plural(tally.failed, "failure")}`));
+  }
+
+  #skip(group: Group, row: number, cause: { group: Group; row: number }): void {
+    const key = this.#options.selection.keyOf(group, row);
+    const description = { name: group.name, parameters: group.rows.parameters(row), position: row };
+    const reason = `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`;
+    this.#options.journal.recordSkipped({ key, fingerprint: "" }, description, reason);
+    this.#options.tally.skipped++;
+    this.#stamp(group, row, key);
+  }
+
+  #stamp(group: Group, row: number, key: string): void {
+    const { selection, journal } = this.#options;
+    if (!selection.fingerprints.isNeeded(group)) return;
+    selection.fingerprints.stamp(group, row, journal.outcome(key)?.order ?? -1);
+  }
+}

@@ -1,0 +1,191 @@
+import { invalidConfig, plural } from "@blockyard/core";
+import { Departed, type Records } from "./departed.js";
+import { Fingerprints } from "./identity.js";
+import { unknownTask } from "./joins.js";
+import { parameterRemedy } from "./names.js";
+import type { Campaign, Group, Join } from "./types.js";
+import { isFiltered, type Where, wantedRows } from "./where.js";
+
+/** What the journal knows of earlier runs. */
+export interface Outcomes {
+  readonly history?: Records;
+  outcome(key: string): { readonly state: string; readonly fingerprint: string; readonly order: number } | undefined;
+}
+
+export const NO_OUTCOMES: Outcomes = { outcome: () => undefined };
+
+export interface Choice {
+  /** Groups to run again even where they are done. */
+  readonly rerun?: readonly string[];
+  readonly where?: Where;
+  /** The most tasks to run of each group. */
+  readonly limit?: number;
+}
+
+/** `changed` includes tasks whose upstream tasks have run since, or are to run. */
+export type Standing = "done" | "new" | "changed" | "failed";
+
+export interface GroupSelection {
+  readonly standings: Readonly<Record<Standing, number>>;
+  /** Per row: `DONE`, `CHOSEN` or `LEFT_OUT`. */
+  readonly fates: Uint8Array;
+  /** The chosen rows that had succeeded, if `rerun` names the group. */
+  readonly reruns: readonly number[];
+  /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
+  readonly twins: ReadonlyMap<number, string>;
+  /** Per class, the tasks that are chosen. */
+  readonly chosen: readonly number[];
+}
+
+export interface Selection {
+  readonly groups: ReadonlyMap<Group, GroupSelection>;
+  readonly counts: { readonly reused: number; readonly chosen: number; readonly leftOut: number };
+  /** Stamped with every task that is done. */
+  readonly fingerprints: Fingerprints;
+  readonly notices: readonly string[];
+  isChosen(group: Group, row: number): boolean;
+  /** The key of the task's record, which for a success may date from before its memory or walltime was edited. */
+  keyOf(group: Group, row: number): string;
+}
+
+/** One pass through the campaign, upstream groups first. */
+interface Pass {
+  readonly outcomes: Outcomes;
+  readonly choice: Choice;
+  readonly departed?: Departed;
+  /** Absent without `--where`. */
+  readonly wanted?: ReadonlyMap<Group, Uint8Array>;
+  readonly fingerprints: Fingerprints;
+  /** Those decided so far. */
+  readonly groups: ReadonlyMap<Group, GroupSelection>;
+  readonly counts: Record<keyof Selection["counts"], number>;
+}
+
+/** In rising order: the fate of a bucket is the highest of its tasks'. */
+const DONE = 0;
+const CHOSEN = 1;
+const LEFT_OUT = 2;
+
+/** Decides which tasks are to run. It asks `outcomes` about every task. */
+export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = {}): Selection {
+  checkChoice(campaign, choice);
+  const { history } = outcomes;
+  if (!history?.size) return decide(campaign, outcomes, choice);
+  const present = new Uint8Array(history.size);
+  const outcome: Outcomes["outcome"] = (key) => {
+    const at = history.rowOf(key);
+    if (at !== undefined) present[at] = 1;
+    return outcomes.outcome(key);
+  };
+  // Only a whole pass shows which records belong to no task, and most often none of them matters.
+  const selection = decide(campaign, { outcome }, choice);
+  const departed = Departed.find(campaign, history, present);
+  return departed ? decide(campaign, outcomes, choice, departed) : selection;
+}
+
+function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed?: Departed): Selection {
+  const { where, rerun = [] } = choice;
+  const fingerprints = new Fingerprints(campaign.groups);
+  const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
+  const groups = new Map<Group, GroupSelection>();
+  const counts = { reused: 0, chosen: 0, leftOut: 0 };
+  const pass: Pass = { outcomes, choice, departed, wanted, fingerprints, groups, counts };
+  for (const group of campaign.groups) groups.set(group, decideGroup(group, pass));
+  return {
+    groups,
+    counts,
+    fingerprints,
+    notices: [...groups]
+      .filter(([{ name }, { twins }]) => twins.size > 0 && !rerun.includes(name))
+      .map(([group, { twins }]) => twinsNotice(group, twins.size)),
+    isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN,
+    keyOf: (group, row) => groups.get(group)?.twins.get(row) ?? group.keyOf(row),
+  };
+}
+
+/** Adds to the pass's counts, and stamps its fingerprints with the rows that are done. */
+function decideGroup(group: Group, pass: Pass): GroupSelection {
+  const { outcomes, choice, departed, fingerprints, counts } = pass;
+  const fates = new Uint8Array(group.rows.count);
+  const standings = { done: 0, new: 0, changed: 0, failed: 0 };
+  const reruns: number[] = [];
+  const twins = new Map<number, string>();
+  const chosen = group.classes.map(() => 0);
+  const upstreamFateOf = upstreamFates(group, pass.groups);
+  const rerun = choice.rerun?.includes(group.name) ?? false;
+  const wants = pass.wanted?.get(group);
+  // A group that `--where` says nothing about runs wherever its upstream tasks do.
+  const follows = !isFiltered(group, choice.where);
+  let room = choice.limit ?? Number.POSITIVE_INFINITY;
+
+  for (let row = 0; row < group.rows.count; row++) {
+    const upstream = upstreamFateOf(row);
+    // A first run is spared the making of keys.
+    const key = outcomes === NO_OUTCOMES ? "" : group.keyOf(row);
+    const own = outcomes.outcome(key);
+    const twin = own || upstream !== DONE ? undefined : departed?.takeTwin(group, row, fingerprints.of(group, row));
+    if (twin) twins.set(row, twin);
+    const outcome = twin ? outcomes.outcome(twin) : own;
+    const succeeded = outcome?.state === "succeeded";
+    const intact = succeeded && !departed?.overwrote(group, row, twin ?? key);
+    const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
+    standings[done ? "done" : standingOf(outcome?.state)]++;
+
+    const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
+    if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
+      room--;
+      fates[row] = CHOSEN;
+      counts.chosen++;
+      (chosen[group.classOf(row)] as number)++;
+      if (rerun && succeeded) reruns.push(row);
+    } else if (done) {
+      counts.reused++;
+      fingerprints.stamp(group, row, outcome.order);
+    } else {
+      fates[row] = LEFT_OUT;
+      counts.leftOut++;
+    }
+  }
+  return { standings, fates, reruns, twins, chosen };
+}
+
+function twinsNotice({ name, sizeNames }: Group, count: number): string {
+  const which = `${plural(count, "task")} of ${name} succeeded with another ${sizeNames.join(" or ")}`;
+  return `${which}, which counts as done. If the results depend on it, use --rerun.`;
+}
+
+function standingOf(state: string | undefined): Standing {
+  if (state === "succeeded" || state === "stale") return "changed";
+  return state === "failed" ? "failed" : "new";
+}
+
+/** Gives the highest fate among the tasks that a row needs. */
+function upstreamFates(group: Group, groups: ReadonlyMap<Group, GroupSelection>): (row: number) => number {
+  const joins = group.joins.map((join) => ({ buckets: join.downstreamRows, fates: bucketFates(join, groups) }));
+  return (row) => {
+    let highest = DONE;
+    for (const { buckets, fates } of joins) highest = Math.max(highest, fates[buckets.bucketOf(row)] as number);
+    return highest;
+  };
+}
+
+function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Uint8Array {
+  const fates = new Uint8Array(join.bucketCount);
+  groups.get(join.upstream)?.fates.forEach((fate, row) => {
+    const bucket = join.upstreamRows.bucketOf(row);
+    fates[bucket] = Math.max(fates[bucket] as number, fate);
+  });
+  return fates;
+}
+
+/** Refuses names that the campaign does not have. */
+export function checkChoice({ groups }: Campaign, { rerun = [], where }: Choice): void {
+  const tasks = groups.map((group) => group.name);
+  const unknown = rerun.find((name) => !tasks.includes(name));
+  if (unknown !== undefined) throw invalidConfig(`--rerun: ${unknownTask(unknown, tasks)}`);
+  const names = [...new Set(groups.flatMap((group) => group.rows.names))];
+  for (const name of where?.keys() ?? []) {
+    if (names.includes(name)) continue;
+    throw invalidConfig(`--where: no parameter is named ${name}. ${parameterRemedy(name, names)}`);
+  }
+}

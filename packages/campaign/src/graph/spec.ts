@@ -1,0 +1,106 @@
+import { count, positiveCount, SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config";
+import * as z from "zod";
+
+const text = z.string().min(1);
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
+/** The loader hands these over as typed, so `007` and `3.10` are still that. */
+const value = scalar.transform(String);
+const words = z.array(value).min(1);
+/** A quoted number is read like a cell that holds one. */
+const perRow = z.string().regex(/\$|^-?\d+$/, "expected a whole number, or a $parameter");
+const amount = z.union([z.number(), z.string()]);
+const names = z.union([text.transform((name) => [name]), z.array(text)]);
+
+const rangeSchema = z.strictObject({
+  from: z.number(),
+  to: z.number().describe("Included"),
+  step: z.number().optional().describe("Default 1"),
+});
+
+function axisRemedy({ input }: { input?: unknown }): string | undefined {
+  return typeof input === "string" ? "expected a list like [a, b], or a range like { from: 1, to: 10 }" : undefined;
+}
+
+const tableFileSchema = z.strictObject({
+  file: text,
+  delimiter: z.enum(["comma", "semicolon", "tab"]).optional(),
+  headerLine: positiveCount.optional().describe("The line that holds the headings"),
+});
+
+const needSchema = z.strictObject({
+  task: text,
+  on: names.optional().describe("The parameters that must agree. Default: all that are shared"),
+  orderOnly: z.boolean().optional().describe("Wait for it, but leave it out of $BLOCKYARD_NEEDS"),
+});
+const namedNeed = text.transform((task): Need => ({ task }));
+
+/** Only the keys are checked here. The values are checked once each row's parameters are filled in. */
+const resourceTemplates = z.strictObject({
+  cores: amount.optional(),
+  memory: amount.optional(),
+  gpus: amount.optional(),
+  walltime: amount.optional(),
+  processes: amount.optional().describe("MPI ranks"),
+  threadsPerProcess: amount.optional(),
+  gpusPerProcess: amount.optional(),
+  memoryPerProcess: amount.optional(),
+  memoryPerCpu: amount.optional(),
+  processesPerNode: amount.optional(),
+  launch: z.literal("manual").optional().describe("Run the command once, with $BLOCKYARD_LAUNCH set"),
+});
+
+const taskFields = z.strictObject({
+  run: z.union([text, words]).optional().describe("A bash script, or a list of words that no shell reads"),
+  call: text.optional().describe("A function, as ./file.ts#name. It gets the parameters as one object"),
+  commands: text.optional().describe("A file with one command per line"),
+  table: z
+    .union([text, z.array(z.record(z.string(), value)).min(1), tableFileSchema])
+    .optional()
+    .describe("One task per row of a CSV or TSV file, or of a list"),
+  matrix: z
+    .record(z.string(), z.union([words, rangeSchema], { error: axisRemedy }))
+    .optional()
+    .describe("One task per combination"),
+  files: text.optional().describe("One task per match of a pattern like fastq/{sample}.fq, with $file and $sample"),
+  each: text.optional().describe("Take the rows of another task"),
+  key: names.optional().describe("The parameters that identify a task. Default: all"),
+  needs: z
+    .union([namedNeed.transform((need) => [need]), z.array(z.union([namedNeed, needSchema]))])
+    .optional()
+    .describe("Wait for the tasks of these names that agree on the shared parameters"),
+  allowFailedNeeds: z.boolean().optional().describe("Run even if some of them failed"),
+  resources: resourceTemplates.optional(),
+  executor: text.optional(),
+  priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
+  retries: z.union([count, perRow]).optional().describe("Default 0"),
+  maxNodeLosses: count.optional().describe("Default 3"),
+  init: text.optional().describe("Shell text run once per warm shell, such as `conda activate bio`"),
+  shellOptions: shellOptions.optional().describe("Changes to bash's -euo pipefail, such as +u"),
+  wrapper: words.optional().describe("Words put before the command, such as [apptainer, exec, img.sif]"),
+  env: z.record(z.string(), value).optional(),
+  cwd: text.optional(),
+  stdout: text.optional().describe("A file that the node writes live"),
+  stderr: text.optional(),
+});
+
+export const taskSchema = taskFields.superRefine((task, context) => {
+  const refuse = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
+  const [first, second] = (["run", "call", "commands"] as const).filter((key) => task[key] !== undefined);
+  if (!first) refuse([], "nothing says what to do. Add `run`, `call` or `commands`");
+  if (second) refuse([second], `\`${first}\` already says what to do. Keep one of them`);
+  if (task.allowFailedNeeds && !task.needs?.length) refuse(["allowFailedNeeds"], "the task has no `needs`. Add some");
+  if (task.shellOptions && Array.isArray(task.run)) refuse(["shellOptions"], SHELL_OPTIONS_NEED_A_SCRIPT);
+  if (task.call === undefined) return;
+  for (const key of ["init", "wrapper", "shellOptions"] as const) {
+    if (task[key]) refuse([key], "is for commands, not for `call`. Set up the nodes with `workerInit` instead");
+  }
+  if (task.resources?.processes !== undefined) {
+    refuse(["resources", "processes"], "MPI is for commands, not for `call`. Use `run`");
+  }
+});
+
+/** One entry under `tasks`, checked but not expanded. */
+export type TaskSpec = z.output<typeof taskFields>;
+export type Need = z.output<typeof needSchema>;
+export type Range = z.output<typeof rangeSchema>;
+export type TableFile = z.output<typeof tableFileSchema>;

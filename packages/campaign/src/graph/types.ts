@@ -1,0 +1,69 @@
+import type { TaskOptions } from "@blockyard/core/engine";
+import type { Rows } from "./rows.js";
+
+export type KeyPath = readonly (string | number)[];
+
+/** Throws the error for a key of one task, given as typed. */
+export type Refuse = (path: KeyPath, message: string) => never;
+
+/** Throws the error for the value in hand, whose key the caller knows. */
+export type RefuseValue = (message: string) => never;
+
+/** What one task does, with its parameters filled in. A task has changed when this has. */
+export interface Definition {
+  readonly run?: string | readonly string[];
+  readonly call?: string;
+  readonly init?: string;
+  readonly wrapper?: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
+  readonly cwd?: string;
+  readonly stdout?: string;
+  readonly stderr?: string;
+  readonly shellOptions?: string;
+}
+
+/** The tasks of a group that ask for the same. */
+export interface TaskClass {
+  readonly options: TaskOptions;
+  readonly count: number;
+  readonly firstRow: number;
+}
+
+/** Rows sorted into numbered buckets. */
+export interface Buckets {
+  bucketOf(row: number): number;
+  rowsIn(bucket: number): Int32Array;
+}
+
+/** One entry of `needs`. A task waits for the upstream tasks in its own bucket. */
+export interface Join {
+  readonly upstream: Group;
+  /** The parameters that must agree. With none, there is one bucket. */
+  readonly on: readonly string[];
+  /** The task waits, but is not given the upstream results. */
+  readonly orderOnly: boolean;
+  readonly bucketCount: number;
+  readonly upstreamRows: Buckets;
+  readonly downstreamRows: Buckets;
+}
+
+/** One entry under `tasks`: a task for each of its rows. */
+export interface Group {
+  readonly name: string;
+  readonly rows: Rows;
+  readonly classes: readonly TaskClass[];
+  readonly joins: readonly Join[];
+  readonly allowFailedNeeds: boolean;
+  /** The columns that only set memory or walltime. A success outlasts an edit of them. */
+  readonly sizeNames: readonly string[];
+  /** A position in `classes`. */
+  classOf(row: number): number;
+  keyOf(row: number): string;
+  define(row: number): Definition;
+}
+
+export interface Campaign {
+  /** Each comes after those that it needs. */
+  readonly groups: readonly Group[];
+  readonly notices: readonly string[];
+}

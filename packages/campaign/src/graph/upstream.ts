@@ -1,0 +1,82 @@
+import { BlockyardError, formatMemory } from "@blockyard/core";
+import { decodePayload, encodeArguments, isTooDeep, jsonLine, type Payload } from "@blockyard/core/protocol";
+import type { TaskEntry } from "@blockyard/journal";
+import { LIMITS } from "./limits.js";
+import type { Parameters } from "./rows.js";
+import type { Group } from "./types.js";
+
+/** What a task is told of one that it needed. The keys are spelt as in files, also for a `call`. */
+interface UpstreamResult {
+  readonly task: string;
+  readonly parameters: Parameters;
+  readonly state: string;
+  readonly exit_code?: number;
+  /** What was captured. A stream that went to a file has that file's path instead. */
+  readonly stdout?: string;
+  readonly stderr?: string;
+  readonly stdout_file?: string;
+  readonly stderr_file?: string;
+  readonly value?: unknown;
+  readonly error?: string;
+}
+
+export type ReadEntry = (group: Group, row: number) => TaskEntry | undefined;
+
+/** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed, or `PAYLOAD_UNREADABLE`. */
+export function upstreamResults(group: Group, row: number, read: ReadEntry): UpstreamResult[] {
+  const results: UpstreamResult[] = [];
+  let bytes = 0;
+  for (const { upstream, orderOnly, upstreamRows, downstreamRows } of group.joins) {
+    if (orderOnly) continue;
+    for (const other of upstreamRows.rowsIn(downstreamRows.bucketOf(row))) {
+      const { key = "", state = "skipped", output, value, error } = read(upstream, other) ?? {};
+      const files = state === "skipped" ? {} : upstream.define(other);
+      bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
+      bytes += value instanceof Uint8Array ? value.length : String(value).length;
+      if (bytes > LIMITS.needsBytes) throw tooLarge(upstream.name);
+      results.push({
+        task: upstream.name,
+        parameters: upstream.rows.parameters(other),
+        state,
+        exit_code: output?.exitCode,
+        stdout: files.stdout === undefined ? output?.stdout : undefined,
+        stderr: files.stderr === undefined ? output?.stderr : undefined,
+        stdout_file: files.stdout ?? output?.stdoutFile,
+        stderr_file: files.stderr ?? output?.stderrFile,
+        value: decodePayload(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),
+        error: error?.message,
+      });
+    }
+  }
+  return results;
+}
+
+/** What a command finds in `BLOCKYARD_NEEDS`. As text, a value may be far larger than it was. */
+export function needsText(results: readonly UpstreamResult[]): string {
+  let text = "";
+  for (const result of results) {
+    for (const part of jsonLine(result)) {
+      text += part;
+      if (text.length > LIMITS.needsBytes) throw tooLarge(result.task);
+    }
+  }
+  return text;
+}
+
+/** What a `call` is given. */
+export function needsArguments(parameters: Parameters, results: readonly UpstreamResult[]): Payload {
+  try {
+    return encodeArguments([parameters, results]);
+  } catch (cause) {
+    if (!isTooDeep(cause)) throw cause;
+    const message =
+      "A value that this task needs is nested too deeply to be sent. Flatten it, or return it as JSON text";
+    throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
+  }
+}
+
+function tooLarge(name: string): BlockyardError {
+  const problem = `The results that this task needs are over the limit of ${formatMemory(LIMITS.needsBytes / 2 ** 20)}`;
+  const remedy = `Have ${name} write large values to files, give it \`stdout\` and \`stderr\` files, or write needs: [{ task: ${name}, order_only: true }]`;
+  return new BlockyardError("PAYLOAD_TOO_LARGE", `${problem}. ${remedy}`);
+}

@@ -1,0 +1,23 @@
+import { BlockyardError } from "../errors.js";
+import type { CommandResult } from "../providers/host.js";
+
+/** The scheduler's own words for why `program` did not succeed. */
+export function complaintOf(program: string, result: CommandResult): string {
+  const said = result.stderr.trim() || result.stdout.trim();
+  if (result.exitCode !== undefined) return said || `${program} exited with code ${result.exitCode} and said nothing`;
+  return `${program} ${result.timedOut ? "did not answer in time" : "was ended by a signal"}${said && `: ${said}`}`;
+}
+
+/** What `find`, `cancel` and `discover` reject with when they could not ask. */
+export function couldNotAsk(program: string, result: CommandResult): BlockyardError {
+  return new BlockyardError("SCHEDULER_UNAVAILABLE", complaintOf(program, result), {
+    exitCode: result.exitCode,
+    stderr: result.stderr,
+  });
+}
+
+/** The environment says that this process is inside a job, and the scheduler says that the job is not running. */
+export function notRunning(variable: string, jobId: string): BlockyardError {
+  const message = `${variable} names job ${jobId}, which is not running. Start a new job, and run this inside it`;
+  return new BlockyardError("INVALID_CONFIG", message, { jobId });
+}

@@ -1,0 +1,50 @@
+import { routeTo } from "../executors/routes.js";
+import { roomForBlocks } from "./queries.js";
+import type { Pool, State } from "./state.js";
+
+const LEAST_TASKS = 64;
+const TASKS_PER_SLOT = 4;
+/** Short tasks are also kept submitted for this long ahead, at the rate that they finish. */
+const AHEAD_MS = 150;
+const MOST_TASKS_AHEAD = 50_000;
+const SAMPLE_MS = 20;
+
+/** For the smallest tasks that it may be given. Infinity while the size of its nodes is unknown. */
+function slotsPerBlock(state: State, pool: Pool): number {
+  const plain = routeTo(pool, {});
+  let most = typeof plain === "string" ? 1 : plain.perBlock;
+  for (const { routes } of state.active) {
+    for (const { executor, perBlock } of routes) if (executor === pool.policy.name) most = Math.max(most, perBlock);
+  }
+  return most;
+}
+
+/** How many tasks a lazy source should keep submitted: enough to fill every slot, and to show the strategy the work. */
+export class Appetite {
+  tasks: number = LEAST_TASKS;
+  #sampledAtMs: number = -Infinity;
+  #done: number = 0;
+  #donePerMs: number = 0;
+
+  update(state: State): void {
+    const elapsedMs = state.nowMs - this.#sampledAtMs;
+    if (elapsedMs < SAMPLE_MS) return;
+    const done = state.counts.succeeded + state.counts.failed;
+    this.#donePerMs += ((done - this.#done) / elapsedMs - this.#donePerMs) * Math.min(1, elapsedMs / (4 * SAMPLE_MS));
+    this.#sampledAtMs = state.nowMs;
+    this.#done = done;
+
+    let slots = 0;
+    let aheadMs = AHEAD_MS;
+    for (const pool of state.pools.values()) {
+      const room = roomForBlocks(state, pool);
+      const perBlock = slotsPerBlock(state, pool);
+      if (Number.isFinite(perBlock)) slots += perBlock * (pool.fleet.blocks.size + Math.max(0, room));
+      // Another block is asked for only if the work in sight outlasts its wait.
+      if (room > 0) aheadMs = Math.max(aheadMs, 2 * (pool.waitMs ?? 0));
+    }
+    this.tasks = Math.ceil(
+      LEAST_TASKS + TASKS_PER_SLOT * slots + Math.min(MOST_TASKS_AHEAD, this.#donePerMs * aheadMs),
+    );
+  }
+}

@@ -1,0 +1,288 @@
+import type { BlockyardError } from "../errors.js";
+import type { NodeStatus, RunStatus, Verdict } from "../executors/status.js";
+import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
+import type { Slot } from "../resources/types.js";
+import { workersOn } from "../scaling/plan.js";
+import type { Settled, TaskOptions } from "../tasks/types.js";
+import { inherit, recoverResults } from "./adoption.js";
+import { Appetite } from "./appetite.js";
+import { reviewNodes } from "./bad-nodes.js";
+import type { Remains } from "./blocks/ending.js";
+import type { FleetEvent } from "./blocks/fleet.js";
+import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
+import { activate, classOf, retireIdleClasses } from "./classes.js";
+import { stopAttempt } from "./grants.js";
+import { holdSlots, newHold, RESERVATION_NAME, releaseHold } from "./holds.js";
+import { findBlock, onHello } from "./joining.js";
+import { closeManager, loseOverdue, onAway } from "./managers.js";
+import type { Hold } from "./model/grant.js";
+import { DEPTH } from "./model/shortlist.js";
+import type { PreparedTask, Task } from "./model/task.js";
+import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
+import { place } from "./place.js";
+import { nodesOf, statusNow, wouldFit } from "./queries.js";
+import { enqueue, settleQueued, settleUnrun } from "./queues.js";
+import { onResults } from "./results.js";
+import { scale } from "./scale.js";
+import { type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
+
+const SCALE_GAP_MS = 25;
+const SCALE_GAP_PER_NODE_MS = 0.1;
+const SCALE_GAP_PER_CLASS_MS = 1;
+
+/** The strategy wakes on demand, but no more often than this. A round looks at every node and class. */
+function scaleGapMs({ lastBlockId, unsettled, managers, active }: State): number {
+  // A run's first task does not wait for its block to be asked for.
+  if (lastBlockId === 0 && unsettled > 0) return 0;
+  return (
+    SCALE_GAP_MS + SCALE_GAP_PER_NODE_MS * managers.size + SCALE_GAP_PER_CLASS_MS * Math.max(0, active.size - DEPTH)
+  );
+}
+
+export type EngineEvent =
+  | FleetEvent
+  | { readonly type: "message"; readonly manager: string; readonly message: ManagerMessage }
+  /** It has missed a heartbeat. */
+  | { readonly type: "quiet"; readonly manager: string }
+  /** `silent` says that it had already been silent for the heartbeat timeout. */
+  | { readonly type: "disconnected"; readonly manager: string; readonly silent: boolean }
+  | { readonly type: "inspected"; readonly block: string; readonly remains?: Remains; readonly saved: SavedResults[] }
+  /** Results saved in a block that had ended before this coordinator began. */
+  | { readonly type: "recovered"; readonly executor: string; readonly block: string; readonly saved: SavedResults[] }
+  | { readonly type: "host-down"; readonly executor: string; readonly reason: string }
+  | { readonly type: "host-up"; readonly executor: string }
+  | { readonly type: "host-failed"; readonly executor: string; readonly error: BlockyardError }
+  /** The coordinator itself has not been running, so nobody's silence meanwhile means anything. */
+  | { readonly type: "woke" };
+
+/**
+ * Every decision of a run. It takes calls, events and the time, and gives effects; it touches no socket, file or
+ * clock. The coordinator drives it with the real world, and the simulator with a virtual one.
+ */
+export class Engine {
+  readonly state: State;
+  /** When `step` should next be called, if nothing happens before. */
+  wakeAtMs: number = 0;
+  readonly #appetite: Appetite = new Appetite();
+  #scaledAtMs: number = -Infinity;
+  #scaleAtMs: number = 0;
+  /** When a fleet has a call to make, or a wait runs out. */
+  #actAtMs: number = 0;
+
+  /** Throws `INVALID_CONFIG` if no worker fits an executor's nodes. */
+  constructor(options: EngineOptions, nowMs: number) {
+    this.state = newState(options, nowMs);
+    for (const policy of options.policies) addPool(this.state, policy);
+    for (const pool of this.state.pools.values()) workersOn(pool);
+    inheritBlocks(this.state, options.earlierBlocks);
+  }
+
+  prepare(options: TaskOptions): PreparedTask {
+    const taskClass = classOf(this.state, options);
+    const { refusal } = taskClass;
+    if (refusal?.code === "NEVER_FITS" || refusal?.code === "INVALID_TASK") throw refusal;
+    if (options.priority) this.state.mixedPriorities = true;
+    return { options, taskClass, priority: options.priority ?? 0 };
+  }
+
+  /** Only `reserve` leaves out `work`. */
+  submit(
+    prepared: PreparedTask,
+    work: Work | undefined,
+    onSettled: (settled: Settled) => void,
+    identity?: Identity,
+    hold?: Hold,
+  ): Task {
+    const { state } = this;
+    const task: Task = {
+      id: ++state.lastTaskId,
+      prepared,
+      taskClass: prepared.taskClass,
+      work,
+      identity,
+      hold,
+      onSettled,
+      state: "held",
+      running: undefined,
+      attempts: 0,
+      failures: 0,
+      losses: 0,
+    };
+    state.unsettled++;
+    if (work) state.counts.total++;
+    if (!identity || state.closed || !inherit(state, task, identity)) enqueue(state, task);
+    return task;
+  }
+
+  /** A pending reservation waits its turn as a task does, and succeeds when its `hold` has its slots. */
+  reserve(options: Omit<TaskOptions, "name">, onSettled: (settled: Settled) => void): { task: Task; hold: Hold } {
+    const hold = newHold();
+    const prepared = this.prepare({ ...options, name: RESERVATION_NAME });
+    return { task: this.submit(prepared, undefined, onSettled, undefined, hold), hold };
+  }
+
+  /** Fails a task that was submitted a moment ago. */
+  refuse(task: Task, error: BlockyardError): void {
+    if (task.state === "ready" || task.state === "held") settleUnrun(this.state, task, "failed", error);
+  }
+
+  cancel(task: Task, error: BlockyardError): void {
+    if (task.running) {
+      task.running.stopping = error;
+      stopAttempt(this.state, task.running, error);
+    } else if (task.state !== "settled") settleUnrun(this.state, task, "cancelled", error);
+  }
+
+  forecast({ taskClass }: PreparedTask, change: number): void {
+    if (change > 0) activate(this.state, taskClass);
+    taskClass.forecast += change;
+    this.state.unscaled = true;
+  }
+
+  seal(upcoming: number = 0): void {
+    this.state.upcoming = upcoming;
+    this.state.unscaled = true;
+  }
+
+  get appetite(): number {
+    return this.#appetite.tasks;
+  }
+
+  /** Tasks submitted a moment ago are placed first, as they would be before anything submitted now. */
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[], nowMs: number): Verdict[] {
+    this.#placeAt(nowMs);
+    return wouldFit(this.state, candidates);
+  }
+
+  nodes(nowMs: number): NodeStatus[] {
+    this.#placeAt(nowMs);
+    return nodesOf(this.state);
+  }
+
+  holdSlots(slots: readonly Slot[], nowMs: number): Hold {
+    this.#placeAt(nowMs);
+    return holdSlots(this.state, slots);
+  }
+
+  release(hold: Hold): void {
+    releaseHold(this.state, hold);
+  }
+
+  status(nowMs: number): RunStatus {
+    this.state.nowMs = nowMs;
+    return statusNow(this.state);
+  }
+
+  /** Cancels every task and lets every block go. `step` must still be called until they are gone. */
+  close(reason: BlockyardError, nowMs: number): void {
+    const { state } = this;
+    state.nowMs = nowMs;
+    state.closed = reason;
+    state.inheritance.awaited.clear();
+    for (const taskClass of state.active) settleQueued(state, taskClass, "cancelled", reason);
+    for (const hold of state.holds) for (const task of hold.waiting.splice(0)) this.cancel(task, reason);
+    for (const { attempts } of state.managers.values())
+      for (const running of attempts.values()) running.stopping = reason;
+    for (const { fleet } of state.pools.values()) {
+      fleet.clock.reset(nowMs);
+      for (const block of [...fleet.blocks.values()])
+        releaseBlock(state, block, { end: "released", reason: "the run ended" });
+    }
+    this.#actAtMs = nowMs;
+  }
+
+  handle(event: EngineEvent, nowMs: number): void {
+    const { state } = this;
+    state.nowMs = nowMs;
+    if (event.type === "message") return this.#message(event.manager, event.message);
+    this.#actAtMs = nowMs;
+    state.unscaled = true;
+    switch (event.type) {
+      case "quiet": {
+        // Its job may have been suspended.
+        const manager = state.managers.get(event.manager);
+        return manager && poolOf(state, manager.block.executor).fleet.clock.hurry(nowMs);
+      }
+      case "disconnected": {
+        const manager = state.managers.get(event.manager);
+        return manager && onAway(state, manager, event.silent);
+      }
+      case "inspected": {
+        const block = findBlock(state, event.block);
+        return block && onInspected(state, block, event.remains, event.saved);
+      }
+      case "recovered":
+        for (const { node, results } of event.saved) {
+          recoverResults(state, results, { executor: event.executor, block: event.block, node });
+        }
+        return;
+      case "host-down":
+        poolOf(state, event.executor).hostDown = event.reason;
+        return;
+      case "host-up":
+        return onHostUp(state, poolOf(state, event.executor));
+      case "host-failed":
+        return onHostFailed(state, poolOf(state, event.executor), event.error);
+      case "woke":
+        return restartWaits(state);
+      default:
+        return poolOf(state, event.executor).fleet.handle(event, nowMs);
+    }
+  }
+
+  /** Decides what follows from all that has happened since the last step. */
+  step(nowMs: number): Effect[] {
+    const { state } = this;
+    state.nowMs = nowMs;
+    const gapMs = scaleGapMs(state);
+    const acting = nowMs >= this.#actAtMs || nowMs >= this.#scaleDueAtMs(gapMs);
+    const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
+    // Time alone changes what fits before a deadline, so a round of scaling starts from a fresh placement.
+    if (state.unplaced || acting) place(state);
+    if (nowMs >= this.#scaleDueAtMs(gapMs)) this.#scale();
+    if (acting) {
+      const reachable = [...state.pools.values()].filter((pool) => pool.hostDown === undefined);
+      this.#actAtMs = Math.min(overdueAtMs, ...reachable.map(({ fleet }) => fleet.act(nowMs)));
+    }
+    this.wakeAtMs = state.unplaced ? nowMs : Math.min(this.#actAtMs, this.#scaleDueAtMs(gapMs));
+    const { effects } = state;
+    state.effects = [];
+    return effects;
+  }
+
+  #scaleDueAtMs(gapMs: number): number {
+    return Math.min(this.#scaleAtMs, this.state.unscaled ? this.#scaledAtMs + gapMs : Infinity);
+  }
+
+  #scale(): void {
+    const { state } = this;
+    const reviewAtMs = reviewNodes(state);
+    // The strategy takes a blocked class to mean that no room will do, so each must have been tried.
+    if (state.shortlist.listAll() || state.unplaced) place(state);
+    retireIdleClasses(state);
+    state.unscaled = false;
+    this.#scaledAtMs = state.nowMs;
+    this.#scaleAtMs = Math.min(reviewAtMs, state.nowMs + state.options.tickMs);
+    this.#appetite.update(state);
+    if (state.closed || state.inheritance.awaited.size > 0) return;
+    for (const pool of state.pools.values()) this.#scaleAtMs = Math.min(this.#scaleAtMs, scale(state, pool));
+  }
+
+  #placeAt(nowMs: number): void {
+    this.state.nowMs = nowMs;
+    if (this.state.unplaced) place(this.state);
+  }
+
+  #message(id: string, message: ManagerMessage): void {
+    const { state } = this;
+    if (message.type === "hello") return onHello(state, message);
+    const manager = state.managers.get(id);
+    if (!manager) return;
+    if (message.type === "results") onResults(state, manager, message.results, message.returned);
+    else if (message.type === "notice") notify(state, manager.block.executor, message.message);
+    else {
+      manager.leaving = message.cause;
+      closeManager(state, manager);
+    }
+  }
+}

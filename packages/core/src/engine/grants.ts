@@ -1,0 +1,156 @@
+// Makes and releases grants, and keeps the books of the attempts that are sent to them.
+import { BlockyardError } from "../errors.js";
+import { launchMpi } from "../mpi/launch.js";
+import type { Attempt, Lane, Work } from "../protocol/messages.js";
+import type { Slot } from "../resources/types.js";
+import { type Claim, changeSpare } from "./model/claims.js";
+import type { Grant, Manager, Running } from "./model/grant.js";
+import type { Task, TaskClass } from "./model/task.js";
+import { settleUnrun } from "./queues.js";
+import { startWithinMs } from "./send-ahead.js";
+import { changed, poolOf, type State, send } from "./state.js";
+
+export function managersOf(state: State, slots: readonly Slot[]): Manager[] {
+  return slots.flatMap((slot) => state.nodes.get(slot.node) ?? []);
+}
+
+/** The slots have been taken from the pool already. `lane` is given where the manager has one running. */
+export function makeGrant(
+  state: State,
+  taskClass: TaskClass | undefined,
+  slots: readonly Slot[],
+  { claims = [], lane }: { claims?: readonly Claim[]; lane?: Lane } = {},
+): Grant {
+  const slot = lane?.slot ?? (slots[0] as Slot);
+  const manager = state.nodes.get(slot.node) as Manager;
+  const { block } = manager;
+  const grant: Grant = {
+    taskClass,
+    slots,
+    manager,
+    lane: lane ?? { id: ++manager.lastId, slot, mpi: taskClass?.needs.mpi ? true : undefined },
+    madeAtMs: state.nowMs,
+    claims,
+    inFlight: 0,
+    busySinceMs: state.nowMs,
+    priority: Infinity,
+    stalled: false,
+    released: false,
+    hold: undefined,
+  };
+  manager.grants.add(grant);
+  if (slots.length > 1) for (const other of managersOf(state, slots)) other.grants.add(grant);
+  for (const claim of claims) changeSpare(claim, slots, -1);
+  block.grants++;
+  if (grant.lane.mpi && !taskClass) block.fenced++;
+  if (!block.used) {
+    block.used = true;
+    state.unscaled = true;
+  }
+  if (taskClass) countGrant(taskClass, block.executor, 1);
+  return grant;
+}
+
+function countGrant(taskClass: TaskClass, executor: string, change: number): void {
+  taskClass.grants += change;
+  taskClass.placed.set(executor, (taskClass.placed.get(executor) ?? 0) + change);
+}
+
+export function releaseGrant(state: State, grant: Grant): void {
+  if (grant.released) return;
+  const { manager, slots, taskClass, hold } = grant;
+  const { block } = manager;
+  grant.released = true;
+  // A lost node's name may since have gone to another manager, whose slots these are not.
+  const ours = slots.filter((slot) => state.nodes.get(slot.node)?.grants.has(grant));
+  manager.grants.delete(grant);
+  if (slots.length > 1) for (const other of managersOf(state, ours)) other.grants.delete(grant);
+  poolOf(state, block.executor).nodes.release(ours);
+  for (const claim of grant.claims) changeSpare(claim, slots, 1);
+  if (--block.grants === 0) block.idleSinceMs = state.nowMs;
+  if (grant.lane.mpi && !taskClass) block.fenced--;
+  if (taskClass) countGrant(taskClass, block.executor, -1);
+  if (hold) {
+    state.holds.delete(hold);
+    const error = new BlockyardError("NODE_LOST", "The node that held the task's reservation is gone. Reserve again");
+    for (const task of hold.waiting.splice(0)) if (task.state === "held") settleUnrun(state, task, "failed", error);
+  }
+  changed(state);
+}
+
+export function addAttempt(state: State, running: Running): void {
+  const { grant } = running;
+  grant.manager.attempts.set(running.id, running);
+  if (++grant.inFlight === 2) state.streaming.add(grant);
+  if (grant.inFlight > 1) return;
+  grant.busySinceMs = state.nowMs;
+  grant.taskClass?.lengths.started(state.nowMs);
+  state.counts.running++;
+}
+
+/** The attempt has ended, come back or been given up. */
+export function removeAttempt(state: State, running: Running): void {
+  const { grant } = running;
+  grant.manager.attempts.delete(running.id);
+  state.touched.add(grant);
+  if (--grant.inFlight === 1) state.streaming.delete(grant);
+  if (grant.inFlight > 0) return;
+  grant.taskClass?.lengths.stopped(grant.busySinceMs);
+  grant.stalled = false;
+  grant.priority = Infinity;
+  state.counts.running--;
+}
+
+/** One attempt has ended, so the next at that slot has begun. */
+export function nextBegan(state: State, grant: Grant): void {
+  if (grant.inFlight > 0 && grant.busySinceMs !== state.nowMs) setBusySince(grant, state.nowMs);
+}
+
+export function setBusySince(grant: Grant, atMs: number): void {
+  grant.taskClass?.lengths.stopped(grant.busySinceMs);
+  grant.busySinceMs = atMs;
+  grant.taskClass?.lengths.started(atMs);
+}
+
+/** Sends the tasks, which have left their queue, to the grant's worker. */
+export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): void {
+  const { manager, lane } = grant;
+  const attempts = tasks.map((task): Attempt => {
+    const { identity, taskClass } = task;
+    const running: Running = { id: ++manager.lastId, grant, identity, task, stopping: undefined };
+    addAttempt(state, running);
+    task.state = "running";
+    task.running = running;
+    grant.priority = Math.min(grant.priority, task.prepared.priority);
+    const work = lane.mpi ? launched(state, grant, task) : (task.work as Work);
+    const attempt = { id: running.id, name: taskClass.name, number: ++task.attempts, work };
+    const timeoutMs = taskClass.needs.walltimeMs;
+    return identity === undefined && timeoutMs === undefined ? attempt : { ...attempt, timeoutMs, identity };
+  });
+  send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
+}
+
+/** The command, wrapped in the launch line for its ranks. */
+function launched(state: State, { slots, manager, taskClass }: Grant, task: Task): Work {
+  const work = task.work as Work;
+  if (!("command" in work)) return work;
+  return launchMpi(work, {
+    ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
+    manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
+    options: poolOf(state, manager.block.executor).policy.mpi,
+    scheduler: manager.scheduler,
+  });
+}
+
+/** Asks for the attempts that were sent ahead. They move only once the manager has handed them back. */
+export function recall(state: State, grant: Grant): void {
+  if (grant.stalled || grant.inFlight < 2) return;
+  grant.stalled = true;
+  send(state, grant.manager, { type: "recall", lane: grant.lane.id });
+}
+
+/** The attempt stays on the books until its manager says that it has ended. */
+export function stopAttempt(state: State, running: Running, reason: BlockyardError): void {
+  running.stopping ??= reason;
+  send(state, running.grant.manager, { type: "cancel", attempts: [running.id] });
+}

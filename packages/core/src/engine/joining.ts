@@ -1,0 +1,171 @@
+// What a manager's hello leads to: it joins its block, comes back to it, or is turned away.
+
+import { isDeepStrictEqual } from "node:util";
+import { dividesMachine, sharersOf } from "../executors/machine.js";
+import { addMeasurement, nodeSize } from "../executors/node-size.js";
+import { offerNode, shapeOf } from "../executors/offer.js";
+import { blockLifeMs } from "../executors/routes.js";
+import { type Hello, PROTOCOL_VERSION } from "../protocol/messages.js";
+import type { NodeSpec } from "../resources/types.js";
+import { adoptLanes, stopAwaiting } from "./adoption.js";
+import { onUnusable, onUsable, updateStanding } from "./bad-nodes.js";
+import { stopAttempt } from "./grants.js";
+import { closeManager } from "./managers.js";
+import { type Block, statusOf } from "./model/block.js";
+import type { Manager } from "./model/grant.js";
+import { reroute } from "./queues.js";
+import { onResults, returned } from "./results.js";
+import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
+
+export function findBlock(state: State, id: string): Block | undefined {
+  for (const { fleet } of state.pools.values()) if (fleet.blocks.has(id)) return fleet.blocks.get(id);
+  return undefined;
+}
+
+function turnAway(state: State, manager: string, refusal?: string): void {
+  state.effects.push({ type: "send", manager, message: { type: "shutdown", refusal } });
+}
+
+function welcome(state: State, manager: Manager): void {
+  const { enforceMemory } = poolOf(state, manager.block.executor).policy.workers;
+  send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
+}
+
+export function onHello(state: State, hello: Hello): void {
+  const block = findBlock(state, hello.block);
+  if (hello.version !== PROTOCOL_VERSION) {
+    const refusal = `The manager at ${hello.installPath} speaks protocol version ${hello.version}, and this coordinator speaks version ${PROTOCOL_VERSION}. Run the same release of Blockyard on both sides`;
+    notify(state, block?.executor, refusal);
+    return turnAway(state, hello.manager, refusal);
+  }
+  if (!block || block.ending || block.job.type === "gone") return turnAway(state, hello.manager);
+  const pool = poolOf(state, block.executor);
+  const known = state.managers.get(hello.manager);
+  pool.fleet.resume(block, state.nowMs);
+  if (known) rejoin(state, known, hello);
+  else join(state, pool, block, hello);
+  changed(state);
+}
+
+/** The socket was cut, or its job has been resumed with a later end. What the manager does not list never reached it. */
+function rejoin(state: State, manager: Manager, hello: Hello): void {
+  manager.up = true;
+  state.away.delete(manager);
+  const { block } = manager;
+  const deadlineMs = state.nowMs + (hello.remainingMs ?? Infinity);
+  if (!manager.leaving) manager.deadlineMs = block.deadlineMs = deadlineMs;
+  welcome(state, manager);
+  onResults(state, manager, hello.results, []);
+  const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
+  for (const running of [...manager.attempts.values()].reverse()) {
+    if (!held.has(running.id)) returned(state, running);
+    else if (running.stopping) stopAttempt(state, running, running.stopping);
+  }
+  for (const grant of manager.grants) state.touched.add(grant);
+}
+
+/** What the managers that divide this machine hold of it. */
+function takenOn(state: State, hostname: string): NodeSpec[] {
+  return [...state.managers.values()]
+    .filter(({ block, spec }) => spec.hostname === hostname && dividesMachine(poolOf(state, block.executor).policy))
+    .map(({ spec }) => spec);
+}
+
+/** What the node offers, or why it cannot be used. A manager that has been welcomed before keeps what it had. */
+function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
+  const { policy } = pool;
+  let name = hello.probe.hostname;
+  for (let n = 2; state.nodes.has(name); n++) name = `${hello.probe.hostname}#${n}`;
+  if (hello.node) return { ...hello.node, name };
+
+  const { node, notices, problem } = offerNode(hello.probe, {
+    name,
+    layout: policy.layout,
+    workers: policy.workers,
+    ...sharersOf(policy, state.options.policies),
+    taken: dividesMachine(policy) ? takenOn(state, hello.probe.hostname) : [],
+  });
+  for (const message of notices) notify(state, policy.name, message);
+  return problem ?? node;
+}
+
+function measure(state: State, pool: Pool, spec: NodeSpec): void {
+  const shape = shapeOf(spec);
+  const before = pool.measured;
+  pool.measured = addMeasurement(before, shape);
+  if (before && !isDeepStrictEqual(before.smallest, shape)) {
+    // One odd node must not shrink every later block in the estimate, so only the nodes that are here now count.
+    const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.managers]);
+    const here = managers.reduce(
+      (all, other) => addMeasurement(all, shapeOf(other.spec)),
+      addMeasurement(undefined, shape),
+    );
+    pool.measured = { ...pool.measured, smallest: here.smallest };
+  }
+  if (isDeepStrictEqual(before, pool.measured)) return;
+  pool.size = nodeSize(pool.policy, pool.measured);
+  reroute(state);
+}
+
+function join(state: State, pool: Pool, block: Block, hello: Hello): void {
+  const { nowMs } = state;
+  const { policy } = pool;
+  const spec = specFor(state, pool, hello);
+  if (typeof spec === "string") return turnAway(state, hello.manager, onUnusable(state, pool, hello.probe, spec));
+  onUsable(state, pool);
+  const lifeMs = hello.remainingMs ?? Infinity;
+  const manager: Manager = {
+    id: hello.manager,
+    block,
+    spec,
+    scheduler: hello.probe.job?.scheduler,
+    deadlineMs: nowMs + lifeMs,
+    // One that has run before has used up part of its life.
+    lifeMs: hello.node ? Math.max(lifeMs, blockLifeMs(block.walltimeMs ?? 0)) : lifeMs,
+    attempts: new Map(),
+    grants: new Set(),
+    up: true,
+    lostAtMs: Infinity,
+    closed: false,
+    standing: undefined,
+    leaving: undefined,
+    lastId: hello.lastId,
+    roundTripMs: Infinity,
+  };
+  state.managers.set(manager.id, manager);
+  state.nodes.set(spec.name, manager);
+  pool.nodes.add(spec, block.id, policy.workers);
+  pool.machine ??= hello.probe;
+  block.managers.add(manager);
+  updateStanding(state, manager);
+  welcome(state, manager);
+  adoptLanes(state, manager, hello);
+  if (block.draining) closeManager(state, manager);
+  measure(state, pool, spec);
+  if (block.hosts.length < block.nodes) connected(state, pool, manager);
+  if (block.managers.size >= block.nodes) stopAwaiting(state, block);
+}
+
+/** Counts a manager towards its block. The first also tells when the job began, and how long it waited. */
+function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
+  const { nowMs } = state;
+  if (block.hosts.length === 0) {
+    // The deadline tells when the job began, which polling notices only late.
+    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs) - (block.suspendedMs ?? 0);
+    const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
+    block.startedAtMs = exact ?? block.startedAtMs ?? block.queuedAtMs;
+    const waitMs = (block.inherited ? block.startedAtMs : nowMs) - block.submittedAtMs;
+    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
+    block.connectedAtMs = nowMs;
+    block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
+    if (block.job.type === "queued") block.job = { type: "running" };
+    pool.fleet.breaker.worked = true;
+  }
+  block.hosts.push(spec.hostname);
+  block.cores += spec.cores.length;
+  block.deadlineMs = Math.min(block.deadlineMs, deadlineMs);
+  if (block.grants === 0) block.idleSinceMs = nowMs;
+  // A record per manager would grow with the square of a block's size.
+  const worthTelling = block.hosts.length === 1 || block.hosts.length === block.nodes;
+  if (worthTelling) state.effects.push({ type: "block", block: statusOf(block) });
+}

@@ -1,0 +1,104 @@
+// The ways in which a manager stops being of use: it is closed, goes away, or is given up.
+
+import { BlockyardError } from "../errors.js";
+import { suspectNode } from "./bad-nodes.js";
+import { SIGNALLED_ENDING, SILENT_ENDING, WALLTIME_ENDING } from "./blocks/ending.js";
+import { recall, releaseGrant, stopAttempt } from "./grants.js";
+import { type Block, type Ending, nameOf } from "./model/block.js";
+import type { Manager } from "./model/grant.js";
+import { ended } from "./results.js";
+import { changed, notify, poolOf, type State } from "./state.js";
+
+/** It gets nothing new, and hands back what it has not started. */
+export function closeManager(state: State, manager: Manager): void {
+  if (manager.closed) return;
+  manager.closed = true;
+  poolOf(state, manager.block.executor).nodes.close(manager.spec.name);
+  for (const grant of manager.grants) {
+    recall(state, grant);
+    state.touched.add(grant);
+  }
+  changed(state);
+}
+
+/** The socket has closed. A live manager dials again at once, so it is given less time than a silent one has had. */
+export function onAway(state: State, manager: Manager, silent: boolean): void {
+  const { fleet } = poolOf(state, manager.block.executor);
+  manager.up = false;
+  manager.lostAtMs = state.nowMs + (silent || manager.leaving ? 0 : state.options.heartbeatTimeoutMs / 4);
+  state.away.add(manager);
+  fleet.clock.hurry(state.nowMs);
+  changed(state);
+}
+
+/** Gives a manager up. Its tasks may run again, and whatever it still runs is stopped if it returns. */
+export function loseManager(state: State, manager: Manager, why: string): void {
+  const { block, spec } = manager;
+  const pool = poolOf(state, block.executor);
+  const message = `node ${spec.hostname} of ${nameOf(block)} was lost: ${why}`;
+  manager.up = false;
+  manager.closed = true;
+  for (const running of [...manager.attempts.values()].reverse()) {
+    const ms = state.nowMs - running.grant.busySinceMs;
+    ended(state, running, { attempt: running.id, ms, failure: { code: "NODE_LOST", message } });
+  }
+  // What is still in flight is an MPI task that another manager runs, with ranks on this node.
+  for (const grant of [...manager.grants]) {
+    if (grant.inFlight === 0) releaseGrant(state, grant);
+    else {
+      const attempts = [...grant.manager.attempts.values()].filter((running) => running.grant === grant);
+      for (const running of attempts) stopAttempt(state, running, new BlockyardError("NODE_LOST", message));
+    }
+  }
+  pool.nodes.remove(spec.name);
+  state.nodes.delete(spec.name);
+  state.managers.delete(manager.id);
+  state.away.delete(manager);
+  state.suspected.delete(manager);
+  block.managers.delete(manager);
+  changed(state);
+}
+
+function endingFor({ leaving, deadlineMs }: Manager, nowMs: number): Ending {
+  if (leaving === "walltime" || nowMs >= deadlineMs) return WALLTIME_ENDING;
+  return leaving ? SIGNALLED_ENDING : SILENT_ENDING;
+}
+
+function giveUp(state: State, manager: Manager): void {
+  const { block, spec } = manager;
+  const ending = endingFor(manager, state.nowMs);
+  loseManager(state, manager, ending.reason);
+  if (block.managers.size === 0) poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
+  if (ending !== SILENT_ENDING) return;
+  if (block.managers.size > 0) {
+    notify(state, block.executor, `Lost node ${spec.hostname} of ${nameOf(block)}: ${ending.reason}`);
+  }
+  suspectNode(state, manager);
+}
+
+/**
+ * When to stop waiting for a block's manager that is due by `dueAtMs`. The scheduler is asked first, since a suspended
+ * job is as silent as a dead node.
+ */
+export function giveUpAtMs(state: State, block: Block, dueAtMs: number): number {
+  const { fleet, hostDown } = poolOf(state, block.executor);
+  // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
+  if (hostDown !== undefined || block.job.type === "gone" || block.job.type === "suspended") return Infinity;
+  if (dueAtMs > state.nowMs || fleet.polledAtMs >= dueAtMs || fleet.clock.isFailing) return dueAtMs;
+  fleet.clock.hurry(state.nowMs);
+  return dueAtMs + fleet.clock.intervalMs + state.options.heartbeatTimeoutMs;
+}
+
+/** Gives up the managers that have stayed away too long, and says when the next will have. */
+export function loseOverdue(state: State): number {
+  let nextMs = Infinity;
+  for (const manager of state.away) {
+    const { block, lostAtMs, leaving } = manager;
+    const reachable = poolOf(state, block.executor).hostDown === undefined;
+    const hasLeft = leaving !== undefined && reachable && block.job.type !== "gone";
+    const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs);
+    if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
+    else giveUp(state, manager);
+  }
+  return nextMs;
+}

@@ -1,0 +1,73 @@
+// Blocks that turn out unable to hold the tasks that they were asked for.
+
+import { BlockyardError } from "../errors.js";
+import { describeShape } from "../executors/node-size.js";
+import { shapeOf } from "../executors/offer.js";
+import { fitOn, type Route } from "../executors/routes.js";
+import { describeRequest } from "../resources/request.js";
+import { formatDuration } from "../units.js";
+import { setAside } from "./bad-nodes.js";
+import type { Block } from "./model/block.js";
+import type { Manager } from "./model/grant.js";
+import type { TaskClass } from "./model/task.js";
+import { settleQueued } from "./queues.js";
+import { timeNeededMs } from "./room.js";
+import type { Pool, State } from "./state.js";
+
+const MAX_MISFITS = 3;
+
+function blockedOn(state: State, { policy }: Pool): TaskClass[] {
+  return [...state.active].filter(
+    ({ blocked, queue, routes }) => blocked && queue.size > 0 && routes[0]?.executor === policy.name,
+  );
+}
+
+/** Tasks wait although a whole block stands empty, so it is too small or too near its end to be of use. */
+export function isUseless(state: State, pool: Pool): boolean {
+  return blockedOn(state, pool).length > 0;
+}
+
+/** A block that was useless from its start counts against the tasks, or they would ask for its like for ever. */
+export function noteUseless(state: State, pool: Pool, block: Block): void {
+  if (block.used) return;
+  const { policy, fleet } = pool;
+  const { spec, lifeMs } = [...block.managers][0] as Manager;
+  setAsideSmallNodes(state, pool, block);
+  const roundsBefore = fleet.breaker.rounds;
+  fleet.breaker.failed(block.submittedAtMs, state.nowMs);
+  const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
+  if (fleet.breaker.rounds === roundsBefore || shortened) return;
+  for (const taskClass of blockedOn(state, pool)) {
+    const neededMs = timeNeededMs(taskClass, lifeMs);
+    if (policy.layout.lastBlock && neededMs >= lifeMs) {
+      const message = `Task ${taskClass.name} needs ${formatDuration(neededMs)}, and executor ${policy.name} has ${formatDuration(lifeMs)} left. Run this again in a new job to carry on`;
+      refuse(state, taskClass, new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }));
+      continue;
+    }
+    if (taskClass.grants > 0 || ++taskClass.misfits < MAX_MISFITS) continue;
+    const { walltimeMs = 0 } = taskClass.needs;
+    const why =
+      walltimeMs >= lifeMs
+        ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
+        : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+    const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
+    refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
+  }
+}
+
+/** Tasks that have run on other nodes show that a smaller one is the odd one, and the next job should avoid it. */
+function setAsideSmallNodes(state: State, pool: Pool, block: Block): void {
+  const waiting = blockedOn(state, pool).filter(({ lengths, grants }) => lengths.finished > 0 || grants > 0);
+  if (pool.policy.layout.onHost || waiting.length === 0) return;
+  for (const { spec } of block.managers) {
+    const shape = shapeOf(spec);
+    if (waiting.some(({ routes }) => fitOn(pool.policy, (routes[0] as Route).request, shape).perBlock > 0)) continue;
+    setAside(state, pool, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
+  }
+}
+
+function refuse(state: State, taskClass: TaskClass, error: BlockyardError): void {
+  taskClass.refusal = error;
+  taskClass.routes = [];
+  settleQueued(state, taskClass, "failed", error);
+}

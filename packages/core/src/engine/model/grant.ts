@@ -1,0 +1,80 @@
+// What placement keeps track of: managers, the grants on their nodes, and the attempts sent to those.
+
+import type { BlockyardError } from "../../errors.js";
+import type { Reservation } from "../../executors/status.js";
+import type { Identity, Lane } from "../../protocol/messages.js";
+import type { NodeSpec, Slot } from "../../resources/types.js";
+import type { Block } from "./block.js";
+import type { Claim } from "./claims.js";
+import type { Standing } from "./suspects.js";
+import type { Task, TaskClass } from "./task.js";
+
+/** A manager as the coordinator knows it. It outlives its sockets. */
+export interface Manager {
+  readonly id: string;
+  readonly block: Block;
+  readonly spec: NodeSpec;
+  readonly scheduler: "slurm" | "pbs" | undefined;
+  /** When it stops its tasks for the wall time, and how long that was from its first hello. Suspension moves it. */
+  deadlineMs: number;
+  readonly lifeMs: number;
+  readonly attempts: Map<number, Running>;
+  /** Those with a slot on its node, whichever manager runs them. */
+  readonly grants: Set<Grant>;
+  up: boolean;
+  /** When it is given up, if it is not up by then. */
+  lostAtMs: number;
+  /** It is given nothing new. */
+  closed: boolean;
+  /** Set while its node is suspected of failing tasks. */
+  standing?: Standing;
+  /** Why it has said that it is about to exit. */
+  leaving?: "walltime" | "signal";
+  /** The last id given to one of its lanes or attempts. */
+  lastId: number;
+  /** The quickest that a task has been there and back, less its own length. */
+  roundTripMs: number;
+}
+
+/** Slots in one block, taken and released together, through which the tasks of one class stream. */
+export interface Grant {
+  /** Absent for a lane that a manager brought back from another coordinator, or from being given up. */
+  readonly taskClass: TaskClass | undefined;
+  readonly slots: readonly Slot[];
+  /** The manager of the first slot, which runs its attempts. */
+  readonly manager: Manager;
+  readonly lane: Lane;
+  readonly madeAtMs: number;
+  /** The claims whose spare room it stands in. */
+  readonly claims: readonly Claim[];
+  /** Attempts sent and not yet answered. */
+  inFlight: number;
+  /** About when the attempt that is running began. */
+  busySinceMs: number;
+  /** The lowest priority sent to it since it was last empty. */
+  priority: number;
+  /** Nothing more is sent ahead to it until it is empty. */
+  stalled: boolean;
+  released: boolean;
+  hold?: Hold;
+}
+
+export interface Running {
+  readonly id: number;
+  readonly grant: Grant;
+  readonly identity: Identity | undefined;
+  /** Absent until an inherited attempt's task is submitted, and once the attempt has been given up. */
+  task: Task | undefined;
+  /** It has been asked to stop. The task then settles with this error, if it still has a task. */
+  stopping?: BlockyardError;
+}
+
+/** A reservation: a grant that the application keeps, and runs its own choice of tasks in. */
+export interface Hold extends Reservation {
+  executor: string;
+  slots: readonly Slot[];
+  grant?: Grant;
+  readonly waiting: Task[];
+  /** The application has let go of it. */
+  released: boolean;
+}

@@ -1,0 +1,61 @@
+// Times when the coordinator could not hear its managers, which must not be held against them.
+
+import type { BlockyardError } from "../errors.js";
+import { stopAwaiting } from "./adoption.js";
+import { setBusySince } from "./grants.js";
+import { loseManager } from "./managers.js";
+import { type Block, nameOf } from "./model/block.js";
+import { reroute } from "./queues.js";
+import { changed, notify, type Pool, type State } from "./state.js";
+
+/** Whoever is being waited for gets a whole heartbeat timeout from now. */
+export function restartWaits(state: State): void {
+  const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
+  for (const manager of state.away) manager.lostAtMs = untilMs;
+  for (const block of state.inheritance.awaited) block.awaitedUntilMs &&= untilMs;
+  for (const { fleet } of state.pools.values()) {
+    for (const block of fleet.blocks.values()) block.connectByMs &&= Math.max(block.connectByMs, untilMs);
+  }
+}
+
+/** Its wall time and its tasks' clocks stand still. Its managers say exactly how long they have when they are back. */
+export function onSuspended(state: State, block: Block, forMs: number): void {
+  if (block.ending) return;
+  notify(state, block.executor, `The scheduler has suspended ${nameOf(block)}. Its tasks wait until it is resumed`);
+  block.deadlineMs += forMs;
+  for (const manager of block.managers) {
+    manager.deadlineMs += forMs;
+    for (const grant of manager.grants) {
+      if (grant.manager !== manager || grant.inFlight === 0) continue;
+      setBusySince(grant, Math.min(state.nowMs, grant.busySinceMs + forMs));
+    }
+  }
+}
+
+export function onResumed(state: State, block: Block): void {
+  const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
+  block.awaitedUntilMs &&= untilMs;
+  for (const manager of block.managers) {
+    if (!manager.up) manager.lostAtMs = untilMs;
+    for (const grant of manager.grants) state.touched.add(grant);
+  }
+  changed(state);
+}
+
+export function onHostUp(state: State, pool: Pool): void {
+  pool.hostDown = undefined;
+  pool.fleet.clock.reset(state.nowMs);
+  restartWaits(state);
+}
+
+/** Its jobs are out of reach, and stay on record as they are for a later coordinator to take back. */
+export function onHostFailed(state: State, pool: Pool, error: BlockyardError): void {
+  pool.hostDown = error.message;
+  pool.stopped = error;
+  pool.fleet.halt(error, state.nowMs);
+  reroute(state);
+  for (const block of pool.fleet.blocks.values()) {
+    stopAwaiting(state, block);
+    for (const manager of [...block.managers]) loseManager(state, manager, error.message);
+  }
+}

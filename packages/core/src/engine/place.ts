@@ -1,0 +1,126 @@
+import { payloadBytes } from "../protocol/payload.js";
+import { dispatch, makeGrant, recall, releaseGrant } from "./grants.js";
+import { feedHold, startHold } from "./holds.js";
+import type { Claim } from "./model/claims.js";
+import type { Grant } from "./model/grant.js";
+import { byNextTask } from "./model/shortlist.js";
+import { isReservation, type Task, type TaskClass } from "./model/task.js";
+import { canStart, claimFor, MAX_CLAIMS, takeRoom } from "./room.js";
+import { MAX_BYTES_AHEAD, windowOf } from "./send-ahead.js";
+import type { State } from "./state.js";
+
+/** How long a class keeps a slot against an older task of equal priority. Less would only thrash. */
+const TURN_MS = 100;
+
+/** The best-ranked class that could use each executor. */
+function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
+  const leaders = new Map<string, TaskClass>();
+  for (const taskClass of ready) {
+    for (const { executor } of taskClass.routes) {
+      const leader = leaders.get(executor);
+      if (!leader || byNextTask(taskClass, leader) < 0) leaders.set(executor, taskClass);
+    }
+  }
+  return leaders;
+}
+
+/** Whether the grant may take more tasks of its class, or should give its slot up once it is empty. */
+function mayContinue(state: State, grant: Grant, leaders: ReadonlyMap<string, TaskClass>): boolean {
+  const { taskClass, manager, slots } = grant;
+  const next = taskClass?.queue.peek();
+  if (!taskClass || !next || isReservation(next) || slots.length > 1) return false;
+  const leader = leaders.get(manager.block.executor);
+  const rival = leader?.queue.peek();
+  if (!leader || !canStart(state, manager, taskClass)) return false;
+  if (!rival || byNextTask(taskClass, leader) <= 0) return true;
+  return rival.prepared.priority === next.prepared.priority && state.nowMs - grant.madeAtMs < TURN_MS;
+}
+
+/** Takes up to `most` tasks off the queue. One that has been on a lost node travels alone, in case it was the cause. */
+function nextTasks({ queue }: TaskClass, most: number, ahead: boolean): Task[] {
+  const tasks: Task[] = [];
+  for (let bytes = 0; tasks.length < most && bytes < MAX_BYTES_AHEAD; ) {
+    const task = queue.peek();
+    if (!task?.work || (task.losses > 0 && (ahead || tasks.length > 0))) break;
+    queue.remove(task, "running");
+    tasks.push(task);
+    if ("args" in task.work) bytes += payloadBytes(task.work.args);
+  }
+  return tasks;
+}
+
+function startNext(state: State, grant: Grant, taskClass: TaskClass): void {
+  const tasks = nextTasks(taskClass, 1, false);
+  dispatch(state, grant, tasks);
+  grant.stalled = (tasks[0] as Task).losses > 0;
+}
+
+function sendAhead(state: State, grant: Grant, taskClass: TaskClass): void {
+  const window = windowOf(taskClass.lengths, grant.manager.roundTripMs);
+  // Waiting until half is gone keeps the batches large.
+  if (grant.stalled || grant.lane.mpi || grant.inFlight > window / 2 + 0.5) return;
+  const fairShare = Math.ceil(taskClass.queue.size / taskClass.grants);
+  const tasks = nextTasks(taskClass, Math.min(window - grant.inFlight, fairShare), true);
+  if (tasks.length > 0) dispatch(state, grant, tasks);
+}
+
+/** Recalls what was sent ahead with a lower priority than the blocked class has. */
+function recallFor(state: State, taskClass: TaskClass): void {
+  const { priority } = (taskClass.queue.peek() as Task).prepared;
+  for (const grant of state.streaming) {
+    const { executor } = grant.manager.block;
+    if (grant.priority < priority && taskClass.routes.some((route) => route.executor === executor))
+      recall(state, grant);
+  }
+}
+
+/** Gives free room to ready tasks in rank order, and adds the new grants to `fed`. */
+function fill(state: State, fed: Grant[]): void {
+  const claims: Claim[] = [];
+  let claimants = 0;
+  state.shortlist.offerRoom((taskClass, last) => {
+    const room = takeRoom(state, taskClass, claims);
+    taskClass.blocked = room === undefined;
+    if (!room) {
+      if (claimants++ === 0 && state.mixedPriorities) recallFor(state, taskClass);
+      // A claim is only needed against tasks that rank behind.
+      if (last || claimants > MAX_CLAIMS) return false;
+      taskClass.claim = claimFor(state, taskClass);
+      if (taskClass.claim) claims.push(taskClass.claim);
+      return false;
+    }
+    taskClass.claim = undefined;
+    taskClass.misfits = 0;
+    const grant = makeGrant(state, taskClass, room.slots, room);
+    const task = taskClass.queue.peek() as Task;
+    if (isReservation(task)) startHold(state, grant, task);
+    else {
+      startNext(state, grant, taskClass);
+      fed.push(grant);
+    }
+    return true;
+  });
+}
+
+/** One round of placement. Its cost follows what has changed, never the number of tasks or classes. */
+export function place(state: State): void {
+  const paused = state.inheritance.awaited.size > 0;
+  const leaders = leadersOf(paused ? [] : state.shortlist.ready());
+  const fed: Grant[] = [];
+  for (const grant of state.touched) {
+    if (grant.released) continue;
+    const { taskClass, inFlight } = grant;
+    if (grant.hold) feedHold(state, grant, grant.hold);
+    // Without a backlog an empty slot is given up, so that the next task is packed beside the others.
+    else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, leaders)) {
+      if (inFlight === 0) startNext(state, grant, taskClass);
+      fed.push(grant);
+    } else if (inFlight === 0) {
+      releaseGrant(state, grant);
+    }
+  }
+  state.touched.clear();
+  if (!paused) fill(state, fed);
+  for (const grant of fed) sendAhead(state, grant, grant.taskClass as TaskClass);
+  state.unplaced = false;
+}

@@ -1,0 +1,151 @@
+// What follows from an attempt's end: its task settles, or runs again.
+import { BlockyardError } from "../errors.js";
+import { blockLifeMs } from "../executors/routes.js";
+import type { Failure, Result } from "../protocol/messages.js";
+import { decodeThrown } from "../protocol/thrown.js";
+import { coreSharesOf } from "../resources/shares.js";
+import { WHOLE } from "../resources/types.js";
+import type { Settled } from "../tasks/types.js";
+import { recover } from "./adoption.js";
+import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
+import { classOf } from "./classes.js";
+import { managersOf, nextBegan, removeAttempt } from "./grants.js";
+import type { Grant, Manager, Running } from "./model/grant.js";
+import type { Task } from "./model/task.js";
+import { afterFailure } from "./outcome.js";
+import { enqueue, settle, settleUnrun } from "./queues.js";
+import { changed, poolOf, type State } from "./state.js";
+
+function coresOf({ slots }: Grant): number {
+  let total = 0;
+  for (const slot of slots) total += coreSharesOf(slot);
+  return total / WHOLE;
+}
+
+function settledBy(grant: Grant, result: Result, attempts: number, error?: BlockyardError): Settled {
+  const { block, spec } = grant.manager;
+  return {
+    state: error ? "failed" : "succeeded",
+    value: result.value,
+    output: result.output,
+    error,
+    attempts,
+    ms: result.ms,
+    cores: coresOf(grant),
+    executor: block.executor,
+    block: block.id,
+    node: spec.hostname,
+  };
+}
+
+function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: Failure, task: Task): BlockyardError {
+  const message = `Task ${task.taskClass.name} failed on ${spec.hostname}: ${failure.message}`;
+  return new BlockyardError(failure.code, message, {
+    ...result.output,
+    executor: block.executor,
+    block: block.id,
+    jobId: block.jobIds[0],
+    node: spec.hostname,
+    attempts: task.attempts,
+    cause: failure.thrown === undefined ? undefined : decodeThrown(failure.thrown),
+  });
+}
+
+/** A launcher fails in its own way when one of its nodes goes, and that is no fault of the task. */
+function causeOf(state: State, { grant, stopping }: Running, failure: Failure): Failure {
+  if (stopping?.code === "NODE_LOST") return { code: "NODE_LOST", message: stopping.message };
+  const gone = grant.slots.length > 1 && managersOf(state, grant.slots).find((other) => !other.up || other.leaving);
+  return gone ? { code: "NODE_LOST", message: `node ${gone.spec.hostname} went away` } : failure;
+}
+
+/** Over the executors that the task fits. A hint may promise more than any node turns out to have. */
+function largestMemoryMb(state: State, { taskClass }: Task, ranOn: string): number {
+  const pools = [ranOn, ...taskClass.routes.map(({ executor }) => executor)].map((name) => poolOf(state, name));
+  return Math.max(...pools.map(({ measured, size }) => (measured ?? size).largest.memoryMb ?? 0));
+}
+
+function failed(state: State, running: Running, task: Task, result: Result, failure: Failure): void {
+  const { grant } = running;
+  const { manager } = grant;
+  const { policy } = poolOf(state, manager.block.executor);
+  const expired =
+    state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
+  const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
+  const onBadNode = failure.code !== "NODE_LOST" && onTaskFailed(state, manager, task, result.ms);
+  const outcome = afterFailure(task, {
+    onBadNode,
+    lastBlock: policy.layout.lastBlock,
+    failure,
+    ms: result.ms,
+    memoryMb: grant.lane.slot.memoryMb,
+    largestMemoryMb: largestMemoryMb(state, task, policy.name),
+    warned: manager.leaving !== undefined,
+    blockLifeMs: failure.code === "NODE_LOST" && expired ? lifeMs : undefined,
+  });
+
+  if (outcome.type === "fail") {
+    return settle(state, task, settledBy(grant, result, task.attempts, errorOf(grant, result, outcome.failure, task)));
+  }
+  if (outcome.charge) task[outcome.charge]++;
+  const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
+  if (nextClass && !nextClass.refusal) task.taskClass = nextClass;
+  enqueue(state, task);
+}
+
+/** An attempt has ended, with a result from its manager or with one made up for its loss. */
+export function ended(state: State, running: Running, result: Result): void {
+  const { grant, task, stopping, identity } = running;
+  const { manager } = grant;
+  const { failure } = result;
+  removeAttempt(state, running);
+  changed(state);
+  if (!task) {
+    if (identity && !stopping) recover(state, identity, failure ? undefined : settledBy(grant, result, 1));
+  } else if (!failure) {
+    task.taskClass.lengths.add(result.ms);
+    settle(state, task, settledBy(grant, result, task.attempts));
+  } else if (stopping && stopping.code !== "NODE_LOST") {
+    settle(state, task, { ...settledBy(grant, result, task.attempts, stopping), state: "cancelled" });
+  } else failed(state, running, task, result, causeOf(state, running, failure));
+
+  if (failure?.code === "NODE_LOST") return;
+  if (!failure) onTaskSucceeded(state, manager, task);
+  if (manager.block.proven) return;
+  manager.block.proven = true;
+  poolOf(state, manager.block.executor).fleet.breaker.succeeded(manager.block.submittedAtMs);
+}
+
+/** An attempt never started, so it does not count. */
+export function returned(state: State, running: Running): void {
+  const { grant, task, stopping, identity } = running;
+  grant.stalled = true;
+  removeAttempt(state, running);
+  changed(state);
+  if (!task) {
+    if (identity && !stopping) recover(state, identity, undefined);
+    return;
+  }
+  task.attempts--;
+  if (stopping && stopping.code !== "NODE_LOST") settleUnrun(state, task, "cancelled", stopping);
+  else enqueue(state, task);
+}
+
+/** Attempts that the manager does not have on record were answered before, or given up. */
+export function onResults(state: State, manager: Manager, results: readonly Result[], back: readonly number[]): void {
+  for (const result of results) {
+    const running = manager.attempts.get(result.attempt);
+    if (!running) continue;
+    const { grant } = running;
+    // Only a grant's first attempt, sent alone, shows the way there and back.
+    if (grant.inFlight === 1 && grant.madeAtMs === grant.busySinceMs && grant.taskClass) {
+      manager.roundTripMs = Math.min(manager.roundTripMs, Math.max(0, state.nowMs - grant.madeAtMs - result.ms));
+    }
+    ended(state, running, result);
+    nextBegan(state, grant);
+  }
+  // Youngest first, so that each goes straight to the front of its queue.
+  for (const id of back.toSorted((a, b) => b - a)) {
+    const running = manager.attempts.get(id);
+    if (running) returned(state, running);
+  }
+}

@@ -1,0 +1,179 @@
+// All that the engine knows. The other modules of this folder are functions over it.
+
+import type { BlockyardError } from "../errors.js";
+import type { ExecutorPolicy } from "../executors/executor.js";
+import type { Measured, NodeSize } from "../executors/node-size.js";
+import type { WindowTest } from "../executors/schedule.js";
+import type { BlockStatus, Notice, ScalingCap, ScalingDecision } from "../executors/status.js";
+import type { CoordinatorMessage, Identity } from "../protocol/messages.js";
+import type { NodePool } from "../resources/node-pool.js";
+import type { Probe } from "../resources/probe.js";
+import type { Settled } from "../tasks/types.js";
+import type { Fleet, FleetEffect } from "./blocks/fleet.js";
+import type { Block } from "./model/block.js";
+import type { Grant, Hold, Manager, Running } from "./model/grant.js";
+import type { Lengths } from "./model/lengths.js";
+import { Shortlist } from "./model/shortlist.js";
+import type { Suspects } from "./model/suspects.js";
+import type { Task, TaskClass } from "./model/task.js";
+
+export interface EngineOptions {
+  readonly policies: readonly ExecutorPolicy[];
+  readonly runId: string;
+  readonly earlierBlocks: readonly BlockStatus[];
+  readonly heartbeatTimeoutMs: number;
+  readonly isWindowOpen: WindowTest;
+  /** The longest that the strategy sleeps when nothing happens. */
+  readonly tickMs: number;
+}
+
+/** What the engine wants done. `settled`, `block` and `decision` must be on record before the rest are acted on. */
+export type Effect =
+  | FleetEffect
+  /** Read what an ended block left behind, and answer with `inspected`. */
+  | { readonly type: "inspect"; readonly executor: string; readonly block: string; readonly failedAtStart?: boolean }
+  | { readonly type: "send"; readonly manager: string; readonly message: CoordinatorMessage }
+  | { readonly type: "settled"; readonly task?: Task; readonly identity?: Identity; readonly settled: Settled }
+  | { readonly type: "block"; readonly block: BlockStatus }
+  | { readonly type: "decision"; readonly decision: ScalingDecision }
+  | { readonly type: "notice"; readonly notice: Notice };
+
+/** An executor as the engine holds it. */
+export interface Pool {
+  readonly policy: ExecutorPolicy;
+  readonly nodes: NodePool;
+  readonly fleet: Fleet;
+  readonly suspects: Suspects;
+  size: NodeSize;
+  measured?: Measured;
+  /** The whole machine, where the managers divide one. */
+  machine?: Probe;
+  stopped?: BlockyardError;
+  /** Why each node so far could not be used, while none could. */
+  readonly unusable: Map<string, string>;
+  /** Why its host cannot be reached. */
+  hostDown?: string;
+  /** How long its blocks have taken from submission to connection. */
+  waitMs?: number;
+  /** When the blocks of the last minute were asked for, and how many there have been in all. */
+  readonly recentAsksMs: number[];
+  asked: number;
+  /** `initBlocks` have been asked for, and none of them is still on its way. */
+  initDone: boolean;
+  /** Since when it has had queued blocks that nothing waits for. */
+  surplusSinceMs?: number;
+  lastDecision?: ScalingDecision;
+  /** What holds the work back now, and all that have been reported since blocks were last asked for. */
+  cappedBy?: ScalingCap;
+  readonly reportedCaps: Set<ScalingCap>;
+}
+
+/** What earlier coordinators of the run left under way. */
+interface Inheritance {
+  /** No task starts while one of these may still report that it is running it. */
+  readonly awaited: Set<Block>;
+  /** By key: tasks submitted meanwhile, attempts whose task is yet to be submitted, and their successes. */
+  readonly tasks: Map<string, Task>;
+  readonly attempts: Map<string, Running>;
+  readonly successes: Map<string, { readonly fingerprint: string; readonly settled: Settled }>;
+}
+
+export interface State {
+  readonly options: EngineOptions;
+  readonly beganMs: number;
+  nowMs: number;
+  effects: Effect[];
+  readonly pools: Map<string, Pool>;
+  /** Counts the changes to executors that may have changed where tasks can run. */
+  routesVersion: number;
+  /** By their traits. Idle ones may have been forgotten. */
+  readonly classes: Map<string, TaskClass>;
+  /** The classes with tasks ready, forecast or placed. */
+  readonly active: Set<TaskClass>;
+  readonly shortlist: Shortlist;
+  /** By task name. */
+  readonly lengths: Map<string, Lengths>;
+  /** By id, and by node name. */
+  readonly managers: Map<string, Manager>;
+  readonly nodes: Map<string, Manager>;
+  /** The managers that are not up. */
+  readonly away: Set<Manager>;
+  /** The managers whose nodes are suspected of failing tasks. */
+  readonly suspected: Set<Manager>;
+  /** Grants that have had an answer since the last placement. */
+  readonly touched: Set<Grant>;
+  /** Grants with attempts sent ahead. */
+  readonly streaming: Set<Grant>;
+  readonly holds: Set<Hold>;
+  readonly inheritance: Inheritance;
+  readonly endedBlocks: BlockStatus[];
+  /** The notices given so far. */
+  readonly noticed: Set<string>;
+  readonly counts: { total: number; succeeded: number; failed: number; cancelled: number; running: number };
+  /** Tasks and pending reservations. */
+  unsettled: number;
+  lastTaskId: number;
+  lastBlockId: number;
+  /** Something has happened that placement, or scaling, has yet to see. */
+  unplaced: boolean;
+  unscaled: boolean;
+  /** Whether any task has a priority. If none does, nothing is ever recalled for one. */
+  mixedPriorities: boolean;
+  /** The most tasks that may yet be submitted or forecast. */
+  upcoming: number;
+  /** Once the run is ending, the error that its tasks are cancelled with. */
+  closed?: BlockyardError;
+}
+
+export function poolOf(state: State, executor: string): Pool {
+  return state.pools.get(executor) as Pool;
+}
+
+export function changed(state: State): void {
+  state.unplaced = true;
+  state.unscaled = true;
+}
+
+export function send(state: State, manager: Manager, message: CoordinatorMessage): void {
+  if (manager.up) state.effects.push({ type: "send", manager: manager.id, message });
+}
+
+export function notify(state: State, executor: string | undefined, message: string): void {
+  if (state.noticed.has(message)) return;
+  state.noticed.add(message);
+  state.effects.push({ type: "notice", notice: { executor, message } });
+}
+
+export function newState(options: EngineOptions, nowMs: number): State {
+  return {
+    options,
+    beganMs: nowMs,
+    nowMs,
+    effects: [],
+    pools: new Map(),
+    routesVersion: 1,
+    classes: new Map(),
+    active: new Set(),
+    shortlist: new Shortlist(),
+    lengths: new Map(),
+    managers: new Map(),
+    nodes: new Map(),
+    away: new Set(),
+    suspected: new Set(),
+    touched: new Set(),
+    streaming: new Set(),
+    holds: new Set(),
+    inheritance: { awaited: new Set(), tasks: new Map(), attempts: new Map(), successes: new Map() },
+    endedBlocks: [],
+    noticed: new Set(),
+    counts: { total: 0, succeeded: 0, failed: 0, cancelled: 0, running: 0 },
+    unsettled: 0,
+    lastTaskId: 0,
+    lastBlockId: 0,
+    unplaced: false,
+    unscaled: true,
+    mixedPriorities: false,
+    upcoming: Infinity,
+    closed: undefined,
+  };
+}

@@ -1,0 +1,14 @@
+// What every package needs: errors, units and shell quoting.
+
+export { BlockyardError, type ErrorCode, hasCode, invalidConfig, invalidTask, messageOf } from "../errors.js";
+export { shellJoin, shellQuote } from "../shell-quote.js";
+export {
+  formatCount,
+  formatDuration,
+  formatMemory,
+  parseDurationMs,
+  plural,
+  shorten,
+  spellDuration,
+  spellMemory,
+} from "../units.js";

@@ -1,0 +1,42 @@
+// What a coordinator and its managers say to each other, and the files that they share.
+
+export {
+  type Contact,
+  DEADLINE_VARIABLE,
+  type Endpoint,
+  IN_WORKER,
+  managerCommand,
+  runFiles,
+  walltimeGraceMs,
+} from "../protocol/contact.js";
+export { jsonLength, jsonLine, jsonParts, plainTop, slicesOf } from "../protocol/json-text.js";
+export {
+  type Attempt,
+  type CallWork,
+  type Code,
+  type CommandWork,
+  type CoordinatorMessage,
+  type Failure,
+  type Hello,
+  type Identity,
+  type Lane,
+  type ManagerMessage,
+  type Output,
+  PROTOCOL_VERSION,
+  type Result,
+  type Run,
+  type SavedResults,
+  type Surroundings,
+  type Welcome,
+  type Work,
+} from "../protocol/messages.js";
+export {
+  decodePayload,
+  encodeArguments,
+  encodeValue,
+  isTooDeep,
+  MAX_PAYLOAD_BYTES,
+  type Payload,
+  payloadBytes,
+} from "../protocol/payload.js";
+export { encodeThrown } from "../protocol/thrown.js";

@@ -1,0 +1,41 @@
+// The contracts that a scheduler's package fulfils, and what such packages have in common.
+
+export { complaintOf, couldNotAsk, notRunning } from "../batch/answers.js";
+export {
+  type OptionIssue,
+  type OptionPath,
+  refusingConflicts,
+  unreadable,
+  unreadableEntries,
+} from "../batch/conflicts.js";
+export { grantedRange, heldTo, idleCoreNotices, shapeRange, shapesHolding } from "../batch/discovery.js";
+export { batchFields, directiveName, directiveText } from "../batch/fields.js";
+export { batchLayout, isExclusive, nodeTypeIssues, type Stated } from "../batch/layout.js";
+export { PROFILE_DID_NOT_RETURN, profileMarkOf } from "../batch/login-profile.js";
+export { ifInstalled, needingScheduler } from "../batch/missing.js";
+export { jobScript, userLaunchLine } from "../batch/script.js";
+export { type Refusal, submissionOf } from "../batch/submission.js";
+export { formatClock } from "../batch/units.js";
+export { checkMpiCommand } from "../mpi/command.js";
+export { type ProviderFields, providerFields } from "../providers/fields.js";
+export type {
+  CommandOptions,
+  CommandResult,
+  Host,
+  HostEvents,
+  HostPaths,
+  ListenOptions,
+  RunHost,
+} from "../providers/host.js";
+export type {
+  BlockJob,
+  BlockLayout,
+  CheckResult,
+  Discovery,
+  JobEnd,
+  JobStatus,
+  Provider,
+  Submission,
+} from "../providers/provider.js";
+export { staysInside } from "../providers/relative-path.js";
+export { type SshOptions, sshSchema } from "../providers/ssh-options.js";

@@ -1,0 +1,33 @@
+import * as z from "zod";
+import { count, memory, positiveCount, positiveDuration } from "../config/fields.js";
+import { mpiSchema } from "../mpi/options.js";
+import { sshSchema } from "./ssh-options.js";
+
+const port = z.int().min(1).max(65_535);
+
+/** The keys that every built-in provider has. Memory parses to MiB and time to milliseconds. */
+export const providerFields = {
+  nodesPerBlock: positiveCount.optional().describe("Default 1"),
+  coresPerNode: positiveCount.optional().describe("Physical cores"),
+  memPerNode: memory.optional(),
+  gpusPerNode: count.optional(),
+  threadsPerCore: positiveCount.optional(),
+  walltime: positiveDuration.optional().describe("Default 1h, where there is a scheduler"),
+  workerInit: z.string().optional().describe("Runs in a login bash before the managers start"),
+  oversubscribe: z.boolean().default(false).describe("Offer the hinted size even where the node has less"),
+  nodePath: z
+    .string()
+    .regex(/^[^~$][^$]*$/, "takes no ~ or $. Give an absolute path, or a name on the PATH")
+    .optional()
+    .describe("Node.js on the nodes"),
+  address: z.string().min(1).optional().describe("The address that managers dial"),
+  interface: z.string().min(1).optional().describe("The network interface that managers dial"),
+  ports: z
+    .strictObject({ from: port, to: port })
+    .refine(({ from, to }) => from <= to, "`from` is above `to`. Swap them")
+    .optional(),
+  mpi: mpiSchema.optional(),
+  ssh: sshSchema.optional(),
+};
+
+export type ProviderFields = z.output<z.ZodObject<typeof providerFields>>;

@@ -1,0 +1,28 @@
+import * as z from "zod";
+import { staysInside } from "./relative-path.js";
+
+const pattern = z.string().regex(/^!?[^!]/, "is empty. Name a file, a folder or a pattern");
+const transferred = pattern.refine(
+  (entry) => staysInside(entry.replace(/^!/, "")) && !/^~(\/|$)/.test(entry),
+  "must be a relative path that stays inside the folder. To reach something outside it, put a symbolic link inside",
+);
+const word = z.string().regex(/^[^\s-]\S*$/, "must be one word, as you would give it to ssh, without options");
+const workdir = z
+  .string()
+  .min(1)
+  .refine((path) => !/^~[^/]/.test(path), "cannot start with ~name. Write ~/ for your own home, or the whole path");
+
+export const sshSchema = z.strictObject({
+  host: word.describe("A name, user@name, or an alias from ~/.ssh/config"),
+  user: word.optional(),
+  port: z.int().min(1).max(65_535).optional(),
+  identityFile: z.string().min(1).optional(),
+  configFile: z.string().min(1).optional().describe("Read in place of ~/.ssh/config"),
+  client: z.enum(["ssh2", "openssh"]).default("ssh2").describe("openssh: for certificates, Kerberos, control sockets"),
+  workdir: workdir.optional().describe("The tasks' working directory there. May use ~ and $VARIABLES"),
+  upload: z.array(transferred).default([]),
+  download: z.array(transferred).default([]),
+  exclude: z.array(pattern).default([]).describe("Never copied, in either direction"),
+});
+
+export type SshOptions = z.output<typeof sshSchema>;

@@ -1,0 +1,98 @@
+import { expect, test } from "vitest";
+import { Suspects } from "../../../src/engine/model/suspects.js";
+
+const MINUTE = 60_000;
+
+/** Tasks run in the order of their ids, and fail at once. */
+function cluster() {
+  const suspects = new Suspects();
+  let nowMs = 0;
+  let taskId = 0;
+  const fail = (host: string, count = 1, alone = false) => {
+    for (let i = 0; i < count; i++) suspects.taskFailed(host, { taskId: ++taskId, ms: 0, alone }, nowMs);
+  };
+  const wait = (host: string) => {
+    nowMs = suspects.pausedUntilMs(host);
+  };
+  return {
+    suspects,
+    fail,
+    wait,
+    succeed: (host: string) => suspects.succeeded(host, ++taskId),
+    standing: (host: string) => suspects.standingOf(host, nowMs),
+    pauseMs: (host: string) => suspects.pausedUntilMs(host) - nowMs,
+    failTrials(host: string, count: number, alone = false) {
+      for (let i = 0; i < count; i++) {
+        wait(host);
+        fail(host, 1, alone);
+      }
+    },
+  };
+}
+
+test("a node whose trials fail while later tasks succeed elsewhere is set aside, and then tried again", () => {
+  const c = cluster();
+  c.fail("bad", 7);
+  expect(c.standing("bad")).toBeUndefined();
+  c.fail("bad", 20);
+  expect(c.standing("bad")).toBe("paused");
+  c.succeed("good");
+  c.failTrials("bad", 2);
+  expect(c.standing("bad")).toBe("paused");
+  c.failTrials("bad", 1);
+  expect([c.standing("bad"), c.pauseMs("bad")]).toEqual(["set-aside", 30 * MINUTE]);
+  c.wait("bad");
+  expect(c.standing("bad")).toBe("on-trial");
+  c.succeed("bad");
+  expect(c.standing("bad")).toBeUndefined();
+});
+
+test("a node is not blamed while no later task has succeeded elsewhere", () => {
+  const c = cluster();
+  c.succeed("busy");
+  c.fail("new", 8);
+  c.failTrials("new", 20);
+  expect([c.standing("new"), c.pauseMs("new")]).toEqual(["paused", 30 * MINUTE]);
+});
+
+test("once the tasks fail on a node that has worked too, the nodes that were doubted for them come back", () => {
+  const c = cluster();
+  c.succeed("old");
+  c.fail("new", 8);
+  c.fail("old", 8);
+  c.fail("new", 500);
+  expect([c.standing("new"), c.standing("old")]).toEqual([undefined, undefined]);
+});
+
+test("a run of bad rows casts no doubt on the only node", () => {
+  const c = cluster();
+  c.succeed("only");
+  c.fail("only", 500, true);
+  expect(c.standing("only")).toBeUndefined();
+});
+
+test("a node that has worked is paused once it alone fails on and on", () => {
+  const c = cluster();
+  c.succeed("turned");
+  c.fail("turned", 31);
+  expect(c.standing("turned")).toBeUndefined();
+  c.fail("turned");
+  expect(c.standing("turned")).toBe("paused");
+});
+
+test("a trial that far outlasts the failures clears the node before it ends", () => {
+  const c = cluster();
+  c.fail("new", 8);
+  c.wait("new");
+  c.suspects.taskRunning("new", 1000);
+  expect(c.standing("new")).toBe("on-trial");
+  c.suspects.taskRunning("new", MINUTE);
+  expect(c.standing("new")).toBeUndefined();
+});
+
+test("a node whose managers keep dying is set aside, unless it is the only one known to work", () => {
+  const { suspects, succeed } = cluster();
+  succeed("only");
+  expect([1, 2, 3, 4].map(() => suspects.managerLost("only"))).not.toContain(true);
+  expect([1, 2, 3].map(() => suspects.managerLost("flaky"))).toEqual([false, false, true]);
+});

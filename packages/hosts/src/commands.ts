@@ -1,0 +1,94 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { mkdir, open } from "node:fs/promises";
+import { hostname } from "node:os";
+import { dirname } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import type { CommandOptions, CommandResult } from "@blockyard/core/providers";
+import { codeOf } from "./files.js";
+
+export const COMMAND_TIMEOUT_MS = 60_000;
+const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
+
+export async function runCommand(argv: readonly string[], options: CommandOptions = {}): Promise<CommandResult> {
+  // It is slow to load, and most CLI commands run nothing.
+  const { execa } = await import("execa");
+  const [program = "", ...args] = argv;
+  const child = execa(program, args, {
+    ...spawnOptions(options),
+    extendEnv: false,
+    stdin: "ignore",
+    maxBuffer: MAX_OUTPUT_BYTES,
+    stripFinalNewline: false,
+    reject: false,
+  });
+  let timedOut = false;
+  // execa's own timeout would end the command, but not what the command has started.
+  const timer = setTimeout(() => {
+    timedOut = true;
+    try {
+      process.kill(-(child.pid as number), "SIGKILL");
+    } catch {
+      // The group is gone, and only a daemon that left it holds the pipes.
+    }
+    child.stdout.destroy();
+    child.stderr.destroy();
+  }, options.timeoutMs ?? COMMAND_TIMEOUT_MS);
+  const { exitCode, stdout = "", stderr = "", cause } = await child;
+  clearTimeout(timer);
+  if (child.pid === undefined) throw launchError(program, options.cwd, cause);
+  return { ...(exitCode === undefined || timedOut ? {} : { exitCode }), timedOut, stdout, stderr };
+}
+
+export async function startCommand(
+  argv: readonly string[],
+  options: Omit<CommandOptions, "timeoutMs"> & { logPath: string },
+): Promise<number> {
+  await mkdir(dirname(options.logPath), { recursive: true });
+  const log = await open(options.logPath, "a");
+  try {
+    const child = await launch(argv, options, log.fd);
+    child.unref();
+    return child.pid as number;
+  } finally {
+    await log.close();
+  }
+}
+
+/** Each command has a session of its own, so that Ctrl-C at the terminal cannot cut a submission or a cancel short. */
+function spawnOptions({ cwd, env, dropEnv }: CommandOptions): { cwd?: string; env: NodeJS.ProcessEnv; detached: true } {
+  const drop = dropEnv === undefined ? undefined : new RegExp(`^(?:${dropEnv})$`);
+  const inherited = Object.entries(process.env).filter(([name]) => !drop?.test(name));
+  return { cwd, env: { ...Object.fromEntries(inherited), ...(cwd && { PWD: cwd }), ...env }, detached: true };
+}
+
+export async function launch(
+  argv: readonly string[],
+  options: CommandOptions,
+  output: "pipe" | number,
+): Promise<ChildProcess> {
+  const [program = "", ...args] = argv;
+  try {
+    const child = spawn(program, args, { ...spawnOptions(options), stdio: ["ignore", output, output] });
+    await once(child, "spawn");
+    return child;
+  } catch (cause) {
+    throw launchError(program, options.cwd, cause);
+  }
+}
+
+function launchError(program: string, cwd: string | undefined, cause: unknown): BlockyardError {
+  // The system gives the same error for a missing folder as for a missing program.
+  if (cwd !== undefined && !existsSync(cwd)) {
+    const message = `Could not run ${program}: the folder ${cwd} does not exist on ${hostname()}`;
+    return new BlockyardError("STAGING_FAILED", message, { cause });
+  }
+  const code = codeOf(cause);
+  if (code === "ENOENT" || code === "EACCES") {
+    const problem = code === "ENOENT" ? "was not found" : "was not found, or may not be executed,";
+    return new BlockyardError("COMMAND_NOT_FOUND", `${program} ${problem} on ${hostname()}`, { cause });
+  }
+  const message = `Could not run ${program} on ${hostname()}: ${messageOf(cause)}`;
+  return new BlockyardError("SCHEDULER_UNAVAILABLE", message, { cause });
+}

@@ -1,0 +1,3 @@
+// This machine as a host.
+
+export { LocalHost, localPaths } from "../local.js";

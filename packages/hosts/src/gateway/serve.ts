@@ -1,0 +1,109 @@
+import { mkdir, stat } from "node:fs/promises";
+import type { Socket } from "node:net";
+import type { Readable, Writable } from "node:stream";
+import { BlockyardError } from "@blockyard/core";
+import { glob } from "tinyglobby";
+import { readTail, unlessMissing, writing } from "../files.js";
+import { type Listener, openListener } from "../listen.js";
+import { LocalHost } from "../local.js";
+import { Folder } from "../transfer/folder.js";
+import { readBody, readJson } from "./body.js";
+import type { Channel } from "./channel.js";
+import { Claim } from "./claim.js";
+import { Multiplexer } from "./multiplexer.js";
+import { serveProgram } from "./program.js";
+import type { Calls, Request } from "./requests.js";
+
+/** A laptop that vanishes closes nothing, and sshd may take hours to notice. */
+const ABANDONED_MS = 5 * 60_000;
+
+/** Serves one coordinator. Resolves when it has gone or been replaced, and what it had begun is finished. */
+export async function serve(input: Readable, output: Writable): Promise<void> {
+  const host = new LocalHost();
+  const claim = new Claim();
+  const listeners: Listener[] = [];
+  const underWay = new Set<Promise<void>>();
+  let leave: () => void;
+  const left = new Promise<void>((resolve) => {
+    leave = resolve;
+  });
+
+  const multiplexer = new Multiplexer({
+    input,
+    output,
+    side: "gateway",
+    onChannel: (channel, request) => {
+      const answered = answer(channel, request as Request)
+        .catch((error: Error) => void channel.destroy(error))
+        .finally(() => underWay.delete(answered));
+      underWay.add(answered);
+    },
+    onSilence: (silentMs) => {
+      if (silentMs >= ABANDONED_MS) leave();
+      else if (silentMs > 0) void claim.isLost().then((lost) => lost && leave());
+    },
+    onBroken: () => leave(),
+  });
+
+  async function whileClaimed<T>(action: () => Promise<T>): Promise<T> {
+    if (!(await claim.isLost())) return action();
+    leave();
+    throw new BlockyardError("HOST_UNREACHABLE", "A newer connection has taken over this run");
+  }
+
+  function relay(socket: Socket): void {
+    const channel = multiplexer.open("manager");
+    socket.pipe(channel).pipe(socket);
+    socket.on("close", () => (socket.readableEnded ? channel.end(() => channel.destroy()) : channel.destroy()));
+    channel.on("close", () => (channel.readableEnded ? socket.destroySoon() : socket.destroy()));
+  }
+
+  const calls: Calls = {
+    claim: (runDir) => claim.take(runDir),
+    run: (argv, options) => whileClaimed(() => host.run(argv, options)),
+    start: (argv, options) => whileClaimed(() => host.start(argv, options)),
+    list: (path) => host.list(path),
+    remove: (path) => whileClaimed(() => host.remove(path)),
+    size: async (path) => (await unlessMissing(stat(path)))?.size ?? null,
+    listen: async (options, preferredPort) => {
+      const listener = await openListener(options, relay, preferredPort ?? undefined);
+      listeners.push(listener);
+      return listener.endpoints;
+    },
+    glob: async (cwd, patterns) => {
+      const absolute = patterns.some((pattern) => pattern.startsWith("/"));
+      return (await glob([...patterns], { cwd, absolute, expandDirectories: false })).sort();
+    },
+    scan: (root, selection) => new Folder(root).scan(selection),
+    stamps: (root, paths) => new Folder(root).stamps(paths),
+    makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),
+    makeFolders: (root, paths) => new Folder(root).makeFolders(paths),
+    backUp: (root, path, folder) => new Folder(root).backUp(path, folder),
+  };
+
+  async function answer(channel: Channel, request: Request): Promise<void> {
+    if (request.type === "call") {
+      const call = calls[request.name] as (...args: unknown[]) => Promise<unknown>;
+      channel.end(JSON.stringify((await call(...(await readJson<unknown[]>(channel)))) ?? null));
+    } else if (request.type === "write-file") {
+      const data = await readBody(channel);
+      await whileClaimed(() => host.writeFile(request.path, data, request));
+      channel.end();
+    } else if (request.type === "read-file") {
+      channel.resume().end(await readTail(request.path, request.lastBytes));
+    } else if (request.type === "attach") {
+      await serveProgram(request, channel);
+    } else if (request.type === "put") {
+      channel.end(JSON.stringify(await new Folder(request.root).write(request.entry, channel)));
+    } else {
+      const file = new Folder(request.root).read(request.path);
+      channel.resume().on("close", () => file.destroy());
+      file.on("error", (error) => channel.destroy(error)).pipe(channel);
+    }
+  }
+
+  await left;
+  for (const listener of listeners) listener.close();
+  multiplexer.destroy(new Error("The gateway is leaving"));
+  await Promise.all(underWay);
+}

@@ -1,0 +1,246 @@
+import { basename, posix, resolve } from "node:path";
+import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
+import type { Endpoint } from "@blockyard/core/protocol";
+import type {
+  CommandOptions,
+  CommandResult,
+  HostEvents,
+  HostPaths,
+  ListenOptions,
+  RunHost,
+  SshOptions,
+} from "@blockyard/core/providers";
+import { contentHash, stagedPath } from "../files.js";
+import type { GatewayClient } from "../gateway/client.js";
+import type { CopyReport } from "../transfer/copy.js";
+import { type Remote, stateDir } from "./bootstrap.js";
+import type { SshTarget } from "./config.js";
+import { Link } from "./link.js";
+import type { SshClient } from "./login.js";
+import { OpenSshClient } from "./openssh-client.js";
+import { type SshPrompt, terminalPrompt } from "./prompt.js";
+import { checkUploads, download, stillThere, type Transfer, upload } from "./transfers.js";
+
+const MAX_SILENCE_MS = 10_000;
+const MIN_SILENCE_MS = 2000;
+/** How long, and how often, work that is safe to repeat waits for a lost link. */
+const LINK_WAIT_MS = 90_000;
+const LINK_TRIES = 5;
+
+export interface SshWiring {
+  /** The bundled gateway, on this machine. */
+  readonly gatewayPath: string;
+  /** Node.js on the host. */
+  readonly nodePath?: string;
+  /** A silent link is reported well before its managers would be taken for gone. */
+  readonly heartbeatTimeoutMs?: number;
+  /** By default, questions are asked on the terminal, if there is one. */
+  readonly prompt?: SshPrompt;
+  readonly notify?: (message: string) => void;
+}
+
+/** A login node or workstation, reached over one SSH session. `localDir` is the folder that `workdir` mirrors. */
+export class SshHost implements RunHost {
+  readonly name: string;
+  readonly options: SshOptions;
+  readonly #wiring: SshWiring;
+  readonly #said = new Set<string>();
+  #link: Link | undefined;
+  #connected: Promise<Remote> | undefined;
+  #uploaded: Promise<unknown> | undefined;
+  #run: { readonly localDir: string; readonly paths: HostPaths } | undefined;
+  #listening: { options: ListenOptions; events: HostEvents; endpoints: readonly Endpoint[] } | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(options: SshOptions, wiring: SshWiring) {
+    this.name = options.host;
+    this.options = options;
+    this.#wiring = wiring;
+  }
+
+  /** Logs in, once, and starts the gateway. */
+  connect(localDir: string): Promise<Remote> {
+    this.#connected ??= holdProcess(this.#connect(localDir));
+    return this.#connected;
+  }
+
+  async open({ runId, workDir: localDir }: Parameters<RunHost["open"]>[0]): Promise<HostPaths> {
+    await this.upload(localDir);
+    const { workDir, nodePath, nodeLibraryPath } = await this.connect(localDir);
+    // Two clusters of one run may share a file system.
+    const runDir = posix.join(stateDir(workDir), "runs", `${runId}-${this.name.replace(/[^\w.-]/g, "_")}`);
+    this.#run = { localDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
+    await this.#persist((gateway) => gateway.call("makePrivateFolder", runDir));
+    return this.#run.paths;
+  }
+
+  /** Copies changed inputs, once. */
+  async upload(localDir: string): Promise<void> {
+    if (this.options.upload.length === 0) return;
+    this.#uploaded ??= checkUploads(this.options, localDir).then(() => this.#transfer(localDir, upload));
+    await this.#uploaded;
+  }
+
+  download(localDir: string): Promise<CopyReport> {
+    return this.#transfer(localDir, download);
+  }
+
+  /** The matching files under `workdir`, sorted, with the uploads among them. */
+  async glob(localDir: string, patterns: readonly string[]): Promise<string[]> {
+    await this.upload(localDir);
+    const { workDir } = await this.connect(localDir);
+    return this.#persist((gateway) => gateway.call("glob", workDir, patterns));
+  }
+
+  run(argv: readonly string[], options: CommandOptions = {}): Promise<CommandResult> {
+    return this.use((gateway) => gateway.call("run", argv, options));
+  }
+
+  start(argv: readonly string[], options: Omit<CommandOptions, "timeoutMs"> & { logPath: string }): Promise<number> {
+    return this.use((gateway) => gateway.call("start", argv, options));
+  }
+
+  writeFile(path: string, data: string | Uint8Array, options?: { mode?: number }): Promise<void> {
+    return this.use((gateway) => gateway.writeFile(path, data, options?.mode));
+  }
+
+  readFile(path: string, options?: { lastBytes?: number }): Promise<Uint8Array | undefined> {
+    return this.use((gateway) => gateway.readFile(path, options?.lastBytes));
+  }
+
+  list(path: string): Promise<string[]> {
+    return this.use((gateway) => gateway.call("list", path));
+  }
+
+  async remove(path: string): Promise<void> {
+    await this.use((gateway) => gateway.call("remove", path));
+  }
+
+  /** Staged files are shared by the runs in one `workdir`, so a second run sends nothing. */
+  async stage(name: string, content: string | Uint8Array): Promise<string> {
+    if (!this.#connected) throw new Error("A host must be opened before anything is staged to it");
+    const path = stagedPath(stateDir((await this.#connected).workDir), name, content);
+    await this.#persist(async (gateway) => {
+      if ((await gateway.call("size", path)) !== Buffer.byteLength(content)) await gateway.writeFile(path, content);
+    });
+    return path;
+  }
+
+  /** Only a coordinator listens, so this is what takes the run over. A command that merely looks disturbs nobody. */
+  listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
+    return this.#persist(async (gateway) => {
+      if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
+      const endpoints = await gateway.call("listen", options, null);
+      this.#listening = { options, events, endpoints };
+      return endpoints;
+    });
+  }
+
+  close(): Promise<void> {
+    this.#closed ??= this.#close();
+    return this.#closed;
+  }
+
+  /** Rejects at once while the link is down. */
+  async use<T>(action: (gateway: GatewayClient) => Promise<T>): Promise<T> {
+    return holdProcess(action(this.#openLink().gateway));
+  }
+
+  async #close(): Promise<void> {
+    const run = this.#run;
+    try {
+      if (run && this.options.download.length > 0) await this.download(run.localDir);
+    } catch (cause) {
+      if (!run || !hasCode(cause, "HOST_UNREACHABLE")) throw cause;
+      const message = `Could not download the results. ${messageOf(cause)}. ${stillThere(this.name, run.paths.workDir)}`;
+      throw new BlockyardError("HOST_UNREACHABLE", message, { cause });
+    } finally {
+      this.#link?.close();
+    }
+  }
+
+  async #connect(localDir: string): Promise<Remote> {
+    const { gatewayPath, nodePath, heartbeatTimeoutMs = Number.POSITIVE_INFINITY } = this.#wiring;
+    const client = await clientFor(this.options, localDir);
+    if (this.#closed) throw new BlockyardError("CLOSED", `The connection to ${this.name} has been closed`);
+    this.#link = new Link({
+      host: this.name,
+      // The hash keeps two projects of one name from mixing their results.
+      workdir:
+        this.options.workdir ??
+        `blockyard/${basename(localDir).replace(/[^\w.-]/g, "_")}-${contentHash(localDir).slice(0, 6)}`,
+      client,
+      gatewayPath,
+      nodePath,
+      prompt: this.#wiring.prompt ?? terminalPrompt(),
+      silenceMs: Math.max(MIN_SILENCE_MS, Math.min(MAX_SILENCE_MS, heartbeatTimeoutMs / 3)),
+      notify: (message) => this.#notify(message),
+      restore: (gateway) => this.#restore(gateway),
+      onConnection: (stream) => (this.#listening ? this.#listening.events.connection(stream) : stream.destroy()),
+      onDown: (reason) => (this.#listening ? this.#listening.events.down(reason) : this.#notify(reason)),
+      onUp: () => this.#listening?.events.up(this.#listening.endpoints),
+      onFailed: (error) => this.#listening?.events.failed(error),
+    });
+    return this.#link.connect();
+  }
+
+  async #restore(gateway: GatewayClient): Promise<void> {
+    if (!this.#listening) return;
+    if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
+    const [first] = this.#listening.endpoints;
+    const port = first && "port" in first ? first.port : null;
+    this.#listening.endpoints = await gateway.call("listen", this.#listening.options, port);
+  }
+
+  async #transfer(localDir: string, copy: (transfer: Transfer) => Promise<CopyReport>): Promise<CopyReport> {
+    const { workDir } = await this.connect(localDir);
+    const notify = (message: string): void => this.#notify(message);
+    return this.#persist((gateway) =>
+      copy({ options: this.options, localDir, workDir, remote: gateway.tree(workDir), notify }),
+    );
+  }
+
+  async #persist<T>(action: (gateway: GatewayClient) => Promise<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      const gateway = await holdProcess(this.#openLink().whenUp(LINK_WAIT_MS));
+      try {
+        return await holdProcess(action(gateway));
+      } catch (error) {
+        if (tries === LINK_TRIES || !hasCode(error, "HOST_UNREACHABLE")) throw error;
+      }
+    }
+  }
+
+  #openLink(): Link {
+    if (!this.#link) throw new BlockyardError("HOST_UNREACHABLE", `${this.name} is not connected`);
+    return this.#link;
+  }
+
+  #notify(message: string): void {
+    if (!this.#said.has(message)) this.#wiring.notify?.(message);
+    this.#said.add(message);
+  }
+}
+
+async function clientFor(options: SshOptions, localDir: string): Promise<SshClient> {
+  const near = (path: string | undefined): string | undefined =>
+    path === undefined || path.startsWith("~") ? path : resolve(localDir, path);
+  const target: SshTarget = {
+    ...options,
+    identityFile: near(options.identityFile),
+    configFile: near(options.configFile),
+  };
+  if (options.client === "openssh") return new OpenSshClient(target);
+  const { Ssh2Client } = await import("./ssh2-client.js");
+  return new Ssh2Client(target);
+}
+
+/** Nothing of the link keeps the process alive, so a call does that itself. */
+async function holdProcess<T>(call: Promise<T>): Promise<T> {
+  const timer = setInterval(() => {}, 2 ** 30);
+  try {
+    return await call;
+  } finally {
+    clearInterval(timer);
+  }
+}

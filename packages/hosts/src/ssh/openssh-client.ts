@@ -1,0 +1,99 @@
+import { spawn } from "node:child_process";
+import { lookup } from "node:dns/promises";
+import type { Socket } from "node:net";
+import type { BlockyardError } from "@blockyard/core";
+import { runCommand } from "../commands.js";
+import { openAskpass } from "./askpass.js";
+import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
+import { unknownKey } from "./key-refusals.js";
+import { keepTail, type Login, type Session, type SshClient } from "./login.js";
+import { explainExit, fingerprintIn } from "./openssh-failures.js";
+import type { SshQuestion } from "./prompt.js";
+
+/** These override the user's settings, which are made for a person at a shell. */
+const SETTINGS = [
+  "StrictHostKeyChecking=yes",
+  // An open control socket is used, but we never become one: others' sessions would end with our run.
+  "ControlMaster=no",
+  "ClearAllForwardings=yes",
+  "ForwardAgent=no",
+  "ForwardX11=no",
+  "PermitLocalCommand=no",
+  "RemoteCommand=none",
+  // Any quieter, and ssh does not say why a handshake failed.
+  "LogLevel=INFO",
+];
+
+/** The system's own ssh. */
+export class OpenSshClient implements SshClient {
+  readonly #target: SshTarget;
+
+  constructor(target: SshTarget) {
+    this.#target = target;
+  }
+
+  async connect(command: string, login: Login, address: string | undefined): Promise<Session> {
+    const { host } = this.#target;
+    const config = await readSshConfig(this.#target);
+    const target = targetArguments(this.#target);
+    const shared =
+      config.controlPath !== undefined && (await runCommand(["ssh", "-O", "check", ...target])).exitCode === 0;
+    const settings = [
+      ...SETTINGS,
+      `ConnectTimeout=${config.connectTimeoutMs / 1000}`,
+      ...(login.attended ? [] : ["BatchMode=yes"]),
+      ...(address ? [`HostName=${address}`, `HostKeyAlias=${config.keyName}`] : []),
+    ];
+    const askpass = await openAskpass((question) => answer(question, login));
+    login.expect("the login");
+    const child = spawn("ssh", ["-T", ...settings.flatMap((setting) => ["-o", setting]), ...target, command], {
+      detached: true,
+      env: { ...process.env, ...askpass.env },
+    });
+    child.unref();
+    for (const pipe of [child.stdin, child.stdout, child.stderr]) (pipe as Socket).unref().on("error", () => {});
+    const stderr = keepTail(child.stderr);
+    // A ProxyCommand may hold the pipes after ssh has gone, so `close` is given only a moment to come.
+    const fail = (): void =>
+      login.abort(explainExit(host, child.exitCode, stderr(), login.attended && !config.batchMode));
+    child.on("error", fail).on("close", fail);
+    child.on("exit", () => setTimeout(fail, 500).unref());
+    const ended = new Promise<BlockyardError>((resolve) => {
+      login.onAbort(() => {
+        // The whole group, with the clients for jump hosts, and without the chance to send anything more.
+        if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, "SIGKILL");
+        for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
+        askpass.close();
+        resolve(login.signal.reason);
+      });
+    });
+    return { input: child.stdout, output: child.stdin, shared, ended };
+  }
+
+  /** Naming an address changes what `Match` and `%h` see, so it is done only where there is a choice of machines. */
+  async pin(session: Session, serverAddress: string | undefined): Promise<string | undefined> {
+    if (session.shared) return undefined;
+    const { hostname, jumps } = await readSshConfig(this.#target);
+    if (jumps.length > 0) return serverAddress;
+    const all = await lookup(hostname, { all: true }).catch(() => []);
+    return all.length > 1 && all.some(({ address }) => address === serverAddress) ? serverAddress : undefined;
+  }
+}
+
+async function answer(question: string, login: Login): Promise<string> {
+  // Jump hosts are reached under the user's own settings, which may offer to trust a new key.
+  const stranger = /authenticity of host '([^' ]+)/.exec(question)?.[1];
+  if (stranger) {
+    login.abort(unknownKey(stranger, fingerprintIn(question)));
+    throw login.signal.reason;
+  }
+  login.interactive = true;
+  // A hardware key shows this until it is touched, and takes no answer.
+  if (/^Confirm user presence/.test(question)) return "";
+  return login.ask(kindOf(question), question, false);
+}
+
+function kindOf(question: string): SshQuestion["kind"] {
+  if (/^Enter (passphrase|PIN)/.test(question)) return "passphrase";
+  return /'s password:/.test(question) ? "password" : "challenge";
+}

@@ -1,0 +1,33 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { tempDir } from "../../../../tests/helpers.js";
+import { readLedger, writeLedger } from "../../src/transfer/ledger.js";
+
+const stamp = fc.record({ size: fc.maxSafeNat(), mtimeMs: fc.double({ min: 0, max: 4e12, noNaN: true }) });
+const entries = fc.array(fc.tuple(fc.string({ unit: "binary" }), fc.record({ local: stamp, remote: stamp })));
+
+test("a ledger reads back as it was written", async () => {
+  const path = join(tempDir(), "ledger.json");
+  const property = fc.asyncProperty(entries, async (written) => {
+    await writeLedger(path, new Map(written));
+    expect(await readLedger(path)).toEqual(new Map(written));
+  });
+  await fc.assert(property, { seed: 1 });
+});
+
+test("a ledger that is cut short, or holds anything else, is an empty one", async () => {
+  const path = join(tempDir(), "ledger.json");
+  const cutShort = fc.tuple(entries, fc.nat()).map(([all, cut]) =>
+    JSON.stringify(all)
+      .slice(0, -1)
+      .slice(0, cut % 400),
+  );
+  const misshapen = fc.jsonValue().map((stamps) => JSON.stringify([["a.csv", stamps]]));
+  const property = fc.asyncProperty(fc.oneof(cutShort, misshapen, fc.json()), async (text) => {
+    writeFileSync(path, text);
+    expect(await readLedger(path)).toEqual(new Map());
+  });
+  await fc.assert(property, { seed: 2 });
+});

@@ -1,0 +1,216 @@
+import { openSync, readFileSync } from "node:fs";
+import { BlockyardError } from "@blockyard/core";
+import type { BlockStatus } from "@blockyard/core/engine";
+import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
+import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
+import {
+  blockOf,
+  checkVersion,
+  JOURNAL_FORMAT,
+  type JournalRecord,
+  parseRecord,
+  type RunHeader,
+  type StartRecord,
+  type TaskRecord,
+} from "./records.js";
+import { StoreReader, storeSizes } from "./store.js";
+
+const HEADER_START = '{"type":"run",';
+const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
+// A row's flags: its place in STATES, and three marks. SEEN means that `outcome` has been asked about it.
+const STATE_BITS = 0b11;
+const STALE = 0b100;
+const UNLISTED = 0b1000;
+const SEEN = 0b10000;
+/** Tasks of one name mostly have equal fingerprints, which are then kept once. */
+const SHARED_FINGERPRINTS = 4096;
+
+export interface Outcome {
+  readonly state: OutcomeState;
+  readonly fingerprint: string;
+  /** Rises with completion, across coordinators. */
+  readonly order: number;
+}
+
+/**
+ * What a journal adds up to. A task costs its key and one row of numbers, and the rest is read from disk when it is
+ * asked for, which is what keeps a million of them in modest memory.
+ */
+export class History {
+  header: RunHeader | undefined;
+  readonly starts: StartRecord[] = [];
+  readonly blocks: Map<string, BlockStatus> = new Map();
+  /** The coordinator that first recorded each block, whose executors say how to reach its job. */
+  readonly submitters: Map<string, StartRecord> = new Map();
+  /** The highest that any record points to. Its number is never given again, even if the file has been deleted. */
+  lastStoreFile = 0;
+  damagedLines = 0;
+  /** Up to the end of the last whole line. */
+  bytes = 0;
+
+  readonly #rows = new Map<string, number>();
+  readonly #offsets: number[] = [];
+  readonly #lengths: number[] = [];
+  readonly #flags: number[] = [];
+  readonly #fingerprints: string[] = [];
+  readonly #shared = new Map<string, string>();
+  readonly #store: StoreReader;
+  #fd: number | undefined;
+
+  constructor(readonly runDir: string) {
+    this.#store = new StoreReader(runDir);
+  }
+
+  /** How many tasks have an outcome. */
+  get size(): number {
+    return this.#rows.size;
+  }
+
+  apply(record: JournalRecord, offset: number, length: number): void {
+    if (record.type === "task") {
+      const row = this.#rows.get(record.key) ?? this.#rows.size;
+      this.#rows.set(record.key, row);
+      this.#offsets[row] = offset;
+      this.#lengths[row] = length;
+      // A state that this release does not know is at any rate no success.
+      this.#flags[row] = STATES.indexOf(STATES.includes(record.state) ? record.state : "failed");
+      this.#fingerprints[row] = this.#share(record.fingerprint);
+      const extent = record.clone ?? record.stdout ?? record.stderr ?? record.stack;
+      if (extent && extent[0] > this.lastStoreFile) this.lastStoreFile = extent[0];
+    } else if (record.type === "redo") {
+      this.#setFlag(record.key, STALE, !record.undone);
+    } else if (record.type === "listing") {
+      for (const key of record.keys) this.#setFlag(key, UNLISTED, !record.listed);
+    } else if (record.type === "block") {
+      const start = this.starts.at(-1);
+      if (start && !this.submitters.has(record.id)) this.submitters.set(record.id, start);
+      this.blocks.set(record.id, blockOf(record));
+    } else if (record.type === "start") {
+      this.starts.push(record);
+    } else if (record.type === "run") {
+      this.header ??= record;
+    }
+  }
+
+  outcome(key: string): Outcome | undefined {
+    const row = this.#rows.get(key);
+    if (row === undefined) return undefined;
+    this.#flags[row] = (this.#flags[row] as number) | SEEN;
+    const order = this.#offsets[row] as number;
+    return { state: this.state(row), fingerprint: this.#fingerprints[row] as string, order };
+  }
+
+  /** Reads the value too, which `entry` leaves until it is asked for. */
+  read(key: string): TaskEntry | undefined {
+    const row = this.#rows.get(key);
+    return row === undefined ? undefined : { ...this.entry(row) };
+  }
+
+  /** Of the tasks that are still in the run file. */
+  listedRows(): number[] {
+    return [...this.#flags.keys()].filter((row) => !((this.#flags[row] as number) & UNLISTED));
+  }
+
+  /** The keys whose listing is to change, if `outcome` has been asked about every task in the run file. */
+  relisted(listed: boolean): string[] {
+    const keys: string[] = [];
+    // One that has come back is seen though unlisted. One that has left is neither.
+    const marks = listed ? SEEN | UNLISTED : 0;
+    for (const [key, row] of this.#rows) {
+      if (((this.#flags[row] as number) & (SEEN | UNLISTED)) === marks) keys.push(key);
+    }
+    return keys;
+  }
+
+  rowOf(key: string): number | undefined {
+    return this.#rows.get(key);
+  }
+
+  state(row: number): OutcomeState {
+    const flags = this.#flags[row] as number;
+    return flags & STALE ? "stale" : (STATES[flags & STATE_BITS] as OutcomeState);
+  }
+
+  entry(row: number, withStreams = true): TaskEntry {
+    const record = this.#record(row);
+    const wanted = withStreams ? record : { ...record, stdout: undefined, stderr: undefined, stack: undefined };
+    return entryOf(wanted, this.state(row), this.#store);
+  }
+
+  /** Lets go of the files. A later `read` opens them again. */
+  close(): void {
+    if (this.#fd !== undefined) closeQuietly(this.#fd);
+    this.#fd = undefined;
+    this.#store.close();
+  }
+
+  #record(row: number): TaskRecord {
+    const path = journalFiles.journal(this.runDir);
+    this.#fd ??= openSync(path, "r");
+    const record = parseRecord(readAt(this.#fd, this.#offsets[row] as number, this.#lengths[row] as number).toString());
+    if (record?.type !== "task") throw new BlockyardError("JOURNAL_FAILED", `${path} was changed while in use`);
+    return record;
+  }
+
+  #setFlag(key: string, flag: number, on: boolean): void {
+    const row = this.#rows.get(key);
+    if (row !== undefined) this.#flags[row] = ((this.#flags[row] as number) & ~flag) | (on ? flag : 0);
+  }
+
+  #share(fingerprint: string): string {
+    if (this.#shared.size < SHARED_FINGERPRINTS && !this.#shared.has(fingerprint)) {
+      this.#shared.set(fingerprint, fingerprint);
+    }
+    return this.#shared.get(fingerprint) ?? fingerprint;
+  }
+}
+
+/** Visits the records from the line at `from`, refusing a format that is not ours. A torn last line is left out. */
+export function scanJournal(
+  runDir: string,
+  from: number,
+  visit: (record: JournalRecord, offset: number, length: number) => void,
+): { bytes: number; damagedLines: number } {
+  const path = journalFiles.journal(runDir);
+  const foreign = (): BlockyardError =>
+    new BlockyardError(
+      "JOURNAL_FAILED",
+      `${path} does not begin as a Blockyard journal. Move it away, or choose another run directory`,
+    );
+  let damagedLines = 0;
+  const bytes = scanLines(path, from, (line, offset, length) => {
+    const record = parseRecord(line);
+    if (offset === 0 && (record?.type !== "run" || record.format !== JOURNAL_FORMAT)) throw foreign();
+    if (record?.type === "run" || record?.type === "start") checkVersion(record.version, path);
+    if (record) visit(record, offset, length);
+    else if (line.trim()) damagedLines++;
+  });
+  // With no whole line, it must at least be a torn header, or what a crash leaves of one: it is about to be cut off.
+  const torn = bytes === 0 ? (unlessMissingSync(() => readFileSync(path, "utf8")) ?? "").replaceAll("\0", "") : "";
+  if (!HEADER_START.startsWith(torn.slice(0, HEADER_START.length))) throw foreign();
+  return { bytes, damagedLines };
+}
+
+/** Needs no lock, and is empty where there is no journal. `visit` sees each record once it has been taken in. */
+export function readHistory(runDir: string, visit?: (record: JournalRecord, history: History) => void): History {
+  const history = new History(runDir);
+  let sizes = storeSizes(runDir);
+  let refreshed = false;
+  const isStored = ([file, offset, length]: readonly [number, number, number, unknown?]): boolean => {
+    if (offset + length <= (sizes.get(file) ?? 0)) return true;
+    if (refreshed && !sizes.has(file)) return false;
+    // A live coordinator may have added to the store since it was measured.
+    sizes = storeSizes(runDir);
+    refreshed = true;
+    return offset + length <= (sizes.get(file) ?? 0);
+  };
+  const scanned = scanJournal(runDir, 0, (record, offset, length) => {
+    history.apply(record, offset, length);
+    // A success whose value is gone cannot be reused.
+    if (record.type === "task" && record.clone && !isStored(record.clone)) {
+      history.apply({ type: "redo", key: record.key }, offset, length);
+    }
+    visit?.(record, history);
+  });
+  return Object.assign(history, scanned);
+}

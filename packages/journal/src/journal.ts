@@ -1,0 +1,272 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { type BlockyardError, messageOf, plural } from "@blockyard/core";
+import type { BlockStatus, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { Identity } from "@blockyard/core/protocol";
+import { nowMs } from "@blockyard/hosts/system";
+import type { Description, TaskEntry } from "./entries.js";
+import { journalFiles } from "./files.js";
+import { type History, type Outcome, readHistory } from "./history.js";
+import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
+import { Rate } from "./rate.js";
+import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { retrying } from "./retry.js";
+import { moveRunAside } from "./set-aside.js";
+import {
+  blockNodeHours,
+  dropOverrunSnapshot,
+  openingCounts,
+  type RunCounts,
+  type RunEnd,
+  type Snapshot,
+  shownBlocks,
+  writeSnapshot,
+} from "./snapshot.js";
+import { type Describe, TaskRecorder, type TaskRecorderOptions } from "./tasks.js";
+import type { RunRecord } from "./types.js";
+import { fenceJournal, JournalWriter, journalError, type WriterOptions } from "./writer.js";
+
+const KEYS_PER_LISTING = 1000;
+const RECORDS_PER_CLOCK_READ = 4096;
+const FAILED_SNAPSHOTS_SHOWN = 5;
+
+export interface JournalOptions extends LockOptions, TaskRecorderOptions, WriterOptions {}
+
+export interface Beginning {
+  readonly file?: string;
+  readonly workDir: string;
+  /** As the run file has them. */
+  readonly executors?: unknown;
+  /** The tasks' names, in the file's order. */
+  readonly names?: readonly string[];
+  /** Without it, the counts are the coordinator's own. */
+  readonly counts?: () => RunCounts;
+  /** Names a result that is collected before its task is submitted. Without it, a key is its own name and parameter. */
+  readonly describe?: Describe;
+}
+
+/** A resumable run's record, held by one coordinator at a time. */
+export class Journal implements RunRecord {
+  readonly runId: string;
+  readonly earlierBlocks: readonly BlockStatus[];
+  readonly history: History;
+
+  readonly #writer: JournalWriter;
+  readonly #options: JournalOptions;
+  readonly #tasks: TaskRecorder;
+  readonly #rate = new Rate();
+  readonly #coordinator: Snapshot["coordinator"];
+  #beginning: Beginning | undefined;
+  #status: RunStatus | undefined;
+  #end: Snapshot["end"];
+  #closed = false;
+  #failedSnapshots = 0;
+
+  constructor(lock: RunLock, options: JournalOptions) {
+    const { runDir } = lock;
+    let beatAtMs = nowMs();
+    let records = 0;
+    // No timer fires while a long journal is read, so the lock's beat is kept up here.
+    const keepBeating = (): void => {
+      if (++records % RECORDS_PER_CLOCK_READ !== 0 || nowMs() - beatAtMs < BEAT_MS) return;
+      lock.beat();
+      beatAtMs = nowMs();
+    };
+    this.history = retrying(() => readHistory(runDir, keepBeating));
+    const { header, blocks, starts, damagedLines } = this.history;
+    this.runId = header?.id ?? randomBytes(5).toString("hex");
+    this.earlierBlocks = [...blocks.values()];
+    this.#options = options;
+    this.#coordinator = { number: starts.length + 1, host: hostname(), pid: process.pid, startedAtMs: nowMs() };
+    this.#writer = new JournalWriter(this.history, lock, options);
+    this.#tasks = new TaskRecorder(this.#writer, options);
+    retrying(() => dropOverrunSnapshot(runDir));
+    if (!header) {
+      const at = nowMs();
+      this.#writer.append({ type: "run", format: JOURNAL_FORMAT, version: JOURNAL_VERSION, id: this.runId, at });
+    }
+    if (damagedLines > 0) {
+      const path = journalFiles.journal(runDir);
+      options.onNotice?.(`Ignored ${plural(damagedLines, "damaged line")} in ${path}. Tasks recorded there run again`);
+    }
+  }
+
+  get runDir(): string {
+    return this.history.runDir;
+  }
+
+  /** Call it once, before the coordinator starts. Throws `JOURNAL_FAILED`. */
+  begin(beginning: Beginning): void {
+    const { file, workDir, executors, names, counts, describe } = beginning;
+    if (describe) this.#tasks.describeCollected = describe;
+    const { number, host, pid, startedAtMs } = this.#coordinator;
+    const { total, reused } = counts?.() ?? {};
+    const who = { at: startedAtMs, version: JOURNAL_VERSION, coordinator: number, host, pid };
+    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, total, reused });
+    this.#beginning = beginning;
+    this.flush();
+    this.#writeSnapshot();
+  }
+
+  outcome(key: string): Outcome | undefined {
+    // Going through a million tasks keeps timers from firing, so the lock's beat is kept up here.
+    this.#writer.holdsLock();
+    return this.history.outcome(key);
+  }
+
+  read(key: string): TaskEntry | undefined {
+    const order = this.history.outcome(key)?.order;
+    if (order !== undefined && order >= this.#writer.writtenBytes) this.flush();
+    return this.#writer.read(() => this.history.read(key));
+  }
+
+  /** Call it once `outcome` has been asked about every task in the run file. The rest drop out of the results. */
+  hideUnseen(): void {
+    for (const listed of [false, true]) {
+      const keys = this.history.relisted(listed);
+      for (let at = 0; at < keys.length; at += KEYS_PER_LISTING) {
+        this.#writer.append({ type: "listing", listed, keys: keys.slice(at, at + KEYS_PER_LISTING) });
+      }
+    }
+  }
+
+  /** The task's success no longer counts, whatever becomes of this coordinator. */
+  recordStale(key: string): void {
+    if (this.outcome(key)?.state === "succeeded") this.#writer.append({ type: "redo", key });
+  }
+
+  /** Call it just before the task is submitted. */
+  describe(key: string, description: Description): void {
+    this.#tasks.submitted(key, description);
+  }
+
+  recordTask(identity: Identity, settled: Settled): void {
+    this.#tasks.ended(identity, settled);
+  }
+
+  recordSkipped({ key, fingerprint }: Identity, description: Description, reason: string): void {
+    const { name, parameters, position } = description;
+    const task = { key, fingerprint, state: "skipped", name, parameters, position, attempts: 0, ms: 0 } as const;
+    this.#writer.append({ type: "task", at: nowMs(), ...task, error: { code: "SKIPPED", message: reason } });
+  }
+
+  recordBlock(block: BlockStatus): void {
+    // A job that no record names could be neither adopted nor cancelled after the machine has crashed.
+    this.#writer.append(blockRecord(block), block.state === "submitting");
+  }
+
+  recordDecision(decision: ScalingDecision): void {
+    this.#writer.append(decisionRecord(decision));
+  }
+
+  flush(): void {
+    this.#writer.flush();
+    if (this.#writer.failure) throw this.#writer.failure;
+  }
+
+  publish(status: RunStatus): void {
+    this.#status = status;
+    this.#writeSnapshot();
+  }
+
+  /** `status` is the coordinator's at this moment, where the last published one will not do. */
+  snapshot(status: RunStatus | undefined = this.#status): Snapshot {
+    const atMs = this.#end?.atMs ?? nowMs();
+    const counts = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
+    // A success that could not be recorded is still to be done.
+    const lost = this.#writer.failure ? this.#writer.unwrittenSuccesses : 0;
+    const tasks = { ...counts, succeeded: counts.succeeded - lost, cancelled: counts.cancelled + lost };
+    const blocks = status?.blocks ?? this.earlierBlocks;
+    return {
+      runId: this.runId,
+      atMs,
+      wallClockAheadMs: Date.now() - nowMs(),
+      journalBytes: this.#writer.writtenBytes,
+      coordinator: this.#coordinator,
+      end: this.#end,
+      tasks,
+      tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),
+      waits: status?.waits ?? [],
+      executors: status?.executors ?? {},
+      blocks: shownBlocks(blocks),
+      blocksSubmitted: blocks.length,
+      nodeHours: status?.nodeHours ?? blocks.reduce((hours, block) => hours + blockNodeHours(block, atMs), 0),
+      failures: this.#tasks.failures,
+    };
+  }
+
+  /** `blockyard cancel` has asked for the run to end. */
+  onCancel(listener: () => void): void {
+    this.#writer.onCancel = listener;
+  }
+
+  /** Another coordinator has taken the run, and its blocks with it. */
+  onLost(listener: (error: BlockyardError) => void): void {
+    this.#writer.onLost = listener;
+  }
+
+  /** Moves the run to a folder under `earlier/`, and gives an empty journal under the same lock. */
+  setAside(): { journal: Journal; folder: string } {
+    this.flush();
+    this.#writer.close();
+    this.#closed = true;
+    const { lock } = this.#writer;
+    return holding(lock, () => {
+      const folder = moveRunAside(this.runDir, this.runId);
+      return { journal: new Journal(lock, this.#options), folder };
+    });
+  }
+
+  /** Always unlocks. Throws `JOURNAL_FAILED`, the first time, if any record was lost. */
+  close(end?: RunEnd): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    const writer = this.#writer;
+    if (end) {
+      this.#end = { ...end, atMs: nowMs() };
+      writer.append({ type: "end", at: this.#end.atMs, outcome: end.outcome, message: end.message });
+    }
+    writer.flush();
+    this.#writeSnapshot();
+    writer.close();
+    writer.lock.release();
+    if (writer.failure?.code === "JOURNAL_FAILED") throw writer.failure;
+  }
+
+  #writeSnapshot(): void {
+    this.#writer.tryFlush();
+    if (!this.#beginning || !this.#writer.holdsLock()) return;
+    try {
+      writeSnapshot(this.runDir, this.snapshot());
+      this.#failedSnapshots = 0;
+    } catch (error) {
+      // Readers catch up from the journal, and a disk that is really full fails there too.
+      if (++this.#failedSnapshots !== FAILED_SNAPSHOTS_SHOWN) return;
+      const path = journalFiles.snapshot(this.runDir);
+      this.#options.onNotice?.(`Cannot write ${path}: ${messageOf(error)}. The run goes on, but \`status\` shows less`);
+    }
+  }
+}
+
+/** Gives the lock back if `action` throws. */
+function holding<T>(lock: RunLock, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    return giveUp(lock, error);
+  }
+}
+
+function giveUp(lock: RunLock, error: unknown): never {
+  lock.release();
+  throw journalError(lock.runDir, error);
+}
+
+/** Takes the run's lock and reads its journal. Rejects with `RUN_LOCKED` or `JOURNAL_FAILED`. */
+export async function openJournal(runDir: string, options: JournalOptions = {}): Promise<Journal> {
+  const lock = await RunLock.take(runDir, { onWait: options.onNotice, ...options }).catch((error) => {
+    throw journalError(runDir, error);
+  });
+  if (lock.seized) await fenceJournal(lock).catch((error) => giveUp(lock, error));
+  return holding(lock, () => new Journal(lock, options));
+}

@@ -1,0 +1,200 @@
+import { BlockyardError } from "@blockyard/core";
+import type { BlockStatus, ScalingDecision } from "@blockyard/core/engine";
+
+// These types are the file format of docs/journal.md, which every later release must open. They are spelled out here,
+// apart from the coordinator's types, so that renaming a field there cannot change what is on disk.
+
+export const JOURNAL_FORMAT = "blockyard-journal";
+export const JOURNAL_VERSION = 1;
+
+/** The first line. */
+export interface RunHeader {
+  readonly type: "run";
+  readonly format: string;
+  readonly version: number;
+  readonly id: string;
+  readonly at: number;
+}
+
+/** A coordinator has taken the run. */
+export interface StartRecord {
+  readonly type: "start";
+  readonly at: number;
+  /** Of the records that follow. */
+  readonly version: number;
+  readonly coordinator: number;
+  readonly host: string;
+  readonly pid: number;
+  readonly file?: string;
+  readonly work_dir: string;
+  /** As the user wrote them, so that jobs can be cancelled whatever becomes of the run file. */
+  readonly executors?: unknown;
+  readonly names?: readonly string[];
+  readonly total?: number;
+  readonly reused?: number;
+}
+
+export type RunOutcome = "succeeded" | "failed" | "limit" | "interrupted";
+
+interface EndRecord {
+  readonly type: "end";
+  readonly at: number;
+  readonly outcome: RunOutcome;
+  readonly message?: string;
+}
+
+export interface BlockRecord {
+  readonly type: "block";
+  readonly id: string;
+  readonly executor: string;
+  readonly tag: string;
+  readonly state: BlockStatus["state"];
+  readonly job_id?: string;
+  readonly reason?: string;
+  readonly end?: BlockStatus["end"];
+  readonly nodes: number;
+  readonly hosts: readonly string[];
+  readonly cores: number;
+  readonly walltime_ms?: number;
+  readonly submitted_at: number;
+  readonly started_at?: number;
+  readonly ended_at?: number;
+  readonly suspended_ms?: number;
+}
+
+export interface DecisionRecord {
+  readonly type: "decision";
+  readonly at: number;
+  readonly executor: string;
+  readonly action: ScalingDecision["action"];
+  readonly blocks: number;
+  readonly message: string;
+}
+
+/** Bytes in the output store. */
+export type Extent = readonly [file: number, offset: number, length: number, encoding?: "deflate"];
+
+export type TaskState = "succeeded" | "failed" | "cancelled" | "skipped";
+
+export interface TaskRecord {
+  readonly type: "task";
+  readonly at: number;
+  readonly key: string;
+  readonly fingerprint: string;
+  readonly state: TaskState;
+  readonly name?: string;
+  readonly parameters?: Readonly<Record<string, unknown>>;
+  readonly position?: number;
+  readonly attempts: number;
+  readonly ms: number;
+  readonly cores?: number;
+  readonly executor?: string;
+  readonly block?: string;
+  readonly node?: string;
+  readonly exit_code?: number;
+  readonly signal?: string;
+  /** A value that JSON holds exactly. Any other is a structured clone, in `clone`. */
+  readonly value?: string | number | boolean | null;
+  readonly clone?: Extent;
+  readonly stdout?: Extent;
+  readonly stderr?: Extent;
+  /** Where the whole of a stream is: the task's own file, or one for a stream too long to capture. */
+  readonly stdout_file?: string;
+  readonly stderr_file?: string;
+  /** The store was at its cap, and holds only the ends of the streams. */
+  readonly cut?: true;
+  readonly error?: { readonly code: string; readonly message: string };
+  readonly stack?: Extent;
+}
+
+/** A success is being done again, so its files can no longer be trusted. `undone`: the new attempt never started. */
+interface RedoRecord {
+  readonly type: "redo";
+  readonly key: string;
+  readonly undone?: true;
+}
+
+/** Tasks that have left the run file, or come back to it. Their outcomes stand either way. */
+interface ListingRecord {
+  readonly type: "listing";
+  readonly listed: boolean;
+  readonly keys: readonly string[];
+}
+
+export type JournalRecord =
+  RunHeader | StartRecord | EndRecord | BlockRecord | DecisionRecord | TaskRecord | RedoRecord | ListingRecord;
+
+/** Gives `undefined` for a damaged line. A record of an unknown type passes, for its reader to ignore. */
+export function parseRecord(line: string): JournalRecord | undefined {
+  let record: JournalRecord | null;
+  try {
+    record = JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+  if (typeof record?.type !== "string") return undefined;
+  switch (record.type) {
+    case "task":
+      return typeof record.key === "string" && typeof record.state === "string" ? record : undefined;
+    case "block":
+      return typeof record.id === "string" && Array.isArray(record.hosts) ? record : undefined;
+    case "listing":
+      return Array.isArray(record.keys) ? record : undefined;
+    default:
+      return record;
+  }
+}
+
+export function checkVersion(version: number, path: string): void {
+  if (version <= JOURNAL_VERSION) return;
+  throw new BlockyardError(
+    "JOURNAL_FAILED",
+    `${path} was written by a newer Blockyard: its format is version ${version}, and this release reads up to ` +
+      `version ${JOURNAL_VERSION}. Upgrade Blockyard, or choose another run directory. Nothing was changed.`,
+  );
+}
+
+export function blockRecord(block: BlockStatus): BlockRecord {
+  return {
+    type: "block",
+    id: block.id,
+    executor: block.executor,
+    tag: block.tag,
+    state: block.state,
+    job_id: block.jobId,
+    reason: block.reason,
+    end: block.end,
+    nodes: block.nodes,
+    hosts: block.hosts,
+    cores: block.cores,
+    walltime_ms: block.walltimeMs,
+    submitted_at: block.submittedAtMs,
+    started_at: block.startedAtMs,
+    ended_at: block.endedAtMs,
+    suspended_ms: block.suspendedMs,
+  };
+}
+
+export function blockOf(record: BlockRecord): BlockStatus {
+  return {
+    id: record.id,
+    executor: record.executor,
+    tag: record.tag,
+    state: record.state,
+    jobId: record.job_id,
+    reason: record.reason,
+    end: record.end,
+    nodes: record.nodes,
+    hosts: record.hosts,
+    cores: record.cores,
+    walltimeMs: record.walltime_ms,
+    submittedAtMs: record.submitted_at,
+    startedAtMs: record.started_at,
+    endedAtMs: record.ended_at,
+    suspendedMs: record.suspended_ms,
+  };
+}
+
+export function decisionRecord({ atMs, executor, action, blocks, message }: ScalingDecision): DecisionRecord {
+  return { type: "decision", at: atMs, executor, action, blocks, message };
+}

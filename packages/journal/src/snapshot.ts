@@ -1,0 +1,161 @@
+import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { type BlockStatus, HOUR_MS, type RunStatus, spentMs, type TaskCounts } from "@blockyard/core/engine";
+import { entryOf } from "./entries.js";
+import { type FailureGroup, groupFailure } from "./failures.js";
+import { journalFiles } from "./files.js";
+import { scanJournal } from "./history.js";
+import { blockOf, type JournalRecord, type RunOutcome, type StartRecord } from "./records.js";
+import { StoreReader } from "./store.js";
+
+/** The snapshot is only a cache of the journal, so one of another version is rebuilt, not read. */
+const SNAPSHOT_VERSION = 1;
+const ENDED_BLOCKS_SHOWN = 20;
+/** Room kept in the file for the last snapshot, which has to say that the disk is full. */
+const SPARE_BYTES = 8192;
+
+/** `reused` is the part of `succeeded` that earlier coordinators did; `skipped` means that a dependency failed. */
+export interface RunCounts extends TaskCounts {
+  readonly reused: number;
+  readonly skipped: number;
+}
+
+export interface RunEnd {
+  readonly outcome: RunOutcome;
+  readonly message?: string;
+}
+
+/** A run at one moment, small enough to rewrite every second however many tasks it has. */
+export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeHours"> {
+  readonly runId: string;
+  readonly atMs: number;
+  /** How far the wall clock has been set forward since the coordinator began, whose times do not follow it. */
+  readonly wallClockAheadMs?: number;
+  /** How much of the journal it covers. */
+  readonly journalBytes: number;
+  /** `number` counts the run's coordinators from 1. */
+  readonly coordinator: {
+    readonly number: number;
+    readonly host: string;
+    readonly pid: number;
+    readonly startedAtMs: number;
+  };
+  readonly end?: RunEnd & { readonly atMs: number };
+  readonly tasks: RunCounts;
+  readonly tasksPerSecond?: number;
+  /** Those that have not ended, and the last few that have. */
+  readonly blocks: readonly BlockStatus[];
+  readonly blocksSubmitted: number;
+  /** Of this coordinator's tasks. */
+  readonly failures: readonly FailureGroup[];
+}
+
+export function shownBlocks(blocks: readonly BlockStatus[]): BlockStatus[] {
+  const ended = blocks.filter((block) => block.state === "ended");
+  const recent = new Set(ended.sort((a, b) => (a.endedAtMs ?? 0) - (b.endedAtMs ?? 0)).slice(-ENDED_BLOCKS_SHOWN));
+  return blocks.filter((block) => block.state !== "ended" || recent.has(block));
+}
+
+/** Of one block, counting one that has not ended up to `nowMs`. */
+export function blockNodeHours(block: BlockStatus, nowMs: number): number {
+  return spentMs(block, nowMs) / HOUR_MS;
+}
+
+/** The present by the coordinator's clock, for another process to compare the snapshot's times with. */
+export function presentOf(snapshot: Snapshot | undefined): number {
+  return Math.max(snapshot?.atMs ?? 0, Date.now() - (snapshot?.wallClockAheadMs ?? 0));
+}
+
+export function writeSnapshot(runDir: string, snapshot: Snapshot): void {
+  const path = journalFiles.snapshot(runDir);
+  const text = JSON.stringify({ version: SNAPSHOT_VERSION, snapshot });
+  try {
+    writeFileSync(`${path}.new`, snapshot.end ? text : text + " ".repeat(SPARE_BYTES));
+    renameSync(`${path}.new`, path);
+  } catch (error) {
+    if (!snapshot.end) throw error;
+    const blanks = Math.max(0, statSync(path).size - Buffer.byteLength(text));
+    writeFileSync(path, text + " ".repeat(blanks), { flag: "r+" });
+  }
+}
+
+/** A machine that crashes can keep a snapshot and lose the journal's last lines, which that snapshot counts. */
+function overruns(runDir: string, { journalBytes }: Snapshot): boolean {
+  return journalBytes > (statSync(journalFiles.journal(runDir), { throwIfNoEntry: false })?.size ?? 0);
+}
+
+/** For the lock's holder, before it appends: readers would otherwise pass over its first records. */
+export function dropOverrunSnapshot(runDir: string): void {
+  const published = readPublished(runDir);
+  if (published && overruns(runDir, published)) rmSync(journalFiles.snapshot(runDir), { force: true });
+}
+
+/** As its coordinator last wrote it. */
+export function readPublished(runDir: string): Snapshot | undefined {
+  try {
+    const { version, snapshot } = JSON.parse(readFileSync(journalFiles.snapshot(runDir), "utf8"));
+    return version === SNAPSHOT_VERSION ? snapshot : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function openingCounts({ total = 0, reused = 0 }: Pick<StartRecord, "total" | "reused">): RunCounts {
+  return { total, succeeded: reused, reused, failed: 0, skipped: 0, cancelled: 0, running: 0, waiting: total - reused };
+}
+
+/** The published snapshot, brought up to date with what the journal has gained since. It needs no lock. */
+export function readSnapshot(runDir: string): Snapshot | undefined {
+  const published = readPublished(runDir);
+  const blocks = new Map(published?.blocks.map((block) => [block.id, block]));
+  const store = new StoreReader(runDir);
+  let { runId = "", atMs = 0, coordinator, end, blocksSubmitted = 0 } = published ?? ({} as Partial<Snapshot>);
+  let tasks = { ...(published?.tasks ?? openingCounts({})) };
+  let failures = [...(published?.failures ?? [])];
+
+  const take = (record: JournalRecord): void => {
+    if ("at" in record) atMs = Math.max(atMs, record.at);
+    if (record.type === "run") {
+      runId = record.id;
+    } else if (record.type === "start") {
+      coordinator = { number: record.coordinator, host: record.host, pid: record.pid, startedAtMs: record.at };
+      [tasks, failures, end] = [{ ...openingCounts(record) }, [], undefined];
+    } else if (record.type === "end") {
+      end = { outcome: record.outcome, message: record.message, atMs: record.at };
+    } else if (record.type === "block") {
+      if (!blocks.has(record.id)) blocksSubmitted++;
+      blocks.set(record.id, blockOf(record));
+      atMs = Math.max(atMs, record.ended_at ?? record.started_at ?? record.submitted_at);
+    } else if (record.type === "task" && record.state in tasks) {
+      tasks[record.state]++;
+      if (tasks.waiting > 0) tasks.waiting--;
+      else if (tasks.running > 0) tasks.running--;
+      else tasks.total++;
+      if (record.state === "failed") groupFailure(failures, entryOf(record, record.state, store));
+    }
+  };
+  const { bytes } = scanJournal(runDir, published?.journalBytes ?? 0, take);
+  store.close();
+  if (!coordinator) return undefined;
+
+  const sum = (some: Iterable<BlockStatus>, nowMs: number): number =>
+    [...some].reduce((hours, block) => hours + blockNodeHours(block, nowMs), 0);
+  const earlierHours = published ? published.nodeHours - sum(published.blocks, published.atMs) : 0;
+  const current = published?.coordinator === coordinator && !end ? published : undefined;
+  if (end) tasks = { ...tasks, running: 0, waiting: tasks.waiting + tasks.running };
+  return {
+    runId,
+    atMs,
+    wallClockAheadMs: published?.coordinator === coordinator ? published.wallClockAheadMs : undefined,
+    journalBytes: bytes,
+    coordinator,
+    end,
+    tasks,
+    tasksPerSecond: current?.tasksPerSecond,
+    waits: current?.waits ?? [],
+    executors: published?.executors ?? {},
+    blocks: shownBlocks([...blocks.values()]),
+    blocksSubmitted,
+    nodeHours: Math.max(0, earlierHours + sum(blocks.values(), atMs)),
+    failures,
+  };
+}

@@ -1,0 +1,84 @@
+import type { BlockyardError } from "@blockyard/core";
+import type {
+  BlockStatus,
+  Executor,
+  NodeStatus,
+  Notice,
+  Reservation,
+  RunStatus,
+  ScalingDecision,
+  Settled,
+  TaskOptions,
+  Verdict,
+} from "@blockyard/core/engine";
+import type { Identity, Work } from "@blockyard/core/protocol";
+import type { Needs, Slot } from "@blockyard/core/resources";
+import type { RunRecord } from "@blockyard/journal";
+
+export interface CoordinatorOptions {
+  readonly executors: readonly Executor[];
+  /** Absolute, on this machine. */
+  readonly runDir: string;
+  readonly workDir: string;
+  /** The bundled manager, on this machine. */
+  readonly managerPath: string;
+  /** Makes the run resumable. */
+  readonly record?: RunRecord;
+  readonly leaseMs: number;
+  readonly heartbeatTimeoutMs: number;
+}
+
+export interface CoordinatorEvents {
+  block: [block: BlockStatus];
+  scaling: [decision: ScalingDecision];
+  /** Each message comes once. */
+  notice: [notice: Notice];
+}
+
+/** Checked `TaskOptions`. */
+export interface Prepared {
+  readonly options: TaskOptions;
+}
+
+export interface TaskHandle {
+  readonly id: number;
+}
+
+/** What the library and run files drive. It keeps the process alive only while tasks are unsettled or it is closing. */
+export interface Coordinator {
+  /** Throws `NEVER_FITS` or `INVALID_TASK`. Keep the result for tasks with equal options. */
+  prepare(options: TaskOptions): Prepared;
+  /** Gives the `code` of a `CallWork`. */
+  defineFunction(source: string): number;
+  /** Stages a bundle on every host. The function that it resolves to gives the `code` of an export. */
+  defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number>;
+  /** `onSettled` is called once, and never during `submit`. A task with an identity is recorded first. */
+  submit(
+    prepared: Prepared,
+    work: Work,
+    onSettled: (settled: Settled) => void,
+    extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
+  ): TaskHandle;
+  /** The task settles as cancelled once its processes are gone. */
+  cancel(task: TaskHandle, reason?: unknown): void;
+  /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */
+  forecast(prepared: Prepared, change: number): void;
+  /** How many unsettled tasks a lazy source should keep submitted for no slot to go hungry. */
+  appetite(): number;
+  /** Promises that at most `upcoming` tasks are yet to be submitted or forecast, so few idle blocks need wait for more. */
+  seal(upcoming?: number): void;
+  /** Changes nothing. Throws `INVALID_TASK` for an unknown executor. */
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
+  nodes(): NodeStatus[];
+  /** Waits its turn like a task. Rejects with `NEVER_FITS` or `CANCELLED`. */
+  reserve(needs: Needs, options: { executor?: string; priority?: number; signal?: AbortSignal }): Promise<Reservation>;
+  /** Throws `STALE_SLOTS` unless all are free. */
+  reserveSlots(slots: readonly Slot[]): Reservation;
+  /** The slots are freed once the tasks already submitted to them have ended. */
+  release(reservation: Reservation): void;
+  status(): RunStatus;
+  on<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
+  off<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
+  /** Cancels what is unsettled, with `reason` as its error, releases every block and closes the hosts. Idempotent. */
+  close(reason?: BlockyardError): Promise<void>;
+}

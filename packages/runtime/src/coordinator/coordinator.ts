@@ -1,0 +1,194 @@
+import { BlockyardError, invalidTask } from "@blockyard/core";
+import type {
+  Engine,
+  Hold,
+  NodeStatus,
+  PreparedTask,
+  Reservation,
+  RunStatus,
+  Settled,
+  Task,
+  TaskOptions,
+  Verdict,
+} from "@blockyard/core/engine";
+import type { Code, Identity, Work } from "@blockyard/core/protocol";
+import { checkMpiCommand } from "@blockyard/core/providers";
+import type { Needs, Slot } from "@blockyard/core/resources";
+import { nowMs, onExit } from "@blockyard/hosts/system";
+import type { Logger } from "pino";
+import type * as api from "./api.js";
+import { Driver } from "./driver.js";
+import { releaseAll } from "./release.js";
+import type { Site } from "./sites.js";
+
+function cancelled(reason: unknown): BlockyardError {
+  return reason instanceof BlockyardError
+    ? reason
+    : new BlockyardError("CANCELLED", "The task was cancelled", { cause: reason });
+}
+
+/** The engine and its driver, behind the interface that the library and run files use. */
+export class RunCoordinator implements api.Coordinator {
+  readonly driver: Driver;
+  readonly #engine: Engine;
+  readonly #sites: readonly Site[];
+  readonly #onClosed: () => void;
+  /** By id. A module has a path of its own on each host. */
+  readonly #codes: ((site: Site) => Code)[] = [];
+  readonly #codeIds: Map<string, number> = new Map();
+  readonly #withdrawOnExit?: () => void;
+  #closing?: Promise<void>;
+
+  constructor(
+    engine: Engine,
+    options: api.CoordinatorOptions,
+    sites: readonly Site[],
+    log: Logger,
+    onClosed: () => void,
+  ) {
+    this.#engine = engine;
+    this.#sites = sites;
+    this.#onClosed = onClosed;
+    this.driver = new Driver(engine, options, sites, log, {
+      code: (id, site) => (this.#codes[id] as (site: Site) => Code)(site),
+      // Whoever calls `close` next is given the same promise, and so its outcome.
+      broken: (error) => queueMicrotask(() => this.close(error).catch(() => {})),
+    });
+    // After `process.exit` nobody will come back for the managers, so they need not wait out their lease.
+    if (!options.record) this.#withdrawOnExit = onExit(() => this.driver.links.dismiss());
+  }
+
+  prepare(options: TaskOptions): api.Prepared {
+    return this.#engine.prepare(options);
+  }
+
+  defineFunction(source: string): number {
+    return this.#define(source, () => ({ type: "inline", source }));
+  }
+
+  async defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number> {
+    const paths = await Promise.all(this.#sites.map(({ host }) => host.stage("module.mjs", bundle)));
+    return (exportName) =>
+      this.#define(`\0${paths[0]}\0${resolveFrom}\0${exportName}`, (site) => {
+        return { type: "module", path: paths[this.#sites.indexOf(site)] as string, exportName, resolveFrom };
+      });
+  }
+
+  submit(
+    prepared: api.Prepared,
+    work: Work,
+    onSettled: (settled: Settled) => void,
+    extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
+  ): api.TaskHandle {
+    const hold = extra?.reservation as Hold | undefined;
+    const mpi = prepared.options.needs.mpi ?? hold?.grant?.taskClass?.needs.mpi;
+    let refusal: BlockyardError | undefined;
+    if (hold?.released) refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
+    else if (mpi) refusal = mpiRefusal(work, mpi.manual);
+    const task = this.#engine.submit(prepared as PreparedTask, work, onSettled, extra?.identity, hold);
+    if (refusal) this.#engine.refuse(task, refusal);
+    this.driver.wake();
+    return task;
+  }
+
+  cancel(task: api.TaskHandle, reason?: unknown): void {
+    this.#engine.cancel(task as Task, cancelled(reason));
+    this.driver.wake();
+  }
+
+  forecast(prepared: api.Prepared, change: number): void {
+    this.#engine.forecast(prepared as PreparedTask, change);
+    this.driver.wake();
+  }
+
+  appetite(): number {
+    return this.#engine.appetite;
+  }
+
+  seal(upcoming?: number): void {
+    this.#engine.seal(upcoming);
+    this.driver.wake();
+  }
+
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[] {
+    return this.#engine.wouldFit(candidates, nowMs());
+  }
+
+  nodes(): NodeStatus[] {
+    return this.#engine.nodes(nowMs());
+  }
+
+  reserve(
+    needs: Needs,
+    { executor, priority, signal }: { executor?: string; priority?: number; signal?: AbortSignal },
+  ): Promise<Reservation> {
+    return new Promise((resolve, reject) => {
+      if (signal?.aborted) throw cancelled(signal.reason);
+      const abort = (): void => this.cancel(task, signal?.reason);
+      const onSettled = ({ error }: Settled): void => {
+        signal?.removeEventListener("abort", abort);
+        if (error) reject(error);
+        else resolve(hold);
+      };
+      const { task, hold } = this.#engine.reserve({ needs, executor, priority }, onSettled);
+      signal?.addEventListener("abort", abort);
+      this.driver.wake();
+    });
+  }
+
+  reserveSlots(slots: readonly Slot[]): Reservation {
+    this.driver.wake();
+    return this.#engine.holdSlots(slots, nowMs());
+  }
+
+  release(reservation: Reservation): void {
+    this.#engine.release(reservation as Hold);
+    this.driver.wake();
+  }
+
+  status(): RunStatus {
+    return this.#engine.status(nowMs());
+  }
+
+  on<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {
+    this.driver.events.on(event, listener as never);
+  }
+
+  off<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {
+    this.driver.events.off(event, listener as never);
+  }
+
+  close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
+    this.#withdrawOnExit?.();
+    this.#closing ??= releaseAll(this.#engine, this.driver, this.#sites, reason).finally(this.#onClosed);
+    return this.#closing;
+  }
+
+  /** Undoes the constructor, for a run that could not begin. */
+  abandon(): void {
+    this.#withdrawOnExit?.();
+    // The blocks and files of a resumed run stay as they are.
+    this.driver.deposed = true;
+    this.driver.stop();
+    this.#onClosed();
+  }
+
+  #define(key: string, code: (site: Site) => Code): number {
+    let id = this.#codeIds.get(key);
+    if (id === undefined) {
+      id = this.#codes.push(code) - 1;
+      this.#codeIds.set(key, id);
+    }
+    return id;
+  }
+}
+
+function mpiRefusal(work: Work, manual: boolean): BlockyardError | undefined {
+  if (!("command" in work)) return invalidTask("Only a command can run as several processes");
+  try {
+    checkMpiCommand(work.command, manual);
+    return undefined;
+  } catch (error) {
+    return error as BlockyardError;
+  }
+}

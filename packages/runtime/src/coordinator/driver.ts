@@ -1,0 +1,250 @@
+import { EventEmitter } from "node:events";
+import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
+import type { Effect, Engine, EngineEvent, Executor, FleetEffect } from "@blockyard/core/engine";
+import type { Code } from "@blockyard/core/protocol";
+import { nowMs } from "@blockyard/hosts/system";
+import type { Logger } from "pino";
+import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
+import { Links } from "./links.js";
+import { callProvider } from "./provider-calls.js";
+import { readRemains, readSaved, removeSaved, type Site } from "./sites.js";
+
+export const TICK_MS = 1000;
+const INSPECT_AGAIN_MS = 2000;
+
+export interface DriverHooks {
+  code(id: number, site: Site): Code;
+  /** The record cannot be written, or the engine has a bug. */
+  broken(error: BlockyardError): void;
+}
+
+/** Turns sockets, timers and providers into the engine's events, and its effects into deeds. */
+export class Driver {
+  readonly events: EventEmitter<CoordinatorEvents> = new EventEmitter();
+  readonly links: Links;
+  /** Called after each step. */
+  onStep?: () => void;
+  /** Whether the process is to stay alive although no task is unsettled. */
+  holding: boolean = false;
+  /** Another coordinator has taken the run, or this one never began: its blocks and files are no longer ours to touch. */
+  deposed: boolean = false;
+  readonly #engine: Engine;
+  readonly #options: CoordinatorOptions;
+  readonly #sites: readonly Site[];
+  readonly #log: Logger;
+  readonly #hooks: DriverHooks;
+  readonly #ticker: NodeJS.Timeout;
+  /** When the link to each host last came up. Infinity while it is down. */
+  readonly #listeningSinceMs: Map<Site, number> = new Map();
+  /** Saved results whose files can go once they are on record. */
+  #collected: { site: Site; block: string }[] = [];
+  #timer?: NodeJS.Timeout;
+  #timerAtMs: number = Infinity;
+  #tickedAtMs: number = nowMs();
+  #wokeAtMs: number = 0;
+  #stepDue: boolean = false;
+  /** The last write to the journal failed. */
+  #unrecorded: boolean = false;
+  #begun: boolean = false;
+  #stopped: boolean = false;
+
+  constructor(engine: Engine, options: CoordinatorOptions, sites: readonly Site[], log: Logger, hooks: DriverHooks) {
+    this.#engine = engine;
+    this.#options = options;
+    this.#sites = sites;
+    this.#log = log;
+    this.#hooks = hooks;
+    this.links = new Links(options.heartbeatTimeoutMs, {
+      event: (event) => this.handle(event),
+      code: hooks.code,
+      dropped: (manager, reason) => log.info({ manager, reason }, "link closed"),
+    });
+    this.#ticker = setInterval(() => this.#tick(), Math.min(TICK_MS, options.heartbeatTimeoutMs / 4)).unref();
+  }
+
+  handle(event: EngineEvent): void {
+    if (this.#stopped) return;
+    this.#guarded(() => this.#engine.handle(event, nowMs()));
+    this.wake();
+  }
+
+  /** All that happens in one turn of the event loop is decided on in one step. */
+  wake(): void {
+    if (this.#stepDue || !this.#begun) return;
+    this.#stepDue = true;
+    setImmediate(() => this.#step());
+  }
+
+  /** No step is taken before this, so whoever started the run can listen to its first events. */
+  begin(): void {
+    this.#begun = true;
+    this.wake();
+  }
+
+  linkChanged(site: Site, up: boolean): void {
+    this.#listeningSinceMs.set(site, up ? nowMs() : Infinity);
+  }
+
+  /** Recovers what was saved in a block that ended before this coordinator began. */
+  async collectSaved(executor: string, block: string): Promise<void> {
+    const site = this.#siteOf(executor);
+    const saved = await readSaved(site, block);
+    if (saved.length === 0) return;
+    this.handle({ type: "recovered", executor, block, saved });
+    this.#collected.push({ site, block });
+  }
+
+  stop(): void {
+    this.#step();
+    this.#stopped = true;
+    clearInterval(this.#ticker);
+    clearTimeout(this.#timer);
+    this.links.close();
+    this.#publish();
+  }
+
+  #guarded(action: () => void): void {
+    try {
+      action();
+    } catch (cause) {
+      this.#log.error({ err: cause }, "the coordinator cannot go on");
+      const known = cause instanceof BlockyardError;
+      if (known && cause.code === "RUN_LOCKED") this.deposed = true;
+      const message = `Blockyard met a bug of its own, and has stopped the run: ${messageOf(cause)}`;
+      this.#hooks.broken(known ? cause : new BlockyardError("INTERNAL", message, { cause }));
+    }
+  }
+
+  /** A gap between ticks means that this process was stopped, or its machine asleep. */
+  #noticePause(atMs: number): void {
+    const gapMs = atMs - this.#tickedAtMs;
+    if (gapMs < Math.min(2 * TICK_MS, this.#options.heartbeatTimeoutMs / 2)) return;
+    this.#tickedAtMs = atMs;
+    this.#wokeAtMs = atMs;
+    this.#engine.handle({ type: "woke" }, atMs);
+  }
+
+  #tick(): void {
+    const atMs = nowMs();
+    this.#noticePause(atMs);
+    this.#tickedAtMs = atMs;
+    this.links.checkSilence(atMs, (site) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(site) ?? 0));
+    if (!this.#options.record) this.links.acknowledge();
+    this.#publish();
+  }
+
+  #publish(): void {
+    if (!this.deposed) this.#guarded(() => this.#options.record?.publish(this.#engine.status(nowMs())));
+  }
+
+  #step(): void {
+    this.#stepDue = false;
+    const atMs = nowMs();
+    this.#noticePause(atMs);
+    let effects: Effect[] = [];
+    this.#guarded(() => {
+      effects = this.#engine.step(atMs);
+    });
+    const recorded = this.#record(effects);
+    if (recorded) {
+      // Where nothing is recorded, an acknowledgement only frees memory, and can wait to share a write.
+      if (this.#options.record) this.links.acknowledge();
+      for (const { site, block } of this.#collected.splice(0)) removeSaved(site, block).catch(() => {});
+    }
+    for (const effect of effects) this.#act(effect, recorded);
+    if (this.#stopped) return;
+
+    const { wakeAtMs, state } = this.#engine;
+    if (wakeAtMs <= atMs) this.wake();
+    else if (wakeAtMs < this.#timerAtMs) this.#setTimer(wakeAtMs);
+    if (this.holding || state.unsettled > 0) this.#ticker.ref();
+    else this.#ticker.unref();
+    this.onStep?.();
+  }
+
+  #setTimer(atMs: number): void {
+    clearTimeout(this.#timer);
+    this.#timerAtMs = atMs;
+    const fire = (): void => {
+      this.#timerAtMs = Infinity;
+      this.wake();
+    };
+    this.#timer = setTimeout(fire, atMs - nowMs()).unref();
+  }
+
+  /** Whatever is started, and whatever is acknowledged, is on record first. */
+  #record(effects: readonly Effect[]): boolean {
+    const { record } = this.#options;
+    if (!record || effects.length === 0 || this.#stopped) return !this.#unrecorded;
+    for (const effect of effects) {
+      if (effect.type === "settled" && effect.identity) record.recordTask(effect.identity, effect.settled);
+      else if (effect.type === "block") record.recordBlock(effect.block);
+      else if (effect.type === "decision") record.recordDecision(effect.decision);
+    }
+    this.#unrecorded = true;
+    this.#guarded(() => {
+      record.flush();
+      this.#unrecorded = false;
+    });
+    return !this.#unrecorded;
+  }
+
+  #act(effect: Effect, recorded: boolean): void {
+    switch (effect.type) {
+      case "settled":
+        return effect.task?.onSettled(effect.settled);
+      case "send":
+        if (!this.deposed && (recorded || effect.message.type !== "run"))
+          this.links.send(effect.manager, effect.message);
+        return;
+      case "block":
+        this.#log.info({ block: effect.block }, `block ${effect.block.id} is ${effect.block.state}`);
+        return this.#emit(() => this.events.emit("block", effect.block));
+      case "decision":
+        this.#log.info({ decision: effect.decision }, effect.decision.message);
+        return this.#emit(() => this.events.emit("scaling", effect.decision));
+      case "notice":
+        this.#log.warn({ executor: effect.notice.executor }, effect.notice.message);
+        return this.#emit(() => this.events.emit("notice", effect.notice));
+      case "inspect":
+        return void this.#inspect(effect);
+      default:
+        if (!this.deposed && !this.#stopped) void this.#call(effect, recorded);
+    }
+  }
+
+  /** A listener that throws must not take the rest of a step with it. */
+  #emit(emit: () => void): void {
+    queueMicrotask(emit);
+  }
+
+  #siteOf(executor: string): Site {
+    return this.#sites.find((site) => site.executors.some(({ name }) => name === executor)) as Site;
+  }
+
+  async #call(effect: FleetEffect, recorded: boolean): Promise<void> {
+    const { executor: name } = effect;
+    if (effect.type === "submit" && !recorded) {
+      const submission = { type: "busy", message: "the journal cannot be written" } as const;
+      return this.handle({ type: "submitted", executor: name, block: effect.block.id, submission });
+    }
+    const site = this.#siteOf(name);
+    const executor = site.executors.find((candidate) => candidate.name === name) as Executor;
+    this.handle(await callProvider(site, executor, effect));
+  }
+
+  async #inspect(effect: Effect & { type: "inspect" }): Promise<void> {
+    const { executor, block, failedAtStart } = effect;
+    const site = this.#siteOf(executor);
+    try {
+      const saved = this.#options.record ? await readSaved(site, block) : [];
+      this.handle({ type: "inspected", block, remains: await readRemains(site, block, failedAtStart), saved });
+      if (saved.length > 0) this.#collected.push({ site, block });
+    } catch (error) {
+      this.#log.warn({ err: error, block }, "could not read what a block left behind");
+      const passing = hasCode(error, "HOST_UNREACHABLE") && !this.#stopped;
+      if (passing) setTimeout(() => this.#inspect(effect), INSPECT_AGAIN_MS).unref();
+      else this.handle({ type: "inspected", block, saved: [] });
+    }
+  }
+}

@@ -1,0 +1,122 @@
+import type { Duplex } from "node:stream";
+import type { EngineEvent } from "@blockyard/core/engine";
+import type { Code, CoordinatorMessage, ManagerMessage, Run } from "@blockyard/core/protocol";
+import { Connection } from "../connection/connection.js";
+import type { Site } from "./sites.js";
+
+const HEARTBEATS_PER_TIMEOUT = 6;
+
+interface Link {
+  readonly connection: Connection<ManagerMessage, CoordinatorMessage>;
+  readonly site: Site;
+  readonly codesSent: Set<number>;
+  /** Known from its hello. */
+  manager?: string;
+  /** It has missed a heartbeat, and the engine has been told. */
+  quiet?: boolean;
+}
+
+export interface LinkHooks {
+  event(event: EngineEvent): void;
+  code(id: number, site: Site): Code;
+  dropped(manager: string | undefined, reason: string): void;
+}
+
+/** The managers' sockets. */
+export class Links {
+  readonly #all: Set<Link> = new Set();
+  readonly #byManager: Map<string, Link> = new Map();
+  readonly #unacknowledged: Map<Link, number> = new Map();
+  readonly #timeoutMs: number;
+  readonly #hooks: LinkHooks;
+
+  constructor(heartbeatTimeoutMs: number, hooks: LinkHooks) {
+    this.#timeoutMs = heartbeatTimeoutMs;
+    this.#hooks = hooks;
+  }
+
+  accept(socket: Duplex, site: Site): void {
+    const link: Link = {
+      site,
+      codesSent: new Set(),
+      connection: new Connection(socket, {
+        heartbeatMs: this.#timeoutMs / HEARTBEATS_PER_TIMEOUT,
+        onMessage: (message) => this.#receive(link, message),
+        onClose: (reason) => this.#drop(link, reason, false),
+      }),
+    };
+    this.#all.add(link);
+  }
+
+  /** A `run` also acknowledges the manager's results, so it too needs them on record. */
+  send(manager: string, message: CoordinatorMessage): void {
+    const link = this.#byManager.get(manager);
+    if (!link) return;
+    if (message.type === "run") return this.#run(link, message);
+    link.connection.send(message);
+    if (message.type === "shutdown") link.connection.end();
+  }
+
+  /** Call it only when the results received so far are on record. */
+  acknowledge(): void {
+    for (const [{ connection }, sequence] of this.#unacknowledged) connection.send({ type: "ack", sequence });
+    this.#unacknowledged.clear();
+  }
+
+  /** `listeningSinceMs` says, for a site, from when its silence can be held against a manager. */
+  checkSilence(nowMs: number, listeningSinceMs: (site: Site) => number): void {
+    for (const link of this.#all) {
+      const silentMs = nowMs - Math.max(link.connection.heardAtMs, listeningSinceMs(link.site));
+      const { manager, quiet: told } = link;
+      link.quiet = silentMs > this.#timeoutMs / 3;
+      if (silentMs > this.#timeoutMs) this.#drop(link, "silent", true);
+      else if (link.quiet && !told && manager !== undefined) this.#hooks.event({ type: "quiet", manager });
+    }
+  }
+
+  dismiss(): void {
+    for (const manager of this.#byManager.keys()) this.send(manager, { type: "shutdown" });
+  }
+
+  close(): void {
+    for (const { connection } of this.#all) connection.destroy();
+    this.#all.clear();
+    this.#byManager.clear();
+  }
+
+  #run(link: Link, { type, lane, attempts, startWithinMs }: Run): void {
+    for (const { work } of attempts) {
+      if (!("code" in work) || link.codesSent.has(work.code)) continue;
+      link.codesSent.add(work.code);
+      link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.site) });
+    }
+    link.connection.send({ type, lane, attempts, startWithinMs, ack: this.#unacknowledged.get(link) });
+    this.#unacknowledged.delete(link);
+  }
+
+  #receive(link: Link, message: ManagerMessage): void {
+    if (message.type === "hello" && link.manager === undefined) {
+      // The manager has given up its earlier socket, even if this side has not noticed yet.
+      const earlier = this.#byManager.get(message.manager);
+      if (earlier) this.#drop(earlier, "replaced", false);
+      link.manager = message.manager;
+      this.#byManager.set(message.manager, link);
+    } else if (message.type === "hello" || link.manager === undefined) {
+      return this.#drop(link, "it did not begin with one hello", false);
+    }
+    this.#hooks.event({ type: "message", manager: link.manager, message });
+    // The hello of another protocol version, which is turned away, may have no `results`.
+    if (message.type === "results" || (message.type === "hello" && message.results?.length > 0)) {
+      this.#unacknowledged.set(link, message.sequence);
+    }
+  }
+
+  #drop(link: Link, reason: string, silent: boolean): void {
+    if (!this.#all.delete(link)) return;
+    link.connection.destroy(reason);
+    this.#hooks.dropped(link.manager, reason);
+    if (link.manager === undefined) return;
+    this.#byManager.delete(link.manager);
+    this.#hooks.event({ type: "disconnected", manager: link.manager, silent });
+  }
+}

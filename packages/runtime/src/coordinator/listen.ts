@@ -1,0 +1,45 @@
+import { BlockyardError } from "@blockyard/core";
+import type { Engine } from "@blockyard/core/engine";
+import type { HostEvents } from "@blockyard/core/providers";
+import { acceptManagers } from "../connection/tls.js";
+import type { CoordinatorOptions } from "./api.js";
+import type { Driver } from "./driver.js";
+import { type Site, writeContact } from "./sites.js";
+
+/** Lets the managers of a host dial in, and tells the engine whenever the link to that host comes and goes. */
+export async function listen(site: Site, options: CoordinatorOptions, engine: Engine, driver: Driver): Promise<void> {
+  const { host, executors } = site;
+  // Unlike other notices, these are given each time.
+  const tell = (message: string): void => {
+    engine.state.effects.push({ type: "notice", notice: { message } });
+  };
+  let down = false;
+  const events: HostEvents = {
+    connection: acceptManagers(site.key, (socket) => driver.links.accept(socket, site)),
+    down: (reason) => {
+      if (!down) tell(`The link to ${host.name} is down (${reason}). Running tasks go on, and it is being reconnected`);
+      down = true;
+      driver.linkChanged(site, false);
+      for (const { name } of executors) driver.handle({ type: "host-down", executor: name, reason });
+    },
+    up: (endpoints) => {
+      if (down) tell(`The link to ${host.name} is back`);
+      down = false;
+      driver.linkChanged(site, true);
+      // If this fails the link has gone again, and the next `up` writes it.
+      if (!engine.state.closed) writeContact(site, options, endpoints).catch(() => {});
+      for (const { name } of executors) driver.handle({ type: "host-up", executor: name });
+    },
+    failed: (cause) => {
+      const error =
+        cause instanceof BlockyardError ? cause : new BlockyardError("HOST_UNREACHABLE", cause.message, { cause });
+      for (const { name } of executors) driver.handle({ type: "host-failed", executor: name, error });
+    },
+  };
+  // One listener serves all the executors of a host. Any that set the same option agree on it.
+  const chosen = Object.fromEntries(
+    executors.flatMap(({ listen }) => Object.entries(listen).filter(([, value]) => value)),
+  );
+  const network = executors.some(({ provider }) => !provider.layout.onHost);
+  await writeContact(site, options, await host.listen({ ...chosen, network }, events));
+}

@@ -1,0 +1,84 @@
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import {
+  Engine,
+  type Executor,
+  type ExecutorPolicy,
+  isWindowOpen,
+  notify,
+  type WindowTest,
+} from "@blockyard/core/engine";
+import { nowMs } from "@blockyard/hosts/system";
+import { type Logger, pino } from "pino";
+import type { Coordinator, CoordinatorOptions } from "./api.js";
+import { RunCoordinator } from "./coordinator.js";
+import { TICK_MS } from "./driver.js";
+import { listen } from "./listen.js";
+import { openSite, type Site } from "./sites.js";
+
+/** How many of a resumed run's ended blocks are searched for results that were saved and never collected. */
+const ENDED_BLOCKS_SEARCHED = 200;
+
+/** Asks the scheduler what the hints leave open. One that does not answer is no reason to stop. */
+async function discover({ name, provider, host, workers, scaling, mpi }: Executor): Promise<ExecutorPolicy> {
+  const discovery = await (async () => provider.discover?.(host))().catch((error: unknown) => {
+    if (error instanceof BlockyardError && error.code !== "SCHEDULER_UNAVAILABLE") throw error;
+    return {
+      notices: [`Could not ask the scheduler how large its nodes are. The run goes on without: ${messageOf(error)}`],
+    };
+  });
+  return { name, layout: provider.layout, discovery, workers, scaling, mpi, hostName: host.name };
+}
+
+/** A schedule follows the clock on the wall, also once that has been set. */
+const isOpenByWallClock: WindowTest = (window, minuteMs) =>
+  isWindowOpen(window, minuteMs + Math.round((Date.now() - nowMs()) / 60_000) * 60_000);
+
+function openLog(runDir: string): { log: Logger; close: () => void } {
+  const destination = pino.destination({ dest: join(runDir, "coordinator.log"), mkdir: true, sync: true });
+  // A log that cannot be written is no reason to stop a run.
+  destination.on("error", () => {});
+  const log = pino({ base: { pid: process.pid } }, destination);
+  const close = (): void => {
+    log.level = "silent";
+    destination.end();
+  };
+  return { log, close };
+}
+
+/** Rejects, with nothing submitted and every host closed again, if the run cannot begin. */
+export async function startCoordinator(options: CoordinatorOptions): Promise<Coordinator> {
+  const { executors, record, heartbeatTimeoutMs } = options;
+  const hosts = [...new Set(executors.map(({ host }) => host))];
+  const runId = record?.runId ?? randomBytes(5).toString("hex");
+  const earlierBlocks = record?.earlierBlocks ?? [];
+  let coordinator: RunCoordinator | undefined;
+  try {
+    // One at a time, since each may ask the user for a password.
+    const sites: Site[] = [];
+    for (const host of hosts) sites.push(await openSite(host, options, runId));
+    const policies = await Promise.all(executors.map(discover));
+    const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, tickMs: TICK_MS };
+    const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
+    for (const { name, layout, discovery } of policies) {
+      for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])])
+        notify(engine.state, name, message);
+    }
+
+    const { log, close } = openLog(options.runDir);
+    coordinator = new RunCoordinator(engine, options, sites, log, close);
+    const { driver } = coordinator;
+    const ended = earlierBlocks.filter(
+      ({ state, cores, executor }) => state === "ended" && cores > 0 && engine.state.pools.has(executor),
+    );
+    for (const { executor, id } of ended.slice(-ENDED_BLOCKS_SEARCHED)) await driver.collectSaved(executor, id);
+    for (const site of sites) await listen(site, options, engine, driver);
+    driver.begin();
+    return coordinator;
+  } catch (error) {
+    coordinator?.abandon();
+    await Promise.allSettled(hosts.map((host) => host.close()));
+    throw error;
+  }
+}

@@ -1,0 +1,210 @@
+import { mkdir } from "node:fs/promises";
+import { nowMs } from "../clock.js";
+import { PROCESSES } from "../probe/limits.js";
+import { Caller } from "../runners/node/caller.js";
+import { Shell } from "../runners/shell/shell.js";
+import type { Placement } from "../workers/placement.js";
+import type { Runner, Turn } from "../workers/runner.js";
+import type { Site } from "../workers/site.js";
+import { type FailedStart, startUp } from "../workers/start-up.js";
+
+/** Enough for a pipeline whose stages each have their own `init`. */
+const MOST_RUNNERS_PER_WORKER = 6;
+/** How many workers are kept beyond the most that were ever busy at once. */
+const SPARE_WORKERS = 4;
+/** Other programs of the user may end, which frees processes without a word. */
+const LOOK_AGAIN_MS = 500;
+
+/** The warm processes of one slot: Node for calls, and a shell for each `init`. Each starts when first needed. */
+export interface Worker {
+  placement: Placement;
+  /** By what they are for. The one used longest ago is first. */
+  readonly runners: Map<string, Runner>;
+}
+
+interface Held {
+  readonly owner: Worker;
+  readonly purpose: string;
+  readonly runner: Runner;
+}
+
+/** Lends workers to lanes, and keeps them warm in between. */
+export class WorkerPool {
+  readonly #site: Site;
+  /** The one released longest ago is first. */
+  readonly #idle: Worker[] = [];
+  readonly #closing = new Set<Promise<void>>();
+  /** Every runner that is not being closed, with its worker. */
+  readonly #open = new Map<Runner, Worker>();
+  /** With the processes that each has yet to make. */
+  readonly #starting = new Map<Runner, number>();
+  /** Those that need a process, in the order in which they asked, each with what wakes it. */
+  readonly #queue = new Map<Worker, () => void>();
+  #shortUntilMs = 0;
+  #busy = 0;
+  #mostBusy = 0;
+
+  constructor(site: Site) {
+    this.#site = site;
+  }
+
+  take(placement: Placement): Worker {
+    this.#busy += 1;
+    this.#mostBusy = Math.max(this.#mostBusy, this.#busy);
+    const suits = (worker: Worker): boolean => worker.placement.kind === placement.kind;
+    let index = this.#idle.findLastIndex((worker) => worker.placement.cpus === placement.cpus && suits(worker));
+    if (index < 0) index = this.#idle.findIndex(suits);
+    const [worker = { placement, runners: new Map() }] = index < 0 ? [] : this.#idle.splice(index, 1);
+    worker.placement = placement;
+    return worker;
+  }
+
+  release(worker: Worker): void {
+    this.#busy -= 1;
+    this.#idle.push(worker);
+    if (this.#idle.length + this.#busy > this.#mostBusy + SPARE_WORKERS) this.#retire(this.#idle.shift() as Worker);
+    if (this.#queue.size > 0) this.#wake();
+  }
+
+  /** Whether any process is alive, so that waiting for a limit could do some good. */
+  get hasProcesses(): boolean {
+    return [...this.#open.keys()].some((runner) => !runner.process.gone);
+  }
+
+  /** The worker's living process for such a turn, if it has one. */
+  runnerFor({ runners, placement }: Worker, turn: Turn): Runner | undefined {
+    const purpose = purposeOf(turn, placement);
+    const runner = runners.get(purpose);
+    if (!runner) return undefined;
+    runners.delete(purpose);
+    if (runner.process.gone) return void this.#close(runner);
+    runners.set(purpose, runner);
+    return runner;
+  }
+
+  /** Gives the worker a process, once the system's limits allow. Resolves to nothing if the turn is stopped first. */
+  async provide(worker: Worker, turn: Turn): Promise<Runner | undefined> {
+    // If the file system has stalled, this is what waits, and not the start of the process, which would block.
+    const { workDir, notify } = this.#site;
+    if (await mkdir(workDir, { recursive: true }))
+      notify(`A node did not have the working folder ${workDir}, so its tasks start in an empty one`);
+    this.#queue.set(worker, () => {});
+    try {
+      while (!turn.verdict) {
+        const runner = this.#queue.keys().next().value === worker ? this.#obtain(worker, turn) : undefined;
+        if (runner) return this.#give(worker, purposeOf(turn, worker.placement), runner);
+        let timer: NodeJS.Timeout | undefined;
+        await new Promise<void>((wake) => {
+          this.#queue.set(worker, wake);
+          timer = setTimeout(wake, LOOK_AGAIN_MS);
+        });
+        clearTimeout(timer);
+      }
+      return undefined;
+    } finally {
+      this.#queue.delete(worker);
+      this.#wake();
+    }
+  }
+
+  /** Waits for what `provide` gave to be ready for `warm`. */
+  async start(runner: Runner): Promise<FailedStart | undefined> {
+    if (!this.#starting.has(runner)) return undefined;
+    try {
+      return await startUp(runner, this.#site);
+    } finally {
+      this.#starting.delete(runner);
+      this.#wake();
+    }
+  }
+
+  /** Ends the idle workers. */
+  async close(): Promise<void> {
+    for (const worker of this.#idle.splice(0)) this.#retire(worker);
+    await Promise.all(this.#closing);
+  }
+
+  /** A new process if there is room, and otherwise one that is not in use. Failing that, it makes room if it can. */
+  #obtain(worker: Worker, turn: Turn): Runner | undefined {
+    const { work } = turn.attempt;
+    const { headroom } = this.#site;
+    // Counting processes is too slow to do for every task.
+    const lent = nowMs() < this.#shortUntilMs ? this.#borrow(worker, turn) : undefined;
+    if (lent) return lent;
+    const own = "command" in work ? PROCESSES.shell : PROCESSES.node;
+    const warm = this.#open.size + this.#closing.size + 1;
+    const more = [...this.#starting.values()].reduce((sum, each) => sum + each, own + warm * PROCESSES.task);
+    // The only process is started whatever the limits say, so that a task fails rather than waits for ever.
+    const limit = warm > 1 ? headroom.exceededBy(warm, more) : undefined;
+    if (!limit) {
+      const { placement } = worker;
+      const runner =
+        "command" in work ? new Shell(work.init, placement, this.#site) : new Caller(placement, this.#site);
+      this.#starting.set(runner, own);
+      return runner;
+    }
+    this.#shortUntilMs = nowMs() + 2 * LOOK_AGAIN_MS;
+    const borrowed = this.#borrow(worker, turn);
+    if (borrowed || this.#starting.size > 0 || this.#closing.size > 0) return borrowed;
+    const [unused] = this.#unused();
+    if (unused) this.#close(this.#takeAway(unused));
+    else
+      this.#site.notify(
+        `Tasks are waiting for a worker, since ${limit.name} allows no more. Raise it to run more at once`,
+      );
+    return undefined;
+  }
+
+  #borrow({ placement }: Worker, turn: Turn): Runner | undefined {
+    const suits = ({ owner, purpose, runner }: Held): boolean =>
+      owner.placement.kind === placement.kind && purpose === purposeOf(turn, placement) && !runner.process.gone;
+    const held = this.#unused().find(suits);
+    return held && this.#takeAway(held);
+  }
+
+  #unused(): Held[] {
+    return [...new Set(this.#open.values())].flatMap((owner) => {
+      const all = [...owner.runners].map(([purpose, runner]) => ({ owner, purpose, runner }));
+      return this.#queue.has(owner) || this.#idle.includes(owner) ? all : all.slice(0, -1);
+    });
+  }
+
+  #takeAway({ owner, purpose, runner }: Held): Runner {
+    owner.runners.delete(purpose);
+    return runner;
+  }
+
+  #give(worker: Worker, purpose: string, runner: Runner): Runner {
+    const dead = worker.runners.get(purpose);
+    if (dead) this.#close(this.#takeAway({ owner: worker, purpose, runner: dead }));
+    this.#open.set(runner, worker);
+    worker.runners.set(purpose, runner);
+    for (const [oldest, unused] of worker.runners) {
+      if (worker.runners.size <= MOST_RUNNERS_PER_WORKER) break;
+      worker.runners.delete(oldest);
+      this.#close(unused);
+    }
+    return runner;
+  }
+
+  #wake(): void {
+    this.#queue.values().next().value?.();
+  }
+
+  #retire(worker: Worker): void {
+    for (const runner of worker.runners.values()) this.#close(runner);
+  }
+
+  #close(runner: Runner): void {
+    this.#open.delete(runner);
+    const closing: Promise<void> = runner.close().then(() => {
+      this.#closing.delete(closing);
+      this.#wake();
+    });
+    this.#closing.add(closing);
+  }
+}
+
+function purposeOf({ attempt: { work } }: Turn, { heapMb }: Placement): string {
+  return "command" in work ? `shell ${work.init ?? ""}` : `node ${heapMb}`;
+}

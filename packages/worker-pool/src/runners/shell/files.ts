@@ -1,0 +1,25 @@
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { BlockyardError, messageOf } from "@blockyard/core";
+import { runFiles } from "@blockyard/core/protocol";
+import type { Site } from "../../workers/site.js";
+import { checkName, type Variables } from "./request.js";
+
+/** Saves a command's `files` where all the nodes of its block can read them. Gives their paths by variable name. */
+export async function saveFiles(files: Variables, site: Site): Promise<Variables> {
+  const folder = join(runFiles.block(site.runDir, site.block), "files");
+  const prefix = site.uniqueName();
+  const paths = Object.fromEntries(Object.keys(files).map((key) => [key, join(folder, `${prefix}-${checkName(key)}`)]));
+  try {
+    await mkdir(folder, { recursive: true });
+    for (const [name, path] of Object.entries(paths)) await writeFile(path, files[name] as string);
+    return paths;
+  } catch (error) {
+    await removeFiles(paths);
+    throw new BlockyardError("TASK_FAILED", `Could not save the task's files in ${folder}: ${messageOf(error)}`);
+  }
+}
+
+export async function removeFiles(paths: Variables): Promise<void> {
+  await Promise.allSettled(Object.values(paths).map((path) => rm(path)));
+}

@@ -1,0 +1,209 @@
+import type { Socket } from "node:net";
+import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
+import { passingVariables } from "@blockyard/core/resources";
+import { nowMs } from "../../clock.js";
+import {
+  type Death,
+  describeDeath,
+  diedOfWarning,
+  doubtMs,
+  killedForMemory,
+  lostToWarning,
+  outcomeOfDeath,
+  SIGNAL_SPREAD_MS,
+} from "../../workers/death.js";
+import { openPipe } from "../../workers/pipes.js";
+import type { Placement } from "../../workers/placement.js";
+import type { Outcome, Runner, Turn } from "../../workers/runner.js";
+import type { Site } from "../../workers/site.js";
+import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
+import { type Launch, WarmProcess } from "../../workers/warm-process.js";
+import { type Answer, Answers } from "./answers.js";
+import { DRIVER, PARENT } from "./driver.js";
+import { removeFiles, saveFiles } from "./files.js";
+import { withShellFunctions } from "./init.js";
+import {
+  asList,
+  commandFields,
+  encodeFields,
+  lastingFields,
+  type Variables,
+  withOwnPid,
+  withUnsetRemedy,
+} from "./request.js";
+
+const SIGNAL_NAMES = new Map(
+  Object.entries(constants.signals)
+    .map(([name, number]): [number, string] => [number, name])
+    .reverse(),
+);
+
+/** Runs commands from a warm bash, which forks several times faster than Node can. */
+export class Shell implements Runner {
+  readonly process: WarmProcess;
+  readonly batchSize: number = 1;
+  isTidying = false;
+
+  readonly #site: Site;
+  readonly #requests: Socket | undefined;
+  readonly #answers: Answers;
+  /** The fields that the shell holds already. It reads a byte at a time, so they are not sent again. */
+  #held: readonly string[] = [];
+  readonly #init: string;
+  #pid = 0;
+  #isWarm = false;
+  #onAnswer: ((answer: Answer | undefined) => void) | undefined;
+
+  constructor(init: string | undefined, placement: Placement, site: Site) {
+    this.#init = init ?? "";
+    this.#site = site;
+    this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
+    const launch: Launch = {
+      argv: shellCommand(),
+      stdio: (out, err) => ["ignore", out, err, "pipe", this.#answers.writer],
+    };
+    try {
+      this.process = new WarmProcess(launch, placement, site);
+    } catch (error) {
+      this.#answers.close();
+      throw error;
+    }
+    this.#requests = this.process.child.stdio?.[3] as Socket | undefined;
+    this.#requests?.on("error", () => {});
+    void this.process.died.then(() => this.#onAnswer?.(undefined));
+  }
+
+  async start(): Promise<boolean> {
+    this.#pid = (await this.#ask(""))?.pid ?? 0;
+    return this.#pid > 0;
+  }
+
+  isWarmFor(): boolean {
+    return this.#isWarm;
+  }
+
+  async warm(): Promise<Outcome | undefined> {
+    const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
+    if (answer) {
+      this.#isWarm = true;
+      this.process.appointLauncher(answer.pid, this.#pid);
+      this.process.keepResidents();
+      await this.process.takeOutput();
+      return undefined;
+    }
+    const outcome = await outcomeOfDeath(this.process, 0, this.#site);
+    if (outcome.output?.exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
+    const message = `The task's init exited with code ${outcome.output.exitCode}`;
+    return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
+  }
+
+  canBatch(): boolean {
+    return false;
+  }
+
+  async run(
+    turns: readonly Turn[],
+    _: number,
+    placement: Placement,
+    report: (outcome: Outcome) => void,
+  ): Promise<void> {
+    this.isTidying = false;
+    const { attempt } = turns[0] as Turn;
+    const { surroundings = {}, files } = attempt.work as CommandWork;
+    const paths = resolvePaths(surroundings, this.#site.workDir);
+    const hasFiles = paths.stdout !== undefined || paths.stderr !== undefined;
+    if (paths.cwd || hasFiles) await makeFolders(paths);
+    const saved = files && (await saveFiles(files, this.#site));
+    let outcome: Outcome;
+    try {
+      outcome = await this.#execute(
+        attempt,
+        saved ? { ...surroundings.env, ...saved } : surroundings.env,
+        paths,
+        placement,
+      );
+    } finally {
+      if (saved) await removeFiles(saved);
+    }
+    if (hasFiles && outcome.output) {
+      outcome = { ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) };
+    }
+    report(withUnsetRemedy(outcome));
+  }
+
+  collect(): void {}
+
+  async close(): Promise<void> {
+    await this.process.close();
+    this.#answers.close();
+  }
+
+  async #execute(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): Promise<Outcome> {
+    const request = this.#requestFor(attempt, env, paths, placement);
+    this.process.expectTask();
+    const startedAtMs = nowMs();
+    const answer = await this.#ask(request);
+    const ms = nowMs() - startedAtMs;
+    if (!answer) return outcomeOfDeath(this.process, ms, this.#site);
+    this.isTidying = true;
+    const ending = endingOf(answer.status);
+    let failure = answer.status === 0 ? undefined : this.#failureOf(ending);
+    if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
+    if (diedOfWarning(ending)) failure = (await lostToWarning(this.#site, startedAtMs)) ?? failure;
+    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : doubtMs(ms);
+    if (holdMs > 0) await sleep(holdMs);
+    if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
+    if (this.process.gone) await this.process.gone;
+    const output = Object.assign(await this.process.takeOutput(), ending);
+    return failure ? { ms, output, failure } : { ms, output };
+  }
+
+  #failureOf(ending: Death): Failure {
+    const message = `The command ${describeDeath(ending)}`;
+    return killedForMemory(ending, this.#site.kernelKills) ?? { code: "COMMAND_FAILED", message };
+  }
+
+  #requestFor(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): string {
+    const work = attempt.work as CommandWork;
+    const own = taskVariables(attempt.name, attempt.number, placement.memory);
+    let command = withOwnPid(work);
+    if (work.wrapper?.length) {
+      const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#site.block, ...own, ...env };
+      command = [...passingVariables(work.wrapper, Object.keys(all)), ...asList(work.command)];
+    }
+    const lasting = lastingFields(command, own);
+    const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
+    const request = encodeFields(fields, this.#held);
+    this.#held = lasting;
+    return request;
+  }
+
+  /** Resolves to nothing if the shell dies first. */
+  #ask(request: string): Promise<Answer | undefined> {
+    if (this.process.gone) return Promise.resolve(undefined);
+    this.#requests?.write(request);
+    return new Promise((resolve) => {
+      this.#onAnswer = resolve;
+    });
+  }
+}
+
+function shellCommand(): string[] {
+  const { BASH_ENV: file } = process.env;
+  // The site's start-up file is for the warm shell alone, and is read once.
+  const [hide, show] = file
+    ? [
+        ["env", "-u", "BASH_ENV"],
+        ["env", `BASH_ENV=${file}`],
+      ]
+    : [[], []];
+  return [...hide, "bash", "-c", PARENT, "bash", ...show, "bash", "-c", DRIVER, "bash"];
+}
+
+/** A shell reports a signal as 128 plus its number, and cannot tell that from an exit with the same code. */
+function endingOf(status: number): Death {
+  const signal = SIGNAL_NAMES.get(status - 128);
+  return signal ? { exitCode: status, signal } : { exitCode: status };
+}
