@@ -1,8 +1,8 @@
 import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
-import type { Settled } from "@blockyard/core/engine";
+import type { Settled, TaskHandle } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Journal } from "@blockyard/journal";
-import type { Coordinator, TaskHandle } from "@blockyard/runtime";
+import type { Coordinator } from "@blockyard/runtime";
 import { Holdings } from "../scheduling/holdings.js";
 import { cancellation, watchAbort } from "./aborts.js";
 import { fingerprintOf } from "./fingerprint.js";

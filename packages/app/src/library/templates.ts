@@ -1,8 +1,8 @@
 import { count, parseConfig, shellOptions } from "@blockyard/core/config";
-import type { Reservation } from "@blockyard/core/engine";
+import type { Prepared, Reservation } from "@blockyard/core/engine";
 import type { CommandWork } from "@blockyard/core/protocol";
 import { parseNeeds, resourcesSchema } from "@blockyard/core/resources";
-import type { Coordinator, Prepared } from "@blockyard/runtime";
+import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
 import { reservationOf } from "../scheduling/yard.js";
 import type { Callee } from "./callees.js";

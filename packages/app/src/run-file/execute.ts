@@ -1,9 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { type Campaign, Feed, type Selection, type Tally, type TaskClass } from "@blockyard/campaign";
 import { BlockyardError } from "@blockyard/core";
-import type { Executor } from "@blockyard/core/engine";
+import type { Executor, Prepared } from "@blockyard/core/engine";
 import type { Journal, RunCounts } from "@blockyard/journal";
-import { type Coordinator, type Prepared, startCoordinator } from "@blockyard/runtime";
+import { type Coordinator, startCoordinator } from "@blockyard/runtime";
 import { managerPath } from "../config/assets.js";
 import { describeByKey } from "../runs/describe.js";
 import type { ProgressView } from "../view/live.js";

@@ -1,6 +1,6 @@
 import { type Campaign, type Group, Progress, type Selection } from "@blockyard/campaign";
 import type { BlockyardError } from "@blockyard/core";
-import { type ExecutorPolicy, HOUR_MS, type PreparedTask } from "@blockyard/core/engine";
+import { type ExecutorPolicy, HOUR_MS, type Prepared } from "@blockyard/core/engine";
 import type { NodeShape } from "@blockyard/core/resources";
 import { between, type Random, Simulation, seeded, workOfLength } from "@blockyard/core/simulation";
 
@@ -55,29 +55,31 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
     tickMs: TICK_MS,
   });
   const engine = sim.start();
-  const prepared = new Map<object, PreparedTask>();
+  const prepared = new Map<object, Prepared>();
   let failure: BlockyardError | undefined;
-  let settled = 0;
+  let unsettled = 0;
+  let succeeded = 0;
   let usefulCoreMs = 0;
 
   const onReady = (group: Group, row: number): void => {
     const { options } = group.classes[group.classOf(row)] as Group["classes"][number];
     if (!prepared.has(options)) prepared.set(options, engine.prepare(options));
     const work = workOfLength(lengths.get(group)?.[row] as number);
-    engine.submit(prepared.get(options) as PreparedTask, work, ({ error, ms, cores }) => {
+    unsettled++;
+    engine.submit(prepared.get(options) as Prepared, work, ({ error, ms, cores }) => {
       failure ??= error;
       if (!error) usefulCoreMs += ms * cores;
       progress.settle(group, row, !error);
-      settled++;
+      unsettled--;
+      if (!error) succeeded++;
       engine.seal(progress.blocked);
     });
   };
   const progress: Progress = new Progress(campaign, { onReady }, (group, row) => selection.isChosen(group, row));
   progress.start();
   engine.seal(progress.blocked);
-  const finished = sim.clock.runUntil(() => settled === engine.state.counts.total, startMs + HORIZON_MS);
+  const finished = sim.clock.runUntil(() => unsettled === 0, startMs + HORIZON_MS);
   const finishSeconds = (sim.clock.nowMs - startMs) / 1000;
-  const { succeeded } = engine.state.counts;
   const problem = finished ? failure?.message : "The run was still going after a year";
   sim.close();
 

@@ -1,8 +1,8 @@
 import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
-import type { Settled } from "@blockyard/core/engine";
+import type { Prepared, Settled } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Journal } from "@blockyard/journal";
-import type { Coordinator, Prepared } from "@blockyard/runtime";
+import type { Coordinator } from "@blockyard/runtime";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
 import type { Campaign, Group, TaskClass } from "./types.js";

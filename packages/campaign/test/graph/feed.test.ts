@@ -1,9 +1,8 @@
 import { setImmediate as turn } from "node:timers/promises";
 import { BlockyardError, type ErrorCode } from "@blockyard/core";
-import type { Settled } from "@blockyard/core/engine";
+import type { Prepared, Settled } from "@blockyard/core/engine";
 import type { CommandWork, Identity } from "@blockyard/core/protocol";
 import { openJournal } from "@blockyard/journal";
-import type { Prepared } from "@blockyard/runtime";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";

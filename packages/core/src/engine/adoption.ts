@@ -2,6 +2,7 @@
 
 import { BlockyardError } from "../errors.js";
 import type { Hello, Identity, Result } from "../protocol/messages.js";
+import { settledAs } from "../tasks/settled.js";
 import type { Settled } from "../tasks/types.js";
 import { addAttempt, makeGrant, stopAttempt } from "./grants.js";
 import type { Block } from "./model/block.js";
@@ -15,7 +16,7 @@ function abandon(state: State, running: Running): void {
 }
 
 function attach(task: Task, running: Running): void {
-  if (task.state === "ready") task.taskClass.queue.remove(task, "running");
+  if (task.waitsFor === "room") task.taskClass.queue.remove(task);
   task.state = "running";
   task.running = running;
   task.attempts++;
@@ -25,7 +26,7 @@ function attach(task: Task, running: Running): void {
 /** The task that waits with this identity, if it was submitted before its earlier attempt was heard of. */
 function waitingFor(state: State, { key, fingerprint }: Identity): Task | undefined {
   const task = state.inheritance.tasks.get(key);
-  return task?.state === "ready" && task.identity?.fingerprint === fingerprint ? task : undefined;
+  return task?.waitsFor === "room" && task.identity?.fingerprint === fingerprint ? task : undefined;
 }
 
 /** Gives a newly submitted task what an earlier coordinator started for it. False if it has to run. */
@@ -64,7 +65,7 @@ export function recoverResults(
 ): void {
   for (const { identity, failure, value, output, ms } of results) {
     if (!identity || failure) continue;
-    recover(state, identity, { state: "succeeded", value, output, attempts: 1, ms, cores: 0, ...where });
+    recover(state, identity, settledAs("succeeded", 1, { value, output, ms, ...where }));
   }
 }
 

@@ -20,12 +20,12 @@ export function updateStanding(state: State, manager: Manager): void {
 }
 
 function managersIn({ fleet }: Pool): Manager[] {
-  return [...fleet.blocks.values()].flatMap((block) => [...block.managers]);
+  return [...fleet.blocks.values()].flatMap((block) => [...block.use.managers]);
 }
 
 function isAlone({ fleet }: Pool, host: string): boolean {
-  for (const { managers } of fleet.blocks.values()) {
-    for (const { standing, spec } of managers) if (standing === undefined && spec.hostname !== host) return false;
+  for (const { use } of fleet.blocks.values()) {
+    for (const { standing, spec } of use.managers) if (standing === undefined && spec.hostname !== host) return false;
   }
   return true;
 }

@@ -2,16 +2,16 @@
 
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { nodeSize } from "../executors/node-size.js";
-import type { BlockStatus } from "../executors/status.js";
+import { type BlockStatus, spentMs } from "../executors/status.js";
 import type { SavedResults } from "../protocol/messages.js";
 import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
 import { suspectNode } from "./bad-nodes.js";
-import { endingOf, type Remains } from "./blocks/ending.js";
+import { endingOf, jobEndOf, type Remains } from "./blocks/ending.js";
 import { Fleet } from "./blocks/fleet.js";
 import { demandOn } from "./demand.js";
 import { closeManager, giveUpAtMs, loseManager } from "./managers.js";
-import { type Block, type Ending, inheritBlock, spentMs, statusOf } from "./model/block.js";
+import { type Block, type Ending, isLive, knownEnding, statusOf } from "./model/block.js";
 import { Suspects } from "./model/suspects.js";
 import { onResumed, onSuspended } from "./outages.js";
 import { ended } from "./results.js";
@@ -31,12 +31,11 @@ export function addPool(state: State, policy: ExecutorPolicy): void {
     notice: (message) => notify(state, policy.name, message),
     changed: (block) => {
       state.unscaled = true;
-      // A block that was dropped before its submit was never anybody's business.
-      if (!block.sent) return;
       const status = statusOf(block);
       if (status.state === "ended") state.endedBlocks.push(status);
       state.effects.push({ type: "block", block: status });
     },
+    dropped: () => changed(state),
     gone: (block) => onGone(state, block),
     suspended: (block, forMs) => onSuspended(state, block, forMs),
     resumed: (block) => onResumed(state, block),
@@ -70,26 +69,22 @@ export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): vo
       }
       continue;
     }
-    const block = inheritBlock(status, state.nowMs);
-    pool.fleet.blocks.set(block.id, block);
+    const block = pool.fleet.inherit(status, state.nowMs);
     pool.asked++;
-    pool.fleet.breaker.everAccepted ||= block.jobIds.length > 0 && !block.ending;
-    if (!block.used || block.ending) continue;
-    block.awaitedUntilMs = state.nowMs + state.options.heartbeatTimeoutMs;
-    state.inheritance.awaited.add(block);
+    if (block.use.used && isLive(block))
+      state.inheritance.awaited.set(block, state.nowMs + state.options.heartbeatTimeoutMs);
   }
 }
 
 /** Inherited managers that do not return in time may still have saved their results. Says when the next is due. */
 export function inspectOverdue(state: State): number {
   let nextMs = Infinity;
-  for (const block of state.inheritance.awaited) {
-    const { awaitedUntilMs = Infinity, executor } = block;
+  for (const [block, awaitedUntilMs] of state.inheritance.awaited) {
     const dueAtMs = giveUpAtMs(state, block, awaitedUntilMs);
     if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
     else {
-      block.awaitedUntilMs = undefined;
-      state.effects.push({ type: "inspect", executor, block: block.id });
+      state.inheritance.awaited.set(block, Infinity);
+      state.effects.push({ type: "inspect", executor: block.executor, block: block.id });
     }
   }
   return nextMs;
@@ -97,22 +92,20 @@ export function inspectOverdue(state: State): number {
 
 /** Lets a block go. It holds no task, unless the run is being closed. */
 export function releaseBlock(state: State, block: Block, ending: Ending): void {
-  const told = block.job.type === "suspended" ? 0 : [...block.managers].filter((manager) => manager.up).length;
-  if (told >= block.nodes) block.cancelAtMs ??= state.nowMs + SELF_END_MS;
-  for (const manager of [...block.managers]) {
+  const told = block.state.type === "suspended" ? 0 : [...block.use.managers].filter((manager) => manager.up).length;
+  const cancelAtMs = state.nowMs + (told >= block.nodes ? SELF_END_MS : 0);
+  for (const manager of [...block.use.managers]) {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, ending.reason);
   }
-  poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
+  poolOf(state, block.executor).fleet.release(block, ending, state.nowMs, cancelAtMs);
 }
 
 function onGone(state: State, block: Block): void {
-  block.endedAtMs = state.nowMs;
-  block.cancelled = true;
-  for (const manager of block.managers) closeManager(state, manager);
-  const end = block.ending?.end;
+  for (const manager of block.use.managers) closeManager(state, manager);
+  const end = knownEnding(block)?.end;
   const nothingLeft = block.jobIds.length === 0 || end === "released" || end === "rejected";
-  const failedAtStart = !block.used && block.job.type === "gone" && block.job.end === "failed";
+  const failedAtStart = !block.use.used && jobEndOf(block).end === "failed";
   if (nothingLeft && !state.inheritance.awaited.has(block)) finishBlock(state, block, undefined);
   else state.effects.push({ type: "inspect", executor: block.executor, block: block.id, failedAtStart });
 }
@@ -129,7 +122,7 @@ export function onInspected(
       recoverResults(state, results, { executor: block.executor, block: block.id, node });
     }
     // A manager that could not reach us for a whole lease saves its results too.
-    for (const manager of block.managers) {
+    for (const manager of block.use.managers) {
       for (const result of results) {
         const running = manager.attempts.get(result.attempt);
         if (running && result.identity && running.identity?.key === result.identity.key) ended(state, running, result);
@@ -137,24 +130,23 @@ export function onInspected(
     }
   }
   // Nobody saw it end, but its managers noted when they left.
-  if (block.inherited && block.hosts.length === 0 && block.endedAtMs !== undefined && saved.length >= block.nodes) {
-    block.endedAtMs = Math.min(block.endedAtMs, Math.max(...saved.map(({ leftAtMs = Infinity }) => leftAtMs)));
-  }
-  if (block.job.type === "gone") finishBlock(state, block, remains);
-  else if (block.managers.size === 0) {
+  const unseen = block.inherited && block.hosts.length === 0 && saved.length >= block.nodes;
+  const leftAtMs = unseen ? Math.max(...saved.map((each) => each.leftAtMs ?? Infinity)) : undefined;
+  if (block.state.type === "gone") finishBlock(state, block, remains, leftAtMs);
+  else if (block.use.managers.size === 0) {
     releaseBlock(state, block, { end: "lost", reason: "its managers did not come back to the new coordinator" });
-  } else block.connectByMs = state.nowMs;
+  } else poolOf(state, block.executor).fleet.waitForManagers(block, state.nowMs);
   stopAwaiting(state, block);
 }
 
-function finishBlock(state: State, block: Block, remains: Remains | undefined): void {
+function finishBlock(state: State, block: Block, remains: Remains | undefined, leftAtMs?: number): void {
   const pool = poolOf(state, block.executor);
   const { end, reason } = endingOf(block, state.nowMs);
-  for (const manager of [...block.managers]) {
+  for (const manager of [...block.use.managers]) {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, reason);
     if (end === "failed" && !pool.policy.layout.onHost) suspectNode(state, manager);
   }
-  pool.fleet.finish(block, remains, state.nowMs);
+  pool.fleet.finish(block, remains, state.nowMs, leftAtMs);
   changed(state);
 }

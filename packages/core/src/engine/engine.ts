@@ -1,9 +1,10 @@
-import type { BlockyardError } from "../errors.js";
-import type { NodeStatus, RunStatus, Verdict } from "../executors/status.js";
+import { type BlockyardError, invalidConfig } from "../errors.js";
+import type { Scaling } from "../executors/scaling-options.js";
+import type { NodeStatus, Reservation, RunStatus, Verdict } from "../executors/status.js";
 import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
-import type { Settled, TaskOptions } from "../tasks/types.js";
+import type { Prepared, Settled, TaskHandle, TaskOptions } from "../tasks/types.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { Appetite } from "./appetite.js";
 import { reviewNodes } from "./bad-nodes.js";
@@ -15,13 +16,14 @@ import { stopAttempt } from "./grants.js";
 import { holdSlots, newHold, RESERVATION_NAME, releaseHold } from "./holds.js";
 import { findBlock, onHello } from "./joining.js";
 import { closeManager, loseOverdue, onAway } from "./managers.js";
+import { nameOf } from "./model/block.js";
 import type { Hold } from "./model/grant.js";
 import { DEPTH } from "./model/shortlist.js";
 import type { PreparedTask, Task } from "./model/task.js";
 import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
 import { place } from "./place.js";
 import { nodesOf, statusNow, wouldFit } from "./queries.js";
-import { enqueue, settleQueued, settleUnrun } from "./queues.js";
+import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
 import { type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
@@ -55,12 +57,22 @@ export type EngineEvent =
   /** The coordinator itself has not been running, so nobody's silence meanwhile means anything. */
   | { readonly type: "woke" };
 
+export interface BlockLeft {
+  readonly name: string;
+  /** The scheduler has taken our cancel, or the job is gone. */
+  readonly cancelled: boolean;
+  readonly reachable: boolean;
+  /** Why the scheduler or its host is not answering. */
+  readonly problem?: string;
+}
+
 /**
  * Every decision of a run. It takes calls, events and the time, and gives effects; it touches no socket, file or
  * clock. The coordinator drives it with the real world, and the simulator with a virtual one.
  */
 export class Engine {
-  readonly state: State;
+  /** Not `#state`, so that the engine's own tests can look at it. */
+  private readonly state: State;
   /** When `step` should next be called, if nothing happens before. */
   wakeAtMs: number = 0;
   readonly #appetite: Appetite = new Appetite();
@@ -77,32 +89,35 @@ export class Engine {
     inheritBlocks(this.state, options.earlierBlocks);
   }
 
-  prepare(options: TaskOptions): PreparedTask {
+  prepare(options: TaskOptions): Prepared {
     const taskClass = classOf(this.state, options);
     const { refusal } = taskClass;
     if (refusal?.code === "NEVER_FITS" || refusal?.code === "INVALID_TASK") throw refusal;
     if (options.priority) this.state.mixedPriorities = true;
-    return { options, taskClass, priority: options.priority ?? 0 };
+    const prepared: PreparedTask = { options, taskClass, priority: options.priority ?? 0 };
+    return prepared;
   }
 
   /** Only `reserve` leaves out `work`. */
   submit(
-    prepared: PreparedTask,
+    checked: Prepared,
     work: Work | undefined,
     onSettled: (settled: Settled) => void,
     identity?: Identity,
-    hold?: Hold,
-  ): Task {
+    within?: Reservation,
+  ): TaskHandle {
     const { state } = this;
+    const prepared = checked as PreparedTask;
     const task: Task = {
       id: ++state.lastTaskId,
       prepared,
       taskClass: prepared.taskClass,
       work,
       identity,
-      hold,
+      hold: within as Hold | undefined,
       onSettled,
-      state: "held",
+      state: "waiting",
+      waitsFor: undefined,
       running: undefined,
       attempts: 0,
       failures: 0,
@@ -115,25 +130,31 @@ export class Engine {
   }
 
   /** A pending reservation waits its turn as a task does, and succeeds when its `hold` has its slots. */
-  reserve(options: Omit<TaskOptions, "name">, onSettled: (settled: Settled) => void): { task: Task; hold: Hold } {
+  reserve(
+    options: Omit<TaskOptions, "name">,
+    onSettled: (settled: Settled) => void,
+  ): { task: TaskHandle; hold: Reservation } {
     const hold = newHold();
     const prepared = this.prepare({ ...options, name: RESERVATION_NAME });
     return { task: this.submit(prepared, undefined, onSettled, undefined, hold), hold };
   }
 
   /** Fails a task that was submitted a moment ago. */
-  refuse(task: Task, error: BlockyardError): void {
-    if (task.state === "ready" || task.state === "held") settleUnrun(this.state, task, "failed", error);
+  refuse(handle: TaskHandle, error: BlockyardError): void {
+    const task = handle as Task;
+    if (task.state === "waiting") settleUnrun(this.state, task, "failed", error);
   }
 
-  cancel(task: Task, error: BlockyardError): void {
+  cancel(handle: TaskHandle, error: BlockyardError): void {
+    const task = handle as Task;
     if (task.running) {
       task.running.stopping = error;
       stopAttempt(this.state, task.running, error);
     } else if (task.state !== "settled") settleUnrun(this.state, task, "cancelled", error);
   }
 
-  forecast({ taskClass }: PreparedTask, change: number): void {
+  forecast(prepared: Prepared, change: number): void {
+    const { taskClass } = prepared as PreparedTask;
     if (change > 0) activate(this.state, taskClass);
     taskClass.forecast += change;
     this.state.unscaled = true;
@@ -142,6 +163,46 @@ export class Engine {
   seal(upcoming: number = 0): void {
     this.state.upcoming = upcoming;
     this.state.unscaled = true;
+  }
+
+  /** Replaces an executor's scaling rules. Blocks above a lowered cap finish their tasks first. */
+  setScaling(name: string, scaling: Scaling): void {
+    const pool = this.state.pools.get(name);
+    if (!pool)
+      throw invalidConfig(`There is no executor "${name}". Choose one of: ${[...this.state.pools.keys()].join(", ")}`);
+    pool.policy = pool.fleet.policy = { ...pool.policy, scaling };
+    // The budget that stopped it may have been raised. If not, it stops again.
+    if (pool.fleet.halted?.code === "LIMIT_REACHED" && pool.hostDown === undefined)
+      pool.fleet.halted = pool.stopped = undefined;
+    reroute(this.state);
+  }
+
+  /** Each message is given once, unless it comes with `again`. */
+  notify(executor: string | undefined, message: string, { again = false } = {}): void {
+    if (again) this.state.noticed.delete(message);
+    notify(this.state, executor, message);
+  }
+
+  /** Tasks and pending reservations. */
+  get unsettled(): number {
+    return this.state.unsettled;
+  }
+
+  get isClosed(): boolean {
+    return this.state.closed !== undefined;
+  }
+
+  /** The blocks whose end is not yet confirmed. */
+  blocksLeft(): BlockLeft[] {
+    return [...this.state.pools.values()].flatMap(({ fleet, hostDown, stopped }) =>
+      [...fleet.blocks.values()].map((block) => ({
+        name: nameOf(block),
+        cancelled: block.state.type === "gone" || (block.state.type === "releasing" && block.state.cancelled),
+        // A link that is only down may come back in time. One that has failed will not.
+        reachable: hostDown === undefined || !stopped,
+        problem: hostDown ?? fleet.problem,
+      })),
+    );
   }
 
   get appetite(): number {
@@ -159,13 +220,13 @@ export class Engine {
     return nodesOf(this.state);
   }
 
-  holdSlots(slots: readonly Slot[], nowMs: number): Hold {
+  holdSlots(slots: readonly Slot[], nowMs: number): Reservation {
     this.#placeAt(nowMs);
     return holdSlots(this.state, slots);
   }
 
-  release(hold: Hold): void {
-    releaseHold(this.state, hold);
+  release(hold: Reservation): void {
+    releaseHold(this.state, hold as Hold);
   }
 
   status(nowMs: number): RunStatus {

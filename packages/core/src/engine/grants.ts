@@ -41,10 +41,10 @@ export function makeGrant(
   manager.grants.add(grant);
   if (slots.length > 1) for (const other of managersOf(state, slots)) other.grants.add(grant);
   for (const claim of claims) changeSpare(claim, slots, -1);
-  block.grants++;
-  if (grant.lane.mpi && !taskClass) block.fenced++;
-  if (!block.used) {
-    block.used = true;
+  block.use.grants++;
+  if (grant.lane.mpi && !taskClass) block.use.inheritedMpi++;
+  if (!block.use.used) {
+    block.use.used = true;
     state.unscaled = true;
   }
   if (taskClass) countGrant(taskClass, block.executor, 1);
@@ -67,13 +67,13 @@ export function releaseGrant(state: State, grant: Grant): void {
   if (slots.length > 1) for (const other of managersOf(state, ours)) other.grants.delete(grant);
   poolOf(state, block.executor).nodes.release(ours);
   for (const claim of grant.claims) changeSpare(claim, slots, 1);
-  if (--block.grants === 0) block.idleSinceMs = state.nowMs;
-  if (grant.lane.mpi && !taskClass) block.fenced--;
+  if (--block.use.grants === 0) block.use.idleSinceMs = state.nowMs;
+  if (grant.lane.mpi && !taskClass) block.use.inheritedMpi--;
   if (taskClass) countGrant(taskClass, block.executor, -1);
   if (hold) {
     state.holds.delete(hold);
     const error = new BlockyardError("NODE_LOST", "The node that held the task's reservation is gone. Reserve again");
-    for (const task of hold.waiting.splice(0)) if (task.state === "held") settleUnrun(state, task, "failed", error);
+    for (const task of hold.waiting.splice(0)) if (task.state === "waiting") settleUnrun(state, task, "failed", error);
   }
   changed(state);
 }
@@ -120,6 +120,7 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
     const running: Running = { id: ++manager.lastId, grant, identity, task, stopping: undefined };
     addAttempt(state, running);
     task.state = "running";
+    task.waitsFor = undefined;
     task.running = running;
     grant.priority = Math.min(grant.priority, task.prepared.priority);
     const work = lane.mpi ? launched(state, grant, task) : (task.work as Work);

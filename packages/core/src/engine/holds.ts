@@ -2,6 +2,7 @@
 
 import { BlockyardError } from "../errors.js";
 import type { Slot } from "../resources/types.js";
+import { settledAs } from "../tasks/settled.js";
 import { activate, classOf } from "./classes.js";
 import { dispatch, makeGrant, managersOf, releaseGrant } from "./grants.js";
 import type { Grant, Hold } from "./model/grant.js";
@@ -18,14 +19,19 @@ export function newHold(): Hold {
 
 function bind(state: State, grant: Grant, hold: Hold): void {
   grant.hold = hold;
-  Object.assign(hold, { grant, slots: grant.slots, executor: grant.manager.block.executor });
+  Object.assign(hold, {
+    grant,
+    slots: grant.slots,
+    executor: grant.manager.block.executor,
+    mpi: grant.taskClass?.needs.mpi,
+  });
   state.holds.add(hold);
 }
 
 /** A pending reservation has had its turn. */
 export function startHold(state: State, grant: Grant, task: Task & { hold: Hold }): void {
   bind(state, grant, task.hold);
-  settle(state, task, { state: "succeeded", attempts: 0, ms: 0, cores: 0 });
+  settle(state, task, settledAs("succeeded", 0));
 }
 
 /** Reserves slots that the application picked itself. */
@@ -54,7 +60,7 @@ export function feedHold(state: State, grant: Grant, hold: Hold): void {
   const intact = grant.slots.every((slot) => state.nodes.get(slot.node)?.grants.has(grant));
   if (!intact || grant.manager.leaving) return releaseGrant(state, grant);
   let task = hold.waiting.shift();
-  while (task && task.state !== "held") task = hold.waiting.shift();
+  while (task && task.state !== "waiting") task = hold.waiting.shift();
   if (task) dispatch(state, grant, [task]);
   else if (hold.released) releaseGrant(state, grant);
 }

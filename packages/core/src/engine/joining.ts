@@ -11,7 +11,7 @@ import { adoptLanes, stopAwaiting } from "./adoption.js";
 import { onUnusable, onUsable, updateStanding } from "./bad-nodes.js";
 import { stopAttempt } from "./grants.js";
 import { closeManager } from "./managers.js";
-import { type Block, statusOf } from "./model/block.js";
+import { type Block, isLive } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
 import { reroute } from "./queues.js";
 import { onResults, returned } from "./results.js";
@@ -38,7 +38,7 @@ export function onHello(state: State, hello: Hello): void {
     notify(state, block?.executor, refusal);
     return turnAway(state, hello.manager, refusal);
   }
-  if (!block || block.ending || block.job.type === "gone") return turnAway(state, hello.manager);
+  if (!block || !isLive(block)) return turnAway(state, hello.manager);
   const pool = poolOf(state, block.executor);
   const known = state.managers.get(hello.manager);
   pool.fleet.resume(block, state.nowMs);
@@ -53,7 +53,10 @@ function rejoin(state: State, manager: Manager, hello: Hello): void {
   state.away.delete(manager);
   const { block } = manager;
   const deadlineMs = state.nowMs + (hello.remainingMs ?? Infinity);
-  if (!manager.leaving) manager.deadlineMs = block.deadlineMs = deadlineMs;
+  if (!manager.leaving) {
+    manager.deadlineMs = deadlineMs;
+    poolOf(state, block.executor).fleet.moveDeadline(block, deadlineMs);
+  }
   welcome(state, manager);
   onResults(state, manager, hello.results, []);
   const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
@@ -82,7 +85,10 @@ function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
     name,
     layout: policy.layout,
     workers: policy.workers,
-    ...sharersOf(policy, state.options.policies),
+    ...sharersOf(
+      policy,
+      [...state.pools.values()].map((other) => other.policy),
+    ),
     taken: dividesMachine(policy) ? takenOn(state, hello.probe.hostname) : [],
   });
   for (const message of notices) notify(state, policy.name, message);
@@ -95,7 +101,7 @@ function measure(state: State, pool: Pool, spec: NodeSpec): void {
   pool.measured = addMeasurement(before, shape);
   if (before && !isDeepStrictEqual(before.smallest, shape)) {
     // One odd node must not shrink every later block in the estimate, so only the nodes that are here now count.
-    const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.managers]);
+    const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.use.managers]);
     const here = managers.reduce(
       (all, other) => addMeasurement(all, shapeOf(other.spec)),
       addMeasurement(undefined, shape),
@@ -136,36 +142,22 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
   state.nodes.set(spec.name, manager);
   pool.nodes.add(spec, block.id, policy.workers);
   pool.machine ??= hello.probe;
-  block.managers.add(manager);
+  block.use.managers.add(manager);
   updateStanding(state, manager);
   welcome(state, manager);
   adoptLanes(state, manager, hello);
-  if (block.draining) closeManager(state, manager);
+  if (block.use.draining) closeManager(state, manager);
   measure(state, pool, spec);
   if (block.hosts.length < block.nodes) connected(state, pool, manager);
-  if (block.managers.size >= block.nodes) stopAwaiting(state, block);
+  if (block.use.managers.size >= block.nodes) stopAwaiting(state, block);
 }
 
-/** Counts a manager towards its block. The first also tells when the job began, and how long it waited. */
+/** Counts a manager towards its block. The first also tells how long a block takes to come. */
 function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
   const { nowMs } = state;
-  if (block.hosts.length === 0) {
-    // The deadline tells when the job began, which polling notices only late.
-    const beganMs = deadlineMs - blockLifeMs(block.walltimeMs) - (block.suspendedMs ?? 0);
-    const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
-    block.startedAtMs = exact ?? block.startedAtMs ?? block.queuedAtMs;
-    const waitMs = (block.inherited ? block.startedAtMs : nowMs) - block.submittedAtMs;
-    pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
-    block.connectedAtMs = nowMs;
-    block.connectByMs ??= nowMs + pool.policy.scaling.startupTimeout;
-    if (block.job.type === "queued") block.job = { type: "running" };
-    pool.fleet.breaker.worked = true;
-  }
-  block.hosts.push(spec.hostname);
-  block.cores += spec.cores.length;
-  block.deadlineMs = Math.min(block.deadlineMs, deadlineMs);
-  if (block.grants === 0) block.idleSinceMs = nowMs;
-  // A record per manager would grow with the square of a block's size.
-  const worthTelling = block.hosts.length === 1 || block.hosts.length === block.nodes;
-  if (worthTelling) state.effects.push({ type: "block", block: statusOf(block) });
+  pool.fleet.connected(block, spec.hostname, spec.cores.length, deadlineMs, nowMs);
+  if (block.use.grants === 0) block.use.idleSinceMs = nowMs;
+  if (block.hosts.length > 1) return;
+  const waitMs = (block.inherited ? (block.startedAtMs ?? nowMs) : nowMs) - block.submittedAtMs;
+  pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
 }

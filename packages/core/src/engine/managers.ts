@@ -55,7 +55,7 @@ export function loseManager(state: State, manager: Manager, why: string): void {
   state.managers.delete(manager.id);
   state.away.delete(manager);
   state.suspected.delete(manager);
-  block.managers.delete(manager);
+  block.use.managers.delete(manager);
   changed(state);
 }
 
@@ -68,9 +68,9 @@ function giveUp(state: State, manager: Manager): void {
   const { block, spec } = manager;
   const ending = endingFor(manager, state.nowMs);
   loseManager(state, manager, ending.reason);
-  if (block.managers.size === 0) poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
+  if (block.use.managers.size === 0) poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
   if (ending !== SILENT_ENDING) return;
-  if (block.managers.size > 0) {
+  if (block.use.managers.size > 0) {
     notify(state, block.executor, `Lost node ${spec.hostname} of ${nameOf(block)}: ${ending.reason}`);
   }
   suspectNode(state, manager);
@@ -83,7 +83,7 @@ function giveUp(state: State, manager: Manager): void {
 export function giveUpAtMs(state: State, block: Block, dueAtMs: number): number {
   const { fleet, hostDown } = poolOf(state, block.executor);
   // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
-  if (hostDown !== undefined || block.job.type === "gone" || block.job.type === "suspended") return Infinity;
+  if (hostDown !== undefined || block.state.type === "gone" || block.state.type === "suspended") return Infinity;
   if (dueAtMs > state.nowMs || fleet.polledAtMs >= dueAtMs || fleet.clock.isFailing) return dueAtMs;
   fleet.clock.hurry(state.nowMs);
   return dueAtMs + fleet.clock.intervalMs + state.options.heartbeatTimeoutMs;
@@ -95,7 +95,7 @@ export function loseOverdue(state: State): number {
   for (const manager of state.away) {
     const { block, lostAtMs, leaving } = manager;
     const reachable = poolOf(state, block.executor).hostDown === undefined;
-    const hasLeft = leaving !== undefined && reachable && block.job.type !== "gone";
+    const hasLeft = leaving !== undefined && reachable && block.state.type !== "gone";
     const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs);
     if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
     else giveUp(state, manager);

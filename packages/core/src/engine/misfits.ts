@@ -29,9 +29,9 @@ export function isUseless(state: State, pool: Pool): boolean {
 
 /** A block that was useless from its start counts against the tasks, or they would ask for its like for ever. */
 export function noteUseless(state: State, pool: Pool, block: Block): void {
-  if (block.used) return;
+  if (block.use.used) return;
   const { policy, fleet } = pool;
-  const { spec, lifeMs } = [...block.managers][0] as Manager;
+  const { spec, lifeMs } = [...block.use.managers][0] as Manager;
   setAsideSmallNodes(state, pool, block);
   const roundsBefore = fleet.breaker.rounds;
   fleet.breaker.failed(block.submittedAtMs, state.nowMs);
@@ -49,7 +49,7 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
     const why =
       walltimeMs >= lifeMs
         ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
-        : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+        : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
     refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }
@@ -59,7 +59,7 @@ export function noteUseless(state: State, pool: Pool, block: Block): void {
 function setAsideSmallNodes(state: State, pool: Pool, block: Block): void {
   const waiting = blockedOn(state, pool).filter(({ lengths, grants }) => lengths.finished > 0 || grants > 0);
   if (pool.policy.layout.onHost || waiting.length === 0) return;
-  for (const { spec } of block.managers) {
+  for (const { spec } of block.use.managers) {
     const shape = shapeOf(spec);
     if (waiting.some(({ routes }) => fitOn(pool.policy, (routes[0] as Route).request, shape).perBlock > 0)) continue;
     setAside(state, pool, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);

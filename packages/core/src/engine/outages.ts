@@ -8,22 +8,27 @@ import { type Block, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
 import { changed, notify, type Pool, type State } from "./state.js";
 
+/** One that is no longer waited for, or is being inspected, stays so. */
+function awaitUntil({ inheritance: { awaited } }: State, block: Block, untilMs: number): void {
+  if (Number.isFinite(awaited.get(block))) awaited.set(block, untilMs);
+}
+
 /** Whoever is being waited for gets a whole heartbeat timeout from now. */
 export function restartWaits(state: State): void {
   const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
   for (const manager of state.away) manager.lostAtMs = untilMs;
-  for (const block of state.inheritance.awaited) block.awaitedUntilMs &&= untilMs;
+  for (const block of state.inheritance.awaited.keys()) awaitUntil(state, block, untilMs);
   for (const { fleet } of state.pools.values()) {
-    for (const block of fleet.blocks.values()) block.connectByMs &&= Math.max(block.connectByMs, untilMs);
+    for (const block of fleet.blocks.values()) {
+      if (block.state.type === "running") fleet.waitForManagers(block, Math.max(block.state.connectByMs, untilMs));
+    }
   }
 }
 
 /** Its wall time and its tasks' clocks stand still. Its managers say exactly how long they have when they are back. */
 export function onSuspended(state: State, block: Block, forMs: number): void {
-  if (block.ending) return;
   notify(state, block.executor, `The scheduler has suspended ${nameOf(block)}. Its tasks wait until it is resumed`);
-  block.deadlineMs += forMs;
-  for (const manager of block.managers) {
+  for (const manager of block.use.managers) {
     manager.deadlineMs += forMs;
     for (const grant of manager.grants) {
       if (grant.manager !== manager || grant.inFlight === 0) continue;
@@ -34,8 +39,8 @@ export function onSuspended(state: State, block: Block, forMs: number): void {
 
 export function onResumed(state: State, block: Block): void {
   const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
-  block.awaitedUntilMs &&= untilMs;
-  for (const manager of block.managers) {
+  awaitUntil(state, block, untilMs);
+  for (const manager of block.use.managers) {
     if (!manager.up) manager.lostAtMs = untilMs;
     for (const grant of manager.grants) state.touched.add(grant);
   }
@@ -56,6 +61,6 @@ export function onHostFailed(state: State, pool: Pool, error: BlockyardError): v
   reroute(state);
   for (const block of pool.fleet.blocks.values()) {
     stopAwaiting(state, block);
-    for (const manager of [...block.managers]) loseManager(state, manager, error.message);
+    for (const manager of [...block.use.managers]) loseManager(state, manager, error.message);
   }
 }

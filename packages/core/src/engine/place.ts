@@ -42,7 +42,7 @@ function nextTasks({ queue }: TaskClass, most: number, ahead: boolean): Task[] {
   for (let bytes = 0; tasks.length < most && bytes < MAX_BYTES_AHEAD; ) {
     const task = queue.peek();
     if (!task?.work || (task.losses > 0 && (ahead || tasks.length > 0))) break;
-    queue.remove(task, "running");
+    queue.remove(task);
     tasks.push(task);
     if ("args" in task.work) bytes += payloadBytes(task.work.args);
   }

@@ -4,12 +4,13 @@ import { machineBlocks } from "../executors/machine.js";
 import { type Route, routeTo } from "../executors/routes.js";
 import { limitsAt } from "../executors/schedule.js";
 import type { ExecutorStatus, NodeStatus, RunStatus, Verdict } from "../executors/status.js";
+import { spentMs } from "../executors/status.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { describeCap } from "../scaling/describe.js";
 import type { TaskOptions } from "../tasks/types.js";
 import { plural } from "../units.js";
 import { looseClass } from "./classes.js";
-import { spentMs, statusOf } from "./model/block.js";
+import { isLive, statusOf, wasSent } from "./model/block.js";
 import { takeRoom } from "./room.js";
 import { type Pool, poolOf, type State } from "./state.js";
 import { isOpen } from "./supply.js";
@@ -42,7 +43,7 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
       undo.push(() => poolOf(state, room.executor).nodes.release(room.slots));
     } else if (home) {
       const pool = poolOf(state, home.executor);
-      const blocks = [...pool.fleet.blocks.values()].filter((block) => !block.ending);
+      const blocks = [...pool.fleet.blocks.values()].filter(isLive);
       const coming = blocks.length === 0 || blocks.some((block) => block.hosts.length === 0);
       verdicts[index] = coming || roomForBlocks(state, pool) > 0 ? "needs-block" : "busy";
       trial.blocked(taskClass, priority);
@@ -54,7 +55,7 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
 
 export function nodesOf(state: State): NodeStatus[] {
   const open = [...state.managers.values()].filter(
-    (manager) => manager.up && isOpen(manager) && manager.block.job.type !== "suspended",
+    (manager) => manager.up && isOpen(manager) && manager.block.state.type !== "suspended",
   );
   return open.map(({ block, spec }) => {
     const free = poolOf(state, block.executor).nodes.free(spec.name);
@@ -71,7 +72,7 @@ function whyWaiting(state: State, pool: Pool): string {
   if (awaited.size > 0) {
     return `waiting to hear what ${plural(awaited.size, "earlier block")} still run${paused ? `; ${paused}` : ""}`;
   }
-  const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.managers]);
+  const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.use.managers]);
   const suspected = managers.filter(({ standing }) => standing !== undefined).length;
   const running = blocks.some((block) => block.state === "running");
   const pending = blocks.filter((block) => ["submitting", "queued", "starting"].includes(block.state));
@@ -104,7 +105,7 @@ export function statusNow(state: State): RunStatus {
   const { total, succeeded, failed, cancelled } = state.counts;
   const unsettled = total - succeeded - failed - cancelled;
   const running = Math.min(unsettled, state.counts.running);
-  const live = pools.flatMap(({ fleet }) => [...fleet.blocks.values()].filter((block) => block.sent).map(statusOf));
+  const live = pools.flatMap(({ fleet }) => [...fleet.blocks.values()].filter(wasSent).map(statusOf));
   const blocks = [...state.endedBlocks, ...live].sort((a, b) => Number(a.id) - Number(b.id));
   const waits = [...state.active]
     .filter(({ queue, routes }) => queue.size > 0 && routes.length > 0)

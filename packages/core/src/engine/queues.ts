@@ -1,5 +1,7 @@
 // A task's way into its queue, and out of the run.
+
 import { BlockyardError } from "../errors.js";
+import { settledAs } from "../tasks/settled.js";
 import type { Settled } from "../tasks/types.js";
 import { activate, refreshRoutes } from "./classes.js";
 import { isReservation, type Task, type TaskClass } from "./model/task.js";
@@ -25,13 +27,14 @@ export function settleQueued(state: State, { queue }: TaskClass, as: Unsuccessfu
 export function enqueue(state: State, task: Task): void {
   const { taskClass, hold } = task;
   task.running = undefined;
-  task.state = "held";
+  task.state = "waiting";
   if (state.closed) return settleUnrun(state, task, "cancelled", state.closed);
   if (hold && !isReservation(task)) {
     if (!hold.grant || hold.grant.released) {
       const message = "The reservation has been released, or its node is gone. Reserve again";
       return settleUnrun(state, task, "failed", new BlockyardError("STALE_SLOTS", message));
     }
+    task.waitsFor = "reservation";
     hold.waiting.push(task);
     state.touched.add(hold.grant);
   } else {
@@ -44,16 +47,17 @@ export function enqueue(state: State, task: Task): void {
 }
 
 export function settle(state: State, task: Task, settled: Settled): void {
-  if (task.state === "ready") task.taskClass.queue.remove(task, "settled");
+  if (task.waitsFor === "room") task.taskClass.queue.remove(task);
   task.state = "settled";
+  task.waitsFor = undefined;
   task.running = undefined;
   state.unsettled--;
   if (!isReservation(task)) state.counts[settled.state]++;
-  state.effects.push({ type: "settled", task, identity: task.identity, settled });
+  state.effects.push({ type: "settled", onSettled: task.onSettled, identity: task.identity, settled });
   changed(state);
 }
 
 /** Settles a task that has no attempt to show for it. */
 export function settleUnrun(state: State, task: Task, as: Unsuccessful, error: BlockyardError): void {
-  settle(state, task, { state: as, error, attempts: task.attempts, ms: 0, cores: 0 });
+  settle(state, task, settledAs(as, task.attempts, undefined, error));
 }

@@ -5,7 +5,7 @@ import type { Failure, Result } from "../protocol/messages.js";
 import { decodeThrown } from "../protocol/thrown.js";
 import { coreSharesOf } from "../resources/shares.js";
 import { WHOLE } from "../resources/types.js";
-import type { Settled } from "../tasks/types.js";
+import { type LastAttempt, settledAs } from "../tasks/settled.js";
 import { recover } from "./adoption.js";
 import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
 import { classOf } from "./classes.js";
@@ -22,20 +22,9 @@ function coresOf({ slots }: Grant): number {
   return total / WHOLE;
 }
 
-function settledBy(grant: Grant, result: Result, attempts: number, error?: BlockyardError): Settled {
+function lastAttempt(grant: Grant, { value, output, ms }: Result): LastAttempt {
   const { block, spec } = grant.manager;
-  return {
-    state: error ? "failed" : "succeeded",
-    value: result.value,
-    output: result.output,
-    error,
-    attempts,
-    ms: result.ms,
-    cores: coresOf(grant),
-    executor: block.executor,
-    block: block.id,
-    node: spec.hostname,
-  };
+  return { value, output, ms, cores: coresOf(grant), executor: block.executor, block: block.id, node: spec.hostname };
 }
 
 function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: Failure, task: Task): BlockyardError {
@@ -84,7 +73,8 @@ function failed(state: State, running: Running, task: Task, result: Result, fail
   });
 
   if (outcome.type === "fail") {
-    return settle(state, task, settledBy(grant, result, task.attempts, errorOf(grant, result, outcome.failure, task)));
+    const error = errorOf(grant, result, outcome.failure, task);
+    return settle(state, task, settledAs("failed", task.attempts, lastAttempt(grant, result), error));
   }
   if (outcome.charge) task[outcome.charge]++;
   const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
@@ -100,19 +90,18 @@ export function ended(state: State, running: Running, result: Result): void {
   removeAttempt(state, running);
   changed(state);
   if (!task) {
-    if (identity && !stopping) recover(state, identity, failure ? undefined : settledBy(grant, result, 1));
+    if (identity && !stopping)
+      recover(state, identity, failure ? undefined : settledAs("succeeded", 1, lastAttempt(grant, result)));
   } else if (!failure) {
     task.taskClass.lengths.add(result.ms);
-    settle(state, task, settledBy(grant, result, task.attempts));
+    settle(state, task, settledAs("succeeded", task.attempts, lastAttempt(grant, result)));
   } else if (stopping && stopping.code !== "NODE_LOST") {
-    settle(state, task, { ...settledBy(grant, result, task.attempts, stopping), state: "cancelled" });
+    settle(state, task, settledAs("cancelled", task.attempts, lastAttempt(grant, result), stopping));
   } else failed(state, running, task, result, causeOf(state, running, failure));
 
   if (failure?.code === "NODE_LOST") return;
   if (!failure) onTaskSucceeded(state, manager, task);
-  if (manager.block.proven) return;
-  manager.block.proven = true;
-  poolOf(state, manager.block.executor).fleet.breaker.succeeded(manager.block.submittedAtMs);
+  if (!manager.block.proven) poolOf(state, manager.block.executor).fleet.prove(manager.block);
 }
 
 /** An attempt never started, so it does not count. */

@@ -17,7 +17,7 @@ export function timeNeededMs({ needs, lengths, atLeastMs }: TaskClass, lifeMs: n
 
 export function canStart(state: State, manager: Manager, taskClass: TaskClass): boolean {
   const { block, standing } = manager;
-  if (!manager.up || manager.closed || block.fenced > 0 || block.job.type === "suspended") return false;
+  if (!manager.up || manager.closed || block.use.inheritedMpi > 0 || block.state.type === "suspended") return false;
   if (standing !== undefined && (standing !== "on-trial" || manager.grants.size > 0)) return false;
   if (taskClass.apart && [...manager.grants].some((grant) => grant.taskClass?.apart)) return false;
   return manager.deadlineMs === Infinity || state.nowMs + timeNeededMs(taskClass, manager.lifeMs) < manager.deadlineMs;

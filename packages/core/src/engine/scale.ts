@@ -12,7 +12,7 @@ import { releaseBlock } from "./blocks.js";
 import { demandOn } from "./demand.js";
 import { closeManager } from "./managers.js";
 import { isUseless, noteUseless } from "./misfits.js";
-import { type Block, type Ending, nameOf, newBlock } from "./model/block.js";
+import { type Block, type Ending, isLive, knownEnding, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
 import { notify, type Pool, type State } from "./state.js";
 import { liveBlocks, supplyOf, takesWork, walltimesFor } from "./supply.js";
@@ -52,10 +52,7 @@ function askFor(state: State, pool: Pool, walltimeMs: number | undefined): void 
   const id = String(++state.lastBlockId);
   const { name: executor, layout } = pool.policy;
   const tag = `by-${state.options.runId}-${id}`;
-  pool.fleet.blocks.set(
-    id,
-    newBlock({ id, executor, tag, nodes: layout.nodes, walltimeMs, submittedAtMs: state.nowMs }),
-  );
+  pool.fleet.ask({ id, executor, tag, nodes: layout.nodes, walltimeMs, submittedAtMs: state.nowMs });
   pool.recentAsksMs.push(state.nowMs);
   pool.asked++;
 }
@@ -63,11 +60,11 @@ function askFor(state: State, pool: Pool, walltimeMs: number | undefined): void 
 /** Releases the blocks that take no more work, once they are empty. */
 function releaseDrained(state: State, pool: Pool): void {
   for (const block of liveBlocks(pool)) {
-    if (block.grants > 0 || block.hosts.length === 0 || takesWork(block)) continue;
-    const causes = [...block.managers].map((manager) => manager.leaving);
+    if (block.use.grants > 0 || block.hosts.length === 0 || takesWork(block)) continue;
+    const causes = [...block.use.managers].map((manager) => manager.leaving);
     if (causes.includes("walltime")) releaseBlock(state, block, WALLTIME_ENDING);
     else if (causes.includes("signal")) releaseBlock(state, block, SIGNALLED_ENDING);
-    else releaseBlock(state, block, block.draining ? DRAINED_ENDING : SET_ASIDE_ENDING);
+    else releaseBlock(state, block, block.use.draining ? DRAINED_ENDING : SET_ASIDE_ENDING);
   }
 }
 
@@ -81,7 +78,7 @@ function stopIfSpent(state: State, pool: Pool, demand: Demand): void {
     fleet.halt(new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }), state.nowMs);
   }
   if (!fleet.halted) return;
-  if ([...fleet.blocks.values()].some((block) => !block.ending)) {
+  if ([...fleet.blocks.values()].some((block) => !knownEnding(block))) {
     if (liveBlocks(pool).some(takesWork))
       notify(state, policy.name, `No more blocks are asked for. ${fleet.halted.message}`);
     return;
@@ -156,13 +153,13 @@ function releaseIdle(round: Round): void {
 }
 
 function drain(state: State, block: Block): void {
-  block.draining = true;
-  for (const manager of block.managers) closeManager(state, manager);
+  block.use.draining = true;
+  for (const manager of block.use.managers) closeManager(state, manager);
 }
 
 function drainExcess(round: Round): void {
   const { state, pool, rules, advice } = round;
-  const excess = blocksOf(pool, advice.excess).filter((block) => !block.ending);
+  const excess = blocksOf(pool, advice.excess).filter(isLive);
   if (excess.length === 0) return;
   report(round, "scale-in", excess.length, { cause: "surplus", cappedBy: capOf(pool.policy.scaling, rules.maxBlocks) });
   for (const block of excess) drain(state, block);
@@ -171,7 +168,7 @@ function drainExcess(round: Round): void {
 function replaceDepleted({ state, pool, advice }: Round): void {
   // Where no other block is to be had, some nodes are better than none.
   if (pool.fleet.halted || pool.policy.layout.lastBlock) return;
-  for (const block of blocksOf(pool, advice.depleted).filter(({ ending }) => !ending)) {
+  for (const block of blocksOf(pool, advice.depleted).filter(isLive)) {
     notify(state, block.executor, `Replacing ${nameOf(block)} once its tasks have ended, as it has lost nodes`);
     drain(state, block);
   }

@@ -33,14 +33,19 @@ export type Effect =
   /** Read what an ended block left behind, and answer with `inspected`. */
   | { readonly type: "inspect"; readonly executor: string; readonly block: string; readonly failedAtStart?: boolean }
   | { readonly type: "send"; readonly manager: string; readonly message: CoordinatorMessage }
-  | { readonly type: "settled"; readonly task?: Task; readonly identity?: Identity; readonly settled: Settled }
+  | {
+      readonly type: "settled";
+      readonly onSettled?: Task["onSettled"];
+      readonly identity?: Identity;
+      readonly settled: Settled;
+    }
   | { readonly type: "block"; readonly block: BlockStatus }
   | { readonly type: "decision"; readonly decision: ScalingDecision }
   | { readonly type: "notice"; readonly notice: Notice };
 
 /** An executor as the engine holds it. */
 export interface Pool {
-  readonly policy: ExecutorPolicy;
+  policy: ExecutorPolicy;
   readonly nodes: NodePool;
   readonly fleet: Fleet;
   readonly suspects: Suspects;
@@ -70,8 +75,8 @@ export interface Pool {
 
 /** What earlier coordinators of the run left under way. */
 interface Inheritance {
-  /** No task starts while one of these may still report that it is running it. */
-  readonly awaited: Set<Block>;
+  /** No task starts while one of these may still report that it is running it. Each is waited for until its time. */
+  readonly awaited: Map<Block, number>;
   /** By key: tasks submitted meanwhile, attempts whose task is yet to be submitted, and their successes. */
   readonly tasks: Map<string, Task>;
   readonly attempts: Map<string, Running>;
@@ -163,7 +168,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     touched: new Set(),
     streaming: new Set(),
     holds: new Set(),
-    inheritance: { awaited: new Set(), tasks: new Map(), attempts: new Map(), successes: new Map() },
+    inheritance: { awaited: new Map(), tasks: new Map(), attempts: new Map(), successes: new Map() },
     endedBlocks: [],
     noticed: new Set(),
     counts: { total: 0, succeeded: 0, failed: 0, cancelled: 0, running: 0 },

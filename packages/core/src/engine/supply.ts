@@ -5,7 +5,7 @@ import { capOf } from "../executors/schedule.js";
 import { affordable } from "../scaling/budget.js";
 import type { Demand } from "../scaling/demand.js";
 import type { RunningBlock, Supply } from "../scaling/strategy.js";
-import { type Block, isSteady } from "./model/block.js";
+import { type Block, isLive, isSteady } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
 import type { Pool, State } from "./state.js";
 
@@ -13,7 +13,7 @@ const MINUTE_MS = 60_000;
 const MISSING_MS = 3 * MINUTE_MS;
 
 export function liveBlocks({ fleet }: Pool): Block[] {
-  return [...fleet.blocks.values()].filter((block) => !block.ending && block.job.type !== "gone");
+  return [...fleet.blocks.values()].filter(isLive);
 }
 
 export function isOpen({ closed, standing }: Manager): boolean {
@@ -21,22 +21,23 @@ export function isOpen({ closed, standing }: Manager): boolean {
 }
 
 export function takesWork(block: Block): boolean {
-  for (const manager of block.managers) if (isOpen(manager)) return true;
+  for (const manager of block.use.managers) if (isOpen(manager)) return true;
   return false;
 }
 
 /** A manager that was given up may yet come back, so a node counts as missing only after a while. */
 function missingShare(block: Block, forming: boolean, nowMs: number): number {
   let missing = forming ? 0 : block.nodes;
-  for (const manager of block.managers) if (isOpen(manager)) missing--;
-  block.shortSinceMs = missing > 0 ? (block.shortSinceMs ?? nowMs) : undefined;
-  return nowMs - (block.shortSinceMs ?? nowMs) >= MISSING_MS ? missing / block.nodes : 0;
+  for (const manager of block.use.managers) if (isOpen(manager)) missing--;
+  block.use.shortSinceMs = missing > 0 ? (block.use.shortSinceMs ?? nowMs) : undefined;
+  return nowMs - (block.use.shortSinceMs ?? nowMs) >= MISSING_MS ? missing / block.nodes : 0;
 }
 
 function asRunning(block: Block, nowMs: number): RunningBlock {
-  const forming = block.hosts.length < block.nodes && nowMs < (block.connectByMs ?? Infinity);
-  const partial = forming || [...block.managers].some(({ up, standing }) => !up || standing === "paused");
-  const idleMs = block.grants > 0 || partial ? undefined : nowMs - block.idleSinceMs;
+  const forming =
+    block.hosts.length < block.nodes && (block.state.type !== "running" || nowMs < block.state.connectByMs);
+  const partial = forming || [...block.use.managers].some(({ up, standing }) => !up || standing === "paused");
+  const idleMs = block.use.grants > 0 || partial ? undefined : nowMs - block.use.idleSinceMs;
   return {
     id: block.id,
     idleMs,
@@ -68,7 +69,7 @@ export function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: nu
   return {
     // A suspended block does no work for nobody knows how long, so the tasks that wait do not count on it.
     running: live
-      .filter((block) => takesWork(block) && block.job.type !== "suspended")
+      .filter((block) => takesWork(block) && block.state.type !== "suspended")
       .map((block) => asRunning(block, nowMs)),
     pending: pending.map((block) => block.id),
     waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),

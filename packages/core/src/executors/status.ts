@@ -1,5 +1,5 @@
 import type { FreeShares } from "../resources/node-pool.js";
-import type { Limit, NodeSpec, Slot } from "../resources/types.js";
+import type { Limit, Needs, NodeSpec, Slot } from "../resources/types.js";
 
 export type BlockEnd =
   /** We let it go: it was idle, surplus, or the run ended. */
@@ -37,6 +37,15 @@ export interface BlockStatus {
   readonly endedAtMs?: number;
   /** How long its job has been seen to be suspended. That time is not counted as used. */
   readonly suspendedMs?: number;
+}
+
+type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs" | "suspendedMs">;
+
+/** Node time used so far. An end is often noticed late, so the wall time bounds it. */
+export function spentMs(block: Timed, nowMs: number): number {
+  const { nodes, walltimeMs = Infinity, startedAtMs, endedAtMs = nowMs, suspendedMs = 0 } = block;
+  if (startedAtMs === undefined) return 0;
+  return nodes * Math.max(0, Math.min(walltimeMs, endedAtMs - startedAtMs - suspendedMs));
 }
 
 export type ScalingCap =
@@ -110,6 +119,10 @@ export interface Notice {
 export interface Reservation {
   readonly executor: string;
   readonly slots: readonly Slot[];
+  /** Set if it is for the ranks of one program. */
+  readonly mpi?: Needs["mpi"];
+  /** The application has let go of it. */
+  readonly released: boolean;
 }
 
 export interface NodeStatus {

@@ -124,8 +124,7 @@ export class Simulation {
     const { engine, clock } = this;
     engine?.close(new BlockyardError("CANCELLED", "The simulation ended"), clock.nowMs);
     this.wake();
-    const pools = [...(engine?.state.pools.values() ?? [])];
-    return clock.runUntil(() => pools.every(({ fleet }) => fleet.blocks.size === 0), clock.nowMs + HOUR_MS);
+    return clock.runUntil(() => !engine?.blocksLeft().length, clock.nowMs + HOUR_MS);
   }
 
   /** Call it after anything is asked of the engine from outside. */
@@ -154,7 +153,7 @@ export class Simulation {
 
   #act(engine: Engine, effect: Effect): void {
     if (effect.type === "settled") {
-      effect.task?.onSettled(effect.settled);
+      effect.onSettled?.(effect.settled);
       this.wake();
     } else if (effect.type === "send") {
       const socket = this.#sockets.get(effect.manager);

@@ -32,3 +32,12 @@ export interface Settled {
   readonly block?: string;
   readonly node?: string;
 }
+
+/** Checked `TaskOptions`, which many tasks can share. */
+export interface Prepared {
+  readonly options: TaskOptions;
+}
+
+export interface TaskHandle {
+  readonly id: number;
+}

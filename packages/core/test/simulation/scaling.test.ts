@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { scalingSchema } from "../../src/executors/scaling-options.js";
 import { HOUR, MINUTE, run, SECOND, START_MS } from "./harness.js";
 
 test("ten one-core tasks ask for one 64-core block, however long it stays queued", () => {
@@ -250,4 +251,33 @@ test("a window with no blocks says that the schedule holds the work back, until 
   expect(r.decisions).toMatchObject([{ action: "hold", reason: { cappedBy: "schedule" } }]);
   expect(r.status().waits[0]?.reason).toBe("the schedule allows no more blocks at this time");
   expect(r.finish(62 * MINUTE)).toEqual(["succeeded"]);
+});
+
+test("scaling rules that are replaced in a live run apply at once, and kill no task", () => {
+  const r = run({ scaling: { maxBlocks: 1 } });
+  const setScaling = (maxBlocks: number) => {
+    r.engine().setScaling("cpu", scalingSchema.parse({ maxBlocks }));
+    r.sim.wake();
+    r.advance(MINUTE);
+  };
+  r.submitMany(200, 10 * MINUTE);
+  r.advance(MINUTE);
+  setScaling(5);
+  expect(r.live()).toHaveLength(5);
+  setScaling(2);
+  r.advance(10 * MINUTE);
+  expect(r.live()).toHaveLength(2);
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.tasks.every(({ settled }) => settled?.attempts === 1)).toBe(true);
+  expect(() => r.engine().setScaling("gpu", scalingSchema.parse({}))).toThrow("Choose one of: cpu");
+});
+
+test("an executor that its budget stopped goes on once the budget is raised", () => {
+  const r = run({ layout: { walltimeMs: HOUR }, scaling: { maxBlocks: 1, maxNodeHours: 1 } });
+  r.submitMany(100, 10 * MINUTE);
+  expect(r.finish()).toEqual(["LIMIT_REACHED", "succeeded"]);
+  r.engine().setScaling("cpu", scalingSchema.parse({ maxNodeHours: 2 }));
+  const task = r.submit(MINUTE);
+  r.finish();
+  expect(task.settled?.state).toBe("succeeded");
 });

@@ -4,10 +4,13 @@ import type {
   Executor,
   NodeStatus,
   Notice,
+  Prepared,
   Reservation,
   RunStatus,
+  Scaling,
   ScalingDecision,
   Settled,
+  TaskHandle,
   TaskOptions,
   Verdict,
 } from "@blockyard/core/engine";
@@ -35,15 +38,6 @@ export interface CoordinatorEvents {
   notice: [notice: Notice];
 }
 
-/** Checked `TaskOptions`. */
-export interface Prepared {
-  readonly options: TaskOptions;
-}
-
-export interface TaskHandle {
-  readonly id: number;
-}
-
 /** What the library and run files drive. It keeps the process alive only while tasks are unsettled or it is closing. */
 export interface Coordinator {
   /** Throws `NEVER_FITS` or `INVALID_TASK`. Keep the result for tasks with equal options. */
@@ -67,6 +61,8 @@ export interface Coordinator {
   appetite(): number;
   /** Promises that at most `upcoming` tasks are yet to be submitted or forecast, so few idle blocks need wait for more. */
   seal(upcoming?: number): void;
+  /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */
+  setScaling(executor: string, scaling: Scaling): void;
   /** Changes nothing. Throws `INVALID_TASK` for an unknown executor. */
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
   nodes(): NodeStatus[];

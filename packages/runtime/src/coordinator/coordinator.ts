@@ -1,13 +1,13 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type {
   Engine,
-  Hold,
   NodeStatus,
-  PreparedTask,
+  Prepared,
   Reservation,
   RunStatus,
+  Scaling,
   Settled,
-  Task,
+  TaskHandle,
   TaskOptions,
   Verdict,
 } from "@blockyard/core/engine";
@@ -58,7 +58,7 @@ export class RunCoordinator implements api.Coordinator {
     if (!options.record) this.#withdrawOnExit = onExit(() => this.driver.links.dismiss());
   }
 
-  prepare(options: TaskOptions): api.Prepared {
+  prepare(options: TaskOptions): Prepared {
     return this.#engine.prepare(options);
   }
 
@@ -75,29 +75,29 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   submit(
-    prepared: api.Prepared,
+    prepared: Prepared,
     work: Work,
     onSettled: (settled: Settled) => void,
     extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
-  ): api.TaskHandle {
-    const hold = extra?.reservation as Hold | undefined;
-    const mpi = prepared.options.needs.mpi ?? hold?.grant?.taskClass?.needs.mpi;
+  ): TaskHandle {
+    const hold = extra?.reservation;
+    const mpi = prepared.options.needs.mpi ?? hold?.mpi;
     let refusal: BlockyardError | undefined;
     if (hold?.released) refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
     else if (mpi) refusal = mpiRefusal(work, mpi.manual);
-    const task = this.#engine.submit(prepared as PreparedTask, work, onSettled, extra?.identity, hold);
+    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, hold);
     if (refusal) this.#engine.refuse(task, refusal);
     this.driver.wake();
     return task;
   }
 
-  cancel(task: api.TaskHandle, reason?: unknown): void {
-    this.#engine.cancel(task as Task, cancelled(reason));
+  cancel(task: TaskHandle, reason?: unknown): void {
+    this.#engine.cancel(task, cancelled(reason));
     this.driver.wake();
   }
 
-  forecast(prepared: api.Prepared, change: number): void {
-    this.#engine.forecast(prepared as PreparedTask, change);
+  forecast(prepared: Prepared, change: number): void {
+    this.#engine.forecast(prepared, change);
     this.driver.wake();
   }
 
@@ -107,6 +107,11 @@ export class RunCoordinator implements api.Coordinator {
 
   seal(upcoming?: number): void {
     this.#engine.seal(upcoming);
+    this.driver.wake();
+  }
+
+  setScaling(executor: string, scaling: Scaling): void {
+    this.#engine.setScaling(executor, scaling);
     this.driver.wake();
   }
 
@@ -142,7 +147,7 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   release(reservation: Reservation): void {
-    this.#engine.release(reservation as Hold);
+    this.#engine.release(reservation);
     this.driver.wake();
   }
 

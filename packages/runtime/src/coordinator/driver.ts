@@ -154,10 +154,10 @@ export class Driver {
     for (const effect of effects) this.#act(effect, recorded);
     if (this.#stopped) return;
 
-    const { wakeAtMs, state } = this.#engine;
+    const { wakeAtMs, unsettled } = this.#engine;
     if (wakeAtMs <= atMs) this.wake();
     else if (wakeAtMs < this.#timerAtMs) this.#setTimer(wakeAtMs);
-    if (this.holding || state.unsettled > 0) this.#ticker.ref();
+    if (this.holding || unsettled > 0) this.#ticker.ref();
     else this.#ticker.unref();
     this.onStep?.();
   }
@@ -192,7 +192,7 @@ export class Driver {
   #act(effect: Effect, recorded: boolean): void {
     switch (effect.type) {
       case "settled":
-        return effect.task?.onSettled(effect.settled);
+        return effect.onSettled?.(effect.settled);
       case "send":
         if (!this.deposed && (recorded || effect.message.type !== "run"))
           this.links.send(effect.manager, effect.message);

@@ -9,10 +9,7 @@ import { type Site, writeContact } from "./sites.js";
 /** Lets the managers of a host dial in, and tells the engine whenever the link to that host comes and goes. */
 export async function listen(site: Site, options: CoordinatorOptions, engine: Engine, driver: Driver): Promise<void> {
   const { host, executors } = site;
-  // Unlike other notices, these are given each time.
-  const tell = (message: string): void => {
-    engine.state.effects.push({ type: "notice", notice: { message } });
-  };
+  const tell = (message: string): void => engine.notify(undefined, message, { again: true });
   let down = false;
   const events: HostEvents = {
     connection: acceptManagers(site.key, (socket) => driver.links.accept(socket, site)),
@@ -27,7 +24,7 @@ export async function listen(site: Site, options: CoordinatorOptions, engine: En
       down = false;
       driver.linkChanged(site, true);
       // If this fails the link has gone again, and the next `up` writes it.
-      if (!engine.state.closed) writeContact(site, options, endpoints).catch(() => {});
+      if (!engine.isClosed) writeContact(site, options, endpoints).catch(() => {});
       for (const { name } of executors) driver.handle({ type: "host-up", executor: name });
     },
     failed: (cause) => {

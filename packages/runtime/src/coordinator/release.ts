@@ -1,5 +1,5 @@
 import { BlockyardError, formatDuration } from "@blockyard/core";
-import { type Engine, nameOf, notify, type Pool } from "@blockyard/core/engine";
+import type { Engine } from "@blockyard/core/engine";
 import { runFiles } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Driver } from "./driver.js";
@@ -18,11 +18,6 @@ export async function releaseAll(
   reason: BlockyardError,
 ): Promise<void> {
   const startMs = nowMs();
-  const pools = [...engine.state.pools.values()];
-  // A link that is only down may come back in time. One that has failed will not.
-  const reachable = pools.filter((pool) => pool.hostDown === undefined || !pool.stopped);
-  const uncancelled = (among: readonly Pool[]): string[] =>
-    among.flatMap(({ fleet }) => [...fleet.blocks.values()].filter((block) => !block.cancelled).map(nameOf));
 
   driver.holding = true;
   driver.deposed ||= reason.code === "RUN_LOCKED";
@@ -30,10 +25,11 @@ export async function releaseAll(
   await new Promise<void>((resolve) => {
     driver.onStep = () => {
       const waitedMs = nowMs() - startMs;
-      const deadlineMs = uncancelled(reachable).length > 0 ? GIVE_UP_MS : CONFIRM_MS;
-      if (driver.deposed || waitedMs > deadlineMs || reachable.every(({ fleet }) => fleet.blocks.size === 0)) resolve();
+      const awaited = engine.blocksLeft().filter(({ reachable }) => reachable);
+      const deadlineMs = awaited.every(({ cancelled }) => cancelled) ? CONFIRM_MS : GIVE_UP_MS;
+      if (driver.deposed || waitedMs > deadlineMs || awaited.length === 0) resolve();
       else if (waitedMs > SAY_WHY_MS) {
-        notify(engine.state, undefined, `Waiting up to ${formatDuration(deadlineMs)} for the run's jobs to end`);
+        engine.notify(undefined, `Waiting up to ${formatDuration(deadlineMs)} for the run's jobs to end`);
       }
     };
     driver.wake();
@@ -48,10 +44,10 @@ export async function releaseAll(
       await host.close();
     }),
   );
-  const left = driver.deposed ? [] : uncancelled(pools);
+  const left = driver.deposed ? [] : engine.blocksLeft().filter(({ cancelled }) => !cancelled);
   if (left.length > 0) {
-    const why = pools.map((pool) => pool.hostDown ?? pool.fleet.problem).find(Boolean) ?? "no answer";
-    const message = `Could not cancel ${left.join(", ")}: ${why}. Each ends by itself once its lease is over; to end it sooner, cancel it with the scheduler`;
+    const why = left.find(({ problem }) => problem)?.problem ?? "no answer";
+    const message = `Could not cancel ${left.map(({ name }) => name).join(", ")}: ${why}. Each ends by itself once its lease is over; to end it sooner, cancel it with the scheduler`;
     throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
   }
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;

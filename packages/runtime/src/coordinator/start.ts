@@ -1,14 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
-import {
-  Engine,
-  type Executor,
-  type ExecutorPolicy,
-  isWindowOpen,
-  notify,
-  type WindowTest,
-} from "@blockyard/core/engine";
+import { Engine, type Executor, type ExecutorPolicy, isWindowOpen, type WindowTest } from "@blockyard/core/engine";
 import { nowMs } from "@blockyard/hosts/system";
 import { type Logger, pino } from "pino";
 import type { Coordinator, CoordinatorOptions } from "./api.js";
@@ -62,15 +55,14 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, tickMs: TICK_MS };
     const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
     for (const { name, layout, discovery } of policies) {
-      for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])])
-        notify(engine.state, name, message);
+      for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])]) engine.notify(name, message);
     }
 
     const { log, close } = openLog(options.runDir);
     coordinator = new RunCoordinator(engine, options, sites, log, close);
     const { driver } = coordinator;
     const ended = earlierBlocks.filter(
-      ({ state, cores, executor }) => state === "ended" && cores > 0 && engine.state.pools.has(executor),
+      ({ state, cores, executor }) => state === "ended" && cores > 0 && executors.some(({ name }) => name === executor),
     );
     for (const { executor, id } of ended.slice(-ENDED_BLOCKS_SEARCHED)) await driver.collectSaved(executor, id);
     for (const site of sites) await listen(site, options, engine, driver);

@@ -1,6 +1,6 @@
 // A live run: the coordinator, and the providers that need no queue.
 
-export type { Coordinator, Prepared, TaskHandle } from "../coordinator/api.js";
+export type { Coordinator } from "../coordinator/api.js";
 export { batches } from "../coordinator/provider-calls.js";
 export { startCoordinator } from "../coordinator/start.js";
 export { processJobs } from "../local/jobs.js";

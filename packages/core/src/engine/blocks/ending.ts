@@ -1,6 +1,6 @@
 import { BlockyardError } from "../../errors.js";
 import type { JobEnd } from "../../providers/provider.js";
-import { type Block, type Ending, nameOf } from "../model/block.js";
+import { type Block, type Ending, knownEnding, nameOf } from "../model/block.js";
 
 /** What a block left behind. */
 export interface Remains {
@@ -21,14 +21,20 @@ export const SIGNALLED_ENDING: Ending = {
 };
 export const SILENT_ENDING: Ending = { end: "lost", reason: "its manager stopped answering" };
 
+/** What the scheduler said of a job that is gone. */
+export function jobEndOf({ state }: Block): { readonly end?: JobEnd; readonly exitCode?: number } {
+  return state.type === "gone" ? state : {};
+}
+
 /** Why a job is gone. What the scheduler says of it is better than what its managers' silence suggested. */
 export function endingOf(block: Block, nowMs: number): Ending {
-  const { end, exitCode } = block.job.type === "gone" ? block.job : { end: undefined, exitCode: undefined };
-  if (block.ending && block.ending.end !== "lost") return block.ending;
-  const served = block.hosts.length > 0 || block.used;
+  const { end, exitCode } = jobEndOf(block);
+  const known = knownEnding(block);
+  if (known && known.end !== "lost") return known;
+  const served = block.hosts.length > 0 || block.use.used;
   if (served && (end === "walltime" || nowMs >= block.deadlineMs)) return WALLTIME_ENDING;
   if (end === "out-of-memory") return { end: "failed", reason: "its job ran out of memory" };
-  if (block.ending) return block.ending;
+  if (known) return known;
   const loss = end && LOSSES[end];
   if (loss) return { end: "lost", reason: loss };
   if (block.inherited && block.hosts.length === 0) {
@@ -40,15 +46,20 @@ export function endingOf(block: Block, nowMs: number): Ending {
     : { end: "never-connected", reason: `its job ${how} before a manager connected` };
 }
 
-export function blockError(block: Block, failures: number, remains: Remains | undefined): BlockyardError {
+export function blockError(
+  block: Block,
+  { reason }: Ending,
+  failures: number,
+  remains: Remains | undefined,
+): BlockyardError {
   const tail = remains?.logTail.trim();
   const output = tail ? `The end of its output:\n${tail.replace(/^/gm, "  ")}\n` : "It wrote no output. ";
-  const message = `Executor ${block.executor} gave up after its blocks failed ${failures} times in a row. The last was ${nameOf(block)}: ${block.ending?.reason}. ${remains ? `${output}See ${remains.logPath}` : ""}`;
+  const message = `Executor ${block.executor} gave up after its blocks failed ${failures} times in a row. The last was ${nameOf(block)}: ${reason}. ${remains ? `${output}See ${remains.logPath}` : ""}`;
   return new BlockyardError("BLOCK_FAILED", message.trim(), {
     executor: block.executor,
     block: block.id,
     jobId: block.jobIds[0],
-    exitCode: block.job.type === "gone" ? block.job.exitCode : undefined,
+    exitCode: jobEndOf(block).exitCode,
     logPath: remains?.logPath,
   });
 }
@@ -59,6 +70,7 @@ export function isFailure(end: Ending["end"]): boolean {
 }
 
 /** The cluster's doing, and so no sign of a bad request. */
-export function isMishap({ job }: Block): boolean {
-  return job.type === "gone" && (job.end === "preempted" || job.end === "node-failure");
+export function isMishap(block: Block): boolean {
+  const { end } = jobEndOf(block);
+  return end === "preempted" || end === "node-failure";
 }

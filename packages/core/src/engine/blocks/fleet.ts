@@ -1,9 +1,23 @@
 import { BlockyardError } from "../../errors.js";
 import type { ExecutorPolicy } from "../../executors/executor.js";
-import type { BlockStatus } from "../../executors/status.js";
+import { blockLifeMs } from "../../executors/routes.js";
+import { type BlockStatus, spentMs } from "../../executors/status.js";
 import type { JobStatus, Submission } from "../../providers/provider.js";
 import { formatDuration } from "../../units.js";
-import { type Block, type Ending, hasJob, isSteady, nameOf, spentMs, statusOf } from "../model/block.js";
+import {
+  type Block,
+  type BlockRequest,
+  type Ending,
+  hasJob,
+  inheritBlock,
+  isLive,
+  isSteady,
+  knownEnding,
+  nameOf,
+  newBlock,
+  releasing,
+  statusOf,
+} from "../model/block.js";
 import { Breaker } from "./breaker.js";
 import { blockError, endingOf, isFailure, isMishap, type Remains } from "./ending.js";
 import { PollClock } from "./poll-clock.js";
@@ -50,6 +64,8 @@ const CALL_ANSWERED_BY: Readonly<Record<FleetEvent["type"], FleetEffect["type"]>
 export interface FleetListener {
   effect(effect: FleetEffect): void;
   changed(block: Block): void;
+  /** A block was let go before its first submit, and has been forgotten. */
+  dropped(): void;
   /** The job is over. The listener calls `finish` once it has seen to what the block left behind. */
   gone(block: Block): void;
   /** Its job is suspended, and has been for `forMs` more than was known. */
@@ -59,10 +75,17 @@ export interface FleetListener {
   notice(message: string): void;
 }
 
+/** Everywhere else a block is read-only. */
+function update(block: Block, changes: Partial<Block>): void {
+  Object.assign(block, changes);
+}
+
 /** The lifecycle of one executor's blocks, from asking for one until its end is confirmed. */
 export class Fleet {
   /** Those whose end is not yet confirmed, oldest first. */
-  readonly blocks: Map<string, Block> = new Map();
+  readonly blocks: ReadonlyMap<string, Block>;
+  readonly #blocks: Map<string, Block> = new Map();
+  policy: ExecutorPolicy;
   readonly breaker: Breaker;
   readonly clock: PollClock;
   /** Node time of ended blocks. */
@@ -76,14 +99,14 @@ export class Fleet {
   readonly #problems: Map<FleetEffect["type"], string> = new Map();
   /** The last request came to nothing, perhaps because too few nodes were left to it. */
   #refused: boolean = false;
-  readonly #policy: ExecutorPolicy;
   readonly #listener: FleetListener;
   readonly #retryMs: number;
   readonly #underWay: Set<FleetEffect["type"]> = new Set();
 
   constructor(policy: ExecutorPolicy, listener: FleetListener) {
     const pollMs = policy.layout.pollIntervalMs ?? DEFAULT_POLL_MS;
-    this.#policy = policy;
+    this.blocks = this.#blocks;
+    this.policy = policy;
     this.#listener = listener;
     this.#retryMs = Math.min(Math.max(pollMs, LEAST_RETRY_MS), DEFAULT_POLL_MS);
     this.breaker = new Breaker(this.#retryMs);
@@ -95,13 +118,68 @@ export class Fleet {
     return [...new Set(this.#problems.values())].join("; ") || undefined;
   }
 
-  /** Lets the block go. Its job, if it has one, is cancelled when `act` next runs. */
-  release(block: Block, ending: Ending, nowMs: number): void {
-    if (block.ending || block.job.type === "gone") return;
-    block.ending = ending;
+  /** It is submitted when `act` next runs, or once the scheduler may be asked. */
+  ask(request: BlockRequest): void {
+    this.#blocks.set(request.id, newBlock(request));
+  }
+
+  inherit(status: BlockStatus, nowMs: number): Block {
+    const block = inheritBlock(status, nowMs);
+    this.#blocks.set(block.id, block);
+    this.breaker.everAccepted ||= block.state.type === "queued";
+    return block;
+  }
+
+  /** Counts a manager towards its block. The first also tells when the job began. */
+  connected(block: Block, host: string, cores: number, deadlineMs: number, nowMs: number): void {
+    if (block.hosts.length === 0) {
+      // The deadline tells when the job began, which polling notices only late.
+      const beganMs = deadlineMs - blockLifeMs(block.walltimeMs) - (block.suspendedMs ?? 0);
+      const exact = Number.isFinite(beganMs) ? Math.max(block.queuedAtMs, Math.min(nowMs, beganMs)) : undefined;
+      update(block, { startedAtMs: exact ?? block.startedAtMs ?? block.queuedAtMs, connectedAtMs: nowMs, cores: 0 });
+      if (block.state.type === "queued") update(block, { state: this.#running(nowMs) });
+      this.breaker.worked = true;
+    }
+    block.hosts.push(host);
+    update(block, { cores: block.cores + cores, deadlineMs: Math.min(block.deadlineMs, deadlineMs) });
+    // A record per manager would grow with the square of a block's size.
+    if (block.hosts.length === 1 || block.hosts.length === block.nodes) this.#listener.changed(block);
+  }
+
+  moveDeadline(block: Block, deadlineMs: number): void {
+    update(block, { deadlineMs });
+  }
+
+  /** Changes how long a running block waits for the managers that have not connected. */
+  waitForManagers(block: Block, connectByMs: number): void {
+    if (block.state.type === "running") update(block, { state: { type: "running", connectByMs } });
+  }
+
+  /** A task has ended in it, other than by the loss of its node. */
+  prove(block: Block): void {
+    if (block.proven) return;
+    update(block, { proven: true });
+    this.breaker.succeeded(block.submittedAtMs);
+  }
+
+  /** A suspended job has been seen to go on. Managers that had yet to connect get their whole time again. */
+  resume(block: Block, nowMs: number): void {
+    if (block.state.type !== "suspended") return;
+    this.#enter(block, this.#running(nowMs));
+    this.#listener.resumed(block);
+  }
+
+  /** Lets the block go. Its job, if it has one, is cancelled from `cancelAtMs` on. */
+  release(block: Block, ending: Ending, nowMs: number, cancelAtMs: number = nowMs): void {
+    if (!isLive(block)) return;
+    const { state } = block;
     this.#judge(block, ending, nowMs);
-    if (block.job.type === "unsent") this.#withoutJob(block);
-    else this.#listener.changed(block);
+    if (state.type === "unsent" && !state.tried) {
+      this.#blocks.delete(block.id);
+      this.#listener.dropped();
+    } else if (state.type === "unsent") this.#withoutJob(block, ending, nowMs);
+    else if (state.type === "submitting" || state.type === "unconfirmed") this.#enter(block, { ...state, ending });
+    else this.#enter(block, releasing(ending, cancelAtMs));
     this.clock.hurry(nowMs);
   }
 
@@ -109,34 +187,24 @@ export class Fleet {
   halt(error: BlockyardError, nowMs: number): void {
     this.halted ??= error;
     for (const block of this.blocks.values()) {
-      if (block.job.type === "unsent") this.release(block, { end: "released", reason: "it was never sent" }, nowMs);
+      if (block.state.type === "unsent") this.release(block, { end: "released", reason: "it was never sent" }, nowMs);
     }
   }
 
-  /** Closes the books on a block whose job is gone. */
-  finish(block: Block, remains: Remains | undefined, nowMs: number): void {
-    block.ending = endingOf(block, nowMs);
-    block.endedAtMs ??= nowMs;
-    this.blocks.delete(block.id);
-    this.spentMs += spentMs(block, nowMs);
-    this.#listener.changed(block);
+  /** Closes the books on a block whose job is gone. `leftAtMs` is when its managers say that they left. */
+  finish(block: Block, remains: Remains | undefined, nowMs: number, leftAtMs: number = Infinity): void {
+    if (block.state.type !== "gone") return;
+    const ending = endingOf(block, nowMs);
+    const hopeless = isFailure(ending.end) && !block.proven && this.#isHopeless(isMishap(block));
+    const error = hopeless && blockError(block, ending, this.breaker.rounds, remains);
+    this.#blocks.delete(block.id);
+    this.#enter(block, { type: "ended", ending, endedAtMs: Math.min(block.state.endedAtMs, leftAtMs) });
+    this.spentMs += spentMs(statusOf(block), nowMs);
     if (this.blocks.size === 0) for (const type of ["poll", "cancel"] as const) this.#problems.delete(type);
-    const { end, reason } = block.ending;
-    if (!isFailure(end)) return;
+    if (!isFailure(ending.end)) return;
     const lastLine = remains?.logTail.trim().split("\n").at(-1);
-    this.#listener.notice(`Lost ${nameOf(block)}: ${reason}${lastLine ? `. It last wrote: ${lastLine}` : ""}`);
-    if (!block.proven && this.#isHopeless(isMishap(block))) {
-      this.halt(blockError(block, this.breaker.rounds, remains), nowMs);
-    }
-  }
-
-  /** A suspended job has been seen to go on. Managers that had yet to connect get their whole time again. */
-  resume(block: Block, nowMs: number): void {
-    if (block.job.type !== "suspended") return;
-    block.job = { type: "running" };
-    block.connectByMs = nowMs + this.#policy.scaling.startupTimeout;
-    this.#listener.changed(block);
-    this.#listener.resumed(block);
+    this.#listener.notice(`Lost ${nameOf(block)}: ${ending.reason}${lastLine ? `. It last wrote: ${lastLine}` : ""}`);
+    if (error) this.halt(error, nowMs);
   }
 
   handle(event: FleetEvent, nowMs: number): void {
@@ -150,12 +218,12 @@ export class Fleet {
       this.#problems.set("find", event.message);
       this.#notFound(block, 0, nowMs);
     } else if (event.jobIds.length === 0) this.#notFound(block, 1, nowMs);
-    else this.#accepted(block, event.jobIds);
+    else this.#accepted(block, event.jobIds, nowMs);
   }
 
   /** Starts the calls that are due, and gives the time at which the next will be. */
   act(nowMs: number): number {
-    const executor = this.#policy.name;
+    const executor = this.policy.name;
     let wakeAtMs = Infinity;
     const due = (type: FleetEffect["type"], atMs: number): boolean => {
       if (this.#underWay.has(type)) return false;
@@ -169,27 +237,25 @@ export class Fleet {
 
     const blocks = [...this.blocks.values()];
     // While one submit's fate is unknown, another would most likely meet the same.
-    const inDoubt = blocks.some((block) => block.job.type === "unconfirmed");
-    const live: Block[] = [];
+    const unconfirmed = blocks.some((block) => block.state.type === "unconfirmed");
+    const toCancel: string[] = [];
     for (const block of blocks) {
-      const { job } = block;
-      if (job.type === "unsent" && !inDoubt && due("submit", this.breaker.openAtMs)) {
-        block.job = { type: "sending" };
-        block.sent = true;
-        block.submittedAtMs = nowMs;
-        block.queuedAtMs = nowMs;
-        this.#listener.changed(block);
+      const { state } = block;
+      if (state.type === "unsent" && !unconfirmed && due("submit", this.breaker.openAtMs)) {
+        update(block, { submittedAtMs: nowMs, queuedAtMs: nowMs });
+        this.#enter(block, { type: "submitting" });
         const avoidHosts = this.#refused ? [] : this.#listener.hostsSetAside();
         call({ type: "submit", executor, block: statusOf(block), avoidHosts });
-      } else if (job.type === "unconfirmed" && due("find", job.findAtMs)) {
+      } else if (state.type === "unconfirmed" && due("find", state.findAtMs)) {
         call({ type: "find", executor, block: statusOf(block) });
-      } else if (hasJob(block)) live.push(block);
+      } else if (state.type === "releasing" && due("cancel", state.cancelAtMs)) {
+        update(block, { state: { ...state, cancelAtMs: nowMs + CANCEL_AGAIN_MS } });
+        toCancel.push(...block.jobIds);
+      }
     }
+    if (toCancel.length > 0) call({ type: "cancel", executor, jobIds: toCancel });
 
-    const unwanted = live.filter((block) => block.ending && due("cancel", block.cancelAtMs ?? nowMs));
-    for (const block of unwanted) block.cancelAtMs = nowMs + CANCEL_AGAIN_MS;
-    if (unwanted.length > 0) call({ type: "cancel", executor, jobIds: unwanted.flatMap((block) => block.jobIds) });
-
+    const live = blocks.filter(hasJob);
     if (live.length > 0 && due("poll", this.clock.dueAtMs(live.every(isVouchedFor)))) {
       this.#pollSentAtMs = nowMs;
       call({ type: "poll", executor, jobIds: live.flatMap((block) => block.jobIds) });
@@ -197,72 +263,82 @@ export class Fleet {
     return wakeAtMs;
   }
 
+  #enter(block: Block, state: Block["state"]): void {
+    update(block, { state });
+    this.#listener.changed(block);
+  }
+
+  #running(nowMs: number): Block["state"] {
+    return { type: "running", connectByMs: nowMs + this.policy.scaling.startupTimeout };
+  }
+
   #submitted(block: Block, submission: Submission, nowMs: number): void {
     if (submission.type === "accepted") {
       // A request that can never start, or dies as it does, should not take a whole interval to show.
       if (!this.breaker.worked) this.clock.hurry(nowMs);
-      return this.#accepted(block, [submission.jobId]);
+      return this.#accepted(block, [submission.jobId], nowMs);
     }
     const { message } = submission;
     if (submission.type === "rejected" && !this.#worthAskingAgain(submission, nowMs)) {
-      block.ending = { end: "rejected", reason: message };
       if (submission.limit)
         this.halt(new BlockyardError("LIMIT_REACHED", message, { executor: block.executor }), nowMs);
       const { rejections } = this.breaker;
       const times = rejections > 1 ? ` ${rejections} times in a row` : "";
       const request = `The request for a block of executor ${block.executor}`;
       this.#reject(block, `${request} was rejected${times}: ${message}`, nowMs);
-      return this.#withoutJob(block);
+      return this.#withoutJob(block, { end: "rejected", reason: message }, nowMs);
     }
     this.#problems.set("submit", message);
     this.#listener.notice(`The scheduler is not taking jobs just now, and will be asked again: ${message}`);
-    if (submission.type === "unknown") block.job = { type: "unconfirmed", misses: 0, findAtMs: nowMs + this.#retryMs };
-    else {
-      block.job = { type: "unsent" };
-      if (submission.type === "busy") this.breaker.busy(nowMs);
-      if (block.ending) this.#withoutJob(block);
-    }
+    const ending = knownEnding(block);
+    if (submission.type === "busy") this.breaker.busy(nowMs);
+    if (submission.type === "unknown") {
+      update(block, { state: { type: "unconfirmed", misses: 0, findAtMs: nowMs + this.#retryMs, ending } });
+    } else if (ending) this.#withoutJob(block, ending, nowMs);
+    else update(block, { state: { type: "unsent", tried: true } });
   }
 
   /** While the executor has jobs, a rejection may be a site's cap on them, in words that are not known here. */
   #worthAskingAgain({ limit }: { readonly limit?: boolean }, nowMs: number): boolean {
     if (limit || this.halted) return false;
     this.#refused = true;
-    return this.breaker.rejected(nowMs) || [...this.blocks.values()].some((block) => hasJob(block) && !block.ending);
+    return this.breaker.rejected(nowMs) || [...this.blocks.values()].some((block) => hasJob(block) && isLive(block));
   }
 
   /** A block at work shows that the request is sound, however others fare. */
   #isHopeless(mishap: boolean): boolean {
-    const atWork = (block: Block): boolean => block.proven && hasJob(block) && !block.ending;
+    const atWork = (block: Block): boolean => block.proven && hasJob(block) && isLive(block);
     return this.breaker.isTripped(mishap) && ![...this.blocks.values()].some(atWork);
   }
 
-  #accepted(block: Block, jobIds: readonly string[]): void {
-    block.jobIds = jobIds;
-    block.job = { type: block.hosts.length > 0 ? "running" : "queued" };
+  #accepted(block: Block, jobIds: readonly string[], nowMs: number): void {
+    const ending = knownEnding(block);
+    const wanted =
+      block.connectedAtMs === undefined ? ({ type: "queued" } as const) : this.#running(block.connectedAtMs);
     this.#problems.delete("submit");
     this.#refused = false;
     this.breaker.accepted();
-    this.#listener.changed(block);
+    update(block, { jobIds });
+    this.#enter(block, ending ? releasing(ending, nowMs) : wanted);
   }
 
   /** A search that got no answer adds no miss. */
   #notFound(block: Block, newMisses: 0 | 1, nowMs: number): void {
-    const misses = (block.job.type === "unconfirmed" ? block.job.misses : 0) + newMisses;
-    block.job = { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs };
-    const early = block.inherited && !this.#policy.layout.onHost && nowMs < block.submittedAtMs + ORPHANED_SUBMIT_MS;
+    const misses = (block.state.type === "unconfirmed" ? block.state.misses : 0) + newMisses;
+    const ending = knownEnding(block);
+    update(block, { state: { type: "unconfirmed", misses, findAtMs: nowMs + this.#retryMs, ending } });
+    const early = block.inherited && !this.policy.layout.onHost && nowMs < block.submittedAtMs + ORPHANED_SUBMIT_MS;
     if (misses < MISSES_TO_CONFIRM || early) return;
-    block.ending ??= { end: "released", reason: "its submission made no job" };
     this.breaker.busy(nowMs);
-    this.#withoutJob(block);
+    this.#withoutJob(block, ending ?? { end: "released", reason: "its submission made no job" }, nowMs);
   }
 
   #cancelled(jobIds: readonly string[], problem: string | undefined, nowMs: number): void {
     if (problem !== undefined) this.#problems.set("cancel", problem);
+    const change = problem === undefined ? { cancelled: true } : { cancelAtMs: nowMs + this.#retryMs };
     for (const block of this.blocks.values()) {
-      if (!block.jobIds.some((id) => jobIds.includes(id))) continue;
-      if (problem === undefined) block.cancelled = true;
-      else block.cancelAtMs = nowMs + this.#retryMs;
+      if (block.state.type !== "releasing" || !block.jobIds.some((id) => jobIds.includes(id))) continue;
+      update(block, { state: { ...block.state, ...change } });
     }
   }
 
@@ -279,7 +355,7 @@ export class Fleet {
     this.clock.answered(nowMs, unknown === undefined);
     for (const block of [...this.blocks.values()]) {
       const answers = block.jobIds.map((id) => statuses.get(id));
-      if (block.job.type === "gone" || answers.includes(undefined)) continue;
+      if (!hasJob(block) || answers.includes(undefined)) continue;
       const status = answers.find((answer) => answer?.type !== "gone") ?? answers[0];
       if (status) this.#seen(block, status, nowMs);
     }
@@ -287,46 +363,49 @@ export class Fleet {
 
   #seen(block: Block, status: JobStatus, nowMs: number): void {
     if (status.type === "running" || status.type === "queued") this.resume(block, nowMs);
-    const { job } = block;
+    const { state, startedAtMs = block.queuedAtMs } = block;
+    if (status.type === "running" || status.type === "suspended") update(block, { startedAtMs });
+    if (status.type === "queued" && !status.never && block.hosts.length === 0) update(block, { queuedAtMs: nowMs });
+
     if (status.type === "gone") {
-      block.job = status;
+      const ending = knownEnding(block);
       // It may have run while nobody could ask. Hours that cannot be ruled out are counted.
-      const unseen = nowMs - block.queuedAtMs > 3 * this.#retryMs;
-      if (unseen || !block.ending) block.startedAtMs ??= block.queuedAtMs;
+      if (!ending || nowMs - block.queuedAtMs > 3 * this.#retryMs) update(block, { startedAtMs });
+      update(block, { state: { ...status, ending, endedAtMs: nowMs } });
       this.#judge(block, endingOf(block, nowMs), nowMs);
       this.#listener.gone(block);
+    } else if (state.type === "releasing") {
+      return;
     } else if (status.type === "queued" && status.never) {
       this.#neverStarts(block, status.reason ?? "it gives no reason", nowMs);
-    } else if (status.type === "suspended") {
-      const forMs = job.type === "suspended" ? nowMs - job.seenAtMs : 0;
-      block.job = { type: "suspended", seenAtMs: nowMs };
-      block.startedAtMs ??= block.queuedAtMs;
-      block.suspendedMs = (block.suspendedMs ?? 0) + forMs;
-      if (job.type !== "suspended") this.#listener.changed(block);
-      this.#listener.suspended(block, forMs);
     } else if (status.type === "queued" && block.hosts.length === 0) {
-      block.queuedAtMs = nowMs;
-      if (job.type === "queued" && job.reason === status.reason) return;
-      block.job = { type: "queued", reason: status.reason };
-      block.connectByMs = undefined;
-      this.#listener.changed(block);
-    } else if (status.type === "running") {
-      const { startupTimeout } = this.#policy.scaling;
-      block.connectByMs ??= nowMs + startupTimeout;
-      if (job.type !== "running") {
-        block.job = { type: "running" };
-        block.startedAtMs ??= block.queuedAtMs;
-        this.#listener.changed(block);
-      } else if (block.hosts.length === 0 && nowMs >= block.connectByMs) {
-        const reason = `its job ran for ${formatDuration(startupTimeout)} (startup_timeout) and no manager connected`;
-        this.release(block, { end: "never-connected", reason }, nowMs);
-      }
+      if (state.type !== "queued" || state.reason !== status.reason)
+        this.#enter(block, { type: "queued", reason: status.reason });
+    } else if (status.type === "suspended") {
+      const forMs = state.type === "suspended" ? nowMs - state.seenAtMs : 0;
+      const suspendedMs = (block.suspendedMs ?? 0) + forMs;
+      update(block, {
+        state: { type: "suspended", seenAtMs: nowMs },
+        suspendedMs,
+        deadlineMs: block.deadlineMs + forMs,
+      });
+      if (state.type !== "suspended") this.#listener.changed(block);
+      this.#listener.suspended(block, forMs);
+    } else if (status.type === "running" && state.type !== "running") {
+      this.#enter(block, this.#running(nowMs));
+    } else if (
+      status.type === "running" &&
+      state.type === "running" &&
+      block.hosts.length === 0 &&
+      nowMs >= state.connectByMs
+    ) {
+      const reason = `its job ran for ${formatDuration(this.policy.scaling.startupTimeout)} (startup_timeout) and no manager connected`;
+      this.release(block, { end: "never-connected", reason }, nowMs);
     }
   }
 
   /** Once a block has worked, this is one job's mishap, or a passing one of the partition's, until it keeps on. */
   #neverStarts(block: Block, why: string, nowMs: number): void {
-    if (block.ending) return;
     const reason = `the scheduler can never start it: ${why}`;
     this.release(block, { end: "rejected", reason }, nowMs);
     this.#refused = true;
@@ -348,15 +427,15 @@ export class Fleet {
     this.halt(new BlockyardError("SUBMIT_REJECTED", message, details), nowMs);
   }
 
-  #withoutJob(block: Block): void {
-    block.job = { type: "gone" };
+  #withoutJob(block: Block, ending: Ending, nowMs: number): void {
+    update(block, { state: { type: "gone", ending, endedAtMs: nowMs } });
     this.#listener.gone(block);
   }
 }
 
 /** Its managers are all connected, which says more of its job than the scheduler could. */
-function isVouchedFor({ ending, job, managers }: Block): boolean {
-  if (ending || job.type === "suspended" || managers.size === 0) return false;
-  for (const manager of managers) if (!manager.up) return false;
+function isVouchedFor({ state, use }: Block): boolean {
+  if (state.type !== "running" || use.managers.size === 0) return false;
+  for (const manager of use.managers) if (!manager.up) return false;
   return true;
 }

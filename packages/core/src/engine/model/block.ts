@@ -2,17 +2,6 @@ import type { BlockEnd, BlockStatus } from "../../executors/status.js";
 import type { JobEnd } from "../../providers/provider.js";
 import type { Manager } from "./grant.js";
 
-/** What we know of a block's job. */
-type Job =
-  | { readonly type: "unsent" }
-  | { readonly type: "sending" }
-  /** The submit may or may not have made a job; `misses` counts the searches by tag that found none. */
-  | { readonly type: "unconfirmed"; readonly misses: number; readonly findAtMs: number }
-  | { readonly type: "queued"; readonly reason?: string }
-  | { readonly type: "running" }
-  | { readonly type: "suspended"; readonly seenAtMs: number }
-  | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number };
-
 const STEADY_MS = 5 * 60_000;
 
 export interface Ending {
@@ -20,146 +9,169 @@ export interface Ending {
   readonly reason: string;
 }
 
+/** Where a block is in its life. A state with an `ending` belongs to a block that has been let go. */
+export type BlockState =
+  /** `tried`: an earlier submit made no job, so the block is on record. */
+  | { readonly type: "unsent"; readonly tried: boolean }
+  | { readonly type: "submitting"; readonly ending?: Ending }
+  /** The submit may or may not have made a job. `misses` counts the searches by tag that found none. */
+  | { readonly type: "unconfirmed"; readonly misses: number; readonly findAtMs: number; readonly ending?: Ending }
+  | { readonly type: "queued"; readonly reason?: string }
+  /** Until `connectByMs`, it waits for the managers that have not connected. */
+  | { readonly type: "running"; readonly connectByMs: number }
+  | { readonly type: "suspended"; readonly seenAtMs: number }
+  /** `cancelled`: the scheduler has taken our cancel. */
+  | { readonly type: "releasing"; readonly ending: Ending; readonly cancelAtMs: number; readonly cancelled: boolean }
+  /** Its job is over, and what it left behind is being read. */
+  | {
+      readonly type: "gone";
+      readonly endedAtMs: number;
+      readonly ending?: Ending;
+      readonly end?: JobEnd;
+      readonly exitCode?: number;
+    }
+  | { readonly type: "ended"; readonly endedAtMs: number; readonly ending: Ending };
+
+/** What placement has put in a block. */
+export interface BlockUse {
+  readonly managers: Set<Manager>;
+  grants: number;
+  idleSinceMs: number;
+  /** It has been given a task. */
+  used: boolean;
+  /** It takes nothing new, and is released once empty. */
+  draining: boolean;
+  /** Since when some of its nodes have been lost or set aside. */
+  shortSinceMs?: number;
+  /** Inherited MPI attempts. Their other ranks' slots are unknown, so nothing joins them in the block. */
+  inheritedMpi: number;
+}
+
+/** Only its executor's `BlockTracker` changes a block. The rest of the engine keeps its books in `use`. */
 export interface Block {
   readonly id: string;
   readonly executor: string;
   readonly tag: string;
   readonly nodes: number;
   readonly walltimeMs: number | undefined;
-  job: Job;
-  /** One, unless a scheduler made a second job out of one submit. */
-  jobIds: readonly string[];
-  submittedAtMs: number;
-  /** When its job was last known not to have started. */
-  queuedAtMs: number;
-  startedAtMs?: number;
-  /** When its first manager connected. */
-  connectedAtMs?: number;
-  /** Until then, the block is waiting for managers. */
-  connectByMs?: number;
-  /** Set once we have let it go, or know why it ended. */
-  ending?: Ending;
-  cancelAtMs?: number;
-  /** The scheduler has taken our cancel, or the job is gone. */
-  cancelled?: boolean;
-  endedAtMs?: number;
-  suspendedMs?: number;
-
-  readonly managers: Set<Manager>;
-  /** Every host that has connected, and the cores that they offered. */
-  readonly hosts: string[];
-  cores: number;
-  /** When its managers stop their tasks for the wall time. */
-  deadlineMs: number;
-  grants: number;
-  idleSinceMs: number;
-  /** It has been given a task. */
-  used: boolean;
-  /** A task has ended in it, other than by the loss of its node. */
-  proven: boolean;
-  /** It takes nothing new, and is released once empty. */
-  draining: boolean;
-  /** Since when some of its nodes have been lost or set aside. */
-  shortSinceMs?: number;
-  /** Inherited MPI attempts. Their other ranks' slots are unknown, so nothing joins them in the block. */
-  fenced: number;
-  /** A submit has been tried, so it is on record. */
-  sent: boolean;
   /** An earlier coordinator submitted it. */
-  inherited: boolean;
-  /** Until then, its managers may come back with the tasks that they were running. */
-  awaitedUntilMs?: number;
+  readonly inherited: boolean;
+  readonly state: BlockState;
+  readonly use: BlockUse;
+
+  /** One, unless a scheduler made a second job out of one submit. */
+  readonly jobIds: readonly string[];
+  readonly submittedAtMs: number;
+  /** When its job was last known not to have started. */
+  readonly queuedAtMs: number;
+  readonly startedAtMs?: number;
+  readonly suspendedMs?: number;
+  /** When its first manager connected. */
+  readonly connectedAtMs?: number;
+  /** When its managers stop their tasks for the wall time. */
+  readonly deadlineMs: number;
+  /** Every host that has connected to this coordinator. */
+  readonly hosts: string[];
+  /** What they offered or, until the first has, what an earlier coordinator was offered. */
+  readonly cores: number;
+  /** A task has ended in it, other than by the loss of its node. */
+  readonly proven: boolean;
 }
 
-export function newBlock(
-  facts: Pick<Block, "id" | "executor" | "tag" | "nodes" | "walltimeMs" | "submittedAtMs">,
-): Block {
+export type BlockRequest = Pick<Block, "id" | "executor" | "tag" | "nodes" | "walltimeMs" | "submittedAtMs">;
+
+export function newBlock(request: BlockRequest, used: boolean = false): Block {
+  const idleSinceMs = request.submittedAtMs;
   return {
-    ...facts,
-    job: { type: "unsent" },
+    ...request,
+    inherited: false,
+    state: { type: "unsent", tried: false },
+    use: { managers: new Set(), grants: 0, idleSinceMs, used, draining: false, inheritedMpi: 0 },
     jobIds: [],
-    queuedAtMs: facts.submittedAtMs,
-    managers: new Set(),
+    queuedAtMs: request.submittedAtMs,
+    deadlineMs: Infinity,
     hosts: [],
     cores: 0,
-    deadlineMs: Infinity,
-    grants: 0,
-    idleSinceMs: facts.submittedAtMs,
-    used: false,
     proven: false,
-    draining: false,
-    fenced: 0,
-    sent: false,
-    inherited: false,
   };
 }
 
 /** Takes back a block that an earlier coordinator left unfinished. */
 export function inheritBlock(status: BlockStatus, nowMs: number): Block {
-  const { id, executor, tag, nodes, walltimeMs, jobId, end, reason = "", suspendedMs } = status;
+  const { id, executor, tag, nodes, walltimeMs, jobId, end, reason = "", suspendedMs, cores } = status;
   // The earlier coordinator's clock may have been ahead of ours.
   const submittedAtMs = Math.min(status.submittedAtMs, nowMs);
+  const ending = end && { end, reason };
+  const withJob: BlockState = ending ? releasing(ending, nowMs) : { type: "queued" };
   return {
-    ...newBlock({ id, executor, tag, nodes, walltimeMs, submittedAtMs }),
-    job: jobId === undefined ? { type: "unconfirmed", misses: 0, findAtMs: nowMs } : { type: "queued" },
+    ...newBlock({ id, executor, tag, nodes, walltimeMs, submittedAtMs }, cores > 0),
+    inherited: true,
+    state: jobId === undefined ? { type: "unconfirmed", misses: 0, findAtMs: nowMs, ending } : withJob,
     jobIds: jobId === undefined ? [] : [jobId],
     startedAtMs: status.startedAtMs && Math.min(status.startedAtMs, nowMs),
     suspendedMs,
-    ending: end && { end, reason },
-    used: status.cores > 0,
-    sent: true,
-    inherited: true,
+    cores,
   };
 }
 
-export function statusOf(block: Block): BlockStatus {
-  const { id, executor, tag, nodes, walltimeMs, submittedAtMs, startedAtMs, endedAtMs, job, ending, cores } = block;
-  return {
-    id,
-    executor,
-    tag,
-    state: stateOf(block),
-    jobId: block.jobIds[0],
-    reason: ending?.reason ?? (job.type === "queued" ? job.reason : undefined),
-    end: ending?.end,
-    nodes,
-    hosts: [...block.hosts],
-    // Keeps it on record that an inherited block may hold tasks, until its managers are back.
-    cores: cores || Number(block.used),
-    walltimeMs,
-    submittedAtMs,
-    startedAtMs,
-    endedAtMs,
-    suspendedMs: block.suspendedMs,
-  };
+export function releasing(ending: Ending, cancelAtMs: number): BlockState {
+  return { type: "releasing", ending, cancelAtMs, cancelled: false };
 }
 
-function stateOf({ job, ending, endedAtMs, hosts }: Block): BlockStatus["state"] {
-  if (endedAtMs !== undefined && ending) return "ended";
-  if (ending || job.type === "gone") return "releasing";
-  if (job.type === "suspended") return "suspended";
-  if (hosts.length > 0) return "running";
-  if (job.type === "running") return "starting";
-  return job.type === "queued" ? "queued" : "submitting";
+/** Absent until we have let it go, or know why it ended. */
+export function knownEnding({ state }: Block): Ending | undefined {
+  return "ending" in state ? state.ending : undefined;
 }
 
-type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs" | "suspendedMs">;
-
-/** Node time used so far. An end is often noticed late, so the wall time bounds it. */
-export function spentMs(block: Timed, nowMs: number): number {
-  const { nodes, walltimeMs = Infinity, startedAtMs, endedAtMs = nowMs, suspendedMs = 0 } = block;
-  if (startedAtMs === undefined) return 0;
-  return nodes * Math.max(0, Math.min(walltimeMs, endedAtMs - startedAtMs - suspendedMs));
+/** It has not been let go, and its job is not over. */
+export function isLive(block: Block): boolean {
+  return block.state.type !== "gone" && knownEnding(block) === undefined;
 }
 
 /** The scheduler has its job, and has not said that it is over. */
-export function hasJob({ job }: Block): boolean {
-  return job.type === "queued" || job.type === "running" || job.type === "suspended";
+export function hasJob({ state: { type } }: Block): boolean {
+  return type === "queued" || type === "running" || type === "suspended" || type === "releasing";
+}
+
+/** A submit has been tried, so it is on record. */
+export function wasSent({ state }: Block): boolean {
+  return state.type !== "unsent" || state.tried;
 }
 
 /** It has been connected for long enough to show that blocks can start, though its tasks may have hours to go. */
 export function isSteady({ connectedAtMs = Infinity }: Block, nowMs: number): boolean {
   return nowMs - connectedAtMs >= STEADY_MS;
+}
+
+export function statusOf(block: Block): BlockStatus {
+  const { id, executor, tag, nodes, walltimeMs, submittedAtMs, startedAtMs, state, cores, suspendedMs } = block;
+  const ending = knownEnding(block);
+  return {
+    id,
+    executor,
+    tag,
+    state: shownState(block),
+    jobId: block.jobIds[0],
+    reason: ending?.reason ?? (state.type === "queued" ? state.reason : undefined),
+    end: ending?.end,
+    nodes,
+    hosts: [...block.hosts],
+    cores,
+    walltimeMs,
+    submittedAtMs,
+    startedAtMs,
+    endedAtMs: "endedAtMs" in state ? state.endedAtMs : undefined,
+    suspendedMs,
+  };
+}
+
+function shownState(block: Block): BlockStatus["state"] {
+  const { type } = block.state;
+  if (type === "ended" || type === "suspended") return type;
+  if (!isLive(block)) return type === "gone" && knownEnding(block) ? "ended" : "releasing";
+  if (block.hosts.length > 0) return "running";
+  if (type === "running") return "starting";
+  return type === "queued" ? "queued" : "submitting";
 }
 
 export function nameOf(block: Block): string {

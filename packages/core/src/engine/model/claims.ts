@@ -85,7 +85,7 @@ export function makeClaim(
   for (const block of blocks) {
     const candidates: Candidate[] = [];
     let room = 0;
-    for (const manager of block.managers) {
+    for (const manager of block.use.managers) {
       const { spec } = manager;
       if (!usable(manager)) continue;
       if (!last || !alike(last.spec, spec)) last = { spec, perNode: fitOn(policy, request, shapeOf(spec)).perNode };

@@ -75,6 +75,5 @@ export interface Hold extends Reservation {
   slots: readonly Slot[];
   grant?: Grant;
   readonly waiting: Task[];
-  /** The application has let go of it. */
   released: boolean;
 }

@@ -18,7 +18,7 @@ function placeOf({ id }: Task, tasks: Denque<Task>): number {
   return low;
 }
 
-/** The ready tasks of one class: highest priority first, then oldest. */
+/** The tasks of one class that wait for room: highest priority first, then oldest. */
 export class ReadyQueue {
   size: number = 0;
   readonly #levels: Map<number, Level> = new Map();
@@ -39,20 +39,20 @@ export class ReadyQueue {
       if (place === 0) tasks.unshift(task);
       else tasks.splice(place, 0, task);
     }
-    task.state = "ready";
+    task.waitsFor = "room";
     this.size++;
   }
 
   /** The task keeps its place until it reaches the front, where `peek` drops it. */
-  remove(task: Task, state: "running" | "settled"): void {
-    task.state = state;
+  remove(task: Task): void {
+    task.waitsFor = undefined;
     if (--this.size === 0) this.peek();
   }
 
   peek(): Task | undefined {
     for (let level = this.#order.peek(); level; level = this.#order.peek()) {
       for (let task = level.tasks.peekFront(); task; task = level.tasks.peekFront()) {
-        if (task.state === "ready" && task.taskClass.queue === this) return task;
+        if (task.waitsFor === "room" && task.taskClass.queue === this) return task;
         level.tasks.shift();
       }
       this.#order.pop();

@@ -2,7 +2,7 @@ import type { BlockyardError } from "../../errors.js";
 import type { Route } from "../../executors/routes.js";
 import type { Identity, Work } from "../../protocol/messages.js";
 import type { Needs } from "../../resources/types.js";
-import type { Settled, TaskOptions } from "../../tasks/types.js";
+import type { Prepared, Settled } from "../../tasks/types.js";
 import type { Claim } from "./claims.js";
 import type { Hold, Running } from "./grant.js";
 import type { Lengths } from "./lengths.js";
@@ -40,11 +40,16 @@ export interface TaskClass extends ClassTraits {
   misfits: number;
 }
 
-export interface PreparedTask {
-  readonly options: TaskOptions;
+export interface PreparedTask extends Prepared {
   readonly taskClass: TaskClass;
   readonly priority: number;
 }
+
+/**
+ * Only a task that waits for `room` is in its class's queue, and so only such tasks are demand for blocks. One that
+ * waits for its turn in a `reservation` is in that one's list.
+ */
+export type WaitCause = "room" | "reservation";
 
 export interface Task {
   /** Also its age: lower is older. */
@@ -58,8 +63,9 @@ export interface Task {
   /** The reservation that it runs in, or that it stands for. */
   readonly hold: Hold | undefined;
   readonly onSettled: (settled: Settled) => void;
-  /** `held`: it waits outside its class's queue, for its turn in a reservation. */
-  state: "ready" | "held" | "running" | "settled";
+  state: "waiting" | "running" | "settled";
+  /** Set while it waits. */
+  waitsFor: WaitCause | undefined;
   running: Running | undefined;
   attempts: number;
   /** The attempts that counted against `retries`, and against `maxNodeLosses`. */
