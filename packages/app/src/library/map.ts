@@ -15,7 +15,7 @@ type Items = Iterable<unknown> | AsyncIterable<unknown>;
 /** How many results, and how many bytes of them, may wait behind a straggler. */
 const MOST_HELD = 100_000;
 const MOST_HELD_BYTES = 256 * 2 ** 20;
-/** The appetite grows as blocks connect, even while no task settles. */
+/** The lookAhead grows as blocks connect, even while no task settles. */
 const RECHECK_MS = 200;
 
 /** One call of `map`: a reader that keeps the coordinator fed, and results for the user's loop. */
@@ -133,11 +133,11 @@ export class Mapping implements Recipient {
 
   /** How many more items to read now. Also tells the coordinator how many are to come. */
   #room(): number {
-    const appetite = Math.max(1, this.#coordinator.appetite());
+    const lookAhead = Math.max(1, this.#coordinator.lookAhead());
     // A loop that is waiting is held up by a straggler. One that is not is slow itself, and more would only pile up.
-    const mostHeld = this.#loopWaits ? Math.max(MOST_HELD, appetite) : appetite;
+    const mostHeld = this.#loopWaits ? Math.max(MOST_HELD, lookAhead) : lookAhead;
     this.#stalled = this.#held.size >= mostHeld || this.#heldBytes >= MOST_HELD_BYTES;
-    const room = this.#stalled ? 0 : appetite - this.#running.size;
+    const room = this.#stalled ? 0 : lookAhead - this.#running.size;
     this.#expect(this.#stalled || !this.#reading ? 0 : Math.max(0, this.#unread - Math.max(0, room)));
     return room;
   }

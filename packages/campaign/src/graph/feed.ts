@@ -11,7 +11,7 @@ import { workFor } from "./work.js";
 export interface FeedOptions {
   readonly campaign: Campaign;
   readonly selection: Selection;
-  readonly coordinator: Pick<Coordinator, "submit" | "forecast" | "appetite" | "seal">;
+  readonly coordinator: Pick<Coordinator, "submit" | "forecast" | "lookAhead" | "seal">;
   readonly journal: Pick<Journal, "outcome" | "read" | "describe" | "recordTask" | "recordSkipped" | "flush">;
   /** For every class that has a chosen task. */
   readonly prepared: ReadonlyMap<TaskClass, Prepared>;
@@ -53,7 +53,7 @@ const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
   "JOURNAL_FAILED",
   "INTERNAL",
 ]);
-/** Appetite also grows when nothing settles, as blocks start. */
+/** LookAhead also grows when nothing settles, as blocks start. */
 const REFILL_MS = 200;
 /** After this many submissions, heartbeats and results get their turn. */
 const MOST_PER_TURN = 5000;
@@ -132,9 +132,9 @@ export class Feed {
       const queues = [...this.#stirred];
       this.#stirred.clear();
       for (const queue of queues) this.#forecast(queue);
-      const appetite = Math.max(1, coordinator.appetite());
+      const lookAhead = Math.max(1, coordinator.lookAhead());
       let room = MOST_PER_TURN;
-      for (const queue of queues) room -= this.#fill(queue, appetite, room);
+      for (const queue of queues) room -= this.#fill(queue, lookAhead, room);
       if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
       if (this.#unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
     } catch (error) {
@@ -143,8 +143,8 @@ export class Feed {
   }
 
   /** Gives how many it submitted. */
-  #fill(queue: Queue, appetite: number, room: number): number {
-    const due = queue.halted ? 0 : Math.min(appetite - queue.unsettled, queue.rows.length - queue.next);
+  #fill(queue: Queue, lookAhead: number, room: number): number {
+    const due = queue.halted ? 0 : Math.min(lookAhead - queue.unsettled, queue.rows.length - queue.next);
     const count = Math.max(0, Math.min(due, room));
     for (let left = count; left > 0 && this.#finish; left--) this.#submit(queue, queue.rows[queue.next++] as number);
     this.#forecast(queue);

@@ -18,7 +18,7 @@ interface Script {
   readonly dieAfter?: number;
   /** Which of the unsettled tasks ends next. */
   readonly pick?: (count: number) => number;
-  readonly appetite?: number;
+  readonly lookAhead?: number;
   readonly maxFailures?: number;
 }
 
@@ -37,7 +37,7 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
   };
   let forecast = 0;
   const coordinator: FeedOptions["coordinator"] = {
-    appetite: () => script.appetite ?? 100,
+    lookAhead: () => script.lookAhead ?? 100,
     forecast: (_, change) => {
       forecast += change;
     },
@@ -271,7 +271,7 @@ const many = () =>
   campaignOf("a: { run: x, matrix: { n: { from: 1, to: 50 } } }\nb: { run: x, needs: a, allow_failed_needs: true }");
 
 test("only a window is submitted, the coordinator sees the whole demand, and the run is sealed last", async () => {
-  const { window, forecasts, sealedAt } = await runOnce(await many(), tempDir(), { appetite: 4 });
+  const { window, forecasts, sealedAt } = await runOnce(await many(), tempDir(), { lookAhead: 4 });
   expect(window).toBe(4);
   expect(forecasts.slice(0, 3)).toEqual([50, 49, 48]);
   expect(sealedAt).toBe(50);
@@ -283,7 +283,7 @@ test("max_failures stops the feed", async () => {
 });
 
 test("a spent budget fails no task, floods nothing, and lets no collecting step run", async () => {
-  const run = await runOnce(await many(), tempDir(), { appetite: 4, fails: () => "LIMIT_REACHED" });
+  const run = await runOnce(await many(), tempDir(), { lookAhead: 4, fails: () => "LIMIT_REACHED" });
   expect(run).toMatchObject({ reason: { code: "LIMIT_REACHED" }, forecast: 0, tally: { failed: 0, skipped: 0 } });
   expect(run.ran).toHaveLength(4);
 });

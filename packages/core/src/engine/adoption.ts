@@ -6,21 +6,21 @@ import { settledAs } from "../tasks/settled.js";
 import type { Settled } from "../tasks/types.js";
 import { addAttempt, makeGrant, stopAttempt } from "./grants.js";
 import type { Block } from "./model/block.js";
-import type { Manager, Running } from "./model/grant.js";
+import type { LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
 import { settle } from "./queues.js";
-import { changed, poolOf, type State } from "./state.js";
+import { changed, executorOf, type State } from "./state.js";
 
-function abandon(state: State, running: Running): void {
-  stopAttempt(state, running, new BlockyardError("CANCELLED", "The attempt was given up"));
+function abandon(state: State, attempt: LiveAttempt): void {
+  stopAttempt(state, attempt, new BlockyardError("CANCELLED", "The attempt was given up"));
 }
 
-function attach(task: Task, running: Running): void {
+function attach(task: Task, attempt: LiveAttempt): void {
   if (task.waitsFor === "room") task.taskClass.queue.remove(task);
   task.state = "running";
-  task.running = running;
+  task.attempt = attempt;
   task.attempts++;
-  running.task = task;
+  attempt.task = task;
 }
 
 /** The task that waits with this identity, if it was submitted before its earlier attempt was heard of. */
@@ -34,14 +34,14 @@ export function inherit(state: State, task: Task, { key, fingerprint }: Identity
   const { awaited, tasks, attempts, successes } = state.inheritance;
   if (awaited.size > 0) tasks.set(key, task);
   const success = successes.get(key);
-  const running = attempts.get(key);
+  const attempt = attempts.get(key);
   successes.delete(key);
   attempts.delete(key);
-  if (running?.identity?.fingerprint === fingerprint) {
-    attach(task, running);
+  if (attempt?.identity?.fingerprint === fingerprint) {
+    attach(task, attempt);
     return true;
   }
-  if (running) abandon(state, running);
+  if (attempt) abandon(state, attempt);
   if (success?.fingerprint !== fingerprint) return false;
   settle(state, task, success.settled);
   return true;
@@ -70,11 +70,11 @@ export function recoverResults(
 }
 
 /** Joins the attempt to its task, now or when that is submitted. If the task has changed, the attempt is stopped. */
-function adopt(state: State, running: Running, identity: Identity): void {
+function adopt(state: State, attempt: LiveAttempt, identity: Identity): void {
   const task = waitingFor(state, identity);
-  if (task) attach(task, running);
-  else if (state.inheritance.tasks.has(identity.key)) abandon(state, running);
-  else state.inheritance.attempts.set(identity.key, running);
+  if (task) attach(task, attempt);
+  else if (state.inheritance.tasks.has(identity.key)) abandon(state, attempt);
+  else state.inheritance.attempts.set(identity.key, attempt);
 }
 
 /**
@@ -87,13 +87,13 @@ export function adoptLanes(state: State, manager: Manager, hello: Hello): void {
   for (const { attempts, ...lane } of hello.lanes) {
     if (attempts.length === 0) continue;
     const slot = { ...lane.slot, node: spec.name };
-    const taken = poolOf(state, block.executor).nodes.takeExact([slot]);
+    const taken = executorOf(state, block.executor).nodes.takeExact([slot]);
     const grant = makeGrant(state, undefined, taken ? [slot] : [], { lane: { ...lane, slot } });
     for (const { id, identity } of attempts) {
-      const running: Running = { id, grant, identity, task: undefined };
-      addAttempt(state, running);
-      if (identity && wanted) adopt(state, running, identity);
-      else abandon(state, running);
+      const attempt: LiveAttempt = { id, grant, identity, task: undefined };
+      addAttempt(state, attempt);
+      if (identity && wanted) adopt(state, attempt, identity);
+      else abandon(state, attempt);
     }
   }
   if (wanted) recoverResults(state, hello.results, { executor: block.executor, block: block.id, node: spec.hostname });

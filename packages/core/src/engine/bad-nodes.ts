@@ -4,107 +4,111 @@ import type { Probe } from "../resources/probe.js";
 import { recall } from "./grants.js";
 import type { Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
-import { changed, notify, type Pool, poolOf, type State } from "./state.js";
+import { changed, type ExecutorState, executorOf, notify, type State } from "./state.js";
 
-export function updateStanding(state: State, manager: Manager): void {
-  const standing = poolOf(state, manager.block.executor).suspects.standingOf(manager.spec.hostname, state.nowMs);
-  if (standing === manager.standing) return;
-  manager.standing = standing;
-  if (standing) state.suspected.add(manager);
+export function updateRestriction(state: State, manager: Manager): void {
+  const restriction = executorOf(state, manager.block.executor).health.restrictionOf(
+    manager.spec.hostname,
+    state.nowMs,
+  );
+  if (restriction === manager.restriction) return;
+  manager.restriction = restriction;
+  if (restriction) state.suspected.add(manager);
   else state.suspected.delete(manager);
   for (const grant of manager.grants) {
-    if (standing) recall(state, grant);
+    if (restriction) recall(state, grant);
     state.touched.add(grant);
   }
   changed(state);
 }
 
-function managersIn({ fleet }: Pool): Manager[] {
-  return [...fleet.blocks.values()].flatMap((block) => [...block.use.managers]);
+function managersIn({ tracker }: ExecutorState): Manager[] {
+  return [...tracker.blocks.values()].flatMap((block) => [...block.use.managers]);
 }
 
-function isAlone({ fleet }: Pool, host: string): boolean {
-  for (const { use } of fleet.blocks.values()) {
-    for (const { standing, spec } of use.managers) if (standing === undefined && spec.hostname !== host) return false;
+function isAlone({ tracker }: ExecutorState, host: string): boolean {
+  for (const { use } of tracker.blocks.values()) {
+    for (const { restriction, spec } of use.managers)
+      if (restriction === undefined && spec.hostname !== host) return false;
   }
   return true;
 }
 
-function tellSetAside(state: State, { policy }: Pool, host: string, why: string): void {
+function tellSetAside(state: State, { policy }: ExecutorState, host: string, why: string): void {
   notify(state, policy.name, `Node ${host} is set aside for half an hour: ${why}`);
 }
 
-export function setAside(state: State, pool: Pool, host: string, why: string): void {
-  pool.suspects.setAside(host, state.nowMs);
-  tellSetAside(state, pool, host, why);
-  for (const manager of managersIn(pool)) updateStanding(state, manager);
+export function setAside(state: State, executor: ExecutorState, host: string, why: string): void {
+  executor.health.setAside(host, state.nowMs);
+  tellSetAside(state, executor, host, why);
+  for (const manager of managersIn(executor)) updateRestriction(state, manager);
 }
 
 export function onTaskSucceeded(state: State, manager: Manager, task: Task | undefined): void {
-  poolOf(state, manager.block.executor).suspects.succeeded(manager.spec.hostname, task?.id ?? 0);
-  if (manager.standing) updateStanding(state, manager);
+  executorOf(state, manager.block.executor).health.succeeded(manager.spec.hostname, task?.id ?? 0);
+  if (manager.restriction) updateRestriction(state, manager);
 }
 
 /** Gives true if the task was only trying out a node that is known to be bad. */
 export function onTaskFailed(state: State, manager: Manager, task: Task, ms: number): boolean {
-  const pool = poolOf(state, manager.block.executor);
-  const { suspects } = pool;
+  const executor = executorOf(state, manager.block.executor);
+  const { health } = executor;
   const { hostname } = manager.spec;
-  const onTrial = manager.standing === "on-trial";
+  const onTrial = manager.restriction === "on-trial";
   // A retry that fails again says no more about a node than its first failure did.
   const telling = onTrial || (task.failures === 0 && task.taskClass.lengths.finished > 0);
-  if (!telling || pool.policy.layout.onHost) return false;
-  const blamed = suspects.isBlamed(hostname);
-  const alone = isAlone(pool, hostname);
-  if (suspects.taskFailed(hostname, { taskId: task.id, ms, alone }, state.nowMs)) {
-    for (const other of managersIn(pool)) updateStanding(state, other);
+  if (!telling || executor.policy.layout.onHost) return false;
+  const blamed = health.isBlamed(hostname);
+  const alone = isAlone(executor, hostname);
+  if (health.taskFailed(hostname, { taskId: task.id, ms, alone }, state.nowMs)) {
+    for (const other of managersIn(executor)) updateRestriction(state, other);
     const why = "tasks of a kind that succeeds elsewhere keep failing on it";
-    if (!blamed && suspects.isBlamed(hostname)) tellSetAside(state, pool, hostname, why);
+    if (!blamed && health.isBlamed(hostname)) tellSetAside(state, executor, hostname, why);
   }
   return blamed && onTrial;
 }
 
 /** Holds a manager's unexplained end against its node. */
 export function suspectNode(state: State, { block, spec }: Manager): void {
-  const pool = poolOf(state, block.executor);
-  if (pool.suspects.managerLost(spec.hostname)) setAside(state, pool, spec.hostname, "its managers keep dying");
+  const executor = executorOf(state, block.executor);
+  if (executor.health.managerLost(spec.hostname)) setAside(state, executor, spec.hostname, "its managers keep dying");
 }
 
 /**
  * A node does not have what the executor's settings need, and this says so. The node is at fault if another has had
  * it. Until then the settings may be, so no more blocks are asked for.
  */
-export function onUnusable(state: State, pool: Pool, { hostname }: Probe, problem: string): string {
-  const { name, layout } = pool.policy;
+export function onUnusable(state: State, executor: ExecutorState, { hostname }: Probe, problem: string): string {
+  const { name, layout } = executor.policy;
   const message = `Executor ${name} cannot use ${problem}`;
-  if (pool.measured && !layout.onHost) setAside(state, pool, hostname, message);
+  if (executor.measured && !layout.onHost) setAside(state, executor, hostname, message);
   else {
-    if (!layout.onHost) pool.unusable.set(hostname, message);
-    pool.fleet.halt(new BlockyardError("INVALID_CONFIG", message, { executor: name }), state.nowMs);
+    if (!layout.onHost) executor.unusable.set(hostname, message);
+    executor.tracker.halt(new BlockyardError("INVALID_CONFIG", message, { executor: name }), state.nowMs);
   }
   return message;
 }
 
 /** A node has what the settings need, so those that did not were the odd ones. */
-export function onUsable(state: State, pool: Pool): void {
-  if (pool.unusable.size === 0 || pool.stopped) return;
-  for (const [host, message] of pool.unusable) setAside(state, pool, host, message);
-  pool.unusable.clear();
-  if (pool.fleet.halted?.code === "INVALID_CONFIG") pool.fleet.halted = undefined;
+export function onUsable(state: State, executor: ExecutorState): void {
+  if (executor.unusable.size === 0 || executor.stopped) return;
+  for (const [host, message] of executor.unusable) setAside(state, executor, host, message);
+  executor.unusable.clear();
+  if (executor.tracker.halted?.code === "INVALID_CONFIG") executor.tracker.halted = undefined;
 }
 
 /** Brings back the nodes whose time is up, or whose trial is going well. Says when the next pause ends. */
 export function reviewNodes(state: State): number {
   let nextMs = Infinity;
   for (const manager of state.suspected) {
-    const { suspects } = poolOf(state, manager.block.executor);
+    const { health } = executorOf(state, manager.block.executor);
     const { hostname } = manager.spec;
-    const pausedUntilMs = suspects.pausedUntilMs(hostname);
+    const pausedUntilMs = health.pausedUntilMs(hostname);
     if (pausedUntilMs > state.nowMs) nextMs = Math.min(nextMs, pausedUntilMs);
     for (const { inFlight, busySinceMs } of manager.up ? manager.grants : []) {
-      if (inFlight > 0 && busySinceMs >= pausedUntilMs) suspects.taskRunning(hostname, state.nowMs - busySinceMs);
+      if (inFlight > 0 && busySinceMs >= pausedUntilMs) health.taskRunning(hostname, state.nowMs - busySinceMs);
     }
-    updateStanding(state, manager);
+    updateRestriction(state, manager);
   }
   return nextMs;
 }

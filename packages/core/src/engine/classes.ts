@@ -27,7 +27,7 @@ export function looseClass(state: State, { name, needs, executor, atLeastMs, apa
     grants: 0,
     blocked: false,
     claim: undefined,
-    misfits: 0,
+    uselessBlocks: 0,
   };
   refreshRoutes(state, taskClass);
   return taskClass;
@@ -45,7 +45,7 @@ export function classOf(state: State, traits: ClassTraits): TaskClass {
 /** Finds its routes again, if an executor has changed since they were found. */
 export function refreshRoutes(state: State, taskClass: TaskClass): void {
   if (taskClass.routesVersion === state.routesVersion) return;
-  const found = findRoutes([...state.pools.values()], taskClass);
+  const found = findRoutes([...state.executors.values()], taskClass);
   taskClass.routes = found instanceof BlockyardError ? [] : found;
   taskClass.refusal = found instanceof BlockyardError ? found : undefined;
   taskClass.routesVersion = state.routesVersion;

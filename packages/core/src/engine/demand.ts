@@ -1,10 +1,10 @@
 import { blockLifeMs } from "../executors/routes.js";
 import { BlockSum, type Demand } from "../scaling/demand.js";
 import { timeNeededMs } from "./room.js";
-import type { Pool, State } from "./state.js";
+import type { ExecutorState, State } from "./state.js";
 
 /** Ready tasks fall on their class's first route, and running ones on wherever they run. */
-export function demandOn(state: State, { policy }: Pool): Demand {
+export function demandOn(state: State, { policy }: ExecutorState): Demand {
   const [total, waiting, blocked, work] = [new BlockSum(), new BlockSum(), new BlockSum(), new BlockSum()] as const;
   let tasks = 0;
   let timed = true;

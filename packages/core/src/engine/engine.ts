@@ -6,27 +6,27 @@ import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
 import type { Prepared, Settled, TaskHandle, TaskOptions } from "../tasks/types.js";
 import { inherit, recoverResults } from "./adoption.js";
-import { Appetite } from "./appetite.js";
 import { reviewNodes } from "./bad-nodes.js";
+import { addExecutor, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./block-ends.js";
 import type { Remains } from "./blocks/ending.js";
-import type { FleetEvent } from "./blocks/fleet.js";
-import { addPool, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./blocks.js";
+import type { ProviderAnswer } from "./blocks/tracker.js";
 import { activate, classOf, retireIdleClasses } from "./classes.js";
 import { stopAttempt } from "./grants.js";
-import { holdSlots, newHold, RESERVATION_NAME, releaseHold } from "./holds.js";
 import { findBlock, onHello } from "./joining.js";
+import { LookAhead } from "./look-ahead.js";
 import { closeManager, loseOverdue, onAway } from "./managers.js";
 import { nameOf } from "./model/block.js";
-import type { Hold } from "./model/grant.js";
+import type { LiveReservation } from "./model/grant.js";
 import { DEPTH } from "./model/shortlist.js";
 import type { PreparedTask, Task } from "./model/task.js";
 import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
 import { place } from "./place.js";
 import { nodesOf, statusNow, wouldFit } from "./queries.js";
 import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
+import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } from "./reservations.js";
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
-import { type Effect, type EngineOptions, newState, notify, poolOf, type State } from "./state.js";
+import { type Effect, type EngineOptions, executorOf, newState, notify, type State } from "./state.js";
 
 const SCALE_GAP_MS = 25;
 const SCALE_GAP_PER_NODE_MS = 0.1;
@@ -42,7 +42,7 @@ function scaleGapMs({ lastBlockId, unsettled, managers, active }: State): number
 }
 
 export type EngineEvent =
-  | FleetEvent
+  | ProviderAnswer
   | { readonly type: "message"; readonly manager: string; readonly message: ManagerMessage }
   /** It has missed a heartbeat. */
   | { readonly type: "quiet"; readonly manager: string }
@@ -75,17 +75,17 @@ export class Engine {
   private readonly state: State;
   /** When `step` should next be called, if nothing happens before. */
   wakeAtMs: number = 0;
-  readonly #appetite: Appetite = new Appetite();
+  readonly #lookAhead: LookAhead = new LookAhead();
   #scaledAtMs: number = -Infinity;
   #scaleAtMs: number = 0;
-  /** When a fleet has a call to make, or a wait runs out. */
+  /** When a tracker has a call to make, or a wait runs out. */
   #actAtMs: number = 0;
 
   /** Throws `INVALID_CONFIG` if no worker fits an executor's nodes. */
   constructor(options: EngineOptions, nowMs: number) {
     this.state = newState(options, nowMs);
-    for (const policy of options.policies) addPool(this.state, policy);
-    for (const pool of this.state.pools.values()) workersOn(pool);
+    for (const policy of options.policies) addExecutor(this.state, policy);
+    for (const executor of this.state.executors.values()) workersOn(executor);
     inheritBlocks(this.state, options.earlierBlocks);
   }
 
@@ -114,11 +114,11 @@ export class Engine {
       taskClass: prepared.taskClass,
       work,
       identity,
-      hold: within as Hold | undefined,
+      reservation: within as LiveReservation | undefined,
       onSettled,
       state: "waiting",
       waitsFor: undefined,
-      running: undefined,
+      attempt: undefined,
       attempts: 0,
       failures: 0,
       losses: 0,
@@ -129,14 +129,14 @@ export class Engine {
     return task;
   }
 
-  /** A pending reservation waits its turn as a task does, and succeeds when its `hold` has its slots. */
+  /** A pending reservation waits its turn as a task does, and succeeds when it has its slots. */
   reserve(
     options: Omit<TaskOptions, "name">,
     onSettled: (settled: Settled) => void,
-  ): { task: TaskHandle; hold: Reservation } {
-    const hold = newHold();
+  ): { task: TaskHandle; reservation: Reservation } {
+    const reservation = newReservation();
     const prepared = this.prepare({ ...options, name: RESERVATION_NAME });
-    return { task: this.submit(prepared, undefined, onSettled, undefined, hold), hold };
+    return { task: this.submit(prepared, undefined, onSettled, undefined, reservation), reservation };
   }
 
   /** Fails a task that was submitted a moment ago. */
@@ -147,9 +147,9 @@ export class Engine {
 
   cancel(handle: TaskHandle, error: BlockyardError): void {
     const task = handle as Task;
-    if (task.running) {
-      task.running.stopping = error;
-      stopAttempt(this.state, task.running, error);
+    if (task.attempt) {
+      task.attempt.stopping = error;
+      stopAttempt(this.state, task.attempt, error);
     } else if (task.state !== "settled") settleUnrun(this.state, task, "cancelled", error);
   }
 
@@ -167,13 +167,15 @@ export class Engine {
 
   /** Replaces an executor's scaling rules. Blocks above a lowered cap finish their tasks first. */
   setScaling(name: string, scaling: Scaling): void {
-    const pool = this.state.pools.get(name);
-    if (!pool)
-      throw invalidConfig(`There is no executor "${name}". Choose one of: ${[...this.state.pools.keys()].join(", ")}`);
-    pool.policy = pool.fleet.policy = { ...pool.policy, scaling };
+    const executor = this.state.executors.get(name);
+    if (!executor)
+      throw invalidConfig(
+        `There is no executor "${name}". Choose one of: ${[...this.state.executors.keys()].join(", ")}`,
+      );
+    executor.policy = executor.tracker.policy = { ...executor.policy, scaling };
     // The budget that stopped it may have been raised. If not, it stops again.
-    if (pool.fleet.halted?.code === "LIMIT_REACHED" && pool.hostDown === undefined)
-      pool.fleet.halted = pool.stopped = undefined;
+    if (executor.tracker.halted?.code === "LIMIT_REACHED" && executor.hostDown === undefined)
+      executor.tracker.halted = executor.stopped = undefined;
     reroute(this.state);
   }
 
@@ -194,19 +196,19 @@ export class Engine {
 
   /** The blocks whose end is not yet confirmed. */
   blocksLeft(): BlockLeft[] {
-    return [...this.state.pools.values()].flatMap(({ fleet, hostDown, stopped }) =>
-      [...fleet.blocks.values()].map((block) => ({
+    return [...this.state.executors.values()].flatMap(({ tracker, hostDown, stopped }) =>
+      [...tracker.blocks.values()].map((block) => ({
         name: nameOf(block),
         cancelled: block.state.type === "gone" || (block.state.type === "releasing" && block.state.cancelled),
         // A link that is only down may come back in time. One that has failed will not.
         reachable: hostDown === undefined || !stopped,
-        problem: hostDown ?? fleet.problem,
+        problem: hostDown ?? tracker.problem,
       })),
     );
   }
 
-  get appetite(): number {
-    return this.#appetite.tasks;
+  get lookAhead(): number {
+    return this.#lookAhead.tasks;
   }
 
   /** Tasks submitted a moment ago are placed first, as they would be before anything submitted now. */
@@ -220,13 +222,13 @@ export class Engine {
     return nodesOf(this.state);
   }
 
-  holdSlots(slots: readonly Slot[], nowMs: number): Reservation {
+  reserveSlots(slots: readonly Slot[], nowMs: number): Reservation {
     this.#placeAt(nowMs);
-    return holdSlots(this.state, slots);
+    return reserveSlots(this.state, slots);
   }
 
-  release(hold: Reservation): void {
-    releaseHold(this.state, hold as Hold);
+  release(reservation: Reservation): void {
+    releaseReservation(this.state, reservation as LiveReservation);
   }
 
   status(nowMs: number): RunStatus {
@@ -241,12 +243,13 @@ export class Engine {
     state.closed = reason;
     state.inheritance.awaited.clear();
     for (const taskClass of state.active) settleQueued(state, taskClass, "cancelled", reason);
-    for (const hold of state.holds) for (const task of hold.waiting.splice(0)) this.cancel(task, reason);
+    for (const reservation of state.reservations)
+      for (const task of reservation.waiting.splice(0)) this.cancel(task, reason);
     for (const { attempts } of state.managers.values())
-      for (const running of attempts.values()) running.stopping = reason;
-    for (const { fleet } of state.pools.values()) {
-      fleet.clock.reset(nowMs);
-      for (const block of [...fleet.blocks.values()])
+      for (const attempt of attempts.values()) attempt.stopping = reason;
+    for (const { tracker } of state.executors.values()) {
+      tracker.clock.reset(nowMs);
+      for (const block of [...tracker.blocks.values()])
         releaseBlock(state, block, { end: "released", reason: "the run ended" });
     }
     this.#actAtMs = nowMs;
@@ -262,7 +265,7 @@ export class Engine {
       case "quiet": {
         // Its job may have been suspended.
         const manager = state.managers.get(event.manager);
-        return manager && poolOf(state, manager.block.executor).fleet.clock.hurry(nowMs);
+        return manager && executorOf(state, manager.block.executor).tracker.clock.hurry(nowMs);
       }
       case "disconnected": {
         const manager = state.managers.get(event.manager);
@@ -278,16 +281,16 @@ export class Engine {
         }
         return;
       case "host-down":
-        poolOf(state, event.executor).hostDown = event.reason;
+        executorOf(state, event.executor).hostDown = event.reason;
         return;
       case "host-up":
-        return onHostUp(state, poolOf(state, event.executor));
+        return onHostUp(state, executorOf(state, event.executor));
       case "host-failed":
-        return onHostFailed(state, poolOf(state, event.executor), event.error);
+        return onHostFailed(state, executorOf(state, event.executor), event.error);
       case "woke":
         return restartWaits(state);
       default:
-        return poolOf(state, event.executor).fleet.handle(event, nowMs);
+        return executorOf(state, event.executor).tracker.handle(event, nowMs);
     }
   }
 
@@ -302,8 +305,8 @@ export class Engine {
     if (state.unplaced || acting) place(state);
     if (nowMs >= this.#scaleDueAtMs(gapMs)) this.#scale();
     if (acting) {
-      const reachable = [...state.pools.values()].filter((pool) => pool.hostDown === undefined);
-      this.#actAtMs = Math.min(overdueAtMs, ...reachable.map(({ fleet }) => fleet.act(nowMs)));
+      const reachable = [...state.executors.values()].filter((executor) => executor.hostDown === undefined);
+      this.#actAtMs = Math.min(overdueAtMs, ...reachable.map(({ tracker }) => tracker.act(nowMs)));
     }
     this.wakeAtMs = state.unplaced ? nowMs : Math.min(this.#actAtMs, this.#scaleDueAtMs(gapMs));
     const { effects } = state;
@@ -324,9 +327,10 @@ export class Engine {
     state.unscaled = false;
     this.#scaledAtMs = state.nowMs;
     this.#scaleAtMs = Math.min(reviewAtMs, state.nowMs + state.options.tickMs);
-    this.#appetite.update(state);
+    this.#lookAhead.update(state);
     if (state.closed || state.inheritance.awaited.size > 0) return;
-    for (const pool of state.pools.values()) this.#scaleAtMs = Math.min(this.#scaleAtMs, scale(state, pool));
+    for (const executor of state.executors.values())
+      this.#scaleAtMs = Math.min(this.#scaleAtMs, scale(state, executor));
   }
 
   #placeAt(nowMs: number): void {

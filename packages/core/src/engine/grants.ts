@@ -4,11 +4,11 @@ import { launchMpi } from "../mpi/launch.js";
 import type { Attempt, Lane, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { type Claim, changeSpare } from "./model/claims.js";
-import type { Grant, Manager, Running } from "./model/grant.js";
+import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task, TaskClass } from "./model/task.js";
 import { settleUnrun } from "./queues.js";
 import { startWithinMs } from "./send-ahead.js";
-import { changed, poolOf, type State, send } from "./state.js";
+import { changed, executorOf, type State, send } from "./state.js";
 
 export function managersOf(state: State, slots: readonly Slot[]): Manager[] {
   return slots.flatMap((slot) => state.nodes.get(slot.node) ?? []);
@@ -36,7 +36,7 @@ export function makeGrant(
     priority: Infinity,
     stalled: false,
     released: false,
-    hold: undefined,
+    reservation: undefined,
   };
   manager.grants.add(grant);
   if (slots.length > 1) for (const other of managersOf(state, slots)) other.grants.add(grant);
@@ -58,29 +58,30 @@ function countGrant(taskClass: TaskClass, executor: string, change: number): voi
 
 export function releaseGrant(state: State, grant: Grant): void {
   if (grant.released) return;
-  const { manager, slots, taskClass, hold } = grant;
+  const { manager, slots, taskClass, reservation } = grant;
   const { block } = manager;
   grant.released = true;
   // A lost node's name may since have gone to another manager, whose slots these are not.
   const ours = slots.filter((slot) => state.nodes.get(slot.node)?.grants.has(grant));
   manager.grants.delete(grant);
   if (slots.length > 1) for (const other of managersOf(state, ours)) other.grants.delete(grant);
-  poolOf(state, block.executor).nodes.release(ours);
+  executorOf(state, block.executor).nodes.release(ours);
   for (const claim of grant.claims) changeSpare(claim, slots, 1);
   if (--block.use.grants === 0) block.use.idleSinceMs = state.nowMs;
   if (grant.lane.mpi && !taskClass) block.use.inheritedMpi--;
   if (taskClass) countGrant(taskClass, block.executor, -1);
-  if (hold) {
-    state.holds.delete(hold);
+  if (reservation) {
+    state.reservations.delete(reservation);
     const error = new BlockyardError("NODE_LOST", "The node that held the task's reservation is gone. Reserve again");
-    for (const task of hold.waiting.splice(0)) if (task.state === "waiting") settleUnrun(state, task, "failed", error);
+    for (const task of reservation.waiting.splice(0))
+      if (task.state === "waiting") settleUnrun(state, task, "failed", error);
   }
   changed(state);
 }
 
-export function addAttempt(state: State, running: Running): void {
-  const { grant } = running;
-  grant.manager.attempts.set(running.id, running);
+export function addAttempt(state: State, attempt: LiveAttempt): void {
+  const { grant } = attempt;
+  grant.manager.attempts.set(attempt.id, attempt);
   if (++grant.inFlight === 2) state.streaming.add(grant);
   if (grant.inFlight > 1) return;
   grant.busySinceMs = state.nowMs;
@@ -89,9 +90,9 @@ export function addAttempt(state: State, running: Running): void {
 }
 
 /** The attempt has ended, come back or been given up. */
-export function removeAttempt(state: State, running: Running): void {
-  const { grant } = running;
-  grant.manager.attempts.delete(running.id);
+export function removeAttempt(state: State, attempt: LiveAttempt): void {
+  const { grant } = attempt;
+  grant.manager.attempts.delete(attempt.id);
   state.touched.add(grant);
   if (--grant.inFlight === 1) state.streaming.delete(grant);
   if (grant.inFlight > 0) return;
@@ -117,16 +118,16 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
   const { manager, lane } = grant;
   const attempts = tasks.map((task): Attempt => {
     const { identity, taskClass } = task;
-    const running: Running = { id: ++manager.lastId, grant, identity, task, stopping: undefined };
-    addAttempt(state, running);
+    const attempt: LiveAttempt = { id: ++manager.lastId, grant, identity, task, stopping: undefined };
+    addAttempt(state, attempt);
     task.state = "running";
     task.waitsFor = undefined;
-    task.running = running;
+    task.attempt = attempt;
     grant.priority = Math.min(grant.priority, task.prepared.priority);
     const work = lane.mpi ? launched(state, grant, task) : (task.work as Work);
-    const attempt = { id: running.id, name: taskClass.name, number: ++task.attempts, work };
+    const sent = { id: attempt.id, name: taskClass.name, number: ++task.attempts, work };
     const timeoutMs = taskClass.needs.walltimeMs;
-    return identity === undefined && timeoutMs === undefined ? attempt : { ...attempt, timeoutMs, identity };
+    return identity === undefined && timeoutMs === undefined ? sent : { ...sent, timeoutMs, identity };
   });
   send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
 }
@@ -138,7 +139,7 @@ function launched(state: State, { slots, manager, taskClass }: Grant, task: Task
   return launchMpi(work, {
     ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
-    options: poolOf(state, manager.block.executor).policy.mpi,
+    options: executorOf(state, manager.block.executor).policy.mpi,
     scheduler: manager.scheduler,
   });
 }
@@ -151,7 +152,7 @@ export function recall(state: State, grant: Grant): void {
 }
 
 /** The attempt stays on the books until its manager says that it has ended. */
-export function stopAttempt(state: State, running: Running, reason: BlockyardError): void {
-  running.stopping ??= reason;
-  send(state, running.grant.manager, { type: "cancel", attempts: [running.id] });
+export function stopAttempt(state: State, attempt: LiveAttempt, reason: BlockyardError): void {
+  attempt.stopping ??= reason;
+  send(state, attempt.grant.manager, { type: "cancel", attempts: [attempt.id] });
 }

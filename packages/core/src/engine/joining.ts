@@ -8,17 +8,17 @@ import { blockLifeMs } from "../executors/routes.js";
 import { type Hello, PROTOCOL_VERSION } from "../protocol/messages.js";
 import type { NodeSpec } from "../resources/types.js";
 import { adoptLanes, stopAwaiting } from "./adoption.js";
-import { onUnusable, onUsable, updateStanding } from "./bad-nodes.js";
+import { onUnusable, onUsable, updateRestriction } from "./bad-nodes.js";
 import { stopAttempt } from "./grants.js";
 import { closeManager } from "./managers.js";
 import { type Block, isLive } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
 import { reroute } from "./queues.js";
 import { onResults, returned } from "./results.js";
-import { changed, notify, type Pool, poolOf, type State, send } from "./state.js";
+import { changed, type ExecutorState, executorOf, notify, type State, send } from "./state.js";
 
 export function findBlock(state: State, id: string): Block | undefined {
-  for (const { fleet } of state.pools.values()) if (fleet.blocks.has(id)) return fleet.blocks.get(id);
+  for (const { tracker } of state.executors.values()) if (tracker.blocks.has(id)) return tracker.blocks.get(id);
   return undefined;
 }
 
@@ -27,7 +27,7 @@ function turnAway(state: State, manager: string, refusal?: string): void {
 }
 
 function welcome(state: State, manager: Manager): void {
-  const { enforceMemory } = poolOf(state, manager.block.executor).policy.workers;
+  const { enforceMemory } = executorOf(state, manager.block.executor).policy.workers;
   send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
 }
 
@@ -39,11 +39,11 @@ export function onHello(state: State, hello: Hello): void {
     return turnAway(state, hello.manager, refusal);
   }
   if (!block || !isLive(block)) return turnAway(state, hello.manager);
-  const pool = poolOf(state, block.executor);
+  const executor = executorOf(state, block.executor);
   const known = state.managers.get(hello.manager);
-  pool.fleet.resume(block, state.nowMs);
+  executor.tracker.resume(block, state.nowMs);
   if (known) rejoin(state, known, hello);
-  else join(state, pool, block, hello);
+  else join(state, executor, block, hello);
   changed(state);
 }
 
@@ -55,14 +55,14 @@ function rejoin(state: State, manager: Manager, hello: Hello): void {
   const deadlineMs = state.nowMs + (hello.remainingMs ?? Infinity);
   if (!manager.leaving) {
     manager.deadlineMs = deadlineMs;
-    poolOf(state, block.executor).fleet.moveDeadline(block, deadlineMs);
+    executorOf(state, block.executor).tracker.moveDeadline(block, deadlineMs);
   }
   welcome(state, manager);
   onResults(state, manager, hello.results, []);
   const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
-  for (const running of [...manager.attempts.values()].reverse()) {
-    if (!held.has(running.id)) returned(state, running);
-    else if (running.stopping) stopAttempt(state, running, running.stopping);
+  for (const attempt of [...manager.attempts.values()].reverse()) {
+    if (!held.has(attempt.id)) returned(state, attempt);
+    else if (attempt.stopping) stopAttempt(state, attempt, attempt.stopping);
   }
   for (const grant of manager.grants) state.touched.add(grant);
 }
@@ -70,13 +70,13 @@ function rejoin(state: State, manager: Manager, hello: Hello): void {
 /** What the managers that divide this machine hold of it. */
 function takenOn(state: State, hostname: string): NodeSpec[] {
   return [...state.managers.values()]
-    .filter(({ block, spec }) => spec.hostname === hostname && dividesMachine(poolOf(state, block.executor).policy))
+    .filter(({ block, spec }) => spec.hostname === hostname && dividesMachine(executorOf(state, block.executor).policy))
     .map(({ spec }) => spec);
 }
 
 /** What the node offers, or why it cannot be used. A manager that has been welcomed before keeps what it had. */
-function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
-  const { policy } = pool;
+function specFor(state: State, executor: ExecutorState, hello: Hello): NodeSpec | string {
+  const { policy } = executor;
   let name = hello.probe.hostname;
   for (let n = 2; state.nodes.has(name); n++) name = `${hello.probe.hostname}#${n}`;
   if (hello.node) return { ...hello.node, name };
@@ -87,7 +87,7 @@ function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
     workers: policy.workers,
     ...sharersOf(
       policy,
-      [...state.pools.values()].map((other) => other.policy),
+      [...state.executors.values()].map((other) => other.policy),
     ),
     taken: dividesMachine(policy) ? takenOn(state, hello.probe.hostname) : [],
   });
@@ -95,30 +95,30 @@ function specFor(state: State, pool: Pool, hello: Hello): NodeSpec | string {
   return problem ?? node;
 }
 
-function measure(state: State, pool: Pool, spec: NodeSpec): void {
+function measure(state: State, executor: ExecutorState, spec: NodeSpec): void {
   const shape = shapeOf(spec);
-  const before = pool.measured;
-  pool.measured = addMeasurement(before, shape);
+  const before = executor.measured;
+  executor.measured = addMeasurement(before, shape);
   if (before && !isDeepStrictEqual(before.smallest, shape)) {
     // One odd node must not shrink every later block in the estimate, so only the nodes that are here now count.
-    const managers = [...pool.fleet.blocks.values()].flatMap((block) => [...block.use.managers]);
+    const managers = [...executor.tracker.blocks.values()].flatMap((block) => [...block.use.managers]);
     const here = managers.reduce(
       (all, other) => addMeasurement(all, shapeOf(other.spec)),
       addMeasurement(undefined, shape),
     );
-    pool.measured = { ...pool.measured, smallest: here.smallest };
+    executor.measured = { ...executor.measured, smallest: here.smallest };
   }
-  if (isDeepStrictEqual(before, pool.measured)) return;
-  pool.size = nodeSize(pool.policy, pool.measured);
+  if (isDeepStrictEqual(before, executor.measured)) return;
+  executor.size = nodeSize(executor.policy, executor.measured);
   reroute(state);
 }
 
-function join(state: State, pool: Pool, block: Block, hello: Hello): void {
+function join(state: State, executor: ExecutorState, block: Block, hello: Hello): void {
   const { nowMs } = state;
-  const { policy } = pool;
-  const spec = specFor(state, pool, hello);
-  if (typeof spec === "string") return turnAway(state, hello.manager, onUnusable(state, pool, hello.probe, spec));
-  onUsable(state, pool);
+  const { policy } = executor;
+  const spec = specFor(state, executor, hello);
+  if (typeof spec === "string") return turnAway(state, hello.manager, onUnusable(state, executor, hello.probe, spec));
+  onUsable(state, executor);
   const lifeMs = hello.remainingMs ?? Infinity;
   const manager: Manager = {
     id: hello.manager,
@@ -133,31 +133,31 @@ function join(state: State, pool: Pool, block: Block, hello: Hello): void {
     up: true,
     lostAtMs: Infinity,
     closed: false,
-    standing: undefined,
+    restriction: undefined,
     leaving: undefined,
     lastId: hello.lastId,
     roundTripMs: Infinity,
   };
   state.managers.set(manager.id, manager);
   state.nodes.set(spec.name, manager);
-  pool.nodes.add(spec, block.id, policy.workers);
-  pool.machine ??= hello.probe;
+  executor.nodes.add(spec, block.id, policy.workers);
+  executor.machine ??= hello.probe;
   block.use.managers.add(manager);
-  updateStanding(state, manager);
+  updateRestriction(state, manager);
   welcome(state, manager);
   adoptLanes(state, manager, hello);
   if (block.use.draining) closeManager(state, manager);
-  measure(state, pool, spec);
-  if (block.hosts.length < block.nodes) connected(state, pool, manager);
+  measure(state, executor, spec);
+  if (block.hosts.length < block.nodes) connected(state, executor, manager);
   if (block.use.managers.size >= block.nodes) stopAwaiting(state, block);
 }
 
 /** Counts a manager towards its block. The first also tells how long a block takes to come. */
-function connected(state: State, pool: Pool, { block, spec, deadlineMs }: Manager): void {
+function connected(state: State, executor: ExecutorState, { block, spec, deadlineMs }: Manager): void {
   const { nowMs } = state;
-  pool.fleet.connected(block, spec.hostname, spec.cores.length, deadlineMs, nowMs);
+  executor.tracker.connected(block, spec.hostname, spec.cores.length, deadlineMs, nowMs);
   if (block.use.grants === 0) block.use.idleSinceMs = nowMs;
   if (block.hosts.length > 1) return;
   const waitMs = (block.inherited ? (block.startedAtMs ?? nowMs) : nowMs) - block.submittedAtMs;
-  pool.waitMs = pool.waitMs === undefined ? waitMs : (2 * pool.waitMs + waitMs) / 3;
+  executor.waitMs = executor.waitMs === undefined ? waitMs : (2 * executor.waitMs + waitMs) / 3;
 }

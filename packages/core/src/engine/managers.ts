@@ -7,13 +7,13 @@ import { recall, releaseGrant, stopAttempt } from "./grants.js";
 import { type Block, type Ending, nameOf } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
 import { ended } from "./results.js";
-import { changed, notify, poolOf, type State } from "./state.js";
+import { changed, executorOf, notify, type State } from "./state.js";
 
 /** It gets nothing new, and hands back what it has not started. */
 export function closeManager(state: State, manager: Manager): void {
   if (manager.closed) return;
   manager.closed = true;
-  poolOf(state, manager.block.executor).nodes.close(manager.spec.name);
+  executorOf(state, manager.block.executor).nodes.close(manager.spec.name);
   for (const grant of manager.grants) {
     recall(state, grant);
     state.touched.add(grant);
@@ -23,34 +23,34 @@ export function closeManager(state: State, manager: Manager): void {
 
 /** The socket has closed. A live manager dials again at once, so it is given less time than a silent one has had. */
 export function onAway(state: State, manager: Manager, silent: boolean): void {
-  const { fleet } = poolOf(state, manager.block.executor);
+  const { tracker } = executorOf(state, manager.block.executor);
   manager.up = false;
   manager.lostAtMs = state.nowMs + (silent || manager.leaving ? 0 : state.options.heartbeatTimeoutMs / 4);
   state.away.add(manager);
-  fleet.clock.hurry(state.nowMs);
+  tracker.clock.hurry(state.nowMs);
   changed(state);
 }
 
 /** Gives a manager up. Its tasks may run again, and whatever it still runs is stopped if it returns. */
 export function loseManager(state: State, manager: Manager, why: string): void {
   const { block, spec } = manager;
-  const pool = poolOf(state, block.executor);
+  const executor = executorOf(state, block.executor);
   const message = `node ${spec.hostname} of ${nameOf(block)} was lost: ${why}`;
   manager.up = false;
   manager.closed = true;
-  for (const running of [...manager.attempts.values()].reverse()) {
-    const ms = state.nowMs - running.grant.busySinceMs;
-    ended(state, running, { attempt: running.id, ms, failure: { code: "NODE_LOST", message } });
+  for (const attempt of [...manager.attempts.values()].reverse()) {
+    const ms = state.nowMs - attempt.grant.busySinceMs;
+    ended(state, attempt, { attempt: attempt.id, ms, failure: { code: "NODE_LOST", message } });
   }
   // What is still in flight is an MPI task that another manager runs, with ranks on this node.
   for (const grant of [...manager.grants]) {
     if (grant.inFlight === 0) releaseGrant(state, grant);
     else {
-      const attempts = [...grant.manager.attempts.values()].filter((running) => running.grant === grant);
-      for (const running of attempts) stopAttempt(state, running, new BlockyardError("NODE_LOST", message));
+      const attempts = [...grant.manager.attempts.values()].filter((attempt) => attempt.grant === grant);
+      for (const attempt of attempts) stopAttempt(state, attempt, new BlockyardError("NODE_LOST", message));
     }
   }
-  pool.nodes.remove(spec.name);
+  executor.nodes.remove(spec.name);
   state.nodes.delete(spec.name);
   state.managers.delete(manager.id);
   state.away.delete(manager);
@@ -68,7 +68,7 @@ function giveUp(state: State, manager: Manager): void {
   const { block, spec } = manager;
   const ending = endingFor(manager, state.nowMs);
   loseManager(state, manager, ending.reason);
-  if (block.use.managers.size === 0) poolOf(state, block.executor).fleet.release(block, ending, state.nowMs);
+  if (block.use.managers.size === 0) executorOf(state, block.executor).tracker.release(block, ending, state.nowMs);
   if (ending !== SILENT_ENDING) return;
   if (block.use.managers.size > 0) {
     notify(state, block.executor, `Lost node ${spec.hostname} of ${nameOf(block)}: ${ending.reason}`);
@@ -81,12 +81,12 @@ function giveUp(state: State, manager: Manager): void {
  * job is as silent as a dead node.
  */
 export function giveUpAtMs(state: State, block: Block, dueAtMs: number): number {
-  const { fleet, hostDown } = poolOf(state, block.executor);
+  const { tracker, hostDown } = executorOf(state, block.executor);
   // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
   if (hostDown !== undefined || block.state.type === "gone" || block.state.type === "suspended") return Infinity;
-  if (dueAtMs > state.nowMs || fleet.polledAtMs >= dueAtMs || fleet.clock.isFailing) return dueAtMs;
-  fleet.clock.hurry(state.nowMs);
-  return dueAtMs + fleet.clock.intervalMs + state.options.heartbeatTimeoutMs;
+  if (dueAtMs > state.nowMs || tracker.polledAtMs >= dueAtMs || tracker.clock.isFailing) return dueAtMs;
+  tracker.clock.hurry(state.nowMs);
+  return dueAtMs + tracker.clock.intervalMs + state.options.heartbeatTimeoutMs;
 }
 
 /** Gives up the managers that have stayed away too long, and says when the next will have. */
@@ -94,7 +94,7 @@ export function loseOverdue(state: State): number {
   let nextMs = Infinity;
   for (const manager of state.away) {
     const { block, lostAtMs, leaving } = manager;
-    const reachable = poolOf(state, block.executor).hostDown === undefined;
+    const reachable = executorOf(state, block.executor).hostDown === undefined;
     const hasLeft = leaving !== undefined && reachable && block.state.type !== "gone";
     const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs);
     if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);

@@ -6,7 +6,7 @@ import { setBusySince } from "./grants.js";
 import { loseManager } from "./managers.js";
 import { type Block, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
-import { changed, notify, type Pool, type State } from "./state.js";
+import { changed, type ExecutorState, notify, type State } from "./state.js";
 
 /** One that is no longer waited for, or is being inspected, stays so. */
 function awaitUntil({ inheritance: { awaited } }: State, block: Block, untilMs: number): void {
@@ -18,9 +18,9 @@ export function restartWaits(state: State): void {
   const untilMs = state.nowMs + state.options.heartbeatTimeoutMs;
   for (const manager of state.away) manager.lostAtMs = untilMs;
   for (const block of state.inheritance.awaited.keys()) awaitUntil(state, block, untilMs);
-  for (const { fleet } of state.pools.values()) {
-    for (const block of fleet.blocks.values()) {
-      if (block.state.type === "running") fleet.waitForManagers(block, Math.max(block.state.connectByMs, untilMs));
+  for (const { tracker } of state.executors.values()) {
+    for (const block of tracker.blocks.values()) {
+      if (block.state.type === "running") tracker.waitForManagers(block, Math.max(block.state.connectByMs, untilMs));
     }
   }
 }
@@ -47,19 +47,19 @@ export function onResumed(state: State, block: Block): void {
   changed(state);
 }
 
-export function onHostUp(state: State, pool: Pool): void {
-  pool.hostDown = undefined;
-  pool.fleet.clock.reset(state.nowMs);
+export function onHostUp(state: State, executor: ExecutorState): void {
+  executor.hostDown = undefined;
+  executor.tracker.clock.reset(state.nowMs);
   restartWaits(state);
 }
 
 /** Its jobs are out of reach, and stay on record as they are for a later coordinator to take back. */
-export function onHostFailed(state: State, pool: Pool, error: BlockyardError): void {
-  pool.hostDown = error.message;
-  pool.stopped = error;
-  pool.fleet.halt(error, state.nowMs);
+export function onHostFailed(state: State, executor: ExecutorState, error: BlockyardError): void {
+  executor.hostDown = error.message;
+  executor.stopped = error;
+  executor.tracker.halt(error, state.nowMs);
   reroute(state);
-  for (const block of pool.fleet.blocks.values()) {
+  for (const block of executor.tracker.blocks.values()) {
     stopAwaiting(state, block);
     for (const manager of [...block.use.managers]) loseManager(state, manager, error.message);
   }

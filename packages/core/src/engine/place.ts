@@ -1,10 +1,10 @@
 import { payloadBytes } from "../protocol/payload.js";
 import { dispatch, makeGrant, recall, releaseGrant } from "./grants.js";
-import { feedHold, startHold } from "./holds.js";
 import type { Claim } from "./model/claims.js";
 import type { Grant } from "./model/grant.js";
 import { byNextTask } from "./model/shortlist.js";
 import { isReservation, type Task, type TaskClass } from "./model/task.js";
+import { feedReservation, startReservation } from "./reservations.js";
 import { canStart, claimFor, MAX_CLAIMS, takeRoom } from "./room.js";
 import { MAX_BYTES_AHEAD, windowOf } from "./send-ahead.js";
 import type { State } from "./state.js";
@@ -90,10 +90,10 @@ function fill(state: State, fed: Grant[]): void {
       return false;
     }
     taskClass.claim = undefined;
-    taskClass.misfits = 0;
+    taskClass.uselessBlocks = 0;
     const grant = makeGrant(state, taskClass, room.slots, room);
     const task = taskClass.queue.peek() as Task;
-    if (isReservation(task)) startHold(state, grant, task);
+    if (isReservation(task)) startReservation(state, grant, task);
     else {
       startNext(state, grant, taskClass);
       fed.push(grant);
@@ -110,7 +110,7 @@ export function place(state: State): void {
   for (const grant of state.touched) {
     if (grant.released) continue;
     const { taskClass, inFlight } = grant;
-    if (grant.hold) feedHold(state, grant, grant.hold);
+    if (grant.reservation) feedReservation(state, grant, grant.reservation);
     // Without a backlog an empty slot is given up, so that the next task is packed beside the others.
     else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, leaders)) {
       if (inFlight === 0) startNext(state, grant, taskClass);

@@ -25,18 +25,18 @@ export function settleQueued(state: State, { queue }: TaskClass, as: Unsuccessfu
 
 /** Puts a task where it waits: for its first attempt, or for another. */
 export function enqueue(state: State, task: Task): void {
-  const { taskClass, hold } = task;
-  task.running = undefined;
+  const { taskClass, reservation } = task;
+  task.attempt = undefined;
   task.state = "waiting";
   if (state.closed) return settleUnrun(state, task, "cancelled", state.closed);
-  if (hold && !isReservation(task)) {
-    if (!hold.grant || hold.grant.released) {
+  if (reservation && !isReservation(task)) {
+    if (!reservation.grant || reservation.grant.released) {
       const message = "The reservation has been released, or its node is gone. Reserve again";
       return settleUnrun(state, task, "failed", new BlockyardError("STALE_SLOTS", message));
     }
     task.waitsFor = "reservation";
-    hold.waiting.push(task);
-    state.touched.add(hold.grant);
+    reservation.waiting.push(task);
+    state.touched.add(reservation.grant);
   } else {
     if (taskClass.queue.size === 0) activate(state, taskClass);
     if (taskClass.refusal) return settleUnrun(state, task, "failed", taskClass.refusal);
@@ -50,7 +50,7 @@ export function settle(state: State, task: Task, settled: Settled): void {
   if (task.waitsFor === "room") task.taskClass.queue.remove(task);
   task.state = "settled";
   task.waitsFor = undefined;
-  task.running = undefined;
+  task.attempt = undefined;
   state.unsettled--;
   if (!isReservation(task)) state.counts[settled.state]++;
   state.effects.push({ type: "settled", onSettled: task.onSettled, identity: task.identity, settled });

@@ -7,14 +7,14 @@ import { coreSharesOf } from "../resources/shares.js";
 import { WHOLE } from "../resources/types.js";
 import { type LastAttempt, settledAs } from "../tasks/settled.js";
 import { recover } from "./adoption.js";
+import { afterFailure } from "./after-failure.js";
 import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
 import { classOf } from "./classes.js";
 import { managersOf, nextBegan, removeAttempt } from "./grants.js";
-import type { Grant, Manager, Running } from "./model/grant.js";
+import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
-import { afterFailure } from "./outcome.js";
 import { enqueue, settle, settleUnrun } from "./queues.js";
-import { changed, poolOf, type State } from "./state.js";
+import { changed, executorOf, type State } from "./state.js";
 
 function coresOf({ slots }: Grant): number {
   let total = 0;
@@ -41,7 +41,7 @@ function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: F
 }
 
 /** A launcher fails in its own way when one of its nodes goes, and that is no fault of the task. */
-function causeOf(state: State, { grant, stopping }: Running, failure: Failure): Failure {
+function causeOf(state: State, { grant, stopping }: LiveAttempt, failure: Failure): Failure {
   if (stopping?.code === "NODE_LOST") return { code: "NODE_LOST", message: stopping.message };
   const gone = grant.slots.length > 1 && managersOf(state, grant.slots).find((other) => !other.up || other.leaving);
   return gone ? { code: "NODE_LOST", message: `node ${gone.spec.hostname} went away` } : failure;
@@ -49,14 +49,14 @@ function causeOf(state: State, { grant, stopping }: Running, failure: Failure): 
 
 /** Over the executors that the task fits. A hint may promise more than any node turns out to have. */
 function largestMemoryMb(state: State, { taskClass }: Task, ranOn: string): number {
-  const pools = [ranOn, ...taskClass.routes.map(({ executor }) => executor)].map((name) => poolOf(state, name));
-  return Math.max(...pools.map(({ measured, size }) => (measured ?? size).largest.memoryMb ?? 0));
+  const executors = [ranOn, ...taskClass.routes.map(({ executor }) => executor)].map((name) => executorOf(state, name));
+  return Math.max(...executors.map(({ measured, size }) => (measured ?? size).largest.memoryMb ?? 0));
 }
 
-function failed(state: State, running: Running, task: Task, result: Result, failure: Failure): void {
-  const { grant } = running;
+function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, failure: Failure): void {
+  const { grant } = attempt;
   const { manager } = grant;
-  const { policy } = poolOf(state, manager.block.executor);
+  const { policy } = executorOf(state, manager.block.executor);
   const expired =
     state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
   const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
@@ -83,11 +83,11 @@ function failed(state: State, running: Running, task: Task, result: Result, fail
 }
 
 /** An attempt has ended, with a result from its manager or with one made up for its loss. */
-export function ended(state: State, running: Running, result: Result): void {
-  const { grant, task, stopping, identity } = running;
+export function ended(state: State, attempt: LiveAttempt, result: Result): void {
+  const { grant, task, stopping, identity } = attempt;
   const { manager } = grant;
   const { failure } = result;
-  removeAttempt(state, running);
+  removeAttempt(state, attempt);
   changed(state);
   if (!task) {
     if (identity && !stopping)
@@ -97,18 +97,18 @@ export function ended(state: State, running: Running, result: Result): void {
     settle(state, task, settledAs("succeeded", task.attempts, lastAttempt(grant, result)));
   } else if (stopping && stopping.code !== "NODE_LOST") {
     settle(state, task, settledAs("cancelled", task.attempts, lastAttempt(grant, result), stopping));
-  } else failed(state, running, task, result, causeOf(state, running, failure));
+  } else failed(state, attempt, task, result, causeOf(state, attempt, failure));
 
   if (failure?.code === "NODE_LOST") return;
   if (!failure) onTaskSucceeded(state, manager, task);
-  if (!manager.block.proven) poolOf(state, manager.block.executor).fleet.prove(manager.block);
+  if (!manager.block.proven) executorOf(state, manager.block.executor).tracker.prove(manager.block);
 }
 
 /** An attempt never started, so it does not count. */
-export function returned(state: State, running: Running): void {
-  const { grant, task, stopping, identity } = running;
+export function returned(state: State, attempt: LiveAttempt): void {
+  const { grant, task, stopping, identity } = attempt;
   grant.stalled = true;
-  removeAttempt(state, running);
+  removeAttempt(state, attempt);
   changed(state);
   if (!task) {
     if (identity && !stopping) recover(state, identity, undefined);
@@ -122,19 +122,19 @@ export function returned(state: State, running: Running): void {
 /** Attempts that the manager does not have on record were answered before, or given up. */
 export function onResults(state: State, manager: Manager, results: readonly Result[], back: readonly number[]): void {
   for (const result of results) {
-    const running = manager.attempts.get(result.attempt);
-    if (!running) continue;
-    const { grant } = running;
+    const attempt = manager.attempts.get(result.attempt);
+    if (!attempt) continue;
+    const { grant } = attempt;
     // Only a grant's first attempt, sent alone, shows the way there and back.
     if (grant.inFlight === 1 && grant.madeAtMs === grant.busySinceMs && grant.taskClass) {
       manager.roundTripMs = Math.min(manager.roundTripMs, Math.max(0, state.nowMs - grant.madeAtMs - result.ms));
     }
-    ended(state, running, result);
+    ended(state, attempt, result);
     nextBegan(state, grant);
   }
   // Youngest first, so that each goes straight to the front of its queue.
   for (const id of back.toSorted((a, b) => b - a)) {
-    const running = manager.attempts.get(id);
-    if (running) returned(state, running);
+    const attempt = manager.attempts.get(id);
+    if (attempt) returned(state, attempt);
   }
 }

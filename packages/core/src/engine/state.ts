@@ -9,12 +9,12 @@ import type { CoordinatorMessage, Identity } from "../protocol/messages.js";
 import type { NodePool } from "../resources/node-pool.js";
 import type { Probe } from "../resources/probe.js";
 import type { Settled } from "../tasks/types.js";
-import type { Fleet, FleetEffect } from "./blocks/fleet.js";
+import type { BlockTracker, ProviderCall } from "./blocks/tracker.js";
 import type { Block } from "./model/block.js";
-import type { Grant, Hold, Manager, Running } from "./model/grant.js";
+import type { Grant, LiveAttempt, LiveReservation, Manager } from "./model/grant.js";
 import type { Lengths } from "./model/lengths.js";
+import type { NodeHealth } from "./model/node-health.js";
 import { Shortlist } from "./model/shortlist.js";
-import type { Suspects } from "./model/suspects.js";
 import type { Task, TaskClass } from "./model/task.js";
 
 export interface EngineOptions {
@@ -29,7 +29,7 @@ export interface EngineOptions {
 
 /** What the engine wants done. `settled`, `block` and `decision` must be on record before the rest are acted on. */
 export type Effect =
-  | FleetEffect
+  | ProviderCall
   /** Read what an ended block left behind, and answer with `inspected`. */
   | { readonly type: "inspect"; readonly executor: string; readonly block: string; readonly failedAtStart?: boolean }
   | { readonly type: "send"; readonly manager: string; readonly message: CoordinatorMessage }
@@ -44,11 +44,11 @@ export type Effect =
   | { readonly type: "notice"; readonly notice: Notice };
 
 /** An executor as the engine holds it. */
-export interface Pool {
+export interface ExecutorState {
   policy: ExecutorPolicy;
   readonly nodes: NodePool;
-  readonly fleet: Fleet;
-  readonly suspects: Suspects;
+  readonly tracker: BlockTracker;
+  readonly health: NodeHealth;
   size: NodeSize;
   measured?: Measured;
   /** The whole machine, where the managers divide one. */
@@ -79,7 +79,7 @@ interface Inheritance {
   readonly awaited: Map<Block, number>;
   /** By key: tasks submitted meanwhile, attempts whose task is yet to be submitted, and their successes. */
   readonly tasks: Map<string, Task>;
-  readonly attempts: Map<string, Running>;
+  readonly attempts: Map<string, LiveAttempt>;
   readonly successes: Map<string, { readonly fingerprint: string; readonly settled: Settled }>;
 }
 
@@ -88,7 +88,7 @@ export interface State {
   readonly beganMs: number;
   nowMs: number;
   effects: Effect[];
-  readonly pools: Map<string, Pool>;
+  readonly executors: Map<string, ExecutorState>;
   /** Counts the changes to executors that may have changed where tasks can run. */
   routesVersion: number;
   /** By their traits. Idle ones may have been forgotten. */
@@ -109,7 +109,7 @@ export interface State {
   readonly touched: Set<Grant>;
   /** Grants with attempts sent ahead. */
   readonly streaming: Set<Grant>;
-  readonly holds: Set<Hold>;
+  readonly reservations: Set<LiveReservation>;
   readonly inheritance: Inheritance;
   readonly endedBlocks: BlockStatus[];
   /** The notices given so far. */
@@ -130,8 +130,8 @@ export interface State {
   closed?: BlockyardError;
 }
 
-export function poolOf(state: State, executor: string): Pool {
-  return state.pools.get(executor) as Pool;
+export function executorOf(state: State, executor: string): ExecutorState {
+  return state.executors.get(executor) as ExecutorState;
 }
 
 export function changed(state: State): void {
@@ -155,7 +155,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     beganMs: nowMs,
     nowMs,
     effects: [],
-    pools: new Map(),
+    executors: new Map(),
     routesVersion: 1,
     classes: new Map(),
     active: new Set(),
@@ -167,7 +167,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     suspected: new Set(),
     touched: new Set(),
     streaming: new Set(),
-    holds: new Set(),
+    reservations: new Set(),
     inheritance: { awaited: new Map(), tasks: new Map(), attempts: new Map(), successes: new Map() },
     endedBlocks: [],
     noticed: new Set(),

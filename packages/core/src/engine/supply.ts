@@ -7,17 +7,17 @@ import type { Demand } from "../scaling/demand.js";
 import type { RunningBlock, Supply } from "../scaling/strategy.js";
 import { type Block, isLive, isSteady } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
-import type { Pool, State } from "./state.js";
+import type { ExecutorState, State } from "./state.js";
 
 const MINUTE_MS = 60_000;
 const MISSING_MS = 3 * MINUTE_MS;
 
-export function liveBlocks({ fleet }: Pool): Block[] {
-  return [...fleet.blocks.values()].filter(isLive);
+export function liveBlocks({ tracker }: ExecutorState): Block[] {
+  return [...tracker.blocks.values()].filter(isLive);
 }
 
-export function isOpen({ closed, standing }: Manager): boolean {
-  return !closed && standing !== "set-aside";
+export function isOpen({ closed, restriction }: Manager): boolean {
+  return !closed && restriction !== "set-aside";
 }
 
 export function takesWork(block: Block): boolean {
@@ -36,7 +36,7 @@ function missingShare(block: Block, forming: boolean, nowMs: number): number {
 function asRunning(block: Block, nowMs: number): RunningBlock {
   const forming =
     block.hosts.length < block.nodes && (block.state.type !== "running" || nowMs < block.state.connectByMs);
-  const partial = forming || [...block.use.managers].some(({ up, standing }) => !up || standing === "paused");
+  const partial = forming || [...block.use.managers].some(({ up, restriction }) => !up || restriction === "paused");
   const idleMs = block.use.grants > 0 || partial ? undefined : nowMs - block.use.idleSinceMs;
   return {
     id: block.id,
@@ -48,37 +48,43 @@ function asRunning(block: Block, nowMs: number): RunningBlock {
 }
 
 /** The wall times that the budget allows for up to `count` more blocks. */
-export function walltimesFor({ policy, fleet }: Pool, count: number, { shortestMs }: Demand): (number | undefined)[] {
-  let committedMs = fleet.spentMs;
-  for (const block of fleet.blocks.values()) committedMs += block.nodes * (block.walltimeMs ?? 0);
+export function walltimesFor(
+  { policy, tracker }: ExecutorState,
+  count: number,
+  { shortestMs }: Demand,
+): (number | undefined)[] {
+  let committedMs = tracker.spentMs;
+  for (const block of tracker.blocks.values()) committedMs += block.nodes * (block.walltimeMs ?? 0);
   return affordable(policy, { count, committedMs, shortestMs });
 }
 
-export function supplyOf(state: State, pool: Pool, demand: Demand, maxBlocks: number): Supply {
+export function supplyOf(state: State, executor: ExecutorState, demand: Demand, maxBlocks: number): Supply {
   const { nowMs } = state;
-  const { policy, fleet, recentAsksMs } = pool;
-  const live = liveBlocks(pool);
+  const { policy, tracker, recentAsksMs } = executor;
+  const live = liveBlocks(executor);
   const pending = live.filter((block) => block.hosts.length === 0);
   while (nowMs - (recentAsksMs[0] ?? nowMs) >= MINUTE_MS) recentAsksMs.shift();
-  const unmeasured = dividesMachine(policy) && !pool.machine;
-  const waiting = fleet.halted !== undefined || pool.hostDown !== undefined || fleet.breaker.openAtMs > nowMs;
+  const unmeasured = dividesMachine(policy) && !executor.machine;
+  const waiting = tracker.halted !== undefined || executor.hostDown !== undefined || tracker.breaker.openAtMs > nowMs;
   const onTrial =
-    fleet.breaker.rounds > 0 &&
-    !live.some((block) => fleet.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
-  const underCap = maxBlocks - fleet.blocks.size;
+    tracker.breaker.rounds > 0 &&
+    !live.some((block) => tracker.breaker.isTrial(block.submittedAtMs) && isSteady(block, nowMs));
+  const underCap = maxBlocks - tracker.blocks.size;
   return {
     // A suspended block does no work for nobody knows how long, so the tasks that wait do not count on it.
     running: live
       .filter((block) => takesWork(block) && block.state.type !== "suspended")
       .map((block) => asRunning(block, nowMs)),
     pending: pending.map((block) => block.id),
-    waitMs: Math.max(pool.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
+    waitMs: Math.max(executor.waitMs ?? 0, nowMs - (pending[0]?.submittedAtMs ?? nowMs)),
     room: {
       // Of caps that bind equally the first is named, and raising max_blocks cannot make a machine larger.
-      machine: machineBlocks(policy, pool.machine, pool.size.expected) - fleet.blocks.size,
-      unmeasured: unmeasured ? 1 - fleet.blocks.size : Infinity,
+      machine: machineBlocks(policy, executor.machine, executor.size.expected) - tracker.blocks.size,
+      unmeasured: unmeasured ? 1 - tracker.blocks.size : Infinity,
       [capOf(policy.scaling, maxBlocks)]: underCap,
-      max_node_hours: policy.scaling.maxNodeHours ? walltimesFor(pool, Math.max(0, underCap), demand).length : Infinity,
+      max_node_hours: policy.scaling.maxNodeHours
+        ? walltimesFor(executor, Math.max(0, underCap), demand).length
+        : Infinity,
       max_queued_blocks: policy.scaling.maxQueuedBlocks - pending.length,
       max_submits_per_minute: policy.scaling.maxSubmitsPerMinute - recentAsksMs.length,
       // After a failure, one block at a time tries whether the trouble has passed.

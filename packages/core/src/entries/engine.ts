@@ -1,7 +1,12 @@
 // The engine, with all that it is told and all that it reports. Its state is its own.
 
 export type { Remains } from "../engine/blocks/ending.js";
-export { type FleetEffect, type FleetEvent, ORPHANED_SUBMIT_MS, type SubmitEffect } from "../engine/blocks/fleet.js";
+export {
+  ORPHANED_SUBMIT_MS,
+  type ProviderAnswer,
+  type ProviderCall,
+  type SubmitCall,
+} from "../engine/blocks/tracker.js";
 export { Engine, type EngineEvent } from "../engine/engine.js";
 export type { Effect } from "../engine/state.js";
 export { isWindowOpen } from "../executors/cron.js";

@@ -9,7 +9,7 @@ import { dividesMachine } from "./machine.js";
 import type { NodeSize } from "./node-size.js";
 
 /** An executor as routing sees it. */
-export interface Destination {
+export interface SizedExecutor {
   readonly policy: ExecutorPolicy;
   readonly size: NodeSize;
   /** Why it takes no more tasks. */
@@ -38,7 +38,7 @@ export function blockLifeMs(walltimeMs: number | undefined): number {
 }
 
 /** The route, or why there is none. */
-export function routeTo({ policy, size }: Destination, needs: Needs): Route | string {
+export function routeTo({ policy, size }: SizedExecutor, needs: Needs): Route | string {
   const { walltimeMs, lastBlock } = policy.layout;
   if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
     return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or ${lastBlock ? "run it in a job with more time left" : "raise the provider's"}`;
@@ -79,22 +79,22 @@ function bySize(one: Route, other: Route): number {
 
 /** The executors that may run such tasks, best first, or the error that they fail with. */
 export function findRoutes(
-  destinations: readonly Destination[],
+  sizedExecutors: readonly SizedExecutor[],
   { name, needs, executor }: { name: string; needs: Needs; executor?: string },
 ): Route[] | BlockyardError {
-  const candidates = destinations.filter(({ policy }) => executor === undefined || policy.name === executor);
+  const candidates = sizedExecutors.filter(({ policy }) => executor === undefined || policy.name === executor);
   if (candidates.length === 0) {
-    const names = destinations.map(({ policy }) => policy.name).join(", ");
+    const names = sizedExecutors.map(({ policy }) => policy.name).join(", ");
     return invalidTask(`There is no executor "${executor}". Choose one of: ${names}`);
   }
   const routes: Route[] = [];
   const problems: string[] = [];
   const stops = new Map<string, BlockyardError>();
-  for (const destination of candidates) {
-    const route = routeTo(destination, needs);
-    if (typeof route === "string") problems.push(`On executor ${destination.policy.name}, ${route}.`);
+  for (const sized of candidates) {
+    const route = routeTo(sized, needs);
+    if (typeof route === "string") problems.push(`On executor ${sized.policy.name}, ${route}.`);
     else routes.push(route);
-    if (destination.stopped) stops.set(destination.policy.name, destination.stopped);
+    if (sized.stopped) stops.set(sized.policy.name, sized.stopped);
   }
   if (routes.length === 0) return new BlockyardError("NEVER_FITS", `Task ${name} can never run. ${problems.join(" ")}`);
 

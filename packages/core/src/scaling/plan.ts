@@ -3,7 +3,7 @@ import type { ExecutorPolicy } from "../executors/executor.js";
 import { dividesMachine, machineBlocks, sharersOf } from "../executors/machine.js";
 import { addMeasurement, nodeSize } from "../executors/node-size.js";
 import { offerNode, shapeOf } from "../executors/offer.js";
-import { type Destination, findRoutes, type Route, routeTo } from "../executors/routes.js";
+import { findRoutes, type Route, routeTo, type SizedExecutor } from "../executors/routes.js";
 import type { ScalingCap } from "../executors/status.js";
 import type { Probe } from "../resources/probe.js";
 import type { TaskOptions } from "../tasks/types.js";
@@ -31,10 +31,10 @@ export interface Plan {
 }
 
 /** Throws `INVALID_CONFIG` if not even one default worker fits a node. */
-export function workersOn(destination: Destination): Route {
-  const route = routeTo(destination, {});
+export function workersOn(sized: SizedExecutor): Route {
+  const route = routeTo(sized, {});
   if (typeof route !== "string") return route;
-  throw invalidConfig(`No worker fits a node of executor ${destination.policy.name}: ${route}.`);
+  throw invalidConfig(`No worker fits a node of executor ${sized.policy.name}: ${route}.`);
 }
 
 /**
@@ -46,7 +46,7 @@ export function planBlocks(
   groups: readonly { options: TaskOptions; count: number }[],
   probe?: Probe,
 ): Plan {
-  const destinations = policies.map((policy) => {
+  const sizedExecutors = policies.map((policy) => {
     const { layout, workers, hostName } = policy;
     const here = layout.onHost && hostName === THIS_MACHINE ? probe : undefined;
     const offer = here && offerNode(here, { name: "plan", layout, workers, ...sharersOf(policy, policies) });
@@ -56,14 +56,14 @@ export function planBlocks(
     return { policy, size: nodeSize(policy, shape && addMeasurement(undefined, shape)), here, notices };
   });
   const routes = groups.map(({ options }) => {
-    const found = findRoutes(destinations, options);
+    const found = findRoutes(sizedExecutors, options);
     return found instanceof BlockyardError ? found : (found[0] as Route);
   });
 
-  const executors = destinations.map((destination): [string, ExecutorPlan] => {
-    const { policy, size, here, notices } = destination;
+  const executors = sizedExecutors.map((sized): [string, ExecutorPlan] => {
+    const { policy, size, here, notices } = sized;
     const { scaling } = policy;
-    const workers = workersOn(destination);
+    const workers = workersOn(sized);
     const sum = new BlockSum();
     routes.forEach((route, i) => {
       if (!(route instanceof BlockyardError) && route.executor === policy.name) sum.add(route, groups[i]?.count ?? 0);

@@ -18,7 +18,7 @@ interface Lane {
 }
 
 /** What a simulated manager can reach. */
-export interface Surroundings {
+export interface World {
   readonly clock: Clock;
   readonly leaseMs: number;
   /** Gives the way to send, or nothing if no coordinator answers. */
@@ -64,7 +64,7 @@ export class SimulatedManager {
   readonly probe: Probe;
   readonly lanes: Map<number, Lane> = new Map();
   alive: boolean = true;
-  readonly #world: Surroundings;
+  readonly #world: World;
   readonly #clock: JobClock;
   readonly #deadlineMs: number;
   #send?: (message: wire.ManagerMessage) => void;
@@ -74,7 +74,7 @@ export class SimulatedManager {
   #lastId: number = 0;
   #neededAtMs: number;
 
-  constructor(world: Surroundings, block: string, probe: Probe, job: RunningJob) {
+  constructor(world: World, block: string, probe: Probe, job: RunningJob) {
     const { clock } = job;
     this.#clock = clock;
     this.id = `${block}/${probe.hostname}`;

@@ -1,9 +1,9 @@
-import type { SubmitEffect } from "../engine/blocks/fleet.js";
+import type { SubmitCall } from "../engine/blocks/tracker.js";
 import type { BlockStatus } from "../executors/status.js";
 import type { JobEnd, JobStatus, Submission } from "../providers/provider.js";
 import type { NodeShape } from "../resources/types.js";
 import { type Clock, JobClock } from "./clock.js";
-import { probeOf, SimulatedManager, type Surroundings } from "./manager.js";
+import { probeOf, SimulatedManager, type World } from "./manager.js";
 
 /** How one executor's scheduler behaves. */
 export interface ClusterModel {
@@ -39,11 +39,11 @@ export class SimulatedScheduler {
   readonly jobs: Map<string, SimulatedJob> = new Map();
   readonly live: Set<SimulatedJob> = new Set();
   readonly #clock: Clock;
-  readonly #world: Surroundings;
+  readonly #world: World;
   readonly #modelOf: (executor: string) => ClusterModel;
   readonly #byBlock: Map<string, SimulatedJob> = new Map();
 
-  constructor(world: Surroundings, modelOf: (executor: string) => ClusterModel) {
+  constructor(world: World, modelOf: (executor: string) => ClusterModel) {
     this.#clock = world.clock;
     this.#world = world;
     this.#modelOf = modelOf;
@@ -57,7 +57,7 @@ export class SimulatedScheduler {
     return total;
   }
 
-  submit({ block, avoidHosts }: SubmitEffect): Submission {
+  submit({ block, avoidHosts }: SubmitCall): Submission {
     const model = this.#modelOf(block.executor);
     const refusal = model.refuse?.();
     if (refusal && refusal.type !== "unknown") return refusal;

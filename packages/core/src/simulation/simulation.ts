@@ -1,4 +1,4 @@
-import type { FleetEffect, FleetEvent } from "../engine/blocks/fleet.js";
+import type { ProviderAnswer, ProviderCall } from "../engine/blocks/tracker.js";
 import { Engine, type EngineEvent } from "../engine/engine.js";
 import type { Effect } from "../engine/state.js";
 import { BlockyardError } from "../errors.js";
@@ -8,7 +8,7 @@ import type { BlockStatus } from "../executors/status.js";
 import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { Clock } from "./clock.js";
-import type { SimulatedManager, Surroundings } from "./manager.js";
+import type { SimulatedManager, World } from "./manager.js";
 import { type ClusterModel, type SimulatedJob, SimulatedScheduler } from "./scheduler.js";
 
 const WIRE_MS = 0.2;
@@ -25,7 +25,7 @@ export interface SimulationOptions {
   readonly heartbeatTimeoutMs?: number;
   /** Sees each effect as the coordinator's record and listeners would. */
   onEffect?(effect: Effect): void;
-  readonly failure?: Surroundings["failure"];
+  readonly failure?: World["failure"];
   onRan?(attempt: Attempt, manager: SimulatedManager): void;
   afterStep?(engine: Engine): void;
 }
@@ -55,7 +55,7 @@ export class Simulation {
   constructor(options: SimulationOptions) {
     this.#options = options;
     this.clock = new Clock(options.startMs);
-    const world: Surroundings = {
+    const world: World = {
       clock: this.clock,
       leaseMs: options.leaseMs ?? 300_000,
       dial: (manager) => this.#dial(manager),
@@ -167,7 +167,7 @@ export class Simulation {
     } else if ("executor" in effect) this.#call(engine, effect);
   }
 
-  #call(engine: Engine, effect: FleetEffect): void {
+  #call(engine: Engine, effect: ProviderCall): void {
     const frozenMs = this.frozenUntilMs - this.clock.nowMs;
     if (frozenMs < CALL_TIMEOUT_MS) {
       this.clock.after(Math.max(0, frozenMs) + CALL_MS / 2, () => {
@@ -180,7 +180,7 @@ export class Simulation {
     this.clock.after(CALL_TIMEOUT_MS, () => this.#tell(engine, noAnswer(effect)));
   }
 
-  #answer(effect: FleetEffect): FleetEvent {
+  #answer(effect: ProviderCall): ProviderAnswer {
     const { scheduler } = this;
     const { executor } = effect;
     switch (effect.type) {
@@ -219,7 +219,7 @@ export class Simulation {
   }
 }
 
-function noAnswer(effect: FleetEffect): FleetEvent {
+function noAnswer(effect: ProviderCall): ProviderAnswer {
   const { executor } = effect;
   const unknown = { type: "unknown", message: "the scheduler did not answer" } as const;
   switch (effect.type) {

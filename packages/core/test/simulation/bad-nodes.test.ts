@@ -13,7 +13,7 @@ test("a node on which tasks only fail is set aside, and its block is replaced", 
   expect(r.notices[0]).toContain("n2-0 is set aside");
   expect(r.blocks().map(({ end }) => end)).toEqual([undefined, "failed", undefined]);
   expect(r.tasks.filter(({ settled }) => settled?.node === "n3-0").length).toBeGreaterThan(20);
-  expect(r.engine().state.pools.get("cpu")?.suspects.hostsSetAside(r.sim.clock.nowMs)).toEqual(["n2-0"]);
+  expect(r.engine().state.executors.get("cpu")?.health.hostsSetAside(r.sim.clock.nowMs)).toEqual(["n2-0"]);
 });
 
 test("tasks that have begun to fail everywhere do not burn through one new block after another", () => {

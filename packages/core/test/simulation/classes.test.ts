@@ -42,5 +42,5 @@ test("a lazy source is asked to fill one executor while another's nodes are stil
   ]);
   r.submit(HOUR, { executor: "unknown" });
   r.advance(MINUTE);
-  expect(r.engine().appetite).toBeGreaterThanOrEqual(1280);
+  expect(r.engine().lookAhead).toBeGreaterThanOrEqual(1280);
 });

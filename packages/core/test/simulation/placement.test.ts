@@ -111,12 +111,12 @@ test("a claim moves away from a node on which a reservation is taken", () => {
 
 test("when a reservation's node goes, its tasks fail as lost, and later ones as stale", () => {
   const r = warm();
-  const { hold } = r.engine().reserve({ needs: {} }, () => {});
+  const { reservation } = r.engine().reserve({ needs: {} }, () => {});
   r.advance(2 * SECOND);
   const codes: unknown[] = [];
   const prepared = r.engine().prepare({ name: "held", needs: {} });
   const submit = () =>
-    r.engine().submit(prepared, workOfLength(HOUR), ({ error }) => codes.push(error?.code), undefined, hold);
+    r.engine().submit(prepared, workOfLength(HOUR), ({ error }) => codes.push(error?.code), undefined, reservation);
   submit();
   submit();
   r.advance(MINUTE);
@@ -129,7 +129,7 @@ test("when a reservation's node goes, its tasks fail as lost, and later ones as 
 
 test("thousands of unlike tasks run in order, and each costs a bounded number of tries", () => {
   const r = run({ node: { cores: 1 }, scaling: { maxBlocks: 1 } });
-  const take = vi.spyOn(r.engine().state.pools.get("cpu")?.nodes as NodePool, "take");
+  const take = vi.spyOn(r.engine().state.executors.get("cpu")?.nodes as NodePool, "take");
   const order: number[] = [];
   for (let i = 0; i < 2000; i++) r.submit(1, { needs: { memoryMb: 1 + i } }, () => order.push(i));
   r.finish();

@@ -62,7 +62,7 @@ test("blocks that work until their wall time are never counted as failures", () 
   for (let i = 0; i < 12; i++) r.submit(7 * MINUTE, { name: `unlike ${i}`, needs: { cores: 4 } });
   expect(r.finish()).toEqual(["succeeded"]);
   expect(r.blocks().filter(({ end }) => end === "walltime").length).toBeGreaterThanOrEqual(5);
-  expect(r.engine().state.pools.get("cpu")?.fleet.breaker.rounds).toBe(0);
+  expect(r.engine().state.executors.get("cpu")?.tracker.breaker.rounds).toBe(0);
   expect(r.notices).toEqual([]);
 });
 

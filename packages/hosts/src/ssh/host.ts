@@ -15,7 +15,7 @@ import type { GatewayClient } from "../gateway/client.js";
 import type { CopyReport } from "../transfer/copy.js";
 import { type Remote, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
-import { Link } from "./link.js";
+import { SshLink } from "./link.js";
 import type { SshClient } from "./login.js";
 import { OpenSshClient } from "./openssh-client.js";
 import { type SshPrompt, terminalPrompt } from "./prompt.js";
@@ -45,7 +45,7 @@ export class SshHost implements RunHost {
   readonly options: SshOptions;
   readonly #wiring: SshWiring;
   readonly #said = new Set<string>();
-  #link: Link | undefined;
+  #link: SshLink | undefined;
   #connected: Promise<Remote> | undefined;
   #uploaded: Promise<unknown> | undefined;
   #run: { readonly localDir: string; readonly paths: HostPaths } | undefined;
@@ -163,7 +163,7 @@ export class SshHost implements RunHost {
     const { gatewayPath, nodePath, heartbeatTimeoutMs = Number.POSITIVE_INFINITY } = this.#wiring;
     const client = await clientFor(this.options, localDir);
     if (this.#closed) throw new BlockyardError("CLOSED", `The connection to ${this.name} has been closed`);
-    this.#link = new Link({
+    this.#link = new SshLink({
       host: this.name,
       // The hash keeps two projects of one name from mixing their results.
       workdir:
@@ -211,7 +211,7 @@ export class SshHost implements RunHost {
     }
   }
 
-  #openLink(): Link {
+  #openLink(): SshLink {
     if (!this.#link) throw new BlockyardError("HOST_UNREACHABLE", `${this.name} is not connected`);
     return this.#link;
   }

@@ -37,7 +37,7 @@ interface Connection {
 }
 
 /** Keeps one gateway running on an SSH host, through lost connections. */
-export class Link {
+export class SshLink {
   readonly #options: LinkOptions;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   #connection: Connection | undefined;

@@ -58,7 +58,7 @@ export interface Coordinator {
   /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */
   forecast(prepared: Prepared, change: number): void;
   /** How many unsettled tasks a lazy source should keep submitted for no slot to go hungry. */
-  appetite(): number;
+  lookAhead(): number;
   /** Promises that at most `upcoming` tasks are yet to be submitted or forecast, so few idle blocks need wait for more. */
   seal(upcoming?: number): void;
   /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */

@@ -18,8 +18,8 @@ import { nowMs, onExit } from "@blockyard/hosts/system";
 import type { Logger } from "pino";
 import type * as api from "./api.js";
 import { Driver } from "./driver.js";
+import type { OpenHost } from "./open-hosts.js";
 import { releaseAll } from "./release.js";
-import type { Site } from "./sites.js";
 
 function cancelled(reason: unknown): BlockyardError {
   return reason instanceof BlockyardError
@@ -31,10 +31,10 @@ function cancelled(reason: unknown): BlockyardError {
 export class RunCoordinator implements api.Coordinator {
   readonly driver: Driver;
   readonly #engine: Engine;
-  readonly #sites: readonly Site[];
+  readonly #openHosts: readonly OpenHost[];
   readonly #onClosed: () => void;
   /** By id. A module has a path of its own on each host. */
-  readonly #codes: ((site: Site) => Code)[] = [];
+  readonly #codes: ((opened: OpenHost) => Code)[] = [];
   readonly #codeIds: Map<string, number> = new Map();
   readonly #withdrawOnExit?: () => void;
   #closing?: Promise<void>;
@@ -42,15 +42,15 @@ export class RunCoordinator implements api.Coordinator {
   constructor(
     engine: Engine,
     options: api.CoordinatorOptions,
-    sites: readonly Site[],
+    openHosts: readonly OpenHost[],
     log: Logger,
     onClosed: () => void,
   ) {
     this.#engine = engine;
-    this.#sites = sites;
+    this.#openHosts = openHosts;
     this.#onClosed = onClosed;
-    this.driver = new Driver(engine, options, sites, log, {
-      code: (id, site) => (this.#codes[id] as (site: Site) => Code)(site),
+    this.driver = new Driver(engine, options, openHosts, log, {
+      code: (id, opened) => (this.#codes[id] as (opened: OpenHost) => Code)(opened),
       // Whoever calls `close` next is given the same promise, and so its outcome.
       broken: (error) => queueMicrotask(() => this.close(error).catch(() => {})),
     });
@@ -67,10 +67,10 @@ export class RunCoordinator implements api.Coordinator {
   }
 
   async defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number> {
-    const paths = await Promise.all(this.#sites.map(({ host }) => host.stage("module.mjs", bundle)));
+    const paths = await Promise.all(this.#openHosts.map(({ host }) => host.stage("module.mjs", bundle)));
     return (exportName) =>
-      this.#define(`\0${paths[0]}\0${resolveFrom}\0${exportName}`, (site) => {
-        return { type: "module", path: paths[this.#sites.indexOf(site)] as string, exportName, resolveFrom };
+      this.#define(`\0${paths[0]}\0${resolveFrom}\0${exportName}`, (opened) => {
+        return { type: "module", path: paths[this.#openHosts.indexOf(opened)] as string, exportName, resolveFrom };
       });
   }
 
@@ -80,12 +80,13 @@ export class RunCoordinator implements api.Coordinator {
     onSettled: (settled: Settled) => void,
     extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
   ): TaskHandle {
-    const hold = extra?.reservation;
-    const mpi = prepared.options.needs.mpi ?? hold?.mpi;
+    const reservation = extra?.reservation;
+    const mpi = prepared.options.needs.mpi ?? reservation?.mpi;
     let refusal: BlockyardError | undefined;
-    if (hold?.released) refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
+    if (reservation?.released)
+      refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
     else if (mpi) refusal = mpiRefusal(work, mpi.manual);
-    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, hold);
+    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, reservation);
     if (refusal) this.#engine.refuse(task, refusal);
     this.driver.wake();
     return task;
@@ -101,8 +102,8 @@ export class RunCoordinator implements api.Coordinator {
     this.driver.wake();
   }
 
-  appetite(): number {
-    return this.#engine.appetite;
+  lookAhead(): number {
+    return this.#engine.lookAhead;
   }
 
   seal(upcoming?: number): void {
@@ -133,9 +134,9 @@ export class RunCoordinator implements api.Coordinator {
       const onSettled = ({ error }: Settled): void => {
         signal?.removeEventListener("abort", abort);
         if (error) reject(error);
-        else resolve(hold);
+        else resolve(reservation);
       };
-      const { task, hold } = this.#engine.reserve({ needs, executor, priority }, onSettled);
+      const { task, reservation } = this.#engine.reserve({ needs, executor, priority }, onSettled);
       signal?.addEventListener("abort", abort);
       this.driver.wake();
     });
@@ -143,7 +144,7 @@ export class RunCoordinator implements api.Coordinator {
 
   reserveSlots(slots: readonly Slot[]): Reservation {
     this.driver.wake();
-    return this.#engine.holdSlots(slots, nowMs());
+    return this.#engine.reserveSlots(slots, nowMs());
   }
 
   release(reservation: Reservation): void {
@@ -165,7 +166,7 @@ export class RunCoordinator implements api.Coordinator {
 
   close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
     this.#withdrawOnExit?.();
-    this.#closing ??= releaseAll(this.#engine, this.driver, this.#sites, reason).finally(this.#onClosed);
+    this.#closing ??= releaseAll(this.#engine, this.driver, this.#openHosts, reason).finally(this.#onClosed);
     return this.#closing;
   }
 
@@ -178,7 +179,7 @@ export class RunCoordinator implements api.Coordinator {
     this.#onClosed();
   }
 
-  #define(key: string, code: (site: Site) => Code): number {
+  #define(key: string, code: (opened: OpenHost) => Code): number {
     let id = this.#codeIds.get(key);
     if (id === undefined) {
       id = this.#codes.push(code) - 1;

@@ -1,19 +1,19 @@
 import { EventEmitter } from "node:events";
 import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
-import type { Effect, Engine, EngineEvent, Executor, FleetEffect } from "@blockyard/core/engine";
+import type { Effect, Engine, EngineEvent, Executor, ProviderCall } from "@blockyard/core/engine";
 import type { Code } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Logger } from "pino";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import { Links } from "./links.js";
+import { type OpenHost, readRemains, readSaved, removeSaved } from "./open-hosts.js";
 import { callProvider } from "./provider-calls.js";
-import { readRemains, readSaved, removeSaved, type Site } from "./sites.js";
 
 export const TICK_MS = 1000;
 const INSPECT_AGAIN_MS = 2000;
 
 export interface DriverHooks {
-  code(id: number, site: Site): Code;
+  code(id: number, opened: OpenHost): Code;
   /** The record cannot be written, or the engine has a bug. */
   broken(error: BlockyardError): void;
 }
@@ -30,14 +30,14 @@ export class Driver {
   deposed: boolean = false;
   readonly #engine: Engine;
   readonly #options: CoordinatorOptions;
-  readonly #sites: readonly Site[];
+  readonly #openHosts: readonly OpenHost[];
   readonly #log: Logger;
   readonly #hooks: DriverHooks;
   readonly #ticker: NodeJS.Timeout;
   /** When the link to each host last came up. Infinity while it is down. */
-  readonly #listeningSinceMs: Map<Site, number> = new Map();
+  readonly #listeningSinceMs: Map<OpenHost, number> = new Map();
   /** Saved results whose files can go once they are on record. */
-  #collected: { site: Site; block: string }[] = [];
+  #collected: { opened: OpenHost; block: string }[] = [];
   #timer?: NodeJS.Timeout;
   #timerAtMs: number = Infinity;
   #tickedAtMs: number = nowMs();
@@ -48,10 +48,16 @@ export class Driver {
   #begun: boolean = false;
   #stopped: boolean = false;
 
-  constructor(engine: Engine, options: CoordinatorOptions, sites: readonly Site[], log: Logger, hooks: DriverHooks) {
+  constructor(
+    engine: Engine,
+    options: CoordinatorOptions,
+    openHosts: readonly OpenHost[],
+    log: Logger,
+    hooks: DriverHooks,
+  ) {
     this.#engine = engine;
     this.#options = options;
-    this.#sites = sites;
+    this.#openHosts = openHosts;
     this.#log = log;
     this.#hooks = hooks;
     this.links = new Links(options.heartbeatTimeoutMs, {
@@ -81,17 +87,17 @@ export class Driver {
     this.wake();
   }
 
-  linkChanged(site: Site, up: boolean): void {
-    this.#listeningSinceMs.set(site, up ? nowMs() : Infinity);
+  linkChanged(opened: OpenHost, up: boolean): void {
+    this.#listeningSinceMs.set(opened, up ? nowMs() : Infinity);
   }
 
   /** Recovers what was saved in a block that ended before this coordinator began. */
   async collectSaved(executor: string, block: string): Promise<void> {
-    const site = this.#siteOf(executor);
-    const saved = await readSaved(site, block);
+    const opened = this.#hostOf(executor);
+    const saved = await readSaved(opened, block);
     if (saved.length === 0) return;
     this.handle({ type: "recovered", executor, block, saved });
-    this.#collected.push({ site, block });
+    this.#collected.push({ opened, block });
   }
 
   stop(): void {
@@ -128,7 +134,7 @@ export class Driver {
     const atMs = nowMs();
     this.#noticePause(atMs);
     this.#tickedAtMs = atMs;
-    this.links.checkSilence(atMs, (site) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(site) ?? 0));
+    this.links.checkSilence(atMs, (opened) => Math.max(this.#wokeAtMs, this.#listeningSinceMs.get(opened) ?? 0));
     if (!this.#options.record) this.links.acknowledge();
     this.#publish();
   }
@@ -149,7 +155,7 @@ export class Driver {
     if (recorded) {
       // Where nothing is recorded, an acknowledgement only frees memory, and can wait to share a write.
       if (this.#options.record) this.links.acknowledge();
-      for (const { site, block } of this.#collected.splice(0)) removeSaved(site, block).catch(() => {});
+      for (const { opened, block } of this.#collected.splice(0)) removeSaved(opened, block).catch(() => {});
     }
     for (const effect of effects) this.#act(effect, recorded);
     if (this.#stopped) return;
@@ -218,28 +224,28 @@ export class Driver {
     queueMicrotask(emit);
   }
 
-  #siteOf(executor: string): Site {
-    return this.#sites.find((site) => site.executors.some(({ name }) => name === executor)) as Site;
+  #hostOf(executor: string): OpenHost {
+    return this.#openHosts.find((opened) => opened.executors.some(({ name }) => name === executor)) as OpenHost;
   }
 
-  async #call(effect: FleetEffect, recorded: boolean): Promise<void> {
+  async #call(effect: ProviderCall, recorded: boolean): Promise<void> {
     const { executor: name } = effect;
     if (effect.type === "submit" && !recorded) {
       const submission = { type: "busy", message: "the journal cannot be written" } as const;
       return this.handle({ type: "submitted", executor: name, block: effect.block.id, submission });
     }
-    const site = this.#siteOf(name);
-    const executor = site.executors.find((candidate) => candidate.name === name) as Executor;
-    this.handle(await callProvider(site, executor, effect));
+    const opened = this.#hostOf(name);
+    const executor = opened.executors.find((candidate) => candidate.name === name) as Executor;
+    this.handle(await callProvider(opened, executor, effect));
   }
 
   async #inspect(effect: Effect & { type: "inspect" }): Promise<void> {
     const { executor, block, failedAtStart } = effect;
-    const site = this.#siteOf(executor);
+    const opened = this.#hostOf(executor);
     try {
-      const saved = this.#options.record ? await readSaved(site, block) : [];
-      this.handle({ type: "inspected", block, remains: await readRemains(site, block, failedAtStart), saved });
-      if (saved.length > 0) this.#collected.push({ site, block });
+      const saved = this.#options.record ? await readSaved(opened, block) : [];
+      this.handle({ type: "inspected", block, remains: await readRemains(opened, block, failedAtStart), saved });
+      if (saved.length > 0) this.#collected.push({ opened, block });
     } catch (error) {
       this.#log.warn({ err: error, block }, "could not read what a block left behind");
       const passing = hasCode(error, "HOST_UNREACHABLE") && !this.#stopped;

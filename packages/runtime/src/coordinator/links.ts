@@ -2,13 +2,13 @@ import type { Duplex } from "node:stream";
 import type { EngineEvent } from "@blockyard/core/engine";
 import type { Code, CoordinatorMessage, ManagerMessage, Run } from "@blockyard/core/protocol";
 import { Connection } from "../connection/connection.js";
-import type { Site } from "./sites.js";
+import type { OpenHost } from "./open-hosts.js";
 
 const HEARTBEATS_PER_TIMEOUT = 6;
 
-interface Link {
+interface ManagerLink {
   readonly connection: Connection<ManagerMessage, CoordinatorMessage>;
-  readonly site: Site;
+  readonly opened: OpenHost;
   readonly codesSent: Set<number>;
   /** Known from its hello. */
   manager?: string;
@@ -18,15 +18,15 @@ interface Link {
 
 export interface LinkHooks {
   event(event: EngineEvent): void;
-  code(id: number, site: Site): Code;
+  code(id: number, opened: OpenHost): Code;
   dropped(manager: string | undefined, reason: string): void;
 }
 
 /** The managers' sockets. */
 export class Links {
-  readonly #all: Set<Link> = new Set();
-  readonly #byManager: Map<string, Link> = new Map();
-  readonly #unacknowledged: Map<Link, number> = new Map();
+  readonly #all: Set<ManagerLink> = new Set();
+  readonly #byManager: Map<string, ManagerLink> = new Map();
+  readonly #unacknowledged: Map<ManagerLink, number> = new Map();
   readonly #timeoutMs: number;
   readonly #hooks: LinkHooks;
 
@@ -35,9 +35,9 @@ export class Links {
     this.#hooks = hooks;
   }
 
-  accept(socket: Duplex, site: Site): void {
-    const link: Link = {
-      site,
+  accept(socket: Duplex, opened: OpenHost): void {
+    const link: ManagerLink = {
+      opened,
       codesSent: new Set(),
       connection: new Connection(socket, {
         heartbeatMs: this.#timeoutMs / HEARTBEATS_PER_TIMEOUT,
@@ -63,10 +63,10 @@ export class Links {
     this.#unacknowledged.clear();
   }
 
-  /** `listeningSinceMs` says, for a site, from when its silence can be held against a manager. */
-  checkSilence(nowMs: number, listeningSinceMs: (site: Site) => number): void {
+  /** `listeningSinceMs` says, for a host, from when its silence can be held against a manager. */
+  checkSilence(nowMs: number, listeningSinceMs: (opened: OpenHost) => number): void {
     for (const link of this.#all) {
-      const silentMs = nowMs - Math.max(link.connection.heardAtMs, listeningSinceMs(link.site));
+      const silentMs = nowMs - Math.max(link.connection.heardAtMs, listeningSinceMs(link.opened));
       const { manager, quiet: told } = link;
       link.quiet = silentMs > this.#timeoutMs / 3;
       if (silentMs > this.#timeoutMs) this.#drop(link, "silent", true);
@@ -84,17 +84,17 @@ export class Links {
     this.#byManager.clear();
   }
 
-  #run(link: Link, { type, lane, attempts, startWithinMs }: Run): void {
+  #run(link: ManagerLink, { type, lane, attempts, startWithinMs }: Run): void {
     for (const { work } of attempts) {
       if (!("code" in work) || link.codesSent.has(work.code)) continue;
       link.codesSent.add(work.code);
-      link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.site) });
+      link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.opened) });
     }
     link.connection.send({ type, lane, attempts, startWithinMs, ack: this.#unacknowledged.get(link) });
     this.#unacknowledged.delete(link);
   }
 
-  #receive(link: Link, message: ManagerMessage): void {
+  #receive(link: ManagerLink, message: ManagerMessage): void {
     if (message.type === "hello" && link.manager === undefined) {
       // The manager has given up its earlier socket, even if this side has not noticed yet.
       const earlier = this.#byManager.get(message.manager);
@@ -111,7 +111,7 @@ export class Links {
     }
   }
 
-  #drop(link: Link, reason: string, silent: boolean): void {
+  #drop(link: ManagerLink, reason: string, silent: boolean): void {
     if (!this.#all.delete(link)) return;
     link.connection.destroy(reason);
     this.#hooks.dropped(link.manager, reason);

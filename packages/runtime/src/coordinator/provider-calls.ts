@@ -1,9 +1,9 @@
 import { inspect } from "node:util";
 import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
-import type { Executor, FleetEffect, FleetEvent, SubmitEffect } from "@blockyard/core/engine";
+import type { Executor, ProviderAnswer, ProviderCall, SubmitCall } from "@blockyard/core/engine";
 import type { JobStatus, Provider, Submission } from "@blockyard/core/providers";
 import * as z from "zod";
-import { jobOf, type Site } from "./sites.js";
+import { jobOf, type OpenHost } from "./open-hosts.js";
 
 const IDS_PER_CALL = 100;
 
@@ -25,16 +25,16 @@ export function* batches(jobIds: readonly string[]): Generator<string[]> {
   for (let start = 0; start < jobIds.length; start += IDS_PER_CALL) yield jobIds.slice(start, start + IDS_PER_CALL);
 }
 
-async function submit(site: Site, executor: Executor, effect: SubmitEffect): Promise<Submission> {
+async function submit(opened: OpenHost, executor: Executor, effect: SubmitCall): Promise<Submission> {
   const { block, avoidHosts, neededMs } = effect;
-  const job = { ...jobOf(site, executor, block), avoidHosts, neededMs };
+  const job = { ...jobOf(opened, executor, block), avoidHosts, neededMs };
   try {
-    await site.host.writeFile(job.scriptPath, executor.provider.render(job), { mode: 0o700 });
+    await opened.host.writeFile(job.scriptPath, executor.provider.render(job), { mode: 0o700 });
   } catch (error) {
     return { type: hasCode(error, "HOST_UNREACHABLE") ? "busy" : "rejected", message: messageOf(error) };
   }
   try {
-    const submission = await executor.provider.submit(site.host, job);
+    const submission = await executor.provider.submit(opened.host, job);
     if (!SUBMISSION.safeParse(submission).success) {
       // It may have made a job, so the block is looked for before anything else is decided.
       const expected = '{ type: "accepted", jobId } or another Submission';
@@ -49,7 +49,7 @@ async function submit(site: Site, executor: Executor, effect: SubmitEffect): Pro
 }
 
 /** One status per id. An answer that cannot be read costs only its own job's. */
-async function askStatus({ host }: Site, provider: Provider, jobIds: readonly string[]): Promise<JobStatus[]> {
+async function askStatus({ host }: OpenHost, provider: Provider, jobIds: readonly string[]): Promise<JobStatus[]> {
   try {
     const answers = await provider.status(host, jobIds);
     return jobIds.map((_, i) => {
@@ -61,16 +61,20 @@ async function askStatus({ host }: Site, provider: Provider, jobIds: readonly st
   }
 }
 
-async function find({ host }: Site, provider: Provider, tag: string): Promise<string[]> {
+async function find({ host }: OpenHost, provider: Provider, tag: string): Promise<string[]> {
   const jobIds = await provider.find(host, tag);
   if (JOB_IDS.safeParse(jobIds).success) return jobIds;
   throw new BlockyardError("SCHEDULER_UNAVAILABLE", unreadable(provider, "find", jobIds, "a list of job ids"));
 }
 
-async function poll(site: Site, { provider }: Executor, jobIds: readonly string[]): Promise<Map<string, JobStatus>> {
+async function poll(
+  opened: OpenHost,
+  { provider }: Executor,
+  jobIds: readonly string[],
+): Promise<Map<string, JobStatus>> {
   const statuses = new Map<string, JobStatus>();
   for (const batch of batches(jobIds)) {
-    const answers = await askStatus(site, provider, batch);
+    const answers = await askStatus(opened, provider, batch);
     batch.forEach((id, i) => void statuses.set(id, answers[i] as JobStatus));
     // A scheduler that has stopped answering is not asked about the rest.
     if (answers.every((answer) => answer.type === "unknown")) break;
@@ -78,26 +82,30 @@ async function poll(site: Site, { provider }: Executor, jobIds: readonly string[
   return statuses;
 }
 
-/** Carries out what a fleet asks. Whatever goes wrong is part of the answer. */
-export async function callProvider(site: Site, executor: Executor, effect: FleetEffect): Promise<FleetEvent> {
+/** Carries out what a tracker asks. Whatever goes wrong is part of the answer. */
+export async function callProvider(
+  opened: OpenHost,
+  executor: Executor,
+  effect: ProviderCall,
+): Promise<ProviderAnswer> {
   const { name, provider } = executor;
   switch (effect.type) {
     case "submit": {
-      const submission = await submit(site, executor, effect);
+      const submission = await submit(opened, executor, effect);
       return { type: "submitted", executor: name, block: effect.block.id, submission };
     }
     case "poll":
-      return { type: "polled", executor: name, statuses: await poll(site, executor, effect.jobIds) };
+      return { type: "polled", executor: name, statuses: await poll(opened, executor, effect.jobIds) };
     case "find":
       try {
-        const jobIds = await find(site, provider, effect.block.tag);
+        const jobIds = await find(opened, provider, effect.block.tag);
         return { type: "found", executor: name, block: effect.block.id, jobIds };
       } catch (error) {
         return { type: "not-searched", executor: name, block: effect.block.id, message: messageOf(error) };
       }
     case "cancel":
       try {
-        for (const batch of batches(effect.jobIds)) await provider.cancel(site.host, batch);
+        for (const batch of batches(effect.jobIds)) await provider.cancel(opened.host, batch);
         return { type: "cancelled", executor: name, jobIds: effect.jobIds };
       } catch (error) {
         return { type: "cancelled", executor: name, jobIds: effect.jobIds, problem: messageOf(error) };

@@ -3,7 +3,7 @@ import type { Engine } from "@blockyard/core/engine";
 import { runFiles } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Driver } from "./driver.js";
-import type { Site } from "./sites.js";
+import type { OpenHost } from "./open-hosts.js";
 
 /** A scheduler that has taken the cancel will finish it, so a slow epilogue is not waited out. */
 const CONFIRM_MS = 45_000;
@@ -14,7 +14,7 @@ const SAY_WHY_MS = 5000;
 export async function releaseAll(
   engine: Engine,
   driver: Driver,
-  sites: readonly Site[],
+  openHosts: readonly OpenHost[],
   reason: BlockyardError,
 ): Promise<void> {
   const startMs = nowMs();
@@ -38,7 +38,7 @@ export async function releaseAll(
   driver.stop();
 
   const outcomes = await Promise.allSettled(
-    sites.map(async ({ host, paths }) => {
+    openHosts.map(async ({ host, paths }) => {
       // A job that starts late finds nobody to dial, and ends at once.
       if (!driver.deposed) await host.remove(runFiles.contact(paths.runDir)).catch(() => {});
       await host.close();

@@ -8,7 +8,7 @@ import type { Coordinator, CoordinatorOptions } from "./api.js";
 import { RunCoordinator } from "./coordinator.js";
 import { TICK_MS } from "./driver.js";
 import { listen } from "./listen.js";
-import { openSite, type Site } from "./sites.js";
+import { type OpenHost, openHost } from "./open-hosts.js";
 
 /** How many of a resumed run's ended blocks are searched for results that were saved and never collected. */
 const ENDED_BLOCKS_SEARCHED = 200;
@@ -49,8 +49,8 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
   let coordinator: RunCoordinator | undefined;
   try {
     // One at a time, since each may ask the user for a password.
-    const sites: Site[] = [];
-    for (const host of hosts) sites.push(await openSite(host, options, runId));
+    const openHosts: OpenHost[] = [];
+    for (const host of hosts) openHosts.push(await openHost(host, options, runId));
     const policies = await Promise.all(executors.map(discover));
     const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, tickMs: TICK_MS };
     const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
@@ -59,13 +59,13 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     }
 
     const { log, close } = openLog(options.runDir);
-    coordinator = new RunCoordinator(engine, options, sites, log, close);
+    coordinator = new RunCoordinator(engine, options, openHosts, log, close);
     const { driver } = coordinator;
     const ended = earlierBlocks.filter(
       ({ state, cores, executor }) => state === "ended" && cores > 0 && executors.some(({ name }) => name === executor),
     );
     for (const { executor, id } of ended.slice(-ENDED_BLOCKS_SEARCHED)) await driver.collectSaved(executor, id);
-    for (const site of sites) await listen(site, options, engine, driver);
+    for (const opened of openHosts) await listen(opened, options, engine, driver);
     driver.begin();
     return coordinator;
   } catch (error) {

@@ -31,13 +31,13 @@ export interface Claim {
 function freeByMs(manager: Manager): number {
   let latestMs = 0;
   for (const grant of manager.grants) {
-    const walltimeMs = grant.hold ? undefined : grant.taskClass?.needs.walltimeMs;
+    const walltimeMs = grant.reservation ? undefined : grant.taskClass?.needs.walltimeMs;
     latestMs = Math.max(latestMs, grant.busySinceMs + (walltimeMs ?? Infinity));
   }
   return latestMs;
 }
 
-interface Candidate {
+interface ClaimableNode {
   readonly manager: Manager;
   /** How many of the task's processes it could hold when empty. */
   readonly processes: number;
@@ -45,13 +45,13 @@ interface Candidate {
 }
 
 /** Free soonest or, where nobody has said, with the fewest tasks in the way. */
-function bySoonest(a: Candidate, b: Candidate): number {
+function bySoonest(a: ClaimableNode, b: ClaimableNode): number {
   return a.freeByMs - b.freeByMs || a.manager.grants.size - b.manager.grants.size;
 }
 
 /** The nodes that the task needs, best first, or none if these are too few. */
-function choose(candidates: Candidate[], request: Request): Candidate[] | undefined {
-  const chosen: Candidate[] = [];
+function choose(candidates: ClaimableNode[], request: Request): ClaimableNode[] | undefined {
+  const chosen: ClaimableNode[] = [];
   let left = request.processes;
   for (const candidate of candidates.sort(bySoonest)) {
     chosen.push({ ...candidate, processes: Math.min(left, candidate.processes) });
@@ -61,7 +61,7 @@ function choose(candidates: Candidate[], request: Request): Candidate[] | undefi
   return undefined;
 }
 
-function spareBeside({ manager, processes }: Candidate, request: Request, policy: ExecutorPolicy): Spare {
+function spareBeside({ manager, processes }: ClaimableNode, request: Request, policy: ExecutorPolicy): Spare {
   const shape = shapeOf(manager.spec);
   const whole = (shares: number): number => Math.ceil((shares * processes) / WHOLE) * WHOLE;
   return {
@@ -79,11 +79,11 @@ export function makeClaim(
   policy: ExecutorPolicy,
   usable: (manager: Manager) => boolean,
 ): Claim | undefined {
-  let best: Candidate[] | undefined;
+  let best: ClaimableNode[] | undefined;
   let compared = 0;
   let last: { spec: NodeSpec; perNode: number } | undefined;
   for (const block of blocks) {
-    const candidates: Candidate[] = [];
+    const candidates: ClaimableNode[] = [];
     let room = 0;
     for (const manager of block.use.managers) {
       const { spec } = manager;
@@ -96,14 +96,14 @@ export function makeClaim(
       if (++compared >= NODES_COMPARED && room >= request.processes) break;
     }
     const chosen = choose(candidates, request);
-    if (chosen && (!best || bySoonest(chosen.at(-1) as Candidate, best.at(-1) as Candidate) < 0)) best = chosen;
+    if (chosen && (!best || bySoonest(chosen.at(-1) as ClaimableNode, best.at(-1) as ClaimableNode) < 0)) best = chosen;
     if (best && compared >= NODES_COMPARED) break;
   }
   return (
     best && {
       managers: best.map(({ manager }) => manager),
       spare: new Map(best.map((candidate) => [candidate.manager.spec.name, spareBeside(candidate, request, policy)])),
-      startsByMs: (best.at(-1) as Candidate).freeByMs,
+      startsByMs: (best.at(-1) as ClaimableNode).freeByMs,
     }
   );
 }

@@ -6,7 +6,7 @@ import type { Identity, Lane } from "../../protocol/messages.js";
 import type { NodeSpec, Slot } from "../../resources/types.js";
 import type { Block } from "./block.js";
 import type { Claim } from "./claims.js";
-import type { Standing } from "./suspects.js";
+import type { Restriction } from "./node-health.js";
 import type { Task, TaskClass } from "./task.js";
 
 /** A manager as the coordinator knows it. It outlives its sockets. */
@@ -18,7 +18,7 @@ export interface Manager {
   /** When it stops its tasks for the wall time, and how long that was from its first hello. Suspension moves it. */
   deadlineMs: number;
   readonly lifeMs: number;
-  readonly attempts: Map<number, Running>;
+  readonly attempts: Map<number, LiveAttempt>;
   /** Those with a slot on its node, whichever manager runs them. */
   readonly grants: Set<Grant>;
   up: boolean;
@@ -27,7 +27,7 @@ export interface Manager {
   /** It is given nothing new. */
   closed: boolean;
   /** Set while its node is suspected of failing tasks. */
-  standing?: Standing;
+  restriction?: Restriction;
   /** Why it has said that it is about to exit. */
   leaving?: "walltime" | "signal";
   /** The last id given to one of its lanes or attempts. */
@@ -56,10 +56,10 @@ export interface Grant {
   /** Nothing more is sent ahead to it until it is empty. */
   stalled: boolean;
   released: boolean;
-  hold?: Hold;
+  reservation?: LiveReservation;
 }
 
-export interface Running {
+export interface LiveAttempt {
   readonly id: number;
   readonly grant: Grant;
   readonly identity: Identity | undefined;
@@ -70,7 +70,7 @@ export interface Running {
 }
 
 /** A reservation: a grant that the application keeps, and runs its own choice of tasks in. */
-export interface Hold extends Reservation {
+export interface LiveReservation extends Reservation {
   executor: string;
   slots: readonly Slot[];
   grant?: Grant;

@@ -5,7 +5,7 @@ import type { Task, TaskClass } from "./task.js";
 export const DEPTH = 64;
 
 /** A class with the rank that it had when it was put off. */
-interface Entry {
+interface Deferred {
   readonly taskClass: TaskClass;
   readonly next: Task;
 }
@@ -31,7 +31,7 @@ function homeOf({ routes }: TaskClass): string {
 export class Shortlist {
   readonly #listed: Set<TaskClass> = new Set();
   /** By the executor that their demand falls on. */
-  readonly #putOff: Map<string, TinyQueue<Entry>> = new Map();
+  readonly #putOff: Map<string, TinyQueue<Deferred>> = new Map();
 
   add(taskClass: TaskClass): void {
     this.#listed.add(taskClass);
@@ -70,7 +70,7 @@ export class Shortlist {
     }
   }
 
-  #bringBack(entries: TinyQueue<Entry>, order: TinyQueue<TaskClass>): void {
+  #bringBack(entries: TinyQueue<Deferred>, order: TinyQueue<TaskClass>): void {
     for (let entry = entries.peek(); entry; entry = entries.peek()) {
       const rival = order.peek()?.queue.peek();
       if (rival && byRank(rival, entry.next) <= 0) return;
@@ -91,7 +91,7 @@ export class Shortlist {
   }
 
   #defer(taskClass: TaskClass, home: string): void {
-    const entries = this.#putOff.get(home) ?? new TinyQueue<Entry>([], (a, b) => byRank(a.next, b.next));
+    const entries = this.#putOff.get(home) ?? new TinyQueue<Deferred>([], (a, b) => byRank(a.next, b.next));
     this.#putOff.set(home, entries);
     entries.push({ taskClass, next: taskClass.queue.peek() as Task });
     this.#listed.delete(taskClass);

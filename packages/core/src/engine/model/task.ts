@@ -4,7 +4,7 @@ import type { Identity, Work } from "../../protocol/messages.js";
 import type { Needs } from "../../resources/types.js";
 import type { Prepared, Settled } from "../../tasks/types.js";
 import type { Claim } from "./claims.js";
-import type { Hold, Running } from "./grant.js";
+import type { LiveAttempt, LiveReservation } from "./grant.js";
 import type { Lengths } from "./lengths.js";
 import type { ReadyQueue } from "./ready-queue.js";
 
@@ -37,7 +37,7 @@ export interface TaskClass extends ClassTraits {
   blocked: boolean;
   claim?: Claim;
   /** New blocks in a row that turned out unable to hold its tasks. */
-  misfits: number;
+  uselessBlocks: number;
 }
 
 export interface PreparedTask extends Prepared {
@@ -61,18 +61,18 @@ export interface Task {
   readonly work: Work | undefined;
   readonly identity: Identity | undefined;
   /** The reservation that it runs in, or that it stands for. */
-  readonly hold: Hold | undefined;
+  readonly reservation: LiveReservation | undefined;
   readonly onSettled: (settled: Settled) => void;
   state: "waiting" | "running" | "settled";
   /** Set while it waits. */
   waitsFor: WaitCause | undefined;
-  running: Running | undefined;
+  attempt: LiveAttempt | undefined;
   attempts: number;
   /** The attempts that counted against `retries`, and against `maxNodeLosses`. */
   failures: number;
   losses: number;
 }
 
-export function isReservation(task: Task): task is Task & { hold: Hold } {
+export function isReservation(task: Task): task is Task & { reservation: LiveReservation } {
   return task.work === undefined;
 }

@@ -30,22 +30,22 @@ const MISSES_TO_CONFIRM = 2;
 /** The submit command of a coordinator that was killed runs on, and may still make its job. */
 export const ORPHANED_SUBMIT_MS = 20_000;
 
-export interface SubmitEffect {
+export interface SubmitCall {
   readonly type: "submit";
   readonly block: BlockStatus;
   readonly avoidHosts: readonly string[];
   readonly neededMs?: number;
 }
 
-/** What a fleet asks of its provider. It has at most one call of each type under way. */
-export type FleetEffect = { readonly executor: string } & (
-  | SubmitEffect
+/** What a tracker asks of its provider. It has at most one call of each type under way. */
+export type ProviderCall = { readonly executor: string } & (
+  | SubmitCall
   | { readonly type: "find"; readonly block: BlockStatus }
   | { readonly type: "poll"; readonly jobIds: readonly string[] }
   | { readonly type: "cancel"; readonly jobIds: readonly string[] }
 );
 
-export type FleetEvent = { readonly executor: string } & (
+export type ProviderAnswer = { readonly executor: string } & (
   | { readonly type: "submitted"; readonly block: string; readonly submission: Submission }
   | { readonly type: "found"; readonly block: string; readonly jobIds: readonly string[] }
   | { readonly type: "not-searched"; readonly block: string; readonly message: string }
@@ -53,7 +53,7 @@ export type FleetEvent = { readonly executor: string } & (
   | { readonly type: "cancelled"; readonly jobIds: readonly string[]; readonly problem?: string }
 );
 
-const CALL_ANSWERED_BY: Readonly<Record<FleetEvent["type"], FleetEffect["type"]>> = {
+const CALL_ANSWERED_BY: Readonly<Record<ProviderAnswer["type"], ProviderCall["type"]>> = {
   submitted: "submit",
   found: "find",
   "not-searched": "find",
@@ -61,8 +61,8 @@ const CALL_ANSWERED_BY: Readonly<Record<FleetEvent["type"], FleetEffect["type"]>
   cancelled: "cancel",
 };
 
-export interface FleetListener {
-  effect(effect: FleetEffect): void;
+export interface TrackerListener {
+  effect(effect: ProviderCall): void;
   changed(block: Block): void;
   /** A block was let go before its first submit, and has been forgotten. */
   dropped(): void;
@@ -81,7 +81,7 @@ function update(block: Block, changes: Partial<Block>): void {
 }
 
 /** The lifecycle of one executor's blocks, from asking for one until its end is confirmed. */
-export class Fleet {
+export class BlockTracker {
   /** Those whose end is not yet confirmed, oldest first. */
   readonly blocks: ReadonlyMap<string, Block>;
   readonly #blocks: Map<string, Block> = new Map();
@@ -96,14 +96,14 @@ export class Fleet {
   polledAtMs: number = -Infinity;
   #pollSentAtMs: number = -Infinity;
   /** What went wrong with the last call of each type. One that works says nothing of the others. */
-  readonly #problems: Map<FleetEffect["type"], string> = new Map();
+  readonly #problems: Map<ProviderCall["type"], string> = new Map();
   /** The last request came to nothing, perhaps because too few nodes were left to it. */
   #refused: boolean = false;
-  readonly #listener: FleetListener;
+  readonly #listener: TrackerListener;
   readonly #retryMs: number;
-  readonly #underWay: Set<FleetEffect["type"]> = new Set();
+  readonly #underWay: Set<ProviderCall["type"]> = new Set();
 
-  constructor(policy: ExecutorPolicy, listener: FleetListener) {
+  constructor(policy: ExecutorPolicy, listener: TrackerListener) {
     const pollMs = policy.layout.pollIntervalMs ?? DEFAULT_POLL_MS;
     this.blocks = this.#blocks;
     this.policy = policy;
@@ -207,7 +207,7 @@ export class Fleet {
     if (error) this.halt(error, nowMs);
   }
 
-  handle(event: FleetEvent, nowMs: number): void {
+  handle(event: ProviderAnswer, nowMs: number): void {
     this.#underWay.delete(CALL_ANSWERED_BY[event.type]);
     this.#problems.delete(CALL_ANSWERED_BY[event.type]);
     if (event.type === "polled") return this.#polled(event.statuses, nowMs);
@@ -225,12 +225,12 @@ export class Fleet {
   act(nowMs: number): number {
     const executor = this.policy.name;
     let wakeAtMs = Infinity;
-    const due = (type: FleetEffect["type"], atMs: number): boolean => {
+    const due = (type: ProviderCall["type"], atMs: number): boolean => {
       if (this.#underWay.has(type)) return false;
       if (atMs > nowMs) wakeAtMs = Math.min(wakeAtMs, atMs);
       return atMs <= nowMs;
     };
-    const call = (effect: FleetEffect): void => {
+    const call = (effect: ProviderCall): void => {
       this.#underWay.add(effect.type);
       this.#listener.effect(effect);
     };

@@ -1,4 +1,4 @@
-// Ties each executor's fleet to the rest of the engine: what becomes of managers and tasks when a block ends.
+// Ties each executor's tracker to the rest of the engine: what becomes of managers and tasks when a block ends.
 
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { nodeSize } from "../executors/node-size.js";
@@ -8,25 +8,25 @@ import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
 import { suspectNode } from "./bad-nodes.js";
 import { endingOf, jobEndOf, type Remains } from "./blocks/ending.js";
-import { Fleet } from "./blocks/fleet.js";
+import { BlockTracker } from "./blocks/tracker.js";
 import { demandOn } from "./demand.js";
 import { closeManager, giveUpAtMs, loseManager } from "./managers.js";
 import { type Block, type Ending, isLive, knownEnding, statusOf } from "./model/block.js";
-import { Suspects } from "./model/suspects.js";
+import { NodeHealth } from "./model/node-health.js";
 import { onResumed, onSuspended } from "./outages.js";
 import { ended } from "./results.js";
-import { changed, notify, poolOf, type State, send } from "./state.js";
+import { changed, executorOf, notify, type State, send } from "./state.js";
 
 /** A job whose managers have all been told to exit ends sooner by itself: PBS holds a cancelled one for its kill delay. */
 const SELF_END_MS = 2000;
 
-export function addPool(state: State, policy: ExecutorPolicy): void {
-  const suspects = new Suspects();
-  const fleet = new Fleet(policy, {
+export function addExecutor(state: State, policy: ExecutorPolicy): void {
+  const health = new NodeHealth();
+  const tracker = new BlockTracker(policy, {
     effect: (effect) => {
       // Only the provider knows how long its last job has left, which may have been extended.
       if (effect.type !== "submit" || !policy.layout.lastBlock) state.effects.push(effect);
-      else state.effects.push({ ...effect, neededMs: demandOn(state, poolOf(state, policy.name)).shortestMs });
+      else state.effects.push({ ...effect, neededMs: demandOn(state, executorOf(state, policy.name)).shortestMs });
     },
     notice: (message) => notify(state, policy.name, message),
     changed: (block) => {
@@ -39,13 +39,13 @@ export function addPool(state: State, policy: ExecutorPolicy): void {
     gone: (block) => onGone(state, block),
     suspended: (block, forMs) => onSuspended(state, block, forMs),
     resumed: (block) => onResumed(state, block),
-    hostsSetAside: () => suspects.hostsSetAside(state.nowMs),
+    hostsSetAside: () => health.hostsSetAside(state.nowMs),
   });
-  state.pools.set(policy.name, {
+  state.executors.set(policy.name, {
     policy,
-    fleet,
+    tracker,
     nodes: new NodePool(),
-    suspects,
+    health,
     unusable: new Map(),
     size: nodeSize(policy),
     recentAsksMs: [],
@@ -59,18 +59,18 @@ export function addPool(state: State, policy: ExecutorPolicy): void {
 export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): void {
   for (const status of earlier) {
     state.lastBlockId = Math.max(state.lastBlockId, Number(status.id) || 0);
-    const pool = state.pools.get(status.executor);
-    if (status.state === "ended" || !pool) {
+    const executor = state.executors.get(status.executor);
+    if (status.state === "ended" || !executor) {
       state.endedBlocks.push(status);
-      if (pool) pool.fleet.spentMs += spentMs(status, state.nowMs);
+      if (executor) executor.tracker.spentMs += spentMs(status, state.nowMs);
       else if (status.state !== "ended") {
         const message = `Job ${status.jobId ?? status.tag} belongs to executor ${status.executor}, which this run no longer has. It ends by itself, or with \`blockyard cancel\``;
         notify(state, status.executor, message);
       }
       continue;
     }
-    const block = pool.fleet.inherit(status, state.nowMs);
-    pool.asked++;
+    const block = executor.tracker.inherit(status, state.nowMs);
+    executor.asked++;
     if (block.use.used && isLive(block))
       state.inheritance.awaited.set(block, state.nowMs + state.options.heartbeatTimeoutMs);
   }
@@ -98,7 +98,7 @@ export function releaseBlock(state: State, block: Block, ending: Ending): void {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, ending.reason);
   }
-  poolOf(state, block.executor).fleet.release(block, ending, state.nowMs, cancelAtMs);
+  executorOf(state, block.executor).tracker.release(block, ending, state.nowMs, cancelAtMs);
 }
 
 function onGone(state: State, block: Block): void {
@@ -124,8 +124,8 @@ export function onInspected(
     // A manager that could not reach us for a whole lease saves its results too.
     for (const manager of block.use.managers) {
       for (const result of results) {
-        const running = manager.attempts.get(result.attempt);
-        if (running && result.identity && running.identity?.key === result.identity.key) ended(state, running, result);
+        const attempt = manager.attempts.get(result.attempt);
+        if (attempt && result.identity && attempt.identity?.key === result.identity.key) ended(state, attempt, result);
       }
     }
   }
@@ -135,18 +135,18 @@ export function onInspected(
   if (block.state.type === "gone") finishBlock(state, block, remains, leftAtMs);
   else if (block.use.managers.size === 0) {
     releaseBlock(state, block, { end: "lost", reason: "its managers did not come back to the new coordinator" });
-  } else poolOf(state, block.executor).fleet.waitForManagers(block, state.nowMs);
+  } else executorOf(state, block.executor).tracker.waitForManagers(block, state.nowMs);
   stopAwaiting(state, block);
 }
 
 function finishBlock(state: State, block: Block, remains: Remains | undefined, leftAtMs?: number): void {
-  const pool = poolOf(state, block.executor);
+  const executor = executorOf(state, block.executor);
   const { end, reason } = endingOf(block, state.nowMs);
   for (const manager of [...block.use.managers]) {
     send(state, manager, { type: "shutdown" });
     loseManager(state, manager, reason);
-    if (end === "failed" && !pool.policy.layout.onHost) suspectNode(state, manager);
+    if (end === "failed" && !executor.policy.layout.onHost) suspectNode(state, manager);
   }
-  pool.fleet.finish(block, remains, state.nowMs, leftAtMs);
+  executor.tracker.finish(block, remains, state.nowMs, leftAtMs);
   changed(state);
 }

@@ -13,7 +13,7 @@ const MOST_WITHOUT_SUCCESS = 3;
 const SET_ASIDE_MS = 30 * 60_000;
 
 /** `paused` and `set-aside` take no task, and `on-trial` one at a time. New jobs avoid a node that is set aside. */
-export type Standing = "paused" | "on-trial" | "set-aside";
+export type Restriction = "paused" | "on-trial" | "set-aside";
 
 interface Doubt {
   /** Its trial begins then. */
@@ -42,7 +42,7 @@ export interface TaskFailure {
   readonly alone: boolean;
 }
 
-export class Suspects {
+export class NodeHealth {
   readonly #hosts: Map<string, HostRecord> = new Map();
   #latestSuccess: number = 0;
   #blamedSinceSuccess: number = 0;
@@ -107,7 +107,7 @@ export class Suspects {
   }
 
   /** Absent for a node that is free of doubt. */
-  standingOf(host: string, nowMs: number): Standing | undefined {
+  restrictionOf(host: string, nowMs: number): Restriction | undefined {
     const doubt = this.#hosts.get(host)?.doubt;
     if (doubt && nowMs < doubt.pausedUntilMs) return doubt.blamed ? "set-aside" : "paused";
     return doubt?.forTasks ? "on-trial" : undefined;
@@ -124,7 +124,7 @@ export class Suspects {
   }
 
   hostsSetAside(nowMs: number): string[] {
-    return [...this.#hosts.keys()].filter((host) => this.standingOf(host, nowMs) === "set-aside");
+    return [...this.#hosts.keys()].filter((host) => this.restrictionOf(host, nowMs) === "set-aside");
   }
 
   #failsElsewhere(here: HostRecord): boolean {

@@ -5,7 +5,7 @@ import { claimFor, MAX_CLAIMS } from "./room.js";
 import type { State } from "./state.js";
 
 /** Copies of the claims that placement would honour, for a query to use up. */
-export class TrialClaims {
+export class ClaimCopies {
   readonly #state: State;
   readonly #claims: { priority: number; claim: Claim }[] = [];
 

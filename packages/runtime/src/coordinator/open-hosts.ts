@@ -20,7 +20,7 @@ const LOG_TAIL_LINES = 25;
 const FIRST_LOGS = 20;
 
 /** A host with this run's files in place. */
-export interface Site {
+export interface OpenHost {
   readonly host: RunHost;
   readonly executors: readonly Executor[];
   /** These three change if the nodes turn out to lack a link that they go through. */
@@ -35,7 +35,7 @@ export interface Site {
 }
 
 /** A resumed run keeps its key, so that the managers of its earlier coordinators can come back. */
-export async function openSite(host: RunHost, options: CoordinatorOptions, runId: string): Promise<Site> {
+export async function openHost(host: RunHost, options: CoordinatorOptions, runId: string): Promise<OpenHost> {
   const paths = await host.open({ runId, runDir: options.runDir, workDir: options.workDir });
   const keyPath = runFiles.key(paths.runDir);
   const start = startNodeScript(paths.nodePath, paths.nodeAliases ?? [], paths.nodeLibraryPath ?? "");
@@ -50,11 +50,15 @@ export async function openSite(host: RunHost, options: CoordinatorOptions, runId
   return { host, executors, paths, managerPath, startPath, key, firstLogs: new Set() };
 }
 
-export function writeContact(site: Site, options: CoordinatorOptions, endpoints: readonly Endpoint[]): Promise<void> {
+export function writeContact(
+  opened: OpenHost,
+  options: CoordinatorOptions,
+  endpoints: readonly Endpoint[],
+): Promise<void> {
   const { record, leaseMs, heartbeatTimeoutMs } = options;
   // A manager that gives up first leaves the addresses that it tried in its log, for the block's error to show.
-  const patienceMs = Math.min(...site.executors.map(({ scaling }) => scaling.startupTimeout)) / 2;
-  return saveContact(site, {
+  const patienceMs = Math.min(...opened.executors.map(({ scaling }) => scaling.startupTimeout)) / 2;
+  return saveContact(opened, {
     endpoints,
     resumable: record !== undefined,
     leaseMs,
@@ -63,38 +67,39 @@ export function writeContact(site: Site, options: CoordinatorOptions, endpoints:
   });
 }
 
-function saveContact(site: Site, contact: Omit<Contact, "workDir">): Promise<void> {
-  site.contact = { ...contact, workDir: site.paths.workDir };
-  return site.host.writeFile(runFiles.contact(site.paths.runDir), JSON.stringify(site.contact));
+function saveContact(opened: OpenHost, contact: Omit<Contact, "workDir">): Promise<void> {
+  opened.contact = { ...contact, workDir: opened.paths.workDir };
+  return opened.host.writeFile(runFiles.contact(opened.paths.runDir), JSON.stringify(opened.contact));
 }
 
-function logPathOf(site: Site, block: string): string {
-  return posix.join(runFiles.block(site.paths.runDir, block), "job.log");
+function logPathOf(opened: OpenHost, block: string): string {
+  return posix.join(runFiles.block(opened.paths.runDir, block), "job.log");
 }
 
-export function jobOf(site: Site, executor: Executor, { id, tag, walltimeMs }: BlockStatus): BlockJob {
-  const { runDir, workDir, nodePath } = site.paths;
-  if (site.firstLogs.size < FIRST_LOGS && !executor.provider.layout.onHost) site.firstLogs.add(logPathOf(site, id));
+export function jobOf(opened: OpenHost, executor: Executor, { id, tag, walltimeMs }: BlockStatus): BlockJob {
+  const { runDir, workDir, nodePath } = opened.paths;
+  if (opened.firstLogs.size < FIRST_LOGS && !executor.provider.layout.onHost)
+    opened.firstLogs.add(logPathOf(opened, id));
   return {
     tag,
     scriptPath: posix.join(runFiles.block(runDir, id), "job.sh"),
-    logPath: logPathOf(site, id),
+    logPath: logPathOf(opened, id),
     workDir,
     managerCommand: [
       "bash",
-      site.startPath,
-      ...managerCommand(executor.nodePath ?? nodePath, site.managerPath, runDir, id),
+      opened.startPath,
+      ...managerCommand(executor.nodePath ?? nodePath, opened.managerPath, runDir, id),
     ],
     walltimeMs,
   };
 }
 
 /** `failed` says that the job ran and failed, as opposed to being cancelled, perhaps while it was queued. */
-export async function readRemains(site: Site, block: string, failed = false): Promise<Remains> {
-  const logPath = logPathOf(site, block);
+export async function readRemains(opened: OpenHost, block: string, failed = false): Promise<Remains> {
+  const logPath = logPathOf(opened, block);
   const [log, inProfile] = await Promise.all([
-    site.host.readFile(logPath, { lastBytes: LOG_TAIL_BYTES }),
-    site.host.readFile(profileMarkOf(logPath)),
+    opened.host.readFile(logPath, { lastBytes: LOG_TAIL_BYTES }),
+    opened.host.readFile(profileMarkOf(logPath)),
   ]);
   const lines = Buffer.from(log ?? [])
     .toString()
@@ -102,15 +107,15 @@ export async function readRemains(site: Site, block: string, failed = false): Pr
     .split("\n")
     .slice(-LOG_TAIL_LINES);
   if (inProfile?.length) lines.push(`[blockyard] ${PROFILE_DID_NOT_RETURN}`);
-  else if (failed && !log) lines.push(`[blockyard] ${await onMissingLog(site)}`);
+  else if (failed && !log) lines.push(`[blockyard] ${await onMissingLog(opened)}`);
   return { logPath, logTail: lines.join("\n") };
 }
 
 /** A link may exist only on the host, as one in a home that the nodes lack does. Later jobs then go round it. */
-async function onMissingLog(site: Site): Promise<string> {
-  const { host, paths, managerPath, startPath } = site;
+async function onMissingLog(opened: OpenHost): Promise<string> {
+  const { host, paths, managerPath, startPath } = opened;
   const problem = `The job left no log, so its node probably does not have the folder ${paths.runDir}`;
-  const logs = await Promise.all([...site.firstLogs].map((path) => host.readFile(path, { lastBytes: 1 })));
+  const logs = await Promise.all([...opened.firstLogs].map((path) => host.readFile(path, { lastBytes: 1 })));
   if (logs.some(Boolean)) return `${problem}, though other nodes do`;
   const folders = [paths.runDir, paths.workDir, posix.dirname(managerPath)];
   const { stdout } = await host.run(["sh", "-c", 'for folder; do cd "$folder" && pwd -P; done', "sh", ...folders]);
@@ -118,19 +123,19 @@ async function onMissingLog(site: Site): Promise<string> {
   if (!runDir || !workDir || !staged || runDir === paths.runDir) {
     return `${problem}. Work in a folder that the nodes share`;
   }
-  site.paths = { ...paths, runDir, workDir };
-  site.managerPath = posix.join(staged, posix.basename(managerPath));
-  site.startPath = posix.join(staged, posix.basename(startPath));
-  if (site.contact) await saveContact(site, site.contact);
+  opened.paths = { ...paths, runDir, workDir };
+  opened.managerPath = posix.join(staged, posix.basename(managerPath));
+  opened.startPath = posix.join(staged, posix.basename(startPath));
+  if (opened.contact) await saveContact(opened, opened.contact);
   return `${problem}. Later jobs use the path without links, ${runDir}`;
 }
 
 /** A file that cannot be read, because its manager died writing it, holds nothing: its tasks run again. */
-export async function readSaved(site: Site, block: string): Promise<SavedResults[]> {
-  const folder = runFiles.saved(site.paths.runDir, block);
+export async function readSaved(opened: OpenHost, block: string): Promise<SavedResults[]> {
+  const folder = runFiles.saved(opened.paths.runDir, block);
   const saved: SavedResults[] = [];
-  for (const name of await site.host.list(folder)) {
-    const bytes = await site.host.readFile(posix.join(folder, name));
+  for (const name of await opened.host.list(folder)) {
+    const bytes = await opened.host.readFile(posix.join(folder, name));
     try {
       if (bytes) saved.push(deserialize(bytes) as SavedResults);
     } catch {}
@@ -138,6 +143,6 @@ export async function readSaved(site: Site, block: string): Promise<SavedResults
   return saved;
 }
 
-export function removeSaved(site: Site, block: string): Promise<void> {
-  return site.host.remove(runFiles.saved(site.paths.runDir, block));
+export function removeSaved(opened: OpenHost, block: string): Promise<void> {
+  return opened.host.remove(runFiles.saved(opened.paths.runDir, block));
 }

@@ -22,15 +22,15 @@ export interface FailedAttempt {
   readonly lastBlock?: boolean;
 }
 
-export type Outcome =
+export type AfterFailure =
   | { readonly type: "again"; readonly charge?: "failures" | "losses"; readonly traits?: Partial<ClassTraits> }
   | { readonly type: "fail"; readonly failure: Failure };
 
 /** Whether a task runs again after a failed attempt, with what, and at whose expense. */
-export function afterFailure(task: Task, attempt: FailedAttempt): Outcome {
+export function afterFailure(task: Task, attempt: FailedAttempt): AfterFailure {
   const { failure, ms, blockLifeMs } = attempt;
   const { retries = 0, maxNodeLosses = DEFAULT_NODE_LOSSES } = task.prepared.options;
-  const fail = (message: string): Outcome => ({ type: "fail", failure: { ...failure, message } });
+  const fail = (message: string): AfterFailure => ({ type: "fail", failure: { ...failure, message } });
 
   if (blockLifeMs !== undefined) {
     if (ms >= blockLifeMs * WHOLE_LIFE || task.taskClass.atLeastMs !== undefined) {
@@ -65,7 +65,7 @@ export function afterFailure(task: Task, attempt: FailedAttempt): Outcome {
 
   const hopeless = failure.code === "CAPTURED_VARIABLE" || failure.code === "PAYLOAD_TOO_LARGE";
   if (hopeless || task.failures >= retries) return fail(failure.message);
-  if (failure.code !== "OUT_OF_MEMORY" || attempt.memoryMb === 0 || task.hold) {
+  if (failure.code !== "OUT_OF_MEMORY" || attempt.memoryMb === 0 || task.reservation) {
     return { type: "again", charge: "failures" };
   }
   if (attempt.memoryMb >= attempt.largestMemoryMb) {

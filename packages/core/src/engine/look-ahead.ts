@@ -1,6 +1,6 @@
 import { routeTo } from "../executors/routes.js";
 import { roomForBlocks } from "./queries.js";
-import type { Pool, State } from "./state.js";
+import type { ExecutorState, State } from "./state.js";
 
 const LEAST_TASKS = 64;
 const TASKS_PER_SLOT = 4;
@@ -10,17 +10,17 @@ const MOST_TASKS_AHEAD = 50_000;
 const SAMPLE_MS = 20;
 
 /** For the smallest tasks that it may be given. Infinity while the size of its nodes is unknown. */
-function slotsPerBlock(state: State, pool: Pool): number {
-  const plain = routeTo(pool, {});
+function slotsPerBlock(state: State, executor: ExecutorState): number {
+  const plain = routeTo(executor, {});
   let most = typeof plain === "string" ? 1 : plain.perBlock;
   for (const { routes } of state.active) {
-    for (const { executor, perBlock } of routes) if (executor === pool.policy.name) most = Math.max(most, perBlock);
+    for (const route of routes) if (route.executor === executor.policy.name) most = Math.max(most, route.perBlock);
   }
   return most;
 }
 
 /** How many tasks a lazy source should keep submitted: enough to fill every slot, and to show the strategy the work. */
-export class Appetite {
+export class LookAhead {
   tasks: number = LEAST_TASKS;
   #sampledAtMs: number = -Infinity;
   #done: number = 0;
@@ -36,12 +36,12 @@ export class Appetite {
 
     let slots = 0;
     let aheadMs = AHEAD_MS;
-    for (const pool of state.pools.values()) {
-      const room = roomForBlocks(state, pool);
-      const perBlock = slotsPerBlock(state, pool);
-      if (Number.isFinite(perBlock)) slots += perBlock * (pool.fleet.blocks.size + Math.max(0, room));
+    for (const executor of state.executors.values()) {
+      const room = roomForBlocks(state, executor);
+      const perBlock = slotsPerBlock(state, executor);
+      if (Number.isFinite(perBlock)) slots += perBlock * (executor.tracker.blocks.size + Math.max(0, room));
       // Another block is asked for only if the work in sight outlasts its wait.
-      if (room > 0) aheadMs = Math.max(aheadMs, 2 * (pool.waitMs ?? 0));
+      if (room > 0) aheadMs = Math.max(aheadMs, 2 * (executor.waitMs ?? 0));
     }
     this.tasks = Math.ceil(
       LEAST_TASKS + TASKS_PER_SLOT * slots + Math.min(MOST_TASKS_AHEAD, this.#donePerMs * aheadMs),

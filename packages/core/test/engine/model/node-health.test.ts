@@ -1,26 +1,26 @@
 import { expect, test } from "vitest";
-import { Suspects } from "../../../src/engine/model/suspects.js";
+import { NodeHealth } from "../../../src/engine/model/node-health.js";
 
 const MINUTE = 60_000;
 
 /** Tasks run in the order of their ids, and fail at once. */
 function cluster() {
-  const suspects = new Suspects();
+  const health = new NodeHealth();
   let nowMs = 0;
   let taskId = 0;
   const fail = (host: string, count = 1, alone = false) => {
-    for (let i = 0; i < count; i++) suspects.taskFailed(host, { taskId: ++taskId, ms: 0, alone }, nowMs);
+    for (let i = 0; i < count; i++) health.taskFailed(host, { taskId: ++taskId, ms: 0, alone }, nowMs);
   };
   const wait = (host: string) => {
-    nowMs = suspects.pausedUntilMs(host);
+    nowMs = health.pausedUntilMs(host);
   };
   return {
-    suspects,
+    health,
     fail,
     wait,
-    succeed: (host: string) => suspects.succeeded(host, ++taskId),
-    standing: (host: string) => suspects.standingOf(host, nowMs),
-    pauseMs: (host: string) => suspects.pausedUntilMs(host) - nowMs,
+    succeed: (host: string) => health.succeeded(host, ++taskId),
+    restriction: (host: string) => health.restrictionOf(host, nowMs),
+    pauseMs: (host: string) => health.pausedUntilMs(host) - nowMs,
     failTrials(host: string, count: number, alone = false) {
       for (let i = 0; i < count; i++) {
         wait(host);
@@ -33,18 +33,18 @@ function cluster() {
 test("a node whose trials fail while later tasks succeed elsewhere is set aside, and then tried again", () => {
   const c = cluster();
   c.fail("bad", 7);
-  expect(c.standing("bad")).toBeUndefined();
+  expect(c.restriction("bad")).toBeUndefined();
   c.fail("bad", 20);
-  expect(c.standing("bad")).toBe("paused");
+  expect(c.restriction("bad")).toBe("paused");
   c.succeed("good");
   c.failTrials("bad", 2);
-  expect(c.standing("bad")).toBe("paused");
+  expect(c.restriction("bad")).toBe("paused");
   c.failTrials("bad", 1);
-  expect([c.standing("bad"), c.pauseMs("bad")]).toEqual(["set-aside", 30 * MINUTE]);
+  expect([c.restriction("bad"), c.pauseMs("bad")]).toEqual(["set-aside", 30 * MINUTE]);
   c.wait("bad");
-  expect(c.standing("bad")).toBe("on-trial");
+  expect(c.restriction("bad")).toBe("on-trial");
   c.succeed("bad");
-  expect(c.standing("bad")).toBeUndefined();
+  expect(c.restriction("bad")).toBeUndefined();
 });
 
 test("a node is not blamed while no later task has succeeded elsewhere", () => {
@@ -52,7 +52,7 @@ test("a node is not blamed while no later task has succeeded elsewhere", () => {
   c.succeed("busy");
   c.fail("new", 8);
   c.failTrials("new", 20);
-  expect([c.standing("new"), c.pauseMs("new")]).toEqual(["paused", 30 * MINUTE]);
+  expect([c.restriction("new"), c.pauseMs("new")]).toEqual(["paused", 30 * MINUTE]);
 });
 
 test("once the tasks fail on a node that has worked too, the nodes that were doubted for them come back", () => {
@@ -61,38 +61,38 @@ test("once the tasks fail on a node that has worked too, the nodes that were dou
   c.fail("new", 8);
   c.fail("old", 8);
   c.fail("new", 500);
-  expect([c.standing("new"), c.standing("old")]).toEqual([undefined, undefined]);
+  expect([c.restriction("new"), c.restriction("old")]).toEqual([undefined, undefined]);
 });
 
 test("a run of bad rows casts no doubt on the only node", () => {
   const c = cluster();
   c.succeed("only");
   c.fail("only", 500, true);
-  expect(c.standing("only")).toBeUndefined();
+  expect(c.restriction("only")).toBeUndefined();
 });
 
 test("a node that has worked is paused once it alone fails on and on", () => {
   const c = cluster();
   c.succeed("turned");
   c.fail("turned", 31);
-  expect(c.standing("turned")).toBeUndefined();
+  expect(c.restriction("turned")).toBeUndefined();
   c.fail("turned");
-  expect(c.standing("turned")).toBe("paused");
+  expect(c.restriction("turned")).toBe("paused");
 });
 
 test("a trial that far outlasts the failures clears the node before it ends", () => {
   const c = cluster();
   c.fail("new", 8);
   c.wait("new");
-  c.suspects.taskRunning("new", 1000);
-  expect(c.standing("new")).toBe("on-trial");
-  c.suspects.taskRunning("new", MINUTE);
-  expect(c.standing("new")).toBeUndefined();
+  c.health.taskRunning("new", 1000);
+  expect(c.restriction("new")).toBe("on-trial");
+  c.health.taskRunning("new", MINUTE);
+  expect(c.restriction("new")).toBeUndefined();
 });
 
 test("a node whose managers keep dying is set aside, unless it is the only one known to work", () => {
-  const { suspects, succeed } = cluster();
+  const { health, succeed } = cluster();
   succeed("only");
-  expect([1, 2, 3, 4].map(() => suspects.managerLost("only"))).not.toContain(true);
-  expect([1, 2, 3].map(() => suspects.managerLost("flaky"))).toEqual([false, false, true]);
+  expect([1, 2, 3, 4].map(() => health.managerLost("only"))).not.toContain(true);
+  expect([1, 2, 3].map(() => health.managerLost("flaky"))).toEqual([false, false, true]);
 });

@@ -12,57 +12,58 @@ import type { Manager } from "./model/grant.js";
 import type { TaskClass } from "./model/task.js";
 import { settleQueued } from "./queues.js";
 import { timeNeededMs } from "./room.js";
-import type { Pool, State } from "./state.js";
+import type { ExecutorState, State } from "./state.js";
 
-const MAX_MISFITS = 3;
+const MAX_USELESS_BLOCKS = 3;
 
-function blockedOn(state: State, { policy }: Pool): TaskClass[] {
+function blockedOn(state: State, { policy }: ExecutorState): TaskClass[] {
   return [...state.active].filter(
     ({ blocked, queue, routes }) => blocked && queue.size > 0 && routes[0]?.executor === policy.name,
   );
 }
 
 /** Tasks wait although a whole block stands empty, so it is too small or too near its end to be of use. */
-export function isUseless(state: State, pool: Pool): boolean {
-  return blockedOn(state, pool).length > 0;
+export function isUseless(state: State, executor: ExecutorState): boolean {
+  return blockedOn(state, executor).length > 0;
 }
 
 /** A block that was useless from its start counts against the tasks, or they would ask for its like for ever. */
-export function noteUseless(state: State, pool: Pool, block: Block): void {
+export function noteUseless(state: State, executor: ExecutorState, block: Block): void {
   if (block.use.used) return;
-  const { policy, fleet } = pool;
+  const { policy, tracker } = executor;
   const { spec, lifeMs } = [...block.use.managers][0] as Manager;
-  setAsideSmallNodes(state, pool, block);
-  const roundsBefore = fleet.breaker.rounds;
-  fleet.breaker.failed(block.submittedAtMs, state.nowMs);
+  setAsideSmallNodes(state, executor, block);
+  const roundsBefore = tracker.breaker.rounds;
+  tracker.breaker.failed(block.submittedAtMs, state.nowMs);
   const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
-  if (fleet.breaker.rounds === roundsBefore || shortened) return;
-  for (const taskClass of blockedOn(state, pool)) {
+  if (tracker.breaker.rounds === roundsBefore || shortened) return;
+  for (const taskClass of blockedOn(state, executor)) {
     const neededMs = timeNeededMs(taskClass, lifeMs);
     if (policy.layout.lastBlock && neededMs >= lifeMs) {
       const message = `Task ${taskClass.name} needs ${formatDuration(neededMs)}, and executor ${policy.name} has ${formatDuration(lifeMs)} left. Run this again in a new job to carry on`;
       refuse(state, taskClass, new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }));
       continue;
     }
-    if (taskClass.grants > 0 || ++taskClass.misfits < MAX_MISFITS) continue;
+    if (taskClass.grants > 0 || ++taskClass.uselessBlocks < MAX_USELESS_BLOCKS) continue;
     const { walltimeMs = 0 } = taskClass.needs;
     const why =
       walltimeMs >= lifeMs
         ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
         : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
-    const message = `Task ${taskClass.name} fitted none of ${MAX_MISFITS} new blocks of executor ${policy.name}: ${why}`;
+    const message = `Task ${taskClass.name} fitted none of ${MAX_USELESS_BLOCKS} new blocks of executor ${policy.name}: ${why}`;
     refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }
 }
 
 /** Tasks that have run on other nodes show that a smaller one is the odd one, and the next job should avoid it. */
-function setAsideSmallNodes(state: State, pool: Pool, block: Block): void {
-  const waiting = blockedOn(state, pool).filter(({ lengths, grants }) => lengths.finished > 0 || grants > 0);
-  if (pool.policy.layout.onHost || waiting.length === 0) return;
+function setAsideSmallNodes(state: State, executor: ExecutorState, block: Block): void {
+  const waiting = blockedOn(state, executor).filter(({ lengths, grants }) => lengths.finished > 0 || grants > 0);
+  if (executor.policy.layout.onHost || waiting.length === 0) return;
   for (const { spec } of block.use.managers) {
     const shape = shapeOf(spec);
-    if (waiting.some(({ routes }) => fitOn(pool.policy, (routes[0] as Route).request, shape).perBlock > 0)) continue;
-    setAside(state, pool, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
+    if (waiting.some(({ routes }) => fitOn(executor.policy, (routes[0] as Route).request, shape).perBlock > 0))
+      continue;
+    setAside(state, executor, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
   }
 }
 
