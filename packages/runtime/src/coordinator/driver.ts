@@ -6,8 +6,9 @@ import { nowMs } from "@blockyard/hosts/system";
 import type { Logger } from "pino";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import { Links } from "./links.js";
-import { type OpenHost, readRemains, readSaved, removeSaved } from "./open-hosts.js";
+import { type OpenHost, readRemains } from "./open-hosts.js";
 import { callProvider } from "./provider-calls.js";
+import { readSaved, removeSaved } from "./saved-results.js";
 
 export const TICK_MS = 1000;
 const INSPECT_AGAIN_MS = 2000;

@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { posix } from "node:path";
-import { deserialize } from "node:v8";
 import type { BlockStatus, Executor, Remains } from "@blockyard/core/engine";
-import { type Contact, type Endpoint, managerCommand, runFiles, type SavedResults } from "@blockyard/core/protocol";
+import { type Contact, type Endpoint, managerCommand, runFiles } from "@blockyard/core/protocol";
 import {
   type BlockJob,
   type HostPaths,
@@ -128,21 +127,4 @@ async function onMissingLog(opened: OpenHost): Promise<string> {
   opened.startPath = posix.join(staged, posix.basename(startPath));
   if (opened.contact) await saveContact(opened, opened.contact);
   return `${problem}. Later jobs use the path without links, ${runDir}`;
-}
-
-/** A file that cannot be read, because its manager died writing it, holds nothing: its tasks run again. */
-export async function readSaved(opened: OpenHost, block: string): Promise<SavedResults[]> {
-  const folder = runFiles.saved(opened.paths.runDir, block);
-  const saved: SavedResults[] = [];
-  for (const name of await opened.host.list(folder)) {
-    const bytes = await opened.host.readFile(posix.join(folder, name));
-    try {
-      if (bytes) saved.push(deserialize(bytes) as SavedResults);
-    } catch {}
-  }
-  return saved;
-}
-
-export function removeSaved(opened: OpenHost, block: string): Promise<void> {
-  return opened.host.remove(runFiles.saved(opened.paths.runDir, block));
 }
