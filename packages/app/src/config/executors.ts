@@ -5,6 +5,7 @@ import { workersSchema } from "@blockyard/core/resources";
 import * as z from "zod";
 import { type HostWiring, hostsFor } from "./hosts.js";
 import { type BuiltInProvider, builtInProvider, builtInProviderSchema, isCustomProvider } from "./providers.js";
+import { SCHEDULERS } from "./schedulers.js";
 
 /** The name becomes part of block ids, job names and paths. */
 const nameSchema = z
@@ -52,16 +53,18 @@ export function wireExecutors(parsed: Readonly<Record<string, ParsedExecutor>>, 
     return {
       name,
       provider: isCustomProvider(provider) ? provider : builtInProvider(provider, workers),
+      isCustom: isCustomProvider(provider),
       host: hosts.get(name) as Executor["host"],
       workers,
       scaling,
       listen: { address: settings.address, interface: settings.interface, ports: settings.ports },
       nodePath: settings.nodePath,
       mpi: settings.mpi,
+      schedulers: SCHEDULERS,
     };
   });
 }
 
-export function policyOf({ name, provider, workers, scaling, mpi, host }: Executor): ExecutorPolicy {
-  return { name, layout: provider.layout, workers, scaling, mpi, hostName: host.name };
+export function policyOf({ name, provider, workers, scaling, mpi, schedulers, host }: Executor): ExecutorPolicy {
+  return { name, layout: provider.layout, workers, scaling, mpi, schedulers, hostName: host.name };
 }

@@ -3,11 +3,11 @@ import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core";
 import { parseConfig, positiveCount } from "@blockyard/core/config";
 import { offerNode, slurmCpusPerCore } from "@blockyard/core/engine";
 import type { Host } from "@blockyard/core/providers";
-import { type Probe, shortName, workersSchema } from "@blockyard/core/resources";
+import { type Probe, positive, shortName, workersSchema } from "@blockyard/core/resources";
 import { LocalHost } from "@blockyard/hosts/local";
 import { askGrant, type Grant, type GrantedHost, nodeFileHosts } from "@blockyard/providers-pbs";
 import { countGpus, countsCores, expandCounts, expandHostlist } from "@blockyard/providers-slurm";
-import { type Machine, positive, probeNode, slurmMemory } from "@blockyard/worker-pool/probe";
+import { type Machine, probeNode, slurmMemory } from "@blockyard/worker-pool/probe";
 import * as z from "zod";
 import { NodeList, nodeListOf } from "./node-list.js";
 

@@ -13,6 +13,7 @@ import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
 import { formatJobId } from "../../../runtime/src/local/processes.js";
 import { machineOf, Processor, range } from "../../../worker-pool/test/probe/machines.js";
 import { allocationProvider, allocationSchema } from "../../src/allocation/provider.js";
+import { SCHEDULERS } from "../../src/config/schedulers.js";
 
 function allocation(env: Record<string, string | undefined>, options: object = {}): Provider {
   return allocationProvider(allocationSchema.parse({ type: "allocation", ...options }), workersSchema.parse({}), env);
@@ -177,7 +178,7 @@ test.each([
   await provider.discover?.(scriptedHost({ squeue, ...(shape && { sinfo: { stdout: `${shape}\n` } }) }));
   const processor = new Processor(size, 2);
   const files = processor.files(processor.cpus(range(0, inMask)));
-  const probe = await probeNode(machineOf(files, { SLURM_JOB_ID: "42", SLURM_CPUS_ON_NODE: "16" }));
+  const probe = await probeNode(SCHEDULERS, machineOf(files, { SLURM_JOB_ID: "42", SLURM_CPUS_ON_NODE: "16" }));
   const { node } = offerNode(probe, { name: "n1", layout: provider.layout, workers: workersSchema.parse({}) });
   expect([node.cores.length, node.pinned]).toEqual([cores, pinned]);
 });

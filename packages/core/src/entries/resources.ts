@@ -4,9 +4,10 @@ export { type Combination, combineNeeds, type Totals } from "../resources/combin
 export { passingVariables } from "../resources/container.js";
 export { formatCpuList, parseCpuList } from "../resources/cpu-list.js";
 export { shortName } from "../resources/hostname.js";
-export { type Environment, PLUGIN_PATTERNS, rankVariablesIn, slotAsJob } from "../resources/job-environment.js";
+export { PLUGIN_PATTERNS, rankVariablesIn, slotAsJob } from "../resources/job-environment.js";
 export { describeNeeds, parseNeeds, resourcesSchema } from "../resources/needs.js";
 export { type FreeShares, NodePool } from "../resources/node-pool.js";
+export { type Environment, type NodeScheduler, type NodeShare, positive } from "../resources/node-scheduler.js";
 export type { Probe } from "../resources/probe.js";
 export { describeRequest, impliedGpus, resolveRequest } from "../resources/request.js";
 export { coreSharesOf, gpuSharesOf, toShares } from "../resources/shares.js";

@@ -1,6 +1,7 @@
 import type { MpiOptions } from "../mpi/options.js";
 import type { ListenOptions, RunHost } from "../providers/host.js";
 import type { BlockLayout, Discovery, Provider } from "../providers/provider.js";
+import type { SchedulerRules } from "../providers/scheduler.js";
 import type { Workers } from "../resources/workers.js";
 import type { Scaling } from "./scaling-options.js";
 
@@ -8,12 +9,16 @@ import type { Scaling } from "./scaling-options.js";
 export interface Executor {
   readonly name: string;
   readonly provider: Provider;
+  /** The provider is an object of the user's own. */
+  readonly isCustom?: boolean;
   readonly host: RunHost;
   readonly workers: Workers;
   readonly scaling: Scaling;
   readonly listen: Omit<ListenOptions, "network">;
   readonly nodePath?: string;
   readonly mpi?: MpiOptions;
+  /** All that are known: whatever the provider, a manager may find itself in a job of any of them. */
+  readonly schedulers?: readonly SchedulerRules[];
 }
 
 /** All that decisions may know of an executor. */
@@ -24,6 +29,8 @@ export interface ExecutorPolicy {
   readonly workers: Workers;
   readonly scaling: Scaling;
   readonly mpi?: MpiOptions;
+  /** All that are known: whatever the provider, a manager may find itself in a job of any of them. */
+  readonly schedulers?: readonly SchedulerRules[];
   /** Tells apart the machines whose cores `onHost` executors divide. */
   readonly hostName: string;
 }

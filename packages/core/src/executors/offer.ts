@@ -1,4 +1,5 @@
 import type { BlockLayout } from "../providers/provider.js";
+import type { SchedulerRules } from "../providers/scheduler.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape, NodeSpec } from "../resources/types.js";
 import type { Workers } from "../resources/workers.js";
@@ -10,6 +11,7 @@ export interface OfferOptions {
   readonly name: string;
   readonly layout: BlockLayout;
   readonly workers: Workers;
+  readonly schedulers?: readonly SchedulerRules[];
   /** For `onHost` layouts: how many managers may come to divide the machine. */
   readonly sharers?: number;
   /** How many of them divide its GPUs, or 0 if those are for other executors. Default `sharers`. */

@@ -5,14 +5,17 @@ import { shellJoin } from "../shell-quote.js";
 import { splitSharedOutput } from "./command.js";
 import { launchOf } from "./launchers.js";
 import type { MpiOptions } from "./options.js";
-import { type Rank, rankScript } from "./ranks.js";
+import { rankScript } from "./ranks.js";
+import type { MpiScheduler, Rank } from "./scheduler-mpi.js";
 
 export interface MpiPlacement {
   /** In rank order. The work runs on the first one's node. */
   readonly ranks: readonly Rank[];
   readonly manual: boolean;
   readonly options?: MpiOptions;
-  readonly scheduler?: "slurm" | "pbs";
+  /** The `type` of the one whose job this is. */
+  readonly scheduler?: string;
+  readonly schedulers?: readonly MpiScheduler[];
 }
 
 // The manager was itself started by a launcher. What that left behind would size and bind the new launch, or stop it.

@@ -3,8 +3,9 @@ import { slotCpus } from "../resources/slot-environment.js";
 import { WHOLE } from "../resources/types.js";
 import { shellQuote } from "../shell-quote.js";
 import type { MpiOptions, TemplateName } from "./options.js";
-import { type Rank, ranksByHost } from "./ranks.js";
+import { ranksByHost } from "./ranks.js";
 import { explicitResourceFile, resourceSets } from "./resource-sets.js";
+import type { Rank } from "./scheduler-mpi.js";
 
 /**
  * Lines of bash that start `"$@"` once per rank, and the files that they name. Their variables start with an underscore,
@@ -29,7 +30,7 @@ const OPEN_MPI = '*"Open MPI"* | *OpenRTE*';
 const HYDRA = "*HYDRA* | *Intel*";
 const PALS = '*"mpiexec version"*';
 
-export function launchOf(ranks: readonly Rank[], options: MpiOptions, scheduler: "slurm" | "pbs" | undefined): Launch {
+export function launchOf(ranks: readonly Rank[], options: MpiOptions, scheduler: string | undefined): Launch {
   const hosts = scheduler === "pbs" ? HOSTS_IN_FILE : shellQuote([...ranksByHost(ranks).keys()].join(","));
   if (options.template !== undefined) return fromTemplate(ranks, options.template, hosts);
   const chosen = options.launcher ?? (scheduler === "slurm" ? "srun" : "mpiexec");

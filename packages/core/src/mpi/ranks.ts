@@ -3,14 +3,9 @@ import { shortName } from "../resources/hostname.js";
 import { RANK_VARIABLES } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import { rankThreadCounts } from "../resources/threads.js";
-import type { NodeSpec, Slot } from "../resources/types.js";
 import { tally } from "../resources/worker-lists.js";
 import { shellQuote } from "../shell-quote.js";
-
-export interface Rank {
-  readonly node: NodeSpec;
-  readonly slot: Slot;
-}
+import type { Rank } from "./scheduler-mpi.js";
 
 /** The number of ranks on each host, in rank order. */
 export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {

@@ -1,5 +1,5 @@
 import { slotCpus } from "../resources/slot-environment.js";
-import type { Rank } from "./ranks.js";
+import type { Rank } from "./scheduler-mpi.js";
 
 /** jsrun's unit of placement. A device can be in only one. */
 export interface ResourceSet {

@@ -1,6 +1,5 @@
+import type { Environment, NodeScheduler } from "./node-scheduler.js";
 import type { NodeSpec, Slot } from "./types.js";
-
-export type Environment = Readonly<Record<string, string | undefined>>;
 
 // Where launchers put the rank. Slurm's is last, because other launchers start their own daemons with srun.
 export const RANK_VARIABLES: readonly string[] = [
@@ -41,12 +40,17 @@ const KEEP_THE_MASK = { OMPI_MCA_hwloc_base_binding_policy: "none", PRTE_MCA_hwl
  * The inherited variables that would make a one-process task a rank of the managers' launch. With them, a program that
  * is linked with MPI aborts or waits for the other nodes, and so do libraries that look for a cluster to join.
  */
-export function rankVariablesIn(inherited: Environment): string[] {
+export function rankVariablesIn(inherited: Environment, _schedulers: readonly NodeScheduler[] = []): string[] {
   return Object.keys(inherited).filter((name) => OF_A_RANK.test(name));
 }
 
 /** Shows a one-process task its slot as the whole job, so that a launcher inside it keeps off other tasks' cores. */
-export function slotAsJob(node: NodeSpec, slot: Slot, inherited: Environment): Record<string, string> {
+export function slotAsJob(
+  node: NodeSpec,
+  slot: Slot,
+  inherited: Environment,
+  _schedulers: readonly NodeScheduler[] = [],
+): Record<string, string> {
   const binding = Object.entries(node.pinned ? KEEP_THE_MASK : {}).filter(([name]) => inherited[name] === undefined);
   const cores = String(slot.cores.length);
   return {

@@ -1,5 +1,5 @@
 // The variables by which common libraries are told how many threads to start.
-import type { Environment } from "./job-environment.js";
+import type { Environment } from "./node-scheduler.js";
 
 /** Left alone, these libraries count the node's cores, or the threads of the cores that they are pinned to. */
 const ALWAYS = [

@@ -79,16 +79,14 @@ export function jobOf(opened: OpenHost, executor: Executor, { id, tag, walltimeM
   const { runDir, workDir, nodePath } = opened.paths;
   if (opened.firstLogs.size < FIRST_LOGS && !executor.provider.layout.onHost)
     opened.firstLogs.add(logPathOf(opened, id));
+  const command = managerCommand(executor.nodePath ?? nodePath, opened.managerPath, runDir, id);
   return {
     tag,
     scriptPath: posix.join(runFiles.block(runDir, id), "job.sh"),
     logPath: logPathOf(opened, id),
     workDir,
-    managerCommand: [
-      "bash",
-      opened.startPath,
-      ...managerCommand(executor.nodePath ?? nodePath, opened.managerPath, runDir, id),
-    ],
+    // A user's provider may rely on Node being the first word, as when it swaps in the one of its container.
+    managerCommand: executor.isCustom ? command : ["bash", opened.startPath, ...command],
     walltimeMs,
   };
 }

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
-import { type Machine, positive } from "./machine.js";
+import { positive } from "@blockyard/core/resources";
+import type { Machine } from "./machine.js";
 
 interface CgroupLimit {
   readonly amount: number;

@@ -1,5 +1,5 @@
-import { type Core, formatCpuList, parseCpuList, positions } from "@blockyard/core/resources";
-import { type Machine, numbered, positive } from "./machine.js";
+import { type Core, formatCpuList, parseCpuList, positions, positive } from "@blockyard/core/resources";
+import { type Machine, numbered } from "./machine.js";
 
 const CPUS = "/sys/devices/system/cpu";
 const NUMA = "/sys/devices/system/node";

@@ -1,5 +1,4 @@
-import type { Environment, Probe } from "@blockyard/core/resources";
-import { positive } from "./machine.js";
+import { type Environment, type Probe, positive } from "@blockyard/core/resources";
 
 export interface JobGrant {
   readonly job: NonNullable<Probe["job"]>;

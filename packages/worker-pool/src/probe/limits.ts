@@ -1,6 +1,6 @@
-import type { Probe } from "@blockyard/core/resources";
+import { type Probe, positive } from "@blockyard/core/resources";
 import { pidsLimits } from "./cgroup.js";
-import { type Machine, positive } from "./machine.js";
+import type { Machine } from "./machine.js";
 
 /** A worker's pipes and socket, and the files that take its output. */
 const DESCRIPTORS_PER_WORKER = 10;

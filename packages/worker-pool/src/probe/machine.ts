@@ -68,8 +68,3 @@ export function numbered(machine: Machine, folder: string, prefix: string): numb
     .map(Number)
     .sort((a, b) => a - b);
 }
-
-/** Schedulers and the kernel write no limit as `max`, `-1`, `0` or nothing. */
-export function positive(text: string | undefined): number | undefined {
-  return /^\d+$/.test(text ?? "") && Number(text) > 0 ? Number(text) : undefined;
-}

@@ -1,13 +1,16 @@
-import type { Probe } from "@blockyard/core/resources";
+import { type NodeScheduler, type Probe, positive } from "@blockyard/core/resources";
 import { cpuQuota, memoryLimit } from "./cgroup.js";
 import { probeCores } from "./cores.js";
 import { probeGpus } from "./gpus.js";
 import { type JobGrant, probeJob } from "./job.js";
 import { probeLimits, workerLimit } from "./limits.js";
-import { localMachine, type Machine, positive } from "./machine.js";
+import { localMachine, type Machine } from "./machine.js";
 
 /** Finds what this process was granted, which may be much less than the machine has. */
-export async function probeNode(machine: Machine = localMachine()): Promise<Probe> {
+export async function probeNode(
+  _schedulers: readonly NodeScheduler[] = [],
+  machine: Machine = localMachine(),
+): Promise<Probe> {
   const [cores, { source: gpuSource, ...gpus }, taskset] = await Promise.all([
     probeCores(machine),
     probeGpus(machine),

@@ -1,6 +1,7 @@
 import { offerNode } from "@blockyard/core/engine";
 import { slotEnvironment, slotNotice } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
+import { SCHEDULERS } from "../../../app/src/config/schedulers.js";
 import { fillNode, type WorkerOptions, workersOf } from "../../../core/test/resources/samples.js";
 import { probeNode } from "../../src/probe/probe.js";
 import { type Files, machineOf, nvidiaFiles, Processor } from "./machines.js";
@@ -11,7 +12,7 @@ echo 'GPU 0: NVIDIA T400 (UUID: GPU-aaaa-1111)'; echo 'GPU 1: NVIDIA A100 (UUID:
 };
 
 async function offered(files: Files, env: Files, options: WorkerOptions) {
-  const probe = await probeNode(machineOf({ ...new Processor(4).files(), ...files }, env));
+  const probe = await probeNode(SCHEDULERS, machineOf({ ...new Processor(4).files(), ...files }, env));
   const offer = offerNode(probe, { name: "n", layout: { nodes: 1, hints: {} }, workers: workersOf(options) });
   return { ...offer, slots: offer.problem ? [] : fillNode(offer.node, options) };
 }

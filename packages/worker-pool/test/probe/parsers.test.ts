@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { SCHEDULERS } from "../../../app/src/config/schedulers.js";
 import { memoryLimit } from "../../src/probe/cgroup.js";
 import { nvidiaDevices } from "../../src/probe/devices.js";
 import { parseDeviceList } from "../../src/probe/gpus.js";
@@ -58,7 +59,7 @@ test("whatever the scheduler's variables and the tools say, a node has cores and
     ...["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"],
   );
   const property = fc.asyncProperty(fc.dictionary(name, noise), noise, async (env, stdout) => {
-    const probe = await probeNode(machineWith({ env, run: async () => ({ type: "output", stdout }) }));
+    const probe = await probeNode(SCHEDULERS, machineWith({ env, run: async () => ({ type: "output", stdout }) }));
     expect(probe.memoryMb).toBeGreaterThan(0);
     expect(probe.cores).not.toEqual([]);
   });

@@ -2,6 +2,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { offerNode } from "@blockyard/core/engine";
 import { formatCpuList, slotCpus, slotEnvironment, staleGpuVariables } from "@blockyard/core/resources";
 import { describe, expect, test } from "vitest";
+import { SCHEDULERS } from "../../../app/src/config/schedulers.js";
 import { fillNode, type WorkerOptions, workersOf } from "../../../core/test/resources/samples.js";
 import { probeNode } from "../../src/probe/probe.js";
 import { amdFiles, type Files, intelFiles, machineOf, nvidiaFiles, Processor, range } from "./machines.js";
@@ -11,7 +12,7 @@ const small = new Processor(4);
 
 /** Follows a machine from the probe to the CPUs and environment of every worker that it holds. */
 async function workersOn(files: Files, env: Files = {}, options: WorkerOptions = {}) {
-  const probe = await probeNode(machineOf(files, env));
+  const probe = await probeNode(SCHEDULERS, machineOf(files, env));
   const layout = { nodes: 1, hints: {} };
   const { node, notices, problem } = offerNode(probe, { name: "n", layout, workers: workersOf(options) });
   expect(problem).toBeUndefined();
@@ -25,7 +26,7 @@ async function workersOn(files: Files, env: Files = {}, options: WorkerOptions =
 }
 
 test("this machine is measured within what the system reports", async () => {
-  const probe = await probeNode();
+  const probe = await probeNode(SCHEDULERS);
   expect(probe.cores.flatMap(({ cpus }) => cpus).length).toBeGreaterThanOrEqual(availableParallelism());
   expect(probe.memoryMb).toBeGreaterThan(0);
   expect(probe.memoryMb).toBeLessThanOrEqual(totalmem() / 2 ** 20);
@@ -55,7 +56,7 @@ describe("cores", () => {
 
   test("without /proc or taskset, as on macOS, there is one notice and no pinning", async () => {
     const machine = machineOf({});
-    const probe = await probeNode({
+    const probe = await probeNode(SCHEDULERS, {
       ...machine,
       run: async (program, args) =>
         program.endsWith("sysctl") ? { type: "output", stdout: "6\n" } : machine.run(program, args),
