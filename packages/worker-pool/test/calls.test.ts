@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Code, decodePayload } from "@blockyard/core/protocol";
+import { type Code, decodePayload, decodeThrown } from "@blockyard/core/protocol";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { isAlive, writeFiles } from "../../../tests/helpers.js";
-import { decodeThrown } from "../../core/src/protocol/thrown.js";
 import { ScriptedCoordinator } from "./scripted-coordinator.js";
 
 const { start } = ScriptedCoordinator;

@@ -13,7 +13,9 @@ import type * as wire from "../../core/src/protocol/messages.js";
 import { acceptManagers } from "../../runtime/src/connection/tls.js";
 
 export type Ending = wire.Result | "returned";
-export type Order = wire.Work | (Partial<wire.Attempt> & { work: wire.Work });
+/** Work that names no kind is a command. */
+type Work = wire.Work | wire.CommandWork;
+export type Order = Work | (Partial<Omit<wire.Attempt, "work">> & { work: Work });
 
 export interface Script {
   readonly files?: Record<string, string>;
@@ -139,10 +141,10 @@ export class ScriptedCoordinator {
   }
 
   /** Sends the code, and gives the function that makes the work of one call. */
-  define(code: string | wire.Code): (...args: unknown[]) => wire.CallWork {
+  define(code: string | wire.Code): (...args: unknown[]) => wire.Work<"call"> {
     const id = ++this.#lastCode;
     this.send({ type: "code", id, code: typeof code === "string" ? { type: "inline", source: code } : code });
-    return (...args) => ({ code: id, args: encodeArguments(args) });
+    return (...args) => ({ kind: "call", code: id, args: encodeArguments(args) });
   }
 
   /** Gives the attempts' ids. */
@@ -151,7 +153,8 @@ export class ScriptedCoordinator {
       id: ++this.#lastId,
       name: "job",
       number: 1,
-      ...("work" in order ? order : { work: order }),
+      ...("work" in order && order),
+      work: { kind: "command", ...("work" in order ? order.work : order) } as wire.Work,
     }));
     this.send({ type: "run", lane, attempts, startWithinMs });
     return attempts.map(({ id }) => id);

@@ -4,7 +4,9 @@ import { decodePayload, type Work } from "@blockyard/core/protocol";
 
 /** Differs once a keyed task has changed: its code or command, its arguments or its surroundings. */
 export function fingerprintOf(definition: string, work: Work): string {
-  return digestOf("code" in work ? [definition, decodePayload(work.args), work.surroundings ?? {}] : work);
+  // The kind is left out, as it was when the first journals were written.
+  if (work.kind === "command") return digestOf({ ...work, kind: undefined });
+  return digestOf([definition, decodePayload(work.args), work.surroundings ?? {}]);
 }
 
 /** Equal values give equal digests, which V8's serialiser does not promise of its bytes. */

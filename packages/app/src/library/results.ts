@@ -1,12 +1,12 @@
 import { BlockyardError } from "@blockyard/core";
 import type { Settled } from "@blockyard/core/engine";
-import { decodePayload } from "@blockyard/core/protocol";
+import { decodePayload, decodeThrown, EncodedCause } from "@blockyard/core/protocol";
 import type { ExecResult } from "./types.js";
 
 const LONGEST_QUOTE = 300;
 
 export function readValue({ error, value, node }: Settled): unknown {
-  if (error) throw error;
+  if (error) throw withCause(error);
   return decodePayload(value, node ? `The result from ${node}` : "The stored result");
 }
 
@@ -27,6 +27,12 @@ export function readOutput({ error, output }: Settled): ExecResult {
 export function readAnyOutput(settled: Settled): ExecResult {
   const exited = settled.error?.code === "COMMAND_FAILED" && settled.output?.exitCode !== undefined;
   return exited ? (settled.output as ExecResult) : readOutput(settled);
+}
+
+/** A program finds what its function threw in `cause`. */
+export function withCause(error: BlockyardError): BlockyardError {
+  if (error.cause instanceof EncodedCause) error.cause = decodeThrown(error.cause.payload);
+  return error;
 }
 
 function reworded(error: BlockyardError, message: string): BlockyardError {

@@ -1,13 +1,6 @@
 import { BlockyardError, formatMemory, invalidTask, messageOf } from "@blockyard/core";
 import { SHELL_OPTIONS_NEED_A_SCRIPT, withShellOptions } from "@blockyard/core/config";
-import {
-  type CallWork,
-  type CommandWork,
-  encodeArguments,
-  MAX_PAYLOAD_BYTES,
-  type Payload,
-  payloadBytes,
-} from "@blockyard/core/protocol";
+import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes, type Work } from "@blockyard/core/protocol";
 import type { Template } from "./templates.js";
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {
@@ -20,7 +13,7 @@ export function checkArguments(args: unknown): void {
 }
 
 /** Gives a promise if any argument is one. Throws, or rejects with, a `BlockyardError`. */
-export function callWork(template: Template, args: readonly unknown[]): CallWork | Promise<CallWork> {
+export function callWork(template: Template, args: readonly unknown[]): Work<"call"> | Promise<Work<"call">> {
   if (!args.some(isPromise)) return readyWork(template, args);
 
   // The other arguments are copied now, as they would be if nothing had to be waited for.
@@ -36,7 +29,7 @@ export function callWork(template: Template, args: readonly unknown[]): CallWork
   );
 }
 
-function readyWork(template: Template, values: readonly unknown[]): CallWork {
+function readyWork(template: Template, values: readonly unknown[]): Work<"call"> {
   const { callee, surroundings } = template;
   const args: Payload = cloning(template, () => encodeArguments(values));
   if (payloadBytes(args) > MAX_PAYLOAD_BYTES) {
@@ -47,7 +40,7 @@ function readyWork(template: Template, values: readonly unknown[]): CallWork {
     throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
   }
   const code = callee.code as number;
-  return surroundings ? { code, args, surroundings } : { code, args };
+  return surroundings ? { kind: "call", code, args, surroundings } : { kind: "call", code, args };
 }
 
 function cloning<Value>({ callee }: Template, clone: () => Value): Value {
@@ -71,8 +64,8 @@ export function checkCommand(command: unknown, options: unknown): asserts comman
   if (!(words[0] as string | undefined)?.trim()) throw invalidTask("The command is empty. Name a program to run");
 }
 
-export function commandWork(template: Template, command: string | readonly string[]): CommandWork {
+export function commandWork(template: Template, command: string | readonly string[]): Work<"command"> {
   const { surroundings, init, wrapper, shellOptions } = template;
   if (shellOptions && typeof command !== "string") throw invalidTask(`shellOptions ${SHELL_OPTIONS_NEED_A_SCRIPT}`);
-  return { command: withShellOptions(command.slice(), shellOptions), surroundings, init, wrapper };
+  return { kind: "command", command: withShellOptions(command.slice(), shellOptions), surroundings, init, wrapper };
 }

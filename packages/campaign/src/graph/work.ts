@@ -14,13 +14,14 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
     const parameters = group.rows.parameters(row);
     if (code !== undefined) {
       const args = passed.length > 0 ? needsArguments(parameters, results(row)) : encodeArguments([parameters]);
-      return { code, args, surroundings: (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined };
+      const surroundings = (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined;
+      return { kind: "call", code, args, surroundings };
     }
     const variables = { ...env };
     for (const name of group.rows.names) variables[name] = String(parameters[name]);
     const files = passed.length > 0 ? { BLOCKYARD_NEEDS: lines(row) } : undefined;
     const command = withShellOptions(run, shellOptions);
-    return { command, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
+    return { kind: "command", command, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
   };
 }
 

@@ -135,13 +135,14 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
 /** The command, wrapped in the launch line for its ranks. */
 function launched(state: State, { slots, manager, taskClass }: Grant, task: Task): Work {
   const work = task.work as Work;
-  if (!("command" in work)) return work;
-  return launchMpi(work, {
+  if (work.kind !== "command") return work;
+  const launch = launchMpi(work, {
     ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: executorOf(state, manager.block.executor).policy.mpi,
     scheduler: manager.scheduler,
   });
+  return { ...launch, kind: "command" };
 }
 
 /** Asks for the attempts that were sent ahead. They move only once the manager has handed them back. */

@@ -29,6 +29,7 @@ export {
   type Surroundings,
   type Welcome,
   type Work,
+  type WorkKind,
 } from "../protocol/messages.js";
 export {
   decodePayload,
@@ -39,4 +40,4 @@ export {
   type Payload,
   payloadBytes,
 } from "../protocol/payload.js";
-export { encodeThrown } from "../protocol/thrown.js";
+export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";

@@ -3,8 +3,11 @@ import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import type { Payload } from "./payload.js";
 
-/** A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. */
-export const PROTOCOL_VERSION = 2;
+/**
+ * A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. Every
+ * release must still read the first five fields of the others' `hello`, and their `shutdown`.
+ */
+export const PROTOCOL_VERSION = 3;
 
 /** JavaScript that workers can call. */
 export type Code =
@@ -40,7 +43,15 @@ export interface CommandWork {
   readonly files?: Readonly<Record<string, string>>;
 }
 
-export type Work = CallWork | CommandWork;
+interface WorkByKind {
+  readonly call: CallWork;
+  readonly command: CommandWork;
+}
+
+export type WorkKind = keyof WorkByKind;
+
+/** What a task does. Its kind chooses the runner. */
+export type Work<Kind extends WorkKind = WorkKind> = { [K in Kind]: { readonly kind: K } & WorkByKind[K] }[Kind];
 
 /** How a resumable run knows a task again. The fingerprint differs once the task has changed. */
 export interface Identity {
@@ -84,6 +95,8 @@ export interface Failure {
   readonly message: string;
   /** What a function threw; `decodeThrown` reads it. */
   readonly thrown?: Payload;
+  /** The stack of that, as text, for those who do not decode it. */
+  readonly stack?: string;
 }
 
 /** How an attempt ended. It is sent only once the attempt's processes are gone. */

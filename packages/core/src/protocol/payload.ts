@@ -5,9 +5,18 @@ type Primitive = undefined | null | boolean | number | bigint | string;
 
 /**
  * A value on its way between the user's program and a worker. Small primitives, and short lists of them, travel as
- * they are inside a batch; anything else is serialised once and not looked at on the way.
+ * they are inside a message. Anything else is bytes, whose first names their encoding. So whatever carries or stores
+ * them needs to know of no encoding.
  */
 export type Payload = Primitive | readonly Primitive[] | Uint8Array;
+
+/** A clone begins so by itself, as a pickle does with 0x80, which is kept free for it. JSON text follows a "J". */
+const FIRST_BYTE = { v8: 0xff, json: 0x4a } as const;
+
+const DECODERS: Readonly<Record<number, (payload: Uint8Array) => unknown>> = {
+  [FIRST_BYTE.v8]: decodeClone,
+  [FIRST_BYTE.json]: (payload) => JSON.parse(new TextDecoder().decode(payload.subarray(1))),
+};
 
 const INLINE_CHARACTERS = 256;
 const INLINE_ITEMS = 16;
@@ -50,16 +59,26 @@ class CopyingDeserializer extends DefaultDeserializer {
   }
 }
 
+function decodeClone(payload: Uint8Array): unknown {
+  const deserializer = new CopyingDeserializer(payload);
+  deserializer.readHeader();
+  return deserializer.readValue();
+}
+
 /** `what` begins the message of the `PAYLOAD_UNREADABLE` that it may throw. */
 export function decodePayload(payload: Payload, what = "The value"): unknown {
   if (!(payload instanceof Uint8Array)) return payload;
+  const decode = DECODERS[payload[0] ?? 0];
+  if (!decode) throw unreadable(`${what} is damaged, or in an encoding that this release of Blockyard cannot read`);
   try {
-    const deserializer = new CopyingDeserializer(payload);
-    deserializer.readHeader();
-    return deserializer.readValue();
+    return decode(payload);
   } catch (cause) {
-    throw new BlockyardError("PAYLOAD_UNREADABLE", `${what} ${whyUnreadable(payload, cause)}`);
+    throw unreadable(`${what} ${whyUnreadable(payload, cause)}`);
   }
+}
+
+function unreadable(message: string): BlockyardError {
+  return new BlockyardError("PAYLOAD_UNREADABLE", message);
 }
 
 export function isTooDeep(error: unknown): boolean {
@@ -70,7 +89,7 @@ function whyUnreadable(payload: Uint8Array, cause: unknown): string {
   if (isTooDeep(cause)) return "is nested too deeply to be read. Flatten it, or pass it as JSON text";
   const here = process.versions.node;
   const there = /node (\d+\.\d+\.\d+\S*)$/.exec(Buffer.from(payload.subarray(-64)).toString("latin1"))?.[1];
-  if (there === here) return `cannot be read: ${messageOf(cause)}`;
+  if (there === here || payload[0] !== FIRST_BYTE.v8) return `cannot be read: ${messageOf(cause)}`;
   return (
     `was written by ${there ? `Node ${there}` : "another release of Node"}, and Node ${here} cannot read it. ` +
     "Use one major version of Node for both, or keep to plain data: an Error with a `cause` is the usual trouble"

@@ -11,6 +11,17 @@ const MAX_FIELD_BYTES = 2 ** 20;
 const MAX_BYTES = 16 * MAX_FIELD_BYTES;
 const BUILT_IN: readonly ErrorConstructor[] = [TypeError, RangeError, SyntaxError, ReferenceError, EvalError, URIError];
 
+/** The `cause` of a task's error while it is only being carried. Whoever shows the error to a program decodes it. */
+export class EncodedCause {
+  readonly payload: Payload;
+  readonly stack: string | undefined;
+
+  constructor(payload: Payload, stack: string | undefined) {
+    this.payload = payload;
+    this.stack = stack;
+  }
+}
+
 /** Never throws: what cannot be cloned, or is huge, travels as its description. */
 export function encodeThrown(error: unknown): Payload {
   try {

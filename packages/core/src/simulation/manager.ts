@@ -39,7 +39,7 @@ interface RunningJob {
 
 /** The work of a simulated task is to take this long. */
 export function workOfLength(ms: number): wire.Work {
-  return { code: 0, args: ms };
+  return { kind: "call", code: 0, args: ms };
 }
 
 export function probeOf(hostname: string, { cores, memoryMb, gpus }: NodeShape): Probe {

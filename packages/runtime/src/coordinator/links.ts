@@ -86,7 +86,7 @@ export class Links {
 
   #run(link: ManagerLink, { type, lane, attempts, startWithinMs }: Run): void {
     for (const { work } of attempts) {
-      if (!("code" in work) || link.codesSent.has(work.code)) continue;
+      if (work.kind === "command" || link.codesSent.has(work.code)) continue;
       link.codesSent.add(work.code);
       link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.opened) });
     }

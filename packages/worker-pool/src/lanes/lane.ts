@@ -1,6 +1,7 @@
 import { BlockyardError, messageOf } from "@blockyard/core";
 import type { Failure, Lane } from "@blockyard/core/protocol";
 import { Alarm, nowMs } from "../clock.js";
+import { factoryFor } from "../runners/table.js";
 import { suspensions } from "../suspensions.js";
 import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
@@ -162,8 +163,8 @@ export class ActiveLane {
   async #warm(runner: Runner, turn: Turn): Promise<boolean> {
     const { name, timeoutMs, work } = turn.attempt;
     const { cpus } = this.#worker.placement;
-    const what = "command" in work ? "its init to finish" : "its code to load";
-    const slow = (): void => this.#events.notify(`A task of "${name}" has waited a minute for ${what}`);
+    const { warming } = factoryFor(work);
+    const slow = (): void => this.#events.notify(`A task of "${name}" has waited a minute for ${warming}`);
     const reminder = new Alarm(slow);
     reminder.set(nowMs() + SLOW_WARM_MS);
     if (timeoutMs !== undefined) this.#timeout.set(nowMs() + Math.max(timeoutMs, WARM_TIMEOUT_MS));

@@ -1,8 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { nowMs } from "../clock.js";
 import { PROCESSES } from "../probe/limits.js";
-import { Caller } from "../runners/node/caller.js";
-import { Shell } from "../runners/shell/shell.js";
+import { factoryFor } from "../runners/table.js";
 import type { Placement } from "../workers/placement.js";
 import type { Runner, Turn } from "../workers/runner.js";
 import type { Site } from "../workers/site.js";
@@ -131,15 +130,13 @@ export class WorkerPool {
     // Counting processes is too slow to do for every task.
     const lent = nowMs() < this.#shortUntilMs ? this.#borrow(worker, turn) : undefined;
     if (lent) return lent;
-    const own = "command" in work ? PROCESSES.shell : PROCESSES.node;
+    const { processes: own, create } = factoryFor(work);
     const warm = this.#open.size + this.#closing.size + 1;
     const more = [...this.#starting.values()].reduce((sum, each) => sum + each, own + warm * PROCESSES.task);
     // The only process is started whatever the limits say, so that a task fails rather than waits for ever.
     const limit = warm > 1 ? headroom.exceededBy(warm, more) : undefined;
     if (!limit) {
-      const { placement } = worker;
-      const runner =
-        "command" in work ? new Shell(work.init, placement, this.#site) : new Caller(placement, this.#site);
+      const runner = create(work, worker.placement, this.#site);
       this.#starting.set(runner, own);
       return runner;
     }
@@ -205,6 +202,6 @@ export class WorkerPool {
   }
 }
 
-function purposeOf({ attempt: { work } }: Turn, { heapMb }: Placement): string {
-  return "command" in work ? `shell ${work.init ?? ""}` : `node ${heapMb}`;
+function purposeOf({ attempt: { work } }: Turn, placement: Placement): string {
+  return `${work.kind} ${factoryFor(work).keyOf(work, placement)}`;
 }

@@ -194,7 +194,7 @@ export class Manager {
   #run({ lane, attempts, startWithinMs, ack }: Run): void {
     const arrivedAtMs = nowMs();
     const turns = attempts.map((attempt): Turn => {
-      const code = "code" in attempt.work ? this.#codes.get(attempt.work.code) : undefined;
+      const code = attempt.work.kind === "command" ? undefined : this.#codes.get(attempt.work.code);
       return { attempt, code, arrivedAtMs, startWithinMs, recalled: false, verdict: undefined };
     });
     this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));

@@ -1,5 +1,6 @@
-import type { Attempt, Code, Failure, Result } from "@blockyard/core/protocol";
+import type { Attempt, Code, Failure, Result, Work, WorkKind } from "@blockyard/core/protocol";
 import type { Placement } from "./placement.js";
+import type { Site } from "./site.js";
 import type { WarmProcess } from "./warm-process.js";
 
 /** An attempt on its way through a lane. */
@@ -16,6 +17,17 @@ export interface Turn {
 }
 
 export type Outcome = Omit<Result, "attempt" | "identity">;
+
+/** How to get a runner for one kind of work. */
+export interface RunnerFactory<Kind extends WorkKind> {
+  /** How many processes and threads a runner takes. */
+  readonly processes: number;
+  /** What a task waits for while its runner warms up, as in "has waited a minute for ...". */
+  readonly warming: string;
+  /** Work of this kind shares a runner if it has the same key. */
+  keyOf(work: Work<Kind>, placement: Placement): string;
+  create(work: Work<Kind>, placement: Placement, site: Site): Runner;
+}
 
 /** Runs one kind of work in a warm process. */
 export interface Runner {

@@ -7,10 +7,11 @@ import { type CallWork, type Code, payloadBytes } from "@blockyard/core/protocol
 import { Connection } from "@blockyard/runtime/connection";
 import { nodeForCalls } from "../../call-node.js";
 import { nowMs } from "../../clock.js";
+import { PROCESSES } from "../../probe/limits.js";
 import { doubtMs, outcomeOfDeath } from "../../workers/death.js";
 import { openScratchFile } from "../../workers/pipes.js";
 import type { Placement } from "../../workers/placement.js";
-import type { Outcome, Runner, Turn } from "../../workers/runner.js";
+import type { Outcome, Runner, RunnerFactory, Turn } from "../../workers/runner.js";
 import type { Site } from "../../workers/site.js";
 import { makeFolders, resolvePaths, withFiles } from "../../workers/surroundings.js";
 import { type Launch, STOP_GRACE_MS, WarmProcess } from "../../workers/warm-process.js";
@@ -20,8 +21,15 @@ import { ResultLog } from "./result-log.js";
 const LARGEST_BATCH = 512;
 const LARGEST_BATCHED_ARGUMENTS = 2 ** 16;
 
+export const NODE_RUNNERS: RunnerFactory<"call"> = {
+  processes: PROCESSES.node,
+  warming: "its code to load",
+  keyOf: (_, { heapMb }) => String(heapMb),
+  create: (_, placement, site) => new Caller(placement, site),
+};
+
 /** The manager's side of a Node process that runs calls. */
-export class Caller implements Runner {
+class Caller implements Runner {
   readonly process: WarmProcess;
   /** Follows how many calls fit before a batch's deadline, so that few are sent twice. */
   batchSize = 8;
@@ -77,7 +85,7 @@ export class Caller implements Runner {
 
   canBatch(turn: Turn): boolean {
     const { work } = turn.attempt;
-    if ("command" in work || payloadBytes(work.args) > LARGEST_BATCHED_ARGUMENTS) return false;
+    if (work.kind !== "call" || payloadBytes(work.args) > LARGEST_BATCHED_ARGUMENTS) return false;
     return !work.surroundings?.stdout && !work.surroundings?.stderr && this.isWarmFor(turn);
   }
 

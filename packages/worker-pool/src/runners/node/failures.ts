@@ -1,7 +1,14 @@
 import { hostname } from "node:os";
 import { inspect, types } from "node:util";
 import { type ErrorCode, hasCode } from "@blockyard/core";
-import { type Code, encodeThrown, type Failure, isTooDeep, MAX_PAYLOAD_BYTES } from "@blockyard/core/protocol";
+import {
+  type Code,
+  decodeThrown,
+  encodeThrown,
+  type Failure,
+  isTooDeep,
+  MAX_PAYLOAD_BYTES,
+} from "@blockyard/core/protocol";
 
 const LONGEST_MESSAGE = 4096;
 
@@ -11,7 +18,7 @@ export function failureOfCall(error: unknown, code: Code): Failure {
     return examine(error, code);
   } catch {
     const message = "The function threw a value that throws when it is read";
-    return { code: "TASK_FAILED", message, thrown: encodeThrown(error) };
+    return { code: "TASK_FAILED", message, ...thrownOf(error) };
   }
 }
 
@@ -96,5 +103,12 @@ function failure(code: ErrorCode, message: string, error: unknown): Failure {
     const firstOwn = lines.findIndex(isOwnFrame);
     if (firstOwn > 0) Reflect.set(error, "stack", lines.slice(0, firstOwn).join("\n"));
   }
-  return { code, message, thrown: encodeThrown(error) };
+  return { code, message, ...thrownOf(error) };
+}
+
+function thrownOf(error: unknown): Pick<Failure, "thrown" | "stack"> {
+  const thrown = encodeThrown(error);
+  // The copy is of bounded size, and has no getters that could throw.
+  const stack = (decodeThrown(thrown) as Error | undefined)?.stack;
+  return { thrown, stack: typeof stack === "string" ? stack : undefined };
 }

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
 import { passingVariables } from "@blockyard/core/resources";
 import { nowMs } from "../../clock.js";
+import { PROCESSES } from "../../probe/limits.js";
 import {
   type Death,
   describeDeath,
@@ -16,7 +17,7 @@ import {
 } from "../../workers/death.js";
 import { openPipe } from "../../workers/pipes.js";
 import type { Placement } from "../../workers/placement.js";
-import type { Outcome, Runner, Turn } from "../../workers/runner.js";
+import type { Outcome, Runner, RunnerFactory, Turn } from "../../workers/runner.js";
 import type { Site } from "../../workers/site.js";
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
@@ -40,8 +41,15 @@ const SIGNAL_NAMES = new Map(
     .reverse(),
 );
 
+export const SHELL_RUNNERS: RunnerFactory<"command"> = {
+  processes: PROCESSES.shell,
+  warming: "its init to finish",
+  keyOf: ({ init }) => init ?? "",
+  create: ({ init }, placement, site) => new Shell(init, placement, site),
+};
+
 /** Runs commands from a warm bash, which forks several times faster than Node can. */
-export class Shell implements Runner {
+class Shell implements Runner {
   readonly process: WarmProcess;
   readonly batchSize: number = 1;
   isTidying = false;
