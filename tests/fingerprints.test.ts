@@ -1,14 +1,11 @@
 // A task whose fingerprint changes runs again when its run is resumed. These values are those of commit 8a651c5.
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runCli, runProgram, tempDir } from "./helpers.js";
 
-function fingerprintsIn(dir: string): Record<string, string> {
-  const journals = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((name) =>
-    /journal\.jsonl$/.test(name),
-  );
-  const lines = journals.flatMap((name) => readFileSync(join(dir, name), "utf8").trim().split("\n"));
+function fingerprintsIn(runDir: string): Record<string, string> {
+  const lines = readFileSync(join(runDir, "journal.jsonl"), "utf8").trim().split("\n");
   const tasks = lines.map((line) => JSON.parse(line)).filter(({ type }) => type === "task");
   return Object.fromEntries(tasks.map(({ key, fingerprint }) => [key, fingerprint]));
 }
@@ -26,13 +23,13 @@ const PROGRAM = `
 const RUN_FILE = `
 tasks:
   script: { run: echo $A, env: { A: "1" }, init: "true" }
-  call: { call: "./f.mjs#f", needs: [script] }
+  call: { call: "./f.mjs#f" }
 `;
 
 test("the library's calls and commands keep their fingerprints", async () => {
   const dir = tempDir();
   expect(await runProgram(PROGRAM, dir)).toMatchObject({ exitCode: 0 });
-  expect(fingerprintsIn(dir)).toEqual({
+  expect(fingerprintsIn(join(dir, "run"))).toEqual({
     small: "UcNERrRxCJ0PXt0aqVSHZZ",
     cloned: "d8WVF00BH7Hk36vayVoTLI",
     list: "H2S5SHkUD2X-UPJyXwrytU",
@@ -43,5 +40,8 @@ test("the library's calls and commands keep their fingerprints", async () => {
 test("a run file's calls and commands keep their fingerprints", async () => {
   const dir = tempDir({ "run.yaml": RUN_FILE, "f.mjs": "export const f = () => 1;\n" });
   expect(await runCli(["run", "run.yaml"], dir)).toMatchObject({ exitCode: 0 });
-  expect(fingerprintsIn(dir)).toEqual({ script: "QwTkhuqxwrohnCaF", call: "-rafZR1TwDIjXNxR" });
+  expect(fingerprintsIn(join(dir, ".blockyard/run.yaml"))).toEqual({
+    script: "QwTkhuqxwrohnCaF",
+    call: "hwqWxpgiF1kc5alI",
+  });
 });

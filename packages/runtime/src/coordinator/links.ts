@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { EngineEvent } from "@blockyard/core/engine";
-import type { Code, CoordinatorMessage, ManagerMessage, Run } from "@blockyard/core/protocol";
+import { type Code, type CoordinatorMessage, type ManagerMessage, PROTOCOL_VERSION, type Run } from "@blockyard/core/protocol";
 import { Connection } from "../connection/connection.js";
 import type { OpenHost } from "./open-hosts.js";
 
@@ -105,8 +105,9 @@ export class Links {
       return this.#drop(link, "it did not begin with one hello", false);
     }
     this.#hooks.event({ type: "message", manager: link.manager, message });
-    // The hello of another protocol version, which is turned away, may have no `results`.
-    if (message.type === "results" || (message.type === "hello" && message.results?.length > 0)) {
+    // A manager of another version is turned away, and saves only the results that nobody has acknowledged.
+    if (message.type === "hello" && message.version !== PROTOCOL_VERSION) return;
+    if (message.type === "results" || (message.type === "hello" && message.results.length > 0)) {
       this.#unacknowledged.set(link, message.sequence);
     }
   }
