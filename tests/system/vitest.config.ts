@@ -1,14 +1,11 @@
-import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
-import base from "../../vitest.config.js";
+import { common } from "../../vitest.config.js";
 
 export default defineConfig({
-  ...base,
-  root: fileURLToPath(new URL("../..", import.meta.url)),
+  ...common,
   test: {
-    ...base.test,
+    ...common.test,
     include: ["tests/system/**/*.test.ts"],
-    exclude: ["**/node_modules/**"],
     // There is one cluster, and some tests freeze it or count its jobs.
     fileParallelism: false,
     testTimeout: 240_000,

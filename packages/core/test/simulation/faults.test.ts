@@ -8,10 +8,10 @@ import { Simulation } from "../../src/simulation/simulation.js";
 import type { TaskOptions } from "../../src/tasks/types.js";
 import { type ExecutorSketch, executor, HOUR, MINUTE, run, SECOND, START_MS } from "./harness.js";
 
-// FAULT_SEEDS=1000 runs the full set, and FAULT_SEED=n one schedule again.
+// `npm run test:chaos` runs more. FAULT_SEEDS=n sets how many, and FAULT_SEED=n runs one schedule again.
 const SEEDS = process.env.FAULT_SEED
   ? [Number(process.env.FAULT_SEED)]
-  : Array.from({ length: Number(process.env.FAULT_SEEDS ?? 60) }, (_, seed) => seed);
+  : Array.from({ length: Number(process.env.FAULT_SEEDS ?? 10) }, (_, seed) => seed);
 const FAULTS_FOR_MS = 30 * MINUTE;
 const REST_MS = 2 * HOUR;
 /** Once the faults have stopped, the rest may take this much more than it would in a healthy run. */
