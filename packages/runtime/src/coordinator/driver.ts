@@ -1,14 +1,14 @@
 import { EventEmitter } from "node:events";
 import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
 import type { Effect, Engine, EngineEvent, Executor, ProviderCall } from "@blockyard/core/engine";
-import type { Code } from "@blockyard/core/protocol";
+import { type Code, runFiles, type SavedResults } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Logger } from "pino";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import { Links } from "./links.js";
 import { type OpenHost, readRemains } from "./open-hosts.js";
 import { callProvider } from "./provider-calls.js";
-import { readSaved, removeSaved } from "./saved-results.js";
+import { readSaved } from "./saved-results.js";
 
 export const TICK_MS = 1000;
 const INSPECT_AGAIN_MS = 2000;
@@ -37,8 +37,8 @@ export class Driver {
   readonly #ticker: NodeJS.Timeout;
   /** When the link to each host last came up. Infinity while it is down. */
   readonly #listeningSinceMs: Map<OpenHost, number> = new Map();
-  /** Saved results whose files can go once they are on record. */
-  #collected: { opened: OpenHost; block: string }[] = [];
+  /** Files of saved results, which can go once those are on record. */
+  #collected: { opened: OpenHost; path: string }[] = [];
   #timer?: NodeJS.Timeout;
   #timerAtMs: number = Infinity;
   #tickedAtMs: number = nowMs();
@@ -94,11 +94,7 @@ export class Driver {
 
   /** Recovers what was saved in a block that ended before this coordinator began. */
   async collectSaved(executor: string, block: string): Promise<void> {
-    const opened = this.#hostOf(executor);
-    const saved = await readSaved(opened, block);
-    if (saved.length === 0) return;
-    this.handle({ type: "recovered", executor, block, saved });
-    this.#collected.push({ opened, block });
+    await this.#collect(executor, block, (saved) => ({ type: "recovered", executor, block, saved }));
   }
 
   stop(): void {
@@ -156,7 +152,7 @@ export class Driver {
     if (recorded) {
       // Where nothing is recorded, an acknowledgement only frees memory, and can wait to share a write.
       if (this.#options.record) this.links.acknowledge();
-      for (const { opened, block } of this.#collected.splice(0)) removeSaved(opened, block).catch(() => {});
+      for (const { opened, path } of this.#collected.splice(0)) opened.host.remove(path).catch(() => {});
     }
     for (const effect of effects) this.#act(effect, recorded);
     if (this.#stopped) return;
@@ -240,15 +236,30 @@ export class Driver {
     this.handle(await callProvider(opened, executor, effect));
   }
 
+  /** Gives the engine what a block's managers saved. */
+  async #collect(executor: string, block: string, eventOf: (saved: SavedResults[]) => EngineEvent): Promise<void> {
+    const opened = this.#hostOf(executor);
+    const { saved, problems } = await readSaved(opened.host, runFiles.saved(opened.paths.runDir, block));
+    for (const problem of problems) this.#engine.notify(executor, problem);
+    this.handle(eventOf([...saved.values()]));
+    // A run that is ending takes no results, so they are left for the next.
+    if (!this.#engine.isClosed) for (const path of saved.keys()) this.#collected.push({ opened, path });
+  }
+
   async #inspect(effect: Effect & { type: "inspect" }): Promise<void> {
     const { executor, block, failedAtStart } = effect;
-    const opened = this.#hostOf(executor);
+    const warn = (err: unknown): undefined => void this.#log.warn({ err, block }, "could not read what a block left");
     try {
-      const saved = this.#options.record ? await readSaved(opened, block) : [];
-      this.handle({ type: "inspected", block, remains: await readRemains(opened, block, failedAtStart), saved });
-      if (saved.length > 0) this.#collected.push({ opened, block });
+      // A log that cannot be read is no reason to go without the results.
+      const remains = await readRemains(this.#hostOf(executor), block, failedAtStart).catch((error: unknown) => {
+        if (hasCode(error, "HOST_UNREACHABLE")) throw error;
+        return warn(error);
+      });
+      const inspected = (saved: SavedResults[]): EngineEvent => ({ type: "inspected", block, remains, saved });
+      if (this.#options.record) await this.#collect(executor, block, inspected);
+      else this.handle(inspected([]));
     } catch (error) {
-      this.#log.warn({ err: error, block }, "could not read what a block left behind");
+      warn(error);
       const passing = hasCode(error, "HOST_UNREACHABLE") && !this.#stopped;
       if (passing) setTimeout(() => this.#inspect(effect), INSPECT_AGAIN_MS).unref();
       else this.handle({ type: "inspected", block, saved: [] });

@@ -1,21 +1,46 @@
+// Reads the results that managers left on disk, whichever release they belonged to.
+
 import { posix } from "node:path";
 import { deserialize } from "node:v8";
-import { runFiles, type SavedResults } from "@blockyard/core/protocol";
-import type { OpenHost } from "./open-hosts.js";
+import { hasCode, messageOf } from "@blockyard/core";
+import { PROTOCOL_VERSION, type SavedResults } from "@blockyard/core/protocol";
+import type { Host } from "@blockyard/core/providers";
 
-/** A file that cannot be read, because its manager died writing it, holds nothing: its tasks run again. */
-export async function readSaved(opened: OpenHost, block: string): Promise<SavedResults[]> {
-  const folder = runFiles.saved(opened.paths.runDir, block);
-  const saved: SavedResults[] = [];
-  for (const name of await opened.host.list(folder)) {
-    const bytes = await opened.host.readFile(posix.join(folder, name));
-    try {
-      if (bytes) saved.push(deserialize(bytes) as SavedResults);
-    } catch {}
-  }
+/** The first release's. Every version since reads its results as they are; one that cannot converts them in `parse`. */
+const OLDEST_VERSION = 2;
+
+export interface SavedFiles {
+  /** By path. */
+  readonly saved: Map<string, SavedResults>;
+  /** A notice for each file that could not be used. */
+  readonly problems: string[];
+}
+
+function parse(bytes: Uint8Array): SavedResults {
+  const saved: SavedResults | undefined = deserialize(bytes);
+  if (saved && saved.version > PROTOCOL_VERSION) throw new Error("a newer release of Blockyard wrote them");
+  if (!(saved && saved.version >= OLDEST_VERSION && Array.isArray(saved.results))) throw new Error("unknown format");
   return saved;
 }
 
-export function removeSaved(opened: OpenHost, block: string): Promise<void> {
-  return opened.host.remove(runFiles.saved(opened.paths.runDir, block));
+/** Rejects only if the host cannot be reached. */
+export async function readSaved(host: Pick<Host, "list" | "readFile">, folder: string): Promise<SavedFiles> {
+  const files: SavedFiles = { saved: new Map(), problems: [] };
+  const report = (path: string, error: unknown): [] => {
+    if (hasCode(error, "HOST_UNREACHABLE")) throw error;
+    files.problems.push(
+      `Could not read the results saved in ${path} (${messageOf(error)}). They are left there, and their tasks run again`,
+    );
+    return [];
+  };
+  for (const name of await host.list(folder).catch((error: unknown) => report(folder, error))) {
+    const path = posix.join(folder, name);
+    try {
+      const bytes = await host.readFile(path);
+      if (bytes) files.saved.set(path, parse(bytes));
+    } catch (error) {
+      report(path, error);
+    }
+  }
+  return files;
 }
