@@ -19,6 +19,11 @@ import { changed, executorOf, notify, type State, send } from "./state.js";
 
 /** A job whose managers have all been told to exit ends sooner by itself: PBS holds a cancelled one for its kill delay. */
 const SELF_END_MS = 2000;
+/** Time for the managers of another release to dial in, be told to exit, and save their results. */
+const SAVE_MS = 5000;
+const REPLACED_ENDING: Ending = { end: "released", reason: "another release of Blockyard started it" };
+const REPLACED_NOTICE =
+  "Another release of Blockyard started this run's jobs, and this one cannot use them, so they are being replaced. Finished results are kept, and tasks that were still running start again";
 
 export function addExecutor(state: State, policy: ExecutorPolicy): void {
   const health = new NodeHealth();
@@ -74,6 +79,18 @@ export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): vo
     if (block.use.used && isLive(block))
       state.inheritance.awaited.set(block, state.nowMs + state.options.heartbeatTimeoutMs);
   }
+}
+
+/**
+ * Lets go of an inherited block whose managers speak another protocol. They save their results as they exit, whether
+ * told to or signalled, so the block is awaited until those have been read.
+ */
+export function replaceBlock(state: State, block: Block): void {
+  const { nowMs, inheritance, options } = state;
+  const cancelAtMs = nowMs + (block.use.used ? SAVE_MS : 0);
+  if (inheritance.awaited.has(block)) inheritance.awaited.set(block, cancelAtMs + options.heartbeatTimeoutMs);
+  executorOf(state, block.executor).tracker.release(block, REPLACED_ENDING, nowMs, cancelAtMs);
+  notify(state, undefined, REPLACED_NOTICE);
 }
 
 /** Inherited managers that do not return in time may still have saved their results. Says when the next is due. */

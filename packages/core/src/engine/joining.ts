@@ -9,6 +9,7 @@ import { type Hello, PROTOCOL_VERSION } from "../protocol/messages.js";
 import type { NodeSpec } from "../resources/types.js";
 import { adoptLanes, stopAwaiting } from "./adoption.js";
 import { onUnusable, onUsable, updateRestriction } from "./bad-nodes.js";
+import { replaceBlock } from "./block-ends.js";
 import { stopAttempt } from "./grants.js";
 import { closeManager } from "./managers.js";
 import { type Block, isLive } from "./model/block.js";
@@ -31,14 +32,24 @@ function welcome(state: State, manager: Manager): void {
   send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
 }
 
+/** Only these fields of a hello, and the `shutdown` that answers it, are the same in every version. */
+type AnyHello = Pick<Hello, "version" | "installPath" | "block" | "manager">;
+
+function onOtherVersion(state: State, block: Block, hello: AnyHello): void {
+  if (block.inherited && block.use.managers.size === 0) {
+    replaceBlock(state, block);
+    // Refused, it would exit with 1, and its launcher might kill the block's other managers before they have saved.
+    return turnAway(state, hello.manager);
+  }
+  const refusal = `The manager at ${hello.installPath} speaks protocol version ${hello.version}, and this coordinator speaks version ${PROTOCOL_VERSION}. Run the same release of Blockyard on both sides`;
+  notify(state, block.executor, refusal);
+  turnAway(state, hello.manager, refusal);
+}
+
 export function onHello(state: State, hello: Hello): void {
   const block = findBlock(state, hello.block);
-  if (hello.version !== PROTOCOL_VERSION) {
-    const refusal = `The manager at ${hello.installPath} speaks protocol version ${hello.version}, and this coordinator speaks version ${PROTOCOL_VERSION}. Run the same release of Blockyard on both sides`;
-    notify(state, block?.executor, refusal);
-    return turnAway(state, hello.manager, refusal);
-  }
   if (!block || !isLive(block)) return turnAway(state, hello.manager);
+  if (hello.version !== PROTOCOL_VERSION) return onOtherVersion(state, block, hello);
   const executor = executorOf(state, block.executor);
   const known = state.managers.get(hello.manager);
   executor.tracker.resume(block, state.nowMs);
@@ -85,6 +96,7 @@ function specFor(state: State, executor: ExecutorState, hello: Hello): NodeSpec 
     name,
     layout: policy.layout,
     workers: policy.workers,
+    schedulers: policy.schedulers,
     ...sharersOf(
       policy,
       [...state.executors.values()].map((other) => other.policy),
