@@ -35,6 +35,10 @@ describe("a table gives the same tasks as the clean file", () => {
         '\uFEFFmolecule\tmem_gb\tnote\r\n h2o \t007\t\r\nnh4\t3.10\t"ion, charged"\r\n',
         "utf16le",
       ),
+      "big-endian UTF-16": Buffer.from(
+        '\uFEFFmolecule,mem_gb,note\nh2o,007,\nnh4,3.10,"ion, charged"\n',
+        "utf16le",
+      ).swap16(),
       "blank rows": '\n\nmolecule,mem_gb,note\n,,\nh2o,007,\n  \nnh4,3.10,"ion, charged"\n,,\n\n',
       "a title": 'Spring campaign\nmolecule,mem_gb,note\nh2o,007,\nnh4,3.10,"ion, charged"\n',
       "a padded title": "Spring, 2025;;\n;;\nmolecule;mem_gb;note\nh2o;007;\nnh4;3.10;ion, charged\n",
@@ -128,7 +132,8 @@ test.each([
 test.each([
   [Buffer.from("a\ncafé\n", "latin1"), /not UTF-8 text \(see line 2\)\. Save it as UTF-8/],
   [Buffer.from("a\nx\n", "utf16le"), /NUL character on line 1.*Save it as UTF-8/],
-  [Buffer.from("\uFEFFa\nx\n", "utf16le").swap16(), /Save it as UTF-8/],
+  [Buffer.from("\uFEFFa\nxy", "utf16le").subarray(0, -1), /see line 2\)\. Save it as UTF-8/],
+  [Buffer.from([0xff, 0xfe, 0, 0, 0x61, 0, 0, 0]), /NUL character on line 1.*Save it as UTF-8/],
   ["a\nx\0\0\n", /NUL character on line 2/],
 ])("bytes %# are refused with their line and the remedy", async (bytes, message) => {
   await expect(campaignOf("t: { run: 'true', table: t.csv }", { "t.csv": bytes })).rejects.toThrow(message);

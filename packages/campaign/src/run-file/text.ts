@@ -3,25 +3,14 @@ import { basename, dirname } from "node:path";
 import { type BlockyardError, formatMemory, invalidConfig, messageOf } from "@blockyard/core";
 import { likelyName } from "@blockyard/core/config";
 import { codeOf } from "@blockyard/hosts/system";
-import { type Options, parse } from "csv-parse/sync";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 
-/**
- * csv-parse follows a byte-order mark to UTF-16, which `TextDecoder` does not. With separators that are in no text, it
- * gives the file as one cell. Tables are split only afterwards, because it trims UTF-16 cells wrongly.
- */
-const AS_ONE_CELL: Options = {
-  bom: true,
-  quote: false,
-  delimiter: "\uFFFF\uFFFE",
-  record_delimiter: "\uFFFE\uFFFF",
-  relax_column_count: true,
-};
 const SAVE_AS_UTF8 = 'Save it as UTF-8; a spreadsheet calls that "CSV UTF-8"';
 
 /** Reads a file that the user saved, without its BOM and with `\n` ending every line. Throws `INVALID_CONFIG`. */
 export function readText(path: string, shown: string, mostBytes: number): string {
-  const cells = parse(readBytes(path, shown, mostBytes), AS_ONE_CELL).flat();
-  const text = cells.join("\0").replace(/\r+\n?/g, "\n");
+  // The Encoding Standard's "decode": it follows a byte-order mark to UTF-16, which `TextDecoder` does not.
+  const text = legacyHookDecode(readBytes(path, shown, mostBytes)).replace(/\r+\n?/g, "\n");
   const stray = text.search(/[\0\uFFFD]/);
   if (stray < 0) return text;
   const line = lineAt(text, stray);
