@@ -1,16 +1,26 @@
+// Checks settings against a schema, and says in plain words what is wrong with them and how to mend it.
 import type * as z from "zod";
 import { BlockyardError, type ErrorCode } from "../errors.js";
+import { shorten } from "../units.js";
+import {
+  ANY_NAME,
+  camelKeys,
+  entriesOf,
+  fieldsOf,
+  formsOf,
+  isMapping,
+  itemsOf,
+  MISSPELT,
+  placesOf,
+  snakeCase,
+} from "./keys.js";
 import { likelyName } from "./likely-name.js";
-import { camelKeys, MISSPELT, type Spell, snakeCase } from "./parse-keys.js";
-import { ANY_NAME, entriesOf, fieldsOf, formsOf, isMapping, itemsOf } from "./parse-shape.js";
-import { alternatives, KEYS_EXPECTED, mismatchOf, wordsFor } from "./parse-words.js";
-import { missingNameRemedy, unknownKeyRemedy } from "./unknown-key.js";
-
-export { likelyName } from "./likely-name.js";
-export { snakeCase, snakeKeys } from "./parse-keys.js";
 
 type Path = readonly (string | number)[];
 type Issue = z.core.$ZodIssue;
+type RawIssue = z.core.$ZodRawIssue;
+/** Gives a schema's key as the user would type it. */
+type Spell = (key: string) => string;
 
 export interface ConfigSource {
   /** How the keys were typed: `snake` in files, `camel` in programs. */
@@ -145,4 +155,144 @@ function follow(steps: Path, root: z.ZodType, input: unknown, spell: Spell): Pos
     forms = (field ?? [...entriesOf(forms), ...itemsOf(forms)]).flatMap((schema) => formsOf(schema, value));
   }
   return { path, place, fields: fieldsOf(forms), value };
+}
+
+/** The mapping in which the key was typed. */
+interface Section {
+  /** As `placesOf` gives it. */
+  readonly place: readonly string[];
+  /** The keys that it takes. */
+  readonly keys: readonly string[];
+  /** Its `type`. */
+  readonly tag?: string;
+}
+
+/** Tells a misspelt key from one that is in the wrong section, or that belongs to another `type`. */
+function unknownKeyRemedy(typed: string, { place, keys, tag }: Section, root: z.ZodType, spell: Spell): string {
+  const isTyped = (key = ""): boolean => snakeCase(key) === snakeCase(typed);
+  const sharedSteps = (other: readonly string[]): number => other.findIndex((step, index) => step !== place[index]);
+  const [nearest] = placesOf([root])
+    .filter((other) => isTyped(other.at(-1)))
+    .sort((one, other) => sharedSteps(other) - sharedSteps(one));
+  const likely = likelyName(typed, keys);
+  const guess = likely && `Did you mean ${spell(likely)}?`;
+  if (!nearest || keys.some(isTyped)) {
+    return guess ?? (keys.length > 0 ? `Use ${alternatives(keys.map(spell))}` : "Remove it");
+  }
+
+  const home = nearest.slice(0, -1);
+  if (home.join() === place.join()) {
+    return `It does not apply ${tag ? `to the type ${tag}` : "here"}. ${guess ?? "Remove it"}`;
+  }
+  const belongs = `belongs ${describePlace(home, spell)}`;
+  // A key of the section next door is more likely misplaced than misspelt.
+  const isNextDoor = sharedSteps(nearest) >= Math.max(1, place.length - 1);
+  return guess && !isNextDoor ? `${guess} As written, it ${belongs}` : `It ${belongs}`;
+}
+
+/** For a key that stands where the user's own name for a section should, as in `executors: { type: slurm }`. */
+function missingNameRemedy(typed: string, place: readonly string[], root: z.ZodType, spell: Spell): string | undefined {
+  const [nearest] = placesOf([root])
+    .filter((other) => other.length > place.length && place.every((step, index) => step === other[index]))
+    .filter((other) => snakeCase(other.at(-1) ?? "") === snakeCase(typed))
+    .sort((one, other) => one.length - other.length);
+  return nearest && `A name of your own goes here, and ${typed} belongs ${describePlace(nearest.slice(0, -1), spell)}`;
+}
+
+function describePlace(place: readonly string[], spell: Spell): string {
+  const names = place.map((step) => (step === ANY_NAME ? "<name>" : spell(step)));
+  return names.length === 0 ? "at the top level" : `under ${names.join(".")}`;
+}
+
+const TYPE_NAMES: Readonly<Record<string, string>> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  tuple: "a list",
+  object: "keys with values",
+  record: "keys with values",
+  undefined: "nothing",
+  null: "nothing",
+};
+
+const BOUNDS = {
+  minimum: { inclusive: "at least", exclusive: "above" },
+  maximum: { inclusive: "at most", exclusive: "below" },
+} as const;
+
+/** `a, b or c`. */
+function alternatives(words: readonly string[]): string {
+  const distinct = [...new Set(words)];
+  return distinct.length < 2 ? distinct.join("") : `${distinct.slice(0, -1).join(", ")} or ${distinct.at(-1)}`;
+}
+
+function describeValue(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(shorten(value));
+  if (Array.isArray(value)) return "a list";
+  if (typeof value === "function") return "a function";
+  if (typeof value !== "object" || value === null) return String(value);
+  const kind = Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
+  return kind === "Object" ? "keys with values" : `an instance of ${kind}`;
+}
+
+/** How the words begin when nothing but a mapping will do. */
+const KEYS_EXPECTED: string = `expected ${TYPE_NAMES.object}, not`;
+
+/** What an issue says that the value should have been, if the value is of another kind altogether. */
+function expectedBy(issue: RawIssue | Issue): string[] | undefined {
+  if (issue.code === "invalid_type") return [TYPE_NAMES[issue.expected] ?? `an instance of ${issue.expected}`];
+  if (issue.code === "invalid_value") return issue.values.map(String);
+  if (issue.code === "custom" && issue.params?.expected) return [issue.params.expected];
+  if (issue.code !== "invalid_union" || issue.errors.length === 0) return undefined;
+  const branches = issue.errors.map(mismatchOf);
+  return branches.every((expected) => expected !== undefined) ? branches.flat() : undefined;
+}
+
+/** What one branch of a union wanted, if it refused the value as a whole. */
+function mismatchOf(branch: readonly Issue[]): string[] | undefined {
+  return branch.map((issue) => (issue.path.length === 0 ? expectedBy(issue) : undefined)).find(Boolean);
+}
+
+function mismatch(expected: readonly string[], value: unknown): string {
+  const wanted = alternatives(expected);
+  if (value === undefined) return `is missing. It takes ${wanted}`;
+  if (value === null) return `has no value. Give it ${wanted}, or leave it out`;
+  const problem = `expected ${wanted}, not ${describeValue(value)}`;
+  if (typeof value !== "object" && expected.includes("text")) return `${problem}. Put it in quotes`;
+  if (typeof value !== "string") return problem;
+  if (value.trim() !== "" && Number.isFinite(Number(value)) && wanted.includes("number")) {
+    return `${problem}. Remove the quotes`;
+  }
+  const choices = expected.filter((choice) => !Object.values(TYPE_NAMES).includes(choice) && !choice.includes(" "));
+  const likely = likelyName(value, choices);
+  if (likely) return `${problem}. Did you mean ${likely}?`;
+  return wanted === "a list" ? `${problem}. Write it as [${describeValue(value)}]` : problem;
+}
+
+function outOfRange(
+  { origin, inclusive, input }: RawIssue & { origin?: string; inclusive?: boolean },
+  bound: keyof typeof BOUNDS,
+  limit: string,
+): string {
+  const words = BOUNDS[bound];
+  if (origin === "number" || origin === "int") {
+    return `must be ${inclusive ? words.inclusive : words.exclusive} ${limit}, not ${describeValue(input)}`;
+  }
+  if (bound === "minimum" && limit === "1") return "is empty. Fill it in, or leave it out";
+  return `must have ${words.inclusive} ${limit} ${origin === "string" ? "characters" : "items"}`;
+}
+
+/** Words for an issue whose schema has none of its own. */
+function wordsFor(issue: RawIssue): string | undefined {
+  if (issue.code === "too_small") return outOfRange(issue, "minimum", String(issue.minimum));
+  if (issue.code === "too_big") return outOfRange(issue, "maximum", String(issue.maximum));
+  if (issue.code === "invalid_union" && issue.discriminator !== undefined) {
+    const tags = issue.inst?._zod as z.core.$ZodTypeInternals | undefined;
+    const choices = [...(tags?.propValues?.[issue.discriminator] ?? [])].map(String);
+    return mismatch(choices, (issue.input as Record<string, unknown>)[issue.discriminator]);
+  }
+  const expected = expectedBy(issue);
+  return expected && mismatch(expected, issue.input);
 }
