@@ -1,8 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import { unlessMissing } from "../files.js";
 import type { Entry, Stamp, Tree } from "../transfer/tree.js";
-import { readBody, readJson } from "./body.js";
-import { Multiplexer, type MultiplexerOptions } from "./multiplexer.js";
+import { Multiplexer, type MultiplexerOptions, readBody, readJson } from "./multiplexer.js";
 import type { Calls, Request } from "./requests.js";
 
 /** The coordinator's end of a gateway. */

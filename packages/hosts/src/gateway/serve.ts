@@ -7,10 +7,8 @@ import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
 import { LocalHost } from "../local.js";
 import { Folder } from "../transfer/folder.js";
-import { readBody, readJson } from "./body.js";
-import type { Channel } from "./channel.js";
 import { Claim } from "./claim.js";
-import { Multiplexer } from "./multiplexer.js";
+import { type Channel, Multiplexer, readBody, readJson } from "./multiplexer.js";
 import { serveProgram } from "./program.js";
 import type { Calls, Request } from "./requests.js";
 

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { isIP } from "node:net";
 import { machine, type } from "node:os";
 import { posix } from "node:path";
 import { promisify } from "node:util";
@@ -7,14 +8,9 @@ import { BlockyardError, shellJoin, shellQuote } from "@blockyard/core";
 import { stagedPath } from "../files.js";
 import { GATEWAY_MARKER } from "../gateway/requests.js";
 import { setAsideVariables, shieldedNode } from "../start-node.js";
-import {
-  MIN_NODE_MAJOR,
-  type NodeAnswer,
-  parseFacts,
-  parseNodeAnswer,
-  withoutLineNumber,
-} from "./bootstrap-answers.js";
 import type { RemoteShell } from "./shell.js";
+
+const MIN_NODE_MAJOR = 20;
 
 /** bash does not read the login scripts of other shells, and /etc/profile may drop what their rc files added. */
 const MERGE_PATHS = `PATH=$PATH:$BLOCKYARD_PATH; unset BLOCKYARD_PATH
@@ -132,4 +128,41 @@ async function send(shell: RemoteShell, path: string, content: Buffer, { host }:
   if (ok) return;
   const remedy = "Check your disk quota there, or choose another `workdir`";
   throw new BlockyardError("STAGING_FAILED", `Could not write ${path} on ${host} (${text}). ${remedy}`);
+}
+
+interface NodeAnswer {
+  /** Present if that Node.js will do. */
+  readonly path?: string;
+  /** The `LD_LIBRARY_PATH` that it needs. */
+  readonly libraryPath?: string;
+  readonly problem?: string;
+}
+
+/** Login scripts may print first. The last three lines are `uname -n`, `uname -sm`, and `SSH_CONNECTION` after a dash. */
+export function parseFacts(text: string): { hostname: string; system: string; address?: string } {
+  const [hostname = "", system = "", connection = ""] = text.split("\n").slice(-3);
+  return { hostname, system, address: serverAddressIn(connection) };
+}
+
+/** It goes on to ssh, which pastes a host's name into shell commands, so anything but a bare address is dropped. */
+function serverAddressIn(connection: string): string | undefined {
+  const address = connection.split(" ")[3] ?? "";
+  return isIP(address) && !address.includes("%") ? address : undefined;
+}
+
+export function parseNodeAnswer(text: string): NodeAnswer {
+  const [, version, path] = /^node=(\S+) (.+)$/m.exec(text) ?? [];
+  if (version === undefined) {
+    const words = withoutLineNumber(text.split("\n")[0] ?? "");
+    return { problem: words || "it printed nothing" };
+  }
+  const libraryPath = /^libraries=(.+)$/m.exec(text)?.[1];
+  return Number.parseInt(version, 10) >= MIN_NODE_MAJOR
+    ? { path, libraryPath }
+    : { problem: `${path} is version ${version}` };
+}
+
+/** bash names a line of a script that the user never sees. */
+function withoutLineNumber(complaint: string): string {
+  return complaint.replace(/^.*?line \d+: /, "");
 }

@@ -1,13 +1,12 @@
 import { spawn } from "node:child_process";
 import { lookup } from "node:dns/promises";
 import type { Socket } from "node:net";
-import type { BlockyardError } from "@blockyard/core";
+import { BlockyardError } from "@blockyard/core";
 import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
-import { unknownKey } from "./key-refusals.js";
-import { keepTail, type Login, type Session, type SshClient } from "./login.js";
-import { explainExit, fingerprintIn } from "./openssh-failures.js";
+import { changedKey, noCommonKeyType, revokedKey, unknownKey } from "./key-refusals.js";
+import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
 import type { SshQuestion } from "./prompt.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
@@ -96,4 +95,28 @@ async function answer(question: string, login: Login): Promise<string> {
 function kindOf(question: string): SshQuestion["kind"] {
   if (/^Enter (passphrase|PIN)/.test(question)) return "passphrase";
   return /'s password:/.test(question) ? "password" : "challenge";
+}
+
+/** ssh exits with 255 for all of its own failures, so only its words tell them apart. */
+export function explainExit(host: string, exitCode: number | null, stderr: string, couldAsk: boolean): BlockyardError {
+  const lines = stderr.split("\n").filter(Boolean);
+  if (exitCode !== 255 && exitCode !== null) return endedEarly(host, stderr);
+  if (/REVOKED HOST KEY|revoked by file/.test(stderr)) return revokedKey(host, "in known_hosts or RevokedHostKeys");
+  if (/no matching host key type/.test(stderr)) return noCommonKeyType(host);
+  if (/Host key verification failed/.test(stderr)) {
+    if (!/has changed/i.test(stderr)) return unknownKey(host, undefined);
+    const removal =
+      /ssh-keygen -f .*/.exec(stderr)?.[0] ?? `ssh-keygen -R ${/key for (\S+) has changed/.exec(stderr)?.[1] ?? host}`;
+    return changedKey(host, fingerprintIn(stderr) ?? "another", removal);
+  }
+  const refusal = lines.find((line) => /Permission denied \(|Too many authentication failures/.test(line));
+  if (refusal) {
+    const message = [`${host} refused the login (${refusal.replace(/\.$/, "")})`, ...(couldAsk ? [] : [NOBODY_TO_ASK])];
+    return new BlockyardError("LOGIN_FAILED", `${message.join(". ")}. Check that \`ssh ${host}\` works`);
+  }
+  return unreachable(host, lines.slice(-3).join("; ").replace(/\.$/, "") || "the connection was closed");
+}
+
+function fingerprintIn(text: string): string | undefined {
+  return /SHA256:[\w+/]+/.exec(text)?.[0];
 }

@@ -3,9 +3,7 @@ import { PassThrough, Transform } from "node:stream";
 import { BlockyardError } from "@blockyard/core";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { readBody } from "../../src/gateway/body.js";
-import type { Channel } from "../../src/gateway/channel.js";
-import { Multiplexer } from "../../src/gateway/multiplexer.js";
+import { type Channel, Multiplexer, readBody } from "../../src/gateway/multiplexer.js";
 
 /** Two ends, joined by wires that cut what they carry into pieces of `pieceBytes`. */
 function pair(onChannel: (channel: Channel, header: unknown) => void, pieceBytes = 2 ** 16) {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseFacts, parseNodeAnswer } from "../../src/ssh/bootstrap-answers.js";
-import { explainExit } from "../../src/ssh/openssh-failures.js";
+import { parseFacts, parseNodeAnswer } from "../../src/ssh/bootstrap.js";
+import { explainExit } from "../../src/ssh/openssh-client.js";
 
 const seeded = { seed: 5 };
 /** What a site prints at login. */
