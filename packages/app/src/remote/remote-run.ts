@@ -115,7 +115,7 @@ export class RemoteRun {
   async #copy(from: Side, localDir: string, include: readonly string[]): Promise<void> {
     const { problems } = await this.host.use((gateway) => {
       const trees = { local: new Folder(localDir), remote: gateway.tree(this.pointer.runDir) };
-      return copyChanged({ trees, from, selection: { include, exclude: [] }, ledger: new Map(), onStart: () => {} });
+      return copyChanged({ trees, from, selection: { include, exclude: [] }, history: new Map(), onStart: () => {} });
     });
     if (problems.length === 0) return;
     const way = from === "local" ? "to" : "from";

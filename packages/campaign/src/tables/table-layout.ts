@@ -10,7 +10,7 @@ interface TableLayout {
 }
 
 /** How well one delimiter explains the first lines. */
-interface Reading extends TableLayout {
+interface LayoutCandidate extends TableLayout {
   /** How many of the headings the run file reads. */
   readonly usedNames: number;
   /** The rows below the header, and how many of them are as wide as it is. */
@@ -79,7 +79,7 @@ export function findLayout(
   );
 }
 
-function bestFirst(one: Reading, other: Reading): number {
+function bestFirst(one: LayoutCandidate, other: LayoutCandidate): number {
   return other.usedNames - one.usedNames || other.agreeing - one.agreeing || one.headerLine - other.headerLine;
 }
 
@@ -122,7 +122,7 @@ function readWith(
   delimiter: string,
   statedLine: number | undefined,
   used: ReadonlySet<string>,
-): Reading | undefined {
+): LayoutCandidate | undefined {
   const records = lines.map((line, index) =>
     isComment(line) && index + 1 !== statedLine ? [] : cellsOf(line, delimiter),
   );

@@ -6,7 +6,7 @@ import { nameOfHeading, nameProblem, valueProblem } from "../graph/names.js";
 import type { Source } from "../graph/rows.js";
 import type { TableFile } from "../graph/spec.js";
 import type { RefuseValue } from "../graph/types.js";
-import { doubtsAbout } from "./table-doubts.js";
+import { cellWarnings } from "./cell-warnings.js";
 import { csvOptions, findLayout, hasContent, isComment, widthOf } from "./table-layout.js";
 
 interface TableContext {
@@ -16,7 +16,7 @@ interface TableContext {
   readonly refuse: RefuseValue;
 }
 
-interface Column {
+interface TableColumn {
   /** Absent where there is no heading. */
   readonly name?: string;
   readonly values: string[];
@@ -44,7 +44,7 @@ export async function tableSource(
   }
 
   let header: readonly string[] | undefined;
-  let columns: Column[] = [];
+  let columns: TableColumn[] = [];
   const lines: number[] = [];
   const short: number[] = [];
   await forEachRecord(body, delimiter, headerLine, refuseLine, (cells, line) => {
@@ -77,7 +77,7 @@ export async function tableSource(
     notify(`${file}:${short[0]}: the row has too few cells${others}. The missing ones count as empty.`);
   }
 
-  const named = columns.filter((column): column is Required<Column> => column.name !== undefined);
+  const named = columns.filter((column): column is Required<TableColumn> => column.name !== undefined);
   const source = {
     label: file,
     names: named.map(({ name }) => name),
@@ -85,7 +85,7 @@ export async function tableSource(
     value: (index: number, column: number): string => named[column]?.values[index] as string,
     origin: (index: number): string => `${file}:${lines[index]}`,
   };
-  for (const doubt of doubtsAbout(source)) notify(doubt);
+  for (const warning of cellWarnings(source)) notify(warning);
   return source;
 }
 
@@ -104,7 +104,7 @@ function unheadedProblem(cell: string, index: number): string | undefined {
   return `column ${index + 1} holds "${shorten(cell)}" but has no heading. Add one`;
 }
 
-function columnsOf(header: readonly string[], refuse: RefuseValue): Column[] {
+function columnsOf(header: readonly string[], refuse: RefuseValue): TableColumn[] {
   const headings = new Map<string, string>();
   return header.slice(0, widthOf(header)).map((heading, index) => {
     const name = nameOfHeading(heading);
@@ -112,8 +112,8 @@ function columnsOf(header: readonly string[], refuse: RefuseValue): Column[] {
     if (heading === "" || (heading === "#" && index === 0)) return { values: [] };
     const problem = nameProblem(name || heading);
     if (problem) refuse(`the heading ${problem.replace(/^a parameter named /, "")}`);
-    const twin = headings.get(name);
-    if (twin !== undefined) refuse(`the headings "${twin}" and "${heading}" both give ${name}. Rename one`);
+    const earlier = headings.get(name);
+    if (earlier !== undefined) refuse(`the headings "${earlier}" and "${heading}" both give ${name}. Rename one`);
     headings.set(name, heading);
     return { name, values: [] };
   });

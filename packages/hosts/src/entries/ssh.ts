@@ -7,4 +7,4 @@ export { isPrompting, type SshPrompt, type SshQuestion } from "../ssh/prompt.js"
 export { checkUploads, formatBytes } from "../ssh/transfers.js";
 export { copyChanged } from "../transfer/copy.js";
 export { Folder } from "../transfer/folder.js";
-export type { Side } from "../transfer/ledger.js";
+export type { Side } from "../transfer/history.js";

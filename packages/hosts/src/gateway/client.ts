@@ -1,8 +1,8 @@
 import type { Duplex, Readable } from "node:stream";
 import { unlessMissing } from "../files.js";
-import type { Entry, Stamp, Tree } from "../transfer/tree.js";
+import type { FileInfo, FileStamp, FileTree } from "../transfer/tree.js";
 import { Multiplexer, type MultiplexerOptions, readBody, readJson } from "./multiplexer.js";
-import type { Calls, Request } from "./requests.js";
+import type { GatewayCalls, GatewayRequest } from "./requests.js";
 
 /** The coordinator's end of a gateway. */
 export class GatewayClient {
@@ -12,8 +12,13 @@ export class GatewayClient {
     this.#multiplexer = new Multiplexer({ ...options, side: "coordinator" });
   }
 
-  async call<N extends keyof Calls>(name: N, ...args: Parameters<Calls[N]>): Promise<Awaited<ReturnType<Calls[N]>>> {
-    return await readJson<Awaited<ReturnType<Calls[N]>>>(this.open({ type: "call", name }).end(JSON.stringify(args)));
+  async call<N extends keyof GatewayCalls>(
+    name: N,
+    ...args: Parameters<GatewayCalls[N]>
+  ): Promise<Awaited<ReturnType<GatewayCalls[N]>>> {
+    return await readJson<Awaited<ReturnType<GatewayCalls[N]>>>(
+      this.open({ type: "call", name }).end(JSON.stringify(args)),
+    );
   }
 
   async writeFile(path: string, data: string | Uint8Array, mode?: number): Promise<void> {
@@ -24,14 +29,14 @@ export class GatewayClient {
     return unlessMissing(readBody(this.open({ type: "read-file", path, lastBytes }).end()));
   }
 
-  tree(root: string): Tree {
+  tree(root: string): FileTree {
     return {
       scan: (selection) => this.call("scan", root, selection),
       stamps: (paths) => this.call("stamps", root, paths),
       makeFolders: (paths) => this.call("makeFolders", root, paths),
       backUp: (path, folder) => this.call("backUp", root, path, folder),
       read: (path) => this.open({ type: "get", root, path }).end(),
-      write: async (entry: Entry, content: Readable): Promise<Stamp> => {
+      write: async (entry: FileInfo, content: Readable): Promise<FileStamp> => {
         const channel = this.open({ type: "put", root, entry });
         content.on("error", (error) => channel.destroy(error)).pipe(channel);
         return readJson(channel);
@@ -39,7 +44,7 @@ export class GatewayClient {
     };
   }
 
-  open(request: Request): Duplex {
+  open(request: GatewayRequest): Duplex {
     return this.#multiplexer.open(request);
   }
 

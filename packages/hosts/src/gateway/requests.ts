@@ -1,14 +1,14 @@
 import type { Endpoint } from "@blockyard/core/protocol";
 import type { CommandOptions, CommandResult, ListenOptions } from "@blockyard/core/providers";
-import type { Selection } from "../transfer/selection.js";
-import type { Entry, Scan, Stamp } from "../transfer/tree.js";
+import type { FileSelection } from "../transfer/selection.js";
+import type { FileInfo, FileStamp, Scan } from "../transfer/tree.js";
 
 /** The gateway prints this line, and from then on only frames. */
 export const GATEWAY_MARKER = "\nblockyard:gateway\n";
 
 /** What the gateway does, each on a channel of its own. Arguments and answers travel as JSON. */
-export interface Calls {
-  claim(runDir: string): Promise<void>;
+export interface GatewayCalls {
+  takeOver(runDir: string): Promise<void>;
   run(argv: readonly string[], options: CommandOptions): Promise<CommandResult>;
   start(argv: readonly string[], options: Omit<CommandOptions, "timeoutMs"> & { logPath: string }): Promise<number>;
   list(path: string): Promise<string[]>;
@@ -18,23 +18,23 @@ export interface Calls {
   /** Each manager that dials arrives as a channel that the gateway opens. */
   listen(options: ListenOptions, preferredPort: number | null): Promise<readonly Endpoint[]>;
   glob(root: string, patterns: readonly string[]): Promise<string[]>;
-  scan(root: string, selection: Selection): Promise<Scan>;
-  stamps(root: string, paths: readonly string[]): Promise<(Stamp | null)[]>;
+  scan(root: string, selection: FileSelection): Promise<Scan>;
+  stamps(root: string, paths: readonly string[]): Promise<(FileStamp | null)[]>;
   /** With mode 0700. */
   makePrivateFolder(path: string): Promise<void>;
   makeFolders(root: string, paths: readonly string[]): Promise<void>;
   backUp(root: string, path: string, folder: string): Promise<void>;
 }
 
-export type Request =
+export type GatewayRequest =
   /** The arguments are the channel's body. */
-  | { readonly type: "call"; readonly name: keyof Calls }
+  | { readonly type: "call"; readonly name: keyof GatewayCalls }
   | { readonly type: "write-file"; readonly path: string; readonly mode?: number }
   | { readonly type: "read-file"; readonly path: string; readonly lastBytes?: number }
   /** Answers with `ProgramEvent` lines as it goes. Any byte sent to it is a Ctrl-C. */
   | ({ readonly type: "attach" } & Program)
   /** Answers with the new file's stamp. */
-  | { readonly type: "put"; readonly root: string; readonly entry: Entry }
+  | { readonly type: "put"; readonly root: string; readonly entry: FileInfo }
   | { readonly type: "get"; readonly root: string; readonly path: string };
 
 export interface Program {

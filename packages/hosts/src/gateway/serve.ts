@@ -7,10 +7,10 @@ import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
 import { LocalHost } from "../local.js";
 import { Folder } from "../transfer/folder.js";
-import { Claim } from "./claim.js";
 import { type Channel, Multiplexer, readBody, readJson } from "./multiplexer.js";
 import { serveProgram } from "./program.js";
-import type { Calls, Request } from "./requests.js";
+import type { GatewayCalls, GatewayRequest } from "./requests.js";
+import { RunOwner } from "./run-owner.js";
 
 /** A laptop that vanishes closes nothing, and sshd may take hours to notice. */
 const ABANDONED_MS = 5 * 60_000;
@@ -18,7 +18,7 @@ const ABANDONED_MS = 5 * 60_000;
 /** Serves one coordinator. Resolves when it has gone or been replaced, and what it had begun is finished. */
 export async function serve(input: Readable, output: Writable): Promise<void> {
   const host = new LocalHost();
-  const claim = new Claim();
+  const owner = new RunOwner();
   const listeners: Listener[] = [];
   const underWay = new Set<Promise<void>>();
   let leave: () => void;
@@ -31,20 +31,20 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     output,
     side: "gateway",
     onChannel: (channel, request) => {
-      const answered = answer(channel, request as Request)
+      const answered = answer(channel, request as GatewayRequest)
         .catch((error: Error) => void channel.destroy(error))
         .finally(() => underWay.delete(answered));
       underWay.add(answered);
     },
     onSilence: (silentMs) => {
       if (silentMs >= ABANDONED_MS) leave();
-      else if (silentMs > 0) void claim.isLost().then((lost) => lost && leave());
+      else if (silentMs > 0) void owner.isReplaced().then((replaced) => replaced && leave());
     },
     onBroken: () => leave(),
   });
 
-  async function whileClaimed<T>(action: () => Promise<T>): Promise<T> {
-    if (!(await claim.isLost())) return action();
+  async function whileOwner<T>(action: () => Promise<T>): Promise<T> {
+    if (!(await owner.isReplaced())) return action();
     leave();
     throw new BlockyardError("HOST_UNREACHABLE", "A newer connection has taken over this run");
   }
@@ -56,12 +56,12 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     channel.on("close", () => (channel.readableEnded ? socket.destroySoon() : socket.destroy()));
   }
 
-  const calls: Calls = {
-    claim: (runDir) => claim.take(runDir),
-    run: (argv, options) => whileClaimed(() => host.run(argv, options)),
-    start: (argv, options) => whileClaimed(() => host.start(argv, options)),
+  const calls: GatewayCalls = {
+    takeOver: (runDir) => owner.takeOver(runDir),
+    run: (argv, options) => whileOwner(() => host.run(argv, options)),
+    start: (argv, options) => whileOwner(() => host.start(argv, options)),
     list: (path) => host.list(path),
-    remove: (path) => whileClaimed(() => host.remove(path)),
+    remove: (path) => whileOwner(() => host.remove(path)),
     size: async (path) => (await unlessMissing(stat(path)))?.size ?? null,
     listen: async (options, preferredPort) => {
       const listener = await openListener(options, relay, preferredPort ?? undefined);
@@ -79,13 +79,13 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     backUp: (root, path, folder) => new Folder(root).backUp(path, folder),
   };
 
-  async function answer(channel: Channel, request: Request): Promise<void> {
+  async function answer(channel: Channel, request: GatewayRequest): Promise<void> {
     if (request.type === "call") {
       const call = calls[request.name] as (...args: unknown[]) => Promise<unknown>;
       channel.end(JSON.stringify((await call(...(await readJson<unknown[]>(channel)))) ?? null));
     } else if (request.type === "write-file") {
       const data = await readBody(channel);
-      await whileClaimed(() => host.writeFile(request.path, data, request));
+      await whileOwner(() => host.writeFile(request.path, data, request));
       channel.end();
     } else if (request.type === "read-file") {
       channel.resume().end(await readTail(request.path, request.lastBytes));

@@ -1,21 +1,21 @@
 import { BlockyardError, messageOf } from "@blockyard/core";
 import ssh2, { type AnyAuthMethod, type ParsedKey, type SignCallback, type SigningRequestOptions } from "ssh2";
 import type { SshConfig } from "./config.js";
-import { type Identity, listIdentities, type Unlocked } from "./identities.js";
 import { type Login, NOBODY_TO_ASK } from "./login.js";
+import { listUserKeys, type UnlockedKeys, type UserKey } from "./user-keys.js";
 
 /** Chooses each next way to log in from those that the server still offers. */
 export class Authenticator {
   readonly #config: SshConfig;
   readonly #login: Login;
-  readonly #unlocked: Unlocked;
+  readonly #unlocked: UnlockedKeys;
   readonly #tried: string[] = [];
   readonly #asked = new Map<string, number>();
-  #identities: Identity[] | undefined;
+  #userKeys: UserKey[] | undefined;
   #offered: readonly string[] = [];
   #mustAskServer = true;
 
-  constructor(config: SshConfig, login: Login, unlocked: Unlocked) {
+  constructor(config: SshConfig, login: Login, unlocked: UnlockedKeys) {
     this.#config = config;
     this.#login = login;
     this.#unlocked = unlocked;
@@ -79,8 +79,8 @@ export class Authenticator {
 
   /** Each key poses as an agent, which is the one way that ssh2 lets a signature wait for a passphrase. */
   async #nextKey(): Promise<OneKeyAgent | undefined> {
-    this.#identities ??= await listIdentities(this.#config, this.#login, this.#unlocked);
-    const identity = this.#identities.shift();
+    this.#userKeys ??= await listUserKeys(this.#config, this.#login, this.#unlocked);
+    const identity = this.#userKeys.shift();
     if (!identity) return undefined;
     const index = this.#tried.push(identity.label) - 1;
     const noteFailure = (error: unknown): undefined => {

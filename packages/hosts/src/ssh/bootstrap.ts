@@ -29,7 +29,7 @@ export interface BootstrapOptions {
 }
 
 /** What a login found. */
-export interface Remote {
+export interface RemoteInfo {
   readonly workDir: string;
   readonly nodePath: string;
   readonly nodeLibraryPath?: string;
@@ -44,7 +44,7 @@ export function stateDir(workDir: string): string {
 }
 
 /** Takes a fresh shell to the point where the gateway runs in its place. */
-export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): Promise<Remote> {
+export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): Promise<RemoteInfo> {
   await shell.ready();
   const facts = await shell.step(`${MERGE_PATHS}\nprintf '%s\\n' "$(uname -n)" "$(uname -sm)" "- $SSH_CONNECTION"`);
   const { hostname, system, address } = parseFacts(facts.text);

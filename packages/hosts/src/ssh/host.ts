@@ -13,7 +13,7 @@ import type {
 import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
 import type { CopyReport } from "../transfer/copy.js";
-import { type Remote, stateDir } from "./bootstrap.js";
+import { type RemoteInfo, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
 import { SshLink } from "./link.js";
 import type { SshClient } from "./login.js";
@@ -46,7 +46,7 @@ export class SshHost implements RunHost {
   readonly #wiring: SshWiring;
   readonly #said = new Set<string>();
   #link: SshLink | undefined;
-  #connected: Promise<Remote> | undefined;
+  #connected: Promise<RemoteInfo> | undefined;
   #uploaded: Promise<unknown> | undefined;
   #run: { readonly localDir: string; readonly paths: HostPaths } | undefined;
   #listening: { options: ListenOptions; events: HostEvents; endpoints: readonly Endpoint[] } | undefined;
@@ -59,7 +59,7 @@ export class SshHost implements RunHost {
   }
 
   /** Logs in, once, and starts the gateway. */
-  connect(localDir: string): Promise<Remote> {
+  connect(localDir: string): Promise<RemoteInfo> {
     this.#connected ??= holdProcess(this.#connect(localDir));
     return this.#connected;
   }
@@ -129,7 +129,7 @@ export class SshHost implements RunHost {
   /** Only a coordinator listens, so this is what takes the run over. A command that merely looks disturbs nobody. */
   listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
     return this.#persist(async (gateway) => {
-      if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
+      if (this.#run) await gateway.call("takeOver", this.#run.paths.runDir);
       const endpoints = await gateway.call("listen", options, null);
       this.#listening = { options, events, endpoints };
       return endpoints;
@@ -159,7 +159,7 @@ export class SshHost implements RunHost {
     }
   }
 
-  async #connect(localDir: string): Promise<Remote> {
+  async #connect(localDir: string): Promise<RemoteInfo> {
     const { gatewayPath, nodePath, heartbeatTimeoutMs = Number.POSITIVE_INFINITY } = this.#wiring;
     const client = await clientFor(this.options, localDir);
     if (this.#closed) throw new BlockyardError("CLOSED", `The connection to ${this.name} has been closed`);
@@ -186,7 +186,7 @@ export class SshHost implements RunHost {
 
   async #restore(gateway: GatewayClient): Promise<void> {
     if (!this.#listening) return;
-    if (this.#run) await gateway.call("claim", this.#run.paths.runDir);
+    if (this.#run) await gateway.call("takeOver", this.#run.paths.runDir);
     const [first] = this.#listening.endpoints;
     const port = first && "port" in first ? first.port : null;
     this.#listening.endpoints = await gateway.call("listen", this.#listening.options, port);

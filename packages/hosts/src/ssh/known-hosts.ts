@@ -22,15 +22,15 @@ interface KnownKey {
 }
 
 /** What known_hosts holds for one name. */
-interface Listing {
+interface KnownKeys {
   readonly name: string;
   readonly keys: readonly KnownKey[];
 }
 
 export interface KnownHost {
-  readonly byName: Listing;
+  readonly byName: KnownKeys;
   /** With `CheckHostIP`. */
-  readonly byAddress?: Listing;
+  readonly byAddress?: KnownKeys;
 }
 
 /** Throws if the user's settings ask for a check that only ssh itself can make. */
@@ -45,15 +45,15 @@ export function refuseUncheckable(config: SshConfig): void {
 
 /** `address` is the one that was dialled, if it was dialled directly. */
 export async function findKnownHost(config: SshConfig, address: string | undefined): Promise<KnownHost> {
-  const byName = await findListing(config, config.keyName);
+  const byName = await findKnownKeys(config, config.keyName);
   if (!config.checkHostIp || address === undefined) return { byName };
   // Nor does ssh check an address that was typed as such, or the near end of a tunnel.
   if (address === config.hostname || /^(127\.|::1$)/.test(address)) return { byName };
-  return { byName, byAddress: await findListing(config, keyNameOf(address, config.port)) };
+  return { byName, byAddress: await findKnownKeys(config, keyNameOf(address, config.port)) };
 }
 
 /** `ssh-keygen` also finds hashed and wildcard entries. */
-async function findListing({ knownHostsFiles }: SshConfig, name: string): Promise<Listing> {
+async function findKnownKeys({ knownHostsFiles }: SshConfig, name: string): Promise<KnownKeys> {
   const search = async (file: string): Promise<KnownKey[]> =>
     parseKnownKeys(file, (await runCommand(["ssh-keygen", "-F", name, "-f", file])).stdout);
   return { name, keys: (await Promise.all(knownHostsFiles.map(search))).flat() };
@@ -93,7 +93,7 @@ export function checkHostKey(config: SshConfig, known: KnownHost, key: Buffer): 
 }
 
 /** The key is revoked, or the name is known by other keys only. */
-function findConflict(alias: string, { name, keys }: Listing, key: Buffer): BlockyardError | undefined {
+function findConflict(alias: string, { name, keys }: KnownKeys, key: Buffer): BlockyardError | undefined {
   const equal = keys.filter(({ base64 }) => base64 === key.toString("base64"));
   const revoked = equal.find(({ marker }) => marker === "@revoked");
   if (revoked) return revokedKey(alias, `${fingerprintOf(key)}, in ${revoked.file}`);

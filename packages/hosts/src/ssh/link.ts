@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, formatDuration, hasCode, messageOf } from "@blockyard/core";
 import { GatewayClient } from "../gateway/client.js";
-import { type BootstrapOptions, bootstrap, type Remote } from "./bootstrap.js";
+import { type BootstrapOptions, bootstrap, type RemoteInfo } from "./bootstrap.js";
 import { Login, type SshClient } from "./login.js";
 import type { SshPrompt } from "./prompt.js";
 import { RemoteShell, SHELL_COMMAND } from "./shell.js";
@@ -15,7 +15,7 @@ const LONGEST_RETRY_MS = 15_000;
 const PRECIOUS_SILENCE_MS = 3 * 60_000;
 const MAX_REFUSED_LOGINS = 2;
 
-export interface LinkOptions extends BootstrapOptions {
+export interface SshLinkOptions extends BootstrapOptions {
   readonly client: SshClient;
   readonly prompt?: SshPrompt;
   /** After this long without a byte the link counts as down, and after twice as long it is replaced. */
@@ -28,30 +28,30 @@ export interface LinkOptions extends BootstrapOptions {
   onFailed(error: BlockyardError): void;
 }
 
-interface Connection {
+interface GatewayConnection {
   readonly gateway: GatewayClient;
   readonly login: Login;
-  readonly remote: Remote;
+  readonly remote: RemoteInfo;
   /** Where to dial for the same machine. */
   readonly address?: string;
 }
 
 /** Keeps one gateway running on an SSH host, through lost connections. */
 export class SshLink {
-  readonly #options: LinkOptions;
+  readonly #options: SshLinkOptions;
   readonly #changes = new EventEmitter().setMaxListeners(0);
-  #connection: Connection | undefined;
+  #connection: GatewayConnection | undefined;
   #login: Login | undefined;
   /** Why the link cannot be used just now. */
   #trouble: string | undefined;
   /** Why it never can again. */
   #ended: BlockyardError | undefined;
 
-  constructor(options: LinkOptions) {
+  constructor(options: SshLinkOptions) {
     this.#options = options;
   }
 
-  async connect(): Promise<Remote> {
+  async connect(): Promise<RemoteInfo> {
     this.#connection = await this.#dial(this.#options.prompt, undefined);
     return this.#connection.remote;
   }
@@ -87,7 +87,7 @@ export class SshLink {
     return this.#login;
   }
 
-  async #dial(prompt: SshPrompt | undefined, pinned: string | undefined): Promise<Connection> {
+  async #dial(prompt: SshPrompt | undefined, pinned: string | undefined): Promise<GatewayConnection> {
     const { client, host, silenceMs } = this.#options;
     const login = this.#begin(prompt);
     try {
@@ -119,7 +119,7 @@ export class SshLink {
     }
   }
 
-  #lose(connection: Connection): void {
+  #lose(connection: GatewayConnection): void {
     const { reason } = connection.login.signal;
     const why = reason instanceof BlockyardError ? "" : ` (${messageOf(reason)})`;
     const message = `The connection to ${this.#options.host} was lost${why}`;
@@ -133,7 +133,7 @@ export class SshLink {
     if (isCurrent) void this.#reconnect(connection);
   }
 
-  async #reconnect(lost: Connection): Promise<void> {
+  async #reconnect(lost: GatewayConnection): Promise<void> {
     const { host, prompt, notify } = this.#options;
     let needsPerson = lost.login.interactive;
     let refusals = 0;
@@ -164,9 +164,9 @@ export class SshLink {
   }
 
   /** The same machine if it answers, since the managers know its address and `local` blocks run on it. */
-  async #redial(lost: Connection, prompt: SshPrompt | undefined): Promise<Connection> {
+  async #redial(lost: GatewayConnection, prompt: SshPrompt | undefined): Promise<GatewayConnection> {
     if (lost.address === undefined) return this.#dial(prompt, undefined);
-    const dialSame = (): Promise<Connection | undefined> =>
+    const dialSame = (): Promise<GatewayConnection | undefined> =>
       this.#dial(prompt, lost.address).catch((error: unknown) => {
         if (hasCode(error, "LOGIN_FAILED")) throw error;
         return undefined;

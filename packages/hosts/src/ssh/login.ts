@@ -7,7 +7,7 @@ const STEP_TIMEOUT_MS = 120_000;
 const STDERR_CHARACTERS = 2000;
 
 /** One command running over one login. It ends with its `Login`, and does not keep the process alive. */
-export interface Session {
+export interface SshSession {
   readonly input: Readable;
   readonly output: Writable;
   /** The address that was reached, where the client knows it. */
@@ -20,9 +20,9 @@ export interface Session {
 
 export interface SshClient {
   /** `address` picks one of the machines behind the host's name. */
-  connect(command: string, login: Login, address: string | undefined): Promise<Session>;
+  connect(command: string, login: Login, address: string | undefined): Promise<SshSession>;
   /** The address by which to reach the same machine again, given the one that the machine says was dialled. */
-  pin(session: Session, serverAddress: string | undefined): Promise<string | undefined>;
+  pin(session: SshSession, serverAddress: string | undefined): Promise<string | undefined>;
 }
 
 /** One try at logging in: its questions, and a deadline that stands still while someone is answering. */

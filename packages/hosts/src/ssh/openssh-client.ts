@@ -6,7 +6,15 @@ import { runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
 import { changedKey, noCommonKeyType, revokedKey, unknownKey } from "./key-refusals.js";
-import { endedEarly, keepTail, type Login, NOBODY_TO_ASK, type Session, type SshClient, unreachable } from "./login.js";
+import {
+  endedEarly,
+  keepTail,
+  type Login,
+  NOBODY_TO_ASK,
+  type SshClient,
+  type SshSession,
+  unreachable,
+} from "./login.js";
 import type { SshQuestion } from "./prompt.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
@@ -31,7 +39,7 @@ export class OpenSshClient implements SshClient {
     this.#target = target;
   }
 
-  async connect(command: string, login: Login, address: string | undefined): Promise<Session> {
+  async connect(command: string, login: Login, address: string | undefined): Promise<SshSession> {
     const { host } = this.#target;
     const config = await readSshConfig(this.#target);
     const target = targetArguments(this.#target);
@@ -70,7 +78,7 @@ export class OpenSshClient implements SshClient {
   }
 
   /** Naming an address changes what `Match` and `%h` see, so it is done only where there is a choice of machines. */
-  async pin(session: Session, serverAddress: string | undefined): Promise<string | undefined> {
+  async pin(session: SshSession, serverAddress: string | undefined): Promise<string | undefined> {
     if (session.shared) return undefined;
     const { hostname, jumps } = await readSshConfig(this.#target);
     if (jumps.length > 0) return serverAddress;

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { Login, Session } from "./login.js";
+import type { Login, SshSession } from "./login.js";
 
 const READY = "\nblockyard:ready\n";
 const DONE = "\nblockyard:done ";
@@ -25,7 +25,7 @@ export interface StepResult {
 
 /** Prepares the far side over the session that the gateway then takes over, so that one login is all it takes. */
 export class RemoteShell {
-  readonly #session: Session;
+  readonly #session: SshSession;
   readonly #login: Login;
   #unread: Buffer = Buffer.alloc(0);
   #wake: (() => void) | undefined;
@@ -35,7 +35,7 @@ export class RemoteShell {
     this.#wake?.();
   };
 
-  constructor(session: Session, login: Login) {
+  constructor(session: SshSession, login: Login) {
     this.#session = session;
     this.#login = login;
     session.input.on("data", this.#onData);

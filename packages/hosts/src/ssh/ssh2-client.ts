@@ -6,23 +6,23 @@ import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
 import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type SshTarget } from "./config.js";
-import type { Unlocked } from "./identities.js";
 import { noCommonKeyType } from "./key-refusals.js";
 import { checkHostKey, findKnownHost, hostKeyAlgorithms, type KnownHost, refuseUncheckable } from "./known-hosts.js";
-import { endedEarly, keepTail, type Login, type Session, type SshClient, unreachable } from "./login.js";
+import { endedEarly, keepTail, type Login, type SshClient, type SshSession, unreachable } from "./login.js";
+import type { UnlockedKeys } from "./user-keys.js";
 
 const MAX_JUMPS = 8;
 
 /** The built-in client. */
 export class Ssh2Client implements SshClient {
   readonly #target: SshTarget;
-  readonly #unlocked: Unlocked = new Map();
+  readonly #unlocked: UnlockedKeys = new Map();
 
   constructor(target: SshTarget) {
     this.#target = target;
   }
 
-  async connect(command: string, login: Login, address: string | undefined): Promise<Session> {
+  async connect(command: string, login: Login, address: string | undefined): Promise<SshSession> {
     const route = await this.#route(this.#target, undefined, 0);
     for (const config of route) refuseUncheckable(config);
     let client: Client | undefined;
@@ -54,7 +54,7 @@ export class Ssh2Client implements SshClient {
     return { input: channel, output: channel, address: reached, ended };
   }
 
-  async pin(session: Session, serverAddress: string | undefined): Promise<string | undefined> {
+  async pin(session: SshSession, serverAddress: string | undefined): Promise<string | undefined> {
     // A jump host resolves the name, so only the server can say which address that gave.
     return session.address ?? serverAddress;
   }

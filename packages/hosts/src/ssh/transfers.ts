@@ -4,9 +4,9 @@ import type { SshOptions } from "@blockyard/core/providers";
 import { contentHash } from "../files.js";
 import { type CopyReport, copyChanged } from "../transfer/copy.js";
 import { Folder } from "../transfer/folder.js";
-import { readLedger, type Side, writeLedger } from "../transfer/ledger.js";
+import { readHistory, type Side, writeHistory } from "../transfer/history.js";
 import { selectionOf } from "../transfer/selection.js";
-import type { Tree } from "../transfer/tree.js";
+import type { FileTree } from "../transfer/tree.js";
 
 const NAMED_IN_MESSAGES = 3;
 
@@ -14,7 +14,7 @@ export interface Transfer {
   readonly options: SshOptions;
   readonly localDir: string;
   readonly workDir: string;
-  readonly remote: Tree;
+  readonly remote: FileTree;
   notify(message: string): void;
 }
 
@@ -61,8 +61,8 @@ export function formatBytes(bytes: number): string {
 }
 
 async function copy({ options, localDir, workDir, remote, notify }: Transfer, from: Side): Promise<CopyReport> {
-  const ledgerPath = join(localDir, ".blockyard", `copied-${contentHash(`${options.host}:${workDir}`)}.json`);
-  const ledger = await readLedger(ledgerPath);
+  const historyPath = join(localDir, ".blockyard", `copied-${contentHash(`${options.host}:${workDir}`)}.json`);
+  const history = await readHistory(historyPath);
   const [entries, verb, way] =
     from === "local" ? [options.upload, "Uploading", "to"] : [options.download, "Downloading", "from"];
   const folder = `.blockyard/replaced/${new Date().toISOString().replaceAll(":", "")}`;
@@ -72,7 +72,7 @@ async function copy({ options, localDir, workDir, remote, notify }: Transfer, fr
       trees: { local: new Folder(localDir), remote },
       from,
       selection: selectionOf(entries, options.exclude),
-      ledger,
+      history,
       backUps: { folder, onSaved: (path) => saved.push(path) },
       onStart: (files, bytes) =>
         notify(`${verb} ${plural(files, "file")} (${formatBytes(bytes)}) ${way} ${options.host}:${workDir}`),
@@ -83,7 +83,7 @@ async function copy({ options, localDir, workDir, remote, notify }: Transfer, fr
       notify(`${verb} replaced other versions of ${some(saved)}. They are saved in ${where}`);
     }
     // Inputs may lie in a folder that cannot be written to.
-    if (ledger.size > 0) await writeLedger(ledgerPath, ledger).catch(() => {});
+    if (history.size > 0) await writeHistory(historyPath, history).catch(() => {});
   }
 }
 

@@ -1,9 +1,9 @@
 import { hasCode, messageOf } from "@blockyard/core";
 import { codeOf } from "../files.js";
-import { decideCopy, type Ledger, type Side } from "./ledger.js";
-import { forEachLimited } from "./limited.js";
-import { filterOf, type Selection } from "./selection.js";
-import type { Entry, Stamp, Tree } from "./tree.js";
+import { forEachLimited } from "./for-each-limited.js";
+import { type CopyHistory, decideCopy, type Side } from "./history.js";
+import { type FileSelection, filterOf } from "./selection.js";
+import type { FileInfo, FileStamp, FileTree } from "./tree.js";
 
 /** Enough to hide the round trip that each file costs, and within a laptop's limit on open files. */
 const FILES_AT_ONCE = 64;
@@ -19,11 +19,11 @@ export interface CopyReport {
 }
 
 export interface CopyOptions {
-  readonly trees: Record<Side, Tree>;
+  readonly trees: Record<Side, FileTree>;
   readonly from: Side;
-  readonly selection: Selection;
+  readonly selection: FileSelection;
   /** Updated as each file arrives. */
-  readonly ledger: Ledger;
+  readonly history: CopyHistory;
   /** Where a target that no copy put there is saved before it is replaced. Without it, nothing is saved. */
   readonly backUps?: { readonly folder: string; onSaved(path: string): void };
   onStart(files: number, bytes: number): void;
@@ -31,30 +31,30 @@ export interface CopyOptions {
 
 /** Copies what is new or changed, and deletes nothing. One bad file does not stop the others; a lost link does. */
 export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
-  const { trees, from, selection, ledger, backUps, onStart } = options;
+  const { trees, from, selection, history, backUps, onStart } = options;
   const to: Side = from === "local" ? "remote" : "local";
   const scan = await trees[from].scan(selection);
   // The other machine does not get to choose where files land here.
   const isWanted = filterOf(selection);
   const entries = scan.files.filter(({ path }) => isWanted(path));
   const targets = await trees[to].stamps(entries.map(({ path }) => path));
-  const record = ({ path, size, mtimeMs }: Entry, target: Stamp): void => {
+  const record = ({ path, size, mtimeMs }: FileInfo, target: FileStamp): void => {
     const source = { size, mtimeMs };
-    ledger.set(path, from === "local" ? { local: source, remote: target } : { local: target, remote: source });
+    history.set(path, from === "local" ? { local: source, remote: target } : { local: target, remote: source });
   };
 
   const report = { files: 0, bytes: 0, unchanged: 0, kept: [] as string[], problems: [...scan.problems] };
-  const changed: Entry[] = [];
-  const displacing = new Set<Entry>();
+  const changed: FileInfo[] = [];
+  const displacing = new Set<FileInfo>();
   for (const [i, entry] of entries.entries()) {
-    const last = ledger.get(entry.path);
+    const last = history.get(entry.path);
     const target = targets[i] ?? null;
     const decision = decideCopy(entry, target, last && { source: last[from], target: last[to] });
     if (decision === "copy" || decision === "displace") changed.push(entry);
     else if (decision === "keep") report.kept.push(entry.path);
     else report.unchanged++;
     if (decision === "displace") displacing.add(entry);
-    if (decision === "same") record(entry, target as Stamp);
+    if (decision === "same") record(entry, target as FileStamp);
   }
 
   const note = (what: string, error: unknown): void => {

@@ -5,16 +5,16 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "@blockyard/core";
 import { replaceFile, unlessMissing } from "../files.js";
-import { forEachLimited } from "./limited.js";
-import { matcherOf, reachOf, type Selection } from "./selection.js";
-import type { Entry, Scan, Stamp, Tree } from "./tree.js";
+import { forEachLimited } from "./for-each-limited.js";
+import { type FileSelection, matcherOf, reachOf } from "./selection.js";
+import type { FileInfo, FileStamp, FileTree, Scan } from "./tree.js";
 
 const STATS_AT_ONCE = 16;
 /** Without set-user-id and its like, which the other side does not get to set. */
 const PERMISSION_BITS = 0o777;
 
 /** A folder on this machine. Symbolic links are followed, since their targets rarely exist on the other side. */
-export class Folder implements Tree {
+export class Folder implements FileTree {
   readonly #root: string;
 
   constructor(root: string) {
@@ -22,8 +22,8 @@ export class Folder implements Tree {
   }
 
   // Globbing libraries pass over a folder that they cannot read, and here that would lose results without a word.
-  async scan({ include, exclude }: Selection): Promise<Scan> {
-    const files = new Map<string, Entry>();
+  async scan({ include, exclude }: FileSelection): Promise<Scan> {
+    const files = new Map<string, FileInfo>();
     const scan: Omit<Scan, "files"> = { emptyFolders: [], unmatched: [], problems: [] };
     const isExcluded = matcherOf(exclude);
     const look = <T>(action: Promise<T>): Promise<T | undefined> =>
@@ -54,8 +54,8 @@ export class Folder implements Tree {
     return { files: [...files.values()], ...scan };
   }
 
-  async stamps(paths: readonly string[]): Promise<(Stamp | null)[]> {
-    const stamps: (Stamp | null)[] = paths.map(() => null);
+  async stamps(paths: readonly string[]): Promise<(FileStamp | null)[]> {
+    const stamps: (FileStamp | null)[] = paths.map(() => null);
     await forEachLimited(paths, STATS_AT_ONCE, async (path, i) => {
       stamps[i] = await stat(join(this.#root, path)).then(stampOf, () => null);
     });
@@ -78,7 +78,7 @@ export class Folder implements Tree {
     return createReadStream(join(this.#root, path));
   }
 
-  async write({ path, mode, mtimeMs }: Entry, content: Readable): Promise<Stamp> {
+  async write({ path, mode, mtimeMs }: FileInfo, content: Readable): Promise<FileStamp> {
     const target = join(this.#root, path);
     await replaceFile(target, async (partial) => {
       // The source outlives a failure here, so that it can carry the error back.
@@ -90,6 +90,6 @@ export class Folder implements Tree {
   }
 }
 
-function stampOf({ size, mtimeMs }: Stats): Stamp {
+function stampOf({ size, mtimeMs }: Stats): FileStamp {
   return { size, mtimeMs };
 }

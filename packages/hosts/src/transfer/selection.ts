@@ -4,7 +4,7 @@ import picomatch from "picomatch";
 import { PARTIAL_SUFFIX } from "../files.js";
 
 /** Which files under a folder are meant. A pattern that matches a folder stands for all that is in it. */
-export interface Selection {
+export interface FileSelection {
   readonly include: readonly string[];
   readonly exclude: readonly string[];
 }
@@ -14,7 +14,7 @@ const STATE_FOLDER = ".blockyard";
 const NEVER = [STATE_FOLDER, ".*.pack.json", `*${PARTIAL_SUFFIX}`];
 
 /** Entries that start with `!` exclude, as do all of `exclude`. */
-export function selectionOf(entries: readonly string[], exclude: readonly string[]): Selection {
+export function selectionOf(entries: readonly string[], exclude: readonly string[]): FileSelection {
   const negated = entries.filter((entry) => entry.startsWith("!")).map((entry) => entry.slice(1));
   return {
     include: entries.filter((entry) => !entry.startsWith("!")).map(tidy),
@@ -33,7 +33,7 @@ export function matcherOf(patterns: readonly string[]): (path: string) => boolea
 }
 
 /** Tells whether a path that another machine offers is selected, and not just spelled so as to seem so. */
-export function filterOf({ include, exclude }: Selection): (path: string) => boolean {
+export function filterOf({ include, exclude }: FileSelection): (path: string) => boolean {
   const isIncluded = matcherOf(include);
   const isExcluded = matcherOf(exclude);
   // A disk may ignore case.

@@ -1,20 +1,20 @@
 import type { Readable } from "node:stream";
-import type { Selection } from "./selection.js";
+import type { FileSelection } from "./selection.js";
 
 /** Enough to tell that a file has changed without reading it. */
-export interface Stamp {
+export interface FileStamp {
   readonly size: number;
   readonly mtimeMs: number;
 }
 
-export interface Entry extends Stamp {
+export interface FileInfo extends FileStamp {
   /** Relative to the tree's root. */
   readonly path: string;
   readonly mode: number;
 }
 
 export interface Scan {
-  readonly files: Entry[];
+  readonly files: FileInfo[];
   readonly emptyFolders: string[];
   /** The patterns that matched nothing. */
   readonly unmatched: string[];
@@ -23,14 +23,14 @@ export interface Scan {
 }
 
 /** One side of a copy. */
-export interface Tree {
-  scan(selection: Selection): Promise<Scan>;
+export interface FileTree {
+  scan(selection: FileSelection): Promise<Scan>;
   /** `null` where there is no file. */
-  stamps(paths: readonly string[]): Promise<(Stamp | null)[]>;
+  stamps(paths: readonly string[]): Promise<(FileStamp | null)[]>;
   makeFolders(paths: readonly string[]): Promise<void>;
   /** Copies a file to the same path under `folder`, which is also relative to the root. */
   backUp(path: string, folder: string): Promise<void>;
   read(path: string): Readable;
   /** Replaces the file once all of `content` has come. */
-  write(entry: Entry, content: Readable): Promise<Stamp>;
+  write(entry: FileInfo, content: Readable): Promise<FileStamp>;
 }

@@ -6,17 +6,17 @@ import { expect, test } from "vitest";
 import { tempDir, writeFiles } from "../../../../tests/helpers.js";
 import { copyChanged } from "../../src/transfer/copy.js";
 import { Folder } from "../../src/transfer/folder.js";
-import type { Ledger, Side } from "../../src/transfer/ledger.js";
+import type { CopyHistory, Side } from "../../src/transfer/history.js";
 import { selectionOf } from "../../src/transfer/selection.js";
 
 function sides(files: Record<string, string>) {
   const [local, remote] = [tempDir(files), tempDir()];
-  const ledger: Ledger = new Map();
+  const history: CopyHistory = new Map();
   const trees = { local: new Folder(local), remote: new Folder(remote) };
   const saved: string[] = [];
   const backUps = { folder: ".blockyard/old", onSaved: (path: string) => saved.push(path) };
   const copy = (from: Side, entries = ["."]) =>
-    copyChanged({ trees, from, selection: selectionOf(entries, []), ledger, backUps, onStart: () => {} });
+    copyChanged({ trees, from, selection: selectionOf(entries, []), history, backUps, onStart: () => {} });
   return { local, remote, trees, copy, saved };
 }
 

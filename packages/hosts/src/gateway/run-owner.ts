@@ -7,7 +7,7 @@ import { nowMs } from "../clock.js";
 import { COMMAND_TIMEOUT_MS } from "../commands.js";
 import { writing } from "../files.js";
 
-interface Holder {
+interface GatewayProcess {
   readonly token: string;
   readonly hostname: string;
   readonly pid: number;
@@ -17,14 +17,14 @@ interface Holder {
  * Says which gateway speaks for a run. After a cut link the old gateway lives on, and a request that was stuck in the
  * network can still reach it. It must not submit a job after the new one has reported that there is none.
  */
-export class Claim {
-  readonly #self: Holder = { token: randomUUID(), hostname: hostname(), pid: process.pid };
+export class RunOwner {
+  readonly #self: GatewayProcess = { token: randomUUID(), hostname: hostname(), pid: process.pid };
   #path: string | undefined;
 
   /** Resolves once an earlier gateway on this machine has finished its commands and freed its port. */
-  async take(runDir: string): Promise<void> {
+  async takeOver(runDir: string): Promise<void> {
     const path = join(runDir, "gateway.json");
-    const earlier = await readHolder(path);
+    const earlier = await readOwner(path);
     // In place, since NFS shows other machines new content at the next open, but a renamed file only later.
     await writing(path, writeFile(path, JSON.stringify(this.#self)));
     this.#path = path;
@@ -33,15 +33,15 @@ export class Claim {
     while (nowMs() < deadlineMs && (await isGateway(earlier.pid))) await sleep(50);
   }
 
-  async isLost(): Promise<boolean> {
-    const holder = this.#path === undefined ? undefined : await readHolder(this.#path);
-    return holder !== undefined && holder.token !== this.#self.token;
+  async isReplaced(): Promise<boolean> {
+    const owner = this.#path === undefined ? undefined : await readOwner(this.#path);
+    return owner !== undefined && owner.token !== this.#self.token;
   }
 }
 
-function readHolder(path: string): Promise<Holder | undefined> {
+function readOwner(path: string): Promise<GatewayProcess | undefined> {
   return readFile(path, "utf8")
-    .then((text) => JSON.parse(text) as Holder)
+    .then((text) => JSON.parse(text) as GatewayProcess)
     .catch(() => undefined);
 }
 

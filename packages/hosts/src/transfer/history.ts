@@ -1,24 +1,24 @@
 import { readFile, writeFile } from "node:fs/promises";
 import * as z from "zod";
 import { replaceFile } from "../files.js";
-import type { Stamp } from "./tree.js";
+import type { FileStamp } from "./tree.js";
 
 export type Side = "local" | "remote";
 /** How each file stood on both sides just after it was last copied, in either direction. */
-export type Ledger = Map<string, Record<Side, Stamp>>;
+export type CopyHistory = Map<string, Record<Side, FileStamp>>;
 
 const stampSchema = z.object({ size: z.number(), mtimeMs: z.number() });
 const entriesSchema = z.array(z.tuple([z.string(), z.object({ local: stampSchema, remote: stampSchema })]));
 
-/** Without a ledger files are compared by size and time, so one that is missing or damaged is no error. */
-export function readLedger(path: string): Promise<Ledger> {
+/** Without a history files are compared by size and time, so one that is missing or damaged is no error. */
+export function readHistory(path: string): Promise<CopyHistory> {
   return readFile(path, "utf8")
-    .then((text): Ledger => new Map(entriesSchema.parse(JSON.parse(text))))
-    .catch((): Ledger => new Map());
+    .then((text): CopyHistory => new Map(entriesSchema.parse(JSON.parse(text))))
+    .catch((): CopyHistory => new Map());
 }
 
-export function writeLedger(path: string, ledger: Ledger): Promise<void> {
-  return replaceFile(path, (partial) => writeFile(partial, JSON.stringify([...ledger])));
+export function writeHistory(path: string, history: CopyHistory): Promise<void> {
+  return replaceFile(path, (partial) => writeFile(partial, JSON.stringify([...history])));
 }
 
 /**
@@ -26,9 +26,9 @@ export function writeLedger(path: string, ledger: Ledger): Promise<void> {
  * `displace`: the source is to be copied, but the target holds something that no copy put there.
  */
 export function decideCopy(
-  source: Stamp,
-  target: Stamp | null,
-  last: { source: Stamp; target: Stamp } | undefined,
+  source: FileStamp,
+  target: FileStamp | null,
+  last: { source: FileStamp; target: FileStamp } | undefined,
 ): "copy" | "displace" | "same" | "keep" {
   if (!target) return "copy";
   if (!last) {
@@ -40,6 +40,6 @@ export function decideCopy(
   return isSame(target, last.target) ? "same" : "keep";
 }
 
-function isSame(a: Stamp, b: Stamp): boolean {
+function isSame(a: FileStamp, b: FileStamp): boolean {
   return a.size === b.size && a.mtimeMs === b.mtimeMs;
 }

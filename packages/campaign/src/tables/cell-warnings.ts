@@ -14,22 +14,22 @@ const TOTAL = /^(?:grand |sub-?)?totals?:?$/i;
  * Every row is a task and every value is text as typed, so nothing here is changed or refused. These are the cells
  * that the user probably did not mean that way: at most one per column, and a line of totals.
  */
-export function doubtsAbout(table: Table): string[] {
+export function cellWarnings(table: Table): string[] {
   const { names, count, value, origin } = table;
-  const doubts = names.flatMap((name, column) => {
-    const doubt = doubtInColumn(table, column);
-    if (!doubt) return [];
-    const cell = JSON.stringify(shorten(String(value(doubt.row, column))));
-    return `${origin(doubt.row)}: ${name} is ${cell}, ${doubt.why}. Tasks get it as typed.`;
+  const warnings = names.flatMap((name, column) => {
+    const warning = warningForColumn(table, column);
+    if (!warning) return [];
+    const cell = JSON.stringify(shorten(String(value(warning.row, column))));
+    return `${origin(warning.row)}: ${name} is ${cell}, ${warning.why}. Tasks get it as typed.`;
   });
   const last = count - 1;
   if (last > 0 && names.some((_, column) => TOTAL.test(String(value(last, column))))) {
-    doubts.push(`${origin(last)}: this looks like a line of totals, and becomes a task. Remove it if it is none.`);
+    warnings.push(`${origin(last)}: this looks like a line of totals, and becomes a task. Remove it if it is none.`);
   }
-  return doubts;
+  return warnings;
 }
 
-function doubtInColumn({ count, value }: Table, column: number): { row: number; why: string } | undefined {
+function warningForColumn({ count, value }: Table, column: number): { row: number; why: string } | undefined {
   let numbers = 0;
   let texts = 0;
   let firstText = 0;

@@ -7,7 +7,7 @@ const PASSPHRASE_TRIES = 3;
 const AGENT_TIMEOUT_MS = 10_000;
 
 /** A key to offer. `sign` is called only once the server has said that it would take it. */
-export interface Identity {
+export interface UserKey {
   readonly label: string;
   /** An old kind of encrypted file must be unlocked even for this. */
   publicKey(): Promise<ParsedKey>;
@@ -15,10 +15,10 @@ export interface Identity {
 }
 
 /** Decrypted keys by file, kept so that a lost link can be restored without asking again. */
-export type Unlocked = Map<string, ParsedKey>;
+export type UnlockedKeys = Map<string, ParsedKey>;
 
 /** In OpenSSH's order: the configured keys that the agent holds, the agent's others, then files. */
-export async function listIdentities(config: SshConfig, login: Login, unlocked: Unlocked): Promise<Identity[]> {
+export async function listUserKeys(config: SshConfig, login: Login, unlocked: UnlockedKeys): Promise<UserKey[]> {
   const files = (await Promise.all(config.identityFiles.map(readKeyFile))).filter((file) => file !== undefined);
   const agent = config.agent ? new ssh2.OpenSSHAgent(config.agent) : undefined;
   const held = agent ? await agentKeys(agent) : [];
@@ -27,7 +27,7 @@ export async function listIdentities(config: SshConfig, login: Login, unlocked: 
   const named = held.filter((key) => files.some((file) => isFileOf(file, key)));
   const others = config.identitiesOnly ? [] : held.filter((key) => !named.includes(key));
 
-  const fromAgent = (key: ParsedKey): Identity => ({
+  const fromAgent = (key: ParsedKey): UserKey => ({
     label: `the agent's key ${key.comment}`.trim(),
     publicKey: async () => key,
     sign: (data, options) =>
@@ -35,7 +35,7 @@ export async function listIdentities(config: SshConfig, login: Login, unlocked: 
         agent?.sign(key, data, options, (error, signature) => (signature ? resolve(signature) : reject(error)));
       }),
   });
-  const fromFile = (file: KeyFile): Identity => {
+  const fromFile = (file: KeyFile): UserKey => {
     const open = async (): Promise<ParsedKey> => {
       const key = parse(file.text) ?? unlocked.get(file.text) ?? (await unlock(file, config, login));
       unlocked.set(file.text, key);

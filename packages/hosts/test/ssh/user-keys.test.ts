@@ -5,8 +5,8 @@ import ssh2 from "ssh2";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { parseSshConfig } from "../../src/ssh/config.js";
-import { listIdentities } from "../../src/ssh/identities.js";
 import type { Login } from "../../src/ssh/login.js";
+import { listUserKeys } from "../../src/ssh/user-keys.js";
 
 test("a locked key file gives its public half with no passphrase, and when cut short gives no other key", async () => {
   const path = join(tempDir(), "key");
@@ -14,7 +14,7 @@ test("a locked key file gives its public half with no passphrase, and when cut s
   const login = { attended: false } as Login;
   const publicHalfOf = async (text: string) => {
     writeFileSync(path, text);
-    const [identity] = await listIdentities(config, login, new Map());
+    const [identity] = await listUserKeys(config, login, new Map());
     const key = await identity?.publicKey().catch(() => undefined);
     return key?.getPublicSSH().toString("base64");
   };
