@@ -4,7 +4,7 @@ import type { NodeStatus, Reservation, RunStatus, Verdict } from "../executors/s
 import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
-import type { Prepared, Settled, TaskHandle, TaskOptions } from "../tasks/types.js";
+import type { OnSettled, Prepared, Settled, TaskHandle, TaskOptions, UnsettledTask } from "../tasks/types.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { reviewNodes } from "./bad-nodes.js";
 import { addExecutor, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./block-ends.js";
@@ -21,7 +21,7 @@ import { DEPTH } from "./model/shortlist.js";
 import type { PreparedTask, Task } from "./model/task.js";
 import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
 import { place } from "./place.js";
-import { nodesOf, statusNow, wouldFit } from "./queries.js";
+import { nodesOf, statusNow, unsettledTasks, wouldFit } from "./queries.js";
 import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } from "./reservations.js";
 import { onResults } from "./results.js";
@@ -102,9 +102,10 @@ export class Engine {
   submit(
     checked: Prepared,
     work: Work | undefined,
-    onSettled: (settled: Settled) => void,
+    onSettled: OnSettled,
     identity?: Identity,
     within?: Reservation,
+    context?: unknown,
   ): TaskHandle {
     const { state } = this;
     const prepared = checked as PreparedTask;
@@ -116,6 +117,7 @@ export class Engine {
       identity,
       reservation: within as LiveReservation | undefined,
       onSettled,
+      context,
       state: "waiting",
       waitsFor: undefined,
       attempt: undefined,
@@ -188,6 +190,11 @@ export class Engine {
   /** Tasks and pending reservations. */
   get unsettled(): number {
     return this.state.unsettled;
+  }
+
+  /** Oldest first. */
+  tasks(): UnsettledTask[] {
+    return unsettledTasks(this.state);
   }
 
   get isClosed(): boolean {

@@ -7,11 +7,13 @@ import type { ExecutorStatus, NodeStatus, RunStatus, Verdict } from "../executor
 import { spentMs } from "../executors/status.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { describeCap } from "../scaling/describe.js";
-import type { TaskOptions } from "../tasks/types.js";
+import type { TaskOptions, UnsettledTask } from "../tasks/types.js";
 import { plural } from "../units.js";
 import { ClaimCopies } from "./claim-copies.js";
 import { looseClass } from "./classes.js";
 import { isLive, statusOf, wasSent } from "./model/block.js";
+import type { Grant } from "./model/grant.js";
+import { isReservation } from "./model/task.js";
 import { takeRoom } from "./room.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
 import { isOpen } from "./supply.js";
@@ -87,6 +89,26 @@ function whyWaiting(state: State, executor: ExecutorState): string {
     cap && describeCap(cap),
   ].filter(Boolean);
   return `${parts.join("; ") || "no block yet"}${reason ? ` (${reason})` : ""}`;
+}
+
+export function unsettledTasks(state: State): UnsettledTask[] {
+  const found: UnsettledTask[] = [];
+  const busy = new Set<Grant>();
+  for (const { attempts, spec } of state.managers.values()) {
+    const reason = `sent to ${spec.hostname}, to follow another task there`;
+    for (const { task, grant } of attempts.values()) {
+      if (task) found.push(busy.has(grant) ? { task, state: "waiting", reason } : { task, state: "running" });
+      busy.add(grant);
+    }
+  }
+  for (const task of [...state.reservations].flatMap(({ waiting }) => waiting)) {
+    if (task.state === "waiting") found.push({ task, state: "waiting", reason: "its reservation is in use" });
+  }
+  for (const { queue, routes } of state.active) {
+    const reason = routes[0] && whyWaiting(state, executorOf(state, routes[0].executor));
+    for (const task of queue.list()) if (!isReservation(task)) found.push({ task, state: "waiting", reason });
+  }
+  return found.sort((one, other) => one.task.id - other.task.id);
 }
 
 function executorStatus(executor: ExecutorState): ExecutorStatus {

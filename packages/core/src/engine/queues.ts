@@ -53,7 +53,8 @@ export function settle(state: State, task: Task, settled: Settled): void {
   task.attempt = undefined;
   state.unsettled--;
   if (!isReservation(task)) state.counts[settled.state]++;
-  state.effects.push({ type: "settled", onSettled: task.onSettled, identity: task.identity, settled });
+  const onSettled = (): void => task.onSettled(settled, task);
+  state.effects.push({ type: "settled", onSettled, identity: task.identity, settled });
   changed(state);
 }
 

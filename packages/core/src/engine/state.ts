@@ -35,7 +35,7 @@ export type Effect =
   | { readonly type: "send"; readonly manager: string; readonly message: CoordinatorMessage }
   | {
       readonly type: "settled";
-      readonly onSettled?: Task["onSettled"];
+      readonly onSettled?: (settled: Settled) => void;
       readonly identity?: Identity;
       readonly settled: Settled;
     }

@@ -1,5 +1,5 @@
 import type { BlockyardError } from "../errors.js";
-import type { Output } from "../protocol/messages.js";
+import type { Identity, Output } from "../protocol/messages.js";
 import type { Payload } from "../protocol/payload.js";
 import type { Needs } from "../resources/types.js";
 
@@ -40,4 +40,17 @@ export interface Prepared {
 
 export interface TaskHandle {
   readonly id: number;
+  readonly prepared: Prepared;
+  readonly identity: Identity | undefined;
+  /** Whatever was submitted with it, so that a million tasks can share one `OnSettled`. */
+  readonly context: unknown;
+}
+
+export type OnSettled = (settled: Settled, task: TaskHandle) => void;
+
+export interface UnsettledTask {
+  readonly task: TaskHandle;
+  readonly state: "waiting" | "running";
+  /** Why it waits. */
+  readonly reason?: string;
 }

@@ -49,6 +49,12 @@ export class ReadyQueue {
     if (--this.size === 0) this.peek();
   }
 
+  /** In no particular order. One that has left and come back may still have its old place too. */
+  list(): Set<Task> {
+    const all = [...this.#levels.values()].flatMap(({ tasks }) => tasks.toArray());
+    return new Set(all.filter((task) => task.waitsFor === "room" && task.taskClass.queue === this));
+  }
+
   peek(): Task | undefined {
     for (let level = this.#order.peek(); level; level = this.#order.peek()) {
       for (let task = level.tasks.peekFront(); task; task = level.tasks.peekFront()) {

@@ -2,7 +2,7 @@ import type { BlockyardError } from "../../errors.js";
 import type { Route } from "../../executors/routes.js";
 import type { Identity, Work } from "../../protocol/messages.js";
 import type { Needs } from "../../resources/types.js";
-import type { Prepared, Settled } from "../../tasks/types.js";
+import type { OnSettled, Prepared } from "../../tasks/types.js";
 import type { Claim } from "./claims.js";
 import type { LiveAttempt, LiveReservation } from "./grant.js";
 import type { Lengths } from "./lengths.js";
@@ -62,7 +62,8 @@ export interface Task {
   readonly identity: Identity | undefined;
   /** The reservation that it runs in, or that it stands for. */
   readonly reservation: LiveReservation | undefined;
-  readonly onSettled: (settled: Settled) => void;
+  readonly onSettled: OnSettled;
+  readonly context: unknown;
   state: "waiting" | "running" | "settled";
   /** Set while it waits. */
   waitsFor: WaitCause | undefined;
