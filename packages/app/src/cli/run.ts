@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "@blockyard/campaign";
 import { BlockyardError, plural } from "@blockyard/core";
-import { type Journal, journalFiles, type RunOutcome } from "@blockyard/journal";
-import type { Coordinator } from "@blockyard/runtime";
+import { type Journal, journalFiles, type RunCounts, type RunOutcome } from "@blockyard/journal";
+import type { Run } from "@blockyard/runtime";
 import type { Command } from "commander";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
 import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
-import { type Execution, execute } from "../run-file/execute.js";
+import { execute, runOf } from "../run-file/execute.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
 import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
@@ -42,11 +42,11 @@ export function addRunCommand(program: Command): void {
     .action(async (file: string, flags: RunFlags) => {
       const runFile = loadRunFile(file);
       const target = { file, runDir: flags.runDir };
-      process.exitCode = await (flags.detach ? detach(target, flags) : run(runFile, target, flags));
+      process.exitCode = await (flags.detach ? detach(target, flags) : runHere(runFile, target, flags));
     });
 }
 
-async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
+async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
   let view: ProgressView | undefined;
   const notify: Notify = (message) => (view ? view.say(message) : say(message));
   const { executors: parsed, heartbeatTimeout, maxFailures } = runFile.options;
@@ -71,15 +71,16 @@ async function run(runFile: RunFile, target: Target, flags: RunFlags): Promise<n
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
       for (const notice of selection.notices) notify(notice);
       notify(describeSelection(selection));
-      const watch = (coordinator: Coordinator): ProgressView => {
-        view = showProgress(journal, coordinator);
-        return view;
-      };
-      const execution = { runFile, executors, campaign, calls, selection, journal, watch };
-      return await untilStopped(journal, notify, async (signal) => {
-        const faults = await execute({ ...execution, signal, maxFailures: flags.failFast ? 1 : maxFailures });
+      const most = flags.failFast ? 1 : maxFailures;
+      const execution = { runFile, executors, campaign, calls, selection, journal, maxFailures: most };
+      const run = runOf(execution);
+      return await untilStopped(run, notify, async () => {
+        const faults = await execute(run, execution, () => {
+          view = showProgress(journal, run.coordinator);
+        });
+        view?.stop();
         view = undefined;
-        return conclude(journal, faults, signal, target, flags);
+        return conclude(run, journal, faults, target, flags);
       });
     } finally {
       journal.close();
@@ -100,24 +101,18 @@ function describeSelection({ counts: { chosen, reused, leftOut } }: Selection): 
 }
 
 /** A signal, `blockyard cancel` and a fault of our own all end the run the same way, with every block released. */
-async function untilStopped(
-  journal: Journal,
-  notify: Notify,
-  work: (signal: Execution["signal"]) => Promise<number>,
-): Promise<number> {
-  const stop = new AbortController();
-  journal.onCancel(() => stop.abort(new BlockyardError("CANCELLED", "The run was cancelled")));
-  journal.onLost((error) => {
+async function untilStopped(run: Run, notify: Notify, work: () => Promise<number>): Promise<number> {
+  run.onLost = (error) => {
     // The blocks now belong to the coordinator that took over.
     notify(`error: ${error.message}`);
     process.exit(EXIT.failed);
-  });
-  const working = work(stop.signal);
+  };
+  const working = work();
   const withdraw = releaseOnExit(async (cause) => {
     const signalled = cause.startsWith("SIG");
     if (signalled)
       notify("Stopping, and releasing the blocks. A second Ctrl-C leaves at once, and may leave jobs behind.");
-    stop.abort(new BlockyardError("CANCELLED", "The run was interrupted"));
+    run.stop(new BlockyardError("CANCELLED", "The run was interrupted"));
     await working;
     await new Promise((resolve) => process.stdout.write("", resolve));
     if (signalled) process.exit(EXIT.interrupted);
@@ -125,23 +120,18 @@ async function untilStopped(
   return working.finally(withdraw);
 }
 
-function exitCodeAfter(fault: unknown, failedTasks: number, signal: AbortSignal): number {
-  if (fault === undefined) return failedTasks > 0 ? EXIT.failed : EXIT.succeeded;
+function exitCodeAfter(fault: unknown, { failed, cancelled }: RunCounts, signal: AbortSignal): number {
+  if (fault === undefined) return failed + cancelled > 0 ? EXIT.failed : EXIT.succeeded;
   return fault === signal.reason ? EXIT.interrupted : exitCodeOf(fault);
 }
 
 /** Records how the run ended, prints its summary and gives the exit code. */
-function conclude(
-  journal: Journal,
-  faults: unknown[],
-  signal: AbortSignal,
-  target: Target,
-  { json }: RunFlags,
-): number {
-  let code = exitCodeAfter(faults[0], journal.snapshot().tasks.failed, signal);
+function conclude(run: Run, journal: Journal, faults: unknown[], target: Target, { json }: RunFlags): number {
+  const signal = run.stopped;
+  let code = exitCodeAfter(faults[0], journal.snapshot().tasks, signal);
   const messages = [...new Set(faults.filter((one) => one !== signal.reason).map(describeError))];
   try {
-    journal.close({ outcome: OUTCOMES[code] ?? "failed", message: messages.join("\n") || undefined });
+    run.end({ outcome: OUTCOMES[code] ?? "failed", message: messages.join("\n") || undefined });
   } catch (error) {
     if (!messages.includes(describeError(error))) messages.push(describeError(error));
     code = EXIT.failed;

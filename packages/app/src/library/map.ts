@@ -1,11 +1,11 @@
 import { type BlockyardError, invalidTask } from "@blockyard/core";
 import type { Settled } from "@blockyard/core/engine";
 import { payloadBytes } from "@blockyard/core/protocol";
-import type { Coordinator } from "@blockyard/runtime";
+import { neverRan, type Recipient, type Run, type RunTask } from "@blockyard/runtime";
 import { cancellation, watchAbort } from "./aborts.js";
-import { type Dispatcher, failure, type Recipient, type Task } from "./dispatcher.js";
 import { atIndex, readValue } from "./results.js";
 import { isEnding } from "./shutdown.js";
+import type { Submissions } from "./submissions.js";
 import type { Template } from "./templates.js";
 import type { MapOptions } from "./types.js";
 import { callWork, isPromise } from "./work.js";
@@ -19,13 +19,13 @@ const MOST_HELD_BYTES = 256 * 2 ** 20;
 const RECHECK_MS = 200;
 
 /** One call of `map`: a reader that keeps the coordinator fed, and results for the user's loop. */
-export class Mapping implements Recipient {
-  readonly #coordinator: Coordinator;
-  readonly #dispatcher: Dispatcher;
+export class Mapping {
+  readonly #run: Run;
+  readonly #submissions: Submissions;
   readonly #template: Template;
   readonly #options: MapOptions<unknown>;
-  /** With the position of each one's item. */
-  readonly #running = new Map<Task, number>();
+  /** By the position of each one's item. */
+  readonly #running = new Map<number, RunTask>();
   /** By the position at which each is to be yielded. */
   readonly #held = new Map<number, Settled>();
   #heldBytes = 0;
@@ -47,9 +47,9 @@ export class Mapping implements Recipient {
   #removeSource: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(coordinator: Coordinator, dispatcher: Dispatcher, template: Template, options: MapOptions<unknown>) {
-    this.#coordinator = coordinator;
-    this.#dispatcher = dispatcher;
+  constructor(run: Run, submissions: Submissions, template: Template, options: MapOptions<unknown>) {
+    this.#run = run;
+    this.#submissions = submissions;
     this.#template = { ...template, signal: undefined };
     this.#options = options;
   }
@@ -58,7 +58,7 @@ export class Mapping implements Recipient {
     const { signal, key, reservation } = this.#options;
     if (signal?.aborted) throw cancellation(signal.reason);
     this.#unwatch = signal && watchAbort(signal, () => this.#stop(cancellation(signal.reason)));
-    this.#removeSource = this.#dispatcher.addSource(this.#template, (error) => this.#stop(error));
+    this.#removeSource = this.#submissions.addSource(this.#template, (error) => this.#stop(error));
     this.#timer = setInterval(() => this.#wakeReader(), RECHECK_MS).unref();
     // Keyed items may be done already, and reserved slots are there already: neither should rent a block.
     if (!key && !reservation) this.#unread = readySize(items);
@@ -88,17 +88,11 @@ export class Mapping implements Recipient {
   /** Throws if that task failed. */
   takeNext(): unknown {
     const position = this.#yielded++;
-    const settled = this.#held.get(position) ?? failure(this.#stopped);
+    const settled = this.#held.get(position) ?? neverRan(this.#stopped);
     this.#held.delete(position);
     this.#heldBytes -= payloadBytes(settled.value);
     if (this.#stalled) this.#wakeReader();
     return readValue(settled);
-  }
-
-  settle(settled: Settled, task: Task): void {
-    const index = this.#running.get(task) as number;
-    this.#running.delete(task);
-    this.#hold(index, settled);
   }
 
   leave(): void {
@@ -133,7 +127,7 @@ export class Mapping implements Recipient {
 
   /** How many more items to read now. Also tells the coordinator how many are to come. */
   #room(): number {
-    const lookAhead = Math.max(1, this.#coordinator.lookAhead());
+    const lookAhead = Math.max(1, this.#run.coordinator.lookAhead());
     // A loop that is waiting is held up by a straggler. One that is not is slow itself, and more would only pile up.
     const mostHeld = this.#loopWaits ? Math.max(MOST_HELD, lookAhead) : lookAhead;
     this.#stalled = this.#held.size >= mostHeld || this.#heldBytes >= MOST_HELD_BYTES;
@@ -143,7 +137,7 @@ export class Mapping implements Recipient {
   }
 
   #expect(tasks: number): void {
-    if (tasks !== this.#forecast) this.#coordinator.forecast(this.#template.prepared, tasks - this.#forecast);
+    if (tasks !== this.#forecast) this.#run.coordinator.forecast(this.#template.prepared, tasks - this.#forecast);
     this.#forecast = tasks;
   }
 
@@ -151,10 +145,18 @@ export class Mapping implements Recipient {
     const index = this.#read++;
     const key = this.#options.key && (this.#options.key(item, index) ?? "");
     this.#unread--;
+    const recipient: Recipient = {
+      settle: (settled) => {
+        if (isEnding()) return;
+        this.#running.delete(index);
+        this.#hold(index, settled);
+      },
+    };
     try {
-      this.#running.set(this.#dispatcher.submit(this.#template, callWork(this.#template, [item]), key, this), index);
+      const work = callWork(this.#template, [item]);
+      this.#running.set(index, this.#submissions.submit(this.#template, work, key, recipient));
     } catch (error) {
-      this.#hold(index, failure(error));
+      this.#hold(index, neverRan(error));
     }
   }
 
@@ -182,7 +184,7 @@ export class Mapping implements Recipient {
     this.#stopped = error;
     this.#held.clear();
     this.#stopReading();
-    for (const task of this.#running.keys()) this.#dispatcher.cancel(task, error);
+    for (const task of this.#running.values()) this.#run.cancel(task, error);
   }
 
   #wake(): void {

@@ -3,8 +3,7 @@ import { invalidTask } from "@blockyard/core";
 import { parseConfig, snakeKeys } from "@blockyard/core/config";
 import { IN_WORKER } from "@blockyard/core/protocol";
 import type { SshPrompt } from "@blockyard/hosts/ssh";
-import { type Journal, openingCounts, type RunCounts } from "@blockyard/journal";
-import { startCoordinator } from "@blockyard/runtime";
+import { Run } from "@blockyard/runtime";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
 import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";
@@ -42,19 +41,16 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
   const workDir = resolve(settings.workDir);
   const folder = await RunFolder.open(settings.runDir, workDir, executors);
 
-  let journal: Journal | undefined;
-  let yard: Yard | undefined;
+  let run: Run | undefined;
   try {
-    if (settings.runDir !== undefined) journal = await openRun(folder.path, { fresh, onNotice: notify });
-    const counts = (): RunCounts => ({ ...openingCounts({}), ...yard?.status().tasks });
-    journal?.begin({ workDir, executors: asInRunFile(options.executors), counts });
-    const timing = { leaseMs, heartbeatTimeoutMs };
+    const journal = settings.runDir === undefined ? undefined : await openRun(folder.path, { fresh, onNotice: notify });
     const places = { runDir: folder.path, workDir, managerPath };
-    const coordinator = await startCoordinator({ executors, ...places, ...timing, record: journal });
-    yard = openYard({ coordinator, journal, folder, events });
-    return yard;
+    const about = journal && { executors: asInRunFile(options.executors) };
+    run = new Run({ executors, ...places, leaseMs, heartbeatTimeoutMs, journal, about });
+    await run.start();
+    return openYard(run, folder, events);
   } catch (error) {
-    journal?.close();
+    run?.end();
     folder.keepIfNamed(error);
     await folder.removeUnlessKept();
     throw error;

@@ -1,5 +1,6 @@
 import { BlockyardError, plural } from "@blockyard/core";
 import type { Settled } from "@blockyard/core/engine";
+import { isEnding } from "./shutdown.js";
 
 /** The failures of a yard that nothing has looked at yet. */
 export class Unobserved extends Map<object, BlockyardError> {
@@ -59,6 +60,8 @@ export class TaskPromise<Value> extends Promise<Value> {
   }
 
   settle(settled: Settled): void {
+    // A program that met its cancelled tasks might call process.exit before the blocks are released.
+    if (isEnding()) return;
     try {
       this.#resolve(this.#read(settled));
     } catch (error) {

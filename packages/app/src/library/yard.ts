@@ -2,35 +2,29 @@ import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
 import type { Settled } from "@blockyard/core/engine";
 import { onExit } from "@blockyard/hosts/system";
-import type { Journal, RunOutcome } from "@blockyard/journal";
-import type { Coordinator } from "@blockyard/runtime";
+import type { RunOutcome } from "@blockyard/journal";
+import { neverRan, type Run } from "@blockyard/runtime";
 import * as z from "zod";
 import { schedulingMethods } from "../scheduling/yard.js";
 import { Callees } from "./callees.js";
-import { Dispatcher, failure, type Task } from "./dispatcher.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
 import { readAnyOutput, readOutput, readValue } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
 import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
+import { Submissions } from "./submissions.js";
 import { TaskPromise, Unobserved } from "./task-promise.js";
 import { Templates } from "./templates.js";
 import type { CloseOptions, ExecOptions, ExecResult, MapOptions, TaskOptions, Yard } from "./types.js";
 import { callWork, checkArguments, checkCommand, commandWork } from "./work.js";
 
-export interface YardParts {
-  readonly coordinator: Coordinator;
-  readonly journal?: Journal;
-  readonly folder: RunFolder;
-  readonly events: Events;
-}
-
 const closeSchema = z.strictObject({ cancel: z.boolean().optional() });
 
-export function openYard({ coordinator, journal, folder, events }: YardParts): Yard {
+export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
+  const { coordinator } = run;
   const callees = new Callees(coordinator);
   const templates = new Templates(coordinator);
-  const dispatcher = new Dispatcher(coordinator, journal, observe);
+  const submissions = new Submissions(run);
   const unobserved = new Unobserved();
   let outcome: RunOutcome = "succeeded";
   let closing = false;
@@ -45,16 +39,21 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   });
   const withdrawRelease = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
   const withdrawAbandon = onExit(() => folder.abandon());
-  journal?.onCancel(() => void interrupt("`blockyard cancel` ended the run").catch(reportLater));
-  journal?.onLost((error) => void release(error).catch(reportLater));
+  run.onSettled = observe;
+  run.onLost = (error) => void release(error).catch(reportLater);
+  const onStopped = (): void => void interrupt("`blockyard cancel` ended the run").catch(reportLater);
+  if (run.stopped.aborted) onStopped();
+  else run.stopped.addEventListener("abort", onStopped);
 
-  function observe({ template, key }: Task, settled: Settled): void {
+  function observe(settled: Settled, name: string, key: string | undefined): void {
+    if (isEnding()) return;
+    submissions.checkDrained();
     const { state, error, output, attempts, ms, executor, block, node } = settled;
     if (output) folder.keepIfNamed(output);
     if (error) folder.keepIfNamed(error);
     if (state === "failed" && outcome === "succeeded") outcome = error?.code === "LIMIT_REACHED" ? "limit" : "failed";
     if (!events.isHeard("task")) return;
-    events.emit("task", { name: template.callee.name, key, state, error, attempts, ms, executor, block, node });
+    events.emit("task", { name, key, state, error, attempts, ms, executor, block, node });
   }
 
   function checkOpen(): void {
@@ -67,9 +66,9 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
       checkOpen();
       checkArguments(args);
       const template = templates.of("submit", callees.ofFunction(fn), options);
-      dispatcher.send(template, callWork(template, args), options?.key, promise);
+      submissions.submit(template, callWork(template, args), options?.key, promise);
     } catch (error) {
-      if (!isEnding()) promise.settle(failure(error));
+      promise.settle(neverRan(error));
     }
     return promise;
   }
@@ -80,9 +79,9 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
       checkOpen();
       checkCommand(command, options);
       const template = templates.of("exec", callees.ofCommand(command), options);
-      dispatcher.send(template, commandWork(template, command), options?.key, promise);
+      submissions.submit(template, commandWork(template, command), options?.key, promise);
     } catch (error) {
-      if (!isEnding()) promise.settle(failure(error));
+      promise.settle(neverRan(error));
     }
     return promise;
   }
@@ -97,7 +96,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     checkOpen();
     const template = templates.of("map", callees.ofFunction(fn), options);
     checkItems(items);
-    const mapping = new Mapping(coordinator, dispatcher, template, { ...options });
+    const mapping = new Mapping(run, submissions, template, { ...options });
     try {
       mapping.start(items);
       while (mapping.hasNext() || (await mapping.waitForNext())) yield mapping.takeNext();
@@ -112,7 +111,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   }
 
   function interrupt(reason: string): Promise<void> {
-    const { running, waiting } = dispatcher.status().tasks;
+    const { running, waiting } = run.status().tasks;
     if (running + waiting > 0) outcome = "interrupted";
     return release(new BlockyardError("CANCELLED", `${reason}, so the task was cancelled`));
   }
@@ -121,13 +120,13 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     closing = true;
     released ??= (async () => {
       try {
-        dispatcher.stop(reason);
-        await coordinator.close(reason);
+        submissions.stopSources(reason);
+        await run.close(reason);
         await folder.removeUnlessKept();
       } finally {
         withdrawRelease();
         withdrawAbandon();
-        journal?.close({ outcome });
+        run.end({ outcome });
       }
     })();
     return released;
@@ -137,7 +136,7 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
     const { cancel } = parseConfig(closeSchema, options, { keys: "camel" });
     closing = true;
     if (cancel) await interrupt("The yard was closed");
-    else await dispatcher.drained();
+    else await submissions.drained();
     await release(closed());
     unobserved.throwIfAny();
     if (!cancel && unreadMaps > 0) {
@@ -147,12 +146,16 @@ export function openYard({ coordinator, journal, folder, events }: YardParts): Y
   }
 
   const yard: Yard = {
-    ...schedulingMethods(coordinator, dispatcher.holdings),
+    ...schedulingMethods(coordinator, submissions.holdings),
     submit: submit as Yard["submit"],
     map: map as Yard["map"],
     load: load as Yard["load"],
     exec,
-    status: () => dispatcher.status(),
+    status() {
+      const { tasks, ...status } = run.status();
+      const { skipped: _, ...counts } = tasks;
+      return { tasks: counts, ...status };
+    },
     on(event, listener) {
       events.on(event, listener);
       return yard;

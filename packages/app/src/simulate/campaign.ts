@@ -69,7 +69,7 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
     engine.submit(prepared.get(options) as Prepared, work, ({ error, ms, cores }) => {
       failure ??= error;
       if (!error) usefulCoreMs += ms * cores;
-      progress.settle(group, row, !error);
+      progress.settle(group, row, error ? "failed" : "succeeded");
       unsettled--;
       if (!error) succeeded++;
       engine.seal(progress.blocked);

@@ -1,8 +1,9 @@
 import { EventEmitter } from "node:events";
 import type { RunStatus } from "@blockyard/core/engine";
-import { openingCounts, type Snapshot } from "@blockyard/journal";
+import type { Snapshot } from "@blockyard/journal";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
+import { openingCounts } from "../../../journal/src/snapshot.js";
 import { begun, block, failure, settle } from "../../../journal/test/helpers.js";
 import { showProgress } from "../../src/view/live.js";
 import { renderProgress } from "../../src/view/progress.js";

@@ -1,7 +1,7 @@
 // Run files, their tables, and the graph of tasks that they describe.
 
 export { buildCampaign } from "../graph/build.js";
-export { Feed, type Tally } from "../graph/feed.js";
+export { Feed } from "../graph/feed.js";
 export { axisSource, listSource } from "../graph/inline.js";
 export { LIMITS } from "../graph/limits.js";
 export { nameOfHeading } from "../graph/names.js";

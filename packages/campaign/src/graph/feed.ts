@@ -1,8 +1,8 @@
 import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
 import type { Prepared, Settled } from "@blockyard/core/engine";
-import type { Identity, Work } from "@blockyard/core/protocol";
+import type { Work } from "@blockyard/core/protocol";
 import type { Journal } from "@blockyard/journal";
-import type { Coordinator } from "@blockyard/runtime";
+import type { Run } from "@blockyard/runtime";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
 import type { Campaign, Group, TaskClass } from "./types.js";
@@ -11,18 +11,15 @@ import { workFor } from "./work.js";
 export interface FeedOptions {
   readonly campaign: Campaign;
   readonly selection: Selection;
-  readonly coordinator: Pick<Coordinator, "submit" | "forecast" | "lookAhead" | "seal">;
-  readonly journal: Pick<Journal, "outcome" | "read" | "describe" | "recordTask" | "recordSkipped" | "flush">;
+  readonly run: Run;
+  /** That of the run. */
+  readonly journal: Pick<Journal, "outcome" | "read" | "flush">;
   /** For every class that has a chosen task. */
   readonly prepared: ReadonlyMap<TaskClass, Prepared>;
   /** The function of each `call` group, by name. */
   readonly codes: ReadonlyMap<string, number>;
   readonly maxFailures?: number;
-  /** Counted up as tasks end. */
-  readonly tally: Tally;
 }
-
-export type Tally = Record<"succeeded" | "failed" | "skipped", number>;
 
 /** The ready tasks of one class. */
 interface Queue {
@@ -58,14 +55,13 @@ const REFILL_MS = 200;
 /** After this many submissions, heartbeats and results get their turn. */
 const MOST_PER_TURN = 5000;
 
-/** Hands a campaign's ready tasks to the coordinator, a window of each class at a time, and forecasts the rest. */
+/** Hands a campaign's ready tasks to its run, a window of each class at a time, and forecasts the rest. */
 export class Feed {
   readonly #options: FeedOptions;
   readonly #progress: Progress;
   readonly #queues = new Map<Group, (Queue | undefined)[]>();
   /** The queues to look at in the next `#pump`. */
   readonly #stirred = new Set<Queue>();
-  #unsettled = 0;
   #scheduled = false;
   #fault: BlockyardError | undefined;
   #finish: ((reason: unknown) => void) | undefined;
@@ -123,7 +119,8 @@ export class Feed {
   }
 
   #pump(): void {
-    const { coordinator, journal } = this.#options;
+    const { run, journal } = this.#options;
+    const { coordinator } = run;
     this.#scheduled = false;
     if (!this.#finish) return;
     try {
@@ -136,7 +133,7 @@ export class Feed {
       let room = MOST_PER_TURN;
       for (const queue of queues) room -= this.#fill(queue, lookAhead, room);
       if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
-      if (this.#unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
+      if (run.unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
     } catch (error) {
       this.stop(error);
     }
@@ -154,53 +151,49 @@ export class Feed {
 
   #forecast(queue: Queue): void {
     const waiting = queue.halted ? 0 : queue.rows.length - queue.next;
-    if (waiting !== queue.forecast) this.#options.coordinator.forecast(queue.prepared, waiting - queue.forecast);
+    if (waiting !== queue.forecast) this.#options.run.coordinator.forecast(queue.prepared, waiting - queue.forecast);
     queue.forecast = waiting;
   }
 
   #submit(queue: Queue, row: number): void {
-    const { coordinator, journal, selection } = this.#options;
+    const { run, selection } = this.#options;
     const { group } = queue;
-    const identity = { key: selection.keyOf(group, row), fingerprint: selection.fingerprints.of(group, row) };
-    const onSettled = (settled: Settled): void => this.#settle(queue, row, identity, settled);
+    const key = selection.keyOf(group, row);
+    const fingerprint = selection.fingerprints.of(group, row);
     const parameters = group.rows.parameters(row);
-    journal.describe(identity.key, { name: group.name, parameters, position: row });
+    const settle = (settled: Settled): void => this.#settle(queue, row, key, settled);
     queue.unsettled++;
-    this.#unsettled++;
     try {
-      coordinator.submit(queue.prepared, queue.work(row), onSettled, { identity });
+      const record = { key, parameters, position: row, fingerprint: () => fingerprint };
+      run.submit(queue.prepared, queue.work(row), { settle }, { record });
     } catch (error) {
       if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;
-      const settled = { state: "failed", error, attempts: 1, ms: 0, cores: 0 } as const;
-      journal.recordTask(identity, settled);
-      onSettled(settled);
+      settle(run.fail({ key, fingerprint }, { name: group.name, parameters, position: row }, error));
     }
   }
 
-  #settle(queue: Queue, row: number, { key }: Identity, { state, error }: Settled): void {
-    const { tally, maxFailures = Number.POSITIVE_INFINITY } = this.#options;
+  #settle(queue: Queue, row: number, key: string, { state, error }: Settled): void {
+    const { run, maxFailures = Number.POSITIVE_INFINITY } = this.#options;
     queue.unsettled--;
-    this.#unsettled--;
     this.#stir(queue);
-    if (state !== "cancelled" && error?.code !== "LIMIT_REACHED") tally[state]++;
-    if (state === "cancelled" || EXECUTOR_FAULTS.has(error?.code)) {
+    // A coordinator that cannot go on cancels its tasks with its own error.
+    const runIsEnding = state === "cancelled" && (run.isClosing || error?.code !== "CANCELLED");
+    if (runIsEnding || EXECUTOR_FAULTS.has(error?.code)) {
       queue.halted = true;
       // A spent budget gives way to a real fault as the reason for the run's end.
       if (!this.#fault || this.#fault.code === "LIMIT_REACHED") this.#fault = error;
       return;
     }
     this.#stamp(queue.group, row, key);
-    this.#progress.settle(queue.group, row, state === "succeeded");
-    if (tally.failed < maxFailures) return;
-    this.stop(new BlockyardError("TASK_FAILED", `Stopped early, after ${plural(tally.failed, "failure")}`));
+    this.#progress.settle(queue.group, row, state);
+    if (run.failed < maxFailures) return;
+    this.stop(new BlockyardError("TASK_FAILED", `Stopped early, after ${plural(run.failed, "failure")}`));
   }
 
   #skip(group: Group, row: number, cause: { group: Group; row: number }): void {
     const key = this.#options.selection.keyOf(group, row);
     const description = { name: group.name, parameters: group.rows.parameters(row), position: row };
-    const reason = `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`;
-    this.#options.journal.recordSkipped({ key, fingerprint: "" }, description, reason);
-    this.#options.tally.skipped++;
+    this.#options.run.skip(key, description, `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`);
     this.#stamp(group, row, key);
   }
 

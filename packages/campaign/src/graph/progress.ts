@@ -1,3 +1,4 @@
+import type { Settled } from "@blockyard/core/engine";
 import type { Campaign, Group, Join } from "./types.js";
 
 interface ProgressEvents {
@@ -51,12 +52,13 @@ export class Progress {
     }
   }
 
-  settle(group: Group, row: number, succeeded: boolean): void {
+  /** A cancelled task may have left no record, so not even `allowFailedNeeds` lets its dependants run. */
+  settle(group: Group, row: number, state: Settled["state"]): void {
     for (const { group: dependant, join, unsettled, waits } of this.#gatesAfter.get(group) ?? []) {
       const bucket = join.upstreamRows.bucketOf(row);
       if (unsettled[bucket] === 0) continue;
       // A failure opens its bucket at once, to skip what waits there.
-      const doomed = !succeeded && !dependant.allowFailedNeeds;
+      const doomed = state === "cancelled" || (state === "failed" && !dependant.allowFailedNeeds);
       unsettled[bucket] = doomed ? 0 : (unsettled[bucket] as number) - 1;
       if (unsettled[bucket] !== 0) continue;
       for (const waiting of join.downstreamRows.rowsIn(bucket)) {
@@ -66,7 +68,7 @@ export class Progress {
         this.#blocked--;
         if (doomed) {
           this.#events.onSkipped?.(dependant, waiting, { group, row });
-          this.settle(dependant, waiting, false);
+          this.settle(dependant, waiting, state);
         } else {
           this.#events.onReady(dependant, waiting);
         }

@@ -1,13 +1,15 @@
 import { setImmediate as turn } from "node:timers/promises";
 import { BlockyardError, type ErrorCode } from "@blockyard/core";
-import type { Prepared, Settled } from "@blockyard/core/engine";
+import type { Prepared, RunStatus, Settled } from "@blockyard/core/engine";
 import type { CommandWork, Identity } from "@blockyard/core/protocol";
 import { openJournal } from "@blockyard/journal";
+import { type Coordinator, Run } from "@blockyard/runtime";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { campaignOf } from "../../../app/test/run-file/helpers.js";
-import { Feed, type FeedOptions } from "../../src/graph/feed.js";
+import type { RunOptions } from "../../../runtime/src/run/run.js";
+import { Feed } from "../../src/graph/feed.js";
 import { type Choice, select } from "../../src/graph/selection.js";
 import type { Campaign } from "../../src/graph/types.js";
 
@@ -36,7 +38,8 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     sealedAt: -1,
   };
   let forecast = 0;
-  const coordinator: FeedOptions["coordinator"] = {
+  const coordinator: Partial<Coordinator> = {
+    status: () => ({ tasks: { running: 0 } }) as RunStatus,
     lookAhead: () => script.lookAhead ?? 100,
     forecast: (_, change) => {
       forecast += change;
@@ -44,26 +47,21 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     seal: (upcoming = 0) => {
       if (upcoming === 0 && seen.sealedAt < 0) seen.sealedAt = seen.ran.length;
     },
-    submit: (_, work, onSettled, extra) => {
+    submit: (prepared, work, onSettled, extra) => {
       const identity = extra?.identity as Identity;
       seen.works.set(identity.key, work as CommandWork);
-      return { id: pending.push({ identity, onSettled }) };
+      const task = { id: pending.length, prepared, identity, context: extra?.context };
+      pending.push({ identity, onSettled: (settled) => onSettled(settled, task) });
+      return task;
     },
   };
   const prepared = new Map(campaign.groups.flatMap(({ classes }) => classes.map((one) => [one, one as Prepared])));
-  const tally = { succeeded: 0, failed: 0, skipped: 0 };
-  const feed = new Feed({
-    campaign,
-    selection,
-    coordinator,
-    journal,
-    prepared,
-    codes: new Map(),
-    tally,
-    maxFailures: script.maxFailures,
-  });
+  const run = new Run({ journal, workDir: runDir, planned: selection.counts } as Partial<RunOptions> as RunOptions);
+  const started = await run.start(async () => coordinator as Coordinator);
+  const { maxFailures } = script;
+  const feed = new Feed({ campaign, selection, run, journal, prepared, codes: new Map(), maxFailures });
   let end: { reason: unknown } | undefined;
-  void feed.run().then((reason) => {
+  void (started ? feed.run() : Promise.resolve()).then((reason) => {
     end = { reason };
   });
   for (await turn(); !end; await turn()) {
@@ -82,6 +80,8 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
       await turn();
     }
   }
+  const { succeeded, reused, failed, skipped } = journal.snapshot().tasks;
+  const tally = { succeeded: succeeded - reused, failed, skipped };
   journal.close();
   return {
     ...seen,

@@ -34,4 +34,5 @@ export {
 export { HOUR_MS } from "../scaling/budget.js";
 export { describeCap } from "../scaling/describe.js";
 export { type ExecutorPlan, type Plan, planBlocks } from "../scaling/plan.js";
-export type { Prepared, Settled, TaskHandle, TaskOptions } from "../tasks/types.js";
+export { settledAs } from "../tasks/settled.js";
+export type { OnSettled, Prepared, Settled, TaskHandle, TaskOptions, UnsettledTask } from "../tasks/types.js";

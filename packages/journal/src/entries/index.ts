@@ -1,19 +1,19 @@
 // A run directory: its records, its output store, its snapshot and its lock.
 
-export type { TaskEntry } from "../entries.js";
+export type { Description, TaskEntry } from "../entries.js";
 export { type FailureGroup, groupFailure } from "../failures.js";
 export { isDiskFull, journalFiles, readAt, scanLines, unlessMissingSync } from "../files.js";
 export { History, readHistory } from "../history.js";
 export { fateOf, type Holder } from "../holder.js";
-export { Journal, openJournal } from "../journal.js";
+export { type Beginning, Journal, openJournal } from "../journal.js";
 export { BEAT_MS, isLocked, RunLock, readTerm, requestCancel, SILENCE_MS, silenceOf, type Term } from "../lock.js";
 export type { BlockRecord, DecisionRecord, JournalRecord, RunOutcome, TaskRecord } from "../records.js";
 export { retrying } from "../retry.js";
 export {
   blockNodeHours,
-  openingCounts,
   presentOf,
   type RunCounts,
+  type RunEnd,
   readPublished,
   readSnapshot,
   type Snapshot,

@@ -4,14 +4,15 @@ import type {
   Executor,
   NodeStatus,
   Notice,
+  OnSettled,
   Prepared,
   Reservation,
   RunStatus,
   Scaling,
   ScalingDecision,
-  Settled,
   TaskHandle,
   TaskOptions,
+  UnsettledTask,
   Verdict,
 } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
@@ -38,7 +39,14 @@ export interface CoordinatorEvents {
   notice: [notice: Notice];
 }
 
-/** What the library and run files drive. It keeps the process alive only while tasks are unsettled or it is closing. */
+export interface TaskExtras {
+  readonly identity?: Identity;
+  readonly reservation?: Reservation;
+  /** Comes back with the task. */
+  readonly context?: unknown;
+}
+
+/** What a `Run` drives. It keeps the process alive only while tasks are unsettled or it is closing. */
 export interface Coordinator {
   /** Throws `NEVER_FITS` or `INVALID_TASK`. Keep the result for tasks with equal options. */
   prepare(options: TaskOptions): Prepared;
@@ -47,12 +55,9 @@ export interface Coordinator {
   /** Stages a bundle on every host. The function that it resolves to gives the `code` of an export. */
   defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number>;
   /** `onSettled` is called once, and never during `submit`. A task with an identity is recorded first. */
-  submit(
-    prepared: Prepared,
-    work: Work,
-    onSettled: (settled: Settled) => void,
-    extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
-  ): TaskHandle;
+  submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: TaskExtras): TaskHandle;
+  /** Oldest first. */
+  tasks(): UnsettledTask[];
   /** The task settles as cancelled once its processes are gone. */
   cancel(task: TaskHandle, reason?: unknown): void;
   /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */

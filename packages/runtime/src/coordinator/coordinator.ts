@@ -2,6 +2,7 @@ import { BlockyardError, invalidTask } from "@blockyard/core";
 import type {
   Engine,
   NodeStatus,
+  OnSettled,
   Prepared,
   Reservation,
   RunStatus,
@@ -9,9 +10,10 @@ import type {
   Settled,
   TaskHandle,
   TaskOptions,
+  UnsettledTask,
   Verdict,
 } from "@blockyard/core/engine";
-import type { Code, Identity, Work } from "@blockyard/core/protocol";
+import type { Code, Work } from "@blockyard/core/protocol";
 import { checkMpiCommand } from "@blockyard/core/providers";
 import type { Needs, Slot } from "@blockyard/core/resources";
 import { nowMs, onExit } from "@blockyard/hosts/system";
@@ -27,7 +29,7 @@ function cancelled(reason: unknown): BlockyardError {
     : new BlockyardError("CANCELLED", "The task was cancelled", { cause: reason });
 }
 
-/** The engine and its driver, behind the interface that the library and run files use. */
+/** The engine and its driver, behind the interface that a `Run` uses. */
 export class RunCoordinator implements api.Coordinator {
   readonly driver: Driver;
   readonly #engine: Engine;
@@ -74,22 +76,21 @@ export class RunCoordinator implements api.Coordinator {
       });
   }
 
-  submit(
-    prepared: Prepared,
-    work: Work,
-    onSettled: (settled: Settled) => void,
-    extra?: { readonly identity?: Identity; readonly reservation?: Reservation },
-  ): TaskHandle {
+  submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: api.TaskExtras): TaskHandle {
     const reservation = extra?.reservation;
     const mpi = prepared.options.needs.mpi ?? reservation?.mpi;
     let refusal: BlockyardError | undefined;
     if (reservation?.released)
       refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
     else if (mpi) refusal = mpiRefusal(work, mpi.manual);
-    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, reservation);
+    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, reservation, extra?.context);
     if (refusal) this.#engine.refuse(task, refusal);
     this.driver.wake();
     return task;
+  }
+
+  tasks(): UnsettledTask[] {
+    return this.#engine.tasks();
   }
 
   cancel(task: TaskHandle, reason?: unknown): void {

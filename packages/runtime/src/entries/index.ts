@@ -2,6 +2,6 @@
 
 export type { Coordinator } from "../coordinator/api.js";
 export { batches } from "../coordinator/provider-calls.js";
-export { startCoordinator } from "../coordinator/start.js";
 export { processJobs } from "../local/jobs.js";
 export { localProvider, localSchema } from "../local/provider.js";
+export { neverRan, type Recipient, Run, type RunTask, type SubmitOptions } from "../run/run.js";

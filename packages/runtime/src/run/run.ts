@@ -1,0 +1,309 @@
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
+import {
+  type OnSettled,
+  type Prepared,
+  type Reservation,
+  type RunStatus,
+  type Scaling,
+  type Settled,
+  settledAs,
+  type TaskHandle,
+  type UnsettledTask,
+} from "@blockyard/core/engine";
+import type { Identity, Work } from "@blockyard/core/protocol";
+import type { Beginning, Description, Journal, RunCounts, RunEnd } from "@blockyard/journal";
+import type { Coordinator, CoordinatorOptions } from "../coordinator/api.js";
+import { startCoordinator } from "../coordinator/start.js";
+
+export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
+  /** Makes the run resumable. */
+  readonly journal?: Journal;
+  /** What the journal is to say of the run. */
+  readonly about?: Omit<Beginning, "workDir" | "counts">;
+  /**
+   * How many tasks a client that knows them all will submit, and how many it has found done. They count from the
+   * start, and those that a limit stops stay waiting, for the next run.
+   */
+  readonly planned?: { readonly chosen: number; readonly reused: number };
+}
+
+/** Who is told how a task ended: once, after it is on record, and never during `submit`. */
+export interface Recipient {
+  settle(settled: Settled): void;
+}
+
+export interface SubmitOptions {
+  readonly record?: RecordAs;
+  readonly reservation?: Reservation;
+}
+
+/** How the journal knows a task. By default its one parameter is its key, and its position is its turn. */
+export interface RecordAs extends Omit<Description, "name"> {
+  readonly key: string;
+  fingerprint(work: Work): string;
+  /** An earlier success with this key and fingerprint stands for the task. */
+  readonly reuse?: boolean;
+}
+
+/** A task that the coordinator does not have, or not yet. */
+class HeldTask {
+  handle: TaskHandle | undefined;
+
+  constructor(
+    readonly prepared: Prepared,
+    readonly recipient: Recipient,
+    readonly options: SubmitOptions | undefined,
+  ) {}
+}
+
+/** What to cancel a task by. */
+export type RunTask = TaskHandle | HeldTask;
+
+/** A row of the table of unsettled tasks. */
+export interface TaskRow extends Omit<UnsettledTask, "task"> {
+  readonly task: RunTask;
+  readonly key: string | undefined;
+  readonly name: string;
+}
+
+type SettledListener = (settled: Settled, name: string, key: string | undefined) => void;
+
+/**
+ * A run: its journal, its coordinator and its tasks. Clients decide what to submit, and when. Here tasks are known by
+ * key, recorded, counted, listed and cancelled. There may be millions, so one that the coordinator has is kept only there.
+ */
+export class Run {
+  readonly journal: Journal | undefined;
+  /** Called before each task's recipient. */
+  onSettled: SettledListener | undefined;
+  /** Another coordinator has taken the run, and its blocks with it. */
+  onLost: ((error: BlockyardError) => void) | undefined;
+
+  readonly #options: RunOptions;
+  readonly #stop = new AbortController();
+  readonly #awaitingWork = new Set<HeldTask>();
+  readonly #byKey = new Map<string, RunTask>();
+  readonly #ended = { succeeded: 0, reused: 0, failed: 0, cancelled: 0, skipped: 0 };
+  #coordinator: Coordinator | undefined;
+  #submitted = 0;
+  #unsettled = 0;
+  #position = 0;
+  #closing: Promise<void> | undefined;
+  /** What becomes of planned tasks that have not ended. */
+  #rest: "waiting" | "cancelled" = "waiting";
+
+  constructor(options: RunOptions) {
+    this.#options = options;
+    this.journal = options.journal;
+    this.#ended.succeeded = this.#ended.reused = options.planned?.reused ?? 0;
+    this.journal?.onCancel(() => this.stop(new BlockyardError("CANCELLED", "The run was cancelled")));
+    this.journal?.onLost((error) => this.onLost?.(error));
+  }
+
+  /** Gives false if nothing is planned and no earlier block is left to release, which needs no coordinator. */
+  async start(launch: (options: CoordinatorOptions) => Promise<Coordinator> = startCoordinator): Promise<boolean> {
+    const { journal, about, planned, ...options } = this.#options;
+    journal?.begin({ ...about, workDir: options.workDir, counts: () => this.#counts(this.#coordinator?.status()) });
+    if (planned?.chosen === 0 && !journal?.earlierBlocks.some(({ state }) => state !== "ended")) return false;
+    this.stopped.throwIfAborted();
+    this.#coordinator = await launch({ ...options, record: journal });
+    return true;
+  }
+
+  /** For what is not about one task: preparing, code, forecasts, slots and events. */
+  get coordinator(): Coordinator {
+    return this.#started;
+  }
+
+  /** Aborted when the run is asked to end. Whoever started it then closes it. */
+  get stopped(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  get unsettled(): number {
+    return this.#unsettled;
+  }
+
+  get failed(): number {
+    return this.#ended.failed;
+  }
+
+  get isClosing(): boolean {
+    return this.#closing !== undefined;
+  }
+
+  /** Work that is rejected fails its task. Throws `INVALID_TASK` for a key that cannot be used. */
+  submit(prepared: Prepared, work: Work | Promise<Work>, recipient: Recipient, options?: SubmitOptions): RunTask {
+    const key = options?.record?.key;
+    if (key !== undefined) this.#checkKey(key);
+    this.#submitted++;
+    this.#unsettled++;
+    const task =
+      work instanceof Promise
+        ? this.#hold(new HeldTask(prepared, recipient, options), work)
+        : this.#dispatch(prepared, work, recipient, options);
+    if (key !== undefined) this.#byKey.set(key, task);
+    return task;
+  }
+
+  /** Records and counts a planned task whose work could not be made. */
+  fail(identity: Identity, description: Description, error: BlockyardError): Settled {
+    const settled = settledAs("failed", 1, undefined, error);
+    this.journal?.describe(identity.key, description);
+    this.journal?.recordTask(identity, settled);
+    this.#ended.failed++;
+    return settled;
+  }
+
+  /** Records and counts a planned task that cannot run, for want of another. */
+  skip(key: string, description: Description, reason: string): void {
+    this.journal?.recordSkipped({ key, fingerprint: "" }, description, reason);
+    this.#ended.skipped++;
+  }
+
+  /** The unsettled tasks. A planned one is among them once it has been submitted. */
+  tasks(): TaskRow[] {
+    const rows: TaskRow[] = (this.#coordinator?.tasks() ?? []).map((row) => {
+      return { ...row, key: row.task.identity?.key, name: row.task.prepared.options.name };
+    });
+    for (const task of this.#awaitingWork) {
+      const [key, name] = [task.options?.record?.key, task.prepared.options.name];
+      rows.push({ task, key, name, state: "waiting", reason: "its arguments are not ready" });
+    }
+    return rows;
+  }
+
+  /** Ends one task, given itself or its key, and no other. Gives false if no unsettled task has that key. */
+  cancel(which: RunTask | string, error?: BlockyardError): boolean {
+    const task = typeof which === "string" ? this.#byKey.get(which) : which;
+    if (!task) return false;
+    const reason = error ?? new BlockyardError("CANCELLED", "The task was cancelled");
+    const handle = task instanceof HeldTask ? task.handle : task;
+    if (handle) this.#started.cancel(handle, reason);
+    else this.#giveUp(task as HeldTask, reason);
+    return true;
+  }
+
+  /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */
+  setScaling(executor: string, scaling: Scaling): void {
+    this.#started.setScaling(executor, scaling);
+  }
+
+  status(): RunStatus & { readonly tasks: RunCounts } {
+    const status = this.#started.status();
+    return { ...status, tasks: this.#counts(status) };
+  }
+
+  /** The first reason stands. */
+  stop(reason: BlockyardError): void {
+    this.#stop.abort(reason);
+  }
+
+  /** Cancels what is unsettled, with `reason` as its error, and releases every block. Idempotent. */
+  close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
+    this.#closing ??= (async () => {
+      try {
+        for (const task of this.#awaitingWork) this.#giveUp(task, reason);
+        await this.#coordinator?.close(reason);
+      } finally {
+        if (reason.code !== "LIMIT_REACHED") this.#rest = "cancelled";
+      }
+    })();
+    return this.#closing;
+  }
+
+  /** After `close`: records how the run ended, and unlocks it. Throws `JOURNAL_FAILED` if any record was lost. */
+  end(end?: RunEnd): void {
+    this.journal?.close(end);
+  }
+
+  get #started(): Coordinator {
+    if (this.#coordinator) return this.#coordinator;
+    throw new BlockyardError("INTERNAL", "The run has no coordinator yet");
+  }
+
+  #counts(status: RunStatus | undefined): RunCounts {
+    const { planned } = this.#options;
+    const { succeeded, reused, failed, skipped } = this.#ended;
+    const total = planned ? planned.reused + planned.chosen : this.#submitted;
+    const running = status?.tasks.running ?? 0;
+    // A cancellation shows at once, where a result counts only when it is on record.
+    const cancelled = planned ? this.#ended.cancelled : this.#ended.cancelled + (status?.tasks.cancelled ?? 0);
+    const counts = { total, succeeded, reused, failed, skipped, cancelled, running, waiting: 0 };
+    counts[this.#rest] += Math.max(0, total - succeeded - failed - skipped - cancelled - running);
+    return counts;
+  }
+
+  #checkKey(key: string): void {
+    if (!this.journal) throw invalidTask("A task's `key` is remembered in the run directory. Pass `runDir` to `start`");
+    if (typeof key !== "string" || key === "") throw invalidTask(`A task's key is text that is not empty, not ${key}`);
+    if (this.#byKey.has(key))
+      throw invalidTask(`The key "${key}" is that of another unfinished task. Give each its own`);
+  }
+
+  #hold(task: HeldTask, work: Promise<Work>): HeldTask {
+    this.#awaitingWork.add(task);
+    work.then(
+      (ready) => {
+        if (!this.#awaitingWork.delete(task)) return;
+        const sent = this.#dispatch(task.prepared, ready, task.recipient, task.options);
+        if (!(sent instanceof HeldTask)) task.handle = sent;
+      },
+      (error: unknown) => this.#giveUp(task, error),
+    );
+    return task;
+  }
+
+  #giveUp(task: HeldTask, cause: unknown): void {
+    if (this.#awaitingWork.delete(task)) this.#settleHere(task, neverRan(cause));
+  }
+
+  #dispatch(prepared: Prepared, work: Work, recipient: Recipient, options: SubmitOptions | undefined): RunTask {
+    try {
+      let identity: Identity | undefined;
+      if (options?.record && this.journal) {
+        const { key, reuse, parameters = { key }, position } = options.record;
+        identity = { key, fingerprint: options.record.fingerprint(work) };
+        const earlier = reuse && earlierSuccess(this.journal, identity);
+        if (earlier) return this.#settleHere(new HeldTask(prepared, recipient, options), earlier);
+        this.journal.describe(key, { name: prepared.options.name, parameters, position: position ?? this.#position++ });
+      }
+      const extra = { identity, reservation: options?.reservation, context: recipient };
+      return this.#started.submit(prepared, work, this.#onCoordinatorSettled, extra);
+    } catch (error) {
+      return this.#settleHere(new HeldTask(prepared, recipient, options), neverRan(error));
+    }
+  }
+
+  #settleHere(task: HeldTask, settled: Settled): HeldTask {
+    this.#ended[settled.state]++;
+    if (settled.state === "succeeded") this.#ended.reused++;
+    queueMicrotask(() => this.#deliver(settled, task.prepared, task.options?.record?.key, task.recipient));
+    return task;
+  }
+
+  readonly #onCoordinatorSettled: OnSettled = (settled, { prepared, identity, context }) => {
+    const { state, error } = settled;
+    if (this.#options.planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled") this.#ended[state]++;
+    this.#deliver(settled, prepared, identity?.key, context as Recipient);
+  };
+
+  #deliver(settled: Settled, prepared: Prepared, key: string | undefined, recipient: Recipient): void {
+    this.#unsettled--;
+    if (key !== undefined) this.#byKey.delete(key);
+    this.onSettled?.(settled, prepared.options.name, key);
+    recipient.settle(settled);
+  }
+}
+
+function earlierSuccess(journal: Journal, { key, fingerprint }: Identity): Settled | undefined {
+  const latest = journal.outcome(key);
+  const entry = latest?.state === "succeeded" && latest.fingerprint === fingerprint ? journal.read(key) : undefined;
+  return entry && settledAs("succeeded", 0, { value: entry.value, output: entry.output, ms: 0 });
+}
+
+/** The end of a task that never ran. */
+export function neverRan(cause: unknown): Settled {
+  const error = cause instanceof BlockyardError ? cause : invalidTask(messageOf(cause), cause);
+  return settledAs(error.code === "CANCELLED" ? "cancelled" : "failed", 0, undefined, error);
+}
