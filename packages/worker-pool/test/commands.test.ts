@@ -175,7 +175,8 @@ test.each([
   const c = await start();
   const saving = `trap 'echo saved; exit 0' TERM; kill ${pid}; while :; do sleep 0.02; done`;
   const lost = await c.run({ command: ["sh", "-c", saving] });
-  expect([lost.failure?.code, lost.output?.stdout]).toEqual(["NODE_LOST", "saved\n"]);
+  expect([lost.failure?.code, lost.output?.stdout]).toEqual(["WORKER_CRASHED", "saved\n"]);
+  expect(lost.failure?.message).toContain("SIGTERM while its job went on");
   const killed = await c.run({ command: ["sh", "-c", `kill -KILL ${pid}; sleep 600`] });
   expect(killed.failure).toEqual({ code: "WORKER_CRASHED", message: "The worker was killed by SIGKILL" });
 });

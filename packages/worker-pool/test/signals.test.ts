@@ -22,9 +22,21 @@ test.each(["TERM", "KILL"])("a task that sends its parent SIG%s ends alone", asy
     c.define(`() => { process.kill(process.ppid, "SIG${signal}"); for (;;); }`)(),
   ];
   const ids = culprits.flatMap((culprit) => c.submit([culprit]));
-  expect(await c.summary(ids)).toEqual(ids.map(() => (signal === "TERM" ? "NODE_LOST" : "WORKER_CRASHED")));
+  expect(await c.summary(ids)).toEqual(ids.map(() => "WORKER_CRASHED"));
   writeFiles(c.dir, { go: "" });
   expect(await c.summary([...neighbour, ...c.submit([{ command: "true" }])])).toEqual([undefined, undefined]);
+});
+
+test("a worker that a scheduler's SIGTERM ends before its manager hears is lost, not crashed", async () => {
+  const c = await start();
+  const call = c.define(`() => { require("fs").writeFileSync("b", ""); for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }`);
+  const ids = [{ command: ": > a; sleep 600" }, call()].flatMap((order) => c.submit([order]));
+  await exist(c, "a", "b");
+  const others = processesOf(c.dir).filter(({ pid }) => pid !== c.manager.pid);
+  for (const { pid } of others) signalProcess(pid, "SIGTERM");
+  await expect.poll(() => others.filter(({ pid }) => isAlive(pid))).toEqual([]);
+  c.manager.kill("SIGTERM");
+  expect(await c.summary(ids)).toEqual(["NODE_LOST", "NODE_LOST"]);
 });
 
 test.each([

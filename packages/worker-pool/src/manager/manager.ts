@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextLoop, setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "@blockyard/core";
 import {
   type Code,
@@ -11,7 +11,7 @@ import {
   walltimeGraceMs,
 } from "@blockyard/core/protocol";
 import type { Probe } from "@blockyard/core/resources";
-import { Alarm, nowMs } from "../clock.js";
+import { Alarm, deadlineIn, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
@@ -136,6 +136,13 @@ export class Manager {
       kernelKills: new KernelKills(),
       headroom: new Headroom(),
       wasWarnedSince: (atMs) => this.#warnings.lastAtMs >= atMs,
+      jobEndsWithin: async (ms) => {
+        const deadline = deadlineIn(ms);
+        while (!this.#leaving && !this.#exiting && nowMs() < deadline()) await sleep(10);
+        // A signal that came while this process was stalled is read first.
+        await nextLoop();
+        return this.#leaving !== undefined || this.#exiting;
+      },
       uniqueName: () => `${this.#id}-${++names}`,
       notify: (message) => this.#reporter.notice(message),
     };

@@ -9,6 +9,8 @@ import { STOP_GRACE_MS, type WarmProcess } from "./warm-process.js";
 
 /** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
 export const SIGNAL_SPREAD_MS = 300;
+/** The same with a wide margin, for a worker that dies of SIGTERM. That is rare, and a wrong answer costs a retry. */
+const JOB_END_SPREAD_MS = 3000;
 
 /**
  * How long to wait for news of such a signal before believing that a task ended of its own accord. One that saves
@@ -58,14 +60,16 @@ export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Sit
   if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
   const lost = diedOfWarning(death) && (await lostToWarning(site, diedAtMs - STOP_GRACE_MS));
   if (lost) return { ms, output, failure: lost };
-  const failure = failureOfWorker(death, output.stderr, site.kernelKills);
-  if (failure.code === "NODE_LOST") await sleep(SIGNAL_SPREAD_MS);
-  return { ms, output, failure };
+  if (death.signal === "SIGTERM" && (await site.jobEndsWithin(JOB_END_SPREAD_MS))) {
+    return { ms, output, failure: { code: "NODE_LOST", message: "The job was told to end while the task ran" } };
+  }
+  return { ms, output, failure: failureOfWorker(death, output.stderr, site.kernelKills) };
 }
 
 function failureOfWorker(death: Death, stderr: string, kernelKills: KernelKills): Failure {
   if (death.signal === "SIGTERM") {
-    return { code: "NODE_LOST", message: "The worker was sent SIGTERM, from outside or by its task's `kill $PPID`" };
+    const message = "The worker was sent SIGTERM while its job went on, as by a `kill $PPID` in the task";
+    return { code: "WORKER_CRASHED", message };
   }
   if (death.signal && /heap out of memory|process out of memory|JavaScript OOM/.test(stderr)) {
     return outOfMemory("the task filled its JavaScript heap");

@@ -16,6 +16,8 @@ export interface Site {
   readonly headroom: Headroom;
   /** Whether the job has had a scheduler's warning signal since then. */
   wasWarnedSince(atMs: number): boolean;
+  /** Resolves to whether the manager has been told that the job is ending, by now or within this time. */
+  jobEndsWithin(ms: number): Promise<boolean>;
   /** Gives a name that nothing else in the run has. */
   uniqueName(): string;
   /** Tells the user, once for each message. */
