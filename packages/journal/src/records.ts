@@ -60,6 +60,7 @@ export interface BlockRecord {
   readonly started_at?: number;
   readonly ended_at?: number;
   readonly suspended_ms?: number;
+  readonly protocol?: number;
 }
 
 export interface DecisionRecord {
@@ -172,6 +173,7 @@ export function blockRecord(block: BlockStatus): BlockRecord {
     started_at: block.startedAtMs,
     ended_at: block.endedAtMs,
     suspended_ms: block.suspendedMs,
+    protocol: block.protocol,
   };
 }
 
@@ -192,6 +194,7 @@ export function blockOf(record: BlockRecord): BlockStatus {
     startedAtMs: record.started_at,
     endedAtMs: record.ended_at,
     suspendedMs: record.suspended_ms,
+    protocol: record.protocol,
   };
 }
 

@@ -3,7 +3,7 @@
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { nodeSize } from "../executors/node-size.js";
 import { type BlockStatus, spentMs } from "../executors/status.js";
-import type { SavedResults } from "../protocol/messages.js";
+import { PROTOCOL_VERSION, type SavedResults } from "../protocol/messages.js";
 import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
 import { suspectNode } from "./bad-nodes.js";
@@ -11,7 +11,7 @@ import { endingOf, jobEndOf, type Remains } from "./blocks/ending.js";
 import { BlockTracker } from "./blocks/tracker.js";
 import { demandOn } from "./demand.js";
 import { closeManager, giveUpAtMs, loseManager } from "./managers.js";
-import { type Block, type Ending, isLive, knownEnding, statusOf } from "./model/block.js";
+import { type Block, type Ending, hasJob, isLive, knownEnding, statusOf } from "./model/block.js";
 import { NodeHealth } from "./model/node-health.js";
 import { onResumed, onSuspended } from "./outages.js";
 import { ended } from "./results.js";
@@ -76,7 +76,8 @@ export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): vo
     }
     const block = executor.tracker.inherit(status, state.nowMs);
     executor.asked++;
-    if (block.use.used && isLive(block))
+    // An earlier coordinator may have died while it was replacing the block.
+    if (block.use.used && (isLive(block) || block.protocol !== PROTOCOL_VERSION))
       state.inheritance.awaited.set(block, state.nowMs + state.options.heartbeatTimeoutMs);
   }
 }
@@ -93,8 +94,18 @@ export function replaceBlock(state: State, block: Block): void {
   notify(state, undefined, REPLACED_NOTICE);
 }
 
+/** The scheduler is asked first: a job may have ended already, and the hours of one that is queued must not count. */
+function replaceIncompatible(state: State): void {
+  for (const { tracker } of state.executors.values()) {
+    if (tracker.polledAtMs < state.beganMs) continue;
+    for (const block of tracker.blocks.values())
+      if (block.protocol !== PROTOCOL_VERSION && hasJob(block) && isLive(block)) replaceBlock(state, block);
+  }
+}
+
 /** Inherited managers that do not return in time may still have saved their results. Says when the next is due. */
 export function inspectOverdue(state: State): number {
+  replaceIncompatible(state);
   let nextMs = Infinity;
   for (const [block, awaitedUntilMs] of state.inheritance.awaited) {
     const dueAtMs = giveUpAtMs(state, block, awaitedUntilMs);

@@ -37,6 +37,8 @@ export interface BlockStatus {
   readonly endedAtMs?: number;
   /** How long its job has been seen to be suspended. That time is not counted as used. */
   readonly suspendedMs?: number;
+  /** The protocol version of the managers that its script starts. The first release recorded none. */
+  readonly protocol?: number;
 }
 
 type Timed = Pick<BlockStatus, "nodes" | "walltimeMs" | "startedAtMs" | "endedAtMs" | "suspendedMs">;

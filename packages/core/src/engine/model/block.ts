@@ -1,8 +1,11 @@
 import type { BlockEnd, BlockStatus } from "../../executors/status.js";
+import { PROTOCOL_VERSION } from "../../protocol/messages.js";
 import type { JobEnd } from "../../providers/provider.js";
 import type { Manager } from "./grant.js";
 
 const STEADY_MS = 5 * 60_000;
+/** That of the first release, whose records of blocks name none. */
+const FIRST_PROTOCOL = 2;
 
 export interface Ending {
   readonly end: BlockEnd;
@@ -56,6 +59,8 @@ export interface Block {
   readonly walltimeMs: number | undefined;
   /** An earlier coordinator submitted it. */
   readonly inherited: boolean;
+  /** The version that its managers speak. */
+  readonly protocol: number;
   readonly state: BlockState;
   readonly use: BlockUse;
 
@@ -85,6 +90,7 @@ export function newBlock(request: BlockRequest, used: boolean = false): Block {
   return {
     ...request,
     inherited: false,
+    protocol: PROTOCOL_VERSION,
     state: { type: "unsent", tried: false },
     use: { managers: new Set(), grants: 0, idleSinceMs, used, draining: false, inheritedMpi: 0 },
     jobIds: [],
@@ -106,6 +112,7 @@ export function inheritBlock(status: BlockStatus, nowMs: number): Block {
   return {
     ...newBlock({ id, executor, tag, nodes, walltimeMs, submittedAtMs }, cores > 0),
     inherited: true,
+    protocol: status.protocol ?? FIRST_PROTOCOL,
     state: jobId === undefined ? { type: "unconfirmed", misses: 0, findAtMs: nowMs, ending } : withJob,
     jobIds: jobId === undefined ? [] : [jobId],
     startedAtMs: status.startedAtMs && Math.min(status.startedAtMs, nowMs),
@@ -162,6 +169,7 @@ export function statusOf(block: Block): BlockStatus {
     startedAtMs,
     endedAtMs: "endedAtMs" in state ? state.endedAtMs : undefined,
     suspendedMs,
+    protocol: block.protocol,
   };
 }
 
