@@ -35,7 +35,7 @@ function isAlone({ tracker }: ExecutorState, host: string): boolean {
 }
 
 function tellSetAside(state: State, { policy }: ExecutorState, host: string, why: string): void {
-  notify(state, policy.name, `Node ${host} is set aside for half an hour: ${why}`);
+  notify(state, policy.name, `Node ${host} is set aside, and will be tried again later: ${why}`);
 }
 
 export function setAside(state: State, executor: ExecutorState, host: string, why: string): void {
@@ -56,11 +56,14 @@ export function onTaskFailed(state: State, manager: Manager, task: Task, ms: num
   const { hostname } = manager.spec;
   const onTrial = manager.restriction === "on-trial";
   // A retry that fails again says no more about a node than its first failure did.
-  const telling = onTrial || (task.failures === 0 && task.taskClass.lengths.finished > 0);
+  const telling = onTrial || task.failures === 0;
   if (!telling || executor.policy.layout.onHost) return false;
   const blamed = health.isBlamed(hostname);
-  const alone = isAlone(executor, hostname);
-  if (health.taskFailed(hostname, { taskId: task.id, ms, alone }, state.nowMs)) {
+  const { taskClass } = task;
+  const proven = taskClass.lengths.finished > 0;
+  const grantsHere = [...manager.grants].filter((grant) => grant.taskClass === taskClass).length;
+  const alone = isAlone(executor, hostname) || (!proven && grantsHere >= taskClass.grants);
+  if (health.taskFailed(hostname, { taskId: task.id, ms, proven, alone }, state.nowMs)) {
     for (const other of managersIn(executor)) updateRestriction(state, other);
     const why = "tasks of a kind that succeeds elsewhere keep failing on it";
     if (!blamed && health.isBlamed(hostname)) tellSetAside(state, executor, hostname, why);

@@ -44,7 +44,7 @@ export function addExecutor(state: State, policy: ExecutorPolicy): void {
     gone: (block) => onGone(state, block),
     suspended: (block, forMs) => onSuspended(state, block, forMs),
     resumed: (block) => onResumed(state, block),
-    hostsSetAside: () => health.hostsSetAside(state.nowMs),
+    hostsToAvoid: () => health.hostsToAvoid(state.nowMs),
   });
   state.executors.set(policy.name, {
     policy,

@@ -9,6 +9,9 @@ import type { Manager } from "./model/grant.js";
 import { ended } from "./results.js";
 import { changed, executorOf, notify, type State } from "./state.js";
 
+/** While the scheduler cannot say whether a job is suspended, its silent managers get this many more timeouts. */
+const TIMEOUTS_WITHOUT_SCHEDULER = 10;
+
 /** It gets nothing new, and hands back what it has not started. */
 export function closeManager(state: State, manager: Manager): void {
   if (manager.closed) return;
@@ -25,6 +28,7 @@ export function closeManager(state: State, manager: Manager): void {
 export function onAway(state: State, manager: Manager, silent: boolean): void {
   const { tracker } = executorOf(state, manager.block.executor);
   manager.up = false;
+  manager.silent = silent;
   manager.lostAtMs = state.nowMs + (silent || manager.leaving ? 0 : state.options.heartbeatTimeoutMs / 4);
   state.away.add(manager);
   tracker.clock.hurry(state.nowMs);
@@ -80,11 +84,14 @@ function giveUp(state: State, manager: Manager): void {
  * When to stop waiting for a block's manager that is due by `dueAtMs`. The scheduler is asked first, since a suspended
  * job is as silent as a dead node.
  */
-export function giveUpAtMs(state: State, block: Block, dueAtMs: number): number {
+export function giveUpAtMs(state: State, block: Block, dueAtMs: number, silent: boolean = true): number {
   const { tracker, hostDown } = executorOf(state, block.executor);
   // What is behind a broken link is unknown, not dead; and a job that is gone is about to be inspected.
   if (hostDown !== undefined || block.state.type === "gone" || block.state.type === "suspended") return Infinity;
-  if (dueAtMs > state.nowMs || tracker.polledAtMs >= dueAtMs || tracker.clock.isFailing) return dueAtMs;
+  if (dueAtMs > state.nowMs) return dueAtMs;
+  if (tracker.clock.isFailing)
+    return dueAtMs + (silent ? TIMEOUTS_WITHOUT_SCHEDULER * state.options.heartbeatTimeoutMs : 0);
+  if (tracker.polledAtMs >= dueAtMs) return dueAtMs;
   tracker.clock.hurry(state.nowMs);
   return dueAtMs + tracker.clock.intervalMs + state.options.heartbeatTimeoutMs;
 }
@@ -96,7 +103,7 @@ export function loseOverdue(state: State): number {
     const { block, lostAtMs, leaving } = manager;
     const reachable = executorOf(state, block.executor).hostDown === undefined;
     const hasLeft = leaving !== undefined && reachable && block.state.type !== "gone";
-    const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs);
+    const dueAtMs = hasLeft ? lostAtMs : giveUpAtMs(state, block, lostAtMs, manager.silent);
     if (dueAtMs > state.nowMs) nextMs = Math.min(nextMs, dueAtMs);
     else giveUp(state, manager);
   }

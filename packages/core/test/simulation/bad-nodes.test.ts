@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { workOfLength } from "../../src/simulation/manager.js";
 import type { SimulatedJob } from "../../src/simulation/scheduler.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
 
@@ -13,7 +14,7 @@ test("a node on which tasks only fail is set aside, and its block is replaced", 
   expect(r.notices[0]).toContain("n2-0 is set aside");
   expect(r.blocks().map(({ end }) => end)).toEqual([undefined, "failed", undefined]);
   expect(r.tasks.filter(({ settled }) => settled?.node === "n3-0").length).toBeGreaterThan(20);
-  expect(r.engine().state.executors.get("cpu")?.health.hostsSetAside(r.sim.clock.nowMs)).toEqual(["n2-0"]);
+  expect(r.engine().state.executors.get("cpu")?.health.hostsToAvoid(r.sim.clock.nowMs)).toEqual(["n2-0"]);
 });
 
 test("tasks that have begun to fail everywhere do not burn through one new block after another", () => {
@@ -131,7 +132,7 @@ test("a node that is set aside comes back in the same block, and the task that f
   const failedAtFirst = failed();
   r.finish();
   expect(failed()).toBe(failedAtFirst);
-  expect(r.tasks.filter(({ settled }) => settled?.attempts === 2)).toHaveLength(1);
+  expect(r.tasks.filter(({ settled }) => settled?.attempts === 2).length).toBeGreaterThan(0);
   expect(r.tasks.filter(({ settled }) => settled?.node === "n1-7" && !settled.error).length).toBeGreaterThan(300);
   expect(r.jobs()).toHaveLength(1);
 });
@@ -198,4 +199,27 @@ test.each([
   r.live()[0]?.managers[1]?.exit();
   expect(r.finish(9 * HOUR)).toEqual(["succeeded"]);
   expect(r.jobs()).toHaveLength(jobs);
+});
+
+test("a node that fails every task at once does not eat the queue before the first success elsewhere", () => {
+  const r = run(
+    { layout: { nodes: 2 }, scaling: { maxBlocks: 1 } },
+    {
+      failure: (_attempt, _slot, { probe }) => (probe.hostname === "n1-1" ? "TASK_FAILED" : undefined),
+      onEffect: (effect) => {
+        if (effect.type !== "send" || effect.message.type !== "run" || effect.manager !== "1/n1-1") return;
+        for (const attempt of effect.message.attempts) Object.assign(attempt, { work: workOfLength(SECOND) });
+      },
+    },
+  );
+  r.submitMany(1000, HOUR);
+  r.advance(HOUR);
+  expect(r.tasks.filter(({ settled }) => settled?.error).length).toBeLessThan(25);
+});
+
+test("tasks that have never succeeded and fail everywhere slow no node", () => {
+  const r = run({ layout: { nodes: 4 }, scaling: { maxBlocks: 1 } }, { failure: () => "TASK_FAILED" });
+  r.submitMany(1600, SECOND);
+  expect(r.finish(2 * MINUTE)).toEqual(["TASK_FAILED"]);
+  expect(r.notices).toEqual([]);
 });

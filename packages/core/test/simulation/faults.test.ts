@@ -77,6 +77,7 @@ function schedule(seed: number) {
   const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)];
   // Half of the schedules lose no node, and there every task must do its work exactly once.
   const gentle = seed % 2 === 0;
+  const maxNodeLosses = gentle ? 0 : 50;
   const maxBlocks = 1 + Math.floor(random() * 5);
   const maxNodeHours = seed % 5 === 0 ? between(random, 0.5, 3) : undefined;
   const faulty = () => sim.clock.nowMs < START_MS + FAULTS_FOR_MS;
@@ -84,8 +85,8 @@ function schedule(seed: number) {
   const sketch = {
     node: { gpus: 1 },
     layout: {
-      nodes: pick([1, 2]) as number,
-      walltimeMs: pick([10 * MINUTE, HOUR, 24 * HOUR]),
+      nodes: pick([1, 2, 2]) as number,
+      walltimeMs: pick([10 * MINUTE, HOUR, 24 * HOUR, 24 * HOUR]),
       ...(seed % 3 === 0 && { hints: { gpus: 1 } }),
     },
     workers: seed % 7 === 3 ? { gpusPerWorker: 0.25 } : {},
@@ -97,6 +98,7 @@ function schedule(seed: number) {
     return () => between(stream, slowest / 2, slowest);
   };
   const failingHosts = new Set<string>();
+  const isFailing = (host = "") => faulty() && failingHosts.has(host);
   const hostsWithoutGpus = new Set<string>();
   let jobsAccepted = 0;
   const pool = executor({
@@ -111,7 +113,7 @@ function schedule(seed: number) {
       },
       machineFor: (job) => {
         // PBS cannot keep a job off a node.
-        const hostname = firstFree(sim, job, seed % 4 !== 1);
+        const hostname = firstFree(sim, job, seed % 4 > 1);
         return faulty() && hostsWithoutGpus.has(hostname) ? { hostname, gpus: 0 } : { hostname };
       },
     },
@@ -127,17 +129,20 @@ function schedule(seed: number) {
       name: `shape ${shape}`,
       needs: SHAPES[shape] as Needs,
       priority: pick([0, 0, 0, 1]),
-      maxNodeLosses: 50,
+      maxNodeLosses,
     };
     return { options, lengthMs, bad, atMs: random() < 0.5 ? 0 : between(random, 0, FAULTS_FOR_MS) };
   });
-  // Enough to fill every block that the run may have for about REST_MS. It comes while things still go wrong.
-  const bulk = Array.from({ length: (maxBlocks * sketch.layout.nodes * 4 * REST_MS) / (3 * MINUTE) }, () => ({
-    options: { name: "bulk", needs: {}, maxNodeLosses: 50 },
-    lengthMs: between(random, 2 * MINUTE, 4 * MINUTE),
-    bad: false,
-    atMs: FAULTS_FOR_MS / 2,
-  }));
+  // Enough to fill every block that the run may have while things go wrong, and for REST_MS afterwards.
+  const bulk = Array.from(
+    { length: (maxBlocks * sketch.layout.nodes * 4 * 1.25 * REST_MS) / (3 * MINUTE) },
+    (_, index) => ({
+      options: { name: "bulk", needs: {}, maxNodeLosses },
+      lengthMs: between(random, 2 * MINUTE, 4 * MINUTE),
+      bad: false,
+      atMs: index % 5 === 0 ? FAULTS_FOR_MS / 4 : FAULTS_FOR_MS - SECOND,
+    }),
+  );
   const tasks = [...early, ...bulk].map((task) => ({ ...task, runs: 0, outcome: "", metBadNode: false }));
 
   const sim: Simulation = new Simulation({
@@ -145,12 +150,16 @@ function schedule(seed: number) {
     startMs: START_MS,
     failure: ({ identity }, _slot, { probe }) => {
       const task = tasks[Number(identity?.key)] as (typeof tasks)[0];
-      const onBadNode = faulty() && failingHosts.has(probe.hostname);
+      const onBadNode = isFailing(probe.hostname);
       task.metBadNode ||= onBadNode;
       return task.bad || onBadNode ? "TASK_FAILED" : undefined;
     },
     onRan: (attempt) => (tasks[Number(attempt.identity?.key)] as (typeof tasks)[0]).runs++,
     onEffect: (effect) => {
+      if (effect.type === "send" && effect.message.type === "run" && isFailing(effect.manager.split("/")[1])) {
+        // A bad node fails its tasks at once, and so gets through more of them than any other.
+        for (const attempt of effect.message.attempts) Object.assign(attempt, { work: workOfLength(5 * SECOND) });
+      }
       if (effect.type !== "settled") return;
       const { state, value, error } = effect.settled;
       const task = tasks[Number(effect.identity?.key)] as (typeof tasks)[0];
@@ -163,6 +172,7 @@ function schedule(seed: number) {
     const { options, lengthMs, outcome } = tasks[index] as (typeof tasks)[0];
     let settles = 0;
     if (outcome === "succeeded" || !sim.engine) return;
+    Object.assign(tasks[index] ?? {}, { outcome: "" });
     const onSettled = () => check(++settles === 1, `task ${index} settled twice`);
     sim.engine.submit(sim.engine.prepare(options), workOfLength(lengthMs), onSettled, {
       key: String(index),
@@ -216,6 +226,9 @@ function schedule(seed: number) {
         : (pick(tasks)?.atMs ?? 0) + between(random, 0, 60) * (i % 4 ? 1 : 0.01);
     sim.clock.after(atMs, pick(gentle ? mild : [...mild, ...harsh]) as () => void);
   }
+
+  // What goes wrong last is what is most likely to last.
+  if (!gentle) sim.clock.after(FAULTS_FOR_MS - SECOND, () => anyManager()?.exit());
 
   sim.start();
   sim.clock.runUntil(

@@ -93,3 +93,16 @@ test("closing cancels a suspended job", () => {
   expect(r.sim.close()).toBe(true);
   expect(r.live()).toEqual([]);
 });
+
+test.each([
+  [5 * MINUTE, 1],
+  [HOUR, 2],
+])("a job suspended while the scheduler is away for %i ms takes %i attempts", (awayMs, attempts) => {
+  const r = run();
+  const task = r.submit(HOUR);
+  r.advance(MINUTE);
+  r.sim.frozenUntilMs = r.sim.clock.nowMs + awayMs;
+  r.sim.suspend(r.live()[0], 2 * HOUR);
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(task.settled?.attempts).toBe(attempts);
+});

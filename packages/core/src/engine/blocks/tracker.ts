@@ -71,7 +71,7 @@ export interface TrackerListener {
   /** Its job is suspended, and has been for `forMs` more than was known. */
   suspended(block: Block, forMs: number): void;
   resumed(block: Block): void;
-  hostsSetAside(): string[];
+  hostsToAvoid(): string[];
   notice(message: string): void;
 }
 
@@ -244,7 +244,7 @@ export class BlockTracker {
       if (state.type === "unsent" && !unconfirmed && due("submit", this.breaker.openAtMs)) {
         update(block, { submittedAtMs: nowMs, queuedAtMs: nowMs });
         this.#enter(block, { type: "submitting" });
-        const avoidHosts = this.#refused ? [] : this.#listener.hostsSetAside();
+        const avoidHosts = this.#refused ? [] : this.#listener.hostsToAvoid();
         call({ type: "submit", executor, block: statusOf(block), avoidHosts });
       } else if (state.type === "unconfirmed" && due("find", state.findAtMs)) {
         call({ type: "find", executor, block: statusOf(block) });

@@ -24,6 +24,8 @@ export interface Manager {
   up: boolean;
   /** When it is given up, if it is not up by then. */
   lostAtMs: number;
+  /** It went away by falling silent, as a suspended one does, and not by closing its socket. */
+  silent?: boolean;
   /** It is given nothing new. */
   closed: boolean;
   /** Set while its node is suspected of failing tasks. */

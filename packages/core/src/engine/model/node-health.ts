@@ -10,16 +10,19 @@ const FIRST_PAUSE_MS = 15_000;
 const MANAGER_LOSSES = 3;
 /** When this many nodes have been set aside and nothing has succeeded since, the nodes are not the trouble. */
 const MOST_WITHOUT_SUCCESS = 3;
-const SET_ASIDE_MS = 30 * 60_000;
+const LONGEST_PAUSE_MS = 30 * 60_000;
+/** New jobs avoid a node for longer than it is paused, since a wait in the queue is a dear way to try it. */
+const AVOID_MS = 30 * 60_000;
 
-/** `paused` and `set-aside` take no task, and `on-trial` one at a time. New jobs avoid a node that is set aside. */
+/** `paused` and `set-aside` take no task, and `on-trial` one at a time. */
 export type Restriction = "paused" | "on-trial" | "set-aside";
 
 interface Doubt {
   /** Its trial begins then. */
   pausedUntilMs: number;
   failedTrials: number;
-  blamed: boolean;
+  /** When it was last set aside, if it has been. */
+  blamedAtMs?: number;
   /** Tasks have failed on it. Otherwise it is in doubt for a fault of its own, which says nothing of the tasks. */
   readonly forTasks: boolean;
 }
@@ -38,8 +41,14 @@ export interface TaskFailure {
   /** Tasks are numbered in the order of their submission. */
   readonly taskId: number;
   readonly ms: number;
-  /** No other node that is free of doubt is at work, so only another block can show whether the tasks are sound. */
+  /** Tasks of its name have succeeded. */
+  readonly proven: boolean;
+  /** No other node that is free of doubt is at such work, so only another block can show whether the tasks are sound. */
   readonly alone: boolean;
+}
+
+function pauseMs(failedTrials: number): number {
+  return Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** failedTrials);
 }
 
 export class NodeHealth {
@@ -59,27 +68,29 @@ export class NodeHealth {
     if (taskId > this.#badTasksUpTo) this.#blamedSinceSuccess = 0;
   }
 
-  /** Only for tasks of a name that has succeeded. Gives true if any node's standing has changed. */
-  taskFailed(host: string, { taskId, ms, alone }: TaskFailure, nowMs: number): boolean {
+  /** Gives true if any node's standing has changed. */
+  taskFailed(host: string, { taskId, ms, proven, alone }: TaskFailure, nowMs: number): boolean {
     const record = this.#of(host);
     if (this.#badTasksUpTo > this.#latestSuccess) return false;
     if (record.failures++ === 0) Object.assign(record, { firstFailedTask: taskId, longestFailureMs: 0 });
     record.longestFailureMs = Math.max(record.longestFailureMs, ms);
-    const othersWork = this.#latestSuccess > record.firstFailedTask;
+    const othersWork = proven && this.#latestSuccess > record.firstFailedTask;
     const { doubt } = record;
     if (!doubt) {
       if (record.failures < FAILURES_IF_NEW) return false;
-      if (record.worked && !othersWork && (alone || this.#failsElsewhere(record))) return this.#blameTasks(taskId);
+      const suspectTasks = record.worked ? !othersWork : !proven;
+      if (suspectTasks && (alone || this.#failsElsewhere(record))) return this.#blameTasks(taskId);
       if (record.worked && record.failures < FAILURES_IF_WORKED) return false;
-      record.doubt = { pausedUntilMs: nowMs + FIRST_PAUSE_MS, failedTrials: 0, blamed: false, forTasks: true };
+      record.doubt = { pausedUntilMs: nowMs + FIRST_PAUSE_MS, failedTrials: 0, forTasks: true };
       return true;
     }
     // One that began before the pause was no trial.
     if (nowMs - ms < doubt.pausedUntilMs) return false;
-    doubt.pausedUntilMs = nowMs + Math.min(SET_ASIDE_MS, FIRST_PAUSE_MS * 2 ** ++doubt.failedTrials);
+    doubt.pausedUntilMs = nowMs + pauseMs(++doubt.failedTrials);
+    if (!proven && alone) return this.#blameTasks(taskId);
     if (doubt.failedTrials < TRIALS || !(othersWork || alone)) return true;
     if (!othersWork && this.#blamedSinceSuccess++ >= MOST_WITHOUT_SUCCESS) return this.#blameTasks(taskId);
-    Object.assign(doubt, { blamed: true, pausedUntilMs: nowMs + SET_ASIDE_MS });
+    doubt.blamedAtMs = nowMs;
     return true;
   }
 
@@ -103,13 +114,15 @@ export class NodeHealth {
 
   /** For a fault that is plainly the node's own. */
   setAside(host: string, nowMs: number): void {
-    this.#of(host).doubt = { pausedUntilMs: nowMs + SET_ASIDE_MS, failedTrials: 0, blamed: true, forTasks: false };
+    const record = this.#of(host);
+    const failedTrials = Math.max(TRIALS, (record.doubt?.failedTrials ?? 0) + 1);
+    record.doubt = { pausedUntilMs: nowMs + pauseMs(failedTrials), failedTrials, blamedAtMs: nowMs, forTasks: false };
   }
 
   /** Absent for a node that is free of doubt. */
   restrictionOf(host: string, nowMs: number): Restriction | undefined {
     const doubt = this.#hosts.get(host)?.doubt;
-    if (doubt && nowMs < doubt.pausedUntilMs) return doubt.blamed ? "set-aside" : "paused";
+    if (doubt && nowMs < doubt.pausedUntilMs) return doubt.blamedAtMs === undefined ? "paused" : "set-aside";
     return doubt?.forTasks ? "on-trial" : undefined;
   }
 
@@ -120,11 +133,13 @@ export class NodeHealth {
   /** It has been set aside for failing tasks, and none has succeeded on it since. */
   isBlamed(host: string): boolean {
     const doubt = this.#hosts.get(host)?.doubt;
-    return doubt?.forTasks === true && doubt.blamed;
+    return doubt?.forTasks === true && doubt.blamedAtMs !== undefined;
   }
 
-  hostsSetAside(nowMs: number): string[] {
-    return [...this.#hosts.keys()].filter((host) => this.restrictionOf(host, nowMs) === "set-aside");
+  hostsToAvoid(nowMs: number): string[] {
+    return [...this.#hosts].flatMap(([host, { doubt }]) =>
+      nowMs - (doubt?.blamedAtMs ?? -Infinity) < AVOID_MS ? host : [],
+    );
   }
 
   #failsElsewhere(here: HostRecord): boolean {

@@ -9,7 +9,7 @@ function cluster() {
   let nowMs = 0;
   let taskId = 0;
   const fail = (host: string, count = 1, alone = false) => {
-    for (let i = 0; i < count; i++) health.taskFailed(host, { taskId: ++taskId, ms: 0, alone }, nowMs);
+    for (let i = 0; i < count; i++) health.taskFailed(host, { taskId: ++taskId, ms: 0, proven: true, alone }, nowMs);
   };
   const wait = (host: string) => {
     nowMs = health.pausedUntilMs(host);
@@ -40,7 +40,8 @@ test("a node whose trials fail while later tasks succeed elsewhere is set aside,
   c.failTrials("bad", 2);
   expect(c.restriction("bad")).toBe("paused");
   c.failTrials("bad", 1);
-  expect([c.restriction("bad"), c.pauseMs("bad")]).toEqual(["set-aside", 30 * MINUTE]);
+  expect([c.restriction("bad"), c.pauseMs("bad")]).toEqual(["set-aside", 2 * MINUTE]);
+  expect([29, 33].map((minute) => c.health.hostsToAvoid(minute * MINUTE))).toEqual([["bad"], []]);
   c.wait("bad");
   expect(c.restriction("bad")).toBe("on-trial");
   c.succeed("bad");
