@@ -2,8 +2,9 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseConfig } from "@blockyard/core/config";
 import { workersSchema } from "@blockyard/core/resources";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
 import { expect, onTestFinished, test } from "vitest";
+import { slurmSchema } from "../../packages/providers-slurm/src/options.js";
+import { slurmProvider } from "../../packages/providers-slurm/src/provider.js";
 import { slurmRunFile } from "../slurm/programs.js";
 import { asRoot, clusterDir, expectNoJobs, loginHost, project, queue, slurm, userPath } from "./helpers.js";
 

@@ -2,9 +2,10 @@ import { join } from "node:path";
 import { parseConfig } from "@blockyard/core/config";
 import type { BlockJob, Provider } from "@blockyard/core/providers";
 import { workersSchema } from "@blockyard/core/resources";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
 import { expect, test } from "vitest";
 import { providerContract } from "../../packages/core/test/providers/contract.js";
+import { slurmSchema } from "../../packages/providers-slurm/src/options.js";
+import { slurmProvider } from "../../packages/providers-slurm/src/provider.js";
 import { asRoot, homes, loginHost, project, slurm } from "./helpers.js";
 
 function providerOf(options: object): Provider {

@@ -1,21 +1,26 @@
-import { couldNotAsk, type Host, notRunning } from "@blockyard/core/providers";
-import { tally } from "@blockyard/core/resources";
+import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core";
+import {
+  type AllocationSupport,
+  couldNotAsk,
+  type EnclosingJob,
+  type Host,
+  type InspectOptions,
+  type JobNode,
+  type JobNodes,
+  notRunning,
+  shapeRange,
+  type ThisNode,
+} from "@blockyard/core/providers";
+import { type Environment, shortName, tally } from "@blockyard/core/resources";
+import { launchLines, setupLines } from "./launch.js";
 import { type Attributes, parseChunk, parseRecords } from "./records.js";
 import { isExclusivePlace } from "./stated.js";
 import { parseInteger, parseSizeMb, parseWalltimeMs, total } from "./units.js";
 
-export interface GrantedHost {
-  /** Without its domain. */
-  readonly name: string;
-  readonly cpus: number;
-  readonly memoryMb?: number;
-  readonly gpus?: number;
-}
-
 /** What a running job was given. */
-export interface Grant {
-  /** In the order of `PBS_NODEFILE`, each once. Empty if PBS's list of them could not be read. */
-  readonly hosts: readonly GrantedHost[];
+export interface PbsJob {
+  /** In the order of `PBS_NODEFILE`, each once and without its domain. Empty if PBS's list of them could not be read. */
+  readonly hosts: readonly JobNode[];
   readonly exclusive: boolean;
   /** Absent if the job has no wall time. */
   readonly remainingMs?: number;
@@ -27,7 +32,87 @@ export interface Grant {
 /** A node reports the time used at least every two minutes. */
 const REPORT_LAG_MS = 130_000;
 
-export async function askGrant(host: Host, jobId: string): Promise<Grant> {
+export const allocation: AllocationSupport = {
+  variable: "PBS_JOBID",
+  commands: { interactive: "qsub -I", launcher: "pbsdsh" },
+  inspect,
+  listNodes,
+};
+
+async function inspect(host: Host, env: Environment, options: InspectOptions): Promise<EnclosingJob> {
+  const jobId = env.PBS_JOBID ?? "";
+  // The node file must not replace what the server has said, above all the job's end.
+  const fallback = options.isFirst ? env : {};
+  const { hosts, exclusive, remainingMs, suspended, notices } = await bestGrant(host, jobId, fallback);
+  const launch = {
+    nodes: hosts.length,
+    // Even on one node, a manager that pbsdsh did not start would be unknown to PBS, and outlive the job.
+    launcher: options.launcher ?? "pbsdsh",
+    linePerNode: false,
+    cpus: new Map(hosts.map(({ name, cpus }) => [name, cpus])),
+  };
+  const coresOf = (cpus: number): number => Math.ceil(cpus / (options.threadsPerCore ?? 1));
+  const { smallest } = shapeRange(hosts.map(({ cpus, memoryMb, gpus }) => ({ cores: coresOf(cpus), memoryMb, gpus })));
+  return {
+    name: `PBS job ${jobId}`,
+    nodes: hosts.length,
+    exclusive,
+    remainingMs,
+    suspended,
+    granted: smallest,
+    notices,
+    script: (job) => ({ setup: setupLines(job, launch), launch: launchLines(job, launch) }),
+  };
+}
+
+/** Some sites do not let compute nodes ask the server, and the job is being charged all the while. */
+async function bestGrant(host: Host, jobId: string, env: Environment): Promise<PbsJob> {
+  let grant: PbsJob | undefined;
+  try {
+    grant = await askGrant(host, jobId);
+    if (grant.hosts.length > 0) return grant;
+    throw new BlockyardError("SCHEDULER_UNAVAILABLE", "qstat's exec_host could not be read", { jobId });
+  } catch (error) {
+    if (!(error instanceof BlockyardError) || error.code === "INVALID_CONFIG" || !env.PBS_NODEFILE) throw error;
+    const hosts = nodeFileHosts(Buffer.from((await host.readFile(env.PBS_NODEFILE)) ?? []).toString(), env.NCPUS);
+    if (hosts.length === 0) throw error;
+    const keys = grant ? "mem_per_node and gpus_per_node" : "walltime, mem_per_node, gpus_per_node and exclusive";
+    const notice =
+      `PBS could not be asked about job ${jobId} (${error.message.replaceAll("\n", "; ")}), so its nodes are read from ` +
+      `PBS_NODEFILE. Set ${keys} to say what else it has`;
+    const short = hosts.map(({ name, cpus }) => ({ name: shortName(name), cpus }));
+    return { exclusive: false, ...grant, hosts: short, notices: [notice, ...(grant?.notices ?? [])] };
+  }
+}
+
+async function listNodes({ env, probe, host, readText }: ThisNode): Promise<JobNodes | undefined> {
+  if (!env.PBS_NODEFILE) return undefined;
+  const text = await readText(env.PBS_NODEFILE).catch((cause: unknown) => {
+    const message = `PBS_NODEFILE cannot be read (${messageOf(cause)}). Run this on the job's first node`;
+    throw invalidConfig(message, cause);
+  });
+  const grant = await grantIfAnswered(env, host);
+  const nodes = nodeFileHosts(text, env.NCPUS).map(({ name, cpus }) => {
+    const granted = grant?.hosts.find((each) => each.name === shortName(name));
+    if (!granted) return { name, cpus };
+    // Where GPUs come with a whole node unasked, as on Aurora, PBS does not count them.
+    return { ...granted, name, gpus: granted.gpus || (grant?.exclusive ? probe.foundGpus.length : 0) };
+  });
+  // That the site counts threads shows only when there are too few cores for the count.
+  return { nodes, cpusPerCore: ({ cpus }) => (cpus > probe.cores.length ? (probe.cores[0]?.cpus.length ?? 1) : 1) };
+}
+
+/** Only the server knows each node's memory and GPUs, and some sites do not let compute nodes ask it. */
+async function grantIfAnswered(env: Environment, host: Host): Promise<PbsJob | undefined> {
+  try {
+    return env.PBS_JOBID ? await askGrant(host, env.PBS_JOBID) : undefined;
+  } catch (error) {
+    if (error instanceof BlockyardError) return undefined;
+    throw error;
+  }
+}
+
+export async function askGrant(host: Host, jobId: string): Promise<PbsJob> {
   // qstat prints times in the local zone without naming it, and `resources_used` lags by up to two minutes.
   const result = await host.run(["qstat", "-f", "-w", jobId], { env: { TZ: "UTC0" } });
   const [job] = parseRecords(result.stdout).values();
@@ -37,7 +122,7 @@ export async function askGrant(host: Host, jobId: string): Promise<Grant> {
   throw over ? notRunning("PBS_JOBID", jobId) : couldNotAsk("qstat", result);
 }
 
-export function grantOf(job: Attributes, nowMs: number): Grant {
+export function grantOf(job: Attributes, nowMs: number): PbsJob {
   // `exec_host` has one entry per chunk, and `exec_vnode` one bracket, which may span several vnodes.
   const entries = (job.get("exec_host") ?? "").split("+");
   const chunks = (job.get("exec_vnode") ?? "").split(")+(").map((chunk) => chunk.replace(/[()]/g, "").split("+"));
@@ -77,7 +162,7 @@ function usedMs(job: Attributes, nowMs: number): number {
 }
 
 /** What `PBS_NODEFILE` and `NCPUS` alone say of a job's hosts, which keep the file's names. */
-export function nodeFileHosts(text: string, ncpus: string | undefined): GrantedHost[] {
+export function nodeFileHosts(text: string, ncpus: string | undefined): JobNode[] {
   // The file has a line per rank, and NCPUS is one chunk's CPUs or one rank's threads. The larger is safe.
   const lines = tally(text.split(/\s+/).filter(Boolean));
   return [...lines].map(([name, count]) => ({ name, cpus: Math.max(count, parseInteger(ncpus) ?? 1) }));

@@ -1,9 +1,24 @@
-import { couldNotAsk, type Host, ifInstalled, notRunning } from "@blockyard/core/providers";
+import {
+  type AllocationSupport,
+  couldNotAsk,
+  type EnclosingJob,
+  type Host,
+  type InspectOptions,
+  ifInstalled,
+  type JobNodes,
+  notRunning,
+  type ThisNode,
+} from "@blockyard/core/providers";
+import { type Environment, positive } from "@blockyard/core/resources";
 import { answered, askSlurm, runSlurm, strayLines } from "./commands.js";
-import { countGresGpus, parseWalltimeMs } from "./units.js";
+import { cpusPerCore } from "./cores.js";
+import { expandCounts, expandHostlist } from "./hostlist.js";
+import { launchLines } from "./launch.js";
+import { nodeMemory, PLUGIN_PATTERNS } from "./node.js";
+import { countGpus, countGresGpus, parseWalltimeMs } from "./units.js";
 
 /** What a running job was given. */
-export interface Grant {
+export interface SlurmJob {
   readonly nodes: number;
   readonly exclusive: boolean;
   /** Absent if the job has no wall time. */
@@ -29,7 +44,60 @@ interface Row {
 const NOT_RUNNING =
   /^(PENDING|REQUEUE|COMPLET|CANCELLED|FAILED|TIMEOUT|PREEMPTED|DEADLINE|OUT_OF_MEMORY|(NODE|BOOT)_FAIL|STAGE_OUT|SPECIAL_EXIT)/;
 
-export async function askRow(host: Host, jobId: string): Promise<Row> {
+// Under `srun --pty bash`, these describe that one step, and srun would read them as options for the managers' step.
+const STEP_VARIABLES = [
+  "${!SLURM_STEP*} ${!SLURM_CPU_BIND*} ${!SLURM_NTASKS*} ${!SLURM_PTY_*} ${!PMI_*}",
+  ...PLUGIN_PATTERNS.map((name) => (name.endsWith("*") ? `\${!${name}}` : name)),
+  "SLURM_NPROCS SLURM_NNODES SLURM_JOB_NUM_NODES SLURM_TASKS_PER_NODE SLURM_DISTRIBUTION",
+].join(" ");
+
+export const allocation: AllocationSupport = {
+  variable: "SLURM_JOB_ID",
+  commands: { interactive: "salloc", launcher: "srun" },
+  nodeCount: (env) => positive(env.SLURM_JOB_NUM_NODES),
+  inspect,
+  // Only under salloc does this process run while its job is stopped.
+  isSuspended: async (host, env) => !env.SLURMD_NODENAME && (await askRow(host, env.SLURM_JOB_ID ?? "")).suspended,
+  listNodes,
+};
+
+async function inspect(host: Host, env: Environment, { launcher }: InspectOptions): Promise<EnclosingJob> {
+  const jobId = env.SLURM_JOB_ID ?? "";
+  const { gpusPerNode, ...grant } = await askGrant(host, jobId);
+  const { nodes } = grant;
+  // Left to itself, a step gets one task's GPUs of those asked per task, and none of those that came with a whole node.
+  const gpuFlag = gpusPerNode && launcher === undefined ? `--gres=gpu:${gpusPerNode}` : undefined;
+  return {
+    name: `Slurm job ${jobId}`,
+    ...grant,
+    script: (job) => ({
+      setup: [`unset ${STEP_VARIABLES}`],
+      launch: [...(gpuFlag ? ["unset ${!SLURM_GPUS*}"] : []), ...launchLines(job, { nodes, launcher, gpuFlag })],
+    }),
+  };
+}
+
+async function listNodes({ env, probe, host }: ThisNode): Promise<JobNodes | undefined> {
+  const hostlist = env.SLURM_JOB_NODELIST ?? env.SLURM_NODELIST;
+  if (!hostlist) return undefined;
+  const names = expandHostlist(hostlist);
+  const counts = env.SLURM_JOB_CPUS_PER_NODE ? expandCounts(env.SLURM_JOB_CPUS_PER_NODE) : [];
+  const asked = (request: string | undefined): number => (request ? countGpus(request) : 0);
+  const gpus =
+    asked(env.SLURM_GPUS_PER_NODE) || Math.floor(asked(env.SLURM_GPUS) / names.length) || asked(env.SLURM_GPUS_ON_NODE);
+  return {
+    nodes: names.map((name, i) => {
+      const cpus = counts[i] ?? positive(env.SLURM_CPUS_ON_NODE) ?? 1;
+      return { name, cpus, gpus, memoryMb: nodeMemory(env, cpus, gpus)?.mb };
+    }),
+    async cpusPerCore({ cpus }) {
+      const measured = cpusPerCore(cpus, probe.cores);
+      return measured > 1 && (await countsCores(host, hostlist)) ? 1 : measured;
+    },
+  };
+}
+
+async function askRow(host: Host, jobId: string): Promise<Row> {
   const result = await askSlurm(host, ["squeue", "--noheader", `--jobs=${jobId}`, "--format=%A|%T|%D|%L|%h|%N"]);
   // One element of an array has the id of the whole array, so its siblings may be listed too.
   const rows = result.stdout.split("\n").map((line) => line.trim().split("|"));
@@ -42,7 +110,7 @@ export async function askRow(host: Host, jobId: string): Promise<Row> {
   throw over ? notRunning("SLURM_JOB_ID", jobId) : couldNotAsk("squeue", result);
 }
 
-export async function askGrant(host: Host, jobId: string): Promise<Grant> {
+export async function askGrant(host: Host, jobId: string): Promise<SlurmJob> {
   const row = await askRow(host, jobId);
   const listing = await ifInstalled(runSlurm(host, ["scontrol", "--details", "show", "job", jobId]));
   const details = listing?.stdout.split(/^(?=JobId=)/m).find((each) => each.startsWith(`JobId=${jobId} `)) ?? "";

@@ -4,6 +4,7 @@ import { type Offer, offerNode, shapeOf } from "@blockyard/core/engine";
 import { formatCpuList, type Probe, workersSchema } from "@blockyard/core/resources";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import type { Command } from "commander";
+import { SCHEDULERS } from "../config/schedulers.js";
 import { print, printJson } from "../view/text.js";
 import { type Field, section } from "./section.js";
 
@@ -13,9 +14,10 @@ export function addProbeCommand(program: Command): void {
     .description("show what a manager would find here, and where each number came from")
     .option("--json", "print the result as JSON")
     .action(async ({ json }: { json?: boolean }) => {
-      const probe = await probeNode();
+      const probe = await probeNode(SCHEDULERS);
       const layout = { nodes: 1, hints: {} };
-      const offer = offerNode(probe, { name: probe.hostname, layout, workers: workersSchema.parse({}) });
+      const workers = workersSchema.parse({});
+      const offer = offerNode(probe, { name: probe.hostname, layout, workers, schedulers: SCHEDULERS });
       const { hostname, sources } = probe;
       const report = { hostname, ...shapeOf(offer.node), sources, notices: offer.notices, found: probe };
       await (json ? printJson(snakeKeys(report)) : print([renderProbe(probe, offer)]));

@@ -52,7 +52,7 @@ export function wireExecutors(parsed: Readonly<Record<string, ParsedExecutor>>, 
     const settings = settingsOf(executor);
     return {
       name,
-      provider: isCustomProvider(provider) ? provider : builtInProvider(provider, workers),
+      provider: isCustomProvider(provider) ? provider : builtInProvider(provider, workers, SCHEDULERS),
       isCustom: isCustomProvider(provider),
       host: hosts.get(name) as Executor["host"],
       workers,

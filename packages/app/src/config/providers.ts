@@ -1,19 +1,21 @@
-import type { Provider } from "@blockyard/core/providers";
+import type { Provider, Scheduler } from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
-import { pbsProvider, pbsSchema } from "@blockyard/providers-pbs";
-import { slurmProvider, slurmSchema } from "@blockyard/providers-slurm";
-import { localProvider, localSchema } from "@blockyard/runtime";
+import { allocationProvider, allocationSchema, localProvider, localSchema } from "@blockyard/runtime";
 import * as z from "zod";
-import { allocationProvider, allocationSchema } from "../allocation/provider.js";
+import { SCHEDULERS } from "./schedulers.js";
 
 const METHODS = ["render", "submit", "status", "find", "cancel"] as const;
 
-export const builtInProviderSchema = z.discriminatedUnion("type", [
-  localSchema,
-  slurmSchema,
-  pbsSchema,
-  allocationSchema,
-]);
+type SchemasOf<List extends readonly Scheduler[]> = { -readonly [At in keyof List]: List[At]["schema"] };
+
+export function providerSchemaWith<const List extends readonly Scheduler[]>(
+  schedulers: List,
+): z.ZodDiscriminatedUnion<[typeof localSchema, ...SchemasOf<List>, ReturnType<typeof allocationSchema>], "type"> {
+  const schemas = schedulers.map(({ schema }) => schema) as SchemasOf<List>;
+  return z.discriminatedUnion("type", [localSchema, ...schemas, allocationSchema(schedulers)]);
+}
+
+export const builtInProviderSchema = providerSchemaWith(SCHEDULERS);
 
 export type BuiltInProvider = z.output<typeof builtInProviderSchema>;
 
@@ -32,15 +34,12 @@ export const customProviderSchema: z.ZodType<Provider, Provider> = z
     if (!provider.layout?.hints || !(provider.layout.nodes >= 1)) lacks(["layout"], "at least { nodes: 1, hints: {} }");
   });
 
-export function builtInProvider(options: BuiltInProvider, workers: Workers): Provider {
-  switch (options.type) {
-    case "local":
-      return localProvider(options, workers);
-    case "slurm":
-      return slurmProvider(options, workers);
-    case "pbs":
-      return pbsProvider(options, workers);
-    case "allocation":
-      return allocationProvider(options, workers);
-  }
+export function builtInProvider(
+  options: BuiltInProvider,
+  workers: Workers,
+  schedulers: readonly Scheduler[],
+): Provider {
+  if (options.type === "local") return localProvider(options, workers);
+  if (options.type === "allocation") return allocationProvider(options, workers, schedulers);
+  return (schedulers.find(({ type }) => type === options.type) as Scheduler).provider(options, workers);
 }

@@ -1,5 +1,5 @@
 import { pbs } from "@blockyard/providers-pbs";
 import { slurm } from "@blockyard/providers-slurm";
 
-/** One whose jobs can run inside another's comes before it. */
+/** The only list of them. One whose jobs can run inside another's comes before it. */
 export const SCHEDULERS = [slurm, pbs] as const;

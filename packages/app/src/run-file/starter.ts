@@ -1,9 +1,9 @@
 import { formatMemory, plural } from "@blockyard/core";
+import type { Queues, Scheduler } from "@blockyard/core/providers";
 import { commandFor } from "../runs/target.js";
 
 export type Site =
-  | { readonly type: "local"; readonly cores: number; readonly memoryMb: number }
-  | { readonly type: "slurm" | "pbs"; readonly queues: readonly string[]; readonly usual?: string };
+  { readonly cores: number; readonly memoryMb: number } | (Pick<Scheduler, "type" | "queueKey"> & Queues);
 
 const TASKS = `tasks:
   square:
@@ -36,7 +36,7 @@ ${TASKS}`;
 }
 
 function executorsFor(site: Site): string {
-  if (site.type === "local") {
+  if ("cores" in site) {
     return `executors:
   here:
     provider:
@@ -47,14 +47,13 @@ function executorsFor(site: Site): string {
       # mem_per_worker: 1G
 `;
   }
-  const key = site.type === "slurm" ? "partition" : "queue";
+  const key = site.queueKey;
   const queue = site.usual ? `${key}: ${JSON.stringify(site.usual)}` : `# ${key}: NAME`;
   const choices = site.queues.length > 1 ? ` # one of: ${site.queues.join(", ")}` : "";
   return `executors:
   cluster:
     provider:
-      type: ${site.type}
-      ${(queue.padEnd(38) + choices).trimEnd()}
+      type: ${site.type}${key ? `\n      ${(queue.padEnd(38) + choices).trimEnd()}` : ""}
       # account: NAME
       walltime: 30m                          # of each job
       cores_per_node: 2                      # the part of a node that each job asks for

@@ -4,6 +4,7 @@ import { offerNode } from "@blockyard/core/engine";
 import type { Provider } from "@blockyard/core/providers";
 import { workersSchema } from "@blockyard/core/resources";
 import { LocalHost } from "@blockyard/hosts/local";
+import { allocationProvider, allocationSchema } from "@blockyard/runtime";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
@@ -12,11 +13,15 @@ import { answering, jobIn, scriptedHost } from "../../../core/test/providers/hel
 import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
 import { formatJobId } from "../../../runtime/src/local/processes.js";
 import { machineOf, Processor, range } from "../../../worker-pool/test/probe/machines.js";
-import { allocationProvider, allocationSchema } from "../../src/allocation/provider.js";
 import { SCHEDULERS } from "../../src/config/schedulers.js";
 
 function allocation(env: Record<string, string | undefined>, options: object = {}): Provider {
-  return allocationProvider(allocationSchema.parse({ type: "allocation", ...options }), workersSchema.parse({}), env);
+  return allocationProvider(
+    allocationSchema(SCHEDULERS).parse({ type: "allocation", ...options }),
+    workersSchema.parse({}),
+    SCHEDULERS,
+    env,
+  );
 }
 
 const saying = (stdout: string, stderr = "") => answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0 }));
@@ -179,6 +184,11 @@ test.each([
   const processor = new Processor(size, 2);
   const files = processor.files(processor.cpus(range(0, inMask)));
   const probe = await probeNode(SCHEDULERS, machineOf(files, { SLURM_JOB_ID: "42", SLURM_CPUS_ON_NODE: "16" }));
-  const { node } = offerNode(probe, { name: "n1", layout: provider.layout, workers: workersSchema.parse({}) });
+  const { node } = offerNode(probe, {
+    schedulers: SCHEDULERS,
+    name: "n1",
+    layout: provider.layout,
+    workers: workersSchema.parse({}),
+  });
   expect([node.cores.length, node.pinned]).toEqual([cores, pinned]);
 });

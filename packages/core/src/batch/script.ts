@@ -6,7 +6,7 @@ import { loginLines } from "./login-profile.js";
 
 interface ScriptParts {
   readonly job: Pick<BlockJob, "workDir" | "logPath">;
-  /** Whole lines, each with its `#SBATCH` or `#PBS`. */
+  /** Whole lines, each with the scheduler's prefix. */
   readonly directives?: readonly string[];
   readonly walltimeMs?: number;
   /** Runs before `workerInit`, with the deadline exported. */

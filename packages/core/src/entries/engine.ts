@@ -13,8 +13,6 @@ export { isWindowOpen } from "../executors/cron.js";
 export type { Executor, ExecutorPolicy } from "../executors/executor.js";
 export { nodeSize } from "../executors/node-size.js";
 export { type Offer, offerNode, shapeOf } from "../executors/offer.js";
-export { slurmCpusPerCore } from "../executors/offer-cores.js";
-export { isCalled } from "../executors/offer-gpus.js";
 export type { Route } from "../executors/routes.js";
 export { type Scaling, scalingSchema } from "../executors/scaling-options.js";
 export type { WindowTest } from "../executors/schedule.js";

@@ -17,6 +17,9 @@ export { jobScript, userLaunchLine } from "../batch/script.js";
 export { type Refusal, submissionOf } from "../batch/submission.js";
 export { formatClock } from "../batch/units.js";
 export { checkMpiCommand } from "../mpi/command.js";
+export { execLine, HOSTFILE, HYDRA, OPEN_MPI } from "../mpi/launchers.js";
+export { ranksByHost } from "../mpi/ranks.js";
+export type { Launcher, MpiScheduler } from "../mpi/scheduler-mpi.js";
 export { type ProviderFields, providerFields } from "../providers/fields.js";
 export type {
   CommandOptions,
@@ -38,4 +41,14 @@ export type {
   Submission,
 } from "../providers/provider.js";
 export { staysInside } from "../providers/relative-path.js";
+export type {
+  AllocationSupport,
+  EnclosingJob,
+  InspectOptions,
+  JobNode,
+  JobNodes,
+  Queues,
+  Scheduler,
+  ThisNode,
+} from "../providers/scheduler.js";
 export { type SshOptions, sshSchema } from "../providers/ssh-options.js";

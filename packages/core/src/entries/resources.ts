@@ -3,8 +3,9 @@
 export { type Combination, combineNeeds, type Totals } from "../resources/combine.js";
 export { passingVariables } from "../resources/container.js";
 export { formatCpuList, parseCpuList } from "../resources/cpu-list.js";
+export { isCalled } from "../resources/gpu-names.js";
 export { shortName } from "../resources/hostname.js";
-export { PLUGIN_PATTERNS, rankVariablesIn, slotAsJob } from "../resources/job-environment.js";
+export { rankVariablesIn, slotAsJob } from "../resources/job-environment.js";
 export { describeNeeds, parseNeeds, resourcesSchema } from "../resources/needs.js";
 export { type FreeShares, NodePool } from "../resources/node-pool.js";
 export { type Environment, type NodeScheduler, type NodeShare, positive } from "../resources/node-scheduler.js";

@@ -1,11 +1,11 @@
 import { passingVariables } from "../resources/container.js";
 import { shortName } from "../resources/hostname.js";
-import { RANK_VARIABLES } from "../resources/job-environment.js";
+import { rankVariables } from "../resources/job-environment.js";
 import { slotCpus, slotEnvironment, staleGpuVariables } from "../resources/slot-environment.js";
 import { rankThreadCounts } from "../resources/threads.js";
 import { tally } from "../resources/worker-lists.js";
 import { shellQuote } from "../shell-quote.js";
-import type { Rank } from "./scheduler-mpi.js";
+import type { MpiScheduler, Rank } from "./scheduler-mpi.js";
 
 /** The number of ranks on each host, in rank order. */
 export function ranksByHost(ranks: readonly Rank[]): Map<string, number> {
@@ -21,8 +21,9 @@ export function rankScript(
   ranks: readonly Rank[],
   wrapper: readonly string[],
   env: Readonly<Record<string, string>>,
+  schedulers: readonly MpiScheduler[],
 ): string {
-  const rank = RANK_VARIABLES.reduceRight((rest, name) => `\${${name}:-${rest}}`, "");
+  const rank = firstSet(rankVariables(schedulers), "");
   const names = [
     ...["BLOCKYARD_RANK", "BLOCKYARD_TASK", "BLOCKYARD_ATTEMPT", "BLOCKYARD_BLOCK", ...Object.keys(env)],
     ...ranks.flatMap(({ node, slot }) => Object.keys(slotEnvironment(node, slot))),
@@ -35,11 +36,16 @@ export function rankScript(
     `*) echo "The MPI launcher gave this process the rank '$BLOCKYARD_RANK', not one of 0 to ${ranks.length - 1}." \\`,
     '  "Check mpi.launcher or mpi.template" >&2; exit 1 ;;',
     "esac",
-    ...checkHost(ranks),
+    ...checkHost(ranks, schedulers),
     rankThreadCounts(env),
     `exec ${['"${_pin[@]}"', ...passingVariables(wrapper, names).map(shellQuote), '"${@#+}"'].join(" ")}`,
     "",
   ].join("\n");
+}
+
+/** Shell text for the first of these variables that is set. */
+function firstSet(names: readonly string[], otherwise: string): string {
+  return names.reduceRight((rest, name) => `\${${name}:-${rest}}`, otherwise);
 }
 
 function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): string {
@@ -54,12 +60,12 @@ function takeUp({ node, slot }: Rank, env: Readonly<Record<string, string>>): st
 }
 
 /** A rank on another of the task's nodes would take cores and devices that other tasks hold there. */
-function checkHost(ranks: readonly Rank[]): string[] {
+function checkHost(ranks: readonly Rank[], schedulers: readonly MpiScheduler[]): string[] {
   const hosts = [...ranksByHost(ranks).keys()].map(shortName);
   if (hosts.length === 1) return [];
+  const names = schedulers.flatMap(({ nodeNameVariable }) => nodeNameVariable ?? []);
   return [
-    // Slurm's name for a node need not be its host name.
-    "_here=${SLURMD_NODENAME:-$(uname -n)}",
+    `_here=${firstSet(names, "$(uname -n)")}`,
     `case \${_here%%.*} in "$_host") ;; ${hosts.map(shellQuote).join(" | ")})`,
     '  echo "The MPI launcher put rank $BLOCKYARD_RANK on $_here, and its slot is on $_host." \\',
     '    "Make it follow the host file, or choose another mpi.launcher" >&2; exit 1 ;;',

@@ -14,7 +14,7 @@ export interface SchedulerRules extends MpiScheduler {
 }
 
 /** All that is known about one scheduler. Where a process is inside jobs of two, the first in the list counts. */
-export interface Scheduler<Schema extends z.ZodType = z.ZodType> extends SchedulerRules {
+export interface Scheduler<Schema extends z.ZodObject = z.ZodObject> extends SchedulerRules {
   /** Its provider's keys, with `type` as a literal. */
   readonly schema: Schema;
   provider(options: z.output<Schema>, workers: Workers): Provider;

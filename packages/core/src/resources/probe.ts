@@ -18,7 +18,8 @@ export interface Probe {
   readonly foundGpus: readonly Gpu[];
   /** What the scheduler says that it granted on this node. Absent outside a job. */
   readonly job?: {
-    readonly scheduler: "slurm" | "pbs";
+    /** The `type` of a `Scheduler`. */
+    readonly scheduler: string;
     readonly cpus?: number;
     readonly memoryMb?: number;
     readonly gpus?: number;

@@ -14,7 +14,7 @@ const GPU_FILTERS = [...new Set(Object.values(VISIBILITY_VARIABLE)), "HIP_VISIBL
 const NO_INTEL_DEVICE = "9999";
 
 /**
- * The variables that a task must not inherit. Slurm sets every vendor's, and AMD's runtime applies them one after
+ * The variables that a task must not inherit. A scheduler may set every vendor's, and AMD's runtime applies them one after
  * another, so a second list would index into the first and leave the wrong device, or none.
  */
 export function staleGpuVariables(node: NodeSpec): string[] {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { SCHEDULERS } from "../../../app/src/config/schedulers.js";
 import { type Offer, offerNode, shapeOf } from "../../src/executors/offer.js";
 import type { BlockLayout } from "../../src/providers/provider.js";
 import { formatCpuList } from "../../src/resources/cpu-list.js";
@@ -11,6 +12,7 @@ type Layout = Partial<BlockLayout>;
 
 function offer(probe: Probe, layout: Layout = {}, workers: WorkerOptions = {}, more = {}): Offer {
   return offerNode(probe, {
+    schedulers: SCHEDULERS,
     name: "n",
     layout: { nodes: 1, hints: {}, ...layout },
     workers: workersOf(workers),

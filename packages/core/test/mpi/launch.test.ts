@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { tempDir, writeFiles } from "../../../../tests/helpers.js";
+import { SCHEDULERS } from "../../../app/src/config/schedulers.js";
 import { shapeOf } from "../../src/executors/offer.js";
 import { launchMpi, type MpiPlacement } from "../../src/mpi/launch.js";
 import { mpiSchema } from "../../src/mpi/options.js";
@@ -46,7 +47,7 @@ const SRUN = { srun: standIn("SLURM_PROCID", "none pmi2 pmix") };
 /** Runs the work as a manager would, with only `programs` and the basics on PATH. */
 async function run(work: CommandWork, placement: Partial<MpiPlacement>, programs: Record<string, string>, env = {}) {
   const dir = join(tempDir(), "a run's folder");
-  const launched = launchMpi(work, { ranks: [], manual: false, ...placement });
+  const launched = launchMpi(work, { ranks: [], manual: false, schedulers: SCHEDULERS, ...placement });
   const basics = ["bash", "env", "wc", "cat", "chmod", "printenv", "awk"].map((name) => [
     name,
     `#!/bin/sh\nPATH=/usr/bin:/bin; p=$(command -v ${name}); PATH=$KEEP; exec "$p" "$@"`,

@@ -1,5 +1,4 @@
-import { isCalled } from "@blockyard/core/engine";
-import type { Environment, Gpu, GpuVendor, Probe } from "@blockyard/core/resources";
+import { type Environment, type Gpu, type GpuVendor, isCalled, type Probe } from "@blockyard/core/resources";
 import { amdDevices, type Devices, intelDevices, nvidiaDevices } from "./devices.js";
 import type { Machine } from "./machine.js";
 
@@ -15,7 +14,7 @@ const FILTERS: Record<GpuVendor, readonly string[]> = {
   unknown: ["CUDA_VISIBLE_DEVICES"],
 };
 
-export async function probeGpus(machine: Machine): Promise<GpuFindings> {
+export async function probeGpus(machine: Machine, inJob: boolean): Promise<GpuFindings> {
   const { env } = machine;
   const vendors = [await nvidiaDevices(machine), amdDevices(machine), intelDevices(machine)];
   const found = vendors.find(({ gpus }) => gpus.length > 0);
@@ -45,7 +44,7 @@ export async function probeGpus(machine: Machine): Promise<GpuFindings> {
     ids = ids.slice(0, lacking);
   }
   // A scheduler numbers cards as nvidia-smi does. A user who has set the variable means CUDA's own numbers.
-  const unknownCards = found?.reordered && !env.SLURM_JOB_ID && !env.PBS_JOBID && ids.some((id) => /^\d+$/.test(id));
+  const unknownCards = found?.reordered && !inJob && ids.some((id) => /^\d+$/.test(id));
   if (unknownCards) {
     notices.push(
       `${variable} holds numbers on a node with GPUs of several models, which CUDA numbers fastest first. ` +

@@ -13,7 +13,12 @@ echo 'GPU 0: NVIDIA T400 (UUID: GPU-aaaa-1111)'; echo 'GPU 1: NVIDIA A100 (UUID:
 
 async function offered(files: Files, env: Files, options: WorkerOptions) {
   const probe = await probeNode(SCHEDULERS, machineOf({ ...new Processor(4).files(), ...files }, env));
-  const offer = offerNode(probe, { name: "n", layout: { nodes: 1, hints: {} }, workers: workersOf(options) });
+  const offer = offerNode(probe, {
+    schedulers: SCHEDULERS,
+    name: "n",
+    layout: { nodes: 1, hints: {} },
+    workers: workersOf(options),
+  });
   return { ...offer, slots: offer.problem ? [] : fillNode(offer.node, options) };
 }
 

@@ -14,7 +14,12 @@ const small = new Processor(4);
 async function workersOn(files: Files, env: Files = {}, options: WorkerOptions = {}) {
   const probe = await probeNode(SCHEDULERS, machineOf(files, env));
   const layout = { nodes: 1, hints: {} };
-  const { node, notices, problem } = offerNode(probe, { name: "n", layout, workers: workersOf(options) });
+  const { node, notices, problem } = offerNode(probe, {
+    schedulers: SCHEDULERS,
+    name: "n",
+    layout,
+    workers: workersOf(options),
+  });
   expect(problem).toBeUndefined();
   const inherited = Object.entries(env).filter(([name]) => !staleGpuVariables(node).includes(name));
   const workers = fillNode(node, options).map((slot) => ({
@@ -61,7 +66,12 @@ describe("cores", () => {
       run: async (program, args) =>
         program.endsWith("sysctl") ? { type: "output", stdout: "6\n" } : machine.run(program, args),
     });
-    const { node, notices } = offerNode(probe, { name: "n", layout: { nodes: 1, hints: {} }, workers: workersOf() });
+    const { node, notices } = offerNode(probe, {
+      schedulers: SCHEDULERS,
+      name: "n",
+      layout: { nodes: 1, hints: {} },
+      workers: workersOf(),
+    });
     expect([node.cores.length, node.pinned, node.memoryMb]).toEqual([6, false, machine.memoryMb]);
     expect(notices).toEqual([expect.stringMatching(/^taskset was not found/)]);
   });

@@ -4,21 +4,19 @@ import {
   type BlockJob,
   type BlockLayout,
   batchFields,
+  type EnclosingJob,
   type Host,
   heldTo,
   jobScript,
   type Provider,
   providerFields,
+  type Scheduler,
   type Submission,
 } from "@blockyard/core/providers";
 import { type Environment, impliedGpus, type Workers } from "@blockyard/core/resources";
 import { nowMs } from "@blockyard/hosts/system";
-import { askRow } from "@blockyard/providers-slurm";
-import { processJobs } from "@blockyard/runtime";
 import * as z from "zod";
-import type { EnclosingJob } from "./job.js";
-import { pbsJob } from "./pbs.js";
-import { slurmJob } from "./slurm.js";
+import { processJobs } from "../local/jobs.js";
 
 const fields = z.strictObject({
   type: z.literal("allocation"),
@@ -27,21 +25,22 @@ const fields = z.strictObject({
   exclusive: z.boolean().optional().describe("Whether the job has whole nodes. By default the scheduler is asked"),
 });
 
-export const allocationSchema: typeof fields = fields
-  .refine(({ nodesPerBlock }) => nodesPerBlock === undefined, {
-    path: ["nodesPerBlock"],
-    message: "an allocation is one block of all the job's nodes. Remove this, and ask for the nodes in the job script",
-  })
-  .refine(({ ssh }) => ssh === undefined, {
-    path: ["ssh"],
-    message: "an allocation is the job that this process is inside. Remove this, or use type slurm or pbs",
-  });
+export function allocationSchema(schedulers: readonly Scheduler[]): typeof fields {
+  const types = schedulers.map(({ type }) => type);
+  return fields
+    .refine(({ nodesPerBlock }) => nodesPerBlock === undefined, {
+      path: ["nodesPerBlock"],
+      message:
+        "an allocation is one block of all the job's nodes. Remove this, and ask for the nodes in the job script",
+    })
+    .refine(({ ssh }) => ssh === undefined, {
+      path: ["ssh"],
+      message: `an allocation is the job that this process is inside. Remove this, or use type ${anyOf(types)}`,
+    });
+}
 
 export type AllocationOptions = z.output<typeof fields>;
 
-const OUTSIDE =
-  "type: allocation uses the nodes of the job that it is started in, and neither SLURM_JOB_ID nor PBS_JOBID is set. " +
-  "Run this from a batch script, salloc or qsub -I, or use type: slurm, pbs or local";
 const UNSIZED = "An allocation's nodes and remaining time are read from the scheduler when the run starts";
 /** A block with less time than this would end before it had done anything. */
 const STARTUP_MS = 2000;
@@ -54,8 +53,11 @@ const TRUST_MS = 10_000;
 export function allocationProvider(
   options: AllocationOptions,
   workers: Workers,
+  schedulers: readonly Scheduler[],
   env: Environment = process.env,
 ): Provider {
+  const supported = schedulers.flatMap(({ allocation }) => allocation ?? []);
+  const inside = supported.find(({ variable }) => env[variable]);
   const jobs = processJobs();
   let enclosing: EnclosingJob | undefined;
   let endsAtMs = Infinity;
@@ -66,11 +68,9 @@ export function allocationProvider(
   let looked = { atMs: -Infinity, suspended: false };
 
   async function inspect(host: Host): Promise<void> {
-    // The node file must not replace what the server has said, above all the job's end.
-    const fallback = enclosing === undefined ? env : {};
-    if (env.SLURM_JOB_ID) enclosing = await slurmJob(host, env.SLURM_JOB_ID, options.launcher);
-    else if (env.PBS_JOBID) enclosing = await pbsJob(host, env.PBS_JOBID, options, fallback);
-    else throw invalidConfig(OUTSIDE);
+    if (!inside) throw invalidConfig(outsideAnyJob(schedulers));
+    const { launcher, threadsPerCore } = options;
+    enclosing = await inside.inspect(host, env, { launcher, threadsPerCore, isFirst: enclosing === undefined });
     endsAtMs = nowMs() + (enclosing.remainingMs ?? Infinity);
     inspectedAtMs = nowMs();
     longestMs ??= shortened(options.walltime);
@@ -86,12 +86,11 @@ export function allocationProvider(
     return `is ending: it has ${formatDuration(leftMs)} left, too little to start and run a task of ${formatDuration(neededMs)}`;
   }
 
-  /** Only under salloc does this process run while its job is stopped. */
   async function isSuspended(host: Host): Promise<boolean> {
-    if (!env.SLURM_JOB_ID || env.SLURMD_NODENAME) return false;
+    if (!inside?.isSuspended) return false;
     if (nowMs() - looked.atMs >= TRUST_MS) {
       // Without an answer the last one stands, and the block's own process shows when the job is over.
-      const { suspended } = await askRow(host, env.SLURM_JOB_ID).catch(() => looked);
+      const suspended = await inside.isSuspended(host, env).catch(() => looked.suspended);
       looked = { atMs: nowMs(), suspended };
     }
     return looked.suspended;
@@ -104,7 +103,8 @@ export function allocationProvider(
   }
 
   function render(job: BlockJob): string {
-    const unknown = { launch: ["# srun or pbsdsh starts this once on each node.", shellJoin(job.managerCommand)] };
+    const launchers = anyOf(supported.map(({ commands }) => commands.launcher));
+    const unknown = { launch: [`# ${launchers} starts this once on each node.`, shellJoin(job.managerCommand)] };
     const lines = enclosing?.script(job) ?? unknown;
     return jobScript({ job, walltimeMs: shortened(job.walltimeMs), workerInit: options.workerInit, ...lines });
   }
@@ -112,10 +112,9 @@ export function allocationProvider(
   return {
     type: "allocation",
     get layout(): BlockLayout {
-      const inside = Boolean(env.SLURM_JOB_ID || env.PBS_JOBID);
       const exclusive = options.exclusive ?? enclosing?.exclusive;
       return {
-        nodes: enclosing?.nodes ?? (Number(env.SLURM_JOB_NUM_NODES) || 1),
+        nodes: enclosing?.nodes ?? inside?.nodeCount?.(env) ?? 1,
         hints: {
           ...hintsOf(options, workers, exclusive ? undefined : enclosing?.granted),
           threadsPerCore: options.threadsPerCore ?? enclosing?.threadsPerCore,
@@ -126,7 +125,7 @@ export function allocationProvider(
         maxBlocks: 1,
         lastBlock: true,
         pollIntervalMs: POLL_INTERVAL_MS,
-        notices: enclosing === undefined && !inside ? [UNSIZED] : [],
+        notices: inside ? [] : [UNSIZED],
       };
     },
     discover: async (host) => {
@@ -163,6 +162,22 @@ export function allocationProvider(
       return statuses.map((status) => (suspended && status.type === "running" ? { type: "suspended" } : status));
     },
   };
+}
+
+function outsideAnyJob(schedulers: readonly Scheduler[]): string {
+  const supported = schedulers.flatMap(({ allocation }) => allocation ?? []);
+  const variables = supported.map(({ variable }) => variable).join(" nor ");
+  const ways = anyOf(["a batch script", ...supported.map(({ commands }) => commands.interactive)]);
+  const types = anyOf([...schedulers.map(({ type }) => type), "local"]);
+  return (
+    `type: allocation uses the nodes of the job that it is started in, and neither ${variables} is set. ` +
+    `Run this from ${ways}, or use type: ${types}`
+  );
+}
+
+/** `a, b or c`. */
+function anyOf(words: readonly string[]): string {
+  return words.join(", ").replace(/, ([^,]*)$/, " or $1");
 }
 
 function refusal(why: string): Submission {

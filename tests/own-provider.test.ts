@@ -1,0 +1,28 @@
+import { basename } from "node:path";
+import type { Provider } from "blockyard";
+import { expect, test } from "vitest";
+import { tempDir } from "./helpers.js";
+import { startIn } from "./library-yards.js";
+
+test("a provider of the user's own is given Node as the first word of the manager's command", async () => {
+  let given: readonly string[] = [];
+  const provider: Provider = {
+    type: "own",
+    layout: { nodes: 1, hints: { cores: 1 }, onHost: true },
+    render: () => "",
+    async submit(_, { managerCommand }) {
+      given = managerCommand;
+      return { type: "rejected", message: "seen" };
+    },
+    status: async (_, ids) => ids.map(() => ({ type: "gone" })),
+    find: async () => [],
+    cancel: async () => {},
+  };
+  const yard = await startIn(tempDir(), { executors: { own: { provider } } });
+  await expect(yard.exec("true")).rejects.toThrow("seen");
+  expect(given.slice(0, 3).map((word) => basename(word))).toEqual([
+    basename(process.execPath),
+    expect.stringMatching(/^manager.*\.mjs$/),
+    "--run-dir",
+  ]);
+});
