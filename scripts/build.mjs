@@ -1,6 +1,6 @@
 // Builds dist/: the library, the CLI, the bundles that run on the cluster, the types and the run-file schema.
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -45,8 +45,18 @@ const [types, ...bundles] = await Promise.all([
   // These run on the cluster, where nothing is installed but Node.
   build({
     ...common,
+    entryPoints: { manager: "packages/app/src/programs/manager.ts" },
+    // Of each scheduler, a manager carries only the part for its node.
+    alias: Object.fromEntries(
+      readdirSync("packages")
+        .filter((name) => name.startsWith("providers-"))
+        .map((name) => [`@blockyard/${name}`, `./packages/${name}/src/node.ts`]),
+    ),
+    outExtension: { ".js": ".mjs" },
+  }),
+  build({
+    ...common,
     entryPoints: {
-      manager: "packages/worker-pool/src/programs/manager.ts",
       gateway: "packages/hosts/src/programs/gateway.ts",
       remote: "packages/app/src/programs/remote.ts",
     },

@@ -1,24 +1,20 @@
 // A scheduler that exists only in this file gets all that Slurm and PBS get, through the contract alone.
 import { join } from "node:path";
+import { parseConfig } from "@blockyard/core/config";
+import { offerNode } from "@blockyard/core/engine";
+import { batchFields, type Provider, type Scheduler } from "@blockyard/core/providers";
+import { rankVariablesIn, type Slot, slotAsJob, WHOLE, workersSchema } from "@blockyard/core/resources";
+import { allocationProvider } from "@blockyard/runtime";
+import { probeNode } from "@blockyard/worker-pool/probe";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { type BuiltInProvider, builtInProvider, providerSchemaWith } from "../packages/app/src/config/providers.js";
 import { SCHEDULERS } from "../packages/app/src/config/schedulers.js";
 import { allocationOf } from "../packages/app/src/scheduling/discover.js";
-import { batchFields } from "../packages/core/src/batch/fields.js";
-import { parseConfig } from "../packages/core/src/config/parse.js";
-import { offerNode } from "../packages/core/src/executors/offer.js";
 import { launchMpi } from "../packages/core/src/mpi/launch.js";
-import type { Provider } from "../packages/core/src/providers/provider.js";
-import type { Scheduler } from "../packages/core/src/providers/scheduler.js";
-import { rankVariablesIn, slotAsJob } from "../packages/core/src/resources/job-environment.js";
-import { type Slot, WHOLE } from "../packages/core/src/resources/types.js";
-import { workersSchema } from "../packages/core/src/resources/workers.js";
 import { answering, jobIn } from "../packages/core/test/providers/helpers.js";
 import { nodeOf, probeOf } from "../packages/core/test/resources/samples.js";
-import { allocationProvider } from "../packages/runtime/src/allocation/provider.js";
-import { probeNode } from "../packages/worker-pool/src/probe/probe.js";
 import { machineOf, Processor } from "../packages/worker-pool/test/probe/machines.js";
 import { tempDir } from "./helpers.js";
 

@@ -29,7 +29,9 @@ test.each(["TERM", "KILL"])("a task that sends its parent SIG%s ends alone", asy
 
 test("a worker that a scheduler's SIGTERM ends before its manager hears is lost, not crashed", async () => {
   const c = await start();
-  const call = c.define(`() => { require("fs").writeFileSync("b", ""); for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }`);
+  const call = c.define(
+    `() => { require("fs").writeFileSync("b", ""); for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0); }`,
+  );
   const ids = [{ command: ": > a; sleep 600" }, call()].flatMap((order) => c.submit([order]));
   await exist(c, "a", "b");
   const others = processesOf(c.dir).filter(({ pid }) => pid !== c.manager.pid);

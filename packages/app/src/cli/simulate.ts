@@ -4,6 +4,7 @@ import { snakeKeys } from "@blockyard/core/config";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { type Command, InvalidArgumentError } from "commander";
 import { policyOf, wireExecutors } from "../config/executors.js";
+import { SCHEDULERS } from "../config/schedulers.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { loadRunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
@@ -62,7 +63,7 @@ async function simulate(file: string, flags: Flags): Promise<void> {
   const selection = select(campaign, NO_OUTCOMES);
   const policies = executors.map(policyOf);
   await planCampaign(runFile, campaign, policies, selection);
-  const machine = policies.some(({ layout }) => layout.onHost) ? await probeNode() : undefined;
+  const machine = policies.some(({ layout }) => layout.onHost) ? await probeNode(SCHEDULERS) : undefined;
   const { queueWait = parseSpread(DEFAULT_QUEUE_WAIT), seed = 1 } = flags;
   const scenario = { queueWait, seed, startMs: Date.now(), lengthOf: lengthsFor(campaign, flags.length ?? new Map()) };
 

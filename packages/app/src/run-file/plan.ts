@@ -2,6 +2,7 @@ import type { Campaign, Selection, TaskClass } from "@blockyard/campaign";
 import { BlockyardError } from "@blockyard/core";
 import { type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
 import { probeNode } from "@blockyard/worker-pool/probe";
+import { SCHEDULERS } from "../config/schedulers.js";
 import { refuseMisfits } from "./check-fit.js";
 import type { RunFile } from "./load.js";
 
@@ -25,7 +26,7 @@ export async function planCampaign(
       count: selection?.groups.get(group)?.chosen[index] ?? taskClass.count,
     })),
   );
-  const probe = policies.some(({ layout }) => layout.onHost) ? await probeNode() : undefined;
+  const probe = policies.some(({ layout }) => layout.onHost) ? await probeNode(SCHEDULERS) : undefined;
   const plan = planBlocks(policies, classes, probe);
   const routes = new Map<TaskClass, Route>();
   const errors = new Map<TaskClass, BlockyardError>();

@@ -141,6 +141,7 @@ function launched(state: State, { slots, manager, taskClass }: Grant, task: Task
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: executorOf(state, manager.block.executor).policy.mpi,
     scheduler: manager.scheduler,
+    schedulers: executorOf(state, manager.block.executor).policy.schedulers,
   });
   return { ...launch, kind: "command" };
 }

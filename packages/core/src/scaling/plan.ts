@@ -47,9 +47,10 @@ export function planBlocks(
   probe?: Probe,
 ): Plan {
   const sizedExecutors = policies.map((policy) => {
-    const { layout, workers, hostName } = policy;
+    const { layout, workers, schedulers, hostName } = policy;
     const here = layout.onHost && hostName === THIS_MACHINE ? probe : undefined;
-    const offer = here && offerNode(here, { name: "plan", layout, workers, ...sharersOf(policy, policies) });
+    const offer =
+      here && offerNode(here, { name: "plan", layout, workers, schedulers, ...sharersOf(policy, policies) });
     const shape = offer && shapeOf(offer.node);
     const notices = [...(layout.notices ?? []), ...(policy.discovery?.notices ?? []), ...(offer?.notices ?? [])];
     if (offer?.problem) throw invalidConfig(`Executor ${policy.name} cannot use ${offer.problem}`);

@@ -1,6 +1,12 @@
 import type { Duplex } from "node:stream";
 import type { EngineEvent } from "@blockyard/core/engine";
-import { type Code, type CoordinatorMessage, type ManagerMessage, PROTOCOL_VERSION, type Run } from "@blockyard/core/protocol";
+import {
+  type Code,
+  type CoordinatorMessage,
+  type ManagerMessage,
+  PROTOCOL_VERSION,
+  type Run,
+} from "@blockyard/core/protocol";
 import { Connection } from "../connection/connection.js";
 import type { OpenHost } from "./open-hosts.js";
 

@@ -14,14 +14,22 @@ import { type OpenHost, openHost } from "./open-hosts.js";
 const ENDED_BLOCKS_SEARCHED = 200;
 
 /** Asks the scheduler what the hints leave open. One that does not answer is no reason to stop. */
-async function discover({ name, provider, host, workers, scaling, mpi }: Executor): Promise<ExecutorPolicy> {
+async function discover({
+  name,
+  provider,
+  host,
+  workers,
+  scaling,
+  mpi,
+  schedulers,
+}: Executor): Promise<ExecutorPolicy> {
   const discovery = await (async () => provider.discover?.(host))().catch((error: unknown) => {
     if (error instanceof BlockyardError && error.code !== "SCHEDULER_UNAVAILABLE") throw error;
     return {
       notices: [`Could not ask the scheduler how large its nodes are. The run goes on without: ${messageOf(error)}`],
     };
   });
-  return { name, layout: provider.layout, discovery, workers, scaling, mpi, hostName: host.name };
+  return { name, layout: provider.layout, discovery, workers, scaling, mpi, schedulers, hostName: host.name };
 }
 
 /** A schedule follows the clock on the wall, also once that has been set. */

@@ -16,12 +16,13 @@ export class Lanes {
   readonly #pool: WorkerPool;
   readonly #events: LaneEvents;
   readonly #active = new Map<number, ActiveLane>();
-  readonly #placements = new Placements();
+  readonly #placements: Placements;
   readonly #cancelled = new Set<number>();
   #onIdle: (() => void)[] = [];
   #memoryPoll: NodeJS.Timeout | undefined;
 
   constructor(site: Site, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
+    this.#placements = new Placements(site.schedulers);
     this.#pool = new WorkerPool(site);
     this.#events = { ...events, notify: site.notify, onEmpty: (active) => this.#remove(active) };
   }

@@ -10,7 +10,7 @@ import {
   type Welcome,
   walltimeGraceMs,
 } from "@blockyard/core/protocol";
-import type { Probe } from "@blockyard/core/resources";
+import type { NodeScheduler, Probe } from "@blockyard/core/resources";
 import { Alarm, deadlineIn, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
@@ -34,6 +34,7 @@ export interface ManagerOptions {
   readonly runDir: string;
   readonly block: string;
   readonly managerPath: string;
+  readonly schedulers: readonly NodeScheduler[];
   readonly probe: Probe;
   /** From `startedAtMs` until the end of the job's wall time. */
   readonly walltimeMs?: number;
@@ -121,13 +122,14 @@ export class Manager {
   }
 
   #site(): Site {
-    const { runDir, block, managerPath } = this.#options;
+    const { runDir, block, managerPath, schedulers } = this.#options;
     const link = this.#link;
     let names = 0;
     return {
       runDir,
       block,
       managerPath,
+      schedulers,
       get workDir(): string {
         return link.contact?.workDir ?? runDir;
       },

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol";
+import type { NodeScheduler } from "@blockyard/core/resources";
 import { nowMs } from "../clock.js";
 import { probeNode } from "../probe/probe.js";
 import { suspensions } from "../suspensions.js";
@@ -10,7 +11,12 @@ import { Manager } from "./manager.js";
 import { WARNING_SIGNALS } from "./warnings.js";
 
 /** Makes this process a manager. */
-export async function startManager(runDir: string, block: string, managerPath: string): Promise<void> {
+export async function startManager(
+  runDir: string,
+  block: string,
+  managerPath: string,
+  schedulers: readonly NodeScheduler[],
+): Promise<void> {
   // After a burst of tasks V8 would keep 30 MB more for young objects, and that memory is the tasks'.
   setFlagsFromString("--semi-space-growth-factor=1");
   // Otherwise the first few thousand tasks, which is all that many managers see, would meet interpreted code.
@@ -27,7 +33,8 @@ export async function startManager(runDir: string, block: string, managerPath: s
     runDir: resolve(runDir),
     block,
     managerPath,
-    probe: await probeNode(),
+    schedulers,
+    probe: await probeNode(schedulers),
     ...times,
     log,
     exit: (code) => void logWritten().then(() => process.exit(code)),

@@ -1,6 +1,7 @@
 import { getHeapStatistics } from "node:v8";
 import type { Lane, Welcome } from "@blockyard/core/protocol";
 import {
+  type NodeScheduler,
   rankVariablesIn,
   slotAsJob,
   slotCpus,
@@ -12,7 +13,6 @@ import {
 
 const DEFAULT_HEAP_MB = getHeapStatistics().heap_size_limit / 2 ** 20;
 const MOST_REMEMBERED = 1000;
-const MANAGER_RANK = rankVariablesIn(process.env);
 
 /** What a lane's slot means for its worker. */
 export interface Placement {
@@ -37,31 +37,40 @@ export interface Placement {
 /** Remembers placements, since a lane often lasts for one task, and the same slots come round again. */
 export class Placements {
   readonly #known = new Map<string, Placement>();
+  readonly #schedulers: readonly NodeScheduler[];
   #welcome: Welcome | undefined;
+
+  constructor(schedulers: readonly NodeScheduler[]) {
+    this.#schedulers = schedulers;
+  }
 
   of(lane: Lane, welcome: Welcome): Placement {
     if (welcome !== this.#welcome || this.#known.size >= MOST_REMEMBERED) this.#known.clear();
     this.#welcome = welcome;
     const key = JSON.stringify([lane.slot, lane.mpi]);
-    const placement = this.#known.get(key) ?? placementOf(lane, welcome);
+    const placement = this.#known.get(key) ?? placementOf(lane, welcome, this.#schedulers);
     this.#known.set(key, placement);
     return placement;
   }
 }
 
-function placementOf({ slot, mpi }: Lane, { node, enforceMemory }: Welcome): Placement {
+function placementOf(
+  { slot, mpi }: Lane,
+  { node, enforceMemory }: Welcome,
+  schedulers: readonly NodeScheduler[],
+): Placement {
   const { BLOCKYARD_MEMORY_MB: memory = "", ...all } = slotEnvironment(node, slot);
   // A launcher must see all of the job's devices, since it hands them to the ranks.
   const environment = {
     ...(mpi
       ? Object.fromEntries(Object.entries(all).filter(([name]) => name.startsWith("BLOCKYARD_")))
-      : { ...all, ...slotAsJob(node, slot, process.env) }),
+      : { ...all, ...slotAsJob(node, slot, process.env, schedulers) }),
     ...threadEnvironment(slot.cores.length, process.env),
   };
   const cpus = node.pinned && !mpi ? slotCpus(node, slot).join(",") : undefined;
   const limitMb = enforceMemory && !mpi && slot.memoryMb > 0 ? slot.memoryMb : undefined;
   const heapMb = limitMb ?? (slot.memoryMb > DEFAULT_HEAP_MB ? slot.memoryMb : undefined);
   const kind = `${cpus ? "pinned" : "free"} ${Object.values(environment).join(" ")}`;
-  const hidden = mpi ? [] : [...staleGpuVariables(node), ...MANAGER_RANK];
+  const hidden = mpi ? [] : [...staleGpuVariables(node), ...rankVariablesIn(process.env, schedulers)];
   return { kind, cpus, environment, hidden, memory, limitMb, heapMb, notice: slotNotice(slot) };
 }

@@ -1,3 +1,4 @@
+import type { NodeScheduler } from "@blockyard/core/resources";
 import type { Census } from "../processes/census.js";
 import type { Guardian } from "../processes/guardian.js";
 import type { Headroom } from "./headroom.js";
@@ -10,6 +11,7 @@ export interface Site {
   readonly block: string;
   /** The bundled file, which is also the program of the workers that run calls. */
   readonly managerPath: string;
+  readonly schedulers: readonly NodeScheduler[];
   readonly census: Census;
   readonly guardian: Guardian;
   readonly kernelKills: KernelKills;

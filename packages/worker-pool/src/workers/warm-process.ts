@@ -133,7 +133,7 @@ export class WarmProcess {
     const descendants = this.#site.census.descendants(family, true);
     const { launcher, root } = family;
     const firsts = launcher ? descendants.filter(({ parent }) => parent === launcher.pid) : [{ pid: root }];
-    for (const { pid } of firsts) warnProcesses(pid, descendants, signal);
+    for (const { pid } of firsts) warnProcesses(pid, descendants, signal, this.#site.schedulers);
   }
 
   expectTask(): void {

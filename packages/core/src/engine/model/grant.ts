@@ -14,7 +14,7 @@ export interface Manager {
   readonly id: string;
   readonly block: Block;
   readonly spec: NodeSpec;
-  readonly scheduler: "slurm" | "pbs" | undefined;
+  readonly scheduler: string | undefined;
   /** When it stops its tasks for the wall time, and how long that was from its first hello. Suspension moves it. */
   deadlineMs: number;
   readonly lifeMs: number;
