@@ -22,6 +22,12 @@ export interface Definition {
   readonly shellOptions?: string;
 }
 
+/** A task's `inputs` and `outputs`, with its parameters filled in and each path in its plainest form. */
+export interface Declared {
+  readonly inputs: readonly string[];
+  readonly outputs: readonly string[];
+}
+
 /** The tasks of a group that ask for the same. */
 export interface TaskClass {
   readonly options: TaskOptions;
@@ -60,6 +66,8 @@ export interface Group {
   classOf(row: number): number;
   keyOf(row: number): string;
   define(row: number): Definition;
+  /** Absent if the entry has neither `inputs` nor `outputs`. They are no part of its fingerprint. */
+  declare?(row: number): Declared;
 }
 
 export interface Campaign {

@@ -22,9 +22,10 @@ function coresOf({ slots }: Grant): number {
   return total / WHOLE;
 }
 
-function lastAttempt(grant: Grant, { value, output, ms }: Result): LastAttempt {
+function lastAttempt(grant: Grant, { value, output, stamps, ms }: Result): LastAttempt {
   const { block, spec } = grant.manager;
-  return { value, output, ms, cores: coresOf(grant), executor: block.executor, block: block.id, node: spec.hostname };
+  const cores = coresOf(grant);
+  return { value, output, stamps, ms, cores, executor: block.executor, block: block.id, node: spec.hostname };
 }
 
 function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: Failure, task: Task): BlockyardError {

@@ -24,7 +24,7 @@ export {
   type Output,
   PROTOCOL_VERSION,
   type Result,
-  type Run,
+  type RunMessage,
   type SavedResults,
   type Surroundings,
   type Welcome,
@@ -40,4 +40,5 @@ export {
   type Payload,
   payloadBytes,
 } from "../protocol/payload.js";
+export type { Stamp, StampRequest, TaskFiles, TaskStamps } from "../protocol/stamps.js";
 export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";

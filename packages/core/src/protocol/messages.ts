@@ -2,6 +2,7 @@ import type { ErrorCode } from "../errors.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import type { Payload } from "./payload.js";
+import type { TaskFiles, TaskStamps } from "./stamps.js";
 
 /**
  * A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. Every
@@ -29,12 +30,14 @@ export interface CallWork {
   readonly code: number;
   readonly args: Payload;
   readonly surroundings?: Surroundings;
+  readonly taskFiles?: TaskFiles;
 }
 
 export interface CommandWork {
   /** A string runs in bash with `-euo pipefail`; a list is executed with no shell reading it. */
   readonly command: string | readonly string[];
   readonly surroundings?: Surroundings;
+  readonly taskFiles?: TaskFiles;
   /** Shell text run once per warm shell. */
   readonly init?: string;
   /** Words put before the command, such as a container runtime. */
@@ -106,6 +109,7 @@ export interface Result {
   readonly value?: Payload;
   readonly output?: Output;
   readonly failure?: Failure;
+  readonly stamps?: TaskStamps;
   /** Present only on results that are sent again, or saved, for a coordinator that may not know the attempt. */
   readonly identity?: Identity;
 }
@@ -151,7 +155,7 @@ export interface Welcome {
   readonly enforceMemory: boolean;
 }
 
-export interface Run {
+export interface RunMessage {
   readonly type: "run";
   readonly lane: Lane;
   readonly attempts: readonly Attempt[];
@@ -164,7 +168,7 @@ export interface Run {
 export type CoordinatorMessage =
   | Welcome
   | { readonly type: "code"; readonly id: number; readonly code: Code }
-  | Run
+  | RunMessage
   /** Return the lane's attempts that have not started. */
   | { readonly type: "recall"; readonly lane: number }
   /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */

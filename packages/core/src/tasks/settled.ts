@@ -3,7 +3,7 @@ import type { Result } from "../protocol/messages.js";
 import type { Settled } from "./types.js";
 
 /** What is known of a task's last attempt. A task that never ran has none. */
-export type LastAttempt = Pick<Result, "value" | "output" | "ms"> &
+export type LastAttempt = Pick<Result, "value" | "output" | "stamps" | "ms"> &
   Partial<Pick<Settled, "cores" | "executor" | "block" | "node">>;
 
 /** Every `Settled` is made here, so that a new field cannot be missed on one of the ways in which a task ends. */
@@ -17,6 +17,7 @@ export function settledAs(
     state,
     value: last?.value,
     output: last?.output,
+    stamps: last?.stamps,
     error,
     attempts,
     ms: last?.ms ?? 0,

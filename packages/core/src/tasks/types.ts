@@ -1,6 +1,7 @@
 import type { BlockyardError } from "../errors.js";
 import type { Identity, Output } from "../protocol/messages.js";
 import type { Payload } from "../protocol/payload.js";
+import type { TaskStamps } from "../protocol/stamps.js";
 import type { Needs } from "../resources/types.js";
 
 /** What many tasks have in common. */
@@ -22,6 +23,7 @@ export interface Settled {
   readonly state: "succeeded" | "failed" | "cancelled";
   readonly value?: Payload;
   readonly output?: Output;
+  readonly stamps?: TaskStamps;
   /** Present unless it succeeded. */
   readonly error?: BlockyardError;
   readonly attempts: number;

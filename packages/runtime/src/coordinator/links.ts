@@ -5,7 +5,7 @@ import {
   type CoordinatorMessage,
   type ManagerMessage,
   PROTOCOL_VERSION,
-  type Run,
+  type RunMessage,
 } from "@blockyard/core/protocol";
 import { Connection } from "../connection/connection.js";
 import type { OpenHost } from "./open-hosts.js";
@@ -90,7 +90,7 @@ export class Links {
     this.#byManager.clear();
   }
 
-  #run(link: ManagerLink, { type, lane, attempts, startWithinMs }: Run): void {
+  #run(link: ManagerLink, { type, lane, attempts, startWithinMs }: RunMessage): void {
     for (const { work } of attempts) {
       if (work.kind === "command" || link.codesSent.has(work.code)) continue;
       link.codesSent.add(work.code);

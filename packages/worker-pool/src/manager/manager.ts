@@ -6,7 +6,7 @@ import {
   type CoordinatorMessage,
   type Hello,
   PROTOCOL_VERSION,
-  type Run,
+  type RunMessage,
   type Welcome,
   walltimeGraceMs,
 } from "@blockyard/core/protocol";
@@ -200,7 +200,7 @@ export class Manager {
     }
   }
 
-  #run({ lane, attempts, startWithinMs, ack }: Run): void {
+  #run({ lane, attempts, startWithinMs, ack }: RunMessage): void {
     const arrivedAtMs = nowMs();
     const turns = attempts.map((attempt): Turn => {
       const code = attempt.work.kind === "command" ? undefined : this.#codes.get(attempt.work.code);

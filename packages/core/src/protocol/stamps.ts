@@ -1,0 +1,25 @@
+/** The files of a task. Paths are on the node, relative to the run's working directory. */
+export interface TaskFiles {
+  /** Files, folders or patterns, stamped as the task starts. It fails if one that is not a pattern is missing. */
+  readonly inputs?: readonly string[];
+  /** Files or folders that the task must make. */
+  readonly outputs?: readonly string[];
+  /** Files that are stamped like inputs if they are there. A change is only reported. */
+  readonly watched?: readonly string[];
+}
+
+/**
+ * What a file, a folder or a pattern's matches were like. Equal `times` mean that nothing has changed, so nothing need
+ * be read. Otherwise `contents` decides. `times` is empty where they were too fresh to be trusted.
+ */
+export type Stamp = readonly [path: string, times: string, contents: string];
+
+export interface TaskStamps {
+  /** Of `inputs` and `watched`, as the attempt started. */
+  readonly before: readonly Stamp[];
+  /** Of those whose contents were different when it ended, be it the task or its user who changed them. */
+  readonly after?: readonly Stamp[];
+}
+
+/** A path to look at. With its last stamp, it is read only if its times have changed. */
+export type StampRequest = string | Stamp;
