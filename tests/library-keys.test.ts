@@ -97,3 +97,16 @@ test.each(["alive", "killed"])("`blockyard cancel` ends the blocks of a program 
   expect((await running).stdout).toBe(state === "alive" ? "CANCELLED" : "");
   await expectNoProcesses(dir);
 });
+
+test.each([
+  [false, "succeeded"],
+  [true, "failed"],
+])("a command that exits 1 with reject: %s leaves the run %s", async (reject, outcome) => {
+  const dir = tempDir();
+  const runDir = join(dir, "run");
+  const yard = await startIn(dir, { runDir });
+  await yard.exec("exit 1", { reject }).catch(() => {});
+  await yard.close();
+  const { stdout } = await runCli(["status", "--run-dir", runDir, "--json"], dir);
+  expect(JSON.parse(stdout).outcome).toBe(outcome);
+});

@@ -9,7 +9,7 @@ import { schedulingMethods } from "../scheduling/yard.js";
 import { Callees } from "./callees.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
-import { readAnyOutput, readOutput, readValue } from "./results.js";
+import { readAnyOutput, readOutput, readValue, withCause } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
 import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { Submissions } from "./submissions.js";
@@ -27,6 +27,8 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
   const submissions = new Submissions(run);
   const unobserved = new Unobserved();
   let outcome: RunOutcome = "succeeded";
+  /** Less those that the caller took for results. */
+  let failures = 0;
   let closing = false;
   let unreadMaps = 0;
   let released: Promise<void> | undefined;
@@ -50,8 +52,9 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     submissions.checkDrained();
     const { state, error, output, attempts, ms, executor, block, node } = settled;
     if (output) folder.keepIfNamed(output);
-    if (error) folder.keepIfNamed(error);
-    if (state === "failed" && outcome === "succeeded") outcome = error?.code === "LIMIT_REACHED" ? "limit" : "failed";
+    if (error) folder.keepIfNamed(withCause(error));
+    if (state === "failed" && error?.code !== "LIMIT_REACHED") failures++;
+    else if (state === "failed" && failures === 0 && outcome === "succeeded") outcome = "limit";
     if (!events.isHeard("task")) return;
     events.emit("task", { name, key, state, error, attempts, ms, executor, block, node });
   }
@@ -74,7 +77,7 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
   }
 
   function exec(command: unknown, options?: ExecOptions): Promise<ExecResult> {
-    const promise = new TaskPromise(unobserved, options?.reject === false ? readAnyOutput : readOutput);
+    const promise = new TaskPromise(unobserved, options?.reject === false ? readAnyExit : readOutput);
     try {
       checkOpen();
       checkCommand(command, options);
@@ -84,6 +87,12 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
       promise.settle(neverRan(error));
     }
     return promise;
+  }
+
+  function readAnyExit(settled: Settled): ExecResult {
+    const result = readAnyOutput(settled);
+    if (settled.state === "failed") failures--;
+    return result;
   }
 
   function map(fn: unknown, items: unknown, options?: MapOptions<unknown>): AsyncGenerator<unknown, void> {
@@ -126,7 +135,7 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
       } finally {
         withdrawRelease();
         withdrawAbandon();
-        run.end({ outcome });
+        run.end({ outcome: outcome === "succeeded" && failures > 0 ? "failed" : outcome });
       }
     })();
     return released;

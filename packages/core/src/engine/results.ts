@@ -2,7 +2,7 @@
 import { BlockyardError } from "../errors.js";
 import { blockLifeMs } from "../executors/routes.js";
 import type { Failure, Result } from "../protocol/messages.js";
-import { decodeThrown } from "../protocol/thrown.js";
+import { EncodedCause } from "../protocol/thrown.js";
 import { coreSharesOf } from "../resources/shares.js";
 import { WHOLE } from "../resources/types.js";
 import { type LastAttempt, settledAs } from "../tasks/settled.js";
@@ -37,7 +37,7 @@ function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: F
     jobId: block.jobIds[0],
     node: spec.hostname,
     attempts: task.attempts,
-    cause: failure.thrown === undefined ? undefined : decodeThrown(failure.thrown),
+    cause: failure.thrown === undefined ? undefined : new EncodedCause(failure.thrown, failure.stack),
   });
 }
 

@@ -191,7 +191,7 @@ export class RunCoordinator implements api.Coordinator {
 }
 
 function mpiRefusal(work: Work, manual: boolean): BlockyardError | undefined {
-  if (!("command" in work)) return invalidTask("Only a command can run as several processes");
+  if (work.kind !== "command") return invalidTask("Only a command can run as several processes");
   try {
     checkMpiCommand(work.command, manual);
     return undefined;
