@@ -98,7 +98,7 @@ test("a node in its job offers what it granted", async () => {
 });
 
 test("its launcher starts an MPI task's ranks", async () => {
-  const node = { ...nodeOf({ cores: 2 }), pinned: false };
+  const node = { ...nodeOf("t1", { cores: 2 }), pinned: false };
   const ranks = [0, 1].map((core) => ({ node, slot: { ...slot, cores: [core] } }));
   const { command, files = {} } = launchMpi(
     { command: 'echo "$BLOCKYARD_RANK ${TOY_STEP_ID-cleared}"' },

@@ -1,6 +1,6 @@
 import { openSync, readFileSync } from "node:fs";
 import { BlockyardError } from "@blockyard/core";
-import type { BlockStatus } from "@blockyard/core/engine";
+import type { RecordedBlock } from "@blockyard/core/engine";
 import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
 import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
 import {
@@ -39,7 +39,7 @@ export interface Outcome {
 export class History {
   header: RunHeader | undefined;
   readonly starts: StartRecord[] = [];
-  readonly blocks: Map<string, BlockStatus> = new Map();
+  readonly blocks: Map<string, RecordedBlock> = new Map();
   /** The coordinator that first recorded each block, whose executors say how to reach its job. */
   readonly submitters: Map<string, StartRecord> = new Map();
   /** The highest that any record points to. Its number is never given again, even if the file has been deleted. */

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { type BlockyardError, messageOf, plural } from "@blockyard/core";
-import type { BlockStatus, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { RecordedBlock, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Description, TaskEntry } from "./entries.js";
@@ -48,7 +48,7 @@ export interface Beginning {
 /** A resumable run's record, held by one coordinator at a time. */
 export class Journal implements RunRecord {
   readonly runId: string;
-  readonly earlierBlocks: readonly BlockStatus[];
+  readonly earlierBlocks: readonly RecordedBlock[];
   readonly history: History;
 
   readonly #writer: JournalWriter;
@@ -150,7 +150,7 @@ export class Journal implements RunRecord {
     this.#writer.append({ type: "task", at: nowMs(), ...task, error: { code: "SKIPPED", message: reason } });
   }
 
-  recordBlock(block: BlockStatus): void {
+  recordBlock(block: RecordedBlock): void {
     // A job that no record names could be neither adopted nor cancelled after the machine has crashed.
     this.#writer.append(blockRecord(block), block.state === "submitting");
   }

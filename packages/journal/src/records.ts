@@ -1,5 +1,5 @@
 import { BlockyardError } from "@blockyard/core";
-import type { BlockStatus, ScalingDecision } from "@blockyard/core/engine";
+import type { BlockStatus, RecordedBlock, ScalingDecision } from "@blockyard/core/engine";
 
 // These types are the file format of docs/journal.md, which every later release must open. They are spelled out here,
 // apart from the coordinator's types, so that renaming a field there cannot change what is on disk.
@@ -155,7 +155,7 @@ export function checkVersion(version: number, path: string): void {
   );
 }
 
-export function blockRecord(block: BlockStatus): BlockRecord {
+export function blockRecord(block: RecordedBlock): BlockRecord {
   return {
     type: "block",
     id: block.id,
@@ -177,7 +177,7 @@ export function blockRecord(block: BlockStatus): BlockRecord {
   };
 }
 
-export function blockOf(record: BlockRecord): BlockStatus {
+export function blockOf(record: BlockRecord): RecordedBlock {
   return {
     id: record.id,
     executor: record.executor,

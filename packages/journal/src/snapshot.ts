@@ -1,5 +1,12 @@
 import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { type BlockStatus, HOUR_MS, type RunStatus, spentMs, type TaskCounts } from "@blockyard/core/engine";
+import {
+  type BlockStatus,
+  HOUR_MS,
+  type RecordedBlock,
+  type RunStatus,
+  spentMs,
+  type TaskCounts,
+} from "@blockyard/core/engine";
 import { entryOf } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
@@ -49,10 +56,12 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   readonly failures: readonly FailureGroup[];
 }
 
-export function shownBlocks(blocks: readonly BlockStatus[]): BlockStatus[] {
+export function shownBlocks(blocks: readonly RecordedBlock[]): BlockStatus[] {
   const ended = blocks.filter((block) => block.state === "ended");
   const recent = new Set(ended.sort((a, b) => (a.endedAtMs ?? 0) - (b.endedAtMs ?? 0)).slice(-ENDED_BLOCKS_SHOWN));
-  return blocks.filter((block) => block.state !== "ended" || recent.has(block));
+  return blocks
+    .filter((block) => block.state !== "ended" || recent.has(block))
+    .map(({ protocol: _, ...block }) => block);
 }
 
 /** Of one block, counting one that has not ended up to `nowMs`. */

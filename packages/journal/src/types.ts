@@ -1,4 +1,4 @@
-import type { BlockStatus, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { RecordedBlock, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 
 /** What the coordinator needs of a resumable run's record. Whoever opened the journal closes it. */
@@ -6,9 +6,9 @@ export interface RunRecord {
   /** The same for every coordinator of the run. Lower-case letters and digits. */
   readonly runId: string;
   /** The last recorded state of each block of earlier coordinators. */
-  readonly earlierBlocks: readonly BlockStatus[];
+  readonly earlierBlocks: readonly RecordedBlock[];
   /** The `record` calls only buffer, and never throw. */
-  recordBlock(block: BlockStatus): void;
+  recordBlock(block: RecordedBlock): void;
   recordDecision(decision: ScalingDecision): void;
   recordTask(identity: Identity, settled: Settled): void;
   /** Returns once the records would survive this process, waiting out a failing file system. Throws `JOURNAL_FAILED`. */

@@ -60,9 +60,9 @@ test("outside a job there is a plan, but no run", async () => {
 });
 
 test.each([{ nodes_per_block: 2 }, { ssh: { host: "login" } }])("%j makes no sense in an allocation", (options) => {
-  expect(() => parseConfig(allocationSchema, { type: "allocation", ...options }, { keys: "snake" })).toThrow(
-    /Remove this/,
-  );
+  expect(() =>
+    parseConfig(allocationSchema(SCHEDULERS), { type: "allocation", ...options }, { keys: "snake" }),
+  ).toThrow(/Remove this/);
 });
 
 test("the one block has the job's nodes, and only the time that is left when it starts", async () => {

@@ -2,7 +2,7 @@
 
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { nodeSize } from "../executors/node-size.js";
-import { type BlockStatus, spentMs } from "../executors/status.js";
+import { type RecordedBlock, spentMs } from "../executors/status.js";
 import { PROTOCOL_VERSION, type SavedResults } from "../protocol/messages.js";
 import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
@@ -38,7 +38,7 @@ export function addExecutor(state: State, policy: ExecutorPolicy): void {
       state.unscaled = true;
       const status = statusOf(block);
       if (status.state === "ended") state.endedBlocks.push(status);
-      state.effects.push({ type: "block", block: status });
+      state.effects.push({ type: "block", block: status, protocol: block.protocol });
     },
     dropped: () => changed(state),
     gone: (block) => onGone(state, block),
@@ -61,7 +61,7 @@ export function addExecutor(state: State, policy: ExecutorPolicy): void {
 }
 
 /** Takes back the blocks of earlier coordinators, and counts the hours of those that have ended. */
-export function inheritBlocks(state: State, earlier: readonly BlockStatus[]): void {
+export function inheritBlocks(state: State, earlier: readonly RecordedBlock[]): void {
   for (const status of earlier) {
     state.lastBlockId = Math.max(state.lastBlockId, Number(status.id) || 0);
     const executor = state.executors.get(status.executor);

@@ -4,7 +4,7 @@ import type { BlockyardError } from "../errors.js";
 import type { ExecutorPolicy } from "../executors/executor.js";
 import type { Measured, NodeSize } from "../executors/node-size.js";
 import type { WindowTest } from "../executors/schedule.js";
-import type { BlockStatus, Notice, ScalingCap, ScalingDecision } from "../executors/status.js";
+import type { BlockStatus, Notice, RecordedBlock, ScalingCap, ScalingDecision } from "../executors/status.js";
 import type { CoordinatorMessage, Identity } from "../protocol/messages.js";
 import type { NodePool } from "../resources/node-pool.js";
 import type { Probe } from "../resources/probe.js";
@@ -20,7 +20,7 @@ import type { Task, TaskClass } from "./model/task.js";
 export interface EngineOptions {
   readonly policies: readonly ExecutorPolicy[];
   readonly runId: string;
-  readonly earlierBlocks: readonly BlockStatus[];
+  readonly earlierBlocks: readonly RecordedBlock[];
   readonly heartbeatTimeoutMs: number;
   readonly isWindowOpen: WindowTest;
   /** The longest that the strategy sleeps when nothing happens. */
@@ -39,7 +39,7 @@ export type Effect =
       readonly identity?: Identity;
       readonly settled: Settled;
     }
-  | { readonly type: "block"; readonly block: BlockStatus }
+  | { readonly type: "block"; readonly block: BlockStatus; readonly protocol: number }
   | { readonly type: "decision"; readonly decision: ScalingDecision }
   | { readonly type: "notice"; readonly notice: Notice };
 

@@ -21,6 +21,7 @@ export {
   type ExecutorStatus,
   type NodeStatus,
   type Notice,
+  type RecordedBlock,
   type Reservation,
   type RunStatus,
   type ScalingCap,

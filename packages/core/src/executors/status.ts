@@ -37,6 +37,10 @@ export interface BlockStatus {
   readonly endedAtMs?: number;
   /** How long its job has been seen to be suspended. That time is not counted as used. */
   readonly suspendedMs?: number;
+}
+
+/** What a later coordinator needs to know of a block. */
+export interface RecordedBlock extends BlockStatus {
   /** The protocol version of the managers that its script starts. The first release recorded none. */
   readonly protocol?: number;
 }

@@ -4,7 +4,7 @@ import type { Effect } from "../engine/state.js";
 import { BlockyardError } from "../errors.js";
 import { isWindowOpen } from "../executors/cron.js";
 import type { ExecutorPolicy } from "../executors/executor.js";
-import type { BlockStatus } from "../executors/status.js";
+import type { RecordedBlock } from "../executors/status.js";
 import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { Clock } from "./clock.js";
@@ -46,7 +46,7 @@ export class Simulation {
   readonly #options: SimulationOptions;
   readonly #sockets: Map<string, Socket> = new Map();
   readonly #unreachableUntilMs: Map<string, number> = new Map();
-  readonly #recordedBlocks: Map<string, BlockStatus> = new Map();
+  readonly recordedBlocks: Map<string, RecordedBlock> = new Map();
   readonly #saved: Map<string, SavedResults[]> = new Map();
   #acknowledgements: (() => void)[] = [];
   #stepAtMs: number = Infinity;
@@ -75,7 +75,7 @@ export class Simulation {
   start(): Engine {
     const { executors, tickMs = 5000, heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
     const policies = executors.map(({ policy }) => policy);
-    const earlierBlocks = [...this.#recordedBlocks.values()];
+    const earlierBlocks = [...this.recordedBlocks.values()];
     const options = { policies, runId: "sim", earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs };
     this.engine = new Engine(options, this.clock.nowMs);
     this.wake();
@@ -141,7 +141,8 @@ export class Simulation {
     if (!engine) return;
     const effects = engine.step(this.clock.nowMs);
     for (const effect of effects) {
-      if (effect.type === "block") this.#recordedBlocks.set(effect.block.id, effect.block);
+      if (effect.type === "block")
+        this.recordedBlocks.set(effect.block.id, { ...effect.block, protocol: effect.protocol });
       this.#options.onEffect?.(effect);
     }
     for (const acknowledge of this.#acknowledgements.splice(0)) acknowledge();

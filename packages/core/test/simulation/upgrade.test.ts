@@ -11,7 +11,7 @@ function resumeQueued(protocol: number) {
   r.advance(MINUTE);
   r.sim.kill();
   r.advance(10 * HOUR);
-  for (const block of r.blocks()) Object.assign(block, { protocol });
+  for (const block of r.sim.recordedBlocks.values()) Object.assign(block, { protocol });
   const engine = r.sim.start();
   const identity = { key: "0", fingerprint: "" };
   engine.submit(engine.prepare({ name: "task", needs: {} }), workOfLength(MINUTE), () => {}, identity);
@@ -21,7 +21,10 @@ function resumeQueued(protocol: number) {
 test("a queued job of another protocol is replaced without waiting for it, and costs no hours", () => {
   const r = resumeQueued(PROTOCOL_VERSION - 1);
   r.finish(2 * MINUTE);
-  expect(r.blocks()).toMatchObject([{ state: "ended", end: "released" }, { protocol: PROTOCOL_VERSION }]);
+  expect([...r.sim.recordedBlocks.values()]).toMatchObject([
+    { state: "ended", end: "released" },
+    { protocol: PROTOCOL_VERSION },
+  ]);
   expect(r.notices).toEqual([expect.stringContaining("being replaced")]);
   expect(r.status().nodeHours).toBeLessThan(0.1);
 });

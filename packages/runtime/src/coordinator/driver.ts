@@ -181,7 +181,7 @@ export class Driver {
     if (!record || effects.length === 0 || this.#stopped) return !this.#unrecorded;
     for (const effect of effects) {
       if (effect.type === "settled" && effect.identity) record.recordTask(effect.identity, effect.settled);
-      else if (effect.type === "block") record.recordBlock(effect.block);
+      else if (effect.type === "block") record.recordBlock({ ...effect.block, protocol: effect.protocol });
       else if (effect.type === "decision") record.recordDecision(effect.decision);
     }
     this.#unrecorded = true;

@@ -1,7 +1,7 @@
 import { BlockyardError } from "../../errors.js";
 import type { ExecutorPolicy } from "../../executors/executor.js";
 import { blockLifeMs } from "../../executors/routes.js";
-import { type BlockStatus, spentMs } from "../../executors/status.js";
+import { type BlockStatus, type RecordedBlock, spentMs } from "../../executors/status.js";
 import type { JobStatus, Submission } from "../../providers/provider.js";
 import { formatDuration } from "../../units.js";
 import {
@@ -123,7 +123,7 @@ export class BlockTracker {
     this.#blocks.set(request.id, newBlock(request));
   }
 
-  inherit(status: BlockStatus, nowMs: number): Block {
+  inherit(status: RecordedBlock, nowMs: number): Block {
     const block = inheritBlock(status, nowMs);
     this.#blocks.set(block.id, block);
     this.breaker.everAccepted ||= block.state.type === "queued";

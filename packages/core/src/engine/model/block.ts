@@ -1,4 +1,4 @@
-import type { BlockEnd, BlockStatus } from "../../executors/status.js";
+import type { BlockEnd, BlockStatus, RecordedBlock } from "../../executors/status.js";
 import { PROTOCOL_VERSION } from "../../protocol/messages.js";
 import type { JobEnd } from "../../providers/provider.js";
 import type { Manager } from "./grant.js";
@@ -103,7 +103,7 @@ export function newBlock(request: BlockRequest, used: boolean = false): Block {
 }
 
 /** Takes back a block that an earlier coordinator left unfinished. */
-export function inheritBlock(status: BlockStatus, nowMs: number): Block {
+export function inheritBlock(status: RecordedBlock, nowMs: number): Block {
   const { id, executor, tag, nodes, walltimeMs, jobId, end, reason = "", suspendedMs, cores } = status;
   // The earlier coordinator's clock may have been ahead of ours.
   const submittedAtMs = Math.min(status.submittedAtMs, nowMs);
@@ -169,7 +169,6 @@ export function statusOf(block: Block): BlockStatus {
     startedAtMs,
     endedAtMs: "endedAtMs" in state ? state.endedAtMs : undefined,
     suspendedMs,
-    protocol: block.protocol,
   };
 }
 
