@@ -1,4 +1,4 @@
-import type { Description } from "./entries.js";
+import type { Description } from "./task-records.js";
 
 const MAX_KINDS = 20;
 const TAIL_LINES = 8;

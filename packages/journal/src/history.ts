@@ -1,7 +1,6 @@
 import { openSync, readFileSync } from "node:fs";
 import { BlockyardError } from "@blockyard/core";
 import type { RecordedBlock } from "@blockyard/core/engine";
-import { entryOf, type OutcomeState, type TaskEntry } from "./entries.js";
 import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
 import {
   blockOf,
@@ -14,6 +13,7 @@ import {
   type TaskRecord,
 } from "./records.js";
 import { StoreReader, storeSizes } from "./store.js";
+import { entryOf, type OutcomeState, type TaskEntry } from "./task-records.js";
 
 const HEADER_START = '{"type":"run",';
 const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
@@ -51,11 +51,13 @@ export class History {
   readonly #rows = new Map<string, number>();
   readonly #offsets: number[] = [];
   readonly #lengths: number[] = [];
+  readonly #orders: number[] = [];
   readonly #flags: number[] = [];
   readonly #fingerprints: string[] = [];
   readonly #shared = new Map<string, string>();
   readonly #store: StoreReader;
   #fd: number | undefined;
+  #lastOrder = 0;
 
   constructor(readonly runDir: string) {
     this.#store = new StoreReader(runDir);
@@ -72,6 +74,9 @@ export class History {
       this.#rows.set(record.key, row);
       this.#offsets[row] = offset;
       this.#lengths[row] = length;
+      const order = record.order ?? Math.max(offset, this.#lastOrder + 1);
+      this.#orders[row] = order;
+      this.#lastOrder = Math.max(this.#lastOrder, order);
       // A state that this release does not know is at any rate no success.
       this.#flags[row] = STATES.indexOf(STATES.includes(record.state) ? record.state : "failed");
       this.#fingerprints[row] = this.#share(record.fingerprint);
@@ -96,7 +101,7 @@ export class History {
     const row = this.#rows.get(key);
     if (row === undefined) return undefined;
     this.#flags[row] = (this.#flags[row] as number) | SEEN;
-    const order = this.#offsets[row] as number;
+    const order = this.#orders[row] as number;
     return { state: this.state(row), fingerprint: this.#fingerprints[row] as string, order };
   }
 

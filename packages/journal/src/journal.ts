@@ -4,7 +4,6 @@ import { type BlockyardError, messageOf, plural } from "@blockyard/core";
 import type { RecordedBlock, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
-import type { Description, TaskEntry } from "./entries.js";
 import { journalFiles } from "./files.js";
 import { type History, type Outcome, readHistory } from "./history.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
@@ -22,6 +21,7 @@ import {
   shownBlocks,
   writeSnapshot,
 } from "./snapshot.js";
+import type { Description, TaskEntry } from "./task-records.js";
 import { type Describe, TaskRecorder, type TaskRecorderOptions } from "./tasks.js";
 import type { RunRecord } from "./types.js";
 import { fenceJournal, JournalWriter, journalError, type WriterOptions } from "./writer.js";

@@ -80,6 +80,8 @@ export type TaskState = "succeeded" | "failed" | "cancelled" | "skipped";
 export interface TaskRecord {
   readonly type: "task";
   readonly at: number;
+  /** Its place in the order of completion, which dependants' fingerprints hold. A line that is moved must state it. */
+  readonly order?: number;
   readonly key: string;
   readonly fingerprint: string;
   readonly state: TaskState;

@@ -7,12 +7,12 @@ import {
   spentMs,
   type TaskCounts,
 } from "@blockyard/core/engine";
-import { entryOf } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { scanJournal } from "./history.js";
 import { blockOf, type JournalRecord, type RunOutcome, type StartRecord } from "./records.js";
 import { StoreReader } from "./store.js";
+import { entryOf } from "./task-records.js";
 
 /** The snapshot is only a cache of the journal, so one of another version is rebuilt, not read. */
 const SNAPSHOT_VERSION = 1;

@@ -1,8 +1,8 @@
 import { formatMemory } from "@blockyard/core";
 import type { Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
-import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, taskRecord } from "./entries.js";
 import { type FailureGroup, groupFailure } from "./failures.js";
+import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, taskRecord } from "./task-records.js";
 import type { JournalWriter } from "./writer.js";
 
 export interface TaskRecorderOptions {

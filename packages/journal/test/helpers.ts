@@ -1,8 +1,8 @@
 import { BlockyardError } from "@blockyard/core";
 import type { BlockStatus, Settled } from "@blockyard/core/engine";
 import { onTestFinished } from "vitest";
-import type { Description } from "../src/entries.js";
 import { type Journal, type JournalOptions, openJournal } from "../src/journal.js";
+import type { Description } from "../src/task-records.js";
 
 export async function begun(runDir: string, options?: JournalOptions): Promise<Journal> {
   const journal = await openJournal(runDir, options);

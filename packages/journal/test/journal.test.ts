@@ -27,6 +27,22 @@ import { begun, block, failure, settle } from "./helpers.js";
 const pathIn = (dir: string): string => join(dir, "journal.jsonl");
 
 describe("outcomes", () => {
+  test("a task's order is its offset, unless a line states one, and later tasks come after that", async () => {
+    const dir = tempDir();
+    const first = await begun(dir);
+    settle(first, "early");
+    await first.close();
+    const path = join(dir, "journal.jsonl");
+    const text = readFileSync(path, "utf8");
+    const line = text.split("\n").find((one) => one.includes('"key":"early"')) as string;
+    appendFileSync(path, `${JSON.stringify({ ...JSON.parse(line), key: "moved", order: 1e9 })}\n`);
+
+    const second = await begun(dir);
+    settle(second, "late");
+    const orders = ["early", "moved", "late"].map((key) => second.outcome(key)?.order);
+    expect(orders).toEqual([text.indexOf(line), 1e9, 1e9 + 1]);
+  });
+
   test("a later coordinator finds the run's id, blocks and latest outcomes, in order of completion", async () => {
     const dir = tempDir();
     const first = await begun(dir);

@@ -178,14 +178,14 @@ test("an enforced share stops a call or a command that outgrows it, and no other
   expect(await c.summary([neighbour])).toEqual([7]);
 });
 
-test("a worker ended by SIGTERM from outside is a lost node, not the task's failure", async () => {
+test("a worker ended by SIGTERM while its job goes on has crashed, and the next task gets a new one", async () => {
   const c = await start();
   const stuck = [c.define(STEP)(0, "stick"), { command: "echo 1 >> calls; sleep 600" }].flatMap((work) =>
     c.submit([work]),
   );
   await expect.poll(() => lines(c, "calls").length).toBe(2);
   for (const { pid } of processesOf(c.dir)) if (pid !== c.manager.pid) signalProcess(pid, "SIGTERM");
-  expect(await c.summary(stuck)).toEqual(["NODE_LOST", "NODE_LOST"]);
+  expect(await c.summary(stuck)).toEqual(["WORKER_CRASHED", "WORKER_CRASHED"]);
   expect((await c.run({ command: "true" })).failure).toBeUndefined();
 });
 

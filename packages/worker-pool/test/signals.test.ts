@@ -34,7 +34,10 @@ test("a worker that a scheduler's SIGTERM ends before its manager hears is lost,
   );
   const ids = [{ command: ": > a; sleep 600" }, call()].flatMap((order) => c.submit([order]));
   await exist(c, "a", "b");
-  const others = processesOf(c.dir).filter(({ pid }) => pid !== c.manager.pid);
+  // The guardian ignores the signal.
+  const others = processesOf(c.dir).filter(
+    ({ pid, command }) => pid !== c.manager.pid && !command.includes("guardian"),
+  );
   for (const { pid } of others) signalProcess(pid, "SIGTERM");
   await expect.poll(() => others.filter(({ pid }) => isAlive(pid))).toEqual([]);
   c.manager.kill("SIGTERM");

@@ -7,7 +7,7 @@ import { codeOf } from "@blockyard/hosts/system";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { type Command, Option } from "commander";
 import { SCHEDULERS } from "../config/schedulers.js";
-import { type Site, starterFile } from "../run-file/starter.js";
+import { type StarterTarget, starterFile } from "../run-file/starter.js";
 import { commandFor } from "../runs/target.js";
 
 const ASK_MS = 5000;
@@ -41,7 +41,7 @@ async function init(file: string, { provider }: { provider?: string }): Promise<
   process.stdout.write(`Wrote ${file} for ${"queues" in site ? site.type : "this machine"}. Edit it, then: ${next}\n`);
 }
 
-async function findSite(wanted: string | undefined): Promise<Site> {
+async function findSite(wanted: string | undefined): Promise<StarterTarget> {
   const host = new LocalHost();
   const ask = (argv: string[]): Promise<string> =>
     host.run(argv, { timeoutMs: ASK_MS }).then(

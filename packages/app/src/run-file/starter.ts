@@ -2,7 +2,7 @@ import { formatMemory, plural } from "@blockyard/core";
 import type { Queues, Scheduler } from "@blockyard/core/providers";
 import { commandFor } from "../runs/target.js";
 
-export type Site =
+export type StarterTarget =
   { readonly cores: number; readonly memoryMb: number } | (Pick<Scheduler, "type" | "queueKey"> & Queues);
 
 const TASKS = `tasks:
@@ -24,7 +24,7 @@ const TASKS = `tasks:
 `;
 
 /** The commented run file that `init` writes. It runs as it stands. */
-export function starterFile(file: string, site: Site, schemaPath: string): string {
+export function starterFile(file: string, site: StarterTarget, schemaPath: string): string {
   return `# yaml-language-server: $schema=${schemaPath}
 #
 # Check it:      ${commandFor("plan", { file })}
@@ -35,7 +35,7 @@ ${executorsFor(site)}
 ${TASKS}`;
 }
 
-function executorsFor(site: Site): string {
+function executorsFor(site: StarterTarget): string {
   if ("cores" in site) {
     return `executors:
   here:

@@ -1,6 +1,6 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
-import type { Reservation, Verdict } from "@blockyard/core/engine";
+import type { Availability, Reservation } from "@blockyard/core/engine";
 import {
   coreSharesOf,
   describeNeeds,
@@ -27,7 +27,7 @@ export interface Candidate<Id = string> {
 }
 
 /** `busy`: when running tasks end. `needs-block`: when another block has started. `never`: no executor could hold it. */
-export type WaitReason = Exclude<Verdict, "fits">;
+export type WaitReason = Exclude<Availability, "fits">;
 
 export interface FitAnswer<Id = string> {
   /** Those that would start now, all together. */
@@ -84,12 +84,12 @@ function check<Schema extends z.ZodType>(name: string, schema: Schema, input: un
 export function schedulingMethods(coordinator: Coordinator, holdings: Holdings): SchedulingMethods {
   function wouldFit<Id>(candidates: readonly Candidate<Id>[]): FitAnswer<Id> {
     const checked = check("candidates", candidatesSchema, candidates);
-    const verdicts = coordinator.wouldFit(
+    const availability = coordinator.wouldFit(
       checked.map(({ resources = {}, executor, priority }) => ({ needs: resources, executor, priority })),
     );
     const answer: FitAnswer<Id> = { fits: [], waits: [] };
     candidates.forEach(({ id }, i) => {
-      const reason = verdicts[i] as Verdict;
+      const reason = availability[i] as Availability;
       if (reason === "fits") answer.fits.push(id);
       else answer.waits.push({ id, reason });
     });

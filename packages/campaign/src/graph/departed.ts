@@ -11,7 +11,7 @@ type Mark = Pick<TaskEntry, "key" | "fingerprint" | "endedAtMs">;
 export class Departed {
   readonly #records: Records;
   /** Successes, oldest first, by all that is left of a task's identity without its `sizeNames`. */
-  readonly #twins = new Map<string, Mark[]>();
+  readonly #alike = new Map<string, Mark[]>();
   /** The last departed task to write each output file. */
   readonly #writers = new Map<string, Mark>();
   /** The last parts of those paths, which spare most rows a read of their record. */
@@ -32,16 +32,16 @@ export class Departed {
       const entry = records.entry(at, false);
       departed.#add(entry, sized.get(entry.name));
     }
-    for (const twins of departed.#twins.values()) twins.sort((one, other) => one.endedAtMs - other.endedAtMs);
-    return departed.#twins.size > 0 || departed.#writers.size > 0 ? departed : undefined;
+    for (const alike of departed.#alike.values()) alike.sort((one, other) => one.endedAtMs - other.endedAtMs);
+    return departed.#alike.size > 0 || departed.#writers.size > 0 ? departed : undefined;
   }
 
   /** The key of a success that differs from the row only in memory or walltime cells. Each is given out once. */
-  takeTwin(group: Group, row: number, fingerprint: string): string | undefined {
+  takeResized(group: Group, row: number, fingerprint: string): string | undefined {
     if (group.sizeNames.length === 0) return undefined;
-    const twins = this.#twins.get(likenessOf(group, group.rows.parameters(row))) ?? [];
-    const at = twins.findLastIndex((twin) => twin.fingerprint === fingerprint && !this.overwrote(group, row, twin.key));
-    return at < 0 ? undefined : twins.splice(at, 1)[0]?.key;
+    const alike = this.#alike.get(likenessOf(group, group.rows.parameters(row))) ?? [];
+    const at = alike.findLastIndex((mark) => mark.fingerprint === fingerprint && !this.overwrote(group, row, mark.key));
+    return at < 0 ? undefined : alike.splice(at, 1)[0]?.key;
   }
 
   /** Whether the row's files now hold another task's output, as after a cell was edited, run, and changed back. */
@@ -59,9 +59,9 @@ export class Departed {
     }
     if (!sizedGroup || entry.state !== "succeeded") return;
     const likeness = likenessOf(sizedGroup, entry.parameters ?? {});
-    const twins = this.#twins.get(likeness) ?? [];
-    twins.push(mark);
-    this.#twins.set(likeness, twins);
+    const alike = this.#alike.get(likeness) ?? [];
+    alike.push(mark);
+    this.#alike.set(likeness, alike);
   }
 }
 

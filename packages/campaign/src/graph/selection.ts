@@ -32,7 +32,7 @@ export interface GroupSelection {
   /** The chosen rows that had succeeded, if `rerun` names the group. */
   readonly reruns: readonly number[];
   /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
-  readonly twins: ReadonlyMap<number, string>;
+  readonly earlierKeys: ReadonlyMap<number, string>;
   /** Per class, the tasks that are chosen. */
   readonly chosen: readonly number[];
 }
@@ -96,10 +96,10 @@ function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed
     counts,
     fingerprints,
     notices: [...groups]
-      .filter(([{ name }, { twins }]) => twins.size > 0 && !rerun.includes(name))
-      .map(([group, { twins }]) => twinsNotice(group, twins.size)),
+      .filter(([{ name }, { earlierKeys }]) => earlierKeys.size > 0 && !rerun.includes(name))
+      .map(([group, { earlierKeys }]) => resizedNotice(group, earlierKeys.size)),
     isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN,
-    keyOf: (group, row) => groups.get(group)?.twins.get(row) ?? group.keyOf(row),
+    keyOf: (group, row) => groups.get(group)?.earlierKeys.get(row) ?? group.keyOf(row),
   };
 }
 
@@ -109,7 +109,7 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   const fates = new Uint8Array(group.rows.count);
   const standings = { done: 0, new: 0, changed: 0, failed: 0 };
   const reruns: number[] = [];
-  const twins = new Map<number, string>();
+  const earlierKeys = new Map<number, string>();
   const chosen = group.classes.map(() => 0);
   const upstreamFateOf = upstreamFates(group, pass.groups);
   const rerun = choice.rerun?.includes(group.name) ?? false;
@@ -123,11 +123,12 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
     // A first run is spared the making of keys.
     const key = outcomes === NO_OUTCOMES ? "" : group.keyOf(row);
     const own = outcomes.outcome(key);
-    const twin = own || upstream !== DONE ? undefined : departed?.takeTwin(group, row, fingerprints.of(group, row));
-    if (twin) twins.set(row, twin);
-    const outcome = twin ? outcomes.outcome(twin) : own;
+    const earlierKey =
+      own || upstream !== DONE ? undefined : departed?.takeResized(group, row, fingerprints.of(group, row));
+    if (earlierKey) earlierKeys.set(row, earlierKey);
+    const outcome = earlierKey ? outcomes.outcome(earlierKey) : own;
     const succeeded = outcome?.state === "succeeded";
-    const intact = succeeded && !departed?.overwrote(group, row, twin ?? key);
+    const intact = succeeded && !departed?.overwrote(group, row, earlierKey ?? key);
     const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
     standings[done ? "done" : standingOf(outcome?.state)]++;
 
@@ -146,10 +147,10 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
       counts.leftOut++;
     }
   }
-  return { standings, fates, reruns, twins, chosen };
+  return { standings, fates, reruns, earlierKeys, chosen };
 }
 
-function twinsNotice({ name, sizeNames }: Group, count: number): string {
+function resizedNotice({ name, sizeNames }: Group, count: number): string {
   const which = `${plural(count, "task")} of ${name} succeeded with another ${sizeNames.join(" or ")}`;
   return `${which}, which counts as done. If the results depend on it, use --rerun.`;
 }

@@ -1,6 +1,6 @@
 import { type BlockyardError, invalidConfig } from "../errors.js";
 import type { Scaling } from "../executors/scaling-options.js";
-import type { NodeStatus, Reservation, RunStatus, Verdict } from "../executors/status.js";
+import type { Availability, NodeStatus, Reservation, RunStatus } from "../executors/status.js";
 import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
@@ -219,7 +219,7 @@ export class Engine {
   }
 
   /** Tasks submitted a moment ago are placed first, as they would be before anything submitted now. */
-  wouldFit(candidates: readonly Omit<TaskOptions, "name">[], nowMs: number): Verdict[] {
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[], nowMs: number): Availability[] {
     this.#placeAt(nowMs);
     return wouldFit(this.state, candidates);
   }

@@ -3,7 +3,7 @@
 import { machineBlocks } from "../executors/machine.js";
 import { type Route, routeTo } from "../executors/routes.js";
 import { limitsAt } from "../executors/schedule.js";
-import type { ExecutorStatus, NodeStatus, RunStatus, Verdict } from "../executors/status.js";
+import type { Availability, ExecutorStatus, NodeStatus, RunStatus } from "../executors/status.js";
 import { spentMs } from "../executors/status.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { describeCap } from "../scaling/describe.js";
@@ -26,8 +26,8 @@ export function roomForBlocks(state: State, { policy, tracker, machine, size }: 
 }
 
 /** Places the candidates for real, by priority, and then takes it all back. */
-export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "name">[]): Verdict[] {
-  const verdicts: Verdict[] = [];
+export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "name">[]): Availability[] {
+  const answers: Availability[] = [];
   const undo: (() => void)[] = [];
   const asked = candidates.map(({ needs, executor, priority = 0 }, index) => {
     const taskClass = looseClass(state, { name: "", needs, executor });
@@ -40,19 +40,19 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
     const [home] = taskClass.routes;
     const room = state.inheritance.awaited.size > 0 ? undefined : takeRoom(state, taskClass, trial.ahead(priority));
     if (room) {
-      verdicts[index] = "fits";
+      answers[index] = "fits";
       trial.took(room);
       undo.push(() => executorOf(state, room.executor).nodes.release(room.slots));
     } else if (home) {
       const executor = executorOf(state, home.executor);
       const blocks = [...executor.tracker.blocks.values()].filter(isLive);
       const coming = blocks.length === 0 || blocks.some((block) => block.hosts.length === 0);
-      verdicts[index] = coming || roomForBlocks(state, executor) > 0 ? "needs-block" : "busy";
+      answers[index] = coming || roomForBlocks(state, executor) > 0 ? "needs-block" : "busy";
       trial.blocked(taskClass, priority);
-    } else verdicts[index] = "never";
+    } else answers[index] = "never";
   }
   for (const step of undo.reverse()) step();
-  return verdicts;
+  return answers;
 }
 
 export function nodesOf(state: State): NodeStatus[] {

@@ -17,6 +17,7 @@ export type { Route } from "../executors/routes.js";
 export { type Scaling, scalingSchema } from "../executors/scaling-options.js";
 export type { WindowTest } from "../executors/schedule.js";
 export {
+  type Availability,
   type BlockStatus,
   type ExecutorStatus,
   type NodeStatus,
@@ -28,7 +29,6 @@ export {
   type ScalingDecision,
   spentMs,
   type TaskCounts,
-  type Verdict,
 } from "../executors/status.js";
 export { HOUR_MS } from "../scaling/budget.js";
 export { describeCap } from "../scaling/describe.js";

@@ -138,4 +138,4 @@ export interface NodeStatus {
   readonly free: FreeShares;
 }
 
-export type Verdict = "fits" | "busy" | "needs-block" | "never";
+export type Availability = "fits" | "busy" | "needs-block" | "never";

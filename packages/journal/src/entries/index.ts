@@ -1,6 +1,5 @@
 // A run directory: its records, its output store, its snapshot and its lock.
 
-export type { Description, TaskEntry } from "../entries.js";
 export { type FailureGroup, groupFailure } from "../failures.js";
 export { isDiskFull, journalFiles, readAt, scanLines, unlessMissingSync } from "../files.js";
 export { History, readHistory } from "../history.js";
@@ -18,6 +17,7 @@ export {
   readSnapshot,
   type Snapshot,
 } from "../snapshot.js";
+export type { Description, TaskEntry } from "../task-records.js";
 export type { Describe } from "../tasks.js";
 export type { RunRecord } from "../types.js";
 export { vetJournal } from "../vet.js";

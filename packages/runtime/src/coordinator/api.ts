@@ -1,5 +1,6 @@
 import type { BlockyardError } from "@blockyard/core";
 import type {
+  Availability,
   BlockStatus,
   Executor,
   NodeStatus,
@@ -13,7 +14,6 @@ import type {
   TaskHandle,
   TaskOptions,
   UnsettledTask,
-  Verdict,
 } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Needs, Slot } from "@blockyard/core/resources";
@@ -69,7 +69,7 @@ export interface Coordinator {
   /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */
   setScaling(executor: string, scaling: Scaling): void;
   /** Changes nothing. Throws `INVALID_TASK` for an unknown executor. */
-  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[];
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Availability[];
   nodes(): NodeStatus[];
   /** Waits its turn like a task. Rejects with `NEVER_FITS` or `CANCELLED`. */
   reserve(needs: Needs, options: { executor?: string; priority?: number; signal?: AbortSignal }): Promise<Reservation>;

@@ -1,5 +1,6 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type {
+  Availability,
   Engine,
   NodeStatus,
   OnSettled,
@@ -11,7 +12,6 @@ import type {
   TaskHandle,
   TaskOptions,
   UnsettledTask,
-  Verdict,
 } from "@blockyard/core/engine";
 import type { Code, Work } from "@blockyard/core/protocol";
 import { checkMpiCommand } from "@blockyard/core/providers";
@@ -117,7 +117,7 @@ export class RunCoordinator implements api.Coordinator {
     this.driver.wake();
   }
 
-  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Verdict[] {
+  wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Availability[] {
     return this.#engine.wouldFit(candidates, nowMs());
   }
 

@@ -5,12 +5,12 @@ import { factoryFor } from "../runners/table.js";
 import { suspensions } from "../suspensions.js";
 import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
-import type { Outcome, Runner, Turn } from "../workers/runner.js";
+import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import type { Worker, WorkerPool } from "./pool.js";
 import { Waiting } from "./waiting.js";
 
-/** How long a worker may go on starting the turns of one batch. Only then can they be recalled or stopped. */
+/** How long a worker may go on starting the attempts of one batch. Only then can they be recalled or stopped. */
 const SLICE_MS = 80;
 /** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
 const WARM_TIMEOUT_MS = 300_000;
@@ -18,9 +18,9 @@ const SLOW_WARM_MS = 60_000;
 const MOST_STARTS = 3;
 
 export interface LaneEvents {
-  /** `more` is how many turns the lane has left. */
-  onOutcome(turn: Turn, outcome: Outcome, more: number): void;
-  onReturned(turn: Turn): void;
+  /** `more` is how many attempts the lane has left. */
+  onOutcome(live: LiveAttempt, outcome: AttemptEnd, more: number): void;
+  onReturned(live: LiveAttempt): void;
   onEmpty(lane: ActiveLane): void;
   notify(message: string): void;
 }
@@ -35,45 +35,45 @@ export class ActiveLane {
   readonly #waiting: Waiting;
   readonly #sliceEnd = new Alarm(() => this.#endSlice());
   readonly #timeout = new Alarm(() => this.#timeOut());
-  /** The turns that the runner has been given. Those before `#next` have their outcome. */
-  #batch: Turn[] = [];
+  /** The attempts that the runner has been given. Those before `#next` have their outcome. */
+  #batch: LiveAttempt[] = [];
   #next = 0;
   #runner: Runner | undefined;
   #isRunning = false;
   #startedAtMs = 0;
-  /** When the batch began, plus the times of the turns that have been reported. */
+  /** When the batch began, plus the times of the attempts that have been reported. */
   #reportedUntilMs = 0;
   #untilMs = 0;
   #graceMs: number = STOP_GRACE_MS;
-  /** The verdict that is being carried out. */
-  #sentence: Failure | undefined;
+  /** The reason of the stop that is under way. */
+  #stoppingFor: Failure | undefined;
 
   constructor(lane: Lane, placement: Placement, pool: WorkerPool, events: LaneEvents) {
     this.lane = lane;
     this.#pool = pool;
     this.#worker = pool.take(placement);
     this.#events = events;
-    this.#waiting = new Waiting((turn) => events.onReturned(turn));
+    this.#waiting = new Waiting((live) => events.onReturned(live));
   }
 
   /** Those waiting or running. */
-  get turns(): Turn[] {
-    return [...this.#batch.slice(this.#next), ...this.#waiting.turns];
+  get attempts(): LiveAttempt[] {
+    return [...this.#batch.slice(this.#next), ...this.#waiting.attempts];
   }
 
-  add(turns: readonly Turn[]): void {
-    this.#waiting.add(turns);
+  add(attempts: readonly LiveAttempt[]): void {
+    this.#waiting.add(attempts);
   }
 
   async drive(): Promise<void> {
-    let turn = this.#waiting.shift();
-    // The first turn never waits, so a lane of one sets no timer.
+    let live = this.#waiting.shift();
+    // The first attempt never waits, so a lane of one sets no timer.
     this.#waiting.resume();
-    for (; turn; turn = this.#waiting.shift()) {
-      this.#batch = [turn];
+    for (; live; live = this.#waiting.shift()) {
+      this.#batch = [live];
       this.#next = 0;
       try {
-        await this.#step(turn);
+        await this.#step(live);
       } catch (error) {
         this.#report({ ms: 0, failure: failureOf(error) });
       }
@@ -81,7 +81,7 @@ export class ActiveLane {
       this.#sliceEnd.clear();
       this.#timeout.clear();
       this.#waiting.putBack(this.#batch.splice(this.#next));
-      this.#runner = this.#sentence = undefined;
+      this.#runner = this.#stoppingFor = undefined;
       this.#graceMs = STOP_GRACE_MS;
     }
     this.#waiting.pause();
@@ -89,22 +89,22 @@ export class ActiveLane {
     this.#events.onEmpty(this);
   }
 
-  /** Returns the turns that have not started. */
+  /** Returns the attempts that have not started. */
   recall(): void {
-    for (const turn of this.#batch.slice(this.#next + 1)) turn.recalled = true;
+    for (const live of this.#batch.slice(this.#next + 1)) live.recalled = true;
     this.#waiting.returnWhere(() => true);
     this.#hurry();
   }
 
-  /** Each chosen turn is returned if it has not started, and otherwise ends with the verdict. */
-  stop(chosen: (turn: Turn) => boolean, verdict: Failure, graceMs: number): void {
+  /** Each chosen attempt is returned if it has not started, and otherwise ends with the verdict. */
+  stop(chosen: (live: LiveAttempt) => boolean, stopReason: Failure, graceMs: number): void {
     this.#waiting.returnWhere(chosen);
     const given = this.#batch.slice(this.#next).filter(chosen);
     if (given.length === 0) return;
-    for (const turn of given) turn.verdict ??= verdict;
+    for (const live of given) live.stopReason ??= stopReason;
     this.#graceMs = graceMs;
     this.#hurry();
-    this.#carryOut();
+    this.#signalStop();
   }
 
   warn(signal: NodeJS.Signals): void {
@@ -119,7 +119,7 @@ export class ActiveLane {
     this.#stopCurrent(outOfMemory(`the task used ${Math.ceil(usedMb)} MiB, and its share is ${limitMb} MiB`), 0);
   }
 
-  async #step(first: Turn): Promise<void> {
+  async #step(first: LiveAttempt): Promise<void> {
     const { placement } = this.#worker;
     const runner = this.#pool.runnerFor(this.#worker, first) ?? (await this.#start(first));
     if (!runner) return;
@@ -128,7 +128,7 @@ export class ActiveLane {
       if (!(await this.#warm(runner, first))) return;
     }
     if (runner.canBatch(first)) {
-      this.#waiting.moveTo(this.#batch, runner.batchSize, (turn) => runner.canBatch(turn));
+      this.#waiting.moveTo(this.#batch, runner.batchSize, (live) => runner.canBatch(live));
     }
     this.#startedAtMs = this.#reportedUntilMs = nowMs();
     this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
@@ -139,19 +139,19 @@ export class ActiveLane {
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
   }
 
-  /** Resolves to a process that is alive. Without one, a turn that has no outcome goes back to wait. */
-  async #start(turn: Turn): Promise<Runner | undefined> {
+  /** Resolves to a process that is alive. Without one, an attempt that has no outcome goes back to wait. */
+  async #start(live: LiveAttempt): Promise<Runner | undefined> {
     this.#waiting.pause();
     try {
       for (let starts = 1; ; starts++) {
-        const runner = await this.#pool.provide(this.#worker, turn);
+        const runner = await this.#pool.provide(this.#worker, live);
         if (!runner) return undefined;
         this.#runner = runner;
-        this.#carryOut();
+        this.#signalStop();
         const failed = await this.#pool.start(runner);
         if (!failed) return runner;
-        if (isBlameless(turn)) return undefined;
-        if (!failed.mayPass || turn.verdict || starts === MOST_STARTS || !this.#pool.hasProcesses)
+        if (isBlameless(live)) return undefined;
+        if (!failed.mayPass || live.stopReason || starts === MOST_STARTS || !this.#pool.hasProcesses)
           return void this.#report(failed.outcome);
       }
     } finally {
@@ -159,9 +159,9 @@ export class ActiveLane {
     }
   }
 
-  /** Resolves to whether the turn can now run. If it cannot, and has no outcome, it goes back to wait. */
-  async #warm(runner: Runner, turn: Turn): Promise<boolean> {
-    const { name, timeoutMs, work } = turn.attempt;
+  /** Resolves to whether the attempt can now run. If it cannot, and has no outcome, it goes back to wait. */
+  async #warm(runner: Runner, live: LiveAttempt): Promise<boolean> {
+    const { name, timeoutMs, work } = live.attempt;
     const { cpus } = this.#worker.placement;
     const { warming } = factoryFor(work);
     const slow = (): void => this.#events.notify(`A task of "${name}" has waited a minute for ${warming}`);
@@ -172,10 +172,10 @@ export class ActiveLane {
     try {
       if (cpus && cpus !== runner.process.cpus) await runner.process.pin(cpus);
       const movedAndDied = runner.process.gone !== undefined;
-      const failed = movedAndDied || runner.isWarmFor(turn) ? undefined : await runner.warm(turn);
+      const failed = movedAndDied || runner.isWarmFor(live) ? undefined : await runner.warm(live);
       if (!runner.process.gone) return true;
       await runner.process.gone;
-      if (failed && !isBlameless(turn)) this.#report(failed);
+      if (failed && !isBlameless(live)) this.#report(failed);
       return false;
     } finally {
       reminder.clear();
@@ -184,15 +184,15 @@ export class ActiveLane {
     }
   }
 
-  #report(outcome: Outcome): void {
-    const turn = this.#batch[this.#next];
-    if (!turn) return;
+  #report(outcome: AttemptEnd): void {
+    const live = this.#batch[this.#next];
+    if (!live) return;
     this.#next += 1;
     const ms = outcome.ms - suspensions.within(this.#reportedUntilMs, this.#reportedUntilMs + outcome.ms);
     this.#reportedUntilMs += outcome.ms;
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
-    const ending = this.#sentence ? { ms, output: outcome.output, failure: this.#sentence } : timed;
-    this.#events.onOutcome(turn, ending, this.#batch.length - this.#next + this.#waiting.length);
+    const ending = this.#stoppingFor ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
+    this.#events.onOutcome(live, ending, this.#batch.length - this.#next + this.#waiting.length);
   }
 
   #inSlice(): boolean {
@@ -203,14 +203,14 @@ export class ActiveLane {
     if (this.#inSlice() && this.#sliceEnd.atMs > this.#untilMs) this.#sliceEnd.set(this.#untilMs);
   }
 
-  /** The worker is busy with a long turn and will start no other, so the rest can be taken from it. */
+  /** The worker is busy with a long attempt and will start no other, so the rest can be taken from it. */
   #endSlice(): void {
     this.#runner?.collect();
-    // All that is known of a later turn is that it started within the slice.
+    // All that is known of a later attempt is that it started within the slice.
     if (this.#next > 0) this.#startedAtMs = this.#untilMs;
     this.#waiting.putBack(this.#batch.splice(this.#next + 1));
     this.#startTimeout();
-    this.#carryOut();
+    this.#signalStop();
   }
 
   #startTimeout(): void {
@@ -219,33 +219,33 @@ export class ActiveLane {
   }
 
   #timeOut(): void {
-    // The turn has ended, one way or another, and only its last children are being waited for.
+    // The attempt has ended, one way or another, and only its last children are being waited for.
     if (this.#runner?.isTidying || this.#runner?.process.gone) return;
     const seconds = (this.#batch[this.#next]?.attempt.timeoutMs ?? 0) / 1000;
     const message = `The task ran past its walltime of ${seconds} s. Raise \`walltime\` in its resources`;
     this.#stopCurrent({ code: "TASK_TIMEOUT", message }, STOP_GRACE_MS);
   }
 
-  #stopCurrent(verdict: Failure, graceMs: number): void {
-    const turn = this.#batch[this.#next];
-    if (!turn) return;
-    turn.verdict ??= verdict;
+  #stopCurrent(stopReason: Failure, graceMs: number): void {
+    const live = this.#batch[this.#next];
+    if (!live) return;
+    live.stopReason ??= stopReason;
     this.#graceMs = graceMs;
-    this.#carryOut();
+    this.#signalStop();
   }
 
-  /** During a slice it is unknown which turn is running, and ending the worker could cost an innocent one. */
-  #carryOut(): void {
-    const verdict = this.#batch[this.#next]?.verdict;
-    if (!verdict || this.#inSlice()) return;
-    this.#sentence = verdict;
+  /** During a slice it is unknown which attempt is running, and ending the worker could cost an innocent one. */
+  #signalStop(): void {
+    const stopReason = this.#batch[this.#next]?.stopReason;
+    if (!stopReason || this.#inSlice()) return;
+    this.#stoppingFor = stopReason;
     void this.#runner?.process.end(this.#graceMs);
   }
 }
 
 /** It was stopped for a reason that is not its own. */
-function isBlameless({ verdict }: Turn): boolean {
-  return verdict?.code === "CANCELLED" || verdict?.code === "NODE_LOST";
+function isBlameless({ stopReason }: LiveAttempt): boolean {
+  return stopReason?.code === "CANCELLED" || stopReason?.code === "NODE_LOST";
 }
 
 function failureOf(error: unknown): Failure {

@@ -1,7 +1,7 @@
 import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol";
+import type { ManagerContext } from "../workers/context.js";
 import { Placements } from "../workers/placement.js";
-import type { Turn } from "../workers/runner.js";
-import type { Site } from "../workers/site.js";
+import type { LiveAttempt } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import { ActiveLane, type LaneEvents } from "./lane.js";
 import { WorkerPool } from "./pool.js";
@@ -21,10 +21,10 @@ export class Lanes {
   #onIdle: (() => void)[] = [];
   #memoryPoll: NodeJS.Timeout | undefined;
 
-  constructor(site: Site, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
-    this.#placements = new Placements(site.schedulers);
-    this.#pool = new WorkerPool(site);
-    this.#events = { ...events, notify: site.notify, onEmpty: (active) => this.#remove(active) };
+  constructor(context: ManagerContext, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
+    this.#placements = new Placements(context.schedulers);
+    this.#pool = new WorkerPool(context);
+    this.#events = { ...events, notify: context.notify, onEmpty: (active) => this.#remove(active) };
   }
 
   get count(): number {
@@ -35,17 +35,17 @@ export class Lanes {
     return this.#active.size === 0;
   }
 
-  run(lane: Lane, turns: readonly Turn[], welcome: Welcome): void {
+  run(lane: Lane, attempts: readonly LiveAttempt[], welcome: Welcome): void {
     const known = this.#active.get(lane.id);
     if (known) {
-      known.add(turns);
+      known.add(attempts);
       return;
     }
     const placement = this.#placements.of(lane, welcome);
     const active = new ActiveLane(lane, placement, this.#pool, this.#events);
     this.#active.set(lane.id, active);
     if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);
-    active.add(turns);
+    active.add(attempts);
     void active.drive();
   }
 
@@ -64,8 +64,8 @@ export class Lanes {
   }
 
   /** Stops every attempt. Resolves when none is left. */
-  async stopAll(verdict: Failure, graceMs: number): Promise<void> {
-    for (const active of this.#active.values()) active.stop(() => true, verdict, graceMs);
+  async stopAll(stopReason: Failure, graceMs: number): Promise<void> {
+    for (const active of this.#active.values()) active.stop(() => true, stopReason, graceMs);
     if (!this.isIdle) await new Promise<void>((resolve) => this.#onIdle.push(resolve));
   }
 
@@ -76,14 +76,14 @@ export class Lanes {
   }
 
   describe(): Hello["lanes"] {
-    return [...this.#active.values()].map(({ lane, turns }) => ({
+    return [...this.#active.values()].map(({ lane, attempts }) => ({
       ...lane,
-      attempts: turns.map(({ attempt: { id, name, identity } }) => ({ id, name, identity })),
+      attempts: attempts.map(({ attempt: { id, name, identity } }) => ({ id, name, identity })),
     }));
   }
 
   #stopCancelled(): void {
-    const isCancelled = (turn: Turn): boolean => this.#cancelled.has(turn.attempt.id);
+    const isCancelled = (live: LiveAttempt): boolean => this.#cancelled.has(live.attempt.id);
     for (const active of this.#active.values()) {
       active.stop(isCancelled, CANCELLED, active.lane.mpi ? MPI_STOP_GRACE_MS : STOP_GRACE_MS);
     }

@@ -2,9 +2,9 @@ import { mkdir } from "node:fs/promises";
 import { nowMs } from "../clock.js";
 import { PROCESSES } from "../probe/limits.js";
 import { factoryFor } from "../runners/table.js";
+import type { ManagerContext } from "../workers/context.js";
 import type { Placement } from "../workers/placement.js";
-import type { Runner, Turn } from "../workers/runner.js";
-import type { Site } from "../workers/site.js";
+import type { LiveAttempt, Runner } from "../workers/runner.js";
 import { type FailedStart, startUp } from "../workers/start-up.js";
 
 /** Enough for a pipeline whose stages each have their own `init`. */
@@ -29,7 +29,7 @@ interface Held {
 
 /** Lends workers to lanes, and keeps them warm in between. */
 export class WorkerPool {
-  readonly #site: Site;
+  readonly #context: ManagerContext;
   /** The one released longest ago is first. */
   readonly #idle: Worker[] = [];
   readonly #closing = new Set<Promise<void>>();
@@ -43,8 +43,8 @@ export class WorkerPool {
   #busy = 0;
   #mostBusy = 0;
 
-  constructor(site: Site) {
-    this.#site = site;
+  constructor(context: ManagerContext) {
+    this.#context = context;
   }
 
   take(placement: Placement): Worker {
@@ -70,9 +70,9 @@ export class WorkerPool {
     return [...this.#open.keys()].some((runner) => !runner.process.gone);
   }
 
-  /** The worker's living process for such a turn, if it has one. */
-  runnerFor({ runners, placement }: Worker, turn: Turn): Runner | undefined {
-    const purpose = purposeOf(turn, placement);
+  /** The worker's living process for such an attempt, if it has one. */
+  runnerFor({ runners, placement }: Worker, live: LiveAttempt): Runner | undefined {
+    const purpose = purposeOf(live, placement);
     const runner = runners.get(purpose);
     if (!runner) return undefined;
     runners.delete(purpose);
@@ -81,17 +81,17 @@ export class WorkerPool {
     return runner;
   }
 
-  /** Gives the worker a process, once the system's limits allow. Resolves to nothing if the turn is stopped first. */
-  async provide(worker: Worker, turn: Turn): Promise<Runner | undefined> {
+  /** Gives the worker a process, once the system's limits allow. Resolves to nothing if the attempt is stopped first. */
+  async provide(worker: Worker, live: LiveAttempt): Promise<Runner | undefined> {
     // If the file system has stalled, this is what waits, and not the start of the process, which would block.
-    const { workDir, notify } = this.#site;
+    const { workDir, notify } = this.#context;
     if (await mkdir(workDir, { recursive: true }))
       notify(`A node did not have the working folder ${workDir}, so its tasks start in an empty one`);
     this.#queue.set(worker, () => {});
     try {
-      while (!turn.verdict) {
-        const runner = this.#queue.keys().next().value === worker ? this.#obtain(worker, turn) : undefined;
-        if (runner) return this.#give(worker, purposeOf(turn, worker.placement), runner);
+      while (!live.stopReason) {
+        const runner = this.#queue.keys().next().value === worker ? this.#obtain(worker, live) : undefined;
+        if (runner) return this.#give(worker, purposeOf(live, worker.placement), runner);
         let timer: NodeJS.Timeout | undefined;
         await new Promise<void>((wake) => {
           this.#queue.set(worker, wake);
@@ -110,7 +110,7 @@ export class WorkerPool {
   async start(runner: Runner): Promise<FailedStart | undefined> {
     if (!this.#starting.has(runner)) return undefined;
     try {
-      return await startUp(runner, this.#site);
+      return await startUp(runner, this.#context);
     } finally {
       this.#starting.delete(runner);
       this.#wake();
@@ -124,11 +124,11 @@ export class WorkerPool {
   }
 
   /** A new process if there is room, and otherwise one that is not in use. Failing that, it makes room if it can. */
-  #obtain(worker: Worker, turn: Turn): Runner | undefined {
-    const { work } = turn.attempt;
-    const { headroom } = this.#site;
+  #obtain(worker: Worker, live: LiveAttempt): Runner | undefined {
+    const { work } = live.attempt;
+    const { headroom } = this.#context;
     // Counting processes is too slow to do for every task.
-    const lent = nowMs() < this.#shortUntilMs ? this.#borrow(worker, turn) : undefined;
+    const lent = nowMs() < this.#shortUntilMs ? this.#borrow(worker, live) : undefined;
     if (lent) return lent;
     const { processes: own, create } = factoryFor(work);
     const warm = this.#open.size + this.#closing.size + 1;
@@ -136,25 +136,25 @@ export class WorkerPool {
     // The only process is started whatever the limits say, so that a task fails rather than waits for ever.
     const limit = warm > 1 ? headroom.exceededBy(warm, more) : undefined;
     if (!limit) {
-      const runner = create(work, worker.placement, this.#site);
+      const runner = create(work, worker.placement, this.#context);
       this.#starting.set(runner, own);
       return runner;
     }
     this.#shortUntilMs = nowMs() + 2 * LOOK_AGAIN_MS;
-    const borrowed = this.#borrow(worker, turn);
+    const borrowed = this.#borrow(worker, live);
     if (borrowed || this.#starting.size > 0 || this.#closing.size > 0) return borrowed;
     const [unused] = this.#unused();
     if (unused) this.#close(this.#takeAway(unused));
     else
-      this.#site.notify(
+      this.#context.notify(
         `Tasks are waiting for a worker, since ${limit.name} allows no more. Raise it to run more at once`,
       );
     return undefined;
   }
 
-  #borrow({ placement }: Worker, turn: Turn): Runner | undefined {
+  #borrow({ placement }: Worker, live: LiveAttempt): Runner | undefined {
     const suits = ({ owner, purpose, runner }: Held): boolean =>
-      owner.placement.kind === placement.kind && purpose === purposeOf(turn, placement) && !runner.process.gone;
+      owner.placement.kind === placement.kind && purpose === purposeOf(live, placement) && !runner.process.gone;
     const held = this.#unused().find(suits);
     return held && this.#takeAway(held);
   }
@@ -202,6 +202,6 @@ export class WorkerPool {
   }
 }
 
-function purposeOf({ attempt: { work } }: Turn, placement: Placement): string {
+function purposeOf({ attempt: { work } }: LiveAttempt, placement: Placement): string {
   return `${work.kind} ${factoryFor(work).keyOf(work, placement)}`;
 }

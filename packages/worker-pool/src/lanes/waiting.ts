@@ -1,57 +1,57 @@
 import Denque from "denque";
 import { Alarm, nowMs } from "../clock.js";
-import type { Turn } from "../workers/runner.js";
+import type { LiveAttempt } from "../workers/runner.js";
 
-/** The turns of a lane that its worker has not been given. Those that wait too long are returned, to run elsewhere. */
+/** The attempts of a lane that its worker has not been given. Those that wait too long are returned, to run elsewhere. */
 export class Waiting {
-  readonly #onReturned: (turn: Turn) => void;
-  readonly #turns = new Denque<Turn>();
+  readonly #onReturned: (live: LiveAttempt) => void;
+  readonly #attempts = new Denque<LiveAttempt>();
   readonly #expiry = new Alarm(() => this.#expire());
   /** Waiting is counted from here at the earliest, and so not at all while this is infinite, as it is at first. */
   #countFromMs: number = Number.POSITIVE_INFINITY;
 
-  constructor(onReturned: (turn: Turn) => void) {
+  constructor(onReturned: (live: LiveAttempt) => void) {
     this.#onReturned = onReturned;
   }
 
   get length(): number {
-    return this.#turns.length;
+    return this.#attempts.length;
   }
 
-  get turns(): Turn[] {
-    return this.#turns.toArray();
+  get attempts(): LiveAttempt[] {
+    return this.#attempts.toArray();
   }
 
-  add(turns: readonly Turn[]): void {
-    for (const turn of turns) this.#turns.push(turn);
-    this.#watch(turns);
+  add(attempts: readonly LiveAttempt[]): void {
+    for (const live of attempts) this.#attempts.push(live);
+    this.#watch(attempts);
   }
 
-  /** Takes back, at the front, turns that did not start after all. */
-  putBack(turns: readonly Turn[]): void {
-    for (const turn of turns.toReversed()) {
-      if (turn.recalled || turn.verdict) this.#onReturned(turn);
-      else this.#turns.unshift(turn);
+  /** Takes back, at the front, attempts that did not start after all. */
+  putBack(attempts: readonly LiveAttempt[]): void {
+    for (const live of attempts.toReversed()) {
+      if (live.recalled || live.stopReason) this.#onReturned(live);
+      else this.#attempts.unshift(live);
     }
-    this.#watch(turns);
+    this.#watch(attempts);
   }
 
-  shift(): Turn | undefined {
-    return this.#turns.shift();
+  shift(): LiveAttempt | undefined {
+    return this.#attempts.shift();
   }
 
-  /** Fills a batch from the front, for as long as the turns suit it. */
-  moveTo(batch: Turn[], size: number, suits: (turn: Turn) => boolean): void {
-    while (batch.length < size && !this.#turns.isEmpty() && suits(this.#turns.peekFront() as Turn)) {
-      batch.push(this.#turns.shift() as Turn);
+  /** Fills a batch from the front, for as long as the attempts suit it. */
+  moveTo(batch: LiveAttempt[], size: number, suits: (live: LiveAttempt) => boolean): void {
+    while (batch.length < size && !this.#attempts.isEmpty() && suits(this.#attempts.peekFront() as LiveAttempt)) {
+      batch.push(this.#attempts.shift() as LiveAttempt);
     }
   }
 
-  returnWhere(chosen: (turn: Turn) => boolean): void {
-    for (let left = this.#turns.length; left > 0; left--) {
-      const turn = this.#turns.shift() as Turn;
-      if (chosen(turn)) this.#onReturned(turn);
-      else this.#turns.push(turn);
+  returnWhere(chosen: (live: LiveAttempt) => boolean): void {
+    for (let left = this.#attempts.length; left > 0; left--) {
+      const live = this.#attempts.shift() as LiveAttempt;
+      if (chosen(live)) this.#onReturned(live);
+      else this.#attempts.push(live);
     }
   }
 
@@ -63,21 +63,21 @@ export class Waiting {
 
   resume(): void {
     this.#countFromMs = nowMs();
-    this.#watch(this.turns);
+    this.#watch(this.attempts);
   }
 
-  #deadlineOf(turn: Turn): number {
-    return Math.max(turn.arrivedAtMs, this.#countFromMs) + turn.startWithinMs;
+  #deadlineOf(live: LiveAttempt): number {
+    return Math.max(live.arrivedAtMs, this.#countFromMs) + live.startWithinMs;
   }
 
-  #watch(turns: readonly Turn[]): void {
-    const earliestMs = turns.reduce((least, turn) => Math.min(least, this.#deadlineOf(turn)), this.#expiry.atMs);
+  #watch(attempts: readonly LiveAttempt[]): void {
+    const earliestMs = attempts.reduce((least, live) => Math.min(least, this.#deadlineOf(live)), this.#expiry.atMs);
     if (earliestMs < this.#expiry.atMs) this.#expiry.set(earliestMs);
   }
 
   #expire(): void {
     const now = nowMs();
-    this.returnWhere((turn) => this.#deadlineOf(turn) <= now);
-    this.#watch(this.turns);
+    this.returnWhere((live) => this.#deadlineOf(live) <= now);
+    this.#watch(this.attempts);
   }
 }

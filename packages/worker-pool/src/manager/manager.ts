@@ -15,13 +15,13 @@ import { Alarm, deadlineIn, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
+import type { ManagerContext } from "../workers/context.js";
 import { Headroom } from "../workers/headroom.js";
 import { KernelKills } from "../workers/memory.js";
-import type { Turn } from "../workers/runner.js";
-import type { Site } from "../workers/site.js";
+import type { LiveAttempt } from "../workers/runner.js";
 import { SIGNAL_GRACE_MS } from "../workers/warm-process.js";
+import { CoordinatorLink } from "./coordinator-link.js";
 import { reasonToGiveUp } from "./lease.js";
-import { Link } from "./link.js";
 import { Reporter } from "./reporter.js";
 import { saveResults } from "./saved.js";
 import { type WarningSignal, Warnings } from "./warnings.js";
@@ -49,7 +49,7 @@ export class Manager {
   readonly #id: string = randomBytes(6).toString("hex");
   readonly #guardian: Guardian;
   readonly #warnings = new Warnings();
-  readonly #link: Link;
+  readonly #link: CoordinatorLink;
   readonly #reporter: Reporter;
   readonly #lanes: Lanes;
   readonly #walltime: Alarm;
@@ -68,15 +68,15 @@ export class Manager {
   constructor(options: ManagerOptions) {
     this.#options = options;
     this.#guardian = new Guardian(options.managerPath);
-    this.#link = new Link(options.runDir, {
+    this.#link = new CoordinatorLink(options.runDir, {
       hello: () => this.#hello(),
       onMessage: (message) => this.#handle(message),
       onCut: (reason) => options.log(`Lost the coordinator (${reason}). Dialling again`),
     });
     this.#reporter = new Reporter(this.#link);
-    this.#lanes = new Lanes(this.#site(), {
-      onOutcome: (turn, outcome, more) => this.#reporter.result(turn, outcome, more, this.#lanes.count),
-      onReturned: (turn) => this.#reporter.returned(turn),
+    this.#lanes = new Lanes(this.#context(), {
+      onOutcome: (live, outcome, more) => this.#reporter.result(live, outcome, more, this.#lanes.count),
+      onReturned: (live) => this.#reporter.returned(live),
     });
     const { walltimeMs = Number.POSITIVE_INFINITY, startedAtMs } = options;
     const graceMs = walltimeGraceMs(Math.max(walltimeMs, 0));
@@ -121,7 +121,7 @@ export class Manager {
     await this.#exit(0);
   }
 
-  #site(): Site {
+  #context(): ManagerContext {
     const { runDir, block, managerPath, schedulers } = this.#options;
     const link = this.#link;
     let names = 0;
@@ -202,13 +202,13 @@ export class Manager {
 
   #run({ lane, attempts, startWithinMs, ack }: RunMessage): void {
     const arrivedAtMs = nowMs();
-    const turns = attempts.map((attempt): Turn => {
+    const live = attempts.map((attempt): LiveAttempt => {
       const code = attempt.work.kind === "command" ? undefined : this.#codes.get(attempt.work.code);
-      return { attempt, code, arrivedAtMs, startWithinMs, recalled: false, verdict: undefined };
+      return { attempt, code, arrivedAtMs, startWithinMs, recalled: false, stopReason: undefined };
     });
     this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));
-    if (this.#welcome && !this.#leaving && !this.#exiting) this.#lanes.run(lane, turns, this.#welcome);
-    else for (const turn of turns) this.#reporter.returned(turn);
+    if (this.#welcome && !this.#leaving && !this.#exiting) this.#lanes.run(lane, live, this.#welcome);
+    else for (const one of live) this.#reporter.returned(one);
     if (ack !== undefined) this.#reporter.outbox.acknowledge(ack);
   }
 

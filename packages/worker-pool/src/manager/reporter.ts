@@ -1,9 +1,9 @@
 import type { ManagerMessage } from "@blockyard/core/protocol";
-import type { Outcome, Turn } from "../workers/runner.js";
-import type { Link } from "./link.js";
+import type { AttemptEnd, LiveAttempt } from "../workers/runner.js";
+import type { CoordinatorLink } from "./coordinator-link.js";
 import { Outbox } from "./outbox.js";
 
-/** While a lane has this many turns in hand, its results can wait a moment to share a message. */
+/** While a lane has this many attempts in hand, its results can wait a moment to share a message. */
 const WELL_STOCKED = 4;
 const GATHER_MS = 50;
 const GATHER_RESULTS = 64;
@@ -13,19 +13,19 @@ const MOST_NOTICES = 100;
 export class Reporter {
   readonly outbox: Outbox = new Outbox();
 
-  readonly #link: Link;
+  readonly #link: CoordinatorLink;
   readonly #noticed = new Set<string>();
   readonly #notices: ManagerMessage[] = [];
   #gathered = 0;
   #gathering: NodeJS.Timeout | undefined;
   #flushDue = false;
 
-  constructor(link: Link) {
+  constructor(link: CoordinatorLink) {
     this.#link = link;
   }
 
-  /** `more` is how many turns the lane has left, and `lanes` how many lanes the node has, with this one. */
-  result({ attempt }: Turn, outcome: Outcome, more: number, lanes: number): void {
+  /** `more` is how many attempts the lane has left, and `lanes` how many lanes the node has, with this one. */
+  result({ attempt }: LiveAttempt, outcome: AttemptEnd, more: number, lanes: number): void {
     this.outbox.addResult({ attempt: attempt.id, ...outcome }, attempt.identity);
     // No other result can come to share the message.
     if (more === 0 && lanes === 1) this.flush();
@@ -33,7 +33,7 @@ export class Reporter {
     else this.#gathering ??= setTimeout(() => this.flush(), GATHER_MS);
   }
 
-  returned({ attempt }: Turn): void {
+  returned({ attempt }: LiveAttempt): void {
     this.outbox.addReturned(attempt.id);
     this.#flushSoon();
   }

@@ -2,9 +2,9 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Failure } from "@blockyard/core/protocol";
 import { nowMs } from "../clock.js";
+import type { ManagerContext } from "./context.js";
 import { type KernelKills, outOfMemory } from "./memory.js";
-import type { Outcome } from "./runner.js";
-import type { Site } from "./site.js";
+import type { AttemptEnd } from "./runner.js";
 import { STOP_GRACE_MS, type WarmProcess } from "./warm-process.js";
 
 /** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
@@ -16,7 +16,7 @@ const JOB_END_SPREAD_MS = 3000;
  * How long to wait for news of such a signal before believing that a task ended of its own accord. One that saves
  * its state on SIGTERM may well exit with 0. Only long tasks do that, and they can spare 0.5% of their time.
  */
-export function doubtMs(taskMs: number): number {
+export function signalWaitMs(taskMs: number): number {
   return taskMs < 2000 ? 0 : Math.min(taskMs / 200, SIGNAL_SPREAD_MS);
 }
 
@@ -44,26 +44,26 @@ export function diedOfWarning({ signal, exitCode = 0 }: Death): boolean {
 }
 
 /** The failure of a task that died of such a signal, if that was a scheduler's warning to the job. */
-export async function lostToWarning(site: Site, sinceMs: number): Promise<Failure | undefined> {
+export async function lostToWarning(context: ManagerContext, sinceMs: number): Promise<Failure | undefined> {
   await sleep(SIGNAL_SPREAD_MS);
   const message = "A warning signal to the job ended the task. To carry on, it must trap or ignore SIGUSR1 or SIGUSR2";
-  return site.wasWarnedSince(sinceMs) ? { code: "NODE_LOST", message } : undefined;
+  return context.wasWarnedSince(sinceMs) ? { code: "NODE_LOST", message } : undefined;
 }
 
 /** The outcome of the task whose worker has died, or is being ended. Resolves once all its processes have gone. */
-export async function outcomeOfDeath(process: WarmProcess, ms: number, site: Site): Promise<Outcome> {
+export async function outcomeOfDeath(process: WarmProcess, ms: number, context: ManagerContext): Promise<AttemptEnd> {
   const diedAtMs = nowMs();
   await process.gone;
   const death = process.death ?? { signal: "SIGKILL" };
   const { problem, ...ending } = death;
   const output = { ...ending, ...(await process.takeOutput()) };
   if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
-  const lost = diedOfWarning(death) && (await lostToWarning(site, diedAtMs - STOP_GRACE_MS));
+  const lost = diedOfWarning(death) && (await lostToWarning(context, diedAtMs - STOP_GRACE_MS));
   if (lost) return { ms, output, failure: lost };
-  if (death.signal === "SIGTERM" && (await site.jobEndsWithin(JOB_END_SPREAD_MS))) {
+  if (death.signal === "SIGTERM" && (await context.jobEndsWithin(JOB_END_SPREAD_MS))) {
     return { ms, output, failure: { code: "NODE_LOST", message: "The job was told to end while the task ran" } };
   }
-  return { ms, output, failure: failureOfWorker(death, output.stderr, site.kernelKills) };
+  return { ms, output, failure: failureOfWorker(death, output.stderr, context.kernelKills) };
 }
 
 function failureOfWorker(death: Death, stderr: string, kernelKills: KernelKills): Failure {

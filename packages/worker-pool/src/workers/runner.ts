@@ -1,10 +1,10 @@
 import type { Attempt, Code, Failure, Result, Work, WorkKind } from "@blockyard/core/protocol";
+import type { ManagerContext } from "./context.js";
 import type { Placement } from "./placement.js";
-import type { Site } from "./site.js";
 import type { WarmProcess } from "./warm-process.js";
 
 /** An attempt on its way through a lane. */
-export interface Turn {
+export interface LiveAttempt {
   readonly attempt: Attempt;
   /** What a call calls. Its number is not kept, because that means something only on the socket that brought it. */
   readonly code: Code | undefined;
@@ -13,10 +13,10 @@ export interface Turn {
   /** It is to be returned if it turns out not to have started. */
   recalled: boolean;
   /** Why it is to be stopped. Once its processes are signalled, this is its failure whatever they do. */
-  verdict: Failure | undefined;
+  stopReason: Failure | undefined;
 }
 
-export type Outcome = Omit<Result, "attempt" | "identity">;
+export type AttemptEnd = Omit<Result, "attempt" | "identity">;
 
 /** How to get a runner for one kind of work. */
 export interface RunnerFactory<Kind extends WorkKind> {
@@ -26,29 +26,34 @@ export interface RunnerFactory<Kind extends WorkKind> {
   readonly warming: string;
   /** Work of this kind shares a runner if it has the same key. */
   keyOf(work: Work<Kind>, placement: Placement): string;
-  create(work: Work<Kind>, placement: Placement, site: Site): Runner;
+  create(work: Work<Kind>, placement: Placement, context: ManagerContext): Runner;
 }
 
 /** Runs one kind of work in a warm process. */
 export interface Runner {
   readonly process: WarmProcess;
-  /** The most turns that `run` should be given. */
+  /** The most attempts that `run` should be given. */
   readonly batchSize: number;
   /** The work given to `run` has ended, and its last outcome is yet to be reported. */
   readonly isTidying: boolean;
   /** Called once, first. Resolves to whether the process has shown life before it died. */
   start(): Promise<boolean>;
-  isWarmFor(turn: Turn): boolean;
-  /** Resolves to the turn's outcome if it failed, once the process has gone. */
-  warm(turn: Turn): Promise<Outcome | undefined>;
-  /** Whether the turn can run in a batch with others. */
-  canBatch(turn: Turn): boolean;
+  isWarmFor(live: LiveAttempt): boolean;
+  /** Resolves to the attempt's outcome if it failed, once the process has gone. */
+  warm(live: LiveAttempt): Promise<AttemptEnd | undefined>;
+  /** Whether the attempt can run in a batch with others. */
+  canBatch(live: LiveAttempt): boolean;
   /**
-   * Runs the first turn, and as many more as can start before `untilMs`. Outcomes are reported in order, each after
+   * Runs the first attempt, and as many more as can start before `untilMs`. Outcomes are reported in order, each after
    * its processes have gone. If the worker dies, one more outcome says so.
    */
-  run(turns: readonly Turn[], untilMs: number, placement: Placement, report: (outcome: Outcome) => void): Promise<void>;
-  /** Reports what has finished so far. After `untilMs`, only the first turn still unreported can be running. */
+  run(
+    attempts: readonly LiveAttempt[],
+    untilMs: number,
+    placement: Placement,
+    report: (outcome: AttemptEnd) => void,
+  ): Promise<void>;
+  /** Reports what has finished so far. After `untilMs`, only the first attempt still unreported can be running. */
   collect(): void;
   close(): Promise<void>;
 }

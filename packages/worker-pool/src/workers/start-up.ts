@@ -1,7 +1,7 @@
 import { Alarm, nowMs } from "../clock.js";
+import type { ManagerContext } from "./context.js";
 import { outcomeOfDeath } from "./death.js";
-import type { Outcome, Runner } from "./runner.js";
-import type { Site } from "./site.js";
+import type { AttemptEnd, Runner } from "./runner.js";
 
 /** Hundreds of processes may be loading Node from one file server. */
 const START_MS = 120_000;
@@ -9,19 +9,19 @@ const START_MS = 120_000;
 const START_NEAR_LIMIT_MS = 10_000;
 
 export interface FailedStart {
-  readonly outcome: Outcome;
+  readonly outcome: AttemptEnd;
   /** It hung, or met a limit, so it may go better when fewer workers are busy. */
   readonly mayPass: boolean;
 }
 
 /** Waits for a new process's first sign of life, which comes before any of the user's code runs. */
-export async function startUp(runner: Runner, site: Site): Promise<FailedStart | undefined> {
+export async function startUp(runner: Runner, context: ManagerContext): Promise<FailedStart | undefined> {
   const startedAtMs = nowMs();
-  let limit = site.headroom.nearProcessLimit();
+  let limit = context.headroom.nearProcessLimit();
   let waitMs = START_NEAR_LIMIT_MS;
   let isLate = false;
   const deadline: Alarm = new Alarm(() => {
-    limit ??= site.headroom.nearProcessLimit();
+    limit ??= context.headroom.nearProcessLimit();
     isLate = limit !== undefined || waitMs === START_MS;
     if (isLate) return void runner.process.end(0);
     waitMs = START_MS;
@@ -32,8 +32,8 @@ export async function startUp(runner: Runner, site: Site): Promise<FailedStart |
   deadline.clear();
   if (hasStarted && !runner.process.gone) return undefined;
 
-  const outcome = await outcomeOfDeath(runner.process, 0, site);
-  limit ??= site.headroom.nearProcessLimit();
+  const outcome = await outcomeOfDeath(runner.process, 0, context);
+  limit ??= context.headroom.nearProcessLimit();
   if (!isLate && (!limit || outcome.failure?.code !== "WORKER_CRASHED")) return { outcome, mayPass: false };
   const what = isLate ? `The worker did not start in ${waitMs / 1000} s` : outcome.failure?.message;
   const why = limit

@@ -9,12 +9,12 @@ import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../pro
 import { MARK_VARIABLE } from "../processes/table.js";
 import { warnProcesses } from "../processes/warn.js";
 import { Capture, textOf } from "./capture.js";
+import type { ManagerContext } from "./context.js";
 import type { Death } from "./death.js";
 import { FileWrites } from "./file-writes.js";
 import { offerToKernel } from "./memory.js";
 import { openPipe } from "./pipes.js";
 import type { Placement } from "./placement.js";
-import type { Site } from "./site.js";
 import { ENV } from "./system-tools.js";
 
 /** Between SIGTERM and SIGKILL, for a task that is cancelled, timed out or left over. */
@@ -43,24 +43,25 @@ export class WarmProcess {
   stopped = false;
   cpus: string | undefined;
 
-  readonly #site: Site;
+  readonly #context: ManagerContext;
   readonly #family: Family | undefined;
   readonly #writes = new FileWrites();
   #killAtMs: () => number = () => Number.POSITIVE_INFINITY;
 
-  constructor(launch: Launch, placement: Placement, site: Site) {
-    this.#site = site;
+  constructor(launch: Launch, placement: Placement, context: ManagerContext) {
+    this.#context = context;
     this.cpus = placement.cpus;
-    if (placement.notice) site.notify(placement.notice);
+    if (placement.notice) context.notify(placement.notice);
     const [out, err] = [openPipe(), openPipe()];
-    const overflow = (stream: string): string => join(runFiles.overflow(site.runDir), `${site.uniqueName()}.${stream}`);
+    const overflow = (stream: string): string =>
+      join(runFiles.overflow(context.runDir), `${context.uniqueName()}.${stream}`);
     this.stdout = new Capture(out, "start", () => overflow("stdout"), this.#writes);
     this.stderr = new Capture(err, "end", () => overflow("stderr"), this.#writes);
 
     const mark = newMark();
     const own = {
-      PWD: site.workDir,
-      BLOCKYARD_BLOCK: site.block,
+      PWD: context.workDir,
+      BLOCKYARD_BLOCK: context.block,
       BLOCKYARD_MEMORY_MB: placement.memory,
       [MARK_VARIABLE]: mark,
     };
@@ -69,7 +70,7 @@ export class WarmProcess {
     // Either word keeps the search for the program out of this process. `env` would take a path with = for a variable.
     const [program = "", ...args] = [...(markingCommand(mark) ?? (argv[0]?.includes("=") ? [] : [ENV])), ...argv];
     this.child = spawn(program, args, {
-      cwd: site.workDir,
+      cwd: context.workDir,
       detached: true,
       stdio: launch.stdio(out.writer, err.writer),
       env: { ...process.env, ...hidden, ...placement.environment, ...own },
@@ -85,8 +86,8 @@ export class WarmProcess {
       this.child.on("exit", (exitCode, signal) => onDeath(signal ? { signal } : { exitCode: exitCode ?? 0 }));
     });
     if (this.child.pid === undefined) return;
-    this.#family = site.census.enrol(this.child.pid, mark);
-    site.guardian.watch(this.#family);
+    this.#family = context.census.enrol(this.child.pid, mark);
+    context.guardian.watch(this.#family);
     offerToKernel(this.child.pid);
   }
 
@@ -97,7 +98,7 @@ export class WarmProcess {
 
   /** Whether `hasStrays` must be told the task's process group. */
   get findsStraysByGroup(): boolean {
-    return !this.#site.census.table.quick;
+    return !this.#context.census.table.quick;
   }
 
   /** Moves every thread. A process that cannot be moved is ended. */
@@ -122,7 +123,7 @@ export class WarmProcess {
 
   /** Names the descendant of this process that starts its tasks, and the shell that stands between the two. */
   appointLauncher(pid: number, shell: number): void {
-    if (this.#family && !this.gone) this.#site.census.appoint(this.#family, pid, shell);
+    if (this.#family && !this.gone) this.#context.census.appoint(this.#family, pid, shell);
     offerToKernel(pid);
   }
 
@@ -130,25 +131,25 @@ export class WarmProcess {
   warn(signal: NodeJS.Signals): void {
     const family = this.#family;
     if (!family || this.gone) return;
-    const descendants = this.#site.census.descendants(family, true);
+    const descendants = this.#context.census.descendants(family, true);
     const { launcher, root } = family;
     const firsts = launcher ? descendants.filter(({ parent }) => parent === launcher.pid) : [{ pid: root }];
-    for (const { pid } of firsts) warnProcesses(pid, descendants, signal, this.#site.schedulers);
+    for (const { pid } of firsts) warnProcesses(pid, descendants, signal, this.#context.schedulers);
   }
 
   expectTask(): void {
-    if (this.#family) this.#site.census.expectTask(this.#family);
+    if (this.#family) this.#context.census.expectTask(this.#family);
   }
 
   /** What is running now was started by warming up, and stays for the life of the worker. */
   keepResidents(): void {
-    if (this.#family) for (const member of this.#site.census.strays(this.#family)) member.resident = true;
+    if (this.#family) for (const member of this.#context.census.strays(this.#family)) member.resident = true;
   }
 
   /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
   hasStrays(group?: number): boolean {
     if (!this.#family) return false;
-    const { census } = this.#site;
+    const { census } = this.#context;
     if (group && this.findsStraysByGroup) {
       if (!signalProcess(-group, 0)) return false;
       census.adoptGroup(this.#family, group);
@@ -160,7 +161,7 @@ export class WarmProcess {
   async endStrays(taskName: string): Promise<boolean> {
     const find = (): Target[] => (this.gone ? [] : this.#strays());
     if ((await waitUntilGone(find, deadlineIn(LINGER_MS))).length === 0) return false;
-    this.#site.notify(`A task of "${taskName}" left processes running, which were ended. It should wait for them`);
+    this.#context.notify(`A task of "${taskName}" left processes running, which were ended. It should wait for them`);
     this.#report(await stopProcesses(find, deadlineIn(STOP_GRACE_MS)));
     return true;
   }
@@ -168,7 +169,7 @@ export class WarmProcess {
   /** What all its processes use, if that is more than the limit. */
   memoryOver(limitMb: number): number | undefined {
     if (!this.#family || this.gone) return undefined;
-    const { census } = this.#site;
+    const { census } = this.#context;
     const pids = [this.#family.root, ...census.descendants(this.#family).map(({ pid }) => pid)];
     if (census.table.memoryMb(pids, false) <= limitMb) return undefined;
     const usedMb = census.table.memoryMb(pids, true);
@@ -195,13 +196,13 @@ export class WarmProcess {
   }
 
   #strays(): Target[] {
-    return this.#site.census.strays(this.#family as Family);
+    return this.#context.census.strays(this.#family as Family);
   }
 
   async #end(): Promise<void> {
     const family = this.#family;
     if (!family) return;
-    const { census, guardian } = this.#site;
+    const { census, guardian } = this.#context;
     // The root goes first, so that it cannot start anything more.
     const find = (): Target[] => [
       ...(this.death ? [] : [{ pid: family.root, group: family.root }]),
@@ -215,6 +216,6 @@ export class WarmProcess {
   #report(unkillable: readonly Target[]): void {
     if (unkillable.length === 0) return;
     const pids = unkillable.map(({ pid }) => pid).join(", ");
-    this.#site.notify(`SIGKILL did not end process ${pids}. It may be waiting for a file system or a device`);
+    this.#context.notify(`SIGKILL did not end process ${pids}. It may be waiting for a file system or a device`);
   }
 }

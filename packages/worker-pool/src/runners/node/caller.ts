@@ -8,11 +8,11 @@ import { Connection } from "@blockyard/runtime/connection";
 import { nodeForCalls } from "../../call-node.js";
 import { nowMs } from "../../clock.js";
 import { PROCESSES } from "../../probe/limits.js";
-import { doubtMs, outcomeOfDeath } from "../../workers/death.js";
+import type { ManagerContext } from "../../workers/context.js";
+import { outcomeOfDeath, signalWaitMs } from "../../workers/death.js";
 import { openScratchFile } from "../../workers/pipes.js";
 import type { Placement } from "../../workers/placement.js";
-import type { Outcome, Runner, RunnerFactory, Turn } from "../../workers/runner.js";
-import type { Site } from "../../workers/site.js";
+import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../workers/runner.js";
 import { makeFolders, resolvePaths, withFiles } from "../../workers/surroundings.js";
 import { type Launch, STOP_GRACE_MS, WarmProcess } from "../../workers/warm-process.js";
 import { type BatchEnd, type Calls, CHANNEL_FD, type FromWorker, type ToWorker } from "./messages.js";
@@ -25,7 +25,7 @@ export const NODE_RUNNERS: RunnerFactory<"call"> = {
   processes: PROCESSES.node,
   warming: "its code to load",
   keyOf: (_, { heapMb }) => String(heapMb),
-  create: (_, placement, site) => new Caller(placement, site),
+  create: (_, placement, context) => new Caller(placement, context),
 };
 
 /** The manager's side of a Node process that runs calls. */
@@ -35,7 +35,7 @@ class Caller implements Runner {
   batchSize = 8;
   isTidying = false;
 
-  readonly #site: Site;
+  readonly #context: ManagerContext;
   readonly #log: ResultLog = new ResultLog(openScratchFile());
   readonly #channel: Connection<FromWorker, ToWorker> | undefined;
   /** The numbers by which the worker knows code. */
@@ -43,17 +43,17 @@ class Caller implements Runner {
   #lastCode = 0;
   #onAnswer: ((answer: FromWorker | undefined) => void) | undefined;
   /** Present while a batch of several is running. */
-  #report: ((outcome: Outcome) => void) | undefined;
+  #report: ((outcome: AttemptEnd) => void) | undefined;
 
-  constructor(placement: Placement, site: Site) {
-    this.#site = site;
+  constructor(placement: Placement, context: ManagerContext) {
+    this.#context = context;
     const heap = placement.heapMb ? [`--max-old-space-size=${Math.ceil(placement.heapMb)}`] : [];
     const launch: Launch = {
-      argv: [...nodeForCalls(), ...heap, site.managerPath, "--worker"],
+      argv: [...nodeForCalls(), ...heap, context.managerPath, "--worker"],
       stdio: (out, err) => ["ignore", out, err, "pipe", this.#log.descriptor],
     };
     try {
-      this.process = new WarmProcess(launch, placement, site);
+      this.process = new WarmProcess(launch, placement, context);
     } catch (error) {
       this.#log.close();
       throw error;
@@ -64,7 +64,7 @@ class Caller implements Runner {
     void this.process.died.then(() => setImmediate(() => this.#onAnswer?.(undefined)));
   }
 
-  isWarmFor({ code }: Turn): boolean {
+  isWarmFor({ code }: LiveAttempt): boolean {
     return code !== undefined && this.#lastCode > 0 && (code.type === "inline" || this.#codes.has(code));
   }
 
@@ -73,41 +73,41 @@ class Caller implements Runner {
     return (await this.#ask({ type: "load", id: 0, code: { type: "inline", source: "() => {}" } })) !== undefined;
   }
 
-  async warm({ code }: Turn): Promise<Outcome | undefined> {
+  async warm({ code }: LiveAttempt): Promise<AttemptEnd | undefined> {
     if (!code) throw new BlockyardError("LOAD_FAILED", "The coordinator did not send the code of this call");
     this.isTidying = false;
     const loaded = await this.#ask({ type: "load", id: this.#number(code), code });
-    if (!loaded) return outcomeOfDeath(this.process, 0, this.#site);
+    if (!loaded) return outcomeOfDeath(this.process, 0, this.#context);
     if (code.type === "module") this.process.keepResidents();
     await this.process.takeOutput();
     return undefined;
   }
 
-  canBatch(turn: Turn): boolean {
-    const { work } = turn.attempt;
+  canBatch(live: LiveAttempt): boolean {
+    const { work } = live.attempt;
     if (work.kind !== "call" || payloadBytes(work.args) > LARGEST_BATCHED_ARGUMENTS) return false;
-    return !work.surroundings?.stdout && !work.surroundings?.stderr && this.isWarmFor(turn);
+    return !work.surroundings?.stdout && !work.surroundings?.stderr && this.isWarmFor(live);
   }
 
   async run(
-    turns: readonly Turn[],
+    attempts: readonly LiveAttempt[],
     untilMs: number,
     placement: Placement,
-    report: (outcome: Outcome) => void,
+    report: (outcome: AttemptEnd) => void,
   ): Promise<void> {
     this.isTidying = false;
-    const { surroundings } = (turns[0] as Turn).attempt.work;
-    if (!surroundings?.stdout && !surroundings?.stderr) return this.#runBatch(turns, untilMs, placement, report);
-    const paths = resolvePaths(surroundings, this.#site.workDir);
+    const { surroundings } = (attempts[0] as LiveAttempt).attempt.work;
+    if (!surroundings?.stdout && !surroundings?.stderr) return this.#runBatch(attempts, untilMs, placement, report);
+    const paths = resolvePaths(surroundings, this.#context.workDir);
     await makeFolders(paths);
     const files = new Map<string | undefined, FileHandle>();
-    let outcome: Outcome = { ms: 0 };
+    let outcome: AttemptEnd = { ms: 0 };
     let problem: string | undefined;
     try {
       for (const path of new Set([paths.stdout, paths.stderr])) if (path) files.set(path, await openOutput(path));
       this.process.stdout.redirect(files.get(paths.stdout)?.fd);
       this.process.stderr.redirect(files.get(paths.stderr)?.fd);
-      await this.#runBatch(turns, untilMs, placement, (only) => {
+      await this.#runBatch(attempts, untilMs, placement, (only) => {
         outcome = only;
       });
     } finally {
@@ -133,34 +133,34 @@ class Caller implements Runner {
   }
 
   async #runBatch(
-    turns: readonly Turn[],
+    attempts: readonly LiveAttempt[],
     untilMs: number,
     { memory, limitMb }: Placement,
-    report: (outcome: Outcome) => void,
+    report: (outcome: AttemptEnd) => void,
   ): Promise<void> {
     let finished = 0;
     let finishedMs = 0;
-    const reportLogged = (outcome: Outcome): void => {
+    const reportLogged = (outcome: AttemptEnd): void => {
       finished += 1;
       finishedMs += outcome.ms;
       report(outcome);
     };
-    this.#report = turns.length > 1 ? reportLogged : undefined;
-    const { sources, calls } = this.#pack(turns);
+    this.#report = attempts.length > 1 ? reportLogged : undefined;
+    const { sources, calls } = this.#pack(attempts);
     const startedAtMs = nowMs();
     const end = (await this.#ask({ type: "batch", sources, calls, untilMs, memory, limitMb })) as BatchEnd | undefined;
     this.collect();
     this.#report = undefined;
-    if (!end) return report(await outcomeOfDeath(this.process, nowMs() - startedAtMs - finishedMs, this.#site));
+    if (!end) return report(await outcomeOfDeath(this.process, nowMs() - startedAtMs - finishedMs, this.#context));
     this.isTidying = true;
     this.#log.tidy();
-    if (finished + 1 < turns.length) this.batchSize = finished + 2;
-    else if (turns.length >= this.batchSize) this.batchSize = Math.min(this.batchSize * 2, LARGEST_BATCH);
+    if (finished + 1 < attempts.length) this.batchSize = finished + 2;
+    else if (attempts.length >= this.batchSize) this.batchSize = Math.min(this.batchSize * 2, LARGEST_BATCH);
 
     // A module may think that it still has the process that was ended, so its worker goes too.
     const hasStrays = end.spawned && this.process.hasStrays();
-    const retire = (hasStrays && (await this.process.endStrays(turns[finished]?.attempt.name ?? ""))) || end.retire;
-    if (end.last && doubtMs(end.last.ms) > 0) await sleep(doubtMs(end.last.ms));
+    const retire = (hasStrays && (await this.process.endStrays(attempts[finished]?.attempt.name ?? ""))) || end.retire;
+    if (end.last && signalWaitMs(end.last.ms) > 0) await sleep(signalWaitMs(end.last.ms));
     if (retire && !this.process.gone) this.process.end(STOP_GRACE_MS);
     if (this.process.gone) await this.process.gone;
     if (!end.last) return;
@@ -171,20 +171,20 @@ class Caller implements Runner {
     report(output.stdout || output.stderr ? { ...end.last, output } : end.last);
   }
 
-  #pack(turns: readonly Turn[]): { sources: [number, string][]; calls: Calls[] } {
+  #pack(attempts: readonly LiveAttempt[]): { sources: [number, string][]; calls: Calls[] } {
     const sources: [number, string][] = [];
     const calls: Calls[] = [];
-    let previous: Turn | undefined;
-    for (const turn of turns) {
-      const { name, number, work } = turn.attempt;
-      if (!previous || !areAlike(previous, turn)) {
-        const code = turn.code as Code;
+    let previous: LiveAttempt | undefined;
+    for (const live of attempts) {
+      const { name, number, work } = live.attempt;
+      if (!previous || !areAlike(previous, live)) {
+        const code = live.code as Code;
         if (code.type === "inline" && !this.#codes.has(code)) sources.push([this.#number(code), code.source]);
-        const cwd = work.surroundings?.cwd && resolve(this.#site.workDir, work.surroundings.cwd);
+        const cwd = work.surroundings?.cwd && resolve(this.#context.workDir, work.surroundings.cwd);
         calls.push({ code: this.#number(code), name, number, cwd, env: work.surroundings?.env, args: [] });
       }
       calls.at(-1)?.args.push((work as CallWork).args);
-      previous = turn;
+      previous = live;
     }
     return { sources, calls };
   }
@@ -206,14 +206,14 @@ class Caller implements Runner {
   #connect(socket: Socket): Connection<FromWorker, ToWorker> {
     return new Connection(socket, {
       onMessage: (message: FromWorker) =>
-        message.type === "notice" ? this.#site.notify(message.message) : this.#onAnswer?.(message),
+        message.type === "notice" ? this.#context.notify(message.message) : this.#onAnswer?.(message),
       // Usually it is dying. If instead a task has spoilt the socket, nothing more would ever be heard.
       onClose: () => setTimeout(() => this.process.gone ?? this.process.end(0), STOP_GRACE_MS).unref(),
     });
   }
 }
 
-function areAlike({ code, attempt: a }: Turn, { code: other, attempt: b }: Turn): boolean {
+function areAlike({ code, attempt: a }: LiveAttempt, { code: other, attempt: b }: LiveAttempt): boolean {
   return code === other && a.name === b.name && a.number === b.number && a.work.surroundings === b.work.surroundings;
 }
 

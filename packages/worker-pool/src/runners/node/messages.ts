@@ -1,5 +1,5 @@
 import type { Code, Payload } from "@blockyard/core/protocol";
-import type { Outcome } from "../../workers/runner.js";
+import type { AttemptEnd } from "../../workers/runner.js";
 
 /** The descriptors that a worker is started with: a socket to its manager, and its result log. */
 export const CHANNEL_FD = 3;
@@ -33,7 +33,7 @@ export type ToWorker =
 /** Ends a batch. Its earlier outcomes are in the result log. */
 export interface BatchEnd {
   readonly type: "end";
-  readonly last?: Outcome;
+  readonly last?: AttemptEnd;
   /** Whether the last call has used its streams, and whether it has started a process. */
   readonly wrote?: boolean;
   readonly spawned?: boolean;

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, ftruncateSync, readSync, writeSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import type { Payload } from "@blockyard/core/protocol";
-import type { Outcome } from "../../workers/runner.js";
+import type { AttemptEnd } from "../../workers/runner.js";
 
 /*
  * A worker appends each result of a batch to a scratch file before it starts the next call. That wakes nobody, so it
@@ -55,7 +55,7 @@ export class ResultLog {
   }
 
   /** Reports the whole records that have come since the last call. */
-  read(report: (outcome: Outcome) => void): void {
+  read(report: (outcome: AttemptEnd) => void): void {
     this.#size = fstatSync(this.descriptor).size;
     if (this.#size === this.#position) return;
     const buffer = Buffer.allocUnsafe(this.#size - this.#position);

@@ -13,7 +13,7 @@ import {
 import { Connection } from "@blockyard/runtime/connection";
 import { nowMs } from "../../clock.js";
 import { readInto } from "../../workers/pipes.js";
-import type { Outcome } from "../../workers/runner.js";
+import type { AttemptEnd } from "../../workers/runner.js";
 import {
   describe,
   failureOfCall,
@@ -92,7 +92,7 @@ export class CallWorker {
     nextTick(() => this.#end(batch, last));
   }
 
-  #end({ limitMb }: Batch, last: Outcome | undefined): void {
+  #end({ limitMb }: Batch, last: AttemptEnd | undefined): void {
     // Garbage would count against the share of the next task.
     const bloated = limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
     const { wrote, spawned } = this.#traces;
@@ -100,7 +100,7 @@ export class CallWorker {
   }
 
   /** Logs outcomes for as long as they are plain and there is time. Gives the one that it did not log. */
-  async #runUntilNews({ calls, untilMs, memory }: Batch): Promise<Outcome | undefined> {
+  async #runUntilNews({ calls, untilMs, memory }: Batch): Promise<AttemptEnd | undefined> {
     const traces = this.#traces;
     let left = calls.reduce((count, { args }) => count + args.length, 0);
     let startedAtMs = nowMs();
@@ -177,7 +177,7 @@ export class CallWorker {
   }
 }
 
-type Ending = Pick<Outcome, "value" | "failure">;
+type Ending = Pick<AttemptEnd, "value" | "failure">;
 
 function invoke(call: Callable, args: Payload): unknown {
   const value = call(...(decodePayload(args, "An argument") as unknown[]));

@@ -2,13 +2,13 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import { runFiles } from "@blockyard/core/protocol";
-import type { Site } from "../../workers/site.js";
+import type { ManagerContext } from "../../workers/context.js";
 import { checkName, type Variables } from "./request.js";
 
 /** Saves a command's `files` where all the nodes of its block can read them. Gives their paths by variable name. */
-export async function saveFiles(files: Variables, site: Site): Promise<Variables> {
-  const folder = join(runFiles.block(site.runDir, site.block), "files");
-  const prefix = site.uniqueName();
+export async function saveFiles(files: Variables, context: ManagerContext): Promise<Variables> {
+  const folder = join(runFiles.block(context.runDir, context.block), "files");
+  const prefix = context.uniqueName();
   const paths = Object.fromEntries(Object.keys(files).map((key) => [key, join(folder, `${prefix}-${checkName(key)}`)]));
   try {
     await mkdir(folder, { recursive: true });

@@ -1,6 +1,6 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type { CommandWork } from "@blockyard/core/protocol";
-import type { Outcome } from "../../workers/runner.js";
+import type { AttemptEnd } from "../../workers/runner.js";
 import type { Paths } from "../../workers/surroundings.js";
 
 /** About what Linux allows a program for its arguments and environment together. */
@@ -63,7 +63,7 @@ export function withOwnPid({ command, init }: CommandWork): CommandWork["command
 }
 
 /** Adds the remedy to the failure of a script that bash has stopped for reading an unset variable. */
-export function withUnsetRemedy(outcome: Outcome): Outcome {
+export function withUnsetRemedy(outcome: AttemptEnd): AttemptEnd {
   const { failure, output } = outcome;
   if (failure?.code !== "COMMAND_FAILED" || !/: unbound variable\s*$/.test(output?.stderr.slice(-100) ?? ""))
     return outcome;

@@ -5,20 +5,20 @@ import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
 import { passingVariables } from "@blockyard/core/resources";
 import { nowMs } from "../../clock.js";
 import { PROCESSES } from "../../probe/limits.js";
+import type { ManagerContext } from "../../workers/context.js";
 import {
   type Death,
   describeDeath,
   diedOfWarning,
-  doubtMs,
   killedForMemory,
   lostToWarning,
   outcomeOfDeath,
   SIGNAL_SPREAD_MS,
+  signalWaitMs,
 } from "../../workers/death.js";
 import { openPipe } from "../../workers/pipes.js";
 import type { Placement } from "../../workers/placement.js";
-import type { Outcome, Runner, RunnerFactory, Turn } from "../../workers/runner.js";
-import type { Site } from "../../workers/site.js";
+import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../workers/runner.js";
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
@@ -45,7 +45,7 @@ export const SHELL_RUNNERS: RunnerFactory<"command"> = {
   processes: PROCESSES.shell,
   warming: "its init to finish",
   keyOf: ({ init }) => init ?? "",
-  create: ({ init }, placement, site) => new Shell(init, placement, site),
+  create: ({ init }, placement, context) => new Shell(init, placement, context),
 };
 
 /** Runs commands from a warm bash, which forks several times faster than Node can. */
@@ -54,7 +54,7 @@ class Shell implements Runner {
   readonly batchSize: number = 1;
   isTidying = false;
 
-  readonly #site: Site;
+  readonly #context: ManagerContext;
   readonly #requests: Socket | undefined;
   readonly #answers: Answers;
   /** The fields that the shell holds already. It reads a byte at a time, so they are not sent again. */
@@ -64,16 +64,16 @@ class Shell implements Runner {
   #isWarm = false;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
-  constructor(init: string | undefined, placement: Placement, site: Site) {
+  constructor(init: string | undefined, placement: Placement, context: ManagerContext) {
     this.#init = init ?? "";
-    this.#site = site;
+    this.#context = context;
     this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
     const launch: Launch = {
       argv: shellCommand(),
       stdio: (out, err) => ["ignore", out, err, "pipe", this.#answers.writer],
     };
     try {
-      this.process = new WarmProcess(launch, placement, site);
+      this.process = new WarmProcess(launch, placement, context);
     } catch (error) {
       this.#answers.close();
       throw error;
@@ -92,7 +92,7 @@ class Shell implements Runner {
     return this.#isWarm;
   }
 
-  async warm(): Promise<Outcome | undefined> {
+  async warm(): Promise<AttemptEnd | undefined> {
     const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
     if (answer) {
       this.#isWarm = true;
@@ -101,7 +101,7 @@ class Shell implements Runner {
       await this.process.takeOutput();
       return undefined;
     }
-    const outcome = await outcomeOfDeath(this.process, 0, this.#site);
+    const outcome = await outcomeOfDeath(this.process, 0, this.#context);
     if (outcome.output?.exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
     const message = `The task's init exited with code ${outcome.output.exitCode}`;
     return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
@@ -112,19 +112,19 @@ class Shell implements Runner {
   }
 
   async run(
-    turns: readonly Turn[],
+    attempts: readonly LiveAttempt[],
     _: number,
     placement: Placement,
-    report: (outcome: Outcome) => void,
+    report: (outcome: AttemptEnd) => void,
   ): Promise<void> {
     this.isTidying = false;
-    const { attempt } = turns[0] as Turn;
+    const { attempt } = attempts[0] as LiveAttempt;
     const { surroundings = {}, files } = attempt.work as CommandWork;
-    const paths = resolvePaths(surroundings, this.#site.workDir);
+    const paths = resolvePaths(surroundings, this.#context.workDir);
     const hasFiles = paths.stdout !== undefined || paths.stderr !== undefined;
     if (paths.cwd || hasFiles) await makeFolders(paths);
-    const saved = files && (await saveFiles(files, this.#site));
-    let outcome: Outcome;
+    const saved = files && (await saveFiles(files, this.#context));
+    let outcome: AttemptEnd;
     try {
       outcome = await this.#execute(
         attempt,
@@ -148,21 +148,26 @@ class Shell implements Runner {
     this.#answers.close();
   }
 
-  async #execute(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): Promise<Outcome> {
+  async #execute(
+    attempt: Attempt,
+    env: Variables | undefined,
+    paths: Paths,
+    placement: Placement,
+  ): Promise<AttemptEnd> {
     const request = this.#requestFor(attempt, env, paths, placement);
     this.process.expectTask();
     const startedAtMs = nowMs();
     const answer = await this.#ask(request);
     const ms = nowMs() - startedAtMs;
-    if (!answer) return outcomeOfDeath(this.process, ms, this.#site);
+    if (!answer) return outcomeOfDeath(this.process, ms, this.#context);
     this.isTidying = true;
     const ending = endingOf(answer.status);
     let failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
-    if (diedOfWarning(ending)) failure = (await lostToWarning(this.#site, startedAtMs)) ?? failure;
-    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : doubtMs(ms);
+    if (diedOfWarning(ending)) failure = (await lostToWarning(this.#context, startedAtMs)) ?? failure;
+    const holdMs = ending.signal === "SIGTERM" ? SIGNAL_SPREAD_MS : signalWaitMs(ms);
     if (holdMs > 0) await sleep(holdMs);
-    if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#site);
+    if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#context);
     if (this.process.gone) await this.process.gone;
     const output = Object.assign(await this.process.takeOutput(), ending);
     return failure ? { ms, output, failure } : { ms, output };
@@ -170,7 +175,7 @@ class Shell implements Runner {
 
   #failureOf(ending: Death): Failure {
     const message = `The command ${describeDeath(ending)}`;
-    return killedForMemory(ending, this.#site.kernelKills) ?? { code: "COMMAND_FAILED", message };
+    return killedForMemory(ending, this.#context.kernelKills) ?? { code: "COMMAND_FAILED", message };
   }
 
   #requestFor(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): string {
@@ -178,7 +183,7 @@ class Shell implements Runner {
     const own = taskVariables(attempt.name, attempt.number, placement.memory);
     let command = withOwnPid(work);
     if (work.wrapper?.length) {
-      const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#site.block, ...own, ...env };
+      const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#context.block, ...own, ...env };
       command = [...passingVariables(work.wrapper, Object.keys(all)), ...asList(work.command)];
     }
     const lasting = lastingFields(command, own);

@@ -5,7 +5,7 @@ import type { Headroom } from "./headroom.js";
 import type { KernelKills } from "./memory.js";
 
 /** What all the workers of one manager share. */
-export interface Site {
+export interface ManagerContext {
   readonly runDir: string;
   readonly workDir: string;
   readonly block: string;

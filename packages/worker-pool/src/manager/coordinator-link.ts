@@ -14,7 +14,7 @@ export interface LinkEvents {
 }
 
 /** The manager's tie to its coordinator, which outlives any one socket. */
-export class Link {
+export class CoordinatorLink {
   /** Whether the coordinator has answered the hello on the present socket. */
   isWelcomed = false;
 
