@@ -1,8 +1,10 @@
+import { shorten } from "@blockyard/core";
+import { excerptOfOutput, excerptOfStack, wordsOf } from "./excerpt.js";
 import type { Description } from "./task-records.js";
 
 const MAX_KINDS = 20;
-const TAIL_LINES = 8;
-const TAIL_CHARACTERS = 1500;
+const MESSAGE_CHARACTERS = 1500;
+const GIST_CHARACTERS = 600;
 
 /** Failures that look alike, with the first of them as the example. */
 export interface FailureGroup {
@@ -16,8 +18,10 @@ export interface FailureGroup {
   readonly message: string;
   readonly exitCode?: number;
   readonly node?: string;
-  /** The end of its stderr, or else of its stdout, or the start of what it threw. */
+  /** The end of its stderr, or else of its stdout, with the cause. Or the start of what it threw. */
   readonly tail: string;
+  /** The line of its output that best says why. */
+  readonly cause?: string;
 }
 
 export interface FailedTask extends Description {
@@ -27,36 +31,41 @@ export interface FailedTask extends Description {
   readonly error?: { readonly code: string; readonly message: string; readonly stack?: string };
 }
 
-function tailOf({ output, error }: FailedTask): string {
-  if (error?.stack) return error.stack.slice(0, TAIL_CHARACTERS).split("\n").slice(0, TAIL_LINES).join("\n");
-  const text = output?.stderr.trimEnd() || output?.stdout.trimEnd() || "";
-  return text.slice(-TAIL_CHARACTERS).split("\n").slice(-TAIL_LINES).join("\n");
+/** What the task said, without what differs from row to row: its parameters, numbers and folders. */
+function gistOf(lines: readonly string[], { parameters = {} }: FailedTask): string {
+  const varying = new Set(Object.values(parameters).flatMap((value) => wordsOf(String(value))));
+  const gists = lines.map((line) =>
+    wordsOf(line.replace(/(?<!\S)\S*\//g, ""))
+      .filter((word) => !varying.has(word) && !/\d/.test(word))
+      .join(" "),
+  );
+  return [...new Set(gists)].join("\n").slice(0, GIST_CHARACTERS);
 }
 
-/** The last thing that the task said, without what differs from row to row: its parameters, and numbers. */
-function gistOf(task: FailedTask): string {
-  const stderr = task.error?.stack ? "" : (task.output?.stderr.trimEnd().slice(-TAIL_CHARACTERS) ?? "");
-  const ownWords = task.output?.exitCode === undefined ? (task.error?.message.split("\n")[0] ?? "") : "";
-  const values = Object.values(task.parameters ?? {}).map(String);
-  const words = (stderr.slice(stderr.lastIndexOf("\n") + 1) || ownWords).split(/[^\p{L}\p{N}]+/u);
-  const varying = new Set(values.flatMap((value) => value.split(/[^\p{L}\p{N}]+/u)));
-  return words
-    .filter((word) => !varying.has(word) && !/\d/.test(word))
-    .join(" ")
-    .slice(0, 200);
+export function explainFailure(task: FailedTask): Pick<FailureGroup, "kind" | "message" | "tail" | "cause"> {
+  const { name, output, error } = task;
+  const excerpt = output && !error?.stack ? excerptOfOutput(output) : undefined;
+  const message = shorten(error?.message ?? "", MESSAGE_CHARACTERS);
+  const ownWords = output?.exitCode === undefined ? message.split("\n", 1) : [];
+  const gist = gistOf(excerpt?.telling.length ? excerpt.telling : ownWords, task);
+  return {
+    kind: JSON.stringify([name, error?.code, output?.exitCode, gist]),
+    message,
+    tail: excerpt?.text ?? excerptOfStack(error?.stack ?? ""),
+    cause: excerpt?.cause || undefined,
+  };
 }
 
 /** Adds a failure to its group. Beyond a screenful of kinds, the rest share one group. */
 export function groupFailure(groups: FailureGroup[], task: FailedTask): void {
   const { key, name, parameters, node, output, error } = task;
-  const own = JSON.stringify([name, error?.code, output?.exitCode, gistOf(task)]);
+  const { kind: own, ...said } = explainFailure(task);
   const kind = groups.length < MAX_KINDS || groups.some((group) => group.kind === own) ? own : "";
   const group = groups.find((group) => group.kind === kind);
   if (group) {
     group.count++;
     return;
   }
-  const { code = "TASK_FAILED", message = "" } = error ?? {};
-  const example = { key, name, parameters, node, code, exitCode: output?.exitCode, tail: tailOf(task) };
-  groups.push({ kind, count: 1, message: message.slice(0, TAIL_CHARACTERS), ...example });
+  const code = error?.code ?? "TASK_FAILED";
+  groups.push({ kind, count: 1, key, name, parameters, node, code, exitCode: output?.exitCode, ...said });
 }

@@ -91,10 +91,8 @@ export function showProgress(
   const draw = (): void => {
     const snapshot = journal.snapshot(coordinator.status());
     // The first of each kind is told at once, so that a doomed run can be stopped early.
-    for (const { key, message, tail } of snapshot.failures.slice(kindsTold)) {
-      // GNU programs follow their complaint with a pointer to --help.
-      const last = tail.split("\n").findLast((line) => !/^Try '.* --help'/.test(line)) ?? "";
-      const said = /^\s+at /.test(last) || message.includes(last) ? "" : ` | ${last}`;
+    for (const { key, message, cause = "" } of snapshot.failures.slice(kindsTold)) {
+      const said = message.includes(cause) ? "" : ` | ${cause}`;
       say(oneLine(`✗ ${key}: ${message.split("\n")[0]}${said}`, 300));
     }
     kindsTold = snapshot.failures.length;
