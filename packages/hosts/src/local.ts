@@ -4,6 +4,7 @@ import type {
   CommandOptions,
   CommandResult,
   HostEvents,
+  HostFiles,
   HostPaths,
   ListenOptions,
   RunHost,
@@ -11,6 +12,7 @@ import type {
 import { runCommand, startCommand } from "./commands.js";
 import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "./files.js";
 import { type Listener, openListener } from "./listen.js";
+import { Stamper } from "./stamps/stamper.js";
 import { OWN_LIBRARY_PATH } from "./start-node.js";
 import { asUserSees, nodeAliases } from "./symlinks.js";
 
@@ -23,6 +25,7 @@ export function localPaths({ runDir, workDir }: Pick<HostPaths, "runDir" | "work
 export class LocalHost implements RunHost {
   readonly name: string = "this machine";
   readonly #listeners: Listener[] = [];
+  readonly #stampers = new Map<string, Stamper>();
   #runDir: string | undefined;
 
   async open({ runDir, workDir }: Parameters<RunHost["open"]>[0]): Promise<HostPaths> {
@@ -31,6 +34,12 @@ export class LocalHost implements RunHost {
     const paths = localPaths({ runDir, workDir });
     this.#runDir = paths.runDir;
     return paths;
+  }
+
+  files(workDir: string): HostFiles {
+    const stamper = this.#stampers.get(workDir) ?? new Stamper(workDir);
+    this.#stampers.set(workDir, stamper);
+    return stamper;
   }
 
   run(argv: readonly string[], options?: CommandOptions): Promise<CommandResult> {

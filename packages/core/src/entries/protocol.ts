@@ -41,4 +41,5 @@ export {
   payloadBytes,
 } from "../protocol/payload.js";
 export type { Stamp, StampRequest, TaskFiles, TaskStamps } from "../protocol/stamps.js";
+export { escapePattern, isPattern, MISSING, pathOf } from "../protocol/stamps.js";
 export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";

@@ -26,6 +26,7 @@ export type {
   CommandResult,
   Host,
   HostEvents,
+  HostFiles,
   HostPaths,
   ListenOptions,
   RunHost,

@@ -1,11 +1,11 @@
 /** The files of a task. Paths are on the node, relative to the run's working directory. */
 export interface TaskFiles {
   /** Files, folders or patterns, stamped as the task starts. It fails if one that is not a pattern is missing. */
-  readonly inputs?: readonly string[];
+  readonly inputs?: readonly StampRequest[];
   /** Files or folders that the task must make. */
   readonly outputs?: readonly string[];
   /** Files that are stamped like inputs if they are there. A change is only reported. */
-  readonly watched?: readonly string[];
+  readonly watched?: readonly StampRequest[];
 }
 
 /**
@@ -23,3 +23,20 @@ export interface TaskStamps {
 
 /** A path to look at. With its last stamp, it is read only if its times have changed. */
 export type StampRequest = string | Stamp;
+
+/** The `contents` of a path that is not there. A pattern that matches nothing is not missing. */
+export const MISSING = "";
+
+export function pathOf(request: StampRequest): string {
+  return typeof request === "string" ? request : request[0];
+}
+
+/** Whether an input is read as a pattern, if no file has that very name. */
+export function isPattern(path: string): boolean {
+  return /[*?]|\[.+\]|\{.*(,|\.\.).*\}/.test(path);
+}
+
+/** Makes text stand for itself within a pattern. */
+export function escapePattern(text: string): string {
+  return text.replace(/[\\*?[\]{}()|!]/g, "\\$&");
+}

@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { Endpoint } from "../protocol/contact.js";
+import type { Stamp, StampRequest } from "../protocol/stamps.js";
 
 export interface CommandOptions {
   /** The command is killed after this long. Default one minute. */
@@ -66,12 +67,24 @@ export interface Host {
   remove(path: string): Promise<void>;
 }
 
+/** The files that tasks read and write, by paths that are absolute or start at the working directory. */
+export interface HostFiles {
+  /** A stamp for each request, in order. One that is still true comes back as the same object. */
+  stamp(requests: readonly StampRequest[]): Promise<Stamp[]>;
+  /** Those of the paths at which there is nothing, in order. None is read as a pattern. */
+  missing(paths: readonly string[]): Promise<string[]>;
+  /** For each glob, the files that it matches, sorted. */
+  match(patterns: readonly string[]): Promise<string[][]>;
+}
+
 /** A host as the coordinator holds it. It keeps the process alive only while a call is under way. */
 export interface RunHost extends Host {
   /** For messages: `this machine`, or the SSH host. */
   readonly name: string;
   /** Logs in where that is needed, and makes the run's folders. `local` is the run on the coordinator's machine. */
   open(local: { runId: string; runDir: string; workDir: string }): Promise<HostPaths>;
+  /** Needs no `open`: its first call logs in and uploads. `localDir` is the working directory on this machine. */
+  files(localDir: string): HostFiles;
   /** Puts a file under the run directory, once per content, and gives its path. */
   stage(name: string, content: string | Uint8Array): Promise<string>;
   listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]>;

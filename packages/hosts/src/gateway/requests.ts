@@ -1,4 +1,4 @@
-import type { Endpoint } from "@blockyard/core/protocol";
+import type { Endpoint, Stamp, StampRequest } from "@blockyard/core/protocol";
 import type { CommandOptions, CommandResult, ListenOptions } from "@blockyard/core/providers";
 import type { FileSelection } from "../transfer/selection.js";
 import type { FileInfo, FileStamp, Scan } from "../transfer/tree.js";
@@ -17,7 +17,10 @@ export interface GatewayCalls {
   size(path: string): Promise<number | null>;
   /** Each manager that dials arrives as a channel that the gateway opens. */
   listen(options: ListenOptions, preferredPort: number | null): Promise<readonly Endpoint[]>;
-  glob(root: string, patterns: readonly string[]): Promise<string[]>;
+  /** `null` for a stamp that is still true. */
+  changedStamps(root: string, requests: readonly StampRequest[]): Promise<(Stamp | null)[]>;
+  missing(root: string, paths: readonly string[]): Promise<string[]>;
+  match(root: string, patterns: readonly string[]): Promise<string[][]>;
   scan(root: string, selection: FileSelection): Promise<Scan>;
   stamps(root: string, paths: readonly string[]): Promise<(FileStamp | null)[]>;
   /** With mode 0700. */

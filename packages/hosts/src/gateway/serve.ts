@@ -2,7 +2,6 @@ import { mkdir, stat } from "node:fs/promises";
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { BlockyardError } from "@blockyard/core";
-import { glob } from "tinyglobby";
 import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
 import { LocalHost } from "../local.js";
@@ -68,10 +67,10 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
       listeners.push(listener);
       return listener.endpoints;
     },
-    glob: async (cwd, patterns) => {
-      const absolute = patterns.some((pattern) => pattern.startsWith("/"));
-      return (await glob([...patterns], { cwd, absolute, expandDirectories: false })).sort();
-    },
+    changedStamps: async (root, requests) =>
+      (await host.files(root).stamp(requests)).map((stamp, index) => (stamp === requests[index] ? null : stamp)),
+    missing: (root, paths) => host.files(root).missing(paths),
+    match: (root, patterns) => host.files(root).match(patterns),
     scan: (root, selection) => new Folder(root).scan(selection),
     stamps: (root, paths) => new Folder(root).stamps(paths),
     makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),

@@ -5,6 +5,7 @@ import type {
   CommandOptions,
   CommandResult,
   HostEvents,
+  HostFiles,
   HostPaths,
   ListenOptions,
   RunHost,
@@ -12,6 +13,7 @@ import type {
 } from "@blockyard/core/providers";
 import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
+import { remoteFiles } from "../gateway/remote-files.js";
 import type { CopyReport } from "../transfer/copy.js";
 import { type RemoteInfo, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
@@ -87,9 +89,15 @@ export class SshHost implements RunHost {
 
   /** The matching files under `workdir`, sorted, with the uploads among them. */
   async glob(localDir: string, patterns: readonly string[]): Promise<string[]> {
-    await this.upload(localDir);
-    const { workDir } = await this.connect(localDir);
-    return this.#persist((gateway) => gateway.call("glob", workDir, patterns));
+    return (await this.files(localDir).match(patterns)).flat();
+  }
+
+  files(localDir: string): HostFiles {
+    return remoteFiles(async (question) => {
+      await this.upload(localDir);
+      const { workDir } = await this.connect(localDir);
+      return this.#persist((gateway) => question(gateway, workDir));
+    });
   }
 
   run(argv: readonly string[], options: CommandOptions = {}): Promise<CommandResult> {

@@ -1,0 +1,123 @@
+import type { Stats } from "node:fs";
+import { dirname } from "node:path";
+import { isPattern, MISSING, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
+import type { HostFiles } from "@blockyard/core/providers";
+import { contentHash } from "../files.js";
+import { forEachLimited } from "../transfer/for-each-limited.js";
+import { type Reading, readContents, timesOf } from "./contents.js";
+import { filesIn, matchInput, matchPattern } from "./patterns.js";
+import { AT_ONCE, forEachStats, isOnNfs, refreshFolder } from "./stats.js";
+
+const MOST_REMEMBERED = 200_000;
+
+/** Looks at the files of this machine. It reads a file once for as long as its times stay the same, whoever asks. */
+export class Stamper implements HostFiles {
+  readonly #workDir: string;
+  readonly #readings = new Map<string, { readonly times: string; readonly reading: Promise<Reading> }>();
+  #mayBlock: Promise<boolean> | undefined;
+
+  /** With `neverBlock`, a file system that stalls cannot stop this process's timers. */
+  constructor(workDir: string, { neverBlock = false } = {}) {
+    this.#workDir = workDir;
+    if (neverBlock) this.#mayBlock = Promise.resolve(false);
+  }
+
+  async stamp(requests: readonly StampRequest[]): Promise<Stamp[]> {
+    const stamps = new Array<Stamp>(requests.length);
+    const unsure: { index: number; stats?: Stats }[] = [];
+    await this.#look(requests.map(pathOf), (stats, index) => {
+      const last = requests[index] as StampRequest;
+      if (typeof last !== "string" && stats?.isFile() && last[1] === timesOf(stats)) stamps[index] = last;
+      else unsure.push({ index, stats });
+    });
+    await forEachLimited(unsure, AT_ONCE, async ({ index, stats }) => {
+      const request = requests[index] as StampRequest;
+      const [path, lastTimes, lastContents] = typeof request === "string" ? [request, "", ""] : request;
+      const [times, contents] = await this.#read(path, stats, [lastTimes, lastContents]);
+      const isSame = typeof request !== "string" && times === lastTimes && contents === lastContents;
+      stamps[index] = isSame ? request : [path, times, contents];
+    });
+    return stamps;
+  }
+
+  async missing(paths: readonly string[]): Promise<string[]> {
+    const isMissing = new Uint8Array(paths.length);
+    await this.#look(paths, (stats, index) => {
+      if (!stats) isMissing[index] = 1;
+    });
+    return paths.filter((_, index) => isMissing[index]);
+  }
+
+  async match(patterns: readonly string[]): Promise<string[][]> {
+    const matches = new Array<string[]>(patterns.length);
+    await forEachLimited(patterns, AT_ONCE, async (pattern, index) => {
+      matches[index] = await matchPattern(this.#workDir, pattern);
+    });
+    return matches;
+  }
+
+  /** Not `resolve`, which would take `link/..` for the folder that holds the link. */
+  absolute(path: string): string {
+    return path.startsWith("/") ? path : `${this.#workDir}/${path}`;
+  }
+
+  /** A name that is not found is asked for again, since NFS remembers that it was not there earlier. */
+  async #look(paths: readonly string[], take: (stats: Stats | undefined, index: number) => void): Promise<void> {
+    this.#mayBlock ??= isOnNfs(this.#workDir).then((onNfs) => !onNfs);
+    const mayBlock = await this.#mayBlock;
+    const absolute = paths.map((path) => this.absolute(path));
+    const unfound: number[] = [];
+    await forEachStats(absolute, mayBlock, (stats, index) => (stats ? take(stats, index) : unfound.push(index)));
+    const again = unfound.map((index) => absolute[index] as string);
+    await forEachLimited([...new Set(again.map(dirname))], AT_ONCE, refreshFolder);
+    await forEachStats(again, mayBlock, (stats, at) => take(stats, unfound[at] as number));
+  }
+
+  /** A name that exists is taken as it is written, even if it looks like a pattern. */
+  async #read(path: string, stats: Stats | undefined, last: Reading): Promise<Reading> {
+    if (stats?.isFile()) return this.#readFile(path, stats);
+    if (stats?.isDirectory()) return this.#readAll([`${path}/`], last);
+    // Reading a pipe or a device would take from it what the task is to read.
+    if (stats) return ["", "special"];
+    return isPattern(path) ? this.#readAll(await matchInput(this.#workDir, path), last) : ["", MISSING];
+  }
+
+  #readFile(path: string, stats: Stats): Promise<Reading> {
+    const times = timesOf(stats);
+    const known = this.#readings.get(path);
+    if (known?.times === times) {
+      // A read that began before this call is good for it only if nothing can have changed unseen.
+      return known.reading.then((reading) => (reading[0] ? reading : readContents(this.absolute(path), stats)));
+    }
+    if (this.#readings.size >= MOST_REMEMBERED) this.#readings.clear();
+    const reading = readContents(this.absolute(path), stats);
+    this.#readings.set(path, { times, reading });
+    const forget = (): boolean => this.#readings.get(path)?.reading === reading && this.#readings.delete(path);
+    reading.then(([trusted]) => trusted || forget(), forget);
+    return reading;
+  }
+
+  /** One reading for several files, their names included. A name that ends in a slash is a folder. */
+  async #readAll(names: readonly string[], last: Reading): Promise<Reading> {
+    const paths = new Set<string>();
+    for (const name of names) {
+      if (!name.endsWith("/")) paths.add(name);
+      else for (const file of await filesIn(this.absolute(name))) paths.add(name + file);
+    }
+    const sorted = [...paths].sort();
+    const found = new Array<Stats | undefined>(sorted.length);
+    await this.#look(sorted, (stats, index) => {
+      found[index] = stats;
+    });
+    const files = sorted.flatMap((path, index) => (found[index]?.isFile() ? { path, stats: found[index] } : []));
+    const hashWith = (values: readonly string[]): string =>
+      contentHash(files.map(({ path }, index) => `${path}\0${values[index]}\0`).join(""));
+    const times = hashWith(files.map(({ stats }) => timesOf(stats)));
+    if (times === last[0]) return last;
+    const readings = new Array<Reading>(files.length);
+    await forEachLimited(files, AT_ONCE, async ({ path, stats }, index) => {
+      readings[index] = await this.#readFile(path, stats);
+    });
+    return [readings.every(([trusted]) => trusted) ? times : "", hashWith(readings.map(([, contents]) => contents))];
+  }
+}

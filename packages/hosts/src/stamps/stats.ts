@@ -1,0 +1,79 @@
+import { constants, type Stats, statSync } from "node:fs";
+import { open, opendir, stat, statfs } from "node:fs/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { codeOf } from "../files.js";
+import { forEachLimited } from "../transfer/for-each-limited.js";
+
+/** Any other error, such as `EIO`, says nothing of whether the file is there. */
+const NOT_THERE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG", "EACCES", "ERR_INVALID_ARG_VALUE"]);
+const NFS = 0x6969;
+
+export const AT_ONCE = 16;
+const FEW = 256;
+const SLICE_MS = 20;
+/** A slice with fewer answers than this was spent waiting for a server. */
+const QUICK_ANSWERS = 400;
+const SLOW_STRETCH = 2000;
+
+function unlessNotThere(error: unknown): undefined {
+  if (NOT_THERE.has(codeOf(error) ?? "")) return undefined;
+  throw error;
+}
+
+/** NFS answers `stat` from a cache for up to a minute, and asks the server only when a file is opened. */
+export async function currentStats(path: string): Promise<Stats | undefined> {
+  // A stale handle is that of a file which another machine has replaced or removed.
+  const cached = await stat(path)
+    .catch((error: unknown) => (codeOf(error) === "ESTALE" ? stat(path) : Promise.reject(error)))
+    .catch(unlessNotThere);
+  if (!cached?.isFile()) return cached;
+  try {
+    const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    return await file.stat().finally(() => file.close());
+  } catch (error) {
+    return codeOf(error) === "EACCES" ? cached : unlessNotThere(error);
+  }
+}
+
+/** Makes NFS forget which names it did not find in a folder, if the folder has changed since. */
+export function refreshFolder(path: string): Promise<void> {
+  return opendir(path)
+    .then((folder) => folder.close())
+    .catch(() => {});
+}
+
+export function isOnNfs(path: string): Promise<boolean> {
+  return statfs(path).then(
+    ({ type }) => type === NFS,
+    () => false,
+  );
+}
+
+/**
+ * Looks at each path. A blocking call is several times quicker on a local disk, and many calls at once are quicker on a
+ * server, so with `mayBlock` it takes whichever suits the answers that it gets.
+ */
+export async function forEachStats(
+  paths: readonly string[],
+  mayBlock: boolean,
+  take: (stats: Stats | undefined, index: number) => void,
+): Promise<void> {
+  const together = (from: number, to: number): Promise<void> =>
+    forEachLimited(paths.slice(from, to), AT_ONCE, async (path, at) => take(await currentStats(path), from + at));
+  if (!mayBlock || paths.length <= FEW) return together(0, paths.length);
+  for (let next = 0; next < paths.length; await nextTurn()) {
+    const [first, untilMs] = [next, performance.now() + SLICE_MS];
+    for (; next < paths.length && performance.now() < untilMs; next++) take(statsNow(paths[next] as string), next);
+    if (next - first >= QUICK_ANSWERS) continue;
+    await together(next, next + SLOW_STRETCH);
+    next += SLOW_STRETCH;
+  }
+}
+
+function statsNow(path: string): Stats | undefined {
+  try {
+    return statSync(path, { throwIfNoEntry: false });
+  } catch (error) {
+    return unlessNotThere(error);
+  }
+}
