@@ -19,8 +19,6 @@ export async function startManager(
 ): Promise<void> {
   // After a burst of tasks V8 would keep 30 MB more for young objects, and that memory is the tasks'.
   setFlagsFromString("--semi-space-growth-factor=1");
-  // Otherwise the first few thousand tasks, which is all that many managers see, would meet interpreted code.
-  setFlagsFromString("--always-sparkplug");
   // A warning that comes while the node is being probed is no reason to die.
   process.on("SIGUSR2", () => {});
   const deadlineMs = Number(process.env[DEADLINE_VARIABLE]) * 1000;

@@ -55,10 +55,6 @@ export class Capture {
     this.#socket = readInto(pipe.reader, buffer, (length) => this.#add(length));
   }
 
-  get isInUse(): boolean {
-    return this.#bytes > 0 || this.#redirect !== undefined;
-  }
-
   /** Until the next `take`, the stream goes to this open file instead. */
   redirect(descriptor: number | undefined): void {
     this.#redirect = descriptor;

@@ -91,11 +91,6 @@ export class WarmProcess {
     offerToKernel(this.child.pid);
   }
 
-  /** Whether `takeOutput` is known to have something to do. More may still be in the pipes. */
-  get hasOutput(): boolean {
-    return this.stdout.isInUse || this.stderr.isInUse;
-  }
-
   /** Whether `hasStrays` must be told the task's process group. */
   get findsStraysByGroup(): boolean {
     return !this.#context.census.table.quick;

@@ -164,9 +164,6 @@ class Caller implements Runner {
     if (retire && !this.process.gone) this.process.end(STOP_GRACE_MS);
     if (this.process.gone) await this.process.gone;
     if (!end.last) return;
-    // Looking into two empty pipes would be a good part of a very short call's round trip.
-    const isQuiet = !end.wrote && !end.spawned && !end.last.failure && end.last.ms < 1 && !this.process.hasOutput;
-    if (isQuiet) return report(end.last);
     const output = await this.process.takeOutput();
     report(output.stdout || output.stderr ? { ...end.last, output } : end.last);
   }

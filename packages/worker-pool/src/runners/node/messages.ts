@@ -34,8 +34,7 @@ export type ToWorker =
 export interface BatchEnd {
   readonly type: "end";
   readonly last?: AttemptEnd;
-  /** Whether the last call has used its streams, and whether it has started a process. */
-  readonly wrote?: boolean;
+  /** Whether the last call has started a process. */
   readonly spawned?: boolean;
   /** Whether the worker is unfit for more. */
   readonly retire?: boolean;

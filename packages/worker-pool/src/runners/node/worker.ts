@@ -95,8 +95,8 @@ export class CallWorker {
   #end({ limitMb }: Batch, last: AttemptEnd | undefined): void {
     // Garbage would count against the share of the next task.
     const bloated = limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
-    const { wrote, spawned } = this.#traces;
-    this.#channel.send({ type: "end", last, wrote, spawned, retire: this.#retire || bloated });
+    const { spawned } = this.#traces;
+    this.#channel.send({ type: "end", last, spawned, retire: this.#retire || bloated });
   }
 
   /** Logs outcomes for as long as they are plain and there is time. Gives the one that it did not log. */
