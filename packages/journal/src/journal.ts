@@ -1,14 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { type BlockyardError, messageOf, plural } from "@blockyard/core";
-import type { RecordedBlock, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { RecordedBlock, RetriedAttempt, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import { journalFiles } from "./files.js";
 import { type History, type Outcome, readHistory } from "./history.js";
+import { LoadMeter } from "./load.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
-import { blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { attemptRecord, blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
 import { retrying } from "./retry.js";
 import { moveRunAside } from "./set-aside.js";
 import {
@@ -55,6 +56,7 @@ export class Journal implements RunRecord {
   readonly #options: JournalOptions;
   readonly #tasks: TaskRecorder;
   readonly #rate = new Rate();
+  readonly #load = new LoadMeter(nowMs());
   readonly #coordinator: Snapshot["coordinator"];
   #beginning: Beginning | undefined;
   #status: RunStatus | undefined;
@@ -144,6 +146,10 @@ export class Journal implements RunRecord {
     this.#tasks.ended(identity, settled);
   }
 
+  recordAttempt(attempt: RetriedAttempt): void {
+    this.#writer.append(attemptRecord(attempt, nowMs()));
+  }
+
   recordSkipped({ key, fingerprint }: Identity, description: Description, reason: string): void {
     const { name, parameters, position } = description;
     const task = { key, fingerprint, state: "skipped", name, parameters, position, attempts: 0, ms: 0 } as const;
@@ -164,8 +170,10 @@ export class Journal implements RunRecord {
     if (this.#writer.failure) throw this.#writer.failure;
   }
 
-  publish(status: RunStatus): void {
+  publish(status: RunStatus, grantedCoreMs = 0): void {
     this.#status = status;
+    const load = this.#load.read({ grantedCoreMs }, nowMs());
+    if (load) this.#writer.append(load);
     this.#writeSnapshot();
   }
 
@@ -186,6 +194,7 @@ export class Journal implements RunRecord {
       end: this.#end,
       tasks,
       tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),
+      load: this.#closed ? undefined : this.#load.open,
       waits: status?.waits ?? [],
       executors: status?.executors ?? {},
       blocks: shownBlocks(blocks),
@@ -222,6 +231,7 @@ export class Journal implements RunRecord {
     if (this.#closed) return;
     this.#closed = true;
     const writer = this.#writer;
+    if (this.#load.open) writer.append(this.#load.open);
     if (end) {
       this.#end = { ...end, atMs: nowMs() };
       writer.append({ type: "end", at: this.#end.atMs, outcome: end.outcome, message: end.message });

@@ -1,5 +1,5 @@
-import { BlockyardError } from "@blockyard/core";
-import type { BlockStatus, RecordedBlock, ScalingDecision } from "@blockyard/core/engine";
+import { BlockyardError, shorten } from "@blockyard/core";
+import type { BlockStatus, RecordedBlock, RetriedAttempt, ScalingDecision } from "@blockyard/core/engine";
 
 // These types are the file format of docs/journal.md, which every later release must open. They are spelled out here,
 // apart from the coordinator's types, so that renaming a field there cannot change what is on disk.
@@ -110,6 +110,21 @@ export interface TaskRecord {
   readonly stack?: Extent;
 }
 
+/** An attempt after which its task was tried again. A task's last attempt is in its own record. */
+export interface AttemptRecord extends Pick<TaskRecord, "at" | "key" | "name" | "ms" | "cores" | "block" | "node"> {
+  readonly type: "attempt";
+  readonly error: { readonly code: string; readonly message: string };
+}
+
+/** Means over the `ms` before `at`, for the whole run. */
+export interface LoadRecord {
+  readonly type: "load";
+  readonly at: number;
+  readonly ms: number;
+  readonly granted_cores: number;
+  readonly busy_cores?: number;
+}
+
 /** A success is being done again, so its files can no longer be trusted. `undone`: the new attempt never started. */
 interface RedoRecord {
   readonly type: "redo";
@@ -125,7 +140,16 @@ interface ListingRecord {
 }
 
 export type JournalRecord =
-  RunHeader | StartRecord | EndRecord | BlockRecord | DecisionRecord | TaskRecord | RedoRecord | ListingRecord;
+  | RunHeader
+  | StartRecord
+  | EndRecord
+  | BlockRecord
+  | DecisionRecord
+  | TaskRecord
+  | AttemptRecord
+  | LoadRecord
+  | RedoRecord
+  | ListingRecord;
 
 /** Gives `undefined` for a damaged line. A record of an unknown type passes, for its reader to ignore. */
 export function parseRecord(line: string): JournalRecord | undefined {
@@ -198,6 +222,14 @@ export function blockOf(record: BlockRecord): RecordedBlock {
     suspendedMs: record.suspended_ms,
     protocol: record.protocol,
   };
+}
+
+export function attemptRecord(
+  { key, name, ms, cores, block, node, failure }: RetriedAttempt,
+  at: number,
+): AttemptRecord {
+  const error = { code: failure.code, message: shorten(failure.message, 500) };
+  return { type: "attempt", at, key, name, ms: Math.round(ms * 100) / 100, cores, block, node, error };
 }
 
 export function decisionRecord({ atMs, executor, action, blocks, message }: ScalingDecision): DecisionRecord {

@@ -10,7 +10,7 @@ import {
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { scanJournal } from "./history.js";
-import { blockOf, type JournalRecord, type RunOutcome, type StartRecord } from "./records.js";
+import { blockOf, type JournalRecord, type LoadRecord, type RunOutcome, type StartRecord } from "./records.js";
 import { StoreReader } from "./store.js";
 import { entryOf } from "./task-records.js";
 
@@ -49,6 +49,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
   readonly tasksPerSecond?: number;
+  /** Since the last `load` record. */
+  readonly load?: LoadRecord;
   /** Those that have not ended, and the last few that have. */
   readonly blocks: readonly BlockStatus[];
   readonly blocksSubmitted: number;
@@ -160,6 +162,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     end,
     tasks,
     tasksPerSecond: current?.tasksPerSecond,
+    load: current?.load,
     waits: current?.waits ?? [],
     executors: published?.executors ?? {},
     blocks: shownBlocks([...blocks.values()]),

@@ -1,4 +1,4 @@
-import type { RecordedBlock, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { RecordedBlock, RetriedAttempt, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 
 /** What the coordinator needs of a resumable run's record. Whoever opened the journal closes it. */
@@ -10,9 +10,10 @@ export interface RunRecord {
   /** The `record` calls only buffer, and never throw. */
   recordBlock(block: RecordedBlock): void;
   recordDecision(decision: ScalingDecision): void;
+  recordAttempt(attempt: RetriedAttempt): void;
   recordTask(identity: Identity, settled: Settled): void;
   /** Returns once the records would survive this process, waiting out a failing file system. Throws `JOURNAL_FAILED`. */
   flush(): void;
   /** Called about once a second, and at the end. */
-  publish(status: RunStatus): void;
+  publish(status: RunStatus, grantedCoreMs: number): void;
 }

@@ -243,6 +243,11 @@ export class Engine {
     return statusNow(this.state);
   }
 
+  /** The cores of running attempts, summed over time. */
+  grantedCoreMs(nowMs: number): number {
+    return this.state.granted.coreMs(nowMs);
+  }
+
   /** Cancels every task and lets every block go. `step` must still be called until they are gone. */
   close(reason: BlockyardError, nowMs: number): void {
     const { state } = this;

@@ -2,7 +2,8 @@
 import { BlockyardError } from "../errors.js";
 import { launchMpi } from "../mpi/launch.js";
 import type { Attempt, Lane, Work } from "../protocol/messages.js";
-import type { Slot } from "../resources/types.js";
+import { coreSharesOf } from "../resources/shares.js";
+import { type Slot, WHOLE } from "../resources/types.js";
 import { type Claim, changeSpare } from "./model/claims.js";
 import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task, TaskClass } from "./model/task.js";
@@ -12,6 +13,12 @@ import { changed, executorOf, type State, send } from "./state.js";
 
 export function managersOf(state: State, slots: readonly Slot[]): Manager[] {
   return slots.flatMap((slot) => state.nodes.get(slot.node) ?? []);
+}
+
+export function coresOf({ slots }: Grant): number {
+  let total = 0;
+  for (const slot of slots) total += coreSharesOf(slot);
+  return total / WHOLE;
 }
 
 /** The slots have been taken from the pool already. `lane` is given where the manager has one running. */
@@ -87,6 +94,7 @@ export function addAttempt(state: State, attempt: LiveAttempt): void {
   grant.busySinceMs = state.nowMs;
   grant.taskClass?.lengths.started(state.nowMs);
   state.counts.running++;
+  state.granted.change(coresOf(grant), state.nowMs);
 }
 
 /** The attempt has ended, come back or been given up. */
@@ -100,6 +108,7 @@ export function removeAttempt(state: State, attempt: LiveAttempt): void {
   grant.stalled = false;
   grant.priority = Infinity;
   state.counts.running--;
+  state.granted.change(-coresOf(grant), state.nowMs);
 }
 
 /** One attempt has ended, so the next at that slot has begun. */

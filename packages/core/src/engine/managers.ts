@@ -43,7 +43,8 @@ export function loseManager(state: State, manager: Manager, why: string): void {
   manager.up = false;
   manager.closed = true;
   for (const attempt of [...manager.attempts.values()].reverse()) {
-    const ms = state.nowMs - attempt.grant.busySinceMs;
+    // Those behind the first at a slot were sent ahead, and never began.
+    const ms = attempt.grant.inFlight > 1 ? 0 : state.nowMs - attempt.grant.busySinceMs;
     ended(state, attempt, { attempt: attempt.id, ms, failure: { code: "NODE_LOST", message } });
   }
   // What is still in flight is an MPI task that another manager runs, with ranks on this node.

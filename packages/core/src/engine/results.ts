@@ -3,24 +3,16 @@ import { BlockyardError } from "../errors.js";
 import { blockLifeMs } from "../executors/routes.js";
 import type { Failure, Result } from "../protocol/messages.js";
 import { EncodedCause } from "../protocol/thrown.js";
-import { coreSharesOf } from "../resources/shares.js";
-import { WHOLE } from "../resources/types.js";
 import { type LastAttempt, settledAs } from "../tasks/settled.js";
 import { recover } from "./adoption.js";
 import { afterFailure } from "./after-failure.js";
 import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
 import { classOf } from "./classes.js";
-import { managersOf, nextBegan, removeAttempt } from "./grants.js";
+import { coresOf, managersOf, nextBegan, removeAttempt } from "./grants.js";
 import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
 import { enqueue, settle, settleUnrun } from "./queues.js";
 import { changed, executorOf, type State } from "./state.js";
-
-function coresOf({ slots }: Grant): number {
-  let total = 0;
-  for (const slot of slots) total += coreSharesOf(slot);
-  return total / WHOLE;
-}
 
 function lastAttempt(grant: Grant, { value, output, stamps, ms }: Result): LastAttempt {
   const { block, spec } = grant.manager;
@@ -76,6 +68,11 @@ function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, 
   if (outcome.type === "fail") {
     const error = errorOf(grant, result, outcome.failure, task);
     return settle(state, task, settledAs("failed", task.attempts, lastAttempt(grant, result), error));
+  }
+  if (task.identity && result.ms > 0) {
+    const { key } = task.identity;
+    const { name } = task.taskClass;
+    state.effects.push({ type: "retried", attempt: { ...lastAttempt(grant, result), key, name, failure } });
   }
   if (outcome.charge) task[outcome.charge]++;
   const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });

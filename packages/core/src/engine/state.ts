@@ -8,10 +8,11 @@ import type { BlockStatus, Notice, RecordedBlock, ScalingCap, ScalingDecision } 
 import type { CoordinatorMessage, Identity } from "../protocol/messages.js";
 import type { NodePool } from "../resources/node-pool.js";
 import type { Probe } from "../resources/probe.js";
-import type { Settled } from "../tasks/types.js";
+import type { RetriedAttempt, Settled } from "../tasks/types.js";
 import type { BlockTracker, ProviderCall } from "./blocks/tracker.js";
 import type { Block } from "./model/block.js";
 import type { Grant, LiveAttempt, LiveReservation, Manager } from "./model/grant.js";
+import { GrantedCores } from "./model/granted-cores.js";
 import type { Lengths } from "./model/lengths.js";
 import type { NodeHealth } from "./model/node-health.js";
 import { Shortlist } from "./model/shortlist.js";
@@ -39,6 +40,7 @@ export type Effect =
       readonly identity?: Identity;
       readonly settled: Settled;
     }
+  | { readonly type: "retried"; readonly attempt: RetriedAttempt }
   | { readonly type: "block"; readonly block: BlockStatus; readonly protocol: number }
   | { readonly type: "decision"; readonly decision: ScalingDecision }
   | { readonly type: "notice"; readonly notice: Notice };
@@ -115,6 +117,7 @@ export interface State {
   /** The notices given so far. */
   readonly noticed: Set<string>;
   readonly counts: { total: number; succeeded: number; failed: number; cancelled: number; running: number };
+  readonly granted: GrantedCores;
   /** Tasks and pending reservations. */
   unsettled: number;
   lastTaskId: number;
@@ -172,6 +175,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     endedBlocks: [],
     noticed: new Set(),
     counts: { total: 0, succeeded: 0, failed: 0, cancelled: 0, running: 0 },
+    granted: new GrantedCores(),
     unsettled: 0,
     lastTaskId: 0,
     lastBlockId: 0,

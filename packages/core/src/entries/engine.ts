@@ -34,4 +34,12 @@ export { HOUR_MS } from "../scaling/budget.js";
 export { describeCap } from "../scaling/describe.js";
 export { type ExecutorPlan, type Plan, planBlocks } from "../scaling/plan.js";
 export { settledAs } from "../tasks/settled.js";
-export type { OnSettled, Prepared, Settled, TaskHandle, TaskOptions, UnsettledTask } from "../tasks/types.js";
+export type {
+  OnSettled,
+  Prepared,
+  RetriedAttempt,
+  Settled,
+  TaskHandle,
+  TaskOptions,
+  UnsettledTask,
+} from "../tasks/types.js";

@@ -1,5 +1,5 @@
 import type { BlockyardError } from "../errors.js";
-import type { Identity, Output } from "../protocol/messages.js";
+import type { Failure, Identity, Output } from "../protocol/messages.js";
 import type { Payload } from "../protocol/payload.js";
 import type { TaskStamps } from "../protocol/stamps.js";
 import type { Needs } from "../resources/types.js";
@@ -33,6 +33,14 @@ export interface Settled {
   readonly executor?: string;
   readonly block?: string;
   readonly node?: string;
+}
+
+/** An attempt that failed or was lost, after which its task waits for another. */
+export interface RetriedAttempt extends Partial<Pick<Settled, "cores" | "block" | "node">> {
+  readonly key: string;
+  readonly name: string;
+  readonly ms: number;
+  readonly failure: Failure;
 }
 
 /** Checked `TaskOptions`, which many tasks can share. */

@@ -137,7 +137,9 @@ export class Driver {
   }
 
   #publish(): void {
-    if (!this.deposed) this.#guarded(() => this.#options.record?.publish(this.#engine.status(nowMs())));
+    if (this.deposed) return;
+    const atMs = nowMs();
+    this.#guarded(() => this.#options.record?.publish(this.#engine.status(atMs), this.#engine.grantedCoreMs(atMs)));
   }
 
   #step(): void {
@@ -181,6 +183,7 @@ export class Driver {
     if (!record || effects.length === 0 || this.#stopped) return !this.#unrecorded;
     for (const effect of effects) {
       if (effect.type === "settled" && effect.identity) record.recordTask(effect.identity, effect.settled);
+      else if (effect.type === "retried") record.recordAttempt(effect.attempt);
       else if (effect.type === "block") record.recordBlock({ ...effect.block, protocol: effect.protocol });
       else if (effect.type === "decision") record.recordDecision(effect.decision);
     }
@@ -196,6 +199,8 @@ export class Driver {
     switch (effect.type) {
       case "settled":
         return effect.onSettled?.(effect.settled);
+      case "retried":
+        return;
       case "send":
         if (!this.deposed && (recorded || effect.message.type !== "run"))
           this.links.send(effect.manager, effect.message);
