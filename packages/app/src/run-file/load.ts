@@ -20,7 +20,17 @@ export interface RunFile {
   refuseFor(task: string): Refuse;
 }
 
-const TEXT_KEYS: ReadonlySet<string> = new Set(["run", "wrapper", "env", "cwd", "stdout", "stderr", "executor"]);
+const TEXT_KEYS: ReadonlySet<string> = new Set([
+  "run",
+  "wrapper",
+  "env",
+  "cwd",
+  "stdout",
+  "stderr",
+  "executor",
+  "inputs",
+  "outputs",
+]);
 
 /** Reads a run file, or a pack of one, and none of the files that it names. Throws `INVALID_CONFIG`. */
 export function loadRunFile(typedPath: string): RunFile {

@@ -1,6 +1,8 @@
 import { formatCount } from "@blockyard/core";
 import { classesOf } from "./classes.js";
 import { checkMpi, checkScript, type Inherited, pointOutBraces } from "./command-checks.js";
+import { declarationsOf } from "./declared.js";
+import { checkDeclared } from "./declared-checks.js";
 import { definitionsOf } from "./definition.js";
 import { keysFor } from "./identity.js";
 import { joinRows, orderTasks } from "./joins.js";
@@ -46,6 +48,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
       name,
       rows,
       define: definitionsOf(spec, rows, refuse),
+      declare: declarationsOf(spec, rows, refuse),
       ...classesOf(name, spec, rows, refuse),
       keyOf: keysFor(name, rows, keyNames),
       sizeNames: sizesOf(spec, rows),
@@ -65,6 +68,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
     groups.set(name, group);
   }
   checkOutputs([...groups.values()], input, refuseFor);
+  checkDeclared([...groups.values()], input, refuseFor);
   return { groups: [...groups.values()], notices };
 }
 

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { forEachRepeat } from "./repeats.js";
-import type { Group, Refuse } from "./types.js";
+import type { Group, Refuse, Task } from "./types.js";
 
 const STREAMS = ["stdout", "stderr"] as const;
 /** Resolving a million paths takes seconds, and most are already as plain as they can be. */
@@ -16,8 +16,7 @@ interface Outlet {
 }
 
 /** The task and stream that write one file. */
-interface Writer extends Outlet {
-  readonly row: number;
+interface Writer extends Outlet, Task {
   /** With the parameters filled in. */
   readonly path: string;
 }
@@ -25,6 +24,11 @@ interface Writer extends Outlet {
 /** Any number of tasks may write to these. */
 export function isDevice(path: string): boolean {
   return /^\/dev\/(?:null|stdout|stderr)$/.test(path);
+}
+
+/** Gives the function that spells alike the paths which lead to one place, for comparing them. */
+export function normalizerFor(workDir: string): (path: string) => string {
+  return (path) => (NEEDS_RESOLVING.test(path) ? posix.relative(workDir, posix.resolve(workDir, path)) : path);
 }
 
 /**
@@ -36,8 +40,7 @@ export function checkOutputs(
   { workDir, inputs }: { workDir: string; inputs: readonly string[] },
   refuseFor: (name: string) => Refuse,
 ): void {
-  const normalize = (path: string): string =>
-    NEEDS_RESOLVING.test(path) ? posix.relative(workDir, posix.resolve(workDir, path)) : path;
+  const normalize = normalizerFor(workDir);
   const named = new Set(inputs.map(normalize));
   const outlets: Outlet[] = [];
   let count = 0;
@@ -76,18 +79,18 @@ export function checkOutputs(
   });
 }
 
-function matchedFiles({ rows }: Group): string[] {
+export function matchedFiles({ rows }: Group): string[] {
   const source = rows.sources.find(({ ownName }) => ownName === "file");
   if (!source) return [];
   const column = source.names.indexOf("file");
   return Array.from({ length: source.count }, (_, index) => String(source.value(index, column)));
 }
 
-function nameOf({ group, row }: Writer): string {
+export function nameOf({ group, row }: Task): string {
   return [group.name, group.rows.describe(row)].filter(Boolean).join(" for ");
 }
 
-function clashRemedy(first: Writer, second: Writer): string {
+export function clashRemedy(first: Task, second: Task): string {
   if (first.group !== second.group) return "Give one of them another path";
   const { rows } = first.group;
   const differing = rows.names.find((name) => rows.reader(name)(first.row) !== rows.reader(name)(second.row));

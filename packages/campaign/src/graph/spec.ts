@@ -69,6 +69,8 @@ const taskFields = z.strictObject({
     .optional()
     .describe("Wait for the tasks of these names that agree on the shared parameters"),
   allowFailedNeeds: z.boolean().optional().describe("Run even if some of them failed"),
+  inputs: names.optional().describe("Files, folders or patterns. The task runs again when their contents change"),
+  outputs: names.optional().describe("Files or folders that the task makes. They are made again when they are wanted"),
   resources: resourceTemplates.optional(),
   executor: text.optional(),
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),

@@ -11,7 +11,12 @@ export interface Template {
 const REFERENCE = /\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{)/g;
 
 /** Reads `$name`, `${name}` and `$$`. Any other dollar sign stands for itself, and values are never read again. */
-export function compileTemplate(text: string, rows: Rows, refuse: RefuseValue): Template {
+export function compileTemplate(
+  text: string,
+  rows: Rows,
+  refuse: RefuseValue,
+  quote?: (value: string) => string,
+): Template {
   const names: string[] = [];
   const parts: (string | ((row: number) => Value))[] = [];
   let from = 0;
@@ -24,7 +29,8 @@ export function compileTemplate(text: string, rows: Rows, refuse: RefuseValue): 
     else if (!rows.has(name)) refuse(`no parameter is named ${name}. ${unknownNameRemedy(name, rows.names)}`);
     else {
       names.push(name);
-      parts.push(rows.reader(name));
+      const read = rows.reader(name);
+      parts.push(quote ? (row) => quote(String(read(row))) : read);
     }
   }
   parts.push(text.slice(from));

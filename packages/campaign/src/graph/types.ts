@@ -70,6 +70,11 @@ export interface Group {
   declare?(row: number): Declared;
 }
 
+export interface Task {
+  readonly group: Group;
+  readonly row: number;
+}
+
 export interface Campaign {
   /** Each comes after those that it needs. */
   readonly groups: readonly Group[];

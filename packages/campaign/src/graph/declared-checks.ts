@@ -1,0 +1,161 @@
+// Refuses the `inputs` and `outputs` under which a result would depend on which task happened to run first.
+import { posix } from "node:path";
+import { isPattern } from "@blockyard/core/protocol";
+import picomatch from "picomatch";
+import { findAtOrAbove } from "./declared.js";
+import { clashRemedy, isDevice, matchedFiles, nameOf, normalizerFor } from "./outputs.js";
+import type { Group, Refuse, Task } from "./types.js";
+
+/** A pattern for each row, among an output for each row, could take the square of the rows. Past this, none is tried. */
+const MOST_COMPARISONS = 2_000_000;
+
+interface Writer extends Task {
+  readonly key: "outputs" | "stdout" | "stderr";
+}
+
+/** Who writes each file or folder. */
+class Writers {
+  readonly byPath = new Map<string, Writer>();
+  /** Those that hold what is written. */
+  readonly folders = new Set<string>();
+  #sorted: string[] | undefined;
+  #comparisons = 0;
+
+  add(path: string, writer: Writer): void {
+    this.byPath.set(path, writer);
+    for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
+      const folder = path.slice(0, end);
+      if (this.folders.has(folder)) return;
+      this.folders.add(folder);
+    }
+  }
+
+  /** The written paths that an input is, lies in, holds or matches. */
+  readBy(input: string): string[] {
+    const around = findAtOrAbove(input, (path) => this.byPath.has(path));
+    if (around !== undefined) return [around];
+    if (input === ".") return this.#startingWith("").filter((path) => !/^(\.\.)?\//.test(path));
+    if (this.folders.has(input)) return this.#startingWith(`${input}/`);
+    if (!isPattern(input)) return [];
+    const candidates = this.#startingWith(input.slice(0, input.search(/[*?[{\\]/)));
+    if (candidates.length === 0) return [];
+    const matches = picomatch(input.replace(/(?<!\\)[()|]/g, "\\$&"), { nonegate: true });
+    return candidates.filter((path) => findAtOrAbove(path, (part) => matches(part)) !== undefined);
+  }
+
+  #startingWith(prefix: string): string[] {
+    if (this.#comparisons > MOST_COMPARISONS) return [];
+    this.#sorted ??= [...this.byPath.keys()].sort();
+    const sorted = this.#sorted;
+    let from = 0;
+    for (let high = sorted.length; from < high; ) {
+      const middle = (from + high) >>> 1;
+      if ((sorted[middle] as string) < prefix) from = middle + 1;
+      else high = middle;
+    }
+    let to = from;
+    while (sorted[to]?.startsWith(prefix)) to++;
+    this.#comparisons += to - from;
+    return sorted.slice(from, to);
+  }
+}
+
+export function checkDeclared(
+  groups: readonly Group[],
+  { workDir, inputs }: { workDir: string; inputs: readonly string[] },
+  refuseFor: (name: string) => Refuse,
+): void {
+  if (!groups.some(({ declare }) => declare)) return;
+  const normalize = normalizerFor(workDir);
+  const refuse = ({ group }: Task, key: string, message: string): never => refuseFor(group.name)([key], message);
+  const writers = new Writers();
+
+  for (const group of groups.filter(({ rows }) => rows.count > 0)) {
+    const streams = (["stdout", "stderr"] as const).filter((key) => group.define(0)[key] !== undefined);
+    for (let row = 0; row < group.rows.count && (group.declare || streams.length > 0); row++) {
+      const add = (key: Writer["key"], typed: string): void => {
+        if (isDevice(typed)) return;
+        const [path, writer] = [normalize(typed), { group, row, key }];
+        if (/^[./]*$/.test(path) || typed === "/") {
+          refuse(writer, key, `${typed} holds the whole run. Name the files that ${nameOf(writer)} makes`);
+        }
+        const first = writers.byPath.get(path);
+        if (!first) writers.add(path, writer);
+        else if (!isSame(first, writer)) {
+          const both = `${nameOf(first)}, and ${nameOf(writer)}`;
+          refuse(writer, key, `two tasks would write ${typed}: ${both}. ${clashRemedy(first, writer)}`);
+        }
+      };
+      for (const path of group.declare?.(row).outputs ?? []) add("outputs", path);
+      for (const key of streams) add(key, group.define(row)[key] as string);
+    }
+  }
+
+  const writerAround = (path: string): [string, Writer] | undefined => {
+    const around = findAtOrAbove(path, (part) => writers.byPath.has(part));
+    return around === undefined ? undefined : [around, writers.byPath.get(around) as Writer];
+  };
+  const refuseOwnInput = (input: string, output: string, writer: Writer): never => {
+    const which = input === output ? `${output} is an input` : `${output} holds the input ${input}`;
+    const remedy = "Write the result elsewhere, or leave it out of `outputs`";
+    return refuse(writer, writer.key, `${which}, and each attempt of ${nameOf(writer)} makes it anew. ${remedy}`);
+  };
+  const nests = [...writers.folders].some((folder) => writers.byPath.has(folder));
+  for (const [path, writer] of nests ? writers.byPath : []) {
+    const [folder, owner] = writerAround(posix.dirname(path)) ?? [];
+    if (!owner || isSame(owner, writer)) continue;
+    const problem = `${nameOf(writer)} would write ${path} inside ${folder}, which is an output of ${nameOf(owner)}`;
+    refuse(writer, writer.key, `${problem}. Write it elsewhere, or have ${owner.group.name} name its files`);
+  }
+  for (const input of inputs.map(normalize)) {
+    const found = writerAround(input);
+    if (found) refuseOwnInput(input, ...found);
+  }
+
+  for (const group of groups) {
+    if (!group.declare) continue;
+    for (const file of matchedFiles(group).map(normalize)) {
+      const found = writerAround(file);
+      if (found?.[1].group === group) refuseOwnInput(file, ...found);
+    }
+    // Rows that name the same input and wait for the same tasks need one look between them.
+    const cleared = new Set<string>();
+    for (let row = 0; row < group.rows.count; row++) {
+      const reader = { group, row };
+      for (const input of group.declare(row).inputs.map((path) => normalize(path) || ".")) {
+        const isWide = input === "." || writers.folders.has(input) || isPattern(input);
+        const look = isWide && `${input}\0${group.joins.map((join) => join.downstreamRows.bucketOf(row))}`;
+        if (look && cleared.has(look)) continue;
+        if (look) cleared.add(look);
+        for (const path of writers.readBy(input)) {
+          const writer = writers.byPath.get(path) as Writer;
+          const isAround = input === path || input.startsWith(`${path}/`);
+          if (isSame(writer, reader)) {
+            if (isAround) refuseOwnInput(input, path, writer);
+          } else if (!needs(reader, writer)) refuse(reader, "inputs", unneeded(input, path, reader, writer, isAround));
+        }
+      }
+    }
+  }
+}
+
+function isSame(one: Task, other: Task): boolean {
+  return one.group === other.group && one.row === other.row;
+}
+
+function needs(reader: Task, writer: Task): boolean {
+  const join = reader.group.joins.find(({ upstream }) => upstream === writer.group);
+  return join !== undefined && join.downstreamRows.bucketOf(reader.row) === join.upstreamRows.bucketOf(writer.row);
+}
+
+function unneeded(input: string, path: string, reader: Task, writer: Task, isAround: boolean): string {
+  const { name } = writer.group;
+  const what = input === path ? path : `${input}, ${isAround ? "in" : "which takes in"} ${path}`;
+  const problem = `${nameOf(reader)} reads ${what}, an output of ${nameOf(writer)}, but does not wait for that task`;
+  if (writer.group === reader.group)
+    return `${problem}. Tasks of one name cannot wait for each other: name other files`;
+  const remedy = reader.group.joins.some(({ upstream }) => upstream === writer.group)
+    ? `Say which parameters must agree, if any: needs: [{ task: ${name}, on: [] }]`
+    : `Add ${name} to \`needs\``;
+  return `${problem}. ${remedy}${isAround ? "" : ", or name the input more narrowly"}`;
+}
