@@ -100,6 +100,9 @@ function schedule(seed: number) {
   const failingHosts = new Set<string>();
   const isFailing = (host = "") => faulty() && failingHosts.has(host);
   const hostsWithoutGpus = new Set<string>();
+  // Until a node has been usable, a coordinator cannot tell a bad one from bad settings, and rightly stops. That goes
+  // for one that resumes a run too, since the settings may have been edited.
+  const mayStrike = () => faulty() && sim.engine?.state.executors.get("cpu")?.measured !== undefined;
   let jobsAccepted = 0;
   const pool = executor({
     ...sketch,
@@ -114,7 +117,7 @@ function schedule(seed: number) {
       machineFor: (job) => {
         // PBS cannot keep a job off a node.
         const hostname = firstFree(sim, job, seed % 4 > 1);
-        return faulty() && hostsWithoutGpus.has(hostname) ? { hostname, gpus: 0 } : { hostname };
+        return mayStrike() && hostsWithoutGpus.has(hostname) ? { hostname, gpus: 0 } : { hostname };
       },
     },
   });
@@ -206,7 +209,6 @@ function schedule(seed: number) {
       Math.min(leftMs, pick([10 * SECOND, 70 * SECOND, 12 * MINUTE]) as number),
     );
   };
-  // Until a node has been usable, a run cannot tell a bad one from bad settings, and rightly stops.
   const spoil = (hosts: Set<string>) => () => {
     if (anyManager()) hosts.add(`n${Math.floor(random() * maxBlocks * sketch.layout.nodes)}`);
   };
@@ -242,13 +244,7 @@ function schedule(seed: number) {
     !sim.engine.state.effects.length;
   const settled = sim.clock.runUntil(quiet, START_MS + 72 * HOUR);
   check(settled, `tasks still wait: ${JSON.stringify(sim.engine?.status(sim.clock.nowMs).waits)}`);
-  if (maxNodeHours === undefined) {
-    const healthy = healthyCost({ ...sketch, cluster: { queueWaitMs: waits() } }, rest);
-    const time = (sim.clock.nowMs - before.ms) / healthy.ms;
-    const nodeTime = (sim.scheduler.nodeMs - before.nodeMs) / healthy.nodeMs;
-    check(time <= MOST_COST, `the rest of the work took ${time.toFixed(2)} times as long as in a healthy run`);
-    check(nodeTime <= MOST_COST, `the rest of the work took ${nodeTime.toFixed(2)} times a healthy run's node-hours`);
-  }
+  const cost = { ms: sim.clock.nowMs - before.ms, nodeMs: sim.scheduler.nodeMs - before.nodeMs };
   const { state } = sim.engine as Engine;
   check(sim.close() && sim.scheduler.live.size === 0, "a job is left behind");
   check(state.counts.running === 0 && state.managers.size === 0, "the engine's books do not close");
@@ -264,6 +260,12 @@ function schedule(seed: number) {
     check(outcome !== "succeeded" || runs >= 1, `task ${index} succeeded without running`);
     check(!gentle || runs <= 1, `task ${index} did its work ${runs} times`);
   }
+  if (maxNodeHours !== undefined) return;
+  check(rest.length > 0, "no work was left when the faults stopped, so their cost cannot be judged");
+  const healthy = healthyCost({ ...sketch, cluster: { queueWaitMs: waits() } }, rest);
+  const [time, nodeTime] = [cost.ms / healthy.ms, cost.nodeMs / healthy.nodeMs];
+  check(time <= MOST_COST, `the rest of the work took ${time.toFixed(2)} times as long as in a healthy run`);
+  check(nodeTime <= MOST_COST, `the rest of the work took ${nodeTime.toFixed(2)} times a healthy run's node-hours`);
 }
 
 test(`${SEEDS.length} seeded fault schedules lose no task, exceed no cap, orphan no job and leave no lasting cost`, {
