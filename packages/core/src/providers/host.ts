@@ -73,6 +73,8 @@ export interface HostFiles {
   stamp(requests: readonly StampRequest[]): Promise<Stamp[]>;
   /** Those of the paths at which there is nothing, in order. None is read as a pattern. */
   missing(paths: readonly string[]): Promise<string[]>;
+  /** How many milliseconds ago each was last written or moved, by the host's own clock. `null` if it is not there. */
+  ages(paths: readonly string[]): Promise<(number | null)[]>;
   /** For each glob, the files that it matches, sorted. */
   match(patterns: readonly string[]): Promise<string[][]>;
 }

@@ -26,6 +26,7 @@ export function remoteFiles(ask: Ask): HostFiles {
         (await gateway.call("changedStamps", workDir, batch)).map((stamp, index) => stamp ?? (batch[index] as Stamp)),
       ),
     missing: (paths) => inBatches(paths, (gateway, workDir, batch) => gateway.call("missing", workDir, batch)),
+    ages: (paths) => inBatches(paths, (gateway, workDir, batch) => gateway.call("ages", workDir, batch)),
     match: (patterns) => inBatches(patterns, (gateway, workDir, batch) => gateway.call("match", workDir, batch)),
   };
 }

@@ -20,6 +20,7 @@ export interface GatewayCalls {
   /** `null` for a stamp that is still true. */
   changedStamps(root: string, requests: readonly StampRequest[]): Promise<(Stamp | null)[]>;
   missing(root: string, paths: readonly string[]): Promise<string[]>;
+  ages(root: string, paths: readonly string[]): Promise<(number | null)[]>;
   match(root: string, patterns: readonly string[]): Promise<string[][]>;
   scan(root: string, selection: FileSelection): Promise<Scan>;
   stamps(root: string, paths: readonly string[]): Promise<(FileStamp | null)[]>;

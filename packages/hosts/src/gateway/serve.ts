@@ -70,6 +70,7 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     changedStamps: async (root, requests) =>
       (await host.files(root).stamp(requests)).map((stamp, index) => (stamp === requests[index] ? null : stamp)),
     missing: (root, paths) => host.files(root).missing(paths),
+    ages: (root, paths) => host.files(root).ages(paths),
     match: (root, patterns) => host.files(root).match(patterns),
     scan: (root, selection) => new Folder(root).scan(selection),
     stamps: (root, paths) => new Folder(root).stamps(paths),

@@ -48,6 +48,15 @@ export class Stamper implements HostFiles {
     return paths.filter((_, index) => isMissing[index]);
   }
 
+  async ages(paths: readonly string[]): Promise<(number | null)[]> {
+    const changedAt = new Array<number | undefined>(paths.length);
+    await this.#look(paths, (stats, index) => {
+      changedAt[index] = stats?.ctimeMs;
+    });
+    const nowMs = Date.now();
+    return Array.from(changedAt, (atMs) => (atMs === undefined ? null : nowMs - atMs));
+  }
+
   async match(patterns: readonly string[]): Promise<string[][]> {
     const matches = new Array<string[]>(patterns.length);
     await forEachLimited(patterns, AT_ONCE, async (pattern, index) => {
