@@ -40,6 +40,7 @@ export interface Beginning {
   readonly executors?: unknown;
   /** The tasks' names, in the file's order. */
   readonly names?: readonly string[];
+  readonly set?: Snapshot["set"];
   /** Without it, the counts are the coordinator's own. */
   readonly counts?: () => RunCounts;
   /** Names a result that is collected before its task is submitted. Without it, a key is its own name and parameter. */
@@ -99,12 +100,12 @@ export class Journal implements RunRecord {
 
   /** Call it once, before the coordinator starts. Throws `JOURNAL_FAILED`. */
   begin(beginning: Beginning): void {
-    const { file, workDir, executors, names, counts, describe } = beginning;
+    const { file, workDir, executors, names, set, counts, describe } = beginning;
     if (describe) this.#tasks.describeCollected = describe;
     const { number, host, pid, startedAtMs } = this.#coordinator;
     const { total, reused } = counts?.() ?? {};
     const who = { at: startedAtMs, version: JOURNAL_VERSION, coordinator: number, host, pid };
-    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, total, reused });
+    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, set, total, reused });
     this.#beginning = beginning;
     this.flush();
     this.#writeSnapshot();
@@ -191,6 +192,7 @@ export class Journal implements RunRecord {
       wallClockAheadMs: Date.now() - nowMs(),
       journalBytes: this.#writer.writtenBytes,
       coordinator: this.#coordinator,
+      set: this.#beginning?.set,
       end: this.#end,
       tasks,
       tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),

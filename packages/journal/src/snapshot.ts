@@ -46,6 +46,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
     readonly pid: number;
     readonly startedAtMs: number;
   };
+  /** What this coordinator was given by `--set`. */
+  readonly set?: StartRecord["set"];
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
   readonly tasksPerSecond?: number;
@@ -119,7 +121,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
   const published = readPublished(runDir);
   const blocks = new Map(published?.blocks.map((block) => [block.id, block]));
   const store = new StoreReader(runDir);
-  let { runId = "", atMs = 0, coordinator, end, blocksSubmitted = 0 } = published ?? ({} as Partial<Snapshot>);
+  let { runId = "", atMs = 0, coordinator, set, end, blocksSubmitted = 0 } = published ?? ({} as Partial<Snapshot>);
   let tasks = { ...(published?.tasks ?? openingCounts({})) };
   let failures = [...(published?.failures ?? [])];
 
@@ -129,6 +131,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
       runId = record.id;
     } else if (record.type === "start") {
       coordinator = { number: record.coordinator, host: record.host, pid: record.pid, startedAtMs: record.at };
+      set = record.set;
       [tasks, failures, end] = [{ ...openingCounts(record) }, [], undefined];
     } else if (record.type === "end") {
       end = { outcome: record.outcome, message: record.message, atMs: record.at };
@@ -159,6 +162,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     wallClockAheadMs: published?.coordinator === coordinator ? published.wallClockAheadMs : undefined,
     journalBytes: bytes,
     coordinator,
+    set,
     end,
     tasks,
     tasksPerSecond: current?.tasksPerSecond,

@@ -26,7 +26,8 @@ export async function bundleModule(path: string): Promise<Bundle> {
   const resolveFrom = dirname(entry);
   try {
     const { outputFiles, metafile } = await build({
-      entryPoints: [entry],
+      // Not the whole path, in which esbuild would take a folder's `*` for a pattern.
+      entryPoints: [`./${basename(entry)}`],
       bundle: true,
       write: false,
       metafile: true,

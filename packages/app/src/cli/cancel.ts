@@ -13,7 +13,7 @@ import {
 } from "@blockyard/journal";
 import type { Command } from "commander";
 import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
-import { commandFor, existingRunDir } from "../runs/target.js";
+import { commandFor, existingRunDir, setFlags } from "../runs/target.js";
 import { shortJobId } from "../view/progress.js";
 import { print, printJson, say } from "../view/text.js";
 import { existingRunCommand } from "./options.js";
@@ -77,7 +77,10 @@ export function addCancelCommand(program: Command): void {
       if (options.json) return printJson({ coordinator_stopped: asked, jobs });
       if (ended && !asked && jobs.length === 0) return print(["The run had already ended, and has no jobs.\n"]);
       const listed = jobs.length > 0 ? `: ${jobs.map(shortJobId).join(", ")}` : "";
-      const resume = file === undefined ? "" : `Finished tasks are kept. To resume: ${commandFor("run", target)}\n`;
+      const resume =
+        file === undefined
+          ? ""
+          : `Finished tasks are kept. To resume: ${commandFor("run", target, ...setFlags(journal.history.starts.at(-1)?.set))}\n`;
       await print([`Cancelled the run and ${plural(jobs.length, "job")}${listed}.\n`, resume]);
     });
 }

@@ -1,13 +1,15 @@
 // The arguments and flags that several commands share.
 
 import { type Choice, nameOfHeading } from "@blockyard/campaign";
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Overrides } from "../run-file/params.js";
 import { namesRunFile, type Target } from "../runs/target.js";
 
 const RUN_DIR_HELP = "where the run's state is (default: .blockyard/<file's name> beside the file)";
 
 export interface CampaignFlags extends Choice {
   readonly runDir?: string;
+  readonly set?: Overrides;
   readonly fresh?: boolean;
   readonly json?: boolean;
 }
@@ -19,11 +21,22 @@ export function campaignCommand(program: Command, name: string, description: str
     .description(description)
     .argument("<file>", "the run file, in YAML or JSON")
     .option("--run-dir <dir>", RUN_DIR_HELP)
+    .addOption(setOption())
     .option("--fresh", "start over, with the old run set aside")
     .option("--rerun <name>", "run this task again where it is done, and what depends on it (repeatable)", addName)
     .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
     .option("--limit <n>", "at most this many tasks of each name", parseCount)
     .option("--json", "print the result as JSON");
+}
+
+/** For every command that makes a run file's tasks. */
+export function setOption(): Option {
+  const help = "use this value for one of the file's params (repeatable)";
+  return new Option("--set <name=value>", help).argParser((text, earlier: Overrides = {}): Overrides => {
+    const at = text.indexOf("=");
+    if (at < 1) throw new InvalidArgumentError("Write it like reference=other.fa.");
+    return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
+  });
 }
 
 /** Adds a command that acts on an existing run. */

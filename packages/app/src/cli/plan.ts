@@ -7,6 +7,7 @@ import { withoutTransfers } from "../config/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { loadRunFile } from "../run-file/load.js";
+import { noteForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
 import { planReport } from "../run-file/plan-report.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
@@ -23,7 +24,7 @@ export function addPlanCommand(program: Command): void {
 }
 
 async function plan(file: string, flags: CampaignFlags & { check?: boolean }): Promise<void> {
-  const runFile = loadRunFile(file);
+  const runFile = loadRunFile(file, flags.set);
   const runDir = runDirOf({ file, runDir: flags.runDir });
   const executors = wireExecutors(withoutTransfers(runFile.options.executors));
   await bundleCalls(runFile);
@@ -42,7 +43,11 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     plan: await planCampaign(runFile, campaign, policies, selection),
     executors,
     checks,
-    notices: [...campaign.notices, ...selection.notices],
+    notices: [
+      ...campaign.notices,
+      ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)),
+      ...selection.notices,
+    ],
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
   });
   if (flags.json) await printJson(snakeKeys(report, ["executors", "groups", "parameters", "env"]));

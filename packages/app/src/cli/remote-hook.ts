@@ -6,6 +6,7 @@ import { bringHome, detachRemotely } from "../remote/move.js";
 import { type Pointer, readPointer } from "../remote/pointer.js";
 import { hostOf, RemoteRun, withFlags } from "../remote/remote-run.js";
 import { loadRunFile } from "../run-file/load.js";
+import type { Overrides } from "../run-file/params.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf, type Target } from "../runs/target.js";
 import { isTerminal, say } from "../view/text.js";
@@ -14,6 +15,7 @@ import { saveReport } from "./report.js";
 const FORWARDED = ["status", "logs", "results", "report", "cancel"];
 
 interface Flags {
+  readonly set?: Overrides;
   readonly runDir?: string;
   readonly detach?: boolean;
   readonly fresh?: boolean;
@@ -46,7 +48,7 @@ export async function reachRemoteRun(command: Command): Promise<void> {
 /** Moves the run to the side where it is to go on. Gives an exit code if that is the host. */
 async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
   if (!flags.detach && !pointer) return undefined;
-  const runFile = loadRunFile(target.file as string);
+  const runFile = loadRunFile(target.file as string, flags.set);
   const [host, other] = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
   if (flags.detach && host instanceof SshHost && !other) {
     return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());

@@ -11,6 +11,7 @@ import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { execute, runOf } from "../run-file/execute.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
+import { checkForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
 import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
@@ -40,7 +41,7 @@ export function addRunCommand(program: Command): void {
     .option("--fail-fast", "stop at the first failure")
     .option("--detach", "leave the run going in the background")
     .action(async (file: string, flags: RunFlags) => {
-      const runFile = loadRunFile(file);
+      const runFile = loadRunFile(file, flags.set);
       const target = { file, runDir: flags.runDir };
       process.exitCode = await (flags.detach ? detach(target, flags) : runHere(runFile, target, flags));
     });
@@ -68,6 +69,7 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
     const journal = await openRun(runDir, { fresh: flags.fresh, onNotice: notify });
     try {
       refuseIfDetached(target);
+      for (const notice of flags.fresh ? [] : checkForgottenOverrides(runFile, runDir, target)) notify(notice);
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
       for (const notice of selection.notices) notify(notice);
       notify(describeSelection(selection));

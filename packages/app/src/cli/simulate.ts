@@ -7,16 +7,18 @@ import { policyOf, wireExecutors } from "../config/executors.js";
 import { SCHEDULERS } from "../config/schedulers.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { loadRunFile } from "../run-file/load.js";
+import type { Overrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
 import { runDirOf } from "../runs/target.js";
 import { type Forecast, type Spread, simulateCampaign } from "../simulate/campaign.js";
 import { lengthsFor, nodeFor, parseSpread, withMaxBlocks } from "../simulate/scenario.js";
 import { oneLine, print, printJson, roughly, table } from "../view/text.js";
-import { parseCount } from "./options.js";
+import { parseCount, setOption } from "./options.js";
 
 const DEFAULT_QUEUE_WAIT = "5m";
 
 interface Flags {
+  readonly set?: Overrides;
   readonly length?: ReadonlyMap<string, Spread>;
   readonly queueWait?: Spread;
   readonly maxBlocks?: readonly number[];
@@ -32,6 +34,7 @@ export function addSimulateCommand(program: Command): void {
     .command("simulate")
     .description("estimate the finish time and node-hours on a virtual clock, and start nothing")
     .argument("<file>", "the run file, in YAML or JSON")
+    .addOption(setOption())
     .option("--length <[name=]time>", "how long a task takes, like 10m or fit=5m..20m (repeatable)", addLength)
     .option("--queue-wait <time>", `how long a job waits, like 1h or 1m..2h (default: ${DEFAULT_QUEUE_WAIT})`, spread)
     .option("--max-blocks <list>", "values of max_blocks to compare, like 1,5,20", (text) =>
@@ -57,7 +60,7 @@ function addLength(text: string, earlier: Flags["length"]): Flags["length"] {
 }
 
 async function simulate(file: string, flags: Flags): Promise<void> {
-  const runFile = loadRunFile(file);
+  const runFile = loadRunFile(file, flags.set);
   const executors = wireExecutors(runFile.options.executors);
   const campaign = await loadCampaign(runFile, { runDir: runDirOf({ file }), executors });
   const selection = select(campaign, NO_OUTCOMES);

@@ -1,4 +1,5 @@
 import {
+  adviseParams,
   axisSource,
   buildCampaign,
   type Campaign,
@@ -46,12 +47,14 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
   const campaign = buildCampaign({
     tasks,
     sources,
+    params: runFile.params,
     workDir: runFile.dir,
     inputs: [runFile.path, ...textInputsOf(runFile)],
     inherited: { setUp: setUp.join("\n"), names: Object.keys(process.env) },
-    refuseFor,
+    // What is refused here may follow from how a table was read.
+    refuseFor: (name) => (at, message) => refuseFor(name)(at, [message, ...notices].join("\nNote: ")),
   });
-  return { ...campaign, notices: [...notices, ...campaign.notices] };
+  return { ...campaign, notices: [...notices, ...campaign.notices, ...adviseParams(campaign.groups, reading.used)] };
 }
 
 async function readSources(name: string, spec: TaskSpec, reading: Reading): Promise<Source[]> {
@@ -64,8 +67,7 @@ async function readSources(name: string, spec: TaskSpec, reading: Reading): Prom
   if (commands !== undefined) {
     const refuseCommands: RefuseValue = (message) => refuse(["commands"], message);
     const text = readInput(runFile, commands, refuseCommands);
-    for (const notice of pointOutLookalikes(text, commands)) notify(notice);
-    sources.push(commandsSource(text, commands, refuseCommands));
+    sources.push(commandsSource(text, commands, refuseCommands, notify));
   }
   for (const [axis, values] of Object.entries(matrix)) {
     sources.push(axisSource(axis, values, (message) => refuse(["matrix", axis], message)));

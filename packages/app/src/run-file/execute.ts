@@ -25,7 +25,14 @@ const LARGE_RUN_TASKS = 250_000;
 export function runOf({ runFile, executors, campaign, selection, journal }: Execution): Run {
   const { path: file, dir: workDir, executorsAsTyped, tasks } = runFile;
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = runFile.options;
-  const about = { file, executors: executorsAsTyped, names: Object.keys(tasks), describe: describeByKey(campaign) };
+  const set = Object.keys(runFile.set).length > 0 ? runFile.set : undefined;
+  const about = {
+    file,
+    set,
+    executors: executorsAsTyped,
+    names: Object.keys(tasks),
+    describe: describeByKey(campaign),
+  };
   const places = { runDir: journal.runDir, workDir, managerPath };
   return new Run({ executors, ...places, leaseMs, heartbeatTimeoutMs, journal, about, planned: selection.counts });
 }

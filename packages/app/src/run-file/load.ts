@@ -1,8 +1,9 @@
 import { dirname, resolve } from "node:path";
-import { LIMITS, parseDocument, type Refuse, readText, type TaskSpec } from "@blockyard/campaign";
+import { LIMITS, type Params, parseDocument, type Refuse, readText, type TaskSpec } from "@blockyard/campaign";
 import { invalidConfig } from "@blockyard/core";
 import { type ConfigSource, configError, isMapping, parseConfig } from "@blockyard/core/config";
 import { diskInputs, type Inputs, PACK_SUFFIX, readPack } from "./inputs.js";
+import { type Overrides, withOverrides, withSourcePaths } from "./params.js";
 import { type RunFileContent, runFileSchema } from "./schema.js";
 
 /** A run file, checked but not expanded. */
@@ -12,7 +13,10 @@ export interface RunFile {
   /** What local paths are relative to, and where tasks run unless `ssh` says otherwise. */
   readonly dir: string;
   readonly text: string;
-  readonly options: Omit<RunFileContent, "tasks">;
+  readonly options: Omit<RunFileContent, "tasks" | "params">;
+  /** With `set` applied. */
+  readonly params: Params;
+  readonly set: Overrides;
   readonly executorsAsTyped: unknown;
   readonly tasks: Readonly<Record<string, TaskSpec>>;
   readonly inputs: Inputs;
@@ -33,7 +37,7 @@ const TEXT_KEYS: ReadonlySet<string> = new Set([
 ]);
 
 /** Reads a run file, or a pack of one, and none of the files that it names. Throws `INVALID_CONFIG`. */
-export function loadRunFile(typedPath: string): RunFile {
+export function loadRunFile(typedPath: string, set: Overrides = {}): RunFile {
   const path = resolve(typedPath);
   const dir = dirname(path);
   const pack = path.endsWith(PACK_SUFFIX) ? readPack(path) : undefined;
@@ -46,16 +50,38 @@ export function loadRunFile(typedPath: string): RunFile {
   }
 
   const executors = pack ? withoutSsh(value.executors) : value.executors;
-  const input = { ...value, executors, tasks: withValuesAsTyped(value.tasks, valueAt(asTyped, "tasks")) };
+  const typedParams = mapValues(value.params, (one, name) =>
+    one === null ? one : valueAt(valueAt(asTyped, "params"), name),
+  );
+  const input = {
+    ...value,
+    executors,
+    params: typedParams,
+    tasks: withValuesAsTyped(value.tasks, valueAt(asTyped, "tasks")),
+  };
   const source: ConfigSource = { keys: "snake", file, lineOf };
   const stray = Object.keys(value).find((key) => !(key in runFileSchema.shape) && looksLikeTask(value[key]));
   if (stray) throw configError([{ path: [stray], message: "this looks like a task. Indent it under `tasks`" }], source);
-  const { tasks, ...options } = parseConfig(runFileSchema, input, source);
+  const { tasks: specs, params: defaults = {}, ...options } = parseConfig(runFileSchema, input, source);
+  const params = withOverrides(defaults, set);
+  const tasks = Object.fromEntries(Object.entries(specs).map(([name, spec]) => [name, withSourcePaths(spec, params)]));
   const refuseFor: RunFile["refuseFor"] = (task) => (at, message) => {
     throw configError([{ path: ["tasks", task, ...at], message }], source);
   };
   const inputs = pack?.inputs ?? diskInputs(dir);
-  return { path, dir, text, options, executorsAsTyped: executors ?? undefined, tasks, inputs, source, refuseFor };
+  return {
+    path,
+    dir,
+    text,
+    options,
+    params,
+    set,
+    executorsAsTyped: executors ?? undefined,
+    tasks,
+    inputs,
+    source,
+    refuseFor,
+  };
 }
 
 /** The tables and lists of commands, as typed. */

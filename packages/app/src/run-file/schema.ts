@@ -1,4 +1,4 @@
-import { LIMITS, taskSchema } from "@blockyard/campaign";
+import { LIMITS, paramsSchema, taskSchema } from "@blockyard/campaign";
 import { formatCount } from "@blockyard/core";
 import { positiveCount } from "@blockyard/core/config";
 import * as z from "zod";
@@ -16,6 +16,7 @@ export const runFileSchema = z.strictObject({
   $schema: z.string().optional().describe("For editors"),
   ...runOptionsFields,
   maxFailures: positiveCount.optional().describe("Stop the run when this many tasks have failed"),
+  params: paramsSchema.optional().describe("Parameters for all tasks. --set NAME=VALUE overrides one"),
   tasks: z
     .record(taskName, taskSchema)
     .refine((tasks) => Object.keys(tasks).length > 0, "is empty. Add a task, with a `run` command")

@@ -39,6 +39,11 @@ export function namesRunFile(word: string): boolean {
   return word === shownTarget?.file || /\.(ya?ml|json)$/i.test(word) || (existsSync(word) && statSync(word).isFile());
 }
 
+/** The words that repeat a run's `--set`. */
+export function setFlags(set: Readonly<Record<string, string>> = {}): string[] {
+  return Object.entries(set).flatMap(([name, value]) => ["--set", `${name}=${value}`]);
+}
+
 /** What to type for `command` on this run. */
 export function commandFor(command: string, target: Target, ...args: string[]): string {
   const { file, runDir } = shownTarget ?? target;

@@ -31,5 +31,5 @@ export function snapshotJson(snapshot: Snapshot, state: RunState = snapshot.end 
     count,
     example: { task: name, key, parameters, node, code, exit_code: exitCode, message, tail },
   }));
-  return { ...json, failures: groups };
+  return { ...json, set: snapshot.set, failures: groups };
 }

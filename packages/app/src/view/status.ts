@@ -1,8 +1,8 @@
-import { formatDuration, plural } from "@blockyard/core";
+import { formatDuration, plural, shellJoin } from "@blockyard/core";
 import type { BlockStatus } from "@blockyard/core/engine";
 import type { Snapshot } from "@blockyard/journal";
 import type { Inspection } from "../runs/inspect.js";
-import { commandFor, type Target } from "../runs/target.js";
+import { commandFor, setFlags, type Target } from "../runs/target.js";
 import { describeBlocks, describeCounts, describeProgress, shortJobId, wholeSeconds } from "./progress.js";
 import {
   describeCost,
@@ -76,7 +76,10 @@ function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
   if (!snapshot || state === "starting") return [];
   if (state === "finished") return stepsAfterEnd(snapshot, target);
   const hasJobs = snapshot.blocks.some((block) => block.state !== "ended");
-  const resume: NextStep = [hasJobs ? "Resume, taking the jobs back" : "Resume", commandFor("run", target)];
+  const resume: NextStep = [
+    hasJobs ? "Resume, taking the jobs back" : "Resume",
+    commandFor("run", target, ...setFlags(snapshot.set)),
+  ];
   return [
     ...failureSteps(snapshot, target),
     ...(state === "crashed" && target.file !== undefined ? [resume] : []),
@@ -92,6 +95,7 @@ export function renderStatus(inspection: Inspection, target: Target, nowMs: numb
   const { tasks, waits, executors, blocks, failures } = snapshot;
   const live = state === "running";
   const facts = [
+    ...(snapshot.set ? [["With", shellJoin(setFlags(snapshot.set))]] : []),
     ["Tasks", describeProgress(live ? snapshot : { ...snapshot, tasksPerSecond: undefined })],
     ["", describeCounts(tasks, state === "finished" ? "not run" : "waiting")],
     ...describeWaits(live ? waits : []).map((wait, at) => [at ? "" : "Waiting", wait]),

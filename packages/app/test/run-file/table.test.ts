@@ -3,7 +3,7 @@ import { stringify } from "csv-stringify/sync";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Rows } from "../../../campaign/src/graph/rows.js";
-import type { TableFile } from "../../../campaign/src/graph/spec.js";
+import type { TableFile } from "../../../campaign/src/graph/table-file.js";
 import { campaignOf, parametersOf } from "./helpers.js";
 
 class Refusal extends Error {}

@@ -5,6 +5,8 @@ export { Feed } from "../graph/feed.js";
 export { axisSource, listSource } from "../graph/inline.js";
 export { LIMITS } from "../graph/limits.js";
 export { nameOfHeading } from "../graph/names.js";
+export type { Params } from "../graph/params.js";
+export { adviseParams, paramsRemedy } from "../graph/params.js";
 export { Progress } from "../graph/progress.js";
 export { type Parameters, type Source, showValue } from "../graph/rows.js";
 export {
@@ -17,7 +19,7 @@ export {
   type Standing,
   select,
 } from "../graph/selection.js";
-export { type TaskSpec, taskSchema } from "../graph/spec.js";
+export { paramsSchema, type TaskSpec, taskSchema } from "../graph/spec.js";
 export { namesReadBy } from "../graph/template.js";
 export type { Campaign, Definition, Group, Join, Refuse, RefuseValue, TaskClass } from "../graph/types.js";
 export { parseDocument } from "../run-file/document.js";

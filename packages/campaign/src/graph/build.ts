@@ -9,6 +9,7 @@ import { joinRows, orderTasks } from "./joins.js";
 import { LIMITS } from "./limits.js";
 import { parameterRemedy } from "./names.js";
 import { checkOutputs } from "./outputs.js";
+import { type Params, paramsOf } from "./params.js";
 import { Rows, type Source } from "./rows.js";
 import { adviseKey, sizeColumns } from "./size-columns.js";
 import type { TaskSpec } from "./spec.js";
@@ -18,6 +19,8 @@ interface CampaignInput {
   readonly tasks: Readonly<Record<string, TaskSpec>>;
   /** Each task's own sources, already read. What it takes through `each` is not among them. */
   readonly sources: ReadonlyMap<string, readonly Source[]>;
+  /** With `--set` applied. */
+  readonly params?: Params;
   readonly workDir: string;
   /** The run file and the files that it names. */
   readonly inputs: readonly string[];
@@ -72,7 +75,7 @@ export function buildCampaign(input: CampaignInput): Campaign {
   return { groups: [...groups.values()], notices };
 }
 
-function shapesOf({ tasks, sources, refuseFor }: CampaignInput): Map<string, Shape> {
+function shapesOf({ tasks, sources, params = new Map(), refuseFor }: CampaignInput): Map<string, Shape> {
   const shapes = new Map<string, Shape>();
   let total = 0;
   for (const name of orderTasks(tasks, "each", refuseFor)) {
@@ -82,7 +85,7 @@ function shapesOf({ tasks, sources, refuseFor }: CampaignInput): Map<string, Sha
     const own = sources.get(name) ?? [];
     const all = [...(taken?.rows.sources ?? []), ...own];
     checkNames(all, refuse);
-    const rows = new Rows(all);
+    const rows = new Rows(all, paramsOf(tasks[name] as TaskSpec, all, params, refuse));
     total += rows.count;
     if (total > LIMITS.tasks) {
       const count = total < 1e15 ? formatCount(total) : "far too many";

@@ -23,7 +23,8 @@ export function checkScript({ name, rows }: Group, spec: TaskSpec, inherited: In
   if (typeof run !== "string") return [];
 
   const setUp = `${inherited.setUp}\n${init}`;
-  const known = new Set([...rows.names, ...Object.keys(env), ...inherited.names]);
+  const names = [...rows.names, ...rows.params.all.keys()];
+  const known = new Set([...names, ...Object.keys(env), ...inherited.names]);
   const allowsUnset = /\+\w*(u|o nounset)/.test(spec.shellOptions ?? "");
   const mayBeSet = wrapper !== undefined || allowsUnset || loadsVariables(`${setUp}\n${run}`);
   const notices: string[] = [];
@@ -32,7 +33,7 @@ export function checkScript({ name, rows }: Group, spec: TaskSpec, inherited: In
     const isCapital = /^[A-Z]/.test(variable);
     const meant = nameOfHeading(variable);
     if (isCapital && !rows.has(meant)) continue;
-    const remedy = isCapital ? `Names are lower case: write $${meant}` : unknownNameRemedy(variable, rows.names);
+    const remedy = isCapital ? `Names are lower case: write $${meant}` : unknownNameRemedy(variable, names);
     const problem = `no parameter is named ${variable}. ${remedy}`;
     if (!mayBeSet && variable !== variable.toUpperCase()) {
       refuse(["run"], `${problem}. For a variable that is set elsewhere, write \${${variable}?}`);

@@ -37,6 +37,7 @@ export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row:
   const run = runOf(spec);
   const wrapper = spec.wrapper && list("wrapper", spec.wrapper);
   const [cwd, stdout, stderr] = [path("cwd"), path("stdout"), path("stderr")];
+  const params = Object.keys(rows.params.given).length > 0 ? rows.params.given : undefined;
 
   // Fingerprints are made of this, keys in this order.
   return (row) => ({
@@ -50,6 +51,8 @@ export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row:
     stdout: stdout?.(row),
     stderr: stderr?.(row),
     shellOptions: spec.shellOptions,
+    params,
+    value: spec.value,
   });
 }
 

@@ -43,22 +43,30 @@ function decimalPlaces(value: number): number {
 
 /** A key that a row leaves out is an empty cell. */
 export function listSource(
-  entries: readonly Readonly<Record<string, string>>[],
+  entries: Iterable<Readonly<Record<string, string>>>,
   origin: (index: number) => string,
   refuse: (index: number, message: string) => never,
 ): Source {
-  const rows = entries.map((entry, index) => {
-    const row = new Map<string, string>();
+  const columns = new Map<string, string[]>();
+  const namesByHeading = new Map<string, string>();
+  let count = 0;
+  for (const entry of entries) {
     for (const [heading, value] of Object.entries(entry)) {
-      const name = nameOfHeading(heading);
-      if (row.has(name)) refuse(index, `two keys give ${name}. Rename one`);
-      const problem = nameProblem(name || heading) ?? valueProblem(value);
-      if (problem) refuse(index, problem);
-      row.set(name, value);
+      const name = namesByHeading.get(heading) ?? nameOfHeading(heading);
+      const column = columns.get(name) ?? [];
+      if (column.length > count) refuse(count, `two keys give ${name}. Rename one`);
+      const problem = (column.length > 0 ? undefined : nameProblem(name || heading)) ?? valueProblem(value);
+      if (problem) refuse(count, problem);
+      column[count] = value;
+      columns.set(name, column);
+      namesByHeading.set(heading, name);
+      if (columns.size > LIMITS.parameters) {
+        refuse(count, `the rows have more keys than the limit of ${formatCount(LIMITS.parameters)}. Remove some`);
+      }
     }
-    return row;
-  });
-  const names = [...new Set(rows.flatMap((row) => [...row.keys()]))];
-  const value = (index: number, column: number): string => rows[index]?.get(names[column] as string) ?? "";
-  return { label: "the table", names, count: rows.length, value, origin };
+    count++;
+  }
+  const values = [...columns.values()];
+  const value = (index: number, column: number): string => values[column]?.[index] ?? "";
+  return { label: "the table", names: [...columns.keys()], count, value, origin };
 }

@@ -17,15 +17,31 @@ export interface Source {
   origin?(index: number): string;
 }
 
+/** What one entry has of the run file's `params`. */
+export interface EntryParams {
+  /** Blockyard's own expansion, as in `stdout` or `resources`, may use any of them. */
+  readonly all: ReadonlyMap<string, string>;
+  /** Those that reach the command or the function. */
+  readonly given: Readonly<Record<string, string>>;
+  /** Those that are given only because its code might look for them. */
+  readonly unnamed: readonly string[];
+}
+
+export const NO_PARAMS: EntryParams = { all: new Map(), given: {}, unnamed: [] };
+
 /** Every combination of one entry from each source, the last varying fastest. A row is just its number. */
 export class Rows {
   readonly sources: readonly Source[];
+  /** Those that tell rows apart, which `params` do not. */
   readonly names: readonly string[];
+  readonly params: EntryParams;
   readonly count: number;
   readonly #readers = new Map<string, (row: number) => Value>();
   readonly #origins: ((row: number) => string)[] = [];
 
-  constructor(sources: readonly Source[]) {
+  constructor(sources: readonly Source[], params: EntryParams = NO_PARAMS) {
+    this.params = params;
+    for (const [name, value] of params.all) this.#readers.set(name, () => value);
     this.sources = sources;
     this.names = sources.flatMap((source) => source.names);
     let count = 1;
@@ -59,7 +75,7 @@ export class Rows {
   parameters(row: number): Parameters {
     const parameters: Parameters = {};
     for (const name of this.names) parameters[name] = this.reader(name)(row);
-    return parameters;
+    return Object.assign(parameters, this.params.given);
   }
 
   /** For messages: `molecules.csv:7 (basis=sto-3g, molecule=h2o)`. */

@@ -1,5 +1,7 @@
-import { count, positiveCount, SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config";
+import { count, SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config";
 import * as z from "zod";
+import { nameProblem, valueProblem } from "./names.js";
+import { tableFileSchema } from "./table-file.js";
 
 const text = z.string().min(1);
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
@@ -21,11 +23,18 @@ function axisRemedy({ input }: { input?: unknown }): string | undefined {
   return typeof input === "string" ? "expected a list like [a, b], or a range like { from: 1, to: 10 }" : undefined;
 }
 
-const tableFileSchema = z.strictObject({
-  file: text,
-  delimiter: z.enum(["comma", "semicolon", "tab"]).optional(),
-  headerLine: positiveCount.optional().describe("The line that holds the headings"),
-});
+/** The run file's own `params`. */
+export const paramsSchema = z
+  .record(
+    z.string(),
+    z.union(scalar.options, { error: "expected one value. For a task per value, use a `matrix`" }).transform(String),
+  )
+  .superRefine((params, context) => {
+    for (const [name, text] of Object.entries(params)) {
+      const message = nameProblem(name) ?? valueProblem(text);
+      if (message) context.addIssue({ code: "custom", path: [name], message });
+    }
+  });
 
 const needSchema = z.strictObject({
   task: text,
@@ -56,7 +65,7 @@ const taskFields = z.strictObject({
   table: z
     .union([text, z.array(z.record(z.string(), value)).min(1), tableFileSchema])
     .optional()
-    .describe("One task per row of a CSV or TSV file, or of a list"),
+    .describe("One task per row of a CSV, TSV or JSON file, or of a list"),
   matrix: z
     .record(z.string(), z.union([words, rangeSchema], { error: axisRemedy }))
     .optional()
@@ -71,6 +80,8 @@ const taskFields = z.strictObject({
   allowFailedNeeds: z.boolean().optional().describe("Run even if some of them failed"),
   inputs: names.optional().describe("Files, folders or patterns. The task runs again when their contents change"),
   outputs: names.optional().describe("Files or folders that the task makes. They are made again when they are wanted"),
+  params: names.optional().describe("Which of the file's params its code reads, beside those that its command names"),
+  value: z.literal("json").optional().describe("The command's stdout is JSON, and is the task's value"),
   resources: resourceTemplates.optional(),
   executor: text.optional(),
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
@@ -92,7 +103,11 @@ export const taskSchema = taskFields.superRefine((task, context) => {
   if (second) refuse([second], `\`${first}\` already says what to do. Keep one of them`);
   if (task.allowFailedNeeds && !task.needs?.length) refuse(["allowFailedNeeds"], "the task has no `needs`. Add some");
   if (task.shellOptions && Array.isArray(task.run)) refuse(["shellOptions"], SHELL_OPTIONS_NEED_A_SCRIPT);
+  if (task.value && task.stdout !== undefined && (task.stdout === task.stderr || task.stdout.startsWith("/dev/"))) {
+    refuse(["stdout"], "holds the task's `value`. Give it a file that stderr does not share, or remove it");
+  }
   if (task.call === undefined) return;
+  if (task.value) refuse(["value"], "is for commands. A `call` returns its value");
   for (const key of ["init", "wrapper", "shellOptions"] as const) {
     if (task[key]) refuse([key], "is for commands, not for `call`. Set up the nodes with `workerInit` instead");
   }
@@ -105,4 +120,3 @@ export const taskSchema = taskFields.superRefine((task, context) => {
 export type TaskSpec = z.output<typeof taskFields>;
 export type Need = z.output<typeof needSchema>;
 export type Range = z.output<typeof rangeSchema>;
-export type TableFile = z.output<typeof tableFileSchema>;

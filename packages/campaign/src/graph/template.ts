@@ -26,7 +26,8 @@ export function compileTemplate(
     const name = bare ?? braced;
     if (reference === "$$") parts.push("$");
     else if (name === undefined) refuse("only $name and ${name} are expanded here. Write $$ for a dollar sign");
-    else if (!rows.has(name)) refuse(`no parameter is named ${name}. ${unknownNameRemedy(name, rows.names)}`);
+    else if (!rows.has(name))
+      refuse(`no parameter is named ${name}. ${unknownNameRemedy(name, [...rows.names, ...rows.params.all.keys()])}`);
     else {
       names.push(name);
       const read = rows.reader(name);

@@ -20,6 +20,9 @@ export interface Definition {
   readonly stdout?: string;
   readonly stderr?: string;
   readonly shellOptions?: string;
+  /** Those of the file's `params` that it is given. */
+  readonly params?: Readonly<Record<string, string>>;
+  readonly value?: "json";
 }
 
 /** A task's `inputs` and `outputs`, with its parameters filled in and each path in its plainest form. */

@@ -10,18 +10,26 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
   const lines = perBucket(group, (row) => needsText(upstreamResults(group, row, read)));
 
   return (row) => {
-    const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions } = group.define(row);
+    const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions, params, value } = group.define(row);
     const parameters = group.rows.parameters(row);
     if (code !== undefined) {
       const args = passed.length > 0 ? needsArguments(parameters, results(row)) : encodeArguments([parameters]);
       const surroundings = (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined;
       return { kind: "call", code, args, surroundings };
     }
-    const variables = { ...env };
+    const variables = { ...env, ...params };
     for (const name of group.rows.names) variables[name] = String(parameters[name]);
     const files = passed.length > 0 ? { BLOCKYARD_NEEDS: lines(row) } : undefined;
     const command = withShellOptions(run, shellOptions);
-    return { kind: "command", command, init, wrapper, files, surroundings: { cwd, env: variables, stdout, stderr } };
+    return {
+      kind: "command",
+      command,
+      init,
+      wrapper,
+      files,
+      value,
+      surroundings: { cwd, env: variables, stdout, stderr },
+    };
   };
 }
 

@@ -1,6 +1,6 @@
 import { type Options, parse } from "csv-parse/sync";
 import { nameOfHeading } from "../graph/names.js";
-import type { TableFile } from "../graph/spec.js";
+import { type TableFile, tableWith } from "../graph/table-file.js";
 import type { RefuseValue } from "../graph/types.js";
 
 interface TableLayout {
@@ -42,6 +42,46 @@ export function hasContent(line: string): boolean {
   return /[^\s,;]/.test(line) && !isComment(line);
 }
 
+/** Turns each run of spaces and tabs between cells into one tab. A comment stays whole, unless it may be the header. */
+export function spacesToTabs(text: string, { headerLine, comments }: TableFile): string {
+  let mayBeHeader = true;
+  const convert = (line: string, index: number): string => {
+    const isRemark = isComment(line) && comments !== false;
+    mayBeHeader = headerLine ? index < headerLine : mayBeHeader && !hasContent(line);
+    if (isRemark && !mayBeHeader) return line.replaceAll("\t", " ");
+    const [mark = ""] = isRemark ? (/^#+\s*/.exec(line) ?? []) : [];
+    const cells = line.slice(mark.length).match(/"[^"]*(?:""[^"]*)*"(?!\S)|\S+/g) ?? [];
+    return mark.replace(/\s+/, " ") + cells.join("\t");
+  };
+  return text
+    .split("\n")
+    .map((line, index) => convert(line.trim(), index))
+    .join("\n");
+}
+
+/** For a table whose `columns` are stated: the delimiter that gives its rows that many cells. */
+export function findDelimiter(text: string, table: TableFile, width: number, refuse: RefuseValue): string {
+  if (table.delimiter) return characterOf(table.delimiter);
+  const lines = text.split("\n", SAMPLE_LINES).filter(hasContent);
+  // One column may hold any delimiter. But a spreadsheet ends each line with one if it saved empty columns too.
+  if (width === 1)
+    return Object.values(DELIMITERS).find((one) => lines.every((line) => line.endsWith(one))) ?? ONE_COLUMN;
+  const [best, next] = Object.values(DELIMITERS)
+    .map((delimiter) => {
+      const records = lines.map((line) => cellsOf(line, delimiter)).filter((cells) => cells.length > 1);
+      const agreeing = records.filter((cells) => cells.length >= width && widthOf(cells) <= width);
+      return { delimiter, score: agreeing.length * SAMPLE_LINES + records.length };
+    })
+    .filter(({ score }) => score > 0)
+    .sort((one, other) => other.score - one.score);
+  if (lines.length === 0) return ONE_COLUMN;
+  if (!best) {
+    const remedy = `If spaces separate them, write ${tableWith(table, "delimiter: space")}`;
+    return refuse(`has no comma, semicolon or tab between its ${width} \`columns\`. ${remedy}`);
+  }
+  return next?.score === best.score ? settleTie([best, next], table, refuse).delimiter : best.delimiter;
+}
+
 /**
  * Finds the delimiter and the header from the first lines. `used` holds the names that the run file reads, which
  * settles what the shape alone cannot. Refuses a table where two readings are equally good.
@@ -58,7 +98,7 @@ export function findLayout(
     refuse(table.headerLine ? `has no headings on line ${firstLine}` : "is empty. Add a header and rows");
   }
 
-  const delimiters = table.delimiter ? [DELIMITERS[table.delimiter]] : Object.values(DELIMITERS);
+  const delimiters = table.delimiter ? [characterOf(table.delimiter)] : Object.values(DELIMITERS);
   const [best, next] = delimiters.flatMap((one) => readWith(lines, one, table.headerLine, used) ?? []).sort(bestFirst);
   if (!table.headerLine && !best?.usedNames) {
     const alone = lines.slice(0, MOST_TITLE_LINES).findIndex((line) => isLoneHeading(line, used));
@@ -69,14 +109,18 @@ export function findLayout(
   // A line of several cells that nothing bears out is more likely a value that holds a delimiter.
   const isStray = best && best.headerLine > firstLine && best.usedNames === 0 && best.agreeing * 2 <= best.rows;
   if (!best || isStray) return oneColumn(lines, firstLine);
-  if (!next || bestFirst(best, next) !== 0) return best;
+  return !next || bestFirst(best, next) !== 0 ? best : settleTie([best, next], table, refuse);
+}
 
-  const tabs = [best, next].find(({ delimiter }) => delimiter === DELIMITERS.tab);
+function settleTie<T extends { delimiter: string }>(tied: readonly T[], table: TableFile, refuse: RefuseValue): T {
+  const tabs = tied.find(({ delimiter }) => delimiter === DELIMITERS.tab);
   if (tabs && /\.tsv$/i.test(table.file)) return tabs;
-  const [one, other] = [best, next].map(({ delimiter }) => nameOfDelimiter(delimiter));
-  return refuse(
-    `could be separated by ${one}s or by ${other}s. Say which: table: { file: ${table.file}, delimiter: ${other} }`,
-  );
+  const [one, other] = tied.map(({ delimiter }) => nameOfDelimiter(delimiter));
+  return refuse(`could be separated by ${one}s or by ${other}s. Say which: ${tableWith(table, `delimiter: ${other}`)}`);
+}
+
+function characterOf(delimiter: NonNullable<TableFile["delimiter"]>): string {
+  return DELIMITERS[delimiter === "space" ? "tab" : delimiter];
 }
 
 function bestFirst(one: LayoutCandidate, other: LayoutCandidate): number {

@@ -9,6 +9,7 @@ export {
   runFiles,
   walltimeGraceMs,
 } from "../protocol/contact.js";
+export { replaceJsonNumbers } from "../protocol/json-numbers.js";
 export { jsonLength, jsonLine, jsonParts, plainTop, slicesOf } from "../protocol/json-text.js";
 export {
   type Attempt,
@@ -36,6 +37,7 @@ export {
   encodeArguments,
   encodeValue,
   isTooDeep,
+  jsonPayload,
   MAX_PAYLOAD_BYTES,
   type Payload,
   payloadBytes,

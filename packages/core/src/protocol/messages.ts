@@ -44,6 +44,8 @@ export interface CommandWork {
   readonly wrapper?: readonly string[];
   /** Text by variable name: each is saved where the block's nodes can read it, and the variable holds the path. */
   readonly files?: Readonly<Record<string, string>>;
+  /** Its stdout is to be its result's `value`. */
+  readonly value?: "json";
 }
 
 interface WorkByKind {

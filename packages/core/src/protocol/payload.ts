@@ -44,6 +44,11 @@ export function encodeValue(value: unknown): Payload {
   return isSmall(value) ? value : serialize(value);
 }
 
+/** `json` is valid JSON text. */
+export function jsonPayload(json: string): Payload {
+  return Buffer.from(String.fromCharCode(FIRST_BYTE.json) + json);
+}
+
 export function encodeArguments(args: readonly unknown[]): Payload {
   return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : serialize(args);
 }

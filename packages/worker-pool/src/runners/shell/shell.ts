@@ -34,6 +34,7 @@ import {
   withOwnPid,
   withUnsetRemedy,
 } from "./request.js";
+import { withJsonValue } from "./value.js";
 
 const SIGNAL_NAMES = new Map(
   Object.entries(constants.signals)
@@ -119,7 +120,7 @@ class Shell implements Runner {
   ): Promise<void> {
     this.isTidying = false;
     const { attempt } = attempts[0] as LiveAttempt;
-    const { surroundings = {}, files } = attempt.work as CommandWork;
+    const { surroundings = {}, files, value } = attempt.work as CommandWork;
     const paths = resolvePaths(surroundings, this.#context.workDir);
     const hasFiles = paths.stdout !== undefined || paths.stderr !== undefined;
     if (paths.cwd || hasFiles) await makeFolders(paths);
@@ -138,6 +139,7 @@ class Shell implements Runner {
     if (hasFiles && outcome.output) {
       outcome = { ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) };
     }
+    if (value) outcome = await withJsonValue(outcome);
     report(withUnsetRemedy(outcome));
   }
 
