@@ -38,6 +38,9 @@ importers:
       log-update:
         specifier: ^7.2.0
         version: 7.2.0
+      morphdom:
+        specifier: ^2.7.8
+        version: 2.7.8
       node-cron:
         specifier: ^4.6.0
         version: 4.6.0
@@ -129,6 +132,9 @@ importers:
       log-update:
         specifier: ^7.2.0
         version: 7.2.0
+      morphdom:
+        specifier: ^2.7.8
+        version: 2.7.8
       tinyglobby:
         specifier: ^0.2.17
         version: 0.2.17
@@ -1041,6 +1047,9 @@ packages:
     resolution: {integrity: sha512-VP79XUPxV2CigYP3jWwAUFSku2aKqBH7uTAapFWCBqutsbmDo96KY5o8uh6U+/YSIn5OxJnXp73beVkpqMIGhA==}
     engines: {node: '>=18'}
 
+  morphdom@2.7.8:
+    resolution: {integrity: sha512-D/fR4xgGUyVRbdMGU6Nejea1RFzYxYtyurG4Fbv2Fi/daKlWKuXGLOdXtl+3eIwL110cI2hz1ZojGICjjFLgTg==}
+
   nan@2.30.0:
     resolution: {integrity: sha512-P5mokDkSvCGBz6mZDD/2l+w9QoICRXdCyZ9ONGmTePr40oihJg3Kpn0YU3twKd6PJnwSlLBWNQeOT6yWEV2c4A==}
 
@@ -1876,6 +1885,8 @@ snapshots:
       '@jridgewell/sourcemap-codec': 1.6.0
 
   mimic-function@5.0.1: {}
+
+  morphdom@2.7.8: {}
 
   nan@2.30.0:
     optional: true
