@@ -14,6 +14,7 @@ import {
 } from "./records.js";
 import { StoreReader, storeSizes } from "./store.js";
 import { entryOf, type OutcomeState, type TaskEntry } from "./task-records.js";
+import { UsageByName } from "./usage.js";
 
 const HEADER_START = '{"type":"run",';
 const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
@@ -39,6 +40,7 @@ export interface Outcome {
 export class History {
   header: RunHeader | undefined;
   readonly starts: StartRecord[] = [];
+  readonly usage: UsageByName = new UsageByName();
   readonly blocks: Map<string, RecordedBlock> = new Map();
   /** The coordinator that first recorded each block, whose executors say how to reach its job. */
   readonly submitters: Map<string, StartRecord> = new Map();
@@ -72,6 +74,7 @@ export class History {
     if (record.type === "task") {
       const row = this.#rows.get(record.key) ?? this.#rows.size;
       this.#rows.set(record.key, row);
+      this.usage.add(record, this.starts.length);
       this.#offsets[row] = offset;
       this.#lengths[row] = length;
       const order = record.order ?? Math.max(offset, this.#lastOrder + 1);

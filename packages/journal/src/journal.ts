@@ -203,6 +203,7 @@ export class Journal implements RunRecord {
       blocksSubmitted: blocks.length,
       nodeHours: status?.nodeHours ?? blocks.reduce((hours, block) => hours + blockNodeHours(block, atMs), 0),
       failures: this.#tasks.failures,
+      usage: this.history.usage.list(),
     };
   }
 

@@ -93,6 +93,13 @@ export interface TaskRecord {
   readonly attempts: number;
   readonly ms: number;
   readonly cores?: number;
+  readonly cpu_seconds?: number;
+  readonly peak_memory_mb?: number;
+  readonly largest_process_mb?: number;
+  /** What it held beside its cores, given where there is a peak to compare with. */
+  readonly memory_mb?: number;
+  readonly processes?: number;
+  readonly threads_per_core?: number;
   readonly executor?: string;
   readonly block?: string;
   readonly node?: string;

@@ -13,6 +13,7 @@ import { scanJournal } from "./history.js";
 import { blockOf, type JournalRecord, type LoadRecord, type RunOutcome, type StartRecord } from "./records.js";
 import { StoreReader } from "./store.js";
 import { entryOf } from "./task-records.js";
+import type { NameUsage } from "./usage.js";
 
 /** The snapshot is only a cache of the journal, so one of another version is rebuilt, not read. */
 const SNAPSHOT_VERSION = 1;
@@ -58,6 +59,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   readonly blocksSubmitted: number;
   /** Of this coordinator's tasks. */
   readonly failures: readonly FailureGroup[];
+  /** Over all the run's coordinators, as last published. */
+  readonly usage?: readonly NameUsage[];
 }
 
 export function shownBlocks(blocks: readonly RecordedBlock[]): BlockStatus[] {
@@ -173,5 +176,6 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     blocksSubmitted,
     nodeHours: Math.max(0, earlierHours + sum(blocks.values(), atMs)),
     failures,
+    usage: published?.usage,
   };
 }

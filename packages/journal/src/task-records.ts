@@ -27,6 +27,8 @@ export interface TaskEntry extends Identity, Description {
   readonly endedAtMs: number;
   readonly attempts: number;
   readonly ms: number;
+  readonly cpuSeconds?: number;
+  readonly peakMemoryMb?: number;
   readonly executor?: string;
   readonly block?: string;
   readonly node?: string;
@@ -55,7 +57,7 @@ export function taskRecord(
   store: StoreWriter,
   capBytes: number,
 ): TaskRecord {
-  const { value, output, error } = settled;
+  const { value, output, error, usage, held } = settled;
   const full = store.bytes >= capBytes;
   const put = (text: string | undefined): Extent | undefined =>
     text ? store.put(Buffer.from(full ? text.slice(-CUT_CHARACTERS) : text)) : undefined;
@@ -73,6 +75,12 @@ export function taskRecord(
     attempts: settled.attempts,
     ms: Math.round(settled.ms * 100) / 100,
     cores: settled.cores,
+    cpu_seconds: usage?.cpuSeconds,
+    peak_memory_mb: usage?.peakMemoryMb,
+    largest_process_mb: usage?.largestProcessMb,
+    memory_mb: held?.memoryMb || undefined,
+    processes: held?.processes,
+    threads_per_core: held?.threadsPerCore === 1 ? undefined : held?.threadsPerCore,
     executor: settled.executor,
     block: settled.block,
     node: settled.node,
@@ -109,6 +117,8 @@ export function entryOf(record: TaskRecord, state: OutcomeState, store: StoreRea
     endedAtMs: record.at,
     attempts: record.attempts,
     ms: record.ms,
+    cpuSeconds: record.cpu_seconds,
+    peakMemoryMb: record.peak_memory_mb,
     executor: record.executor,
     block: record.block,
     node: record.node,

@@ -194,7 +194,7 @@ export class ScriptedCoordinator {
       if (this.answer === "welcome") this.send({ type: "welcome", node: this.node, enforceMemory });
       else if (typeof this.answer === "object") this.send({ type: "shutdown", ...this.answer });
       this.#events.emit("hello");
-    } else this.messages.push(message);
+    } else if (message.type !== "usage") this.messages.push(message);
     if (message.type !== "hello" && message.type !== "results") return;
     for (const result of message.results) this.#end(result.attempt, result, message.type === "results");
     if (message.type === "results") for (const id of message.returned) this.#end(id, "returned", true);

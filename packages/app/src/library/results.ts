@@ -18,15 +18,25 @@ export function atIndex(settled: Settled, index: number): Settled {
 }
 
 /** Many programs log only the message, and an exit code alone explains nothing. */
-export function readOutput({ error, output }: Settled): ExecResult {
-  if (!error) return output as ExecResult;
+export function readOutput(settled: Settled): ExecResult {
+  const { error } = settled;
+  if (!error) return execResultOf(settled);
   const said = error.code === "COMMAND_FAILED" && error.stderr?.trimEnd().slice(-LONGEST_QUOTE).split("\n").at(-1);
   throw said ? reworded(error, `${error.message}. Its stderr ends: ${said}`) : error;
 }
 
 export function readAnyOutput(settled: Settled): ExecResult {
   const exited = settled.error?.code === "COMMAND_FAILED" && settled.output?.exitCode !== undefined;
-  return exited ? (settled.output as ExecResult) : readOutput(settled);
+  return exited ? execResultOf(settled) : readOutput(settled);
+}
+
+/** The figures are not enumerable: a result may be the argument of a keyed task, whose fingerprint must not vary. */
+function execResultOf({ output, usage }: Settled): ExecResult {
+  if (output && usage) {
+    Object.defineProperty(output, "cpuSeconds", { value: usage.cpuSeconds });
+    if (usage.peakMemoryMb !== undefined) Object.defineProperty(output, "peakMemoryMb", { value: usage.peakMemoryMb });
+  }
+  return output as ExecResult;
 }
 
 /** A program finds what its function threw in `cause`. */

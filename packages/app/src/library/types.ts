@@ -74,6 +74,9 @@ export interface ExecResult {
   /** Where the whole stream is, if it was sent to a file or was too long to return. */
   readonly stdoutFile?: string;
   readonly stderrFile?: string;
+  /** Of all its processes, where measured. They are not enumerable, so that equal outputs still compare as equal. */
+  readonly cpuSeconds?: number;
+  readonly peakMemoryMb?: number;
 }
 
 export interface CloseOptions {
@@ -108,6 +111,9 @@ export interface TaskEvent {
   readonly executor?: string;
   readonly block?: string;
   readonly node?: string;
+  /** Of all the processes of its last attempt, where measured. */
+  readonly cpuSeconds?: number;
+  readonly peakMemoryMb?: number;
 }
 
 export interface YardEvents {

@@ -56,7 +56,8 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     if (state === "failed" && error?.code !== "LIMIT_REACHED") failures++;
     else if (state === "failed" && failures === 0 && outcome === "succeeded") outcome = "limit";
     if (!events.isHeard("task")) return;
-    events.emit("task", { name, key, state, error, attempts, ms, executor, block, node });
+    const { cpuSeconds, peakMemoryMb } = settled.usage ?? {};
+    events.emit("task", { name, key, state, error, attempts, ms, executor, block, node, cpuSeconds, peakMemoryMb });
   }
 
   function checkOpen(): void {

@@ -18,7 +18,9 @@ const CHUNK_CHARACTERS = 2 ** 16;
 const MAX_GROWTH = 32;
 const MAX_ADDED_CHARACTERS = 2 ** 26;
 const OWN_COLUMNS = ["state", "exit_code", "seconds", "node", "attempts"] as const;
-const RESERVED: ReadonlySet<string> = new Set([...OWN_COLUMNS, "task", "value", "stdout", "error"]);
+/** Last, since scripts may pick the others by position. */
+const USAGE_COLUMNS = ["cpu_seconds", "peak_memory_mb"] as const;
+const RESERVED: ReadonlySet<string> = new Set([...OWN_COLUMNS, ...USAGE_COLUMNS, "task", "value", "stdout", "error"]);
 
 /** One line of `results`. */
 export interface Result {
@@ -28,6 +30,8 @@ export interface Result {
   readonly state: TaskEntry["state"];
   readonly exit_code: number | null;
   readonly seconds: number;
+  readonly cpu_seconds?: number;
+  readonly peak_memory_mb?: number;
   readonly node: string | null;
   readonly attempts: number;
   readonly ended_at: string;
@@ -63,6 +67,8 @@ export function resultOf(entry: TaskEntry, withStdout: boolean): Result {
     state,
     exit_code: output?.exitCode ?? null,
     seconds: Math.round(entry.ms) / 1000,
+    cpu_seconds: entry.cpuSeconds,
+    peak_memory_mb: entry.peakMemoryMb,
     node,
     attempts,
     ended_at: new Date(entry.endedAtMs).toISOString(),
@@ -145,6 +151,7 @@ export function* csvLines(results: () => Iterable<Result>, withStdout: boolean):
   for (const name of fields) columns.push([`value.${name}`, ({ value }, record) => csvCell(own(record, name), value)]);
   if (withStdout) columns.push(["stdout", ({ stdout }) => csvCell(stdout?.replace(/\r?\n$/, ""))]);
   columns.push(["error", ({ error }) => csvCell(error?.message)]);
+  for (const name of USAGE_COLUMNS) columns.push([name, (result) => csvCell(result[name])]);
 
   // Spreadsheets in many countries split at semicolons, which would start a new cell inside unquoted text.
   const options = { quoted_match: /[;\t\r]/ };

@@ -1,10 +1,11 @@
 import { formatCount, formatDuration, plural } from "@blockyard/core";
-import type { FailureGroup, RunOutcome, Snapshot } from "@blockyard/journal";
+import { adviseOn, type FailureGroup, type RunOutcome, type Snapshot } from "@blockyard/journal";
 import { commandFor, setFlags, type Target } from "../runs/target.js";
 import { describeCounts } from "./progress.js";
 import { oneLine, printable, roughly, table } from "./text.js";
 
 const KINDS_SHOWN = 5;
+const ADVICE_SHOWN = 5;
 const MESSAGE_LINES = 12;
 
 const ENDINGS: Record<RunOutcome, string> = {
@@ -37,6 +38,11 @@ export function renderFailures(failures: readonly FailureGroup[]): string[] {
   const rest = sorted.slice(KINDS_SHOWN).reduce((sum, group) => sum + group.count, 0);
   const more = rest > 0 ? ["", `… and ${plural(rest, "failure")} of other kinds`] : [];
   return [...sorted.slice(0, KINDS_SHOWN).flatMap(renderFailure), ...more];
+}
+
+function renderAdvice({ usage = [] }: Snapshot): string[] {
+  const advice = adviseOn(usage).slice(0, ADVICE_SHOWN);
+  return advice.length > 0 ? ["", ...advice.map(({ message }) => oneLine(message, 500))] : [];
 }
 
 export function renderSteps(steps: readonly NextStep[]): string[] {
@@ -87,6 +93,7 @@ export function renderSummary(snapshot: Snapshot, target: Target): string {
     `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}.`,
     `Used so far: ${describeCost(snapshot)}.`,
     ...(explained ? [] : [printable(end.message ?? "")]),
+    ...renderAdvice(snapshot),
     ...renderSteps(stepsAfterEnd(snapshot, target)),
   ];
   return `${lines.slice(failures.length > 0 ? 0 : 1).join("\n")}\n`;

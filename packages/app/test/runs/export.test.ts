@@ -43,9 +43,9 @@ test("any text survives, and no semicolon is left outside quotes", () => {
 test("the fields of values become columns, and a parameter never hides a column of ours", () => {
   expect(csv(result({ node: "x" }, { e: 1, list: [1, 2] }), result({ constructor: "c" }, 5))).toBe(
     [
-      "task,parameter.node,constructor,state,exit_code,seconds,node,attempts,value,value.e,value.list,error",
-      't,x,,succeeded,,1.5,,1,,1,"[1,2]",',
-      "t,,c,succeeded,,1.5,,1,5,,,",
+      "task,parameter.node,constructor,state,exit_code,seconds,node,attempts,value,value.e,value.list,error,cpu_seconds,peak_memory_mb",
+      't,x,,succeeded,,1.5,,1,,1,"[1,2]",,,',
+      "t,,c,succeeded,,1.5,,1,5,,,,,",
       "",
     ].join("\n"),
   );

@@ -10,6 +10,7 @@ import type { LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
 import { settle } from "./queues.js";
 import { changed, executorOf, type State } from "./state.js";
+import { wholeUsage } from "./usage.js";
 
 function abandon(state: State, attempt: LiveAttempt): void {
   stopAttempt(state, attempt, new BlockyardError("CANCELLED", "The attempt was given up"));
@@ -63,9 +64,9 @@ export function recoverResults(
   results: readonly Result[],
   where: Pick<Settled, "executor" | "block" | "node">,
 ): void {
-  for (const { identity, failure, value, output, ms } of results) {
+  for (const { identity, failure, value, output, ms, usage } of results) {
     if (!identity || failure) continue;
-    recover(state, identity, settledAs("succeeded", 1, { value, output, ms, ...where }));
+    recover(state, identity, settledAs("succeeded", 1, { value, output, ms, usage: wholeUsage(usage), ...where }));
   }
 }
 

@@ -27,6 +27,7 @@ import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } fr
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
 import { type Effect, type EngineOptions, executorOf, newState, notify, type State } from "./state.js";
+import { onUsage } from "./usage.js";
 
 const SCALE_GAP_MS = 25;
 const SCALE_GAP_PER_NODE_MS = 0.1;
@@ -356,6 +357,7 @@ export class Engine {
     const manager = state.managers.get(id);
     if (!manager) return;
     if (message.type === "results") onResults(state, manager, message.results, message.returned);
+    else if (message.type === "usage" || message.type === "ranks") onUsage(manager, message);
     else if (message.type === "notice") notify(state, manager.block.executor, message.message);
     else {
       manager.leaving = message.cause;

@@ -1,4 +1,5 @@
 // Makes and releases grants, and keeps the books of the attempts that are sent to them.
+
 import { BlockyardError } from "../errors.js";
 import { launchMpi } from "../mpi/launch.js";
 import type { Attempt, Lane, Work } from "../protocol/messages.js";
@@ -10,6 +11,7 @@ import type { Task, TaskClass } from "./model/task.js";
 import { settleUnrun } from "./queues.js";
 import { startWithinMs } from "./send-ahead.js";
 import { changed, executorOf, type State, send } from "./state.js";
+import { rankTagOf, unwatchRanks, watchRanks } from "./usage.js";
 
 export function managersOf(state: State, slots: readonly Slot[]): Manager[] {
   return slots.flatMap((slot) => state.nodes.get(slot.node) ?? []);
@@ -101,6 +103,7 @@ export function addAttempt(state: State, attempt: LiveAttempt): void {
 export function removeAttempt(state: State, attempt: LiveAttempt): void {
   const { grant } = attempt;
   grant.manager.attempts.delete(attempt.id);
+  if (attempt.ranks) unwatchRanks(state, attempt);
   state.touched.add(grant);
   if (--grant.inFlight === 1) state.streaming.delete(grant);
   if (grant.inFlight > 0) return;
@@ -133,22 +136,25 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
     task.waitsFor = undefined;
     task.attempt = attempt;
     grant.priority = Math.min(grant.priority, task.prepared.priority);
-    const work = lane.mpi ? launched(state, grant, task) : (task.work as Work);
+    const work = lane.mpi ? launched(state, attempt, task) : (task.work as Work);
     const sent = { id: attempt.id, name: taskClass.name, number: ++task.attempts, work };
     const timeoutMs = taskClass.needs.walltimeMs;
+    if (lane.mpi) return { ...sent, timeoutMs, identity, ranks: watchRanks(state, attempt) };
     return identity === undefined && timeoutMs === undefined ? sent : { ...sent, timeoutMs, identity };
   });
   send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
 }
 
 /** The command, wrapped in the launch line for its ranks. */
-function launched(state: State, { slots, manager, taskClass }: Grant, task: Task): Work {
+function launched(state: State, attempt: LiveAttempt, task: Task): Work {
+  const { slots, manager, taskClass } = attempt.grant;
   const work = task.work as Work;
   if (work.kind !== "command") return work;
   const launch = launchMpi(work, {
     ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: executorOf(state, manager.block.executor).policy.mpi,
+    tag: rankTagOf(attempt),
     scheduler: manager.scheduler,
     schedulers: executorOf(state, manager.block.executor).policy.schedulers,
   });

@@ -29,7 +29,8 @@ function turnAway(state: State, manager: string, refusal?: string): void {
 
 function welcome(state: State, manager: Manager): void {
   const { enforceMemory } = executorOf(state, manager.block.executor).policy.workers;
-  send(state, manager, { type: "welcome", node: manager.spec, enforceMemory });
+  const watched = manager.watched && [...manager.watched.keys()];
+  send(state, manager, { type: "welcome", node: manager.spec, enforceMemory, watched });
 }
 
 /** Only these fields of a hello, and the `shutdown` that answers it, are the same in every version. */

@@ -17,6 +17,7 @@ import { isReservation } from "./model/task.js";
 import { takeRoom } from "./room.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
 import { isOpen } from "./supply.js";
+import { busyCoresOf, liveUsageOf } from "./usage.js";
 
 const WAITS_SHOWN = 10;
 
@@ -59,9 +60,9 @@ export function nodesOf(state: State): NodeStatus[] {
   const open = [...state.managers.values()].filter(
     (manager) => manager.up && isOpen(manager) && manager.block.state.type !== "suspended",
   );
-  return open.map(({ block, spec }) => {
+  return open.map(({ block, spec, busyCores }) => {
     const free = executorOf(state, block.executor).nodes.free(spec.name);
-    return { executor: block.executor, block: block.id, spec, free };
+    return { executor: block.executor, block: block.id, spec, free, busyCores };
   });
 }
 
@@ -96,8 +97,10 @@ export function unsettledTasks(state: State): UnsettledTask[] {
   const busy = new Set<Grant>();
   for (const { attempts, spec } of state.managers.values()) {
     const reason = `sent to ${spec.hostname}, to follow another task there`;
-    for (const { task, grant } of attempts.values()) {
-      if (task) found.push(busy.has(grant) ? { task, state: "waiting", reason } : { task, state: "running" });
+    for (const attempt of attempts.values()) {
+      const { task, grant } = attempt;
+      if (task && busy.has(grant)) found.push({ task, state: "waiting", reason });
+      else if (task) found.push({ task, state: "running", usage: liveUsageOf(attempt) });
       busy.add(grant);
     }
   }
@@ -138,6 +141,7 @@ export function statusNow(state: State): RunStatus {
   return {
     tasks: { total, succeeded, failed, cancelled, running, waiting: unsettled - running },
     waits,
+    busyCores: busyCoresOf(state),
     executors: Object.fromEntries(executors.map((executor) => [executor.policy.name, executorStatus(executor)])),
     blocks,
     nodeHours: blocks.reduce((sum, block) => sum + spentMs(block, state.nowMs), 0) / HOUR_MS,

@@ -1,4 +1,5 @@
 // What follows from an attempt's end: its task settles, or runs again.
+
 import { BlockyardError } from "../errors.js";
 import { blockLifeMs } from "../executors/routes.js";
 import type { Failure, Result } from "../protocol/messages.js";
@@ -13,11 +14,27 @@ import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
 import { enqueue, settle, settleUnrun } from "./queues.js";
 import { changed, executorOf, type State } from "./state.js";
+import { heldBy, wholeUsage } from "./usage.js";
 
-function lastAttempt(grant: Grant, { value, output, stamps, ms }: Result): LastAttempt {
+function lastAttempt(attempt: LiveAttempt, { value, output, stamps, ms, usage: own }: Result): LastAttempt {
+  const { grant } = attempt;
+  const usage = wholeUsage(own, attempt);
+  // Of an MPI task that an earlier coordinator launched, only the first slot is known.
+  const held = usage?.peakMemoryMb !== undefined && (attempt.ranks || !grant.lane.mpi) ? heldBy(grant) : undefined;
   const { block, spec } = grant.manager;
   const cores = coresOf(grant);
-  return { value, output, stamps, ms, cores, executor: block.executor, block: block.id, node: spec.hostname };
+  return {
+    value,
+    output,
+    stamps,
+    usage,
+    held,
+    ms,
+    cores,
+    executor: block.executor,
+    block: block.id,
+    node: spec.hostname,
+  };
 }
 
 function errorOf({ manager: { block, spec } }: Grant, result: Result, failure: Failure, task: Task): BlockyardError {
@@ -67,12 +84,12 @@ function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, 
 
   if (outcome.type === "fail") {
     const error = errorOf(grant, result, outcome.failure, task);
-    return settle(state, task, settledAs("failed", task.attempts, lastAttempt(grant, result), error));
+    return settle(state, task, settledAs("failed", task.attempts, lastAttempt(attempt, result), error));
   }
   if (task.identity && result.ms > 0) {
     const { key } = task.identity;
     const { name } = task.taskClass;
-    state.effects.push({ type: "retried", attempt: { ...lastAttempt(grant, result), key, name, failure } });
+    state.effects.push({ type: "retried", attempt: { ...lastAttempt(attempt, result), key, name, failure } });
   }
   if (outcome.charge) task[outcome.charge]++;
   const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
@@ -89,12 +106,12 @@ export function ended(state: State, attempt: LiveAttempt, result: Result): void 
   changed(state);
   if (!task) {
     if (identity && !stopping)
-      recover(state, identity, failure ? undefined : settledAs("succeeded", 1, lastAttempt(grant, result)));
+      recover(state, identity, failure ? undefined : settledAs("succeeded", 1, lastAttempt(attempt, result)));
   } else if (!failure) {
     task.taskClass.lengths.add(result.ms);
-    settle(state, task, settledAs("succeeded", task.attempts, lastAttempt(grant, result)));
+    settle(state, task, settledAs("succeeded", task.attempts, lastAttempt(attempt, result)));
   } else if (stopping && stopping.code !== "NODE_LOST") {
-    settle(state, task, settledAs("cancelled", task.attempts, lastAttempt(grant, result), stopping));
+    settle(state, task, settledAs("cancelled", task.attempts, lastAttempt(attempt, result), stopping));
   } else failed(state, attempt, task, result, causeOf(state, attempt, failure));
 
   if (failure?.code === "NODE_LOST") return;

@@ -45,3 +45,5 @@ export {
 export type { Stamp, StampRequest, TaskFiles, TaskStamps } from "../protocol/stamps.js";
 export { escapePattern, isPattern, MISSING, pathOf } from "../protocol/stamps.js";
 export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";
+export type { LiveUsage, NodePart, Usage, UsageMessage } from "../protocol/usage.js";
+export { RANK_TAG_VARIABLE } from "../protocol/usage.js";

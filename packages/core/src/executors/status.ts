@@ -115,6 +115,8 @@ export interface RunStatus {
   /** Those of earlier coordinators of the same run too. */
   readonly blocks: readonly BlockStatus[];
   readonly nodeHours: number;
+  /** What tasks really kept busy in the last few seconds. Absent until a node has reported. */
+  readonly busyCores?: number;
 }
 
 export interface Notice {
@@ -136,6 +138,8 @@ export interface NodeStatus {
   readonly block: string;
   readonly spec: NodeSpec;
   readonly free: FreeShares;
+  /** What tasks really kept busy in the last few seconds. Absent until it has reported. */
+  readonly busyCores?: number;
 }
 
 export type Availability = "fits" | "busy" | "needs-block" | "never";

@@ -12,6 +12,8 @@ export interface MpiPlacement {
   /** In rank order. The work runs on the first one's node. */
   readonly ranks: readonly Rank[];
   readonly manual: boolean;
+  /** Marks the ranks, for the managers on their nodes to measure. */
+  readonly tag?: string;
   readonly options?: MpiOptions;
   /** The `type` of the one whose job this is. */
   readonly scheduler?: string;
@@ -60,7 +62,7 @@ export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWo
       ...launch.files,
       BLOCKYARD_HOSTFILE: ranks.map(({ node }) => `${node.hostname}\n`).join(""),
       BLOCKYARD_LAUNCH: launchScript.join("\n"),
-      BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}, schedulers),
+      BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}, schedulers, placement.tag),
       BLOCKYARD_MPI_SETUP: resetLaunch(schedulers) + (own.respellHosts ?? "") + (manual ? OFFER_LAUNCH : ""),
     },
   };

@@ -1,3 +1,4 @@
+import { RANK_TAG_VARIABLE } from "../protocol/usage.js";
 import { passingVariables } from "../resources/container.js";
 import { shortName } from "../resources/hostname.js";
 import { rankVariables } from "../resources/job-environment.js";
@@ -22,6 +23,7 @@ export function rankScript(
   wrapper: readonly string[],
   env: Readonly<Record<string, string>>,
   schedulers: readonly MpiScheduler[],
+  tag?: string,
 ): string {
   const rank = firstSet(rankVariables(schedulers), "");
   const names = [
@@ -37,6 +39,7 @@ export function rankScript(
     '  "Check mpi.launcher or mpi.template" >&2; exit 1 ;;',
     "esac",
     ...checkHost(ranks, schedulers),
+    ...(tag ? [`export ${RANK_TAG_VARIABLE}=${shellQuote(tag)}"@$_host"`] : []),
     rankThreadCounts(env),
     `exec ${['"${_pin[@]}"', ...passingVariables(wrapper, names).map(shellQuote), '"${@#+}"'].join(" ")}`,
     "",

@@ -3,6 +3,7 @@ import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
 import type { Payload } from "./payload.js";
 import type { TaskFiles, TaskStamps } from "./stamps.js";
+import type { NodePart, RankWatch, Usage, UsageMessage } from "./usage.js";
 
 /**
  * A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. Every
@@ -72,6 +73,8 @@ export interface Attempt {
   readonly number: number;
   readonly work: Work;
   readonly timeoutMs?: number;
+  /** Of an MPI task. */
+  readonly ranks?: RankWatch;
   readonly identity?: Identity;
 }
 
@@ -112,6 +115,7 @@ export interface Result {
   readonly output?: Output;
   readonly failure?: Failure;
   readonly stamps?: TaskStamps;
+  readonly usage?: NodePart<Usage>;
   /** Present only on results that are sent again, or saved, for a coordinator that may not know the attempt. */
   readonly identity?: Identity;
 }
@@ -140,6 +144,7 @@ export interface Hello {
 
 export type ManagerMessage =
   | Hello
+  | UsageMessage
   | {
       readonly type: "results";
       readonly sequence: number;
@@ -155,6 +160,8 @@ export interface Welcome {
   readonly type: "welcome";
   readonly node: NodeSpec;
   readonly enforceMemory: boolean;
+  /** As in `watch`. */
+  readonly watched?: readonly string[];
 }
 
 export interface RunMessage {
@@ -175,6 +182,8 @@ export type CoordinatorMessage =
   | { readonly type: "recall"; readonly lane: number }
   /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */
   | { readonly type: "cancel"; readonly attempts: readonly number[] }
+  /** Measure the MPI ranks that have these tags, and no others. */
+  | { readonly type: "watch"; readonly tags: readonly string[] }
   | { readonly type: "ack"; readonly sequence: number }
   /** End every process and exit: with 0, or with 1 after printing `refusal`. */
   | { readonly type: "shutdown"; readonly refusal?: string };

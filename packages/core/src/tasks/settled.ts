@@ -4,7 +4,7 @@ import type { Settled } from "./types.js";
 
 /** What is known of a task's last attempt. A task that never ran has none. */
 export type LastAttempt = Pick<Result, "value" | "output" | "stamps" | "ms"> &
-  Partial<Pick<Settled, "cores" | "executor" | "block" | "node">>;
+  Partial<Pick<Settled, "usage" | "held" | "cores" | "executor" | "block" | "node">>;
 
 /** Every `Settled` is made here, so that a new field cannot be missed on one of the ways in which a task ends. */
 export function settledAs(
@@ -18,6 +18,8 @@ export function settledAs(
     value: last?.value,
     output: last?.output,
     stamps: last?.stamps,
+    usage: last?.usage,
+    held: last?.held,
     error,
     attempts,
     ms: last?.ms ?? 0,

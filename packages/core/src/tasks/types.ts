@@ -2,6 +2,7 @@ import type { BlockyardError } from "../errors.js";
 import type { Failure, Identity, Output } from "../protocol/messages.js";
 import type { Payload } from "../protocol/payload.js";
 import type { TaskStamps } from "../protocol/stamps.js";
+import type { LiveUsage, Usage } from "../protocol/usage.js";
 import type { Needs } from "../resources/types.js";
 
 /** What many tasks have in common. */
@@ -18,12 +19,24 @@ export interface TaskOptions {
   readonly maxNodeLosses?: number;
 }
 
+/** What an attempt held beside its cores, over all its processes. */
+export interface Held {
+  /** 0 where none was asked for. */
+  readonly memoryMb: number;
+  /** Of an MPI task. */
+  readonly processes?: number;
+  readonly threadsPerCore: number;
+}
+
 /** How a task ended. Where it ran, and for how long, are those of its last attempt. */
 export interface Settled {
   readonly state: "succeeded" | "failed" | "cancelled";
   readonly value?: Payload;
   readonly output?: Output;
   readonly stamps?: TaskStamps;
+  readonly usage?: Usage;
+  /** Present where there is a peak of memory to compare it with. */
+  readonly held?: Held;
   /** Present unless it succeeded. */
   readonly error?: BlockyardError;
   readonly attempts: number;
@@ -61,6 +74,8 @@ export type OnSettled = (settled: Settled, task: TaskHandle) => void;
 export interface UnsettledTask {
   readonly task: TaskHandle;
   readonly state: "waiting" | "running";
+  /** As last reported, if it is running. */
+  readonly usage?: LiveUsage;
   /** Why it waits. */
   readonly reason?: string;
 }

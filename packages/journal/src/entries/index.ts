@@ -1,5 +1,6 @@
 // A run directory: its records, its output store, its snapshot and its lock.
 
+export { adviseOn } from "../advice.js";
 export { type FailureGroup, groupFailure } from "../failures.js";
 export { isDiskFull, journalFiles, readAt, scanLines, unlessMissingSync } from "../files.js";
 export { History, readHistory } from "../history.js";

@@ -3,6 +3,8 @@ import type { Failure, Lane } from "@blockyard/core/protocol";
 import { Alarm, nowMs } from "../clock.js";
 import { factoryFor } from "../runners/table.js";
 import { suspensions } from "../suspensions.js";
+import { FIRST_SAMPLE_MS } from "../usage/meter.js";
+import type { Progress, Sampler } from "../usage/sampler.js";
 import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
@@ -31,6 +33,7 @@ export class ActiveLane {
 
   readonly #pool: WorkerPool;
   readonly #worker: Worker;
+  readonly #sampler: Sampler;
   readonly #events: LaneEvents;
   readonly #waiting: Waiting;
   readonly #sliceEnd = new Alarm(() => this.#endSlice());
@@ -43,14 +46,17 @@ export class ActiveLane {
   #startedAtMs = 0;
   /** When the batch began, plus the times of the attempts that have been reported. */
   #reportedUntilMs = 0;
+  /** The times of those attempts alone. */
+  #reportedMs = 0;
   #untilMs = 0;
   #graceMs: number = STOP_GRACE_MS;
   /** The reason of the stop that is under way. */
   #stoppingFor: Failure | undefined;
 
-  constructor(lane: Lane, placement: Placement, pool: WorkerPool, events: LaneEvents) {
+  constructor(lane: Lane, placement: Placement, pool: WorkerPool, sampler: Sampler, events: LaneEvents) {
     this.lane = lane;
     this.#pool = pool;
+    this.#sampler = sampler;
     this.#worker = pool.take(placement);
     this.#events = events;
     this.#waiting = new Waiting((live) => events.onReturned(live));
@@ -78,6 +84,7 @@ export class ActiveLane {
         this.#report({ ms: 0, failure: failureOf(error) });
       }
       this.#isRunning = false;
+      if (this.#runner) this.#sampler.end(this.#runner.process.meter);
       this.#sliceEnd.clear();
       this.#timeout.clear();
       this.#waiting.putBack(this.#batch.splice(this.#next));
@@ -136,6 +143,8 @@ export class ActiveLane {
     if (this.#batch.length > 1) this.#sliceEnd.set(this.#untilMs + SLICE_MS);
     else this.#startTimeout();
     this.#isRunning = true;
+    this.#reportedMs = 0;
+    this.#sampler.begin(runner.process.meter, first.attempt, this.#startedAtMs, () => this.#progress());
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
   }
 
@@ -187,12 +196,30 @@ export class ActiveLane {
   #report(outcome: AttemptEnd): void {
     const live = this.#batch[this.#next];
     if (!live) return;
+    const usage = this.#usageOf(live, outcome.ms);
     this.#next += 1;
+    this.#reportedMs += outcome.ms;
     const ms = outcome.ms - suspensions.within(this.#reportedUntilMs, this.#reportedUntilMs + outcome.ms);
     this.#reportedUntilMs += outcome.ms;
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
     const ending = this.#stoppingFor ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
-    this.#events.onOutcome(live, ending, this.#batch.length - this.#next + this.#waiting.length);
+    this.#events.onOutcome(
+      live,
+      usage ? { ...ending, usage } : ending,
+      this.#batch.length - this.#next + this.#waiting.length,
+    );
+  }
+
+  /** An attempt that outlasts a slice is the last of its batch. Quicker ones cannot be told from each other. */
+  #usageOf({ attempt }: LiveAttempt, ms: number): AttemptEnd["usage"] {
+    const runner = this.#runner;
+    if (!runner || (runner.batchSize > 1 && ms < FIRST_SAMPLE_MS)) return undefined;
+    return this.#sampler.usageOf(runner.process.meter, { attempt, earlierMs: this.#reportedMs }, ms);
+  }
+
+  #progress(): Progress | undefined {
+    const live = this.#batch[this.#next];
+    return live && !this.#inSlice() ? { attempt: live.attempt, earlierMs: this.#reportedMs } : undefined;
   }
 
   #inSlice(): boolean {

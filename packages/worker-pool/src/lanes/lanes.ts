@@ -1,4 +1,5 @@
 import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol";
+import type { Sampler } from "../usage/sampler.js";
 import type { ManagerContext } from "../workers/context.js";
 import { Placements } from "../workers/placement.js";
 import type { LiveAttempt } from "../workers/runner.js";
@@ -14,6 +15,7 @@ const CANCELLED: Failure = { code: "CANCELLED", message: "The task was cancelled
 /** All that is running on this node. */
 export class Lanes {
   readonly #pool: WorkerPool;
+  readonly #sampler: Sampler;
   readonly #events: LaneEvents;
   readonly #active = new Map<number, ActiveLane>();
   readonly #placements: Placements;
@@ -24,6 +26,7 @@ export class Lanes {
   constructor(context: ManagerContext, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
     this.#placements = new Placements(context.schedulers);
     this.#pool = new WorkerPool(context);
+    this.#sampler = context.sampler;
     this.#events = { ...events, notify: context.notify, onEmpty: (active) => this.#remove(active) };
   }
 
@@ -42,7 +45,7 @@ export class Lanes {
       return;
     }
     const placement = this.#placements.of(lane, welcome);
-    const active = new ActiveLane(lane, placement, this.#pool, this.#events);
+    const active = new ActiveLane(lane, placement, this.#pool, this.#sampler, this.#events);
     this.#active.set(lane.id, active);
     if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);
     active.add(attempts);

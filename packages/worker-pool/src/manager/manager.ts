@@ -15,6 +15,7 @@ import { Alarm, deadlineIn, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
+import { Sampler } from "../usage/sampler.js";
 import type { ManagerContext } from "../workers/context.js";
 import { Headroom } from "../workers/headroom.js";
 import { KernelKills } from "../workers/memory.js";
@@ -51,6 +52,7 @@ export class Manager {
   readonly #warnings = new Warnings();
   readonly #link: CoordinatorLink;
   readonly #reporter: Reporter;
+  readonly #sampler = new Sampler((message) => this.#link.isWelcomed && this.#link.send(message));
   readonly #lanes: Lanes;
   readonly #walltime: Alarm;
   /** By the numbers of the present socket. */
@@ -134,6 +136,7 @@ export class Manager {
         return link.contact?.workDir ?? runDir;
       },
       census: new Census(),
+      sampler: this.#sampler,
       guardian: this.#guardian,
       kernelKills: new KernelKills(),
       headroom: new Headroom(),
@@ -174,6 +177,7 @@ export class Manager {
       case "welcome":
         this.#welcome = message;
         this.#aloneMs = this.#idleMs = 0;
+        this.#sampler.watch(message.watched ?? []);
         if (this.#leaving) this.#link.send({ type: "leaving", cause: this.#leaving });
         this.#reporter.flush();
         break;
@@ -188,6 +192,9 @@ export class Manager {
         break;
       case "cancel":
         this.#lanes.cancel(message.attempts);
+        break;
+      case "watch":
+        this.#sampler.watch(message.tags);
         break;
       case "ack":
         this.#reporter.outbox.acknowledge(message.sequence);

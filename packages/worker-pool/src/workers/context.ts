@@ -1,6 +1,7 @@
 import type { NodeScheduler } from "@blockyard/core/resources";
 import type { Census } from "../processes/census.js";
 import type { Guardian } from "../processes/guardian.js";
+import type { Sampler } from "../usage/sampler.js";
 import type { Headroom } from "./headroom.js";
 import type { KernelKills } from "./memory.js";
 
@@ -13,6 +14,7 @@ export interface ManagerContext {
   readonly managerPath: string;
   readonly schedulers: readonly NodeScheduler[];
   readonly census: Census;
+  readonly sampler: Sampler;
   readonly guardian: Guardian;
   readonly kernelKills: KernelKills;
   readonly headroom: Headroom;

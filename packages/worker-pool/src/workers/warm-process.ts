@@ -8,6 +8,7 @@ import { markingCommand, newMark } from "../processes/mark.js";
 import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../processes/stop.js";
 import { MARK_VARIABLE } from "../processes/table.js";
 import { warnProcesses } from "../processes/warn.js";
+import { Meter, type ProcessTree } from "../usage/meter.js";
 import { Capture, textOf } from "./capture.js";
 import type { ManagerContext } from "./context.js";
 import type { Death } from "./death.js";
@@ -36,6 +37,7 @@ export class WarmProcess {
   readonly stdout: Capture;
   readonly stderr: Capture;
   readonly died: Promise<Death>;
+  readonly meter: Meter = new Meter({ head: () => this.#head(), members: () => this.#members() });
   /** Present once it has died or is being ended. Resolves when none of its processes is left. */
   gone: Promise<void> | undefined;
   death: Death | undefined;
@@ -46,6 +48,7 @@ export class WarmProcess {
   readonly #context: ManagerContext;
   readonly #family: Family | undefined;
   readonly #writes = new FileWrites();
+  #launcher: { readonly pid: number; readonly shell: number } | undefined;
   #killAtMs: () => number = () => Number.POSITIVE_INFINITY;
 
   constructor(launch: Launch, placement: Placement, context: ManagerContext) {
@@ -112,6 +115,7 @@ export class WarmProcess {
     const killAtMs = deadlineIn(graceMs);
     if (killAtMs() < this.#killAtMs()) this.#killAtMs = killAtMs;
     this.stopped ||= !this.death;
+    if (!this.gone) this.#context.sampler.sampleNow(this.meter);
     this.gone ??= this.#end();
     return this.gone;
   }
@@ -119,6 +123,7 @@ export class WarmProcess {
   /** Names the descendant of this process that starts its tasks, and the shell that stands between the two. */
   appointLauncher(pid: number, shell: number): void {
     if (this.#family && !this.gone) this.#context.census.appoint(this.#family, pid, shell);
+    this.#launcher = { pid, shell };
     offerToKernel(pid);
   }
 
@@ -139,6 +144,7 @@ export class WarmProcess {
   /** What is running now was started by warming up, and stays for the life of the worker. */
   keepResidents(): void {
     if (this.#family) for (const member of this.#context.census.strays(this.#family)) member.resident = true;
+    this.meter.onWarmed();
   }
 
   /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
@@ -185,9 +191,19 @@ export class WarmProcess {
   /** Ends it and lets go of its descriptors, after which there is no output to take. */
   async close(): Promise<void> {
     await (this.gone ?? this.end(STOP_GRACE_MS));
+    this.meter.close();
     this.stdout.close();
     this.stderr.close();
     for (const stream of this.child.stdio ?? []) stream?.destroy();
+  }
+
+  #head(): ReturnType<ProcessTree["head"]> {
+    return { pid: this.#launcher?.pid ?? this.child.pid ?? 0, runsTasks: !this.#launcher };
+  }
+
+  #members(): ReturnType<ProcessTree["members"]> {
+    const all = this.#family ? this.#context.census.descendants(this.#family) : [];
+    return all.filter(({ pid }) => pid !== this.#launcher?.pid && pid !== this.#launcher?.shell);
   }
 
   #strays(): Target[] {

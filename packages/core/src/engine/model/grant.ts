@@ -3,6 +3,7 @@
 import type { BlockyardError } from "../../errors.js";
 import type { Reservation } from "../../executors/status.js";
 import type { Identity, Lane } from "../../protocol/messages.js";
+import type { LiveUsage, NodePart } from "../../protocol/usage.js";
 import type { NodeSpec, Slot } from "../../resources/types.js";
 import type { Block } from "./block.js";
 import type { Claim } from "./claims.js";
@@ -36,6 +37,17 @@ export interface Manager {
   lastId: number;
   /** The quickest that a task has been there and back, less its own length. */
   roundTripMs: number;
+  /** As it last reported. */
+  busyCores?: number;
+  /** By tag: the ranks that it measures for tasks that other managers run. */
+  watched?: Map<string, WatchedRanks>;
+}
+
+/** The ranks of an MPI task on one of its other hosts. */
+export interface WatchedRanks {
+  readonly tag: string;
+  readonly watcher: Manager;
+  usage?: LiveUsage;
 }
 
 /** Slots in one block, taken and released together, through which the tasks of one class stream. */
@@ -69,6 +81,9 @@ export interface LiveAttempt {
   task: Task | undefined;
   /** It has been asked to stop. The task then settles with this error, if it still has a task. */
   stopping?: BlockyardError;
+  /** As its manager last reported. */
+  usage?: NodePart<LiveUsage>;
+  ranks?: readonly WatchedRanks[];
 }
 
 /** A reservation: a grant that the application keeps, and runs its own choice of tasks in. */

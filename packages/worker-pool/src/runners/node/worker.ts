@@ -23,6 +23,7 @@ import {
   failureOfUncaught,
   NEVER_SETTLES,
 } from "./failures.js";
+import { Garbage } from "./garbage.js";
 import { type Callable, type Loaded, loadFunction, loadModule } from "./load.js";
 import { type Calls, CHANNEL_FD, type FromWorker, LOG_FD, type ToWorker } from "./messages.js";
 import { appendResult } from "./result-log.js";
@@ -44,6 +45,7 @@ export class CallWorker {
   readonly #socket: Socket;
   readonly #channel: Connection<ToWorker, FromWorker>;
   readonly #codes = new Map<number, Loaded>();
+  readonly #garbage: Garbage = new Garbage();
   readonly #stage: Stage = new Stage();
   readonly #traces: Traces = watchTraces();
   readonly #invocations = new AsyncLocalStorage<Invocation>();
@@ -87,12 +89,14 @@ export class CallWorker {
 
   async #run(batch: Batch): Promise<void> {
     for (const [id, source] of batch.sources) this.#codes.set(id, loadFunction(source, this.#stage.workDir));
+    this.#garbage.beforeBatch();
     const last = await this.#runUntilNews(batch);
     // A stream that the call has corked writes on the next tick, and that output is still the call's.
     nextTick(() => this.#end(batch, last));
   }
 
   #end({ limitMb }: Batch, last: AttemptEnd | undefined): void {
+    this.#garbage.afterBatch();
     // Garbage would count against the share of the next task.
     const bloated = limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
     const { spawned } = this.#traces;
@@ -113,7 +117,8 @@ export class CallWorker {
         this.#retire ||= traces.closed;
         const endedAtMs = nowMs();
         const ms = endedAtMs - startedAtMs;
-        const isNews = ending.failure || traces.wrote || traces.spawned || this.#retire;
+        const isNews =
+          this.#garbage.hasPiledUp(endedAtMs) || ending.failure || traces.wrote || traces.spawned || this.#retire;
         if (--left === 0 || isNews || endedAtMs >= untilMs || !appendResult(LOG_FD, ms, ending.value)) {
           return { ms, ...ending };
         }

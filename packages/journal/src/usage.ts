@@ -1,0 +1,110 @@
+import type { TaskRecord } from "./records.js";
+
+/** A program may name each task differently. */
+const MOST_NAMES = 200;
+/** Start-up, and the steps in which CPU time is counted, say little about the cores that a shorter task keeps busy. */
+const STEADY_MS = 1000;
+const OVER_CORES = 1.25;
+
+/** What the tasks of one name asked for and used. Amounts are for one process of an MPI task, as requests are. */
+export interface NameUsage {
+  readonly name: string;
+  /** The successes that were measured, and the time that they took between them. */
+  readonly tasks: number;
+  readonly seconds: number;
+  readonly isMpi: boolean;
+  /** The largest request. `askedMemoryMb` is 0 where none was stated. */
+  readonly askedCores: number;
+  readonly askedMemoryMb: number;
+  /** Whether rows asked for different amounts. */
+  readonly varies: boolean;
+  /** Averages over that time, of what was held and of what was busy. */
+  readonly heldCores: number;
+  readonly heldMemoryMb: number;
+  readonly busyCores: number;
+  /** The highest average of any one task. Absent if none ran for a second. */
+  readonly mostCores?: number;
+  /** The highest of any task, failed and stopped ones too. */
+  readonly peakMemoryMb: number;
+  /** How many tasks used more than they themselves asked for. */
+  readonly overCores: number;
+  readonly overMemory: number;
+}
+
+class Tally {
+  tasks = 0;
+  seconds = 0;
+  cores = 0;
+  memoryMb = 0;
+  varies = false;
+  isMpi = false;
+  coreSeconds = 0;
+  memoryMbSeconds = 0;
+  cpuSeconds = 0;
+  overCores = 0;
+  overMemory = 0;
+
+  constructor(
+    public coordinator: number,
+    public mostCores?: number,
+    public peakMemoryMb = 0,
+  ) {}
+}
+
+/** Adds up task records by name, in constant space for each. */
+export class UsageByName {
+  readonly #tallies = new Map<string, Tally>();
+
+  /** `coordinator` numbers the one that wrote the record. */
+  add(record: TaskRecord, coordinator: number): void {
+    const { name, cpu_seconds: cpuSeconds, peak_memory_mb: peakMb, processes = 1 } = record;
+    if (name === undefined || cpuSeconds === undefined || peakMb === undefined || !record.cores) return;
+    const [cores, memoryMb] = [record.cores / processes, (record.memory_mb ?? 0) / processes];
+    const tally = this.#tallyFor(name, coordinator, cores, memoryMb);
+    if (!tally) return;
+
+    const seconds = record.ms / 1000;
+    const processMb = Math.max(peakMb / processes, record.largest_process_mb ?? 0);
+    tally.peakMemoryMb = Math.max(tally.peakMemoryMb, Math.ceil(processMb));
+    if (memoryMb > 0 && peakMb > memoryMb * processes) tally.overMemory++;
+    if (record.ms >= STEADY_MS) {
+      const busyCores = cpuSeconds / processes / seconds;
+      tally.mostCores = Math.max(tally.mostCores ?? 0, busyCores);
+      if (busyCores > cores * (record.threads_per_core ?? 1) * OVER_CORES) tally.overCores++;
+    }
+    tally.varies ||= tally.cores > 0 && (tally.cores !== cores || tally.memoryMb !== memoryMb);
+    tally.cores = Math.max(tally.cores, cores);
+    tally.memoryMb = Math.max(tally.memoryMb, memoryMb);
+    tally.isMpi = record.processes !== undefined;
+    if (record.state !== "succeeded") return;
+    tally.tasks++;
+    tally.seconds += seconds;
+    tally.coreSeconds += cores * seconds;
+    tally.memoryMbSeconds += memoryMb * seconds;
+    tally.cpuSeconds += cpuSeconds / processes;
+  }
+
+  list(): NameUsage[] {
+    return [...this.#tallies].map(([name, tally]) => {
+      const average = (total: number): number => (tally.seconds > 0 ? total / tally.seconds : 0);
+      const { tasks, seconds, isMpi, varies, mostCores, peakMemoryMb, overCores, overMemory } = tally;
+      return {
+        ...{ name, tasks, seconds, isMpi, askedCores: tally.cores, askedMemoryMb: tally.memoryMb, varies },
+        ...{ heldCores: average(tally.coreSeconds), heldMemoryMb: average(tally.memoryMbSeconds) },
+        ...{ busyCores: average(tally.cpuSeconds), mostCores, peakMemoryMb, overCores, overMemory },
+      };
+    });
+  }
+
+  /** A run that is resumed with another request is judged by that, but against the highest use that was ever seen. */
+  #tallyFor(name: string, coordinator: number, cores: number, memoryMb: number): Tally | undefined {
+    const known = this.#tallies.get(name);
+    if (!known && this.#tallies.size >= MOST_NAMES) return undefined;
+    const isSameRequest = known?.cores === cores && known.memoryMb === memoryMb && !known.varies;
+    const goesOn = known && (known.coordinator === coordinator || isSameRequest);
+    const tally = goesOn ? known : new Tally(coordinator, known?.mostCores, known?.peakMemoryMb);
+    tally.coordinator = coordinator;
+    this.#tallies.set(name, tally);
+    return tally;
+  }
+}
