@@ -18,6 +18,9 @@ test.each([
   ["t.txt", '  Id    Dose\n 007 \t 3.10  \n# two words\n"b c"  1e3\n', "delimiter: space"],
   ["t.txt", '# id dose\n007 3.10\n"b c" 1e3\n', "delimiter: space"],
   ["t.txt", '#\n007 3.10\n"b c" 1e3\n', "delimiter: space, columns: [id, dose]"],
+  ["t.txt", "sep=;\n007;3.10\nb c;1e3\n", "columns: [id, dose]"],
+  ["t.json", '```json\n[["007", 3.10], ["b c", 1e3]]\n```', "columns: [id, dose]"],
+  ["t.csv", SHEET.replace(/(?<=^|,)[^,\n]*(?=,|\n)/gm, '"$&"'), ""],
   ["t.csv", SHEET, ""],
   ["t.csv", SHEET, "header_line: 7"],
   ["t.json", '[{"id": "007", "dose": 3.10},\n {"Dose": 1e3, "id": "b c"}]', ""],
@@ -33,6 +36,11 @@ test("a JSON table's values stay as typed, whatever their kind", async () => {
     { a: "12345678901234567890", b: '{"c":[1.50,"2"]}', d: "true" },
     { a: "NaN", b: "", d: "" },
   ]);
+});
+
+test("a title above rows that have no header is pointed out", async () => {
+  const { notices } = await read("t.csv", "Spring,\na,x\n", "columns: [id, n]");
+  expect(notices).toEqual([expect.stringMatching(/t\.csv:1: .*If it is a title.*header_line: 1/)]);
 });
 
 test("row names are a parameter, and row numbers only if they are read", async () => {

@@ -18,8 +18,10 @@ export function isJsonTable(file: string): boolean {
   return JSON_LINES.test(file) || /\.json$/i.test(file);
 }
 
-export function jsonTableSource(text: string, table: TableFile, refuse: RefuseValue): Source {
+export function jsonTableSource(whole: string, table: TableFile, refuse: RefuseValue): Source {
   const { file } = table;
+  // The fence around text that was copied out of Markdown.
+  const text = whole.replace(/^```\w*$/gm, "");
   if (table.delimiter || table.headerLine) refuse(`${file} is JSON, which has no delimiter or header_line. Remove it`);
   const isLines = JSON_LINES.test(file);
   const lines: number[] = [];
@@ -61,15 +63,26 @@ function listEntries(text: string, file: string, refuse: RefuseValue): unknown[]
 }
 
 function parse(text: string, refuse: (why: string, line?: number) => never): unknown {
-  const marked = replaceJsonNumbers(text, (number) => `"${MARK}${number}"`);
   try {
-    return JSON.parse(marked);
-  } catch (error) {
-    const [, words = "", offset] =
-      /^(.*?)(?:(?: in JSON)? at position (\d+).*| is not valid JSON)?$/s.exec(messageOf(error)) ?? [];
-    const why = words.replace(MARKED, "$1").replace(/\s+/g, " ");
-    return refuse(`not valid JSON: ${why}`, offset === undefined ? undefined : lineAt(marked, Number(offset)));
+    return JSON.parse(replaceJsonNumbers(text, (number) => `"${MARK}${number}"`));
+  } catch {
+    return refuse(...syntaxProblem(text));
   }
+}
+
+/** Parses again, so that the parser quotes the user's own text. */
+function syntaxProblem(text: string): [why: string, line?: number] {
+  const plain = replaceJsonNumbers(text, (number) => (/[NI]/.test(number) ? "0" : number));
+  let message = "";
+  try {
+    JSON.parse(plain);
+  } catch (error) {
+    message = messageOf(error);
+  }
+  const [, words = "", offset] =
+    /^(.*?)(?:(?: in JSON)? at position (\d+).*| is not valid JSON)?$/s.exec(message) ?? [];
+  const why = `not valid JSON: ${words.replace(/\s+/g, " ")}. JSON has no comments, single quotes, or comma before ] or }`;
+  return [why, offset === undefined ? undefined : lineAt(plain, Number(offset))];
 }
 
 function cellsOf(entry: unknown, table: TableFile, refuse: RefuseValue): Record<string, string> {

@@ -4,8 +4,8 @@ import { type TableFile, tableWith } from "../graph/table-file.js";
 import type { RefuseValue } from "../graph/types.js";
 import { lineAt } from "../run-file/text.js";
 
-const TITLE = /^"?(\[[\w ]+\])"?[,;\t ]*$/gm;
-const DATA_TITLE = /^"?(\[(?:\w+[ _])?Data\])"?[,;\t ]*\n(?:[,;\t ]*\n){0,10}/gim;
+const TITLE = /^"?(\[[\w ]+\])[",;\t ]*$/gm;
+const DATA_TITLE = /^"?(\[(?:\w+[ _])?Data\])[",;\t ]*\n(?:[",;\t ]*\n){0,10}/gim;
 const MOST_SECTIONS = 10;
 
 interface Section {

@@ -61,7 +61,8 @@ function findBody(whole: string, table: TableFile, { used, notify, refuse }: Tab
     text.slice(text.split("\n", line - 1).reduce((sum, { length }) => sum + length + 1, 0));
   if (section && !table.headerLine) notify(`${file}: the rows are those under ${section.title}.`);
   if (columns) {
-    const firstLine = (statedLine ?? 0) + 1;
+    // Excel reads a first line of `sep=;` as the delimiter.
+    const firstLine = (statedLine ?? Number(/^sep=.\n/.test(text))) + 1;
     const rows = from(firstLine);
     return { text: rows, firstLine, delimiter: findDelimiter(rows, table, columns.length, refuseFile) };
   }
@@ -144,6 +145,11 @@ async function readRows(body: Body, table: TableFile, { used, notify, refuse }: 
   ) {
     refuseLine(lines[0] as number, `the row repeats \`columns\`, so it seems to be a header. Remove \`columns\``);
   }
+  const filledIn = (row: number): number => named.filter(({ values }) => values[row]).length;
+  if (table.columns && !table.headerLine && filledIn(0) === 1 && filledIn(lines.length - 1) > 1) {
+    const remedy = `If it is a title, write ${tableWith(table, `header_line: ${lines[0]}`)}`;
+    notify(`${file}:${lines[0]}: the first row has only one value, and becomes a task. ${remedy}.`);
+  }
   const isUnread = !table.columns && !source.names.some((name) => used.has(name));
   const doubts = isUnread ? doubtHeadings(source, header ?? [], firstLine, table) : [];
   for (const notice of [...doubts, ...cellWarnings(source)]) notify(notice);
@@ -169,7 +175,8 @@ function widthProblem(width: number, header: readonly string[], headerLine: numb
     ? `\`columns\` names ${headings}`
     : `line ${headerLine} has ${plural(headings, "heading")}`;
   const problem = `the row has ${plural(width, "cell")}, but ${expected}`;
-  if (width < headings) return `${problem}. Write "" for an empty cell`;
+  if (width < headings)
+    return `${problem}. Write "" for an empty cell, and put a heading that holds a space in double quotes`;
   const quote = `${problem}. Put a value that holds the delimiter in double quotes`;
   if (table.columns) return `${quote}, or name every column`;
   if (width > headings + 1) return `${quote}. ${otherHeader(table)}`;
