@@ -1,3 +1,3 @@
 // This machine as a host.
 
-export { LocalHost, localPaths } from "../local.js";
+export { LocalHost, localPaths } from "../local/host.js";

@@ -4,7 +4,7 @@ import type { Readable, Writable } from "node:stream";
 import { BlockyardError } from "@blockyard/core";
 import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
-import { LocalHost } from "../local.js";
+import { LocalHost } from "../local/host.js";
 import { Folder } from "../transfer/folder.js";
 import { type Channel, Multiplexer, readBody, readJson } from "./multiplexer.js";
 import { serveProgram } from "./program.js";

@@ -4,9 +4,9 @@ import { connect } from "node:net";
 import type { NetworkInterfaceInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { isAlive, tempDir } from "../../../tests/helpers.js";
-import { chooseAddresses, openListener } from "../src/listen.js";
-import { LocalHost } from "../src/local.js";
+import { isAlive, tempDir } from "../../../../tests/helpers.js";
+import { chooseAddresses, openListener } from "../../src/listen.js";
+import { LocalHost } from "../../src/local/host.js";
 
 const host = new LocalHost();
 

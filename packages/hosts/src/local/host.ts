@@ -9,12 +9,12 @@ import type {
   ListenOptions,
   RunHost,
 } from "@blockyard/core/providers";
-import { runCommand, startCommand } from "./commands.js";
-import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "./files.js";
-import { type Listener, openListener } from "./listen.js";
-import { Stamper } from "./stamps/stamper.js";
-import { OWN_LIBRARY_PATH } from "./start-node.js";
-import { asUserSees, nodeAliases } from "./symlinks.js";
+import { runCommand, startCommand } from "../commands.js";
+import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "../files.js";
+import { type Listener, openListener } from "../listen.js";
+import { Stamper } from "../stamps/stamper.js";
+import { OWN_LIBRARY_PATH } from "../start-node.js";
+import { asUserSees, nodeAliases } from "../symlinks.js";
 
 export function localPaths({ runDir, workDir }: Pick<HostPaths, "runDir" | "workDir">): HostPaths {
   const node = { nodePath: process.execPath, nodeAliases: nodeAliases(), nodeLibraryPath: OWN_LIBRARY_PATH };
