@@ -1,8 +1,8 @@
-import { basename, posix } from "node:path";
+import { basename, dirname, posix, resolve } from "node:path";
 import { BlockyardError, plural } from "@blockyard/core";
 import type { Executor } from "@blockyard/core/engine";
 import { checkUploads, SshHost, stateDir } from "@blockyard/hosts/ssh";
-import { BEAT_MS, isLocked, type Journal, RunLock } from "@blockyard/journal";
+import { BEAT_MS, isLocked, type Journal, RunLock, readRunId } from "@blockyard/journal";
 import { PACK_SUFFIX } from "../run-file/inputs.js";
 import type { RunFile } from "../run-file/load.js";
 import { packRunFile } from "../run-file/pack.js";
@@ -43,6 +43,7 @@ export async function detachRemotely(detachment: Detachment): Promise<number> {
   // The lock here is held until the coordinator there holds its own, so that a second `run` cannot upload under it.
   const journal = await openRun(runDir, { fresh: fresh && !readPointer(runDir), onNotice: say });
   try {
+    host.guardAgainstCopies({ runId: journal.runId, runDir, workDir: runFile.dir });
     const away = readPointer(runDir);
     const run = away ? await rejoin(away, place, detachment) : await sendAway(journal, place, detachment);
     await writePointer(runDir, run.pointer);
@@ -124,10 +125,14 @@ async function takeBack(run: RemoteRun, target: Target, localDir: string): Promi
   if (pointer.ssh.download.length > 0) await host.download(localDir);
 }
 
-/** Matching `files` uploads before the run is locked, so a second `run` must be turned away sooner. */
+/** Matching `files` uploads before the run is locked, so a second `run`, or a copy's, must be turned away sooner. */
 export async function protectLiveInputs(executors: readonly Executor[], target: Target): Promise<void> {
+  const runDir = runDirOf(target);
+  const runId = readRunId(runDir);
+  const workDir = dirname(resolve(target.file ?? runDir));
+  if (runId) for (const { host } of executors) host.guardAgainstCopies?.({ runId, runDir, workDir });
   const uploads = executors.some(({ host }) => host instanceof SshHost && host.options.upload.length > 0);
-  if (uploads && (await isLocked(runDirOf(target), { onWait: say }))) throw stillGoing("this machine", target);
+  if (uploads && (await isLocked(runDir, { onWait: say }))) throw stillGoing("this machine", target);
 }
 
 /** For the holder of the run's lock: another command may have detached the run while this one read its tables. */

@@ -29,6 +29,7 @@ export type {
   HostFiles,
   HostPaths,
   ListenOptions,
+  LocalRun,
   RunHost,
 } from "../providers/host.js";
 export type {

@@ -79,17 +79,28 @@ export interface HostFiles {
   match(patterns: readonly string[]): Promise<string[][]>;
 }
 
+/** A run's places on the coordinator's machine. */
+export interface LocalRun {
+  readonly runId: string;
+  readonly runDir: string;
+  readonly workDir: string;
+}
+
 /** A host as the coordinator holds it. It keeps the process alive only while a call is under way. */
 export interface RunHost extends Host {
   /** For messages: `this machine`, or the SSH host. */
   readonly name: string;
-  /** Logs in where that is needed, and makes the run's folders. `local` is the run on the coordinator's machine. */
-  open(local: { runId: string; runDir: string; workDir: string }): Promise<HostPaths>;
+  /** Has the next upload or `open` reject with `RUN_LOCKED` if a copy of this run has used the host's folder. */
+  guardAgainstCopies?(local: LocalRun): void;
+  /** Logs in where that is needed, and makes the run's folders. */
+  open(local: LocalRun): Promise<HostPaths>;
   /** Needs no `open`: its first call logs in and uploads. `localDir` is the working directory on this machine. */
   files(localDir: string): HostFiles;
   /** Puts a file under the run directory, once per content, and gives its path. */
   stage(name: string, content: string | Uint8Array): Promise<string>;
   listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]>;
+  /** Moves aside the outputs that killed attempts left half-written. None may still be running. */
+  abandonOutputs(runDir: string): Promise<void>;
   /** Called when the blocks are gone. Brings back what the user asked for, then lets go of everything. */
   close(): Promise<void>;
 }

@@ -22,6 +22,7 @@ export interface GatewayCalls {
   missing(root: string, paths: readonly string[]): Promise<string[]>;
   ages(root: string, paths: readonly string[]): Promise<(number | null)[]>;
   match(root: string, patterns: readonly string[]): Promise<string[][]>;
+  abandonOutputs(runDir: string): Promise<void>;
   scan(root: string, selection: FileSelection): Promise<Scan>;
   stamps(root: string, paths: readonly string[]): Promise<(FileStamp | null)[]>;
   /** With mode 0700. */

@@ -72,6 +72,7 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     missing: (root, paths) => host.files(root).missing(paths),
     ages: (root, paths) => host.files(root).ages(paths),
     match: (root, patterns) => host.files(root).match(patterns),
+    abandonOutputs: (runDir) => whileOwner(() => host.abandonOutputs(runDir)),
     scan: (root, selection) => new Folder(root).scan(selection),
     stamps: (root, paths) => new Folder(root).stamps(paths),
     makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),

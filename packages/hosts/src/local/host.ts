@@ -12,6 +12,7 @@ import type {
 import { runCommand, startCommand } from "../commands.js";
 import { readTail, replaceFile, stagedPath, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
+import { abandonOutputs } from "../stamps/outputs.js";
 import { Stamper } from "../stamps/stamper.js";
 import { OWN_LIBRARY_PATH } from "../start-node.js";
 import { asUserSees, nodeAliases } from "../symlinks.js";
@@ -79,6 +80,10 @@ export class LocalHost implements RunHost {
     const listener = await openListener(options, (socket) => events.connection(socket));
     this.#listeners.push(listener);
     return listener.endpoints;
+  }
+
+  abandonOutputs(runDir: string): Promise<void> {
+    return abandonOutputs(runDir);
   }
 
   async close(): Promise<void> {

@@ -8,6 +8,7 @@ import type {
   HostFiles,
   HostPaths,
   ListenOptions,
+  LocalRun,
   RunHost,
   SshOptions,
 } from "@blockyard/core/providers";
@@ -17,6 +18,7 @@ import { remoteFiles } from "../gateway/remote-files.js";
 import type { CopyReport } from "../transfer/copy.js";
 import { type RemoteInfo, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
+import { outdateCopies, refuseIfCopied, type SharedRun } from "./copies.js";
 import { SshLink } from "./link.js";
 import type { SshClient } from "./login.js";
 import { OpenSshClient } from "./openssh-client.js";
@@ -50,6 +52,7 @@ export class SshHost implements RunHost {
   #link: SshLink | undefined;
   #connected: Promise<RemoteInfo> | undefined;
   #uploaded: Promise<unknown> | undefined;
+  #guard: { readonly local: LocalRun; passed?: Promise<SharedRun> } | undefined;
   #run: { readonly localDir: string; readonly paths: HostPaths } | undefined;
   #listening: { options: ListenOptions; events: HostEvents; endpoints: readonly Endpoint[] } | undefined;
   #closed: Promise<void> | undefined;
@@ -66,7 +69,11 @@ export class SshHost implements RunHost {
     return this.#connected;
   }
 
-  async open({ runId, workDir: localDir }: Parameters<RunHost["open"]>[0]): Promise<HostPaths> {
+  guardAgainstCopies(local: LocalRun): void {
+    if (this.#guard?.local.runId !== local.runId) this.#guard = { local };
+  }
+
+  async open({ runId, workDir: localDir }: LocalRun): Promise<HostPaths> {
     await this.upload(localDir);
     const { workDir, nodePath, nodeLibraryPath } = await this.connect(localDir);
     // Two clusters of one run may share a file system.
@@ -78,9 +85,13 @@ export class SshHost implements RunHost {
 
   /** Copies changed inputs, once. */
   async upload(localDir: string): Promise<void> {
-    if (this.options.upload.length === 0) return;
-    this.#uploaded ??= checkUploads(this.options, localDir).then(() => this.#transfer(localDir, upload));
-    await this.#uploaded;
+    if (this.options.upload.length > 0) {
+      this.#uploaded ??= checkUploads(this.options, localDir)
+        .then(() => this.#passGuard())
+        .then(() => this.#transfer(localDir, upload));
+      await this.#uploaded;
+    }
+    await this.#passGuard();
   }
 
   download(localDir: string): Promise<CopyReport> {
@@ -144,6 +155,10 @@ export class SshHost implements RunHost {
     });
   }
 
+  async abandonOutputs(runDir: string): Promise<void> {
+    await this.use((gateway) => gateway.call("abandonOutputs", runDir));
+  }
+
   close(): Promise<void> {
     this.#closed ??= this.#close();
     return this.#closed;
@@ -192,8 +207,21 @@ export class SshHost implements RunHost {
     return this.#link.connect();
   }
 
+  async #passGuard(): Promise<void> {
+    const guard = this.#guard;
+    if (!guard) return;
+    guard.passed ??= this.connect(guard.local.workDir).then(async ({ workDir }) => {
+      const run = { ...guard.local, host: this.name, remoteDir: workDir };
+      await this.#persist((gateway) => outdateCopies(gateway, run));
+      return run;
+    });
+    await guard.passed;
+  }
+
   async #restore(gateway: GatewayClient): Promise<void> {
     if (!this.#listening) return;
+    // A copy that was made during the run may have taken it over.
+    if (this.#guard?.passed) await refuseIfCopied(gateway, await this.#guard.passed);
     if (this.#run) await gateway.call("takeOver", this.#run.paths.runDir);
     const [first] = this.#listening.endpoints;
     const port = first && "port" in first ? first.port : null;

@@ -153,7 +153,7 @@ export class SshLink {
         return this.#up();
       } catch (error) {
         if (this.#ended) return;
-        if (hasCode(error, "HOST_KEY_REFUSED")) return this.#fail(error);
+        if (hasCode(error, "HOST_KEY_REFUSED") || hasCode(error, "RUN_LOCKED")) return this.#fail(error);
         if (hasCode(error, "LOGIN_FAILED")) {
           if (!prompt || ++refusals > MAX_REFUSED_LOGINS) return this.#fail(error);
           needsPerson = true;

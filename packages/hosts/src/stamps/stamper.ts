@@ -1,12 +1,11 @@
 import type { Stats } from "node:fs";
-import { dirname } from "node:path";
 import { isPattern, MISSING, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
 import type { HostFiles } from "@blockyard/core/providers";
 import { contentHash } from "../files.js";
 import { forEachLimited } from "../transfer/for-each-limited.js";
 import { type Reading, readContents, timesOf } from "./contents.js";
 import { filesIn, matchInput, matchPattern } from "./patterns.js";
-import { AT_ONCE, forEachStats, isOnNfs, refreshFolder } from "./stats.js";
+import { AT_ONCE, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
 
 const MOST_REMEMBERED = 200_000;
 
@@ -14,12 +13,13 @@ const MOST_REMEMBERED = 200_000;
 export class Stamper implements HostFiles {
   readonly #workDir: string;
   readonly #readings = new Map<string, { readonly times: string; readonly reading: Promise<Reading> }>();
-  #mayBlock: Promise<boolean> | undefined;
+  readonly #neverBlock: boolean;
+  #onNfs: Promise<boolean> | undefined;
 
   /** With `neverBlock`, a file system that stalls cannot stop this process's timers. */
   constructor(workDir: string, { neverBlock = false } = {}) {
     this.#workDir = workDir;
-    if (neverBlock) this.#mayBlock = Promise.resolve(false);
+    this.#neverBlock = neverBlock;
   }
 
   async stamp(requests: readonly StampRequest[]): Promise<Stamp[]> {
@@ -59,6 +59,7 @@ export class Stamper implements HostFiles {
 
   async match(patterns: readonly string[]): Promise<string[][]> {
     const matches = new Array<string[]>(patterns.length);
+    if (await this.#isOnNfs()) await refreshWayTo(patterns.map((pattern) => this.absolute(pattern)));
     await forEachLimited(patterns, AT_ONCE, async (pattern, index) => {
       matches[index] = await matchPattern(this.#workDir, pattern);
     });
@@ -70,15 +71,22 @@ export class Stamper implements HostFiles {
     return path.startsWith("/") ? path : `${this.#workDir}/${path}`;
   }
 
+  #isOnNfs(): Promise<boolean> {
+    this.#onNfs ??= isOnNfs(this.#workDir);
+    return this.#onNfs;
+  }
+
   /** A name that is not found is asked for again, since NFS remembers that it was not there earlier. */
   async #look(paths: readonly string[], take: (stats: Stats | undefined, index: number) => void): Promise<void> {
-    this.#mayBlock ??= isOnNfs(this.#workDir).then((onNfs) => !onNfs);
-    const mayBlock = await this.#mayBlock;
+    const onNfs = await this.#isOnNfs();
+    const mayBlock = !onNfs && !this.#neverBlock;
     const absolute = paths.map((path) => this.absolute(path));
     const unfound: number[] = [];
-    await forEachStats(absolute, mayBlock, (stats, index) => (stats ? take(stats, index) : unfound.push(index)));
+    await forEachStats(absolute, mayBlock, (stats, index) =>
+      stats || mayBlock ? take(stats, index) : unfound.push(index),
+    );
     const again = unfound.map((index) => absolute[index] as string);
-    await forEachLimited([...new Set(again.map(dirname))], AT_ONCE, refreshFolder);
+    await refreshWayTo(again);
     await forEachStats(again, mayBlock, (stats, at) => take(stats, unfound[at] as number));
   }
 
@@ -88,7 +96,8 @@ export class Stamper implements HostFiles {
     if (stats?.isDirectory()) return this.#readAll([`${path}/`], last);
     // Reading a pipe or a device would take from it what the task is to read.
     if (stats) return ["", "special"];
-    return isPattern(path) ? this.#readAll(await matchInput(this.#workDir, path), last) : ["", MISSING];
+    if (!isPattern(path)) return ["", MISSING];
+    return this.#readAll(await matchInput(this.#workDir, path), last);
   }
 
   #readFile(path: string, stats: Stats): Promise<Reading> {

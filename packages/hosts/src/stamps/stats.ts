@@ -1,5 +1,6 @@
 import { constants, type Stats, statSync } from "node:fs";
 import { open, opendir, stat, statfs } from "node:fs/promises";
+import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf } from "../files.js";
 import { forEachLimited } from "../transfer/for-each-limited.js";
@@ -7,6 +8,7 @@ import { forEachLimited } from "../transfer/for-each-limited.js";
 /** Any other error, such as `EIO`, says nothing of whether the file is there. */
 const NOT_THERE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG", "EACCES", "ERR_INVALID_ARG_VALUE"]);
 const NFS = 0x6969;
+const nfsDevices = new Map<number, Promise<boolean>>();
 
 export const AT_ONCE = 16;
 const FEW = 256;
@@ -27,6 +29,8 @@ export async function currentStats(path: string): Promise<Stats | undefined> {
     .catch((error: unknown) => (codeOf(error) === "ESTALE" ? stat(path) : Promise.reject(error)))
     .catch(unlessNotThere);
   if (!cached?.isFile()) return cached;
+  if (!nfsDevices.has(cached.dev)) nfsDevices.set(cached.dev, isOnNfs(path));
+  if (!(await nfsDevices.get(cached.dev))) return cached;
   try {
     const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
     return await file.stat().finally(() => file.close());
@@ -35,11 +39,23 @@ export async function currentStats(path: string): Promise<Stats | undefined> {
   }
 }
 
-/** Makes NFS forget which names it did not find in a folder, if the folder has changed since. */
-export function refreshFolder(path: string): Promise<void> {
-  return opendir(path)
-    .then((folder) => folder.close())
-    .catch(() => {});
+/** The path, and each folder above it. */
+export function withAncestors(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [path] : [path, ...withAncestors(parent)];
+}
+
+/** Makes NFS forget which names it did not find on the way to these paths, in the folders that have changed since. */
+export async function refreshWayTo(paths: readonly string[]): Promise<void> {
+  const folders = [...new Set([...new Set(paths.map(dirname))].flatMap(withAncestors))];
+  for (const depth of [...new Set(folders.map(depthOf))].sort((a, b) => a - b)) {
+    const level = folders.filter((folder) => depthOf(folder) === depth);
+    await forEachLimited(level, AT_ONCE, async (path) => (await opendir(path).catch(() => undefined))?.close());
+  }
+}
+
+function depthOf(path: string): number {
+  return path.split("/").length;
 }
 
 export function isOnNfs(path: string): Promise<boolean> {

@@ -35,7 +35,9 @@ export interface OpenHost {
 
 /** A resumed run keeps its key, so that the managers of its earlier coordinators can come back. */
 export async function openHost(host: RunHost, options: CoordinatorOptions, runId: string): Promise<OpenHost> {
-  const paths = await host.open({ runId, runDir: options.runDir, workDir: options.workDir });
+  const local = { runId, runDir: options.runDir, workDir: options.workDir };
+  if (options.record) host.guardAgainstCopies?.(local);
+  const paths = await host.open(local);
   const keyPath = runFiles.key(paths.runDir);
   const start = startNodeScript(paths.nodePath, paths.nodeAliases ?? [], paths.nodeLibraryPath ?? "");
   const [managerPath, startPath, stored] = await Promise.all([

@@ -41,6 +41,8 @@ export async function releaseAll(
     openHosts.map(async ({ host, paths }) => {
       // A job that starts late finds nobody to dial, and ends at once.
       if (!driver.deposed) await host.remove(runFiles.contact(paths.runDir)).catch(() => {});
+      // A node that died outright could not do this itself.
+      if (!driver.deposed && engine.blocksLeft().length === 0) await host.abandonOutputs(paths.runDir).catch(() => {});
       await host.close();
     }),
   );
