@@ -49,7 +49,7 @@ export interface Settled {
 }
 
 /** An attempt that failed or was lost, after which its task waits for another. */
-export interface RetriedAttempt extends Partial<Pick<Settled, "cores" | "block" | "node">> {
+export interface RetriedAttempt extends Partial<Pick<Settled, "cores" | "block" | "node" | "usage">> {
   readonly key: string;
   readonly name: string;
   readonly ms: number;
