@@ -3,6 +3,8 @@ import { BlockyardError } from "@blockyard/core";
 import type { RecordedBlock } from "@blockyard/core/engine";
 import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
 import {
+  type Basis,
+  type BasisRecord,
   blockOf,
   checkVersion,
   JOURNAL_FORMAT,
@@ -25,6 +27,8 @@ const UNLISTED = 0b1000;
 const SEEN = 0b10000;
 /** Tasks of one name mostly have equal fingerprints, which are then kept once. */
 const SHARED_FINGERPRINTS = 4096;
+/** Records are mostly asked for in about the order that they were written. */
+const READ_AHEAD_BYTES = 8192;
 
 export interface Outcome {
   readonly state: OutcomeState;
@@ -56,10 +60,13 @@ export class History {
   readonly #orders: number[] = [];
   readonly #flags: number[] = [];
   readonly #fingerprints: string[] = [];
+  /** By row, where a `basis` record that came after the task's own is. */
+  readonly #bases = new Map<number, readonly [offset: number, length: number]>();
   readonly #shared = new Map<string, string>();
   readonly #store: StoreReader;
   #fd: number | undefined;
   #lastOrder = 0;
+  #window: { offset: number; bytes: Buffer } | undefined;
 
   constructor(readonly runDir: string) {
     this.#store = new StoreReader(runDir);
@@ -77,6 +84,7 @@ export class History {
       this.usage.add(record, this.starts.length);
       this.#offsets[row] = offset;
       this.#lengths[row] = length;
+      this.#bases.delete(row);
       const order = record.order ?? Math.max(offset, this.#lastOrder + 1);
       this.#orders[row] = order;
       this.#lastOrder = Math.max(this.#lastOrder, order);
@@ -85,6 +93,9 @@ export class History {
       this.#fingerprints[row] = this.#share(record.fingerprint);
       const extent = record.clone ?? record.stdout ?? record.stderr ?? record.stack;
       if (extent && extent[0] > this.lastStoreFile) this.lastStoreFile = extent[0];
+    } else if (record.type === "basis") {
+      const row = this.#rows.get(record.key);
+      if (row !== undefined) this.#bases.set(row, [offset, length]);
     } else if (record.type === "redo") {
       this.#setFlag(record.key, STALE, !record.undone);
     } else if (record.type === "listing") {
@@ -112,6 +123,29 @@ export class History {
   read(key: string): TaskEntry | undefined {
     const row = this.#rows.get(key);
     return row === undefined ? undefined : { ...this.entry(row) };
+  }
+
+  /** What a task's latest record rests on, with its parameters, and the executor where its files are. */
+  basis(key: string): { basis: Basis; executor?: string } | undefined {
+    const row = this.#rows.get(key);
+    if (row === undefined) return undefined;
+    const { basis = {}, parameters, executor } = this.#record(row);
+    const later = this.#bases.get(row);
+    return { basis: { parameters, ...(later ? this.#line<BasisRecord>("basis", ...later).basis : basis) }, executor };
+  }
+
+  /** The keys of the successes that `outcome` has not been asked about. */
+  unseenSuccesses(): string[] {
+    const keys: string[] = [];
+    for (const [key, row] of this.#rows) {
+      if (!((this.#flags[row] as number) & SEEN) && this.state(row) === "succeeded") keys.push(key);
+    }
+    return keys;
+  }
+
+  /** For a caller that is about to ask `outcome` about every task again. */
+  forgetSeen(): void {
+    for (let row = 0; row < this.#flags.length; row++) (this.#flags[row] as number) &= ~SEEN;
   }
 
   /** Of the tasks that are still in the run file. */
@@ -149,15 +183,26 @@ export class History {
   close(): void {
     if (this.#fd !== undefined) closeQuietly(this.#fd);
     this.#fd = undefined;
+    this.#window = undefined;
     this.#store.close();
   }
 
   #record(row: number): TaskRecord {
-    const path = journalFiles.journal(this.runDir);
-    this.#fd ??= openSync(path, "r");
-    const record = parseRecord(readAt(this.#fd, this.#offsets[row] as number, this.#lengths[row] as number).toString());
-    if (record?.type !== "task") throw new BlockyardError("JOURNAL_FAILED", `${path} was changed while in use`);
-    return record;
+    return this.#line("task", this.#offsets[row] as number, this.#lengths[row] as number);
+  }
+
+  #line<T extends JournalRecord>(type: T["type"], offset: number, length: number): T {
+    let window = this.#window;
+    if (!window || offset < window.offset || offset + length > window.offset + window.bytes.length) {
+      this.#fd ??= openSync(journalFiles.journal(this.runDir), "r");
+      // What lies past the lines that are known to be whole may yet be cut off and written anew.
+      const ahead = Math.min(READ_AHEAD_BYTES, this.bytes - offset);
+      window = this.#window = { offset, bytes: readAt(this.#fd, offset, Math.max(length, ahead)) };
+    }
+    const start = offset - window.offset;
+    const record = parseRecord(window.bytes.toString("utf8", start, start + length));
+    if (record?.type === type) return record as T;
+    throw new BlockyardError("JOURNAL_FAILED", `${journalFiles.journal(this.runDir)} was changed while in use`);
   }
 
   #setFlag(key: string, flag: number, on: boolean): void {

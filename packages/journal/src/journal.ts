@@ -9,7 +9,7 @@ import { type History, type Outcome, readHistory } from "./history.js";
 import { LoadMeter } from "./load.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
-import { attemptRecord, blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
+import { attemptRecord, type Basis, blockRecord, decisionRecord, JOURNAL_FORMAT, JOURNAL_VERSION } from "./records.js";
 import { retrying } from "./retry.js";
 import { moveRunAside } from "./set-aside.js";
 import {
@@ -121,6 +121,16 @@ export class Journal implements RunRecord {
     const order = this.history.outcome(key)?.order;
     if (order !== undefined && order >= this.#writer.writtenBytes) this.flush();
     return this.#writer.read(() => this.history.read(key));
+  }
+
+  basis(key: string): ReturnType<History["basis"]> {
+    this.#writer.holdsLock();
+    return this.#writer.basis(key);
+  }
+
+  /** The task's success stands, and now rests on this. */
+  recordBasis(key: string, basis: Basis): void {
+    this.#writer.append({ type: "basis", key, basis });
   }
 
   /** Call it once `outcome` has been asked about every task in the run file. The rest drop out of the results. */

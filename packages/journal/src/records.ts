@@ -79,6 +79,32 @@ export type Extent = readonly [file: number, offset: number, length: number, enc
 
 export type TaskState = "succeeded" | "failed" | "cancelled" | "skipped";
 
+type Stamp = readonly [path: string, times: string, contents: string];
+
+/** What a success rests on, besides its fingerprint. */
+export interface Basis {
+  /** Of its inputs and of the files that are only watched, as it started. */
+  readonly stamps?: readonly Stamp[];
+  /** Of those that were different when it ended. */
+  readonly after?: readonly Stamp[];
+  /** Those that an earlier attempt also left different. */
+  readonly rewritten?: readonly string[];
+  readonly outputs?: readonly string[];
+  /** The outputs, and the `stdout` file, whose loss has been accepted. */
+  readonly gone?: readonly string[];
+  /** A digest of the source of its `call` module. */
+  readonly module?: string;
+  /** In place of those that it ran with, where an edit of them has been accepted. */
+  readonly parameters?: Readonly<Record<string, unknown>>;
+}
+
+/** Replaces the basis of a task's latest record, which keeps its order. */
+export interface BasisRecord {
+  readonly type: "basis";
+  readonly key: string;
+  readonly basis: Basis;
+}
+
 export interface TaskRecord {
   readonly type: "task";
   readonly at: number;
@@ -115,6 +141,7 @@ export interface TaskRecord {
   readonly stderr_file?: string;
   /** The store was at its cap, and holds only the ends of the streams. */
   readonly cut?: true;
+  readonly basis?: Basis;
   readonly error?: { readonly code: string; readonly message: string };
   readonly stack?: Extent;
 }
@@ -157,6 +184,7 @@ export type JournalRecord =
   | TaskRecord
   | AttemptRecord
   | LoadRecord
+  | BasisRecord
   | RedoRecord
   | ListingRecord;
 
@@ -174,6 +202,8 @@ export function parseRecord(line: string): JournalRecord | undefined {
       return typeof record.key === "string" && typeof record.state === "string" ? record : undefined;
     case "block":
       return typeof record.id === "string" && Array.isArray(record.hosts) ? record : undefined;
+    case "basis":
+      return typeof record.basis === "object" && record.basis !== null ? record : undefined;
     case "listing":
       return Array.isArray(record.keys) ? record : undefined;
     default:

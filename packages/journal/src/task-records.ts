@@ -2,7 +2,7 @@ import { serialize } from "node:v8";
 import type { Settled } from "@blockyard/core/engine";
 import { encodeValue, type Identity, type Output, type Payload } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
-import type { Extent, TaskRecord, TaskState } from "./records.js";
+import type { Basis, Extent, TaskRecord, TaskState } from "./records.js";
 import type { StoreReader, StoreWriter } from "./store.js";
 
 /** Once the store holds this much, only the end of each stream is added. Values are always kept whole. */
@@ -11,7 +11,7 @@ export const CUT_CHARACTERS = 1024;
 const MESSAGE_CHARACTERS = 4000;
 
 /** What a task is to its user. */
-export interface Description {
+export interface Description extends Pick<Basis, "outputs" | "module"> {
   readonly name: string;
   readonly parameters?: Readonly<Record<string, unknown>>;
   /** Its place among the tasks of its name. */
@@ -36,6 +36,8 @@ export interface TaskEntry extends Identity, Description {
   readonly output?: Output;
   /** Some of its captured output is not in the store. */
   readonly outputLoss?: "cut" | "missing";
+  /** The streams that this concerns. */
+  readonly lostStreams?: readonly ("stdout" | "stderr")[];
   readonly error?: { readonly code: string; readonly message: string; readonly stack?: string };
 }
 
@@ -49,6 +51,22 @@ export function stackOf(error: Error | undefined): string | undefined {
   return typeof stack === "string" ? stack : undefined;
 }
 
+/** `earlier` gives the basis of the task's last record, and is called only if a file changed while it ran. */
+export function basisOf(
+  description: Description | undefined,
+  { state, stamps }: Settled,
+  earlier: () => Basis | undefined,
+): Basis | undefined {
+  const { outputs, module } = description ?? {};
+  if (state !== "succeeded" || !(stamps ?? outputs ?? module)) return undefined;
+  const basis = { stamps: stamps?.before, outputs, module };
+  if (!stamps?.after?.length) return basis;
+  const { after = [], rewritten = [] } = earlier() ?? {};
+  const before = new Set([...rewritten, ...after.map(([path]) => path)]);
+  const again = stamps.after.map(([path]) => path).filter((path) => before.has(path));
+  return { ...basis, after: stamps.after, rewritten: again.length > 0 ? again : undefined };
+}
+
 /** Puts the task's bulk in the store, and gives the record that points to it. */
 export function taskRecord(
   { key, fingerprint }: Identity,
@@ -56,6 +74,7 @@ export function taskRecord(
   settled: Settled,
   store: StoreWriter,
   capBytes: number,
+  basis?: Basis,
 ): TaskRecord {
   const { value, output, error, usage, held } = settled;
   const full = store.bytes >= capBytes;
@@ -93,6 +112,7 @@ export function taskRecord(
     stdout_file: output?.stdoutFile,
     stderr_file: output?.stderrFile,
     cut: cut || undefined,
+    basis,
     error: error && { code: error.code, message: error.message.slice(0, MESSAGE_CHARACTERS) },
     stack: put(stackOf(error)),
   };
@@ -106,6 +126,11 @@ export function entryOf(record: TaskRecord, state: OutcomeState, store: StoreRea
     return bytes?.toString() ?? "";
   };
   const { exit_code: exitCode, signal, stdout_file: stdoutFile, stderr_file: stderrFile } = record;
+  const streams = { stdout: text(record.stdout), stderr: text(record.stderr) };
+  const isLost = (stream: keyof typeof streams): boolean =>
+    streams[stream] === ""
+      ? record[stream] !== undefined
+      : record.cut === true && streams[stream].length >= CUT_CHARACTERS;
   const hasOutput = (exitCode ?? signal ?? record.stdout ?? record.stderr ?? stdoutFile ?? stderrFile) !== undefined;
   return {
     key: record.key,
@@ -126,10 +151,9 @@ export function entryOf(record: TaskRecord, state: OutcomeState, store: StoreRea
     get value(): Payload {
       return record.clone ? store.get(record.clone) : encodeValue(record.value);
     },
-    output: hasOutput
-      ? { exitCode, signal, stdout: text(record.stdout), stderr: text(record.stderr), stdoutFile, stderrFile }
-      : undefined,
+    output: hasOutput ? { exitCode, signal, ...streams, stdoutFile, stderrFile } : undefined,
     error: record.error && { ...record.error, stack: text(record.stack) || undefined },
     outputLoss: missing ? "missing" : record.cut && "cut",
+    lostStreams: missing || record.cut ? (["stdout", "stderr"] as const).filter(isLost) : undefined,
   };
 }

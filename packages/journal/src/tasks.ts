@@ -2,7 +2,7 @@ import { formatMemory } from "@blockyard/core";
 import type { Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { type FailureGroup, groupFailure } from "./failures.js";
-import { CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, taskRecord } from "./task-records.js";
+import { basisOf, CUT_CHARACTERS, type Description, STORE_CAP_BYTES, stackOf, taskRecord } from "./task-records.js";
 import type { JournalWriter } from "./writer.js";
 
 export interface TaskRecorderOptions {
@@ -77,7 +77,8 @@ export class TaskRecorder {
 
   #append(identity: Identity, description: Description | undefined, settled: Settled): void {
     const { storeCapBytes = STORE_CAP_BYTES, onNotice } = this.#options;
-    const record = taskRecord(identity, description, settled, this.#writer.store, storeCapBytes);
+    const basis = basisOf(description, settled, () => this.#writer.basis(identity.key)?.basis);
+    const record = taskRecord(identity, description, settled, this.#writer.store, storeCapBytes, basis);
     this.#writer.append(record);
     if (!record.cut || this.#capNoticed) return;
     this.#capNoticed = true;

@@ -169,6 +169,12 @@ export class JournalWriter {
     }
   }
 
+  /** Writes what is pending first, since the record may be among it. */
+  basis(key: string): ReturnType<History["basis"]> {
+    if (this.#pendingBytes > 0) this.flush();
+    return this.failure ? undefined : this.read(() => this.history.basis(key));
+  }
+
   /** Not if an outage leaves it in doubt. An old look is repeated: this process may have been suspended, and replaced. */
   holdsLock(): boolean {
     // Only the wall clock shows that a virtual machine was paused, and a needless look does no harm.

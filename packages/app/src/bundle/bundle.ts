@@ -1,6 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
+import { contentHash } from "@blockyard/hosts/system";
 import type { Message, Metafile } from "esbuild";
 import { keepLocations, leaveAddonsOut } from "./bundle-plugins.js";
 
@@ -9,6 +10,8 @@ export interface Bundle {
   readonly text: string;
   /** What the bundle leaves external is looked up from here. */
   readonly resolveFrom: string;
+  /** Of the user's own source files. Unlike `text`, it outlasts a move of the folder and an upgrade of the bundler. */
+  readonly digest: string;
   /** The names that the module exports. Absent for CommonJS, whose exports are known only once it has run. */
   readonly exports?: readonly string[];
 }
@@ -43,7 +46,12 @@ export async function bundleModule(path: string): Promise<Bundle> {
       external: ["blockyard"],
       plugins: [leaveAddonsOut(resolveFrom), keepLocations],
     });
-    return { text: outputFiles[0]?.text ?? "", resolveFrom, exports: exportsOf(metafile) };
+    return {
+      text: outputFiles[0]?.text ?? "",
+      resolveFrom,
+      digest: digestOf(metafile, resolveFrom),
+      exports: exportsOf(metafile),
+    };
   } catch (cause) {
     const problems = (cause as { errors?: Message[] }).errors?.map((error) => describe(error, resolveFrom));
     const message = [`Could not bundle ${entry}:`, ...(problems ?? [messageOf(cause)])].join("\n  ");
@@ -57,6 +65,12 @@ function describe({ text, location }: Message, folder: string): string {
   if (text.startsWith("No loader"))
     return `${place}${text}. Only JavaScript, TypeScript and JSON load. Run the rest as commands`;
   return `${place}${text}`;
+}
+
+function digestOf({ inputs }: Metafile, folder: string): string {
+  const own = Object.keys(inputs).filter((path) => !/(^|\/)node_modules\//.test(path));
+  const files = own.map((path) => resolve(folder, path)).filter(existsSync);
+  return contentHash(files.map((file) => contentHash(readFileSync(file))).join());
 }
 
 function exportsOf({ inputs, outputs }: Metafile): string[] | undefined {

@@ -23,7 +23,16 @@ export function campaignCommand(program: Command, name: string, description: str
     .option("--run-dir <dir>", RUN_DIR_HELP)
     .addOption(setOption())
     .option("--fresh", "start over, with the old run set aside")
-    .option("--rerun <name>", "run this task again where it is done, and what depends on it (repeatable)", addName)
+    .option(
+      "--rerun <name>",
+      "run the tasks of this name, or one by its key, again, and what depends on them (repeatable)",
+      addName,
+    )
+    .option(
+      "--accept [name]",
+      "keep what is done, taking its files as they are now (a name or a key; repeatable)",
+      addName,
+    )
     .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
     .option("--limit <n>", "at most this many tasks of each name", parseCount)
     .option("--json", "print the result as JSON");
@@ -72,8 +81,9 @@ export function parseCount(text: string): number {
   throw new InvalidArgumentError("Give a whole number, 1 or more.");
 }
 
-function addName(name: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, name];
+/** A flag without its name has already named them all. */
+function addName(name: string, earlier: readonly string[] | true = []): string[] | true {
+  return earlier === true || [...earlier, name];
 }
 
 function addCondition(text: string, earlier: Choice["where"]): Choice["where"] {

@@ -9,10 +9,13 @@ import type {
   JoinReport,
   PlanReport,
   RequestReport,
+  RerunReport,
 } from "../run-file/plan-report.js";
 import { type Field, section } from "./section.js";
 
 const REQUESTS_SHOWN = 5;
+/** Of each cause. */
+const REASONS_SHOWN = 5;
 
 export function renderPlan(file: string, report: PlanReport): string {
   const { serial, parallel } = report.totals;
@@ -50,6 +53,7 @@ function renderGroup(name: string, group: GroupReport): string {
     .map(([parameter, value]) => `${parameter}=${showValue(value)}`)
     .filter((pair) => !key?.includes(pair));
   return section(`Task ${name}: ${describeStandings(group)}`, [
+    ["Runs again", describeReruns(group.reruns)],
     ["Parameters", parameters.join(", ")],
     ["Waits for", needs.map(describeJoin).join("\n")],
     ["Request", lines.join("\n")],
@@ -64,6 +68,19 @@ function renderGroup(name: string, group: GroupReport): string {
     ["  stdout", stdout],
     ["  stderr", stderr],
   ]);
+}
+
+function describeReruns(reruns: readonly RerunReport[]): string {
+  const describe = ({ keys, message }: RerunReport): string =>
+    `${keys[0]}${keys.length > 1 ? ` and ${formatCount(keys.length - 1)} more` : ""}: ${message}`;
+  return [...new Set(reruns.map(({ cause }) => cause))]
+    .flatMap((cause) => {
+      const alike = reruns.filter((rerun) => rerun.cause === cause);
+      const others = alike.slice(REASONS_SHOWN).reduce((sum, { keys }) => sum + keys.length, 0);
+      const rest = others > 0 ? [`and ${formatCount(others)} more like these, which --json lists`] : [];
+      return [...alike.slice(0, REASONS_SHOWN).map(describe), ...rest];
+    })
+    .join("\n");
 }
 
 function describeJoin({ task, on, fewest, most }: JoinReport): string {

@@ -1,4 +1,4 @@
-import { NO_OUTCOMES, type Outcomes, select } from "@blockyard/campaign";
+import { NO_OUTCOMES, type Outcomes, reasonsFor } from "@blockyard/campaign";
 import { snakeKeys } from "@blockyard/core/config";
 import { readHistory } from "@blockyard/journal";
 import type { Command } from "commander";
@@ -6,6 +6,7 @@ import { policyOf, wireExecutors } from "../config/executors.js";
 import { withoutTransfers } from "../config/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
+import { chooseToPlan } from "../run-file/choose.js";
 import { loadRunFile } from "../run-file/load.js";
 import { noteForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
@@ -27,11 +28,13 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
   const runFile = loadRunFile(file, flags.set);
   const runDir = runDirOf({ file, runDir: flags.runDir });
   const executors = wireExecutors(withoutTransfers(runFile.options.executors));
-  await bundleCalls(runFile);
+  const calls = await bundleCalls(runFile);
   const campaign = await loadCampaign(runFile, { runDir, executors });
   const history = flags.fresh ? undefined : readHistory(runDir);
-  const outcomes: Outcomes = history?.size ? { history, outcome: (key) => history.outcome(key) } : NO_OUTCOMES;
-  const selection = select(campaign, outcomes, flags);
+  const outcomes: Outcomes = history?.size
+    ? { history, outcome: (key) => history.outcome(key), basis: (key) => history.basis(key) }
+    : NO_OUTCOMES;
+  const selection = await chooseToPlan({ runFile, campaign, executors, calls }, outcomes, flags);
 
   const checks = flags.check ? await checkExecutors(executors, runFile.dir) : undefined;
   const policies = executors.map((executor) => ({
@@ -48,6 +51,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
       ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)),
       ...selection.notices,
     ],
+    reasonsFor: (group) => reasonsFor(group, selection, outcomes, flags),
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
   });
   if (flags.json) await printJson(snakeKeys(report, ["executors", "groups", "parameters", "env"]));

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { checkChoice, NO_OUTCOMES, type Outcomes, type Selection, select } from "@blockyard/campaign";
+import { type Assessment, checkChoice, NO_OUTCOMES, type Outcomes, type Selection } from "@blockyard/campaign";
 import { BlockyardError, plural } from "@blockyard/core";
 import { type Journal, journalFiles, type RunCounts, type RunOutcome } from "@blockyard/journal";
 import type { Run } from "@blockyard/runtime";
@@ -9,6 +9,7 @@ import { releaseOnExit } from "../library/shutdown.js";
 import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
+import { chooseToRun, recordAssessment } from "../run-file/choose.js";
 import { execute, runOf } from "../run-file/execute.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { checkForgottenOverrides } from "../run-file/params.js";
@@ -59,8 +60,8 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
     const campaign = await loadCampaign(runFile, { runDir, executors, contact: true });
     for (const notice of campaign.notices) notify(notice);
     checkChoice(campaign, flags);
-    const choose = async (outcomes: Outcomes): Promise<Selection> => {
-      const selection = select(campaign, outcomes, flags);
+    const choose = async (outcomes: Outcomes): Promise<Assessment> => {
+      const selection = await chooseToRun({ runFile, campaign, executors, calls }, outcomes, flags);
       await planCampaign(runFile, campaign, executors.map(policyOf), selection);
       return selection;
     };
@@ -71,10 +72,11 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       refuseIfDetached(target);
       for (const notice of flags.fresh ? [] : checkForgottenOverrides(runFile, runDir, target)) notify(notice);
       const selection = early && journal.history.size === 0 ? early : await choose(journal);
+      recordAssessment(journal, selection);
       for (const notice of selection.notices) notify(notice);
       notify(describeSelection(selection));
       const most = flags.failFast ? 1 : maxFailures;
-      const execution = { runFile, executors, campaign, calls, selection, journal, maxFailures: most };
+      const execution = { runFile, executors, campaign, calls, selection, journal, notify, maxFailures: most };
       const run = runOf(execution);
       return await untilStopped(run, notify, async () => {
         const faults = await execute(run, execution, () => {

@@ -18,6 +18,7 @@ export interface Execution {
   readonly selection: Selection;
   readonly journal: Journal;
   readonly maxFailures?: number;
+  notify(message: string): void;
 }
 
 const LARGE_RUN_TASKS = 250_000;

@@ -17,7 +17,10 @@ const packSchema = z.object({
   name: z.string(),
   text: z.string(),
   texts: z.record(z.string(), z.string()),
-  bundles: z.record(z.string(), z.object({ text: z.string(), exports: z.array(z.string()).readonly().optional() })),
+  bundles: z.record(
+    z.string(),
+    z.object({ text: z.string(), digest: z.string(), exports: z.array(z.string()).readonly().optional() }),
+  ),
 });
 
 /** A run file with its inputs, for a coordinator on a machine that has neither them nor a bundler. */

@@ -10,7 +10,9 @@ export async function packRunFile(runFile: RunFile): Promise<string> {
     name: basename(runFile.path),
     text: runFile.text,
     texts: Object.fromEntries(textInputsOf(runFile).map((path) => [path, runFile.inputs.text(path)])),
-    bundles: Object.fromEntries(calls.map(({ module, bundle: { text, exports } }) => [module, { text, exports }])),
+    bundles: Object.fromEntries(
+      calls.map(({ module, bundle: { text, digest, exports } }) => [module, { text, digest, exports }]),
+    ),
   };
   return JSON.stringify(pack);
 }

@@ -1,4 +1,13 @@
-import type { Definition, Group, GroupSelection, Join, Parameters, Selection, Standing } from "@blockyard/campaign";
+import type {
+  Definition,
+  Group,
+  GroupSelection,
+  Join,
+  Parameters,
+  Reason,
+  Selection,
+  Standing,
+} from "@blockyard/campaign";
 import type { Executor, ExecutorPlan, Route, ScalingCap } from "@blockyard/core/engine";
 import {
   combineNeeds,
@@ -34,7 +43,13 @@ export interface JoinReport {
   readonly most: number;
 }
 
+/** The tasks that have run before, and are to run again for one reason. */
+export interface RerunReport extends Reason {
+  readonly keys: readonly string[];
+}
+
 export interface GroupReport extends Counts {
+  readonly reruns: readonly RerunReport[];
   readonly parameters: readonly string[];
   readonly needs: readonly JoinReport[];
   readonly requests: readonly RequestReport[];
@@ -74,6 +89,7 @@ interface PlanFacts {
   readonly executors: readonly Executor[];
   readonly checks?: ReadonlyMap<string, Check>;
   readonly notices: readonly string[];
+  reasonsFor(group: Group): (row: number) => Reason;
   scriptOf(executor: Executor): string;
 }
 
@@ -113,7 +129,8 @@ function withDefaults(needs: Needs, route: Route | undefined): Needs {
   return { ...needs, cores: coreShares / WHOLE, gpus: gpuShares / WHOLE, memoryMb };
 }
 
-function groupReport(group: Group, { standings, chosen }: GroupSelection, { plan, selection }: PlanFacts): GroupReport {
+function groupReport(group: Group, { standings, chosen }: GroupSelection, facts: PlanFacts): GroupReport {
+  const { plan, selection } = facts;
   const { rows } = group;
   // The example is the first task that is to run, or else the first of all.
   let row = 0;
@@ -137,12 +154,26 @@ function groupReport(group: Group, { standings, chosen }: GroupSelection, { plan
     tasks: rows.count,
     toRun: chosen.reduce((total, count) => total + count, 0),
     ...standings,
+    reruns: standings.new === rows.count ? [] : rerunReports(group, facts),
     parameters: rows.names,
     needs: group.joins.map(joinReport),
     requests,
     example:
       rows.count > 0 ? { key: group.keyOf(row), parameters: rows.parameters(row), ...group.define(row) } : undefined,
   };
+}
+
+function rerunReports(group: Group, { selection, reasonsFor }: PlanFacts): RerunReport[] {
+  const reasonOf = reasonsFor(group);
+  const reports = new Map<string, Reason & { keys: string[] }>();
+  for (let row = 0; row < group.rows.count; row++) {
+    const reason = selection.isChosen(group, row) ? reasonOf(row) : undefined;
+    if (!reason || reason.cause === "new") continue;
+    const report = reports.get(reason.message) ?? { ...reason, keys: [] };
+    report.keys.push(group.keyOf(row));
+    reports.set(reason.message, report);
+  }
+  return [...reports.values()];
 }
 
 function joinReport({ upstream, on, bucketCount, upstreamRows, downstreamRows }: Join): JoinReport {

@@ -25,6 +25,11 @@ export type { Campaign, Definition, Group, Join, Refuse, RefuseValue, TaskClass 
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";
 export { readBytes, readText } from "../run-file/text.js";
+export type { Assessment } from "../stale/assess.js";
+export { assess } from "../stale/assess.js";
+export type { Reason } from "../stale/reasons.js";
+export { reasonsFor } from "../stale/reasons.js";
+export type { FileLookup, SurveyOptions } from "../stale/survey.js";
 export { commandsSource } from "../tables/commands.js";
 export { parseFilePattern } from "../tables/files.js";
 export { tableSource } from "../tables/table.js";

@@ -14,6 +14,7 @@ import { Rows, type Source } from "./rows.js";
 import { adviseKey, sizeColumns } from "./size-columns.js";
 import type { TaskSpec } from "./spec.js";
 import type { Campaign, Group, Refuse } from "./types.js";
+import { looseNamesOf, watchedOf } from "./watched.js";
 
 interface CampaignInput {
   readonly tasks: Readonly<Record<string, TaskSpec>>;
@@ -47,10 +48,13 @@ export function buildCampaign(input: CampaignInput): Campaign {
     const { rows, keyNames } = shapes.get(name) as Shape;
     const refuse = refuseFor(name);
     const needs = spec.needs ?? [];
+    const define = definitionsOf(spec, rows, refuse);
     const group: Group = {
       name,
       rows,
-      define: definitionsOf(spec, rows, refuse),
+      define,
+      watch: watchedOf(spec, rows, define),
+      looseNames: looseNamesOf(spec, rows, keyNames),
       declare: declarationsOf(spec, rows, refuse),
       ...classesOf(name, spec, rows, refuse),
       keyOf: keysFor(name, rows, keyNames),

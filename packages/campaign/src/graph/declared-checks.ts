@@ -9,20 +9,20 @@ import type { Group, Refuse, Task } from "./types.js";
 /** A pattern for each row, among an output for each row, could take the square of the rows. Past this, none is tried. */
 const MOST_COMPARISONS = 2_000_000;
 
-interface Writer extends Task {
+interface Maker extends Task {
   readonly key: "outputs" | "stdout" | "stderr";
 }
 
 /** Who writes each file or folder. */
-class Writers {
-  readonly byPath = new Map<string, Writer>();
+class Makers {
+  readonly byPath = new Map<string, Maker>();
   /** Those that hold what is written. */
   readonly folders = new Set<string>();
   #sorted: string[] | undefined;
   #comparisons = 0;
 
-  add(path: string, writer: Writer): void {
-    this.byPath.set(path, writer);
+  add(path: string, maker: Maker): void {
+    this.byPath.set(path, maker);
     for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
       const folder = path.slice(0, end);
       if (this.folders.has(folder)) return;
@@ -68,22 +68,22 @@ export function checkDeclared(
   if (!groups.some(({ declare }) => declare)) return;
   const normalize = normalizerFor(workDir);
   const refuse = ({ group }: Task, key: string, message: string): never => refuseFor(group.name)([key], message);
-  const writers = new Writers();
+  const makers = new Makers();
 
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
     const streams = (["stdout", "stderr"] as const).filter((key) => group.define(0)[key] !== undefined);
     for (let row = 0; row < group.rows.count && (group.declare || streams.length > 0); row++) {
-      const add = (key: Writer["key"], typed: string): void => {
+      const add = (key: Maker["key"], typed: string): void => {
         if (isDevice(typed)) return;
-        const [path, writer] = [normalize(typed), { group, row, key }];
+        const [path, maker] = [normalize(typed), { group, row, key }];
         if (/^[./]*$/.test(path) || typed === "/") {
-          refuse(writer, key, `${typed} holds the whole run. Name the files that ${nameOf(writer)} makes`);
+          refuse(maker, key, `${typed} holds the whole run. Name the files that ${nameOf(maker)} makes`);
         }
-        const first = writers.byPath.get(path);
-        if (!first) writers.add(path, writer);
-        else if (!isSame(first, writer)) {
-          const both = `${nameOf(first)}, and ${nameOf(writer)}`;
-          refuse(writer, key, `two tasks would write ${typed}: ${both}. ${clashRemedy(first, writer)}`);
+        const first = makers.byPath.get(path);
+        if (!first) makers.add(path, maker);
+        else if (!isSame(first, maker)) {
+          const both = `${nameOf(first)}, and ${nameOf(maker)}`;
+          refuse(maker, key, `two tasks would write ${typed}: ${both}. ${clashRemedy(first, maker)}`);
         }
       };
       for (const path of group.declare?.(row).outputs ?? []) add("outputs", path);
@@ -91,31 +91,31 @@ export function checkDeclared(
     }
   }
 
-  const writerAround = (path: string): [string, Writer] | undefined => {
-    const around = findAtOrAbove(path, (part) => writers.byPath.has(part));
-    return around === undefined ? undefined : [around, writers.byPath.get(around) as Writer];
+  const makerAround = (path: string): [string, Maker] | undefined => {
+    const around = findAtOrAbove(path, (part) => makers.byPath.has(part));
+    return around === undefined ? undefined : [around, makers.byPath.get(around) as Maker];
   };
-  const refuseOwnInput = (input: string, output: string, writer: Writer): never => {
+  const refuseOwnInput = (input: string, output: string, maker: Maker): never => {
     const which = input === output ? `${output} is an input` : `${output} holds the input ${input}`;
     const remedy = "Write the result elsewhere, or leave it out of `outputs`";
-    return refuse(writer, writer.key, `${which}, and each attempt of ${nameOf(writer)} makes it anew. ${remedy}`);
+    return refuse(maker, maker.key, `${which}, and each attempt of ${nameOf(maker)} makes it anew. ${remedy}`);
   };
-  const nests = [...writers.folders].some((folder) => writers.byPath.has(folder));
-  for (const [path, writer] of nests ? writers.byPath : []) {
-    const [folder, owner] = writerAround(posix.dirname(path)) ?? [];
-    if (!owner || isSame(owner, writer)) continue;
-    const problem = `${nameOf(writer)} would write ${path} inside ${folder}, which is an output of ${nameOf(owner)}`;
-    refuse(writer, writer.key, `${problem}. Write it elsewhere, or have ${owner.group.name} name its files`);
+  const nests = [...makers.folders].some((folder) => makers.byPath.has(folder));
+  for (const [path, maker] of nests ? makers.byPath : []) {
+    const [folder, owner] = makerAround(posix.dirname(path)) ?? [];
+    if (!owner || isSame(owner, maker)) continue;
+    const problem = `${nameOf(maker)} would write ${path} inside ${folder}, which is an output of ${nameOf(owner)}`;
+    refuse(maker, maker.key, `${problem}. Write it elsewhere, or have ${owner.group.name} name its files`);
   }
   for (const input of inputs.map(normalize)) {
-    const found = writerAround(input);
+    const found = makerAround(input);
     if (found) refuseOwnInput(input, ...found);
   }
 
   for (const group of groups) {
     if (!group.declare) continue;
     for (const file of matchedFiles(group).map(normalize)) {
-      const found = writerAround(file);
+      const found = makerAround(file);
       if (found?.[1].group === group) refuseOwnInput(file, ...found);
     }
     // Rows that name the same input and wait for the same tasks need one look between them.
@@ -123,16 +123,16 @@ export function checkDeclared(
     for (let row = 0; row < group.rows.count; row++) {
       const reader = { group, row };
       for (const input of group.declare(row).inputs.map((path) => normalize(path) || ".")) {
-        const isWide = input === "." || writers.folders.has(input) || isPattern(input);
+        const isWide = input === "." || makers.folders.has(input) || isPattern(input);
         const look = isWide && `${input}\0${group.joins.map((join) => join.downstreamRows.bucketOf(row))}`;
         if (look && cleared.has(look)) continue;
         if (look) cleared.add(look);
-        for (const path of writers.readBy(input)) {
-          const writer = writers.byPath.get(path) as Writer;
+        for (const path of makers.readBy(input)) {
+          const maker = makers.byPath.get(path) as Maker;
           const isAround = input === path || input.startsWith(`${path}/`);
-          if (isSame(writer, reader)) {
-            if (isAround) refuseOwnInput(input, path, writer);
-          } else if (!needs(reader, writer)) refuse(reader, "inputs", unneeded(input, path, reader, writer, isAround));
+          if (isSame(maker, reader)) {
+            if (isAround) refuseOwnInput(input, path, maker);
+          } else if (!needs(reader, maker)) refuse(reader, "inputs", unneeded(input, path, reader, maker, isAround));
         }
       }
     }
@@ -143,18 +143,17 @@ function isSame(one: Task, other: Task): boolean {
   return one.group === other.group && one.row === other.row;
 }
 
-function needs(reader: Task, writer: Task): boolean {
-  const join = reader.group.joins.find(({ upstream }) => upstream === writer.group);
-  return join !== undefined && join.downstreamRows.bucketOf(reader.row) === join.upstreamRows.bucketOf(writer.row);
+function needs(reader: Task, maker: Task): boolean {
+  const join = reader.group.joins.find(({ upstream }) => upstream === maker.group);
+  return join !== undefined && join.downstreamRows.bucketOf(reader.row) === join.upstreamRows.bucketOf(maker.row);
 }
 
-function unneeded(input: string, path: string, reader: Task, writer: Task, isAround: boolean): string {
-  const { name } = writer.group;
+function unneeded(input: string, path: string, reader: Task, maker: Task, isAround: boolean): string {
+  const { name } = maker.group;
   const what = input === path ? path : `${input}, ${isAround ? "in" : "which takes in"} ${path}`;
-  const problem = `${nameOf(reader)} reads ${what}, an output of ${nameOf(writer)}, but does not wait for that task`;
-  if (writer.group === reader.group)
-    return `${problem}. Tasks of one name cannot wait for each other: name other files`;
-  const remedy = reader.group.joins.some(({ upstream }) => upstream === writer.group)
+  const problem = `${nameOf(reader)} reads ${what}, an output of ${nameOf(maker)}, but does not wait for that task`;
+  if (maker.group === reader.group) return `${problem}. Tasks of one name cannot wait for each other: name other files`;
+  const remedy = reader.group.joins.some(({ upstream }) => upstream === maker.group)
     ? `Say which parameters must agree, if any: needs: [{ task: ${name}, on: [] }]`
     : `Add ${name} to \`needs\``;
   return `${problem}. ${remedy}${isAround ? "" : ", or name the input more narrowly"}`;

@@ -6,6 +6,7 @@ import type { Run } from "@blockyard/runtime";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
 import type { Campaign, Group, TaskClass } from "./types.js";
+import { reportingLosses } from "./upstream.js";
 import { workFor } from "./work.js";
 
 export interface FeedOptions {
@@ -19,6 +20,7 @@ export interface FeedOptions {
   /** The function of each `call` group, by name. */
   readonly codes: ReadonlyMap<string, number>;
   readonly maxFailures?: number;
+  notify?(message: string): void;
 }
 
 /** The ready tasks of one class. */
@@ -69,8 +71,9 @@ export class Feed {
   constructor(options: FeedOptions) {
     const { campaign, selection, journal, codes } = options;
     this.#options = options;
+    const read = reportingLosses((of, row) => journal.read(selection.keyOf(of, row)), options.notify);
     for (const group of campaign.groups) {
-      const work = workFor(group, codes.get(group.name), (of, row) => journal.read(selection.keyOf(of, row)));
+      const work = workFor(group, codes.get(group.name), read, selection.stamps);
       const queues = group.classes.map((taskClass) => {
         const prepared = options.prepared.get(taskClass);
         return prepared && { group, prepared, work, rows: [], next: 0, unsettled: 0, forecast: 0, halted: false };
@@ -164,7 +167,13 @@ export class Feed {
     const settle = (settled: Settled): void => this.#settle(queue, row, key, settled);
     queue.unsettled++;
     try {
-      const record = { key, parameters, position: row, fingerprint: () => fingerprint };
+      const record = {
+        key,
+        parameters,
+        position: row,
+        module: selection.modules?.get(group.name),
+        fingerprint: () => fingerprint,
+      };
       run.submit(queue.prepared, queue.work(row), { settle }, { record });
     } catch (error) {
       if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;

@@ -1,22 +1,27 @@
 import { invalidConfig, plural } from "@blockyard/core";
+import type { Stamp } from "@blockyard/core/protocol";
+import type { History } from "@blockyard/journal";
+import { checkNamed, isNamed } from "./choice.js";
 import { Departed, type Records } from "./departed.js";
 import { Fingerprints } from "./identity.js";
-import { unknownTask } from "./joins.js";
 import { parameterRemedy } from "./names.js";
 import type { Campaign, Group, Join } from "./types.js";
 import { isFiltered, type Where, wantedRows } from "./where.js";
 
 /** What the journal knows of earlier runs. */
 export interface Outcomes {
-  readonly history?: Records;
+  readonly history?: Records & Pick<History, "unseenSuccesses" | "forgetSeen">;
+  basis?: History["basis"];
   outcome(key: string): { readonly state: string; readonly fingerprint: string; readonly order: number } | undefined;
 }
 
 export const NO_OUTCOMES: Outcomes = { outcome: () => undefined };
 
 export interface Choice {
-  /** Groups to run again even where they are done. */
+  /** Groups, or the keys of tasks, to run again even where they are done. */
   readonly rerun?: readonly string[];
+  /** Groups, or the keys of tasks, whose successes are to rest on their files as they are now. `true` is all. */
+  readonly accept?: readonly string[] | true;
   readonly where?: Where;
   /** The most tasks to run of each group. */
   readonly limit?: number;
@@ -29,7 +34,7 @@ export interface GroupSelection {
   readonly standings: Readonly<Record<Standing, number>>;
   /** Per row: `DONE`, `CHOSEN` or `LEFT_OUT`. */
   readonly fates: Uint8Array;
-  /** The chosen rows that had succeeded, if `rerun` names the group. */
+  /** The chosen rows that had succeeded, if `rerun` names them. */
   readonly reruns: readonly number[];
   /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
   readonly earlierKeys: ReadonlyMap<number, string>;
@@ -43,15 +48,24 @@ export interface Selection {
   /** Stamped with every task that is done. */
   readonly fingerprints: Fingerprints;
   readonly notices: readonly string[];
+  /** Files that have just been looked at, by path. A node need not read them again. */
+  readonly stamps?: ReadonlyMap<string, Stamp>;
+  /** A digest of the source of each `call` group's module, by the group's name. */
+  readonly modules?: ReadonlyMap<string, string>;
   isChosen(group: Group, row: number): boolean;
+  isDone(group: Group, row: number): boolean;
   /** The key of the task's record, which for a success may date from before its memory or walltime was edited. */
   keyOf(group: Group, row: number): string;
 }
+
+/** The rows of each group whose successes no longer count, because of their files. */
+type Outdated = ReadonlyMap<Group, ReadonlyMap<number, unknown>>;
 
 /** One pass through the campaign, upstream groups first. */
 interface Pass {
   readonly outcomes: Outcomes;
   readonly choice: Choice;
+  readonly outdated?: Outdated;
   readonly departed?: Departed;
   /** Absent without `--where`. */
   readonly wanted?: ReadonlyMap<Group, Uint8Array>;
@@ -66,11 +80,11 @@ const DONE = 0;
 const CHOSEN = 1;
 const LEFT_OUT = 2;
 
-/** Decides which tasks are to run. It asks `outcomes` about every task. */
-export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = {}): Selection {
+/** Decides which tasks are to run. It asks `outcomes` about every task, and looks at no file: `assess` does. */
+export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = {}, outdated?: Outdated): Selection {
   checkChoice(campaign, choice);
   const { history } = outcomes;
-  if (!history?.size) return decide(campaign, outcomes, choice);
+  if (!history?.size) return decide(campaign, { outcomes, choice, outdated });
   const present = new Uint8Array(history.size);
   const outcome: Outcomes["outcome"] = (key) => {
     const at = history.rowOf(key);
@@ -78,18 +92,18 @@ export function select(campaign: Campaign, outcomes: Outcomes, choice: Choice = 
     return outcomes.outcome(key);
   };
   // Only a whole pass shows which records belong to no task, and most often none of them matters.
-  const selection = decide(campaign, { outcome }, choice);
+  const selection = decide(campaign, { outcomes: { outcome }, choice, outdated });
   const departed = Departed.find(campaign, history, present);
-  return departed ? decide(campaign, outcomes, choice, departed) : selection;
+  return departed ? decide(campaign, { outcomes, choice, outdated, departed }) : selection;
 }
 
-function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed?: Departed): Selection {
-  const { where, rerun = [] } = choice;
+function decide(campaign: Campaign, given: Pick<Pass, "outcomes" | "choice" | "outdated" | "departed">): Selection {
+  const { where, rerun = [] } = given.choice;
   const fingerprints = new Fingerprints(campaign.groups);
   const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
   const groups = new Map<Group, GroupSelection>();
   const counts = { reused: 0, chosen: 0, leftOut: 0 };
-  const pass: Pass = { outcomes, choice, departed, wanted, fingerprints, groups, counts };
+  const pass: Pass = { ...given, wanted, fingerprints, groups, counts };
   for (const group of campaign.groups) groups.set(group, decideGroup(group, pass));
   return {
     groups,
@@ -99,6 +113,7 @@ function decide(campaign: Campaign, outcomes: Outcomes, choice: Choice, departed
       .filter(([{ name }, { earlierKeys }]) => earlierKeys.size > 0 && !rerun.includes(name))
       .map(([group, { earlierKeys }]) => resizedNotice(group, earlierKeys.size)),
     isChosen: (group, row) => groups.get(group)?.fates[row] === CHOSEN,
+    isDone: (group, row) => groups.get(group)?.fates[row] === DONE,
     keyOf: (group, row) => groups.get(group)?.earlierKeys.get(row) ?? group.keyOf(row),
   };
 }
@@ -112,7 +127,8 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   const earlierKeys = new Map<number, string>();
   const chosen = group.classes.map(() => 0);
   const upstreamFateOf = upstreamFates(group, pass.groups);
-  const rerun = choice.rerun?.includes(group.name) ?? false;
+  const isRerun = isNamed(group, choice.rerun);
+  const outdated = pass.outdated?.get(group);
   const wants = pass.wanted?.get(group);
   // A group that `--where` says nothing about runs wherever its upstream tasks do.
   const follows = !isFiltered(group, choice.where);
@@ -128,10 +144,11 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
     if (earlierKey) earlierKeys.set(row, earlierKey);
     const outcome = earlierKey ? outcomes.outcome(earlierKey) : own;
     const succeeded = outcome?.state === "succeeded";
-    const intact = succeeded && !departed?.overwrote(group, row, earlierKey ?? key);
+    const intact = succeeded && !outdated?.has(row) && !departed?.overwrote(group, row, earlierKey ?? key);
     const done = intact && upstream === DONE && outcome.fingerprint === fingerprints.of(group, row);
     standings[done ? "done" : standingOf(outcome?.state)]++;
 
+    const rerun = isRerun?.(row, earlierKey ?? key) ?? false;
     const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
     if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
       room--;
@@ -180,11 +197,10 @@ function bucketFates(join: Join, groups: ReadonlyMap<Group, GroupSelection>): Ui
 }
 
 /** Refuses names that the campaign does not have. */
-export function checkChoice({ groups }: Campaign, { rerun = [], where }: Choice): void {
-  const tasks = groups.map((group) => group.name);
-  const unknown = rerun.find((name) => !tasks.includes(name));
-  if (unknown !== undefined) throw invalidConfig(`--rerun: ${unknownTask(unknown, tasks)}`);
-  const names = [...new Set(groups.flatMap((group) => group.rows.names))];
+export function checkChoice(campaign: Campaign, { rerun = [], accept = [], where }: Choice): void {
+  checkNamed(campaign, "--rerun", rerun);
+  if (accept !== true) checkNamed(campaign, "--accept", accept);
+  const names = [...new Set(campaign.groups.flatMap((group) => group.rows.names))];
   for (const name of where?.keys() ?? []) {
     if (names.includes(name)) continue;
     throw invalidConfig(`--where: no parameter is named ${name}. ${parameterRemedy(name, names)}`);

@@ -3,7 +3,7 @@ import { decodePayload, encodeArguments, isTooDeep, jsonLine, type Payload } fro
 import type { TaskEntry } from "@blockyard/journal";
 import { LIMITS } from "./limits.js";
 import type { Parameters } from "./rows.js";
-import type { Group } from "./types.js";
+import type { Definition, Group } from "./types.js";
 
 /** What a task is told of one that it needed. The keys are spelt as in files, also for a `call`. */
 interface UpstreamResult {
@@ -14,6 +14,9 @@ interface UpstreamResult {
   /** What was captured. A stream that went to a file has that file's path instead. */
   readonly stdout?: string;
   readonly stderr?: string;
+  /** Why a stream is left out, where the store no longer has all of it. */
+  readonly stdout_lost?: string;
+  readonly stderr_lost?: string;
   readonly stdout_file?: string;
   readonly stderr_file?: string;
   readonly value?: unknown;
@@ -22,6 +25,29 @@ interface UpstreamResult {
 
 export type ReadEntry = (group: Group, row: number) => TaskEntry | undefined;
 
+const LOSSES = {
+  missing: "was deleted from the run directory",
+  cut: "was cut short, since the run's store of output was full",
+} as const;
+
+/** Warns, once for each name, when a task is about to be given a result that lacks a stream. */
+export function reportingLosses(read: ReadEntry, notify?: (message: string) => void): ReadEntry {
+  const reported = new Set<Group>();
+  return (group, row) => {
+    const entry = read(group, row);
+    if (!entry?.outputLoss || reported.has(group)) return entry;
+    const stream = entry.lostStreams?.find((one) => group.define(row)[one] === undefined);
+    if (!stream) return entry;
+    reported.add(group);
+    const problem = `the ${stream} of ${entry.key} ${LOSSES[entry.outputLoss]}, and so may that of others have been`;
+    const remedy = entry.outputLoss === "cut" ? `give ${group.name} a \`${stream}\` file` : `use --rerun ${group.name}`;
+    notify?.(
+      `Warning: ${problem}. Tasks that need it get \`${stream}_lost\` in its place. If they read it, ${remedy}.`,
+    );
+    return entry;
+  };
+}
+
 /** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed, or `PAYLOAD_UNREADABLE`. */
 export function upstreamResults(group: Group, row: number, read: ReadEntry): UpstreamResult[] {
   const results: UpstreamResult[] = [];
@@ -29,18 +55,33 @@ export function upstreamResults(group: Group, row: number, read: ReadEntry): Ups
   for (const { upstream, orderOnly, upstreamRows, downstreamRows } of group.joins) {
     if (orderOnly) continue;
     for (const other of upstreamRows.rowsIn(downstreamRows.bucketOf(row))) {
-      const { key = "", state = "skipped", output, value, error } = read(upstream, other) ?? {};
-      const files = state === "skipped" ? {} : upstream.define(other);
+      const {
+        key = "",
+        state = "skipped",
+        output,
+        outputLoss,
+        lostStreams,
+        value,
+        error,
+      } = read(upstream, other) ?? {};
+      const files: Definition = state === "skipped" ? {} : upstream.define(other);
       bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
       bytes += value instanceof Uint8Array ? value.length : String(value).length;
       if (bytes > LIMITS.needsBytes) throw tooLarge(upstream.name);
+      const lossOf = (stream: "stdout" | "stderr"): string | undefined =>
+        outputLoss && files[stream] === undefined && lostStreams?.includes(stream)
+          ? `It ${LOSSES[outputLoss]}`
+          : undefined;
+      const [stdoutLost, stderrLost] = [lossOf("stdout"), lossOf("stderr")];
       results.push({
         task: upstream.name,
         parameters: upstream.rows.parameters(other),
         state,
         exit_code: output?.exitCode,
-        stdout: files.stdout === undefined ? output?.stdout : undefined,
-        stderr: files.stderr === undefined ? output?.stderr : undefined,
+        stdout: (files.stdout ?? stdoutLost) === undefined ? output?.stdout : undefined,
+        stderr: (files.stderr ?? stderrLost) === undefined ? output?.stderr : undefined,
+        stdout_lost: stdoutLost,
+        stderr_lost: stderrLost,
         stdout_file: files.stdout ?? output?.stdoutFile,
         stderr_file: files.stderr ?? output?.stderrFile,
         value: decodePayload(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),

@@ -1,10 +1,16 @@
 import { withShellOptions } from "@blockyard/core/config";
-import { encodeArguments, type Work } from "@blockyard/core/protocol";
+import { encodeArguments, type Stamp, type Work } from "@blockyard/core/protocol";
 import type { Group } from "./types.js";
 import { needsArguments, needsText, type ReadEntry, upstreamResults } from "./upstream.js";
+import { taskFilesOf } from "./watched.js";
 
 /** Gives the function that makes a row's work. `code` is the group's function, if it is a `call`. */
-export function workFor(group: Group, code: number | undefined, read: ReadEntry): (row: number) => Work {
+export function workFor(
+  group: Group,
+  code: number | undefined,
+  read: ReadEntry,
+  stamps?: ReadonlyMap<string, Stamp>,
+): (row: number) => Work {
   const passed = group.joins.filter((join) => !join.orderOnly);
   const results = perBucket(group, (row) => upstreamResults(group, row, read));
   const lines = perBucket(group, (row) => needsText(upstreamResults(group, row, read)));
@@ -12,10 +18,11 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
   return (row) => {
     const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions, params, value } = group.define(row);
     const parameters = group.rows.parameters(row);
+    const taskFiles = taskFilesOf(group, row, stamps);
     if (code !== undefined) {
       const args = passed.length > 0 ? needsArguments(parameters, results(row)) : encodeArguments([parameters]);
       const surroundings = (env ?? cwd ?? stdout ?? stderr) ? { cwd, env, stdout, stderr } : undefined;
-      return { kind: "call", code, args, surroundings };
+      return { kind: "call", code, args, surroundings, taskFiles };
     }
     const variables = { ...env, ...params };
     for (const name of group.rows.names) variables[name] = String(parameters[name]);
@@ -27,6 +34,7 @@ export function workFor(group: Group, code: number | undefined, read: ReadEntry)
       init,
       wrapper,
       files,
+      taskFiles,
       value,
       surroundings: { cwd, env: variables, stdout, stderr },
     };

@@ -8,3 +8,4 @@ export { checkUploads, formatBytes } from "../ssh/transfers.js";
 export { copyChanged } from "../transfer/copy.js";
 export { Folder } from "../transfer/folder.js";
 export type { Side } from "../transfer/history.js";
+export { filterOf, selectionOf } from "../transfer/selection.js";

@@ -7,7 +7,7 @@ export { History, readHistory } from "../history.js";
 export { fateOf, type Holder } from "../holder.js";
 export { type Beginning, Journal, openJournal } from "../journal.js";
 export { BEAT_MS, isLocked, RunLock, readTerm, requestCancel, SILENCE_MS, silenceOf, type Term } from "../lock.js";
-export type { BlockRecord, DecisionRecord, JournalRecord, RunOutcome, TaskRecord } from "../records.js";
+export type { Basis, BlockRecord, DecisionRecord, JournalRecord, RunOutcome, TaskRecord } from "../records.js";
 export { retrying } from "../retry.js";
 export { readRunId } from "../run-id.js";
 export {

@@ -38,7 +38,7 @@ export interface SubmitOptions {
 }
 
 /** How the journal knows a task. By default its one parameter is its key, and its position is its turn. */
-export interface RecordAs extends Omit<Description, "name"> {
+export interface RecordAs extends Omit<Description, "name" | "outputs"> {
   readonly key: string;
   fingerprint(work: Work): string;
   /** An earlier success with this key and fingerprint stands for the task. */
@@ -262,11 +262,12 @@ export class Run {
     try {
       let identity: Identity | undefined;
       if (options?.record && this.journal) {
-        const { key, reuse, parameters = { key }, position } = options.record;
+        const { key, reuse, parameters = { key }, position, module } = options.record;
         identity = { key, fingerprint: options.record.fingerprint(work) };
         const earlier = reuse && earlierSuccess(this.journal, identity);
         if (earlier) return this.#settleHere(new HeldTask(prepared, recipient, options), earlier);
-        this.journal.describe(key, { name: prepared.options.name, parameters, position: position ?? this.#position++ });
+        const [name, outputs] = [prepared.options.name, work.taskFiles?.outputs];
+        this.journal.describe(key, { name, parameters, position: position ?? this.#position++, module, outputs });
       }
       const extra = { identity, reservation: options?.reservation, context: recipient };
       return this.#started.submit(prepared, work, this.#onCoordinatorSettled, extra);

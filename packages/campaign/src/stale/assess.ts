@@ -1,0 +1,45 @@
+import type { Basis } from "@blockyard/journal";
+import { isNamed } from "../graph/choice.js";
+import { type Choice, type Outcomes, type Selection, select } from "../graph/selection.js";
+import type { Campaign, Group } from "../graph/types.js";
+import { wantedRows } from "../graph/where.js";
+import { findDisplaced } from "./displaced.js";
+import { findOutdated, type Outdated } from "./outdated.js";
+import { type SurveyOptions, survey } from "./survey.js";
+import { warningsOf } from "./warnings.js";
+
+/** A selection that has taken files into account. Its notices include what has changed under successes that stand. */
+export interface Assessment extends Selection {
+  readonly outdated: ReadonlyMap<Group, ReadonlyMap<number, Outdated>>;
+  /** By key, what a run is to record of successes: new times, files that were not watched yet, and what is accepted. */
+  readonly bases: ReadonlyMap<string, Basis>;
+  /** The keys of successes that a run is to mark stale before it starts. */
+  readonly displaced: readonly string[];
+}
+
+/** Decides which tasks are to run, looking at the files of those that are otherwise done. It changes nothing. */
+export async function assess(
+  campaign: Campaign,
+  outcomes: Outcomes,
+  choice: Choice,
+  options: SurveyOptions,
+): Promise<Assessment> {
+  const { where, rerun = [], accept } = choice;
+  const first = select(campaign, outcomes, choice);
+  const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
+  const isWanted = (group: Group, row: number): boolean => !wanted || wanted.get(group)?.[row] === 1;
+  const accepts = new Map(
+    campaign.groups.map((group) => [group, isNamed(group, accept === true ? [group.name] : accept)]),
+  );
+  const isAccepted = (group: Group, row: number, key: string): boolean =>
+    accepts.get(group)?.(row, key) === true && isWanted(group, row);
+
+  const { verdicts, bases, stamps } = await survey(first, outcomes, options, isAccepted);
+  const outdated = findOutdated(first, verdicts, isWanted);
+  // A success that stood for a resized row in the first pass may no longer do so.
+  if (outdated.size > 0) outcomes.history?.forgetSeen();
+  const selection = outdated.size > 0 ? select(campaign, outcomes, choice, outdated) : first;
+  const notices = [...selection.notices, ...warningsOf(selection, verdicts)];
+  const { modules } = options;
+  return { ...selection, notices, stamps, modules, outdated, bases, displaced: findDisplaced(selection, outcomes) };
+}

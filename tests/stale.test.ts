@@ -1,0 +1,174 @@
+import { appendFileSync, cpSync, readFileSync, rmSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { runCli, tempDir, writeFiles } from "./helpers.js";
+import { checkRandomHistory } from "./random-pipelines.js";
+
+/** A project whose tasks each add a line to `ran`. */
+function project(tasks: string, files: Record<string, string> = {}, dir = tempDir()) {
+  const setTasks = (text: string): void =>
+    writeFiles(dir, { "run.yaml": `tasks:${text.replaceAll("MARK", "echo $BLOCKYARD_TASK${s-} >> ran")}` });
+  setTasks(tasks);
+  writeFiles(dir, files);
+  const read = (name: string): string => readFileSync(join(dir, name), "utf8");
+  return {
+    dir,
+    read,
+    setTasks,
+    write: (more: Record<string, string>) => writeFiles(dir, more),
+    remove: (...names: string[]) => {
+      for (const name of names) rmSync(join(dir, name), { recursive: true });
+    },
+    async run(...flags: string[]) {
+      writeFiles(dir, { ran: "" });
+      const { exitCode, stderr } = await runCli(["run", "run.yaml", ...flags], dir);
+      expect(exitCode, stderr).toBe(0);
+      const warnings = stderr.split("\n").filter((line) => line.startsWith("Warning"));
+      return { ran: read("ran").split("\n").filter(Boolean).sort().join(" "), warnings };
+    },
+    /** Each rerun's key and reason. */
+    async plan(...flags: string[]): Promise<Record<string, string>> {
+      const { groups } = JSON.parse((await runCli(["plan", "run.yaml", "--json", ...flags], dir)).stdout);
+      const reruns = Object.values<{ reruns: { keys: string[]; message: string }[] }>(groups).flatMap((g) => g.reruns);
+      return Object.fromEntries(reruns.flatMap(({ keys, message }) => keys.map((key) => [key, message])));
+    },
+  };
+}
+
+const QUIET = { ran: "", warnings: [] };
+
+const pipeline = (samples = "1, 2"): string => `
+  index: { run: "MARK; cp ref ref.idx", inputs: ref, outputs: ref.idx }
+  align:
+    run: MARK; cat ref.idx in/$s > mid/$s
+    matrix: { s: [${samples}] }
+    needs: index
+    inputs: [in/$s, ref.idx]
+    outputs: mid/$s
+  call: { run: "MARK; cat mid/* > final", needs: align, outputs: final }`;
+const SOURCES = { ref: "R", "in/1": "a", "in/2": "b" };
+
+test("edits rerun exactly what they bear on, and plan says why", async () => {
+  const { dir, run, plan, write, remove, read } = project(pipeline(), SOURCES);
+  await run();
+  const journal = (): string => read(".blockyard/run.yaml/journal.jsonl");
+  utimesSync(join(dir, "ref"), 1000, 1000);
+  expect(await plan()).toEqual({});
+  expect(await run()).toEqual(QUIET);
+  // The new times are on record, so the file is not read again.
+  expect(journal()).toMatch(/"type":"basis","key":"index".*"ref","1:1000000:/);
+  const recorded = journal().match(/"type":"basis"/g)?.length;
+
+  remove("mid/1");
+  expect(await run()).toEqual(QUIET);
+  expect(journal().match(/"type":"basis"/g)).toHaveLength(recorded as number);
+  write({ "in/2": "B" });
+  expect(await plan()).toEqual({
+    "align[s=1]": "its output mid/1 is missing, and call is to run",
+    "align[s=2]": "its input in/2 has changed",
+    call: "it needs align[s=1], which is to run",
+  });
+  expect([(await run()).ran, read("final")]).toEqual(["align1 align2 call", "RaRB"]);
+
+  // What is made again need not come out the same, so all that used it follows.
+  remove("ref.idx");
+  expect(await run()).toEqual(QUIET);
+  expect((await run("--rerun", "align[s=2]")).ran).toBe("align1 align2 call index");
+  remove("final");
+  expect((await runCli(["plan", "run.yaml"], dir)).stdout).toMatch(/Runs again +call: its output final is missing\n/);
+  expect((await run()).ran).toBe("call");
+  expect((await runCli(["run", "run.yaml", "--rerun", "align[s=3]"], dir)).stderr).toContain("like 'align[s=1]'");
+});
+
+test("declaring files reruns nothing, --accept keeps what it names, and a lost input only warns", async () => {
+  const bare = pipeline().replace(/(, |\n +)(in|out)puts: (\[.*\]|[^\s,]+)/g, "");
+  const { run, plan, write, remove, setTasks } = project(bare, { ...SOURCES, "mid/1": "" });
+  await run();
+  setTasks(pipeline());
+  expect(await run()).toEqual(QUIET);
+  write({ "in/1": "A", "in/2": "B" });
+  expect(await plan("--accept")).toEqual({});
+  expect((await run("--accept", "align[s=1]")).ran).toBe("align2 call");
+  remove("in/1", "final");
+  expect(await run("--accept", "call")).toEqual({ ran: "", warnings: [expect.stringMatching(/in\/1, .* is missing/)] });
+  write({ "in/1": "A" });
+  expect(await run()).toEqual(QUIET);
+});
+
+test("what is merely known of is reported on every run, until it is accepted or run again", async () => {
+  const tasks = (dose: number, cores: number): string => `
+  matched: { run: "MARK", files: "data/{s}" }
+  script: { run: "MARK; bash go.sh > made.sh", cwd: . }
+  module: { call: ./f.mjs }
+  cell: { run: "MARK", table: [{ s: 1, dose: ${dose}, n: ${cores} }], key: s, priority: $n }
+  logged: { run: "MARK", stdout: log }`;
+  const files = { "data/1": "", "data/2": "", "go.sh": "", "f.mjs": 'export { default } from "./g.mjs";' };
+  const first = project(tasks(1, 1), { ...files, "g.mjs": "export default () => import.meta.url;" });
+  await first.run();
+  const copy = tempDir();
+  cpSync(first.dir, copy, { recursive: true });
+  const { run, write, remove, setTasks } = project(tasks(1, 2), {}, copy);
+  expect(await run()).toEqual(QUIET);
+
+  write({ "data/2": "x", "go.sh": "true", "g.mjs": "export default () => 2;" });
+  remove("log");
+  setTasks(tasks(5, 2));
+  const { ran, warnings } = await run();
+  expect([ran, ...warnings]).toEqual([
+    "",
+    expect.stringMatching(/data\/2 has changed .* --rerun 'matched\[file=data\/2,s=2\]', or keep it with --accept 'm/),
+    expect.stringMatching(/go.sh has changed since script succeeded.*--rerun script.*--accept script/),
+    expect.stringContaining("./f.mjs has changed since module succeeded"),
+    expect.stringContaining("dose, outside `key`, has changed"),
+    expect.stringContaining("log, the `stdout` of logged, is missing"),
+  ]);
+  expect(await run("--rerun", "script", "--accept", "cell")).toEqual({
+    ran: "script",
+    warnings: [warnings[0], warnings[2], warnings[4]],
+  });
+  expect(await run("--accept")).toEqual(QUIET);
+  expect(await run()).toEqual(QUIET);
+});
+
+test("a dependant gets a missing stdout file made again, and a reason in place of a lost stream", async () => {
+  const tasks = (version: number): string => `
+  filed: { run: "MARK; echo 1", stdout: log }
+  stored: { run: "MARK; echo 2" }
+  sum: { run: "MARK; cp $BLOCKYARD_NEEDS needs # ${version}", needs: [filed, stored] }`;
+  const { run, remove, read, setTasks } = project(tasks(1));
+  await run();
+  remove("log", ".blockyard/run.yaml/output");
+  setTasks(tasks(2));
+  expect(await run()).toEqual({
+    ran: "filed sum",
+    warnings: [expect.stringMatching(/of stored was deleted.*--rerun/)],
+  });
+  const { stdout, stderr, stdout_lost } = JSON.parse(read("needs").split("\n")[1] as string);
+  expect([stdout, stderr, stdout_lost]).toEqual([undefined, "", "It was deleted from the run directory"]);
+});
+
+test("tasks that change their own input come to rest, and a later edit still counts", async () => {
+  const { dir, run } = project(`\n  a: { run: "MARK; echo $s >> db", matrix: { s: [1, 2] }, inputs: db }`, { db: "" });
+  await run();
+  expect((await run()).ran).toBe("a1 a2");
+  expect(await run()).toEqual({ ran: "", warnings: [expect.stringContaining("db, among the `inputs` of 2 tasks")] });
+  appendFileSync(join(dir, "db"), "edit");
+  expect((await run()).ran).toBe("a1 a2");
+  expect(await run("--accept")).toEqual(QUIET);
+});
+
+test("a cell that is edited and changed back leaves no other row's result under its name", async () => {
+  const tasks = (heat: number, source: string): string => `
+  a: { run: "MARK; echo $heat > out", table: [{ heat: ${heat} }], outputs: out }
+  b: { run: "MARK", table: [{ s: 1, source: ${source} }], key: s, inputs: $source }`;
+  const { run, read, setTasks } = project(tasks(300, "x"), { x: "x", y: "y" });
+  await run();
+  setTasks(tasks(310, "y"));
+  expect(await run()).toEqual({ ran: "a b1", warnings: [] });
+  setTasks(tasks(300, "y"));
+  expect([(await run()).ran, read("out")]).toEqual(["a", "300\n"]);
+});
+
+test.each([1, 2])("random edits, deletions, failures and kills end as a run from scratch does: seed %i", (seed) =>
+  checkRandomHistory(seed, 4),
+);
