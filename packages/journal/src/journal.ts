@@ -183,7 +183,8 @@ export class Journal implements RunRecord {
 
   publish(status: RunStatus, grantedCoreMs = 0): void {
     this.#status = status;
-    const load = this.#load.read({ grantedCoreMs }, nowMs());
+    const { succeeded, failed } = this.#beginning?.counts?.() ?? status.tasks;
+    const load = this.#load.read({ grantedCoreMs, busyCores: status.busyCores, succeeded, failed }, nowMs());
     if (load) this.#writer.append(load);
     this.#writeSnapshot();
   }

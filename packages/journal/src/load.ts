@@ -5,7 +5,7 @@ const LONGEST_MS = 300_000;
 /** A chart of the run so far has about this many steps, so shorter stretches would not show. */
 const STRETCHES = 300;
 
-export interface LoadReading {
+export interface LoadReading extends Pick<LoadRecord, "succeeded" | "failed"> {
   /** Since the coordinator began. */
   readonly grantedCoreMs: number;
   readonly busyCores?: number;
@@ -26,7 +26,7 @@ export class LoadMeter {
   }
 
   /** Gives the stretch that this reading completes, if any. */
-  read({ grantedCoreMs, busyCores }: LoadReading, atMs: number): LoadRecord | undefined {
+  read({ grantedCoreMs, busyCores, ...counts }: LoadReading, atMs: number): LoadRecord | undefined {
     if (busyCores !== undefined) {
       this.#busy.coreMs += busyCores * (atMs - this.#readAtMs);
       this.#busy.ms += atMs - this.#readAtMs;
@@ -38,7 +38,7 @@ export class LoadMeter {
     const busy = this.#busy.ms > 0 ? mean(this.#busy.coreMs, this.#busy.ms) : undefined;
     const stretch: LoadRecord | undefined =
       coreMs > 0 && ms > 0
-        ? { type: "load", at: atMs, ms, granted_cores: mean(coreMs, ms), busy_cores: busy }
+        ? { type: "load", at: atMs, ms, granted_cores: mean(coreMs, ms), busy_cores: busy, ...counts }
         : undefined;
     const isDue = !stretch || ms >= Math.min(LONGEST_MS, Math.max(SHORTEST_MS, (atMs - this.#startedAtMs) / STRETCHES));
     this.open = isDue ? undefined : stretch;

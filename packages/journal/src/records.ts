@@ -147,7 +147,11 @@ export interface TaskRecord {
 }
 
 /** An attempt after which its task was tried again. A task's last attempt is in its own record. */
-export interface AttemptRecord extends Pick<TaskRecord, "at" | "key" | "name" | "ms" | "cores" | "block" | "node"> {
+export interface AttemptRecord
+  extends Pick<
+    TaskRecord,
+    "at" | "key" | "name" | "ms" | "cores" | "block" | "node" | "cpu_seconds" | "peak_memory_mb"
+  > {
   readonly type: "attempt";
   readonly error: { readonly code: string; readonly message: string };
 }
@@ -159,6 +163,9 @@ export interface LoadRecord {
   readonly ms: number;
   readonly granted_cores: number;
   readonly busy_cores?: number;
+  /** As `status` counted them at `at`. */
+  readonly succeeded?: number;
+  readonly failed?: number;
 }
 
 /** A success is being done again, so its files can no longer be trusted. `undone`: the new attempt never started. */
@@ -263,12 +270,11 @@ export function blockOf(record: BlockRecord): RecordedBlock {
   };
 }
 
-export function attemptRecord(
-  { key, name, ms, cores, block, node, failure }: RetriedAttempt,
-  at: number,
-): AttemptRecord {
+export function attemptRecord(attempt: RetriedAttempt, at: number): AttemptRecord {
+  const { key, name, ms, cores, block, node, usage, failure } = attempt;
+  const used = { cpu_seconds: usage?.cpuSeconds, peak_memory_mb: usage?.peakMemoryMb };
   const error = { code: failure.code, message: shorten(failure.message, 500) };
-  return { type: "attempt", at, key, name, ms: Math.round(ms * 100) / 100, cores, block, node, error };
+  return { type: "attempt", at, key, name, ms: Math.round(ms * 100) / 100, cores, block, node, ...used, error };
 }
 
 export function decisionRecord({ atMs, executor, action, blocks, message }: ScalingDecision): DecisionRecord {

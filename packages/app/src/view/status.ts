@@ -63,7 +63,7 @@ function renderBlocks({ blocks, atMs }: Snapshot): string[] {
 }
 
 /** Classes of task that wait for the same reason are told as one. */
-function describeWaits(waits: Snapshot["waits"]): string[] {
+export function describeWaits(waits: Snapshot["waits"]): string[] {
   const totals = new Map<string, number>();
   for (const { tasks, executor, reason } of waits) {
     const why = `for ${executor}: ${reason}`;

@@ -49,8 +49,12 @@ export function renderSteps(steps: readonly NextStep[]): string[] {
   return ["", ...table(steps.map(([purpose, command]) => [`${purpose}:`, printable(command)]))];
 }
 
+export function formatHours(hours: number): string {
+  return roughly(Number(hours.toFixed(4)));
+}
+
 export function describeCost({ blocksSubmitted, nodeHours }: Snapshot): string {
-  return `${plural(blocksSubmitted, "block")}, ${roughly(Number(nodeHours.toFixed(4)))} node-hours`;
+  return `${plural(blocksSubmitted, "block")}, ${formatHours(nodeHours)} node-hours`;
 }
 
 export function describeEnd({ end, atMs, coordinator, tasks }: Snapshot): string {
