@@ -67,10 +67,11 @@ export async function launch(
   argv: readonly string[],
   options: CommandOptions,
   output: "pipe" | number,
+  input: "pipe" | "ignore" = "ignore",
 ): Promise<ChildProcess> {
   const [program = "", ...args] = argv;
   try {
-    const child = spawn(program, args, { ...spawnOptions(options), stdio: ["ignore", output, output] });
+    const child = spawn(program, args, { ...spawnOptions(options), stdio: [input, output, output] });
     await once(child, "spawn");
     return child;
   } catch (cause) {

@@ -1,6 +1,7 @@
 import { renameSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join, posix } from "node:path";
+import type { Readable, Writable } from "node:stream";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import { copyChanged, Folder, followProgram, type Side, SshHost, stateDir } from "@blockyard/hosts/ssh";
 import { codeOf, contentHash } from "@blockyard/hosts/system";
@@ -22,6 +23,9 @@ export function hostOf({ ssh, nodePath }: Pick<Pointer, "ssh" | "nodePath">): Ss
 interface CommandOptions extends Viewer {
   /** Takes stdout, which otherwise goes to ours. */
   readonly capture?: Buffer[];
+  /** Its stdin, and where its stdout goes as it comes. */
+  readonly input?: Readable;
+  readonly output?: Writable;
   /** Passes Ctrl-C on, where it would otherwise end only this process. */
   readonly interruptible?: boolean;
 }
@@ -37,19 +41,21 @@ export class RemoteRun {
   }
 
   /** Runs our own command line there, on this run. Gives the exit code. */
-  async command(args: readonly string[], { capture, interruptible, ...viewer }: CommandOptions = {}): Promise<number> {
+  async command(args: readonly string[], options: CommandOptions = {}): Promise<number> {
+    const { capture, input, output = process.stdout, interruptible, ...viewer } = options;
     const { workDir, nodePath } = await this.host.connect(this.pointer.localDir);
     const argv = [nodePath, await this.#stageCli(workDir), ...withFlags(args, "--run-dir", this.pointer.runDir)];
     const env = { [VIEWER_VARIABLE]: JSON.stringify(viewer) };
     return this.host.use(async (gateway) => {
-      const channel = gateway.open({ type: "attach", argv, cwd: workDir, env });
+      const channel = gateway.open({ type: "attach", argv, cwd: workDir, env, hasInput: input !== undefined });
+      input?.pipe(channel);
       const interrupt = (): void => void channel.write("\x03");
       if (interruptible) process.once("SIGINT", interrupt);
       const onOutput = (stream: "stdout" | "stderr", bytes: Buffer): Promise<void> =>
         new Promise((resolve, reject) => {
           if (stream === "stderr") process.stderr.write(bytes, () => resolve());
           else if (capture) resolve(void capture.push(bytes));
-          else process.stdout.write(bytes, (error) => (error ? reject(error) : resolve()));
+          else output.write(bytes, (error) => (error ? reject(error) : resolve()));
         });
       try {
         return await followProgram(channel, onOutput);

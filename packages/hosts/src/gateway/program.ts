@@ -7,9 +7,9 @@ import { ownNode } from "../start-node.js";
 import type { Program, ProgramEvent } from "./requests.js";
 
 /** The gateway's end. If the link is lost the program only loses its reader, so that a cancel is not cut short. */
-export async function serveProgram({ argv, cwd, env }: Program, channel: Duplex): Promise<void> {
+export async function serveProgram({ argv, cwd, env, hasInput }: Program, channel: Duplex): Promise<void> {
   const words = argv[0] === process.execPath ? [...ownNode(), ...argv.slice(1)] : argv;
-  const child = await launch(words, { cwd, env }, "pipe");
+  const child = await launch(words, { cwd, env }, "pipe", hasInput ? "pipe" : "ignore");
   const line = (event: ProgramEvent): string => `${JSON.stringify(event)}\n`;
   for (const stream of ["stdout", "stderr"] as const) {
     const pipe = child[stream];
@@ -18,7 +18,10 @@ export async function serveProgram({ argv, cwd, env }: Program, channel: Duplex)
     });
     channel.on("drain", () => pipe?.resume()).on("close", () => pipe?.destroy());
   }
-  channel.on("data", () => child.kill("SIGINT"));
+  const { stdin } = child;
+  // A program that has stopped reading says why by how it ends.
+  if (stdin) channel.on("close", () => stdin.destroy()).pipe(stdin.on("error", () => {}));
+  else channel.on("data", () => child.kill("SIGINT"));
   child.on("close", (code, signal) =>
     channel.end(line({ exitCode: code ?? 128 + (signal ? constants.signals[signal] : 0) })),
   );

@@ -46,6 +46,8 @@ export interface Program {
   readonly argv: readonly string[];
   readonly cwd: string;
   readonly env: Readonly<Record<string, string>>;
+  /** What is written to the channel is its stdin, which ends with the link. Otherwise any write interrupts it. */
+  readonly hasInput?: boolean;
 }
 
 export type ProgramEvent =
