@@ -64,9 +64,13 @@ export function recoverResults(
   results: readonly Result[],
   where: Pick<Settled, "executor" | "block" | "node">,
 ): void {
-  for (const { identity, failure, value, output, ms, usage } of results) {
+  for (const { identity, failure, value, output, stamps, ms, usage } of results) {
     if (!identity || failure) continue;
-    recover(state, identity, settledAs("succeeded", 1, { value, output, ms, usage: wholeUsage(usage), ...where }));
+    recover(
+      state,
+      identity,
+      settledAs("succeeded", 1, { value, output, stamps, ms, usage: wholeUsage(usage), ...where }),
+    );
   }
 }
 

@@ -5,7 +5,7 @@ import { dividesMachine, sharersOf } from "../executors/machine.js";
 import { addMeasurement, nodeSize } from "../executors/node-size.js";
 import { offerNode, shapeOf } from "../executors/offer.js";
 import { blockLifeMs } from "../executors/routes.js";
-import { type Hello, PROTOCOL_VERSION } from "../protocol/messages.js";
+import { type Hello, type Identity, PROTOCOL_VERSION } from "../protocol/messages.js";
 import type { NodeSpec } from "../resources/types.js";
 import { adoptLanes, stopAwaiting } from "./adoption.js";
 import { onUnusable, onUsable, updateRestriction } from "./bad-nodes.js";
@@ -70,8 +70,16 @@ function rejoin(state: State, manager: Manager, hello: Hello): void {
     executorOf(state, block.executor).tracker.moveDeadline(block, deadlineMs);
   }
   welcome(state, manager);
-  onResults(state, manager, hello.results, []);
-  const held = new Set(hello.lanes.flatMap((lane) => lane.attempts.map((attempt) => attempt.id)));
+  // If it has served another coordinator meanwhile, the same number may stand for another task.
+  const isOurs = (id: number, identity?: Identity): boolean => {
+    const ours = manager.attempts.get(id)?.identity;
+    return ours?.key === identity?.key && ours?.fingerprint === identity?.fingerprint;
+  };
+  const results = hello.results.filter(({ attempt, identity }) => isOurs(attempt, identity));
+  onResults(state, manager, results, []);
+  const listed = hello.lanes.flatMap((lane) => lane.attempts);
+  const held = new Set(listed.flatMap(({ id, identity }) => (isOurs(id, identity) ? id : [])));
+  manager.lastId = Math.max(manager.lastId, hello.lastId);
   for (const attempt of [...manager.attempts.values()].reverse()) {
     if (!held.has(attempt.id)) returned(state, attempt);
     else if (attempt.stopping) stopAttempt(state, attempt, attempt.stopping);

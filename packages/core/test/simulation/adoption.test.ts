@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { recoverResults } from "../../src/engine/adoption.js";
+import type { Manager } from "../../src/engine/model/grant.js";
+import { type Hello, PROTOCOL_VERSION } from "../../src/protocol/messages.js";
 import { workOfLength } from "../../src/simulation/manager.js";
 import type { Settled } from "../../src/tasks/types.js";
 import { HOUR, MINUTE, run, SECOND } from "./harness.js";
@@ -44,4 +47,36 @@ test("the attempt of a task that has since changed is stopped, and the new one r
   expect(restart(r, SECOND, MINUTE, "changed")).toMatchObject([{ state: "succeeded", ms: MINUTE }]);
   r.advance(2 * HOUR);
   expect(r.tasks[0]?.runs).toBe(1);
+});
+
+test("a result is not taken for another task's, though its attempt has the same number", () => {
+  const r = run();
+  const task = r.submit(HOUR);
+  r.advance(MINUTE);
+  const [{ id, block, attempts }] = [...r.engine().state.managers.values()] as [Manager];
+  const [attempt] = attempts.keys();
+  const results = [{ attempt, ms: 1, value: "a copy's", identity: { key: "0", fingerprint: "edited" } }];
+  const hello = {
+    type: "hello",
+    version: PROTOCOL_VERSION,
+    block: block.id,
+    manager: id,
+    lastId: 0,
+    lanes: [],
+    results,
+  };
+  r.engine().handle({ type: "message", manager: id, message: hello as unknown as Hello }, r.sim.clock.nowMs);
+  r.sim.wake();
+  r.finish();
+  expect(task.settled?.value).toBe("0");
+});
+
+test("a saved result keeps its stamps", () => {
+  const r = run();
+  const stamps = { before: [["input", "times", "contents"] as const] };
+  const identity = { key: "0", fingerprint: "" };
+  recoverResults(r.engine().state, [{ attempt: 1, ms: 1, identity, stamps }], { executor: "cpu" });
+  const task = r.submit(HOUR);
+  r.finish();
+  expect([task.runs, task.settled?.stamps]).toEqual([0, stamps]);
 });

@@ -10,6 +10,7 @@ import type { Placement } from "../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import type { Worker, WorkerPool } from "./pool.js";
+import { AttemptFiles, type NodeFiles } from "./task-files.js";
 import { Waiting } from "./waiting.js";
 
 /** How long a worker may go on starting the attempts of one batch. Only then can they be recalled or stopped. */
@@ -34,6 +35,7 @@ export class ActiveLane {
   readonly #pool: WorkerPool;
   readonly #worker: Worker;
   readonly #sampler: Sampler;
+  readonly #nodeFiles: NodeFiles;
   readonly #events: LaneEvents;
   readonly #waiting: Waiting;
   readonly #sliceEnd = new Alarm(() => this.#endSlice());
@@ -52,11 +54,23 @@ export class ActiveLane {
   #graceMs: number = STOP_GRACE_MS;
   /** The reason of the stop that is under way. */
   #stoppingFor: Failure | undefined;
+  /** Those of the present attempt, if it has any. */
+  #files: AttemptFiles | undefined;
+  /** It has ended, and its outcome waits for its files to be looked at. */
+  #finishing: { readonly live: LiveAttempt; readonly outcome: AttemptEnd } | undefined;
 
-  constructor(lane: Lane, placement: Placement, pool: WorkerPool, sampler: Sampler, events: LaneEvents) {
+  constructor(
+    lane: Lane,
+    placement: Placement,
+    pool: WorkerPool,
+    sampler: Sampler,
+    files: NodeFiles,
+    events: LaneEvents,
+  ) {
     this.lane = lane;
     this.#pool = pool;
     this.#sampler = sampler;
+    this.#nodeFiles = files;
     this.#worker = pool.take(placement);
     this.#events = events;
     this.#waiting = new Waiting((live) => events.onReturned(live));
@@ -64,7 +78,11 @@ export class ActiveLane {
 
   /** Those waiting or running. */
   get attempts(): LiveAttempt[] {
-    return [...this.#batch.slice(this.#next), ...this.#waiting.attempts];
+    return [
+      ...(this.#finishing ? [this.#finishing.live] : []),
+      ...this.#batch.slice(this.#next),
+      ...this.#waiting.attempts,
+    ];
   }
 
   add(attempts: readonly LiveAttempt[]): void {
@@ -87,6 +105,7 @@ export class ActiveLane {
       if (this.#runner) this.#sampler.end(this.#runner.process.meter);
       this.#sliceEnd.clear();
       this.#timeout.clear();
+      if (this.#files) await this.#finishFiles(this.#files);
       this.#waiting.putBack(this.#batch.splice(this.#next));
       this.#runner = this.#stoppingFor = undefined;
       this.#graceMs = STOP_GRACE_MS;
@@ -106,6 +125,7 @@ export class ActiveLane {
   /** Each chosen attempt is returned if it has not started, and otherwise ends with the verdict. */
   stop(chosen: (live: LiveAttempt) => boolean, stopReason: Failure, graceMs: number): void {
     this.#waiting.returnWhere(chosen);
+    if (this.#finishing && chosen(this.#finishing.live)) this.#files?.stop(stopReason);
     const given = this.#batch.slice(this.#next).filter(chosen);
     if (given.length === 0) return;
     for (const live of given) live.stopReason ??= stopReason;
@@ -134,8 +154,15 @@ export class ActiveLane {
     if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {
       if (!(await this.#warm(runner, first))) return;
     }
-    if (runner.canBatch(first)) {
-      this.#waiting.moveTo(this.#batch, runner.batchSize, (live) => runner.canBatch(live));
+    if (first.attempt.work.taskFiles) {
+      this.#files = new AttemptFiles(this.#nodeFiles, first.attempt);
+      if (first.stopReason || !(await this.#files.begin()) || runner.process.gone) return;
+    } else if (runner.canBatch(first)) {
+      this.#waiting.moveTo(
+        this.#batch,
+        runner.batchSize,
+        (live) => !live.attempt.work.taskFiles && runner.canBatch(live),
+      );
     }
     this.#startedAtMs = this.#reportedUntilMs = nowMs();
     this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
@@ -203,11 +230,16 @@ export class ActiveLane {
     this.#reportedUntilMs += outcome.ms;
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
     const ending = this.#stoppingFor ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
-    this.#events.onOutcome(
-      live,
-      usage ? { ...ending, usage } : ending,
-      this.#batch.length - this.#next + this.#waiting.length,
-    );
+    const measured = usage ? { ...ending, usage } : ending;
+    if (this.#files) this.#finishing = { live, outcome: measured };
+    else this.#events.onOutcome(live, measured, this.#batch.length - this.#next + this.#waiting.length);
+  }
+
+  async #finishFiles(files: AttemptFiles): Promise<void> {
+    const finishing = this.#finishing;
+    if (finishing) this.#events.onOutcome(finishing.live, await files.end(finishing.outcome), this.#waiting.length);
+    else await files.withdraw();
+    this.#files = this.#finishing = undefined;
   }
 
   /** An attempt that outlasts a slice is the last of its batch. Quicker ones cannot be told from each other. */
@@ -266,6 +298,7 @@ export class ActiveLane {
     const stopReason = this.#batch[this.#next]?.stopReason;
     if (!stopReason || this.#inSlice()) return;
     this.#stoppingFor = stopReason;
+    this.#files?.stop(stopReason);
     void this.#runner?.process.end(this.#graceMs);
   }
 }

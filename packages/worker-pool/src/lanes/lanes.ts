@@ -6,6 +6,7 @@ import type { LiveAttempt } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import { ActiveLane, type LaneEvents } from "./lane.js";
 import { WorkerPool } from "./pool.js";
+import { NodeFiles } from "./task-files.js";
 
 const MEMORY_POLL_MS = 100;
 /** A launcher has ranks to end on other nodes, which it cannot do once it is killed. */
@@ -16,6 +17,7 @@ const CANCELLED: Failure = { code: "CANCELLED", message: "The task was cancelled
 export class Lanes {
   readonly #pool: WorkerPool;
   readonly #sampler: Sampler;
+  readonly #files: NodeFiles;
   readonly #events: LaneEvents;
   readonly #active = new Map<number, ActiveLane>();
   readonly #placements: Placements;
@@ -27,6 +29,7 @@ export class Lanes {
     this.#placements = new Placements(context.schedulers);
     this.#pool = new WorkerPool(context);
     this.#sampler = context.sampler;
+    this.#files = new NodeFiles(context);
     this.#events = { ...events, notify: context.notify, onEmpty: (active) => this.#remove(active) };
   }
 
@@ -45,7 +48,7 @@ export class Lanes {
       return;
     }
     const placement = this.#placements.of(lane, welcome);
-    const active = new ActiveLane(lane, placement, this.#pool, this.#sampler, this.#events);
+    const active = new ActiveLane(lane, placement, this.#pool, this.#sampler, this.#files, this.#events);
     this.#active.set(lane.id, active);
     if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);
     active.add(attempts);

@@ -69,7 +69,7 @@ export class Manager {
 
   constructor(options: ManagerOptions) {
     this.#options = options;
-    this.#guardian = new Guardian(options.managerPath);
+    this.#guardian = new Guardian(options.managerPath, options.runDir, this.#id);
     this.#link = new CoordinatorLink(options.runDir, {
       hello: () => this.#hello(),
       onMessage: (message) => this.#handle(message),

@@ -1,5 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { ownNode } from "@blockyard/hosts/system";
+import { abandonOutputs, ownNode } from "@blockyard/hosts/system";
 import { nowMs } from "../clock.js";
 import { Census, type Family } from "./census.js";
 import { stopProcesses } from "./stop.js";
@@ -19,8 +19,8 @@ export class Guardian {
   readonly #shell: ChildProcess;
   readonly #ended: Promise<unknown>;
 
-  constructor(managerPath: string) {
-    const sweeper = [...ownNode(), managerPath, "--sweep"];
+  constructor(managerPath: string, runDir: string, manager: string) {
+    const sweeper = [...ownNode(), managerPath, "--sweep", manager, "--run-dir", runDir];
     // A bash whose input is a socket takes itself for a remote login, and without --norc reads ~/.bashrc.
     this.#shell = spawn("bash", ["--norc", "-c", SCRIPT, "blockyard-guardian", ...sweeper], {
       detached: true,
@@ -45,8 +45,8 @@ export class Guardian {
   }
 }
 
-/** Ends the families that the guardian names, each as `ROOT:MARK`. */
-export async function sweep(names: readonly string[]): Promise<void> {
+/** Ends the families that the guardian names, each as `ROOT:MARK`, and moves aside what they were writing. */
+export async function sweep(names: readonly string[], runDir: string, manager: string): Promise<void> {
   const census = new Census();
   const families = names.map((name) => census.enrol(Number.parseInt(name, 10), name.slice(name.indexOf(":") + 1)));
   const killAtMs = nowMs() + SWEEP_GRACE_MS;
@@ -54,4 +54,5 @@ export async function sweep(names: readonly string[]): Promise<void> {
     () => families.flatMap((family) => [...census.descendants(family, true), ...census.table.some([family.root])]),
     () => killAtMs,
   );
+  await abandonOutputs(runDir, manager).catch(() => {});
 }

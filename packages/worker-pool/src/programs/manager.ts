@@ -14,7 +14,7 @@ export async function runManagerProgram(schedulers: readonly NodeScheduler[]): P
       "run-dir": { type: "string" },
       block: { type: "string" },
       worker: { type: "boolean" },
-      sweep: { type: "boolean" },
+      sweep: { type: "string" },
       check: { type: "boolean" },
     },
   });
@@ -26,9 +26,9 @@ export async function runManagerProgram(schedulers: readonly NodeScheduler[]): P
     Reflect.set(globalThis, IN_WORKER, true);
     const { CallWorker } = await import("../runners/node/worker.js");
     new CallWorker();
-  } else if (values.sweep) {
+  } else if (values.sweep && values["run-dir"]) {
     const { sweep } = await import("../processes/guardian.js");
-    await sweep(positionals);
+    await sweep(positionals, values["run-dir"], values.sweep);
   } else if (values["run-dir"] && values.block) {
     const managerPath = fileURLToPath(import.meta.url);
     const [{ startManager }] = await Promise.all([import("../manager/start.js"), chooseNodeForCalls(managerPath)]);
