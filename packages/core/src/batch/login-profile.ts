@@ -60,6 +60,8 @@ const RESTORE = [
   "  esac",
   '  export "$name=$value"',
   "}",
+  // Python puts these before an environment's own packages, so the profile gets no say in them.
+  "[[ ! ${BLOCKYARD_OUTER_VIRTUAL_ENV-}${BLOCKYARD_OUTER_CONDA_PREFIX-} ]] || unset PYTHONPATH PYTHONHOME",
   "set -f",
   'for by_name in "${!BLOCKYARD_OUTER_@}"; do blockyard_restore "$by_name"; unset "$by_name"; done',
   "set +f",

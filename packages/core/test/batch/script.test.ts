@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { jobScript } from "../../src/batch/script.js";
 
-function run(workerInit: string, profile = "") {
+function run(workerInit: string, profile = "", active = {}) {
   const workDir = tempDir();
   const job = { workDir, logPath: join(workDir, "job.log") };
   const script = jobScript({ job, workerInit, walltimeMs: 60_000, launch: ["launcher"] });
@@ -13,7 +13,7 @@ function run(workerInit: string, profile = "") {
     ".bash_profile": profile,
     "bin/launcher": '#!/bin/sh\necho "started $SEEN"',
   });
-  const env = { HOME: dir, PATH: `${dir}/bin:/usr/bin:/bin` };
+  const env = { HOME: dir, PATH: `${dir}/bin:/usr/bin:/bin`, ...active };
   return execa(join(dir, "job.sh"), { env, extendEnv: false, stdin: "ignore", reject: false });
 }
 
@@ -29,6 +29,16 @@ test.each([
   ["strict options of its own", "set -u\nexport SEEN=ab"],
 ])("worker_init may have %s", async (_, workerInit) => {
   expect((await run(workerInit)).stdout).toMatch(/started ab$/);
+});
+
+test.each([
+  [{ VIRTUAL_ENV: "/venv" }, "none none"],
+  [{ CONDA_PREFIX: "/conda", PYTHONPATH: "/mine" }, "/mine none"],
+  [{ PYTHONPATH: "/mine" }, "/mine:/site /old"],
+])("the profile's PYTHONPATH and PYTHONHOME do not displace an active environment: %j", async (active, seen) => {
+  const workerInit = 'export SEEN="${PYTHONPATH-none} ${PYTHONHOME-none}"';
+  const { stdout } = await run(workerInit, "export PYTHONPATH=/site PYTHONHOME=/old", active);
+  expect(stdout.split("started ")[1]).toBe(seen);
 });
 
 test("a failure names the command and starts nothing", async () => {
