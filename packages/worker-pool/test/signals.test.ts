@@ -90,6 +90,29 @@ test("a warning passes over a script that does not trap it, to the program that 
   expect((await c.result(id)).output?.stdout).toBe("warned\non\n");
 });
 
+test.each(["the manager", "every process"])(
+  "a script of one program that traps a warning to %s goes on",
+  async (whom) => {
+    const program = `#!/bin/sh\ntrap 'echo warned; : > $1.warned' USR1; : > $1; ${UNTIL_GO}`;
+    const c = await start({ files: { program } });
+    const ids = ['sh program "a" 2>&1\n', "./program \\\n  b"].flatMap((command) => c.submit([{ command }]));
+    await exist(c, "a", "b");
+    const pids = whom === "the manager" ? [c.manager.pid as number] : processesOf(c.dir).map(({ pid }) => pid);
+    for (const pid of pids) signalProcess(pid, "SIGUSR1");
+    await exist(c, "a.warned", "b.warned");
+    writeFiles(c.dir, { go: "" });
+    expect(await c.summary(ids)).toEqual([undefined, undefined]);
+  },
+);
+
+test("a script of one command still means a function, an alias or a builtin, and a longer one runs whole", async () => {
+  const c = await start();
+  const init = "shopt -s expand_aliases; alias date='echo alias'; ls() { echo function; }";
+  const said = { ls: "function\n", date: "alias\n", "type -t cd": "builtin\n", "cat /dev/null && echo on": "on\n" };
+  for (const [command, stdout] of Object.entries(said))
+    expect((await c.run({ command, init })).output?.stdout).toBe(stdout);
+});
+
 test("a task whose init is ended by a warning is lost, not failed", async () => {
   const c = await start();
   const ids = c.submit([{ command: "true", init: "sh -c ': > on; exec sleep 600'" }]);

@@ -49,6 +49,7 @@ const RUN_IN_SUBSHELL = `
     __by_field=$REPLY; unset REPLY;
     [[ ! $__by_env$__by_cwd$__by_out$__by_err ]] || __by_prepare;
     [[ $__by_field == s ]] || exec -- "$__by_text" "\${__by_args[@]}";
+    [[ ! $__by_args ]] || __by_exec_program;
     set +m -euo pipefail;
     eval "$__by_text"
   ) &
@@ -67,6 +68,17 @@ const RUN_DIRECTLY = `
 /** A builtin or a function would run in the warm shell itself. `hash` remembers neither. */
 const NAMES_A_PROGRAM = `
   builtin hash -r && builtin hash -- "$__by_text" && builtin hash -t -- "$__by_text" >/dev/null`;
+
+/**
+ * A script that is one command comes with that command's name as its argument. If that is a program, it takes the
+ * subshell's place, as under `bash -c`: a warning to every process would end the subshell, whatever the program traps.
+ */
+const EXEC_PROGRAM = `
+  ! builtin alias -- "$__by_args" >/dev/null 2>&1 || return 0;
+  case $__by_args in
+  */*) [[ -f $__by_args && -x $__by_args ]];;
+  *) builtin hash -- "$__by_args" && builtin hash -t -- "$__by_args";;
+  esac >/dev/null 2>&1 && __by_text="exec $__by_text"`;
 
 /** Into REPLY, which IFS does not trim. Setting IFS for each read would make bash rebuild its environment each time. */
 const READ_FIELD = "read -r -d '' -u 30";
@@ -90,6 +102,7 @@ const LAUNCHER = `
   set -m;
   unset TMOUT REPLY;
   __by_prepare() { ${PREPARE}; };
+  __by_exec_program() { ${EXEC_PROGRAM}; };
   ${CLEAR};
   while ${READ_FIELD}; do
     case $REPLY in

@@ -17,6 +17,14 @@ export function lastingFields(command: CommandWork["command"], own: Variables): 
   return fields;
 }
 
+/** The name that a script runs, if it is plainly one command with arguments and redirections, and nothing else. */
+function soleCommandOf(script: string): string | undefined {
+  const line = script.replaceAll("\\\n", "").trim();
+  // `time` is a keyword as well as a program, and `setsid` does not wait when it leads a process group.
+  if (/[\n;|()`]|(?<![<>])&|\b(time|setsid) /.test(line) || /^\s/.test(script)) return undefined;
+  return /^[\w./][\w./+-]*(?= |$)/.exec(line)?.[0];
+}
+
 /** The other fields, which make it run the command. `driver.ts` says what they all mean. */
 export function commandFields(
   command: CommandWork["command"],
@@ -28,7 +36,10 @@ export function commandFields(
   if (paths.cwd) fields.push(`d${paths.cwd}`);
   if (paths.stdout) fields.push(`o${paths.stdout}`);
   if (paths.stderr) fields.push(`r${paths.stderr}`);
-  if (typeof command === "string") return [...fields, "s"];
+  if (typeof command === "string") {
+    const name = soleCommandOf(command);
+    return name === undefined ? [...fields, "s"] : [...fields, `a${name}`, "s"];
+  }
   const isPath = /^\.?\//.test(command[0] ?? "");
   const direct = isPath ? "p" : "n";
   const run = needsPid || fields.length > 0 ? "l" : direct;
