@@ -99,6 +99,17 @@ test("a failing worker_init is tried a few times, then reported with its words, 
   expect(jobs).toHaveLength(3);
 });
 
+test("a node on which jobs die as they start is named, and the next job avoids it", async () => {
+  const worker_init = "[[ -e sick ]] || hostname > sick\n[[ $(hostname) != $(<sick) ]]";
+  const here = project({
+    "run.json": slurmRunFile({ provider: { cores_per_node: 2, worker_init } }, { work: { run: "true" } }),
+  });
+  const { exitCode, stdout, stderr } = await here.blockyard(["run", "run.json"]);
+  expect(exitCode, stderr).toBe(0);
+  const sick = readFileSync(join(here.dir, "sick"), "utf8").trim();
+  expect(stdout + stderr).toContain(`Jobs keep dying as they start on node ${sick}`);
+});
+
 test("a block that cannot reach the coordinator is reported with the addresses tried", async () => {
   // On a node this is the node itself.
   const { said, jobs } = await failure({ address: "127.0.0.1" }, { startup_timeout: "6s" });

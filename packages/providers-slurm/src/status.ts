@@ -8,6 +8,7 @@ import {
   groupByCluster,
   type JobGroup,
   jobIdOf,
+  runSlurm,
   SQUEUE,
   strayLines,
   unreadableAnswer,
@@ -18,6 +19,7 @@ import { exitCodeOf, type JobRow, statusOf } from "./states.js";
 // The reason is free text, so it comes last.
 const FORMAT = "--Format=JobID:|,State:|,exit_code:|,Reason:";
 const ROW = /^\s*(\d+)\s*\|\s*([A-Z_]+)\s*(?:\|([^|]*)(?:\|(.*))?)?$/s;
+const HOST_ROW = /^(\d+)\|([\w.-]+)$/gm;
 const NO_SUCH_JOB = /Invalid job id specified/;
 
 export async function askStatus(host: Host, request: SlurmRequest, jobIds: readonly string[]): Promise<JobStatus[]> {
@@ -30,10 +32,33 @@ export async function askStatus(host: Host, request: SlurmRequest, jobIds: reado
       .map(([number]) => number);
     const worthAsking = forgotten.length > 0 && request.learned.accounting !== false;
     const ends = worthAsking ? await askAccounting(host, { ...group, numbers: forgotten }) : [];
-    for (const [number, status] of [...queue, ...ends]) byId.set(jobIdOf(number, group.cluster), status);
+    const failures = await askFailedHosts(host, group, queue);
+    for (const [number, status] of [...queue, ...ends, ...failures]) byId.set(jobIdOf(number, group.cluster), status);
   }
   const statuses = jobIds.map((jobId) => byId.get(jobId) as JobStatus);
   return settingOf(request, "qos")?.includes(",") ? statuses.map(withAnotherQos) : statuses;
+}
+
+/** The jobs that failed, each with the node that ran its script. A node that Slurm does not name is left out. */
+async function askFailedHosts(
+  host: Host,
+  { cluster }: JobGroup,
+  queue: ReadonlyMap<string, JobStatus>,
+): Promise<[string, JobStatus][]> {
+  const numbers = [...queue].flatMap(([number, status]) =>
+    status.type === "gone" && status.end === "failed" ? number : [],
+  );
+  if (numbers.length === 0) return [];
+  const { stdout } = await runSlurm(host, [
+    ...SQUEUE,
+    "--format=%i|%B",
+    ...clusterFlag(cluster),
+    `--jobs=${numbers.join(",")}`,
+  ]);
+  return [...stdout.matchAll(HOST_ROW)].flatMap(([, number = "", node]): [string, JobStatus][] => {
+    const status = queue.get(number);
+    return status?.type === "gone" ? [[number, { ...status, host: node }]] : [];
+  });
 }
 
 /** Since Slurm 24.11 a job may name several QOS. It shows the limit of one, and may yet start under another. */

@@ -55,6 +55,16 @@ describe("status", () => {
     expect(await statusOf(`PENDING|0|${reason}`)).toEqual({ type: "queued", reason });
   });
 
+  test.each([
+    ["7|n2\n", "n2"],
+    ["7|n/a\n", undefined],
+  ])("a failed job's node is read from %j", async (stdout, host) => {
+    const squeue = [{ stdout: "7|FAILED|3:0|NonZeroExitCode\n" }, { stdout }];
+    expect(await providerOf().status(scriptedHost({ squeue }), ["7"])).toEqual([
+      { type: "gone", end: "failed", exitCode: 3, host },
+    ]);
+  });
+
   test("one partition's limit does not condemn a job that names two", async () => {
     expect(await statusOf("PENDING|0|PartitionTimeLimit", { partition: "a,b" })).not.toHaveProperty("never");
   });

@@ -34,6 +34,13 @@ function isAlone({ tracker }: ExecutorState, host: string): boolean {
   return true;
 }
 
+/** Another node is about to connect, and will show whether the tasks are sound. */
+function isAwaitingNodes({ tracker }: ExecutorState, nowMs: number): boolean {
+  for (const { state, hosts, nodes } of tracker.blocks.values())
+    if (state.type === "running" && hosts.length < nodes && nowMs < state.connectByMs) return true;
+  return false;
+}
+
 function tellSetAside(state: State, { policy }: ExecutorState, host: string, why: string): void {
   notify(state, policy.name, `Node ${host} is set aside, and will be tried again later: ${why}`);
 }
@@ -44,8 +51,8 @@ export function setAside(state: State, executor: ExecutorState, host: string, wh
   for (const manager of managersIn(executor)) updateRestriction(state, manager);
 }
 
-export function onTaskSucceeded(state: State, manager: Manager, task: Task | undefined): void {
-  executorOf(state, manager.block.executor).health.succeeded(manager.spec.hostname, task?.id ?? 0);
+export function onTaskSucceeded(state: State, manager: Manager, ms: number): void {
+  executorOf(state, manager.block.executor).health.succeeded(manager.spec.hostname, state.nowMs - ms);
   if (manager.restriction) updateRestriction(state, manager);
 }
 
@@ -62,8 +69,9 @@ export function onTaskFailed(state: State, manager: Manager, task: Task, ms: num
   const { taskClass } = task;
   const proven = taskClass.lengths.finished > 0;
   const grantsHere = [...manager.grants].filter((grant) => grant.taskClass === taskClass).length;
-  const alone = isAlone(executor, hostname) || (!proven && grantsHere >= taskClass.grants);
-  if (health.taskFailed(hostname, { taskId: task.id, ms, proven, alone }, state.nowMs)) {
+  const onlyHere = isAlone(executor, hostname) || (!proven && grantsHere >= taskClass.grants);
+  const alone = onlyHere && !isAwaitingNodes(executor, state.nowMs);
+  if (health.taskFailed(hostname, { ms, proven, alone }, state.nowMs)) {
     for (const other of managersIn(executor)) updateRestriction(state, other);
     const why = "tasks of a kind that succeeds elsewhere keep failing on it";
     if (!blamed && health.isBlamed(hostname)) tellSetAside(state, executor, hostname, why);
@@ -75,6 +83,12 @@ export function onTaskFailed(state: State, manager: Manager, task: Task, ms: num
 export function suspectNode(state: State, { block, spec }: Manager): void {
   const executor = executorOf(state, block.executor);
   if (executor.health.managerLost(spec.hostname)) setAside(state, executor, spec.hostname, "its managers keep dying");
+}
+
+/** A job has died on this host before any manager connected. */
+export function onFailedStart(state: State, { health, policy }: ExecutorState, host: string): void {
+  if (health.startFailed(host, state.nowMs))
+    notify(state, policy.name, `Jobs keep dying as they start on node ${host}, so new ones avoid it for a while`);
 }
 
 /**

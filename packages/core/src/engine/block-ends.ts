@@ -6,7 +6,7 @@ import { type RecordedBlock, spentMs } from "../executors/status.js";
 import { PROTOCOL_VERSION, type SavedResults } from "../protocol/messages.js";
 import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
-import { suspectNode } from "./bad-nodes.js";
+import { onFailedStart, suspectNode } from "./bad-nodes.js";
 import { endingOf, jobEndOf, type Remains } from "./blocks/ending.js";
 import { BlockTracker } from "./blocks/tracker.js";
 import { demandOn } from "./demand.js";
@@ -175,6 +175,8 @@ function finishBlock(state: State, block: Block, remains: Remains | undefined, l
     loseManager(state, manager, reason);
     if (end === "failed" && !executor.policy.layout.onHost) suspectNode(state, manager);
   }
+  const { host } = jobEndOf(block);
+  if (end === "never-connected" && host !== undefined) onFailedStart(state, executor, host);
   executor.tracker.finish(block, remains, state.nowMs, leftAtMs);
   changed(state);
 }

@@ -115,7 +115,7 @@ export function ended(state: State, attempt: LiveAttempt, result: Result): void 
   } else failed(state, attempt, task, result, causeOf(state, attempt, failure));
 
   if (failure?.code === "NODE_LOST") return;
-  if (!failure) onTaskSucceeded(state, manager, task);
+  if (!failure) onTaskSucceeded(state, manager, result.ms);
   if (!manager.block.proven) executorOf(state, manager.block.executor).tracker.prove(manager.block);
 }
 

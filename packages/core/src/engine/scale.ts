@@ -19,6 +19,9 @@ import { isUseless, noteUseless } from "./useless-blocks.js";
 
 const DRAINED_ENDING: Ending = { end: "released", reason: "drained" };
 const SET_ASIDE_ENDING: Ending = { end: "failed", reason: "its nodes have been set aside" };
+const SUSPENDED_ENDING: Ending = { end: "released", reason: "it was suspended and empty while tasks waited" };
+/** Gang scheduling suspends jobs in turn, by default for 30 s each. */
+const LEAST_SUSPENSION_MS = 2 * 60_000;
 
 /** What the strategy saw of one executor, and what it made of that. */
 interface Round {
@@ -183,6 +186,28 @@ function replaceDepleted({ state, executor, advice }: Round): void {
   }
 }
 
+/**
+ * A suspended block that holds no task gives up its place under the cap to one that can work. It first gets as long to
+ * resume as that one would take to come. Says when the next is due.
+ */
+function replaceSuspended({ state, executor, demand, rules, advice }: Round): number {
+  const { tracker, policy, waitMs = 0 } = executor;
+  const inTheWay = demand.waiting > 0 && advice.cappedBy === capOf(policy.scaling, rules.maxBlocks);
+  const live = liveBlocks(executor);
+  if (!inTheWay || tracker.halted || policy.layout.lastBlock || live.length < tracker.blocks.size) return Infinity;
+  let nextMs = Infinity;
+  for (const block of live) {
+    if (block.state.type !== "suspended" || block.hosts.length === 0 || block.use.grants > 0) continue;
+    const dueAtMs = block.state.sinceMs + Math.max(waitMs, LEAST_SUSPENSION_MS);
+    if (dueAtMs <= state.nowMs) {
+      releaseBlock(state, block, SUSPENDED_ENDING);
+      return Infinity;
+    }
+    nextMs = Math.min(nextMs, dueAtMs);
+  }
+  return nextMs;
+}
+
 /** One round of the strategy for one executor. Gives the time at which it should run again, if nothing happens. */
 export function scale(state: State, executor: ExecutorState): number {
   const { nowMs } = state;
@@ -197,12 +222,15 @@ export function scale(state: State, executor: ExecutorState): number {
   releaseIdle(round);
   drainExcess(round);
   replaceDepleted(round);
+  const suspendedDueAtMs = replaceSuspended(round);
   if (!executor.stopped) stopIfSpent(state, executor, demand);
 
   const idleDueAtMs = supply.running.flatMap(({ idleMs }) =>
     idleMs === undefined ? [] : nowMs - idleMs + rules.idleTimeoutMs,
   );
   return Math.min(
-    ...[...idleDueAtMs, surplusDueAtMs, executor.tracker.breaker.openAtMs].filter((atMs) => atMs > nowMs),
+    ...[...idleDueAtMs, surplusDueAtMs, suspendedDueAtMs, executor.tracker.breaker.openAtMs].filter(
+      (atMs) => atMs > nowMs,
+    ),
   );
 }

@@ -72,8 +72,8 @@ export type JobStatus =
   | { readonly type: "suspended" }
   /** On its way out, and still holding its nodes. */
   | { readonly type: "ending" }
-  /** Confirmed over. There is no `end` if the scheduler has forgotten the job. */
-  | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number }
+  /** Confirmed over. There is no `end` if the scheduler has forgotten the job. `host` is where a failed job's script ran. */
+  | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number; readonly host?: string }
   /** Could not ask. */
   | { readonly type: "unknown"; readonly message: string };
 

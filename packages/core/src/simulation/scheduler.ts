@@ -12,12 +12,14 @@ export interface ClusterModel {
   queueWaitMs(): number;
   /** From a job's start until its managers dial. Default 2 s. */
   readonly startupMs?: number;
+  /** How much later each of a job's managers dials than the one before. */
+  readonly staggerMs?: number;
   /** Which machine a job gets as its `index`th node, and how that differs. By default each is new, and as `node` says. */
   machineFor?(job: SimulatedJob, index: number): { readonly hostname: string } & Partial<NodeShape>;
   /** Answers a submit in the scheduler's place. With `unknown` the job is still made. */
   refuse?(): Exclude<Submission, { type: "accepted" }> | undefined;
-  /** The exit code with which a job fails as it starts, if it does. */
-  failAtStart?(): number | undefined;
+  /** The exit code with which a job fails as it starts, if it does. Its host is known only from `machineFor`. */
+  failAtStart?(host: string | undefined): number | undefined;
 }
 
 export interface SimulatedJob {
@@ -104,14 +106,20 @@ export class SimulatedScheduler {
     job.status = { type: "running" };
     job.startedAtMs = startedAtMs;
     job.clock.after(walltimeMs, () => this.end(job, "walltime"));
-    const exitCode = model.failAtStart?.();
-    if (exitCode !== undefined) return this.end(job, "failed", { exitCode });
-    job.clock.after(model.startupMs ?? 2000, () => {
-      for (let node = 0; node < nodes && this.live.has(job); node++) {
+    const host = model.failAtStart && model.machineFor?.(job, 0).hostname;
+    const exitCode = model.failAtStart?.(host);
+    if (exitCode !== undefined) {
+      this.end(job, "failed", { exitCode });
+      job.status = { type: "gone", end: "failed", exitCode, host };
+      return;
+    }
+    for (let node = 0; node < nodes; node++) {
+      job.clock.after((model.startupMs ?? 2000) + node * (model.staggerMs ?? 0), () => {
+        if (!this.live.has(job)) return;
         const { hostname, ...shape } = model.machineFor?.(job, node) ?? { hostname: `n${job.id}-${node}` };
         const probe = probeOf(hostname, { ...model.node, ...shape });
         job.managers.push(new SimulatedManager(this.#world, id, probe, { clock: job.clock, startedAtMs, walltimeMs }));
-      }
-    });
+      });
+    }
   }
 }

@@ -223,3 +223,52 @@ test("tasks that have never succeeded and fail everywhere slow no node", () => {
   expect(r.finish(2 * MINUTE)).toEqual(["TASK_FAILED"]);
   expect(r.notices).toEqual([]);
 });
+
+test.each([
+  ["with its block's other node", 2, 0],
+  ["before its block's other node", 2, 5 * SECOND],
+  ["in a later block", 1, 0],
+])("a node that fails every task in a millisecond, and connects %s, costs few and is set aside", (_, nodes, lateMs) => {
+  const hole = nodes === 2 ? "n1-0" : "n2-0";
+  const r = run(
+    { layout: { nodes }, scaling: { maxBlocks: 2 / nodes }, cluster: { staggerMs: lateMs } },
+    {
+      failure: (_attempt, _slot, { probe }) => (probe.hostname === hole ? "TASK_FAILED" : undefined),
+      onEffect: (effect) => {
+        if (effect.type === "notice") r.notices.push(effect.notice.message);
+        if (effect.type !== "send" || effect.message.type !== "run" || !effect.manager.endsWith(hole)) return;
+        for (const attempt of effect.message.attempts) Object.assign(attempt, { work: workOfLength(1) });
+      },
+    },
+  );
+  r.submitMany(1000, MINUTE);
+  r.finish();
+  expect(r.tasks.filter(({ settled }) => settled?.error).length).toBeLessThan(20);
+  expect(r.notices).toContainEqual(expect.stringContaining(`${hole} is set aside`));
+});
+
+test("a task that was submitted last and succeeded first is no sign that the others are sound", () => {
+  const r = run(
+    { layout: { nodes: 2 }, scaling: { maxBlocks: 1 } },
+    { failure: ({ identity }) => (Number(identity?.key) < 1000 ? "TASK_FAILED" : undefined) },
+  );
+  r.submitMany(1000, SECOND);
+  r.submitMany(16, SECOND, { priority: 1 });
+  expect(r.finish(3 * MINUTE)).toEqual(["TASK_FAILED", "succeeded"]);
+  expect(r.notices).toEqual([]);
+});
+
+test("a node on which jobs die as they start is named and avoided, even by a run's first jobs", () => {
+  const r = run({
+    scaling: { maxBlocks: 1 },
+    cluster: {
+      machineFor: ({ avoidHosts }) => ({ hostname: avoidHosts.includes("sick") ? "well" : "sick" }),
+      failAtStart: (host) => (host === "sick" ? 1 : undefined),
+    },
+  });
+  r.submit(MINUTE);
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.jobs()).toHaveLength(3);
+  expect(r.notices[0]).toContain("exited with code 1 on node sick");
+  expect(r.notices).toContainEqual(expect.stringContaining("Jobs keep dying as they start on node sick"));
+});

@@ -203,9 +203,18 @@ test("rejections that go on are spaced out, and end the run only once it has no 
   r.submitMany(1000, MINUTE);
   r.advance(110 * MINUTE);
   expect(r.status().executors.cpu?.problem).toBe(REJECTED.message);
-  expect(r.finish(20 * MINUTE)).toEqual(["SUBMIT_REJECTED", "succeeded"]);
-  expect(r.tasks.at(-1)?.settled?.error?.message).toMatch(/rejected \d+ times in a row: an error/);
+  expect(r.finish(HOUR)).toEqual(["SUBMIT_REJECTED", "succeeded"]);
+  expect(r.tasks.at(-1)?.settled?.error?.message).toMatch(/rejected 9 times in a row: an error/);
   expect(Math.min(...gaps(times.slice(6)))).toBeGreaterThan(5 * MINUTE);
+});
+
+test("rejections while a job is held do not count once it has ended", () => {
+  // The site allows one job, and takes a while to notice that it is over.
+  const refuse = () =>
+    r.jobs().some(({ endedAtMs = Infinity }) => r.sim.clock.nowMs < endedAtMs + 10 * MINUTE) ? REJECTED : undefined;
+  const r: ReturnType<typeof run> = run({ layout: { walltimeMs: 2 * HOUR }, cluster: { refuse } });
+  r.submitMany(1000, MINUTE);
+  expect(r.finish()).toEqual(["succeeded"]);
 });
 
 test("a request that leaves out so many nodes that it is rejected is made again with them", () => {

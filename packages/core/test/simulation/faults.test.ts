@@ -100,6 +100,7 @@ function schedule(seed: number) {
   const failingHosts = new Set<string>();
   const isFailing = (host = "") => faulty() && failingHosts.has(host);
   const hostsWithoutGpus = new Set<string>();
+  const hostsThatKillJobs = new Set<string>();
   // Until a node has been usable, a coordinator cannot tell a bad one from bad settings, and rightly stops. That goes
   // for one that resumes a run too, since the settings may have been edited.
   const mayStrike = () => faulty() && sim.engine?.state.executors.get("cpu")?.measured !== undefined;
@@ -114,6 +115,7 @@ function schedule(seed: number) {
         jobsAccepted = sim.engine ? jobsAccepted + 1 : 0;
         return undefined;
       },
+      failAtStart: (host = "") => (mayStrike() && (hostsThatKillJobs.has(host) || random() < 0.1) ? 1 : undefined),
       machineFor: (job) => {
         // PBS cannot keep a job off a node.
         const hostname = firstFree(sim, job, seed % 4 > 1);
@@ -212,7 +214,15 @@ function schedule(seed: number) {
   const spoil = (hosts: Set<string>) => () => {
     if (anyManager()) hosts.add(`n${Math.floor(random() * maxBlocks * sketch.layout.nodes)}`);
   };
-  const mild = [restart, freeze, suspend, spoil(failingHosts), () => cut(0), () => cut(5 * SECOND)];
+  const mild = [
+    restart,
+    freeze,
+    suspend,
+    spoil(failingHosts),
+    spoil(hostsThatKillJobs),
+    () => cut(0),
+    () => cut(5 * SECOND),
+  ];
   const harsh = [
     spoil(hostsWithoutGpus),
     () => cut(3 * MINUTE),

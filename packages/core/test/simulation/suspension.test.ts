@@ -106,3 +106,17 @@ test.each([
   expect(r.finish()).toEqual(["succeeded"]);
   expect(task.settled?.attempts).toBe(attempts);
 });
+
+test.each([
+  [10 * HOUR, "2"],
+  [90 * SECOND, "1"],
+])("a task that waits under max_blocks for an empty block, suspended for %i ms, runs in block %s", (forMs, block) => {
+  const r = run({ scaling: { maxBlocks: 1, minBlocks: 1 } });
+  r.submit(SECOND);
+  r.advance(MINUTE);
+  r.sim.suspend(r.live()[0], forMs);
+  r.advance(MINUTE);
+  const task = r.submit(MINUTE);
+  expect(r.finish(10 * MINUTE)).toEqual(["succeeded"]);
+  expect(task.settled).toMatchObject({ block, attempts: 1 });
+});

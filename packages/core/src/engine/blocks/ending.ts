@@ -22,13 +22,17 @@ export const SIGNALLED_ENDING: Ending = {
 export const SILENT_ENDING: Ending = { end: "lost", reason: "its manager stopped answering" };
 
 /** What the scheduler said of a job that is gone. */
-export function jobEndOf({ state }: Block): { readonly end?: JobEnd; readonly exitCode?: number } {
+export function jobEndOf({ state }: Block): {
+  readonly end?: JobEnd;
+  readonly exitCode?: number;
+  readonly host?: string;
+} {
   return state.type === "gone" ? state : {};
 }
 
 /** Why a job is gone. What the scheduler says of it is better than what its managers' silence suggested. */
 export function endingOf(block: Block, nowMs: number): Ending {
-  const { end, exitCode } = jobEndOf(block);
+  const { end, exitCode, host } = jobEndOf(block);
   const known = knownEnding(block);
   if (known && known.end !== "lost") return known;
   const served = block.hosts.length > 0 || block.use.used;
@@ -43,7 +47,7 @@ export function endingOf(block: Block, nowMs: number): Ending {
   const how = exitCode === undefined ? "ended" : `exited with code ${exitCode}`;
   return served
     ? { end: "failed", reason: `its job ${how}` }
-    : { end: "never-connected", reason: `its job ${how} before a manager connected` };
+    : { end: "never-connected", reason: `its job ${how}${host ? ` on node ${host}` : ""} before a manager connected` };
 }
 
 export function blockError(

@@ -302,7 +302,10 @@ export class BlockTracker {
   #worthAskingAgain({ limit }: { readonly limit?: boolean }, nowMs: number): boolean {
     if (limit || this.halted) return false;
     this.#refused = true;
-    return this.breaker.rejected(nowMs) || [...this.blocks.values()].some((block) => hasJob(block) && isLive(block));
+    if (![...this.blocks.values()].some((block) => hasJob(block) && isLive(block))) return this.breaker.rejected(nowMs);
+    // These are not counted, or the first rejection after the last job's end would be the last.
+    this.breaker.busy(nowMs);
+    return true;
   }
 
   /** A block at work shows that the request is sound, however others fare. */
@@ -385,7 +388,7 @@ export class BlockTracker {
       const forMs = state.type === "suspended" ? nowMs - state.seenAtMs : 0;
       const suspendedMs = (block.suspendedMs ?? 0) + forMs;
       update(block, {
-        state: { type: "suspended", seenAtMs: nowMs },
+        state: { type: "suspended", sinceMs: state.type === "suspended" ? state.sinceMs : nowMs, seenAtMs: nowMs },
         suspendedMs,
         deadlineMs: block.deadlineMs + forMs,
       });

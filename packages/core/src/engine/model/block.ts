@@ -22,7 +22,7 @@ export type BlockState =
   | { readonly type: "queued"; readonly reason?: string }
   /** Until `connectByMs`, it waits for the managers that have not connected. */
   | { readonly type: "running"; readonly connectByMs: number }
-  | { readonly type: "suspended"; readonly seenAtMs: number }
+  | { readonly type: "suspended"; readonly sinceMs: number; readonly seenAtMs: number }
   /** `cancelled`: the scheduler has taken our cancel. */
   | { readonly type: "releasing"; readonly ending: Ending; readonly cancelAtMs: number; readonly cancelled: boolean }
   /** Its job is over, and what it left behind is being read. */
@@ -32,6 +32,7 @@ export type BlockState =
       readonly ending?: Ending;
       readonly end?: JobEnd;
       readonly exitCode?: number;
+      readonly host?: string;
     }
   | { readonly type: "ended"; readonly endedAtMs: number; readonly ending: Ending };
 

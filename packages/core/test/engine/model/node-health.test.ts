@@ -3,13 +3,12 @@ import { NodeHealth } from "../../../src/engine/model/node-health.js";
 
 const MINUTE = 60_000;
 
-/** Tasks run in the order of their ids, and fail at once. */
+/** Tasks run one after another, and end at once. */
 function cluster() {
   const health = new NodeHealth();
   let nowMs = 0;
-  let taskId = 0;
   const fail = (host: string, count = 1, alone = false) => {
-    for (let i = 0; i < count; i++) health.taskFailed(host, { taskId: ++taskId, ms: 0, proven: true, alone }, nowMs);
+    for (let i = 0; i < count; i++) health.taskFailed(host, { ms: 0, proven: true, alone }, ++nowMs);
   };
   const wait = (host: string) => {
     nowMs = health.pausedUntilMs(host);
@@ -18,7 +17,7 @@ function cluster() {
     health,
     fail,
     wait,
-    succeed: (host: string) => health.succeeded(host, ++taskId),
+    succeed: (host: string) => health.succeeded(host, ++nowMs),
     restriction: (host: string) => health.restrictionOf(host, nowMs),
     pauseMs: (host: string) => health.pausedUntilMs(host) - nowMs,
     failTrials(host: string, count: number, alone = false) {
