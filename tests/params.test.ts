@@ -1,7 +1,8 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runCli, tempDir, writeFiles } from "./helpers.js";
+import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
+import { hasSshClient, sshServer } from "./ssh-server.js";
 
 const PIPELINE = `params: { reference: 007, depth: 1, sheet: one.csv }
 tasks:
@@ -44,6 +45,19 @@ test("--set reruns the tasks that could see the parameter, and is not forgotten 
   expect(await run("--set", "reference=a b", "--detach")).toMatchObject({ exitCode: 0 });
   expect((await runCli(["status", "run.yaml", "--watch"], dir)).exitCode).toBe(0);
   expect(readFileSync(join(dir, "ran"), "utf8")).toBe("align a a b\n");
+});
+
+test.skipIf(!hasSshClient)("--set goes with a run that is detached to a host, and comes home with it", async () => {
+  const server = await sshServer();
+  const ssh = { host: "far", config_file: server.configFile, workdir: "work" };
+  const tasks = { t: { table: "$sheet", run: "echo $sample >> ran" } };
+  const runFile = { params: { sheet: "one.csv" }, executors: { far: { provider: { type: "local", ssh } } }, tasks };
+  const dir = tempDir({ "run.json": JSON.stringify(runFile), "one.csv": "sample\na\n", "two.csv": "sample\nb\n" });
+  const detached = await runCli(["run", "run.json", "--detach", "--set", "sheet=two.csv"], dir);
+  expect(detached.exitCode, detached.stderr).toBe(0);
+  await expectNoProcesses(server.home);
+  expect((await runCli(["run", "run.json"], dir)).stderr).toContain("The last run had --set sheet=two.csv");
+  expect(readFileSync(join(server.home, "work/ran"), "utf8")).toBe("b\na\n");
 });
 
 const VALUES = `tasks:

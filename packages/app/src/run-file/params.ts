@@ -63,7 +63,7 @@ export function checkForgottenOverrides(runFile: RunFile, runDir: string, target
   const runWith = (values: Overrides): string => commandFor("run", target, ...setFlags({ ...runFile.set, ...values }));
   throw invalidConfig(
     [
-      `The last run had ${shellJoin(setFlags(forgotten.before))}, and did not finish. Say which is meant:`,
+      `The last run had ${shellJoin(setFlags(forgotten.before))}, and did not succeed. Say which is meant:`,
       `  To go on with that:  ${runWith(forgotten.before)}`,
       `  To use the file's:   ${runWith(forgotten.now)}`,
     ].join("\n"),

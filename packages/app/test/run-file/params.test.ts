@@ -20,6 +20,7 @@ test.each([
   ["run: [sort, $ref]", ["ref"]],
   ["commands: c.txt", ["n"]],
   ["run: sort, init: module load x, resources: { memory: '${n}G' }", []],
+  ["run: mytool, inputs: $ref", ["ref"]],
   ["run: mytool, params: [n]", ["n"]],
   ["run: python x.py $ref, params: []", ["ref"]],
   ...["python3 -m x", "/usr/bin/Rscript x", "cd a && bin/sim", "A=1 $tool", "fit.py", "srun sim", ". setup; x"].map(
@@ -38,7 +39,9 @@ test("params fill in the paths that rows come from, and what is doubtful is poin
   const { groups, notices } = await campaignAt(write("run: sort, files: '$ref/{s}.fq'"));
   expect(keysOf(groups[0])).toEqual(["t[file=x/a.fq,s=a]"]);
   expect(notices).toEqual([expect.stringMatching(/No task is given n\./)]);
-  expect((await campaignAt(write("run: ./sim $n"))).notices).toEqual([expect.stringContaining("params: [n]")]);
+  expect((await campaignAt(write("run: ./sim $n"))).notices).toEqual([
+    expect.stringContaining("so changing ref runs it again"),
+  ]);
 });
 
 test.each([

@@ -1,7 +1,9 @@
 // The run file's `params`. An entry is given exactly those that are in its fingerprint, so none can make it stale.
+import { shorten } from "@blockyard/core";
 import { parameterRemedy } from "./names.js";
 import { type EntryParams, NO_PARAMS, type Source } from "./rows.js";
 import type { TaskSpec } from "./spec.js";
+import { namesReadBy } from "./template.js";
 import type { Group, Refuse } from "./types.js";
 
 export type Params = ReadonlyMap<string, string>;
@@ -35,7 +37,9 @@ export function paramsOf(spec: TaskSpec, sources: readonly Source[], all: Params
     if (clash) refuse([], `both \`params\` and ${label} give the parameter ${clash}. Rename one`);
   }
 
-  const named = new Set(spec.params);
+  // A program whose files are named after a parameter has to know it.
+  const paths = [spec.inputs, spec.outputs, spec.stdout, spec.stderr, spec.cwd].join();
+  const named = new Set([...(spec.params ?? []), ...namesReadBy(paths)]);
   let hasOtherCode = spec.call !== undefined;
   for (const script of scriptsOf(spec, sources)) {
     // In arithmetic, `a/b-c` is three variables.
@@ -60,14 +64,13 @@ export function paramsRemedy(name: string, names: readonly string[]): string {
 /** Said before the first run, since giving an entry fewer parameters changes it too. `read`: every `$name` in the file. */
 export function adviseParams(groups: readonly Group[], read: ReadonlySet<string>): string[] {
   const wide = groups.filter(({ rows }) => rows.params.unnamed.length > 0 && rows.params.all.size > 1);
-  const [first] = wide;
   const notices: string[] = [];
-  if (first) {
-    const { given, unnamed } = first.rows.params;
-    const needed = Object.keys(given).filter((name) => !unnamed.includes(name));
+  if (wide.length > 0) {
+    const tasks = shorten(wide.map(({ name }) => name).join(", "), 200);
+    const names = shorten([...new Set(wide.flatMap(({ rows }) => rows.params.unnamed))].join(" or "), 200);
     notices.push(
-      `The code of ${wide.map(({ name }) => name).join(", ")} may read any of \`params\`, so a change to any runs it again. ` +
-        `To spare it, list those that it reads before the first run, as under ${first.name}: params: [${needed.join(", ")}]`,
+      `The code of ${tasks} may read any of \`params\`, so changing ${names} runs it again. To avoid that, ` +
+        "list under the task those that it reads, before the first run: params: [NAME, ...]",
     );
   }
   for (const name of groups[0]?.rows.params.all.keys() ?? []) {
