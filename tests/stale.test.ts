@@ -1,13 +1,14 @@
 import { appendFileSync, cpSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runCli, tempDir, writeFiles } from "./helpers.js";
+import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
 import { checkRandomHistory } from "./random-pipelines.js";
+import { hasSshClient, sshServer } from "./ssh-server.js";
 
 /** A project whose tasks each add a line to `ran`. */
-function project(tasks: string, files: Record<string, string> = {}, dir = tempDir()) {
+function project(tasks: string, files: Record<string, string> = {}, dir = tempDir(), head = "") {
   const setTasks = (text: string): void =>
-    writeFiles(dir, { "run.yaml": `tasks:${text.replaceAll("MARK", "echo $BLOCKYARD_TASK${s-} >> ran")}` });
+    writeFiles(dir, { "run.yaml": `${head}tasks:${text.replaceAll("MARK", "echo $BLOCKYARD_TASK${s-} >> ran")}` });
   setTasks(tasks);
   writeFiles(dir, files);
   const read = (name: string): string => readFileSync(join(dir, name), "utf8");
@@ -23,7 +24,7 @@ function project(tasks: string, files: Record<string, string> = {}, dir = tempDi
       writeFiles(dir, { ran: "" });
       const { exitCode, stderr } = await runCli(["run", "run.yaml", ...flags], dir);
       expect(exitCode, stderr).toBe(0);
-      const warnings = stderr.split("\n").filter((line) => line.startsWith("Warning"));
+      const warnings = stderr.split("\n").filter((line) => line.includes("Warning:"));
       return { ran: read("ran").split("\n").filter(Boolean).sort().join(" "), warnings };
     },
     /** Each rerun's key and reason. */
@@ -167,6 +168,39 @@ test("a cell that is edited and changed back leaves no other row's result under 
   expect(await run()).toEqual({ ran: "a b1", warnings: [] });
   setTasks(tasks(300, "y"));
   expect([(await run()).ran, read("out")]).toEqual(["a", "300\n"]);
+});
+
+test("a killed coordinator's result is not taken over if its input has been edited since", async () => {
+  const script = "MARK; cp in out; if rm once; then kill -9 $(cat pid); until [ -e go ]; do sleep 0.05; done; fi";
+  const { dir, run, write, read } = project(`\n  a: { run: "${script}", inputs: in, outputs: out }`, {
+    in: "1",
+    once: "",
+  });
+  const killed = runCli(["run", "run.yaml"], dir);
+  write({ pid: String(killed.pid) });
+  await killed;
+  write({ in: "2", go: "" });
+  expect([(await run()).ran, read("out")]).toEqual(["a", "2"]);
+});
+
+test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too, and by a detached run", async () => {
+  const { configFile, home, seen } = await sshServer();
+  const ssh = `{ host: far, config_file: ${configFile}, workdir: work, upload: [ref, in] }`;
+  const head = `executors: { far: { provider: { type: local, ssh: ${ssh} } } }\n`;
+  const { run, plan, write } = project(pipeline(), SOURCES, tempDir(), head);
+  const there = (name: string): string => readFileSync(join(home, "work", name), "utf8");
+  await run();
+  rmSync(join(home, "work/final"));
+  write({ "in/2": "B" });
+  const { logins } = seen;
+  expect(await plan()).toEqual({ "align[s=2]": "its input in/2 has changed", call: "its output final is missing" });
+  expect([there("in/2"), seen.logins]).toEqual(["b", logins + 1]);
+
+  write({ "in/1": "A" });
+  await run("--detach", "--accept", "align[s=1]");
+  await expectNoProcesses(home);
+  await run();
+  expect([there("final"), there("ran").split("\n").slice(4)]).toEqual(["RaRB", ["align2", "call", ""]]);
 });
 
 test.each([1, 2])("random edits, deletions, failures and kills end as a run from scratch does: seed %i", (seed) =>

@@ -14,6 +14,7 @@ import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Beginning, Description, Journal, RunCounts, RunEnd } from "@blockyard/journal";
 import type { Coordinator, CoordinatorOptions } from "../coordinator/api.js";
 import { startCoordinator } from "../coordinator/start.js";
+import { isCurrent } from "./inherited.js";
 
 export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
   /** Makes the run resumable. */
@@ -84,6 +85,8 @@ export class Run {
   readonly #awaitingWork = new Set<HeldTask>();
   readonly #byKey = new Map<string, RunTask>();
   readonly #ended = { succeeded: 0, reused: 0, failed: 0, cancelled: 0, skipped: 0 };
+  /** The blocks that an earlier coordinator left running. */
+  readonly #inherited: ReadonlySet<string>;
   #coordinator: Coordinator | undefined;
   #submitted = 0;
   #unsettled = 0;
@@ -95,6 +98,7 @@ export class Run {
   constructor(options: RunOptions) {
     this.#options = options;
     this.journal = options.journal;
+    this.#inherited = new Set(this.journal?.earlierBlocks.filter(({ state }) => state !== "ended").map(({ id }) => id));
     this.#ended.succeeded = this.#ended.reused = options.planned?.reused ?? 0;
     this.journal?.onCancel(() => this.stop(new BlockyardError("CANCELLED", "The run was cancelled")));
     this.journal?.onLost((error) => this.onLost?.(error));
@@ -258,7 +262,13 @@ export class Run {
     if (this.#awaitingWork.delete(task)) this.#settleHere(task, neverRan(cause));
   }
 
-  #dispatch(prepared: Prepared, work: Work, recipient: Recipient, options: SubmitOptions | undefined): RunTask {
+  #dispatch(
+    prepared: Prepared,
+    work: Work,
+    recipient: Recipient,
+    options: SubmitOptions | undefined,
+    mayInherit = true,
+  ): RunTask {
     try {
       let identity: Identity | undefined;
       if (options?.record && this.journal) {
@@ -270,10 +280,25 @@ export class Run {
         this.journal.describe(key, { name, parameters, position: position ?? this.#position++, module, outputs });
       }
       const extra = { identity, reservation: options?.reservation, context: recipient };
-      return this.#started.submit(prepared, work, this.#onCoordinatorSettled, extra);
+      const isChecked = mayInherit && this.#inherited.size > 0 && (work.taskFiles?.inputs ?? work.taskFiles?.outputs);
+      const onSettled = isChecked ? this.#checking(work, options) : this.#onCoordinatorSettled;
+      return this.#started.submit(prepared, work, onSettled, extra);
     } catch (error) {
       return this.#settleHere(new HeldTask(prepared, recipient, options), neverRan(error));
     }
+  }
+
+  /** Runs a task again, in place of delivering an earlier coordinator's success that its files have overtaken. */
+  #checking(work: Work, options: SubmitOptions | undefined): OnSettled {
+    return async (settled, task) => {
+      const { state, executor, block = "" } = settled;
+      const host = this.#options.executors.find(({ name }) => name === executor)?.host;
+      const files = state === "succeeded" && this.#inherited.has(block) && host?.files(this.#options.workDir);
+      const stands = !files || (await isCurrent(settled, work.taskFiles ?? {}, files).catch(() => false));
+      if (stands || this.isClosing) return this.#onCoordinatorSettled(settled, task);
+      const again = this.#dispatch(task.prepared, work, task.context as Recipient, options, false);
+      if (task.identity) this.#byKey.set(task.identity.key, again);
+    };
   }
 
   #settleHere(task: HeldTask, settled: Settled): HeldTask {
