@@ -167,6 +167,13 @@ export class Journal implements RunRecord {
     this.#writer.append({ type: "task", at: nowMs(), ...task, error: { code: "SKIPPED", message: reason } });
   }
 
+  /** For a task that was cancelled by name before it started. What an earlier attempt left on record stands. */
+  recordCancelled(key: string, { name, parameters, position }: Description, message: string): void {
+    if ((this.history.outcome(key)?.state ?? "skipped") !== "skipped") return;
+    const task = { key, fingerprint: "", state: "cancelled", name, parameters, position, attempts: 0, ms: 0 } as const;
+    this.#writer.append({ type: "task", at: nowMs(), ...task, error: { code: "CANCELLED", message } });
+  }
+
   recordBlock(block: RecordedBlock): void {
     // A job that no record names could be neither adopted nor cancelled after the machine has crashed.
     this.#writer.append(blockRecord(block), block.state === "submitting");

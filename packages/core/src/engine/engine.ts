@@ -193,9 +193,9 @@ export class Engine {
     return this.state.unsettled;
   }
 
-  /** Oldest first. */
-  tasks(): UnsettledTask[] {
-    return unsettledTasks(this.state);
+  /** Oldest first, unless only the running ones are asked for. */
+  tasks(onlyRunning = false): UnsettledTask[] {
+    return unsettledTasks(this.state, onlyRunning);
   }
 
   get isClosed(): boolean {

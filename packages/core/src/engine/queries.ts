@@ -7,19 +7,21 @@ import type { Availability, ExecutorStatus, NodeStatus, RunStatus } from "../exe
 import { spentMs } from "../executors/status.js";
 import { HOUR_MS } from "../scaling/budget.js";
 import { describeCap } from "../scaling/describe.js";
-import type { TaskOptions, UnsettledTask } from "../tasks/types.js";
+import type { RunningAttempt, TaskOptions, UnsettledTask } from "../tasks/types.js";
 import { plural } from "../units.js";
 import { ClaimCopies } from "./claim-copies.js";
 import { looseClass } from "./classes.js";
+import { coresOf } from "./grants.js";
 import { isLive, statusOf, wasSent } from "./model/block.js";
 import type { Grant } from "./model/grant.js";
-import { isReservation } from "./model/task.js";
+import { isReservation, type Task } from "./model/task.js";
 import { takeRoom } from "./room.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
 import { isOpen } from "./supply.js";
 import { busyCoresOf, liveUsageOf } from "./usage.js";
 
 const WAITS_SHOWN = 10;
+const LONGEST_SHOWN = 3;
 
 export function roomForBlocks(state: State, { policy, tracker, machine, size }: ExecutorState): number {
   const { maxBlocks } = limitsAt(policy.scaling, state.nowMs, state.options.isWindowOpen);
@@ -92,7 +94,36 @@ function whyWaiting(state: State, executor: ExecutorState): string {
   return `${parts.join("; ") || "no block yet"}${reason ? ` (${reason})` : ""}`;
 }
 
-export function unsettledTasks(state: State): UnsettledTask[] {
+export function runningAttempt(task: Task, grant: Grant): RunningAttempt {
+  const { block, spec } = grant.manager;
+  const where = { executor: block.executor, block: block.id, node: spec.hostname };
+  return {
+    attempt: task.attempts,
+    ...where,
+    startedAtMs: grant.busySinceMs,
+    cores: coresOf(grant),
+    slots: grant.slots,
+  };
+}
+
+function longestTasks(state: State): RunStatus["longest"] {
+  let oldest: Grant[] = [];
+  for (const manager of state.managers.values()) {
+    for (const grant of manager.grants) {
+      if (grant.inFlight === 0 || grant.manager !== manager) continue;
+      if (grant.busySinceMs >= (oldest[LONGEST_SHOWN - 1]?.busySinceMs ?? Infinity)) continue;
+      oldest = [...oldest, grant].sort((a, b) => a.busySinceMs - b.busySinceMs).slice(0, LONGEST_SHOWN);
+    }
+  }
+  return oldest.flatMap((grant) => {
+    const { attempts, spec } = grant.manager;
+    const task = [...attempts.values()].find((attempt) => attempt.grant === grant)?.task;
+    if (!task) return [];
+    return { name: task.taskClass.name, key: task.identity?.key, node: spec.hostname, startedAtMs: grant.busySinceMs };
+  });
+}
+
+export function unsettledTasks(state: State, onlyRunning: boolean): UnsettledTask[] {
   const found: UnsettledTask[] = [];
   const busy = new Set<Grant>();
   for (const { attempts, spec } of state.managers.values()) {
@@ -100,10 +131,12 @@ export function unsettledTasks(state: State): UnsettledTask[] {
     for (const attempt of attempts.values()) {
       const { task, grant } = attempt;
       if (task && busy.has(grant)) found.push({ task, state: "waiting", reason });
-      else if (task) found.push({ task, state: "running", usage: liveUsageOf(attempt) });
+      else if (task)
+        found.push({ task, running: runningAttempt(task, grant), state: "running", usage: liveUsageOf(attempt) });
       busy.add(grant);
     }
   }
+  if (onlyRunning) return found.filter(({ running }) => running);
   for (const task of [...state.reservations].flatMap(({ waiting }) => waiting)) {
     if (task.state === "waiting") found.push({ task, state: "waiting", reason: "its reservation is in use" });
   }
@@ -141,6 +174,7 @@ export function statusNow(state: State): RunStatus {
   return {
     tasks: { total, succeeded, failed, cancelled, running, waiting: unsettled - running },
     waits,
+    longest: longestTasks(state),
     busyCores: busyCoresOf(state),
     executors: Object.fromEntries(executors.map((executor) => [executor.policy.name, executorStatus(executor)])),
     blocks,

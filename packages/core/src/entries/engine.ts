@@ -38,6 +38,7 @@ export type {
   OnSettled,
   Prepared,
   RetriedAttempt,
+  RunningAttempt,
   Settled,
   TaskHandle,
   TaskOptions,

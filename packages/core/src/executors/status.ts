@@ -106,11 +106,20 @@ export interface TaskCounts {
   readonly waiting: number;
 }
 
+interface LongTask {
+  readonly name: string;
+  readonly key?: string;
+  readonly node: string;
+  readonly startedAtMs: number;
+}
+
 export interface RunStatus {
   /** Of the tasks submitted to this coordinator. */
   readonly tasks: TaskCounts;
   /** Why tasks wait, for the largest classes. */
   readonly waits: readonly { readonly tasks: number; readonly executor: string; readonly reason: string }[];
+  /** The few running tasks that began first. */
+  readonly longest: readonly LongTask[];
   readonly executors: Readonly<Record<string, ExecutorStatus>>;
   /** Those of earlier coordinators of the same run too. */
   readonly blocks: readonly BlockStatus[];

@@ -3,7 +3,7 @@ import type { Failure, Identity, Output } from "../protocol/messages.js";
 import type { Payload } from "../protocol/payload.js";
 import type { TaskStamps } from "../protocol/stamps.js";
 import type { LiveUsage, Usage } from "../protocol/usage.js";
-import type { Needs } from "../resources/types.js";
+import type { Needs, Slot } from "../resources/types.js";
 
 /** What many tasks have in common. */
 export interface TaskOptions {
@@ -71,6 +71,20 @@ export interface TaskHandle {
 
 export type OnSettled = (settled: Settled, task: TaskHandle) => void;
 
+/** Where a task is running, and since when. */
+export interface RunningAttempt {
+  /** Counts from 1. */
+  readonly attempt: number;
+  readonly executor: string;
+  readonly block: string;
+  /** Of its first rank. */
+  readonly node: string;
+  readonly startedAtMs: number;
+  /** Over all its ranks. */
+  readonly cores: number;
+  readonly slots: readonly Slot[];
+}
+
 export interface UnsettledTask {
   readonly task: TaskHandle;
   readonly state: "waiting" | "running";
@@ -78,4 +92,5 @@ export interface UnsettledTask {
   readonly usage?: LiveUsage;
   /** Why it waits. */
   readonly reason?: string;
+  readonly running?: RunningAttempt;
 }

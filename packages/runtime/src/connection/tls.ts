@@ -1,5 +1,5 @@
 import { connect as connectPlain, Socket } from "node:net";
-import type { Duplex } from "node:stream";
+import { Duplex } from "node:stream";
 import { connect, createServer, type TLSSocket } from "node:tls";
 import type { Endpoint } from "@blockyard/core/protocol";
 
@@ -31,13 +31,13 @@ export function acceptManagers(
 
 /** Resolves once the other side has proved that it holds the key. */
 export function dialCoordinator(
-  endpoint: Endpoint,
+  endpoint: Endpoint | Duplex,
   key: Buffer,
   signal?: AbortSignal,
   deadlineMs: number = HANDSHAKE_DEADLINE_MS,
 ): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
-    const raw = connectPlain({ ...endpoint, noDelay: true });
+    const raw = endpoint instanceof Duplex ? endpoint : connectPlain({ ...endpoint, noDelay: true });
     const socket = connect({
       ...SUITES,
       socket: raw,
@@ -54,7 +54,8 @@ export function dialCoordinator(
         reject(error);
       } else resolve(socket);
     };
-    const abort = (): void => settle(new Error(raw.connecting ? "no answer" : "connected, but no handshake followed"));
+    const isConnected = (): boolean => raw instanceof Socket && !raw.connecting;
+    const abort = (): void => settle(new Error(isConnected() ? "connected, but no handshake followed" : "no answer"));
     const timer = setTimeout(abort, deadlineMs);
     signal?.addEventListener("abort", abort);
     socket.on("error", (error: NodeJS.ErrnoException) => settle(new Error(describeDialError(error), { cause: error })));

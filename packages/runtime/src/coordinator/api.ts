@@ -56,8 +56,8 @@ export interface Coordinator {
   defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number>;
   /** `onSettled` is called once, and never during `submit`. A task with an identity is recorded first. */
   submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: TaskExtras): TaskHandle;
-  /** Oldest first. */
-  tasks(): UnsettledTask[];
+  /** Oldest first, unless only the running ones are asked for. */
+  tasks(onlyRunning?: boolean): UnsettledTask[];
   /** The task settles as cancelled once its processes are gone. */
   cancel(task: TaskHandle, reason?: unknown): void;
   /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */

@@ -89,8 +89,8 @@ export class RunCoordinator implements api.Coordinator {
     return task;
   }
 
-  tasks(): UnsettledTask[] {
-    return this.#engine.tasks();
+  tasks(onlyRunning?: boolean): UnsettledTask[] {
+    return this.#engine.tasks(onlyRunning);
   }
 
   cancel(task: TaskHandle, reason?: unknown): void {

@@ -1,7 +1,12 @@
 // A live run: the coordinator, and the providers that need no queue.
 
 export { allocationProvider, allocationSchema } from "../allocation/provider.js";
+export { ControlClient } from "../control/client.js";
+export { connectToRun } from "../control/connect.js";
+export { controlRequest } from "../control/messages.js";
 export type { Coordinator } from "../coordinator/api.js";
 export { batches } from "../coordinator/provider-calls.js";
 export { localProvider, localSchema } from "../local/provider.js";
+export { liveTasks } from "../run/live-tasks.js";
 export { neverRan, type Recipient, Run, type RunOptions, type RunTask, type SubmitOptions } from "../run/run.js";
+export type { BacklogTask, LiveTask } from "../run/task-requests.js";

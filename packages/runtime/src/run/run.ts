@@ -12,9 +12,13 @@ import {
 } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Beginning, Description, Journal, RunCounts, RunEnd } from "@blockyard/journal";
+import { ControlServer } from "../control/server.js";
 import type { Coordinator, CoordinatorOptions } from "../coordinator/api.js";
 import { startCoordinator } from "../coordinator/start.js";
 import { isCurrent } from "./inherited.js";
+import { type BacklogTask, CANCEL_TASKS, CancelledAlone, cancelTasks, LIST_TASKS, listTasks } from "./task-requests.js";
+
+const KEEP_ALIVE_MS = 3_600_000;
 
 export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
   /** Makes the run resumable. */
@@ -26,6 +30,8 @@ export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
    * start, and those that a limit stops stay waiting, for the next run.
    */
   readonly planned?: { readonly chosen: number; readonly reused: number };
+  /** More may be planned later, so the run starts, and keeps the process alive, even with nothing to do. */
+  readonly keep?: boolean;
 }
 
 /** Who is told how a task ended: once, after it is on record, and never during `submit`. */
@@ -61,10 +67,9 @@ class HeldTask {
 export type RunTask = TaskHandle | HeldTask;
 
 /** A row of the table of unsettled tasks. */
-export interface TaskRow extends Omit<UnsettledTask, "task"> {
+export interface TaskRow extends Omit<UnsettledTask, "task">, Description {
   readonly task: RunTask;
   readonly key: string | undefined;
-  readonly name: string;
 }
 
 type SettledListener = (settled: Settled, name: string, key: string | undefined) => void;
@@ -75,6 +80,10 @@ type SettledListener = (settled: Settled, name: string, key: string | undefined)
  */
 export class Run {
   readonly journal: Journal | undefined;
+  /** Open, if there is a journal, from `start` to `close`. A client of the run may add requests of its own. */
+  readonly control: ControlServer = new ControlServer();
+  /** Set by a client that submits its planned tasks a few at a time, so that the rest can be listed and cancelled. */
+  backlog: (() => Iterable<BacklogTask>) | undefined;
   /** Called before each task's recipient. */
   onSettled: SettledListener | undefined;
   /** Another coordinator has taken the run, and its blocks with it. */
@@ -84,10 +93,13 @@ export class Run {
   readonly #stop = new AbortController();
   readonly #awaitingWork = new Set<HeldTask>();
   readonly #byKey = new Map<string, RunTask>();
+  /** Of the unsettled tasks that have parameters of their own. */
+  readonly #described = new Map<string, RecordAs>();
   readonly #ended = { succeeded: 0, reused: 0, failed: 0, cancelled: 0, skipped: 0 };
   /** The blocks that an earlier coordinator left running. */
   readonly #inherited: ReadonlySet<string>;
   #coordinator: Coordinator | undefined;
+  #keepAlive: NodeJS.Timeout | undefined;
   #submitted = 0;
   #unsettled = 0;
   #position = 0;
@@ -102,15 +114,20 @@ export class Run {
     this.#ended.succeeded = this.#ended.reused = options.planned?.reused ?? 0;
     this.journal?.onCancel(() => this.stop(new BlockyardError("CANCELLED", "The run was cancelled")));
     this.journal?.onLost((error) => this.onLost?.(error));
+    this.control.answer(LIST_TASKS, (choice, answering) => listTasks(this, choice, answering));
+    this.control.answer(CANCEL_TASKS, (choice, answering) => cancelTasks(this, choice, answering));
   }
 
   /** Gives false if nothing is planned and no earlier block is left to release, which needs no coordinator. */
   async start(launch: (options: CoordinatorOptions) => Promise<Coordinator> = startCoordinator): Promise<boolean> {
-    const { journal, about, planned, ...options } = this.#options;
+    const { journal, about, planned, keep, ...options } = this.#options;
+    if (journal) await this.control.open(journal.runDir);
     journal?.begin({ ...about, workDir: options.workDir, counts: () => this.#counts(this.#coordinator?.status()) });
-    if (planned?.chosen === 0 && !journal?.earlierBlocks.some(({ state }) => state !== "ended")) return false;
+    const hasBlocks = journal?.earlierBlocks.some(({ state }) => state !== "ended");
+    if (planned?.chosen === 0 && !keep && !hasBlocks) return false;
     this.stopped.throwIfAborted();
     this.#coordinator = await launch({ ...options, record: journal });
+    if (keep) this.#keepAlive = setInterval(() => {}, KEEP_ALIVE_MS);
     return true;
   }
 
@@ -147,6 +164,7 @@ export class Run {
         ? this.#hold(new HeldTask(prepared, recipient, options), work)
         : this.#dispatch(prepared, work, recipient, options);
     if (key !== undefined) this.#byKey.set(key, task);
+    if (options?.record?.parameters) this.#described.set(options.record.key, options.record);
     return task;
   }
 
@@ -165,14 +183,22 @@ export class Run {
     this.#ended.skipped++;
   }
 
+  /** Records and counts a task of the backlog that has been cancelled. */
+  cancelUnsubmitted(key: string, description: Description): void {
+    this.journal?.recordCancelled(key, description, CancelledAlone.MESSAGE);
+    this.#ended.cancelled++;
+  }
+
   /** The unsettled tasks. A planned one is among them once it has been submitted. */
-  tasks(): TaskRow[] {
-    const rows: TaskRow[] = (this.#coordinator?.tasks() ?? []).map((row) => {
-      return { ...row, key: row.task.identity?.key, name: row.task.prepared.options.name };
+  tasks(onlyRunning = false): TaskRow[] {
+    const rows: TaskRow[] = (this.#coordinator?.tasks(onlyRunning) ?? []).map((row) => {
+      const key = row.task.identity?.key;
+      return { ...row, key, ...this.#describe(row.task.prepared, key) };
     });
-    for (const task of this.#awaitingWork) {
-      const [key, name] = [task.options?.record?.key, task.prepared.options.name];
-      rows.push({ task, key, name, state: "waiting", reason: "its arguments are not ready" });
+    for (const task of onlyRunning ? [] : this.#awaitingWork) {
+      const key = task.options?.record?.key;
+      const reason = "its arguments are not ready";
+      rows.push({ task, key, ...this.#describe(task.prepared, key), state: "waiting", reason });
     }
     return rows;
   }
@@ -211,6 +237,8 @@ export class Run {
         await this.#coordinator?.close(reason);
       } finally {
         if (reason.code !== "LIMIT_REACHED") this.#rest = "cancelled";
+        clearInterval(this.#keepAlive);
+        await this.control.close();
       }
     })();
     return this.#closing;
@@ -218,6 +246,7 @@ export class Run {
 
   /** After `close`: records how the run ended, and unlocks it. Throws `JOURNAL_FAILED` if any record was lost. */
   end(end?: RunEnd): void {
+    this.control.destroy();
     this.journal?.close(end);
   }
 
@@ -236,6 +265,12 @@ export class Run {
     const counts = { total, succeeded, reused, failed, skipped, cancelled, running, waiting: 0 };
     counts[this.#rest] += Math.max(0, total - succeeded - failed - skipped - cancelled - running);
     return counts;
+  }
+
+  #describe({ options: { name } }: Prepared, key: string | undefined): Description {
+    if (key === undefined) return { name };
+    const { parameters = { key }, position } = this.#described.get(key) ?? {};
+    return { name, parameters, position };
   }
 
   #checkKey(key: string): void {
@@ -316,7 +351,13 @@ export class Run {
 
   #deliver(settled: Settled, prepared: Prepared, key: string | undefined, recipient: Recipient): void {
     this.#unsettled--;
-    if (key !== undefined) this.#byKey.delete(key);
+    if (key !== undefined) {
+      if (settled.attempts === 0 && settled.error instanceof CancelledAlone) {
+        this.journal?.recordCancelled(key, this.#describe(prepared, key), CancelledAlone.MESSAGE);
+      }
+      this.#byKey.delete(key);
+      this.#described.delete(key);
+    }
     this.onSettled?.(settled, prepared.options.name, key);
     recipient.settle(settled);
   }
