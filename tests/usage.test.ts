@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TaskEvent } from "blockyard";
 import { describe, expect, test } from "vitest";
-import { tempDir, writeFiles } from "./helpers.js";
+import { runCli, tempDir, writeFiles } from "./helpers.js";
 import { expectFile, startIn } from "./library-yards.js";
 import { LOAD, misses, totalOf, type Used } from "./usage-load.js";
 
@@ -71,5 +71,17 @@ describe.runIf(process.platform === "linux")("measured use", () => {
 
     const failed = await yard.exec(`${node} 300 1; exit 3`, { reject: false });
     expect(misses(failed, totalOf(failed.stdout))).toEqual([]);
+  });
+
+  test("a run's results have the figures, and its summary says what to ask for", async () => {
+    const executors = { local: { provider: { type: "local", cores_per_node: 4, oversubscribe: true } } };
+    const align = { run: `${node} 300 1; sleep 1`, resources: { cores: 4, memory: "2G" } };
+    const dir = tempDir({ "load.mjs": LOAD, "run.json": JSON.stringify({ executors, tasks: { align } }) });
+    expect((await runCli(["run", "run.json"], dir)).stdout).toMatch(
+      /^align asks for 4 cores and 2G, and uses 0\.\d and 3\d\dM\. Ask for \{ cores: 1, memory: 448M \}\.$/m,
+    );
+    const result = JSON.parse(String((await runCli(["results", "run.json", "--stdout"], dir)).stdout));
+    const reported = { cpuSeconds: result.cpu_seconds, peakMemoryMb: result.peak_memory_mb };
+    expect(misses(reported, totalOf(result.stdout))).toEqual([]);
   });
 });

@@ -19,17 +19,24 @@ export class MemoryPeak {
 
   readonly #beganAtMs: number = nowMs();
   #walkAtMs = 0;
+  /** By pid, the most that each has had mapped. A file that it has let go of is still in the kernel's record. */
+  #filesMb = new Map<number, number>();
 
   /** `isOlder` picks out the processes whose own record of their peak goes back to before this began. */
   sample(pids: readonly number[], isOlder: (pid: number) => boolean): void {
     let sumMb = 0;
     let largestMb = 0;
+    const earlierFilesMb = this.#filesMb;
+    this.#filesMb = new Map();
     for (const pid of pids) {
       const reading = readMemory(pid);
       if (!reading) continue;
       sumMb += reading.nowMb;
       largestMb = Math.max(largestMb, reading.nowMb);
-      this.largestProcessMb = Math.max(this.largestProcessMb, isOlder(pid) ? reading.nowMb : reading.peakMb);
+      const filesMb = Math.max(reading.filesMb, earlierFilesMb.get(pid) ?? 0);
+      this.#filesMb.set(pid, filesMb);
+      const recordMb = isOlder(pid) ? 0 : reading.peakMb - filesMb;
+      this.largestProcessMb = Math.max(this.largestProcessMb, reading.nowMb, recordMb);
     }
     if (sumMb > 0)
       this.peakMb = Math.max(this.peakMb ?? 0, this.largestProcessMb, sumMb <= largestMb * NEAR ? sumMb : 0);

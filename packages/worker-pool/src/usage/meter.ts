@@ -56,7 +56,7 @@ export class Meter {
     if (head && !this.#knowsResidents) {
       this.#headFile?.close();
       this.#headFile = new CpuFile(head.pid);
-      this.#cpu.add([head.pid, ...(this.#tree?.members() ?? []).map(({ pid }) => pid)]);
+      this.#cpu.add([head.pid, ...listed(() => this.#tree?.members()).map(({ pid }) => pid)]);
       this.#knowsResidents = true;
       this.#readAtMs = this.#peakResetAtMs = 0;
     }
@@ -84,8 +84,8 @@ export class Meter {
 
   sample(): void {
     const head = this.#tree?.head();
-    const members = this.#tree?.members() ?? [];
-    const ranks = this.#findRanks?.() ?? [];
+    const members = listed(() => this.#tree?.members());
+    const ranks = listed(() => this.#findRanks?.());
     const pids = [...new Set([...(head?.runsTasks ? [head.pid] : []), ...members.map(({ pid }) => pid), ...ranks])];
     this.#cpu.add(pids);
     this.readCpu();
@@ -139,6 +139,16 @@ export class Meter {
   close(): void {
     this.#headFile?.close();
     this.#headFile = undefined;
+  }
+}
+
+/** Listing processes takes a descriptor. A manager that has run out of them loses a sample, and not its tasks. */
+function listed<Item>(list: () => readonly Item[] | undefined): readonly Item[] {
+  try {
+    return list() ?? [];
+  } catch (error) {
+    if (["EMFILE", "ENFILE"].includes((error as NodeJS.ErrnoException).code ?? "")) return [];
+    throw error;
   }
 }
 

@@ -17,7 +17,8 @@ export interface CpuReading {
 export interface MemoryReading {
   /** Without the pages of files, which the kernel can drop. */
   readonly nowMb: number;
-  /** The kernel's own record, which has what came and went between two samples. */
+  readonly filesMb: number;
+  /** The kernel's own record, which has what came and went between two samples. It includes files. */
   readonly peakMb: number;
 }
 
@@ -66,7 +67,7 @@ export function readMemory(pid: number): MemoryReading | undefined {
   const residentMb = megabytes(status, "VmRSS");
   if (residentMb === undefined) return undefined;
   const filesMb = megabytes(status, "RssFile") ?? 0;
-  return { nowMb: residentMb - filesMb, peakMb: (megabytes(status, "VmHWM") ?? residentMb) - filesMb };
+  return { nowMb: residentMb - filesMb, filesMb, peakMb: megabytes(status, "VmHWM") ?? residentMb };
 }
 
 /** Makes the kernel's record of the peak start again. Gives whether it could. */
