@@ -240,7 +240,10 @@ function schedule(seed: number) {
   }
 
   // What goes wrong last is what is most likely to last.
-  if (!gentle) sim.clock.after(FAULTS_FOR_MS - SECOND, () => anyManager()?.exit());
+  const loseLastNodes = () => {
+    for (const { managers } of [...sim.scheduler.live]) managers.at(-1)?.exit();
+  };
+  if (!gentle) sim.clock.after(FAULTS_FOR_MS - SECOND, loseLastNodes);
 
   sim.start();
   sim.clock.runUntil(
