@@ -9,16 +9,17 @@ executors:
 
 tasks:
   trial:
-    run: awk -v rate="$rate" -v momentum="$momentum" -v steps=200 -f train.awk
+    run: awk -v rate="$rate" -v momentum="$momentum" -v steps=200 -f train.awk > "results/trial-$rate-$momentum.tsv"
     matrix:
       rate: [0.0001, 0.0003, 0.001, 0.002]
       momentum: [0, 0.5, 0.9]
-    stdout: results/trial-$rate-$momentum.tsv
+    inputs: [train.awk]
+    outputs: [results/trial-$rate-$momentum.tsv]
 
   final:
     run: |
-      read -r _ rate momentum _ < <(LC_ALL=C sort -g results/trial-*.tsv)
-      awk -v rate="$rate" -v momentum="$momentum" -v steps=20000 -f train.awk
+      read -r _ rate momentum _ < <(LC_ALL=C xargs sort -g < "$BLOCKYARD_NEEDED_FILES")
+      awk -v rate="$rate" -v momentum="$momentum" -v steps=20000 -f train.awk > results/final.tsv
     needs: [trial]
     resources: { gpus: 1 }
-    stdout: results/final.tsv
+    outputs: [results/final.tsv]

@@ -18,6 +18,7 @@ tasks:
   subtract_background:
     files: inputs/{isotope}.tsv
     run: awk 'NR > 1 { print $1, $2 - $3 }' "$file"
+    inputs: [$file] # edit one here, and the next run uploads it and redoes that isotope
     stdout: results/$isotope.net
   fit:
     call: ./fit.ts#halfLife

@@ -8,10 +8,12 @@ tasks:
   orbitals:
     run: node huckel.mjs "$bonds"
     table: molecules.csv
+    inputs: [huckel.mjs]
     resources: { memory: "${memory_mb}M", walltime: 1m } # an empty cell means the default
 
   energy:
     call: ./analyse.ts#piEnergy
+    inputs: [analyse.ts]
     each: orbitals
     needs: [orbitals] # the one with the same row
 
@@ -19,3 +21,4 @@ tasks:
     call: ./analyse.ts#summarise
     needs: [energy] # all of them, since no parameter is shared
     allow_failed_needs: true
+    outputs: [results/summary.csv]

@@ -14,6 +14,8 @@ executors:
 tasks:
   build:
     run: mpicc -O2 -o pi pi.c
+    inputs: [pi.c]
+    outputs: [pi]
   simulate:
     run: ./pi "$seed" 1000000
     matrix: { seed: { from: 1, to: 3 } }

@@ -18,10 +18,10 @@ executors:
 
 tasks:
   primes:
-    run: seq "${thousand}000" "${thousand}999" | factor | awk 'NF == 2 { n++ } END { print n }'
+    run: seq "${thousand}000" "${thousand}999" | factor | awk 'NF == 2 { n++ } END { print n }' > "results/$thousand.txt"
     matrix: { thousand: { from: 1, to: 24 } }
-    stdout: results/$thousand.txt
+    outputs: [results/$thousand.txt]
   total:
-    run: awk '{ n += $1 } END { print n }' results/*.txt
+    run: xargs cat < "$BLOCKYARD_NEEDED_FILES" | awk '{ n += $1 } END { print n }' > total.txt
     needs: [primes]
-    stdout: total.txt
+    outputs: [total.txt]

@@ -9,7 +9,11 @@ test("the tutorial's file moves to a Slurm cluster with the commands that it giv
   const [before = "", after = ""] = tutorial.split("```console\n");
   const blocksOf = (language: string) =>
     [...before.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))].map(([, text]) => text).join("");
-  const here = project({ "ranges.csv": blocksOf("csv").replace("lots", "100000"), "primes.yaml": blocksOf("yaml") });
+  const here = project({
+    "ranges.csv": blocksOf("csv").replace("lots", "100000"),
+    "count.awk": blocksOf("awk"),
+    "primes.yaml": blocksOf("yaml"),
+  });
 
   for (const line of after.slice(0, after.indexOf("```")).trim().split("\n")) {
     const { exitCode, stderr } = await here.run(["bash", "-c", line.replace(/^\$ /, "")]);

@@ -8,10 +8,11 @@ export type StarterTarget =
 const TASKS = `tasks:
   square:
     # Parameters reach the command as environment variables. It runs in bash, with -euo pipefail.
-    run: echo "$((n * n))"
+    run: echo "$((n * n))" > "results/square-$n.txt"
     matrix: { n: { from: 1, to: 10 } }       # one task for each combination
-    stdout: results/square-$n.txt
-    # table: samples.csv                     # or one for each row of a CSV or TSV file
+    outputs: [results/square-$n.txt]         # its folder is made, and it is made again if it is missing and wanted
+    # inputs: [data/$n.dat, analyse.py]      # the task runs again when their contents change
+    # table: samples.csv                     # or one for each row of a CSV, TSV or JSON file
     # files: data/{sample}.dat               # or one for each match, with $file and $sample
     # resources: { cores: 1, memory: 1G, walltime: 10m }
     # init: conda activate myenv             # once per warm shell
@@ -19,8 +20,9 @@ const TASKS = `tasks:
 
   total:
     needs: [square]                          # no parameter is shared, so this waits for all of them
-    run: awk '{ sum += $1 } END { print sum }' results/square-*.txt
-    stdout: results/total.txt
+    # The file in this variable lists the outputs of the needed tasks.
+    run: xargs cat < "$BLOCKYARD_NEEDED_FILES" | awk '{ sum += $1 } END { print sum }' > results/total.txt
+    outputs: [results/total.txt]
 `;
 
 /** The commented run file that `init` writes. It runs as it stands. */
