@@ -4,6 +4,8 @@ import { basename, dirname, join, posix } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
 
 export const PARTIAL_SUFFIX = ".blockyard-partial";
+/** End the hidden names under which outputs are set aside. */
+export const ASIDE_SUFFIXES = { previous: ".blockyard-previous", failed: ".blockyard-failed" } as const;
 
 /** Has `write` fill a file beside `path`, then moves it there, so that a reader never sees half of one. */
 export async function replaceFile(path: string, write: (partial: string) => Promise<void>): Promise<void> {

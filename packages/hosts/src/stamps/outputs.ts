@@ -4,8 +4,7 @@ import { randomBytes } from "node:crypto";
 import { lstat, mkdir, readdir, readFile, rename, rm, rmdir, unlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { runFiles } from "@blockyard/core/protocol";
-import { codeOf, contentHash, unlessMissing } from "../files.js";
-import { ASIDE_SUFFIXES } from "./patterns.js";
+import { ASIDE_SUFFIXES, codeOf, contentHash, unlessMissing } from "../files.js";
 
 /** Leaves room for the suffix within the 255 bytes that a name can have. */
 const LONGEST_NAME_BYTES = 200;

@@ -1,7 +1,4 @@
-import { PARTIAL_SUFFIX } from "../files.js";
-
-/** Ends the hidden names under which outputs are set aside. */
-export const ASIDE_SUFFIXES = { previous: ".blockyard-previous", failed: ".blockyard-failed" } as const;
+import { ASIDE_SUFFIXES, PARTIAL_SUFFIX } from "../files.js";
 
 /** What Blockyard itself writes is never part of an input. */
 const OWN = [".blockyard", ...[PARTIAL_SUFFIX, ...Object.values(ASIDE_SUFFIXES)].map((suffix) => `.*${suffix}`)];

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { staysInside } from "@blockyard/core/providers";
 import picomatch from "picomatch";
-import { PARTIAL_SUFFIX } from "../files.js";
+import { ASIDE_SUFFIXES, PARTIAL_SUFFIX } from "../files.js";
 
 /** Which files under a folder are meant. A pattern that matches a folder stands for all that is in it. */
 export interface FileSelection {
@@ -11,7 +11,11 @@ export interface FileSelection {
 
 /** The runs' own state holds keys and locks, and belongs to one side. */
 const STATE_FOLDER = ".blockyard";
-const NEVER = [STATE_FOLDER, ".*.pack.json", `*${PARTIAL_SUFFIX}`];
+const NEVER = [
+  STATE_FOLDER,
+  ".*.pack.json",
+  ...[PARTIAL_SUFFIX, ...Object.values(ASIDE_SUFFIXES)].map((suffix) => `*${suffix}`),
+];
 
 /** Entries that start with `!` exclude, as do all of `exclude`. */
 export function selectionOf(entries: readonly string[], exclude: readonly string[]): FileSelection {

@@ -33,7 +33,8 @@ test.each<[string[], string[], string[]]>([
   [["in"], ["in/big", "*.csv", ".*"], ["in/deep/big/y.dat"]],
   [["run (2)/"], [], ["run (2)/[1].txt"]],
 ])("%j without %j selects the right files, and never a run's state", async (entries, exclude, expected) => {
-  const dir = tempDir(Object.fromEntries([...NAMES, ".blockyard/key", "in/.blockyard/key"].map((name) => [name, ""])));
+  const own = [".blockyard/key", "in/.blockyard/key", "in/.a.blockyard-failed", "in/.b.blockyard-previous/a.csv"];
+  const dir = tempDir(Object.fromEntries([...NAMES, ...own].map((name) => [name, ""])));
   const { files, unmatched } = await new Folder(dir).scan(selectionOf(entries, exclude));
   expect(files.map(({ path }) => path).sort()).toEqual(expected);
   expect(unmatched).toEqual([]);
