@@ -21,6 +21,8 @@ export type {
   ExecResult,
   Loaded,
   MapOptions,
+  OutputChunk,
+  StartEvent,
   StartOptions,
   TaskEvent,
   TaskOptions,

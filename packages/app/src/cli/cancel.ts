@@ -11,16 +11,23 @@ import {
   readTerm,
   requestCancel,
 } from "@blockyard/journal";
+import type { TaskChoice } from "@blockyard/runtime";
 import type { Command } from "commander";
 import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
 import { commandFor, existingRunDir, setFlags } from "../runs/target.js";
 import { shortJobId } from "../view/progress.js";
 import { print, printJson, say } from "../view/text.js";
-import { existingRunCommand } from "./options.js";
+import { cancelChosen } from "./cancel-tasks.js";
+import { targetAndTask, tasksCommand } from "./options.js";
 
 /** How long a live coordinator gets to release its own blocks. */
 const PATIENCE_MS = 60_000;
 const POLL_MS = 100;
+
+interface CancelOptions extends Pick<TaskChoice, "where"> {
+  readonly runDir?: string;
+  readonly json?: boolean;
+}
 
 /** Gives whether a live coordinator was asked. */
 async function askCoordinator(runDir: string): Promise<boolean> {
@@ -51,11 +58,26 @@ async function seize(runDir: string): Promise<BlockLedger & Pick<Journal, "close
   }
 }
 
+/** A task may be named like a file, and to take it for the run file would end the whole run. */
+const toCancel: typeof targetAndTask = (first, second, runDir) => {
+  const usual = targetAndTask(first, second, runDir);
+  if (first === undefined || usual.task !== undefined || runDir === undefined) return usual;
+  const history = readHistory(existingRunDir(usual.target));
+  const start = history.starts.at(-1);
+  history.close();
+  return start && (start.file === undefined || start.names?.includes(first))
+    ? { target: { runDir }, task: first }
+    : usual;
+};
+
 export function addCancelCommand(program: Command): void {
-  existingRunCommand(program, "cancel", "end a run and its jobs, whether or not its coordinator is alive")
+  tasksCommand(program, "cancel", "stop the chosen tasks, or with none chosen, end the run and its jobs")
     .option("--json", "print JSON")
-    .action(async (file: string | undefined, options: { runDir?: string; json?: boolean }): Promise<void> => {
-      const target = { file, runDir: options.runDir };
+    .action(async (first: string | undefined, second: string | undefined, options: CancelOptions): Promise<void> => {
+      const { target, task } = toCancel(first, second, options.runDir);
+      const { where } = options;
+      if (task !== undefined || where) return cancelChosen(target, { task, where }, options.json);
+      const { file } = target;
       const runDir = existingRunDir(target);
       const before = readSnapshot(runDir)?.blocks.filter((block) => block.state !== "ended") ?? [];
       const asked = await askCoordinator(runDir);

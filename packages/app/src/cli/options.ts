@@ -57,12 +57,16 @@ export function existingRunCommand(program: Command, name: string, description: 
     .option("--run-dir <dir>", RUN_DIR_HELP);
 }
 
-/** Adds a command that chooses among the ended tasks of an existing run. `logs` and `results` choose alike. */
-export function endedTasksCommand(program: Command, name: string, description: string): Command {
+/** Adds a command that chooses among the tasks of an existing run. */
+export function tasksCommand(program: Command, name: string, description: string): Command {
   return existingRunCommand(program, name, description)
     .argument("[task]", "a task's name, or the key of one task, such as 'energy[molecule=h2o]'")
-    .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
-    .option("--failed", "only the tasks that failed");
+    .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition);
+}
+
+/** The same, where the tasks may have ended. */
+export function endedTasksCommand(program: Command, name: string, description: string): Command {
+  return tasksCommand(program, name, description).option("--failed", "only the tasks that failed");
 }
 
 /** With `--run-dir` the run file may be left out, so a lone word that does not look like one is the task. */

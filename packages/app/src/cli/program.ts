@@ -13,6 +13,7 @@ import { addRunCommand } from "./run.js";
 import { addSchemaCommand } from "./schema.js";
 import { addSimulateCommand } from "./simulate.js";
 import { addStatusCommand } from "./status.js";
+import { addTasksCommand } from "./tasks.js";
 
 /** Habits from other tools. Going by spelling alone, `--dry-run` would be answered with `--rerun`. */
 const HABITS: readonly (readonly [error: RegExp, advice: string])[] = [
@@ -34,6 +35,7 @@ export function createProgram(): Command {
   addSimulateCommand(program);
   addRunCommand(program);
   addStatusCommand(program);
+  addTasksCommand(program);
   addLogsCommand(program);
   addResultsCommand(program);
   addReportCommand(program);

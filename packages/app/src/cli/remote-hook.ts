@@ -10,9 +10,10 @@ import type { Overrides } from "../run-file/params.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf, type Target } from "../runs/target.js";
 import { isTerminal, say } from "../view/text.js";
+import { targetAndTask } from "./options.js";
 import { saveReport } from "./report.js";
 
-const FORWARDED = ["status", "logs", "results", "report", "cancel"];
+const FORWARDED = ["status", "tasks", "logs", "results", "report", "cancel"];
 
 interface Flags {
   readonly set?: Overrides;
@@ -21,13 +22,19 @@ interface Flags {
   readonly fresh?: boolean;
   readonly output?: string;
   readonly block?: string;
+  readonly follow?: boolean;
 }
 
 /** Comes before every command. If the command belongs on an SSH host, it is run there and the process exits. */
 export async function reachRemoteRun(command: Command): Promise<void> {
   const name = command.name();
   const flags: Flags = command.opts();
-  const target: Target = { file: command.processedArgs[0], runDir: flags.runDir };
+  const [first, second] = command.processedArgs;
+  // The host takes the file's name from us. A task that passed for one there would have `cancel` end the whole run.
+  const takesTask = command.registeredArguments[1]?.name() === "task";
+  const target: Target = takesTask
+    ? targetAndTask(first, second, flags.runDir).target
+    : { file: first, runDir: flags.runDir };
   if (![...FORWARDED, "run", "plan"].includes(name) || (target.file ?? target.runDir) === undefined) return;
   const args = [name, ...(command.parent?.args.slice(1) ?? [])];
   const pointer = readPointer(runDirOf(target));
@@ -69,7 +76,11 @@ async function forward(pointer: Pointer, target: Target, flags: Flags, args: str
   try {
     if (args[0] !== "report") {
       const { columns, rows } = process.stdout;
-      return await run.command(args, { target, screen: isTerminal(process.stdout) ? { columns, rows } : undefined });
+      return await run.command(args, {
+        target,
+        screen: isTerminal(process.stdout) ? { columns, rows } : undefined,
+        interruptible: flags.follow,
+      });
     }
     const capture: Buffer[] = [];
     const code = await run.command(withFlags(args, "--output", "-"), { target, capture });

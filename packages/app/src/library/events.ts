@@ -9,7 +9,13 @@ const MOST_UNHEARD = 100;
 
 /** Each listener is called in a microtask of its own, so one that throws or submits never interrupts the coordinator. */
 export class Events {
-  readonly #listeners: Listeners = { task: new Set(), block: new Set(), scaling: new Set(), notice: new Set() };
+  readonly #listeners: Listeners = {
+    start: new Set(),
+    task: new Set(),
+    block: new Set(),
+    scaling: new Set(),
+    notice: new Set(),
+  };
   /** Notices come during `start`, before anyone can listen. */
   readonly #unheard: Notice[] = [];
 

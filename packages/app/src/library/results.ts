@@ -5,7 +5,16 @@ import type { ExecResult } from "./types.js";
 
 const LONGEST_QUOTE = 300;
 
-export function readValue({ error, value, node }: Settled): unknown {
+/** Cancelled tasks may share one error, so a copy carries what this one had written. */
+export function errorOf({ state, error, output }: Settled): BlockyardError | undefined {
+  if (!error || !output || state !== "cancelled") return error;
+  const { exitCode: _exitCode, signal: _signal, ...written } = output;
+  return Object.assign(reworded(error, error.message), written);
+}
+
+export function readValue(settled: Settled): unknown {
+  const { value, node } = settled;
+  const error = errorOf(settled);
   if (error) throw withCause(error);
   return decodePayload(value, node ? `The result from ${node}` : "The stored result");
 }
@@ -19,7 +28,7 @@ export function atIndex(settled: Settled, index: number): Settled {
 
 /** Many programs log only the message, and an exit code alone explains nothing. */
 export function readOutput(settled: Settled): ExecResult {
-  const { error } = settled;
+  const error = errorOf(settled);
   if (!error) return execResultOf(settled);
   const said = error.code === "COMMAND_FAILED" && error.stderr?.trimEnd().slice(-LONGEST_QUOTE).split("\n").at(-1);
   throw said ? reworded(error, `${error.message}. Its stderr ends: ${said}`) : error;

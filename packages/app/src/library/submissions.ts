@@ -4,6 +4,7 @@ import type { Recipient, Run, RunTask, SubmitOptions } from "@blockyard/runtime"
 import { Holdings } from "../scheduling/holdings.js";
 import { cancellation, watchAbort } from "./aborts.js";
 import { fingerprintOf } from "./fingerprint.js";
+import { followerOf } from "./output.js";
 import { isEnding } from "./shutdown.js";
 import type { Template } from "./templates.js";
 
@@ -98,7 +99,12 @@ export class Submissions {
   }
 }
 
-function optionsOf({ callee, reservation }: Template, key: string | undefined): SubmitOptions | undefined {
-  if (key === undefined) return reservation && { reservation };
-  return { reservation, record: { key, reuse: true, fingerprint: (work) => fingerprintOf(callee.definition, work) } };
+function optionsOf({ callee, reservation, onOutput }: Template, key: string | undefined): SubmitOptions | undefined {
+  const follower = onOutput && followerOf(onOutput);
+  if (key === undefined) return (reservation ?? follower) && { reservation, follower };
+  return {
+    reservation,
+    follower,
+    record: { key, reuse: true, fingerprint: (work) => fingerprintOf(callee.definition, work) },
+  };
 }

@@ -14,6 +14,7 @@ export interface Template extends Pick<CommandWork, "surroundings" | "init" | "w
   readonly callee: Callee;
   readonly prepared: Prepared;
   readonly signal?: AbortSignal;
+  readonly onOutput?: ExecOptions["onOutput"];
   readonly reservation?: Reservation;
 }
 
@@ -35,6 +36,7 @@ const variableName = z
     "is no variable name. Use letters, digits and underscores, and give only what to add to the job's environment",
   );
 const common = {
+  name: filled.optional(),
   resources: resourcesSchema.optional(),
   executor: z.string().optional(),
   priority: z.number().optional(),
@@ -46,7 +48,8 @@ const common = {
   // `process.env` is no plain object.
   env: z.preprocess((env) => (env === process.env ? { ...env } : env), z.record(variableName, text)).optional(),
 };
-const single = { ...common, key: filled.optional(), stdout: path.optional(), stderr: path.optional() };
+const onOutput = z.custom((listener) => typeof listener === "function", "expected a function").optional();
+const single = { ...common, key: filled.optional(), stdout: path.optional(), stderr: path.optional(), onOutput };
 const keyFunction = z.custom((key) => typeof key === "function", "expected a function from an item to its key");
 
 const OPTIONS: Readonly<Record<Method, z.ZodType>> = {
@@ -78,16 +81,16 @@ export class Templates {
       return this.#plain.get(callee) ?? remember(this.#plain, callee, this.#make(method, callee, options));
     }
     if (typeof options !== "object" || options === null || Array.isArray(options)) check(method, options);
-    const { signal, key, reservation, ...shared } = options;
+    const { signal, key, reservation, onOutput, ...shared } = options;
     const usual = (signal === undefined || signal instanceof AbortSignal) && (key === undefined || isKey(key, method));
-    if (!usual) check(method, options);
+    if (!usual || onOutput !== undefined) check(method, options);
 
     const id = `${method} ${callee.name} ${spelling(shared)}`;
     const template = this.#checked.get(id) ?? remember(this.#checked, id, this.#make(method, callee, shared));
-    if (signal === undefined && reservation === undefined) return template;
+    if (signal === undefined && reservation === undefined && onOutput === undefined) return template;
     const { needs } = template.prepared.options;
     const held = reservation === undefined ? undefined : reservationOf(reservation, needs, this.#coordinator);
-    return { ...template, signal, reservation: held };
+    return { ...template, signal, onOutput, reservation: held };
   }
 
   #make(method: Method, callee: Callee, options: Omit<ExecOptions, "key">): Template {
@@ -96,11 +99,12 @@ export class Templates {
     const surrounded = (cwd ?? env ?? stdout ?? stderr) !== undefined;
     const surroundings = surrounded ? { cwd, env: env && { ...env }, stdout, stderr } : undefined;
 
-    const id = JSON.stringify([callee.name, resources, executor, priority, retries, maxNodeLosses]);
+    const { name = callee.name } = options;
+    const id = JSON.stringify([name, resources, executor, priority, retries, maxNodeLosses]);
     let prepared = this.#prepared.get(id);
     if (!prepared) {
       const needs = parseNeeds(resources ?? {});
-      prepared = this.#coordinator.prepare({ name: callee.name, needs, executor, priority, retries, maxNodeLosses });
+      prepared = this.#coordinator.prepare({ name, needs, executor, priority, retries, maxNodeLosses });
       remember(this.#prepared, id, prepared);
     }
     return { callee, prepared, surroundings, init, wrapper: wrapper?.slice(), shellOptions: options.shellOptions };

@@ -24,6 +24,8 @@ export interface StartOptions {
 }
 
 export interface TaskOptions {
+  /** What events, errors and the command line call it. Tasks of one name are taken to be of similar length. */
+  name?: string;
   /** What is left out comes from the executor's `workers`. */
   resources?: Resources;
   /** Default: whichever executor the task fits. */
@@ -45,9 +47,19 @@ export interface TaskOptions {
   /** A file that takes the stream, live and anew for each attempt. */
   stdout?: string;
   stderr?: string;
+  /** Gets the task's output as it is written, and before the task settles. */
+  onOutput?: (chunk: OutputChunk) => void;
 }
 
-export interface MapOptions<Item> extends Omit<TaskOptions, "key" | "stdout" | "stderr"> {
+export interface OutputChunk {
+  readonly stream: "stdout" | "stderr";
+  /** Whole characters, but not always whole lines. */
+  readonly text: string;
+  /** Counts from 1. Each attempt's output begins anew. */
+  readonly attempt: number;
+}
+
+export interface MapOptions<Item> extends Omit<TaskOptions, "key" | "stdout" | "stderr" | "onOutput"> {
   /** With `false`, results come as they are ready. */
   ordered?: boolean;
   key?: (item: Item, index: number) => string;
@@ -116,7 +128,20 @@ export interface TaskEvent {
   readonly peakMemoryMb?: number;
 }
 
+/** Where an attempt has begun. */
+export interface StartEvent {
+  readonly name: string;
+  readonly key?: string;
+  /** Counts from 1. */
+  readonly attempt: number;
+  readonly executor: string;
+  readonly block: string;
+  readonly node: string;
+}
+
 export interface YardEvents {
+  /** An attempt has begun on its node. Listen before submitting the task. */
+  start: StartEvent;
   /** A task has settled. */
   task: TaskEvent;
   /** A block has changed state. */

@@ -1,6 +1,6 @@
 import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
-import type { Settled } from "@blockyard/core/engine";
+import type { RunningAttempt, Settled, TaskHandle } from "@blockyard/core/engine";
 import { onExit } from "@blockyard/hosts/system";
 import type { RunOutcome } from "@blockyard/journal";
 import { neverRan, type Run } from "@blockyard/runtime";
@@ -9,7 +9,7 @@ import { schedulingMethods } from "../scheduling/yard.js";
 import { Callees } from "./callees.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
-import { readAnyOutput, readOutput, readValue, withCause } from "./results.js";
+import { errorOf, readAnyOutput, readOutput, readValue, withCause } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
 import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { Submissions } from "./submissions.js";
@@ -50,7 +50,8 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
   function observe(settled: Settled, name: string, key: string | undefined): void {
     if (isEnding()) return;
     submissions.checkDrained();
-    const { state, error, output, attempts, ms, executor, block, node } = settled;
+    const { state, output, attempts, ms, executor, block, node } = settled;
+    const error = errorOf(settled);
     if (output) folder.keepIfNamed(output);
     if (error) folder.keepIfNamed(withCause(error));
     if (state === "failed" && error?.code !== "LIMIT_REACHED") failures++;
@@ -58,6 +59,16 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     if (!events.isHeard("task")) return;
     const { cpuSeconds, peakMemoryMb } = settled.usage ?? {};
     events.emit("task", { name, key, state, error, attempts, ms, executor, block, node, cpuSeconds, peakMemoryMb });
+  }
+
+  function announce({ prepared, identity }: TaskHandle, { attempt, executor, block, node }: RunningAttempt): void {
+    events.emit("start", { name: prepared.options.name, key: identity?.key, attempt, executor, block, node });
+  }
+
+  /** Managers say when attempts start only while someone listens. */
+  function askForStarts(): void {
+    coordinator.off("start", announce);
+    if (events.isHeard("start")) coordinator.on("start", announce);
   }
 
   function checkOpen(): void {
@@ -168,10 +179,12 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     },
     on(event, listener) {
       events.on(event, listener);
+      askForStarts();
       return yard;
     },
     off(event, listener) {
       events.off(event, listener);
+      askForStarts();
       return yard;
     },
     close,

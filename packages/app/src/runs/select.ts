@@ -2,6 +2,7 @@ import type { Choice } from "@blockyard/campaign";
 import { invalidConfig } from "@blockyard/core";
 import { likelyName } from "@blockyard/core/config";
 import { type History, readHistory, type TaskRecord } from "@blockyard/journal";
+import { matcherOf } from "@blockyard/runtime";
 
 const NOT_CHOSEN = -1;
 
@@ -18,13 +19,15 @@ function refuseUnknown(what: string, typed: string, known: Iterable<string>): ne
   throw invalidConfig(`${what} ${typed}.${likely ? ` Did you mean ${likely}?` : listed}`);
 }
 
-/** The rows of the chosen tasks that have ended, in the run file's order. */
-export function selectTasks(runDir: string, { task, where, failed }: TaskFilter): { history: History; rows: number[] } {
+/** The rows of the chosen tasks that have ended, in the run file's order. `live` has the others, if the run is live. */
+export function selectTasks(
+  runDir: string,
+  { task, where, failed }: TaskFilter,
+  live?: ReadonlyMap<string, unknown>,
+): { history: History; rows: number[] } {
   const wanted = [...(where ?? [])];
-  const matches = ({ key, name, state, parameters = {} }: TaskRecord): boolean =>
-    (task === undefined || task === name || task === key) &&
-    (!failed || state === "failed") &&
-    wanted.every(([column, values]) => Object.hasOwn(parameters, column) && values.has(String(parameters[column])));
+  const isChosen = matcherOf({ task, where });
+  const matches = (record: TaskRecord): boolean => (!failed || record.state === "failed") && isChosen(record);
 
   const nameIds = new Map<string, number>();
   const columns = new Set<string>();
@@ -42,10 +45,17 @@ export function selectTasks(runDir: string, { task, where, failed }: TaskFilter)
   });
 
   const fileOrder = history.starts.at(-1)?.names ?? [];
-  if (task !== undefined && !nameIds.has(task) && !fileOrder.includes(task) && history.rowOf(task) === undefined) {
-    refuseUnknown("No task that has ended has the name or key", task, new Set([...fileOrder, ...nameIds.keys()]));
+  const isKnown = (typed: string): boolean =>
+    nameIds.has(typed) || fileOrder.includes(typed) || history.rowOf(typed) !== undefined;
+  if (task !== undefined && !live?.size && !isKnown(task)) {
+    refuseUnknown(
+      `No task ${live ? "" : "that has ended "}has the name or key`,
+      task,
+      new Set([...fileOrder, ...nameIds.keys()]),
+    );
   }
-  for (const [column] of wanted) {
+  // Tasks that have yet to end may have other parameters.
+  for (const [column] of live ? [] : wanted) {
     if (history.size > 0 && !columns.has(column)) refuseUnknown("No task has the parameter", column, columns);
   }
   const ranks = [...nameIds].map(([name, id]) =>

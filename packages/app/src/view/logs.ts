@@ -10,7 +10,7 @@ import { localTime, oneLine, say } from "./text.js";
 
 const CHUNK_BYTES = 1 << 20;
 /** Under a heading, a file of the user's own is shown only this far back. */
-const FILE_TAIL_BYTES = 16 << 10;
+export const FILE_TAIL_BYTES: number = 16 << 10;
 const BLOCK_LOG_BYTES = 8 << 20;
 /** In pino's numbering. */
 const WARNING_LEVEL = 40;
@@ -26,7 +26,7 @@ interface Places {
   readonly runDir: string;
 }
 
-function* fileChunks(path: string, from: number, to: number): Generator<Buffer> {
+export function* fileChunks(path: string, from: number, to: number): Generator<Buffer> {
   const fd = openSync(path, "r");
   try {
     for (let at = from; at < to; at += CHUNK_BYTES) yield readAt(fd, at, Math.min(CHUNK_BYTES, to - at));
@@ -55,10 +55,15 @@ function locate(
   return { text, name, path: recorded };
 }
 
-function heading({ key, state, attempts, ms, node, block }: TaskEntry): string {
+type Headed = Pick<TaskEntry, "key" | "attempts" | "ms" | "node" | "block"> & { readonly state: string };
+
+export function heading({ key, state, attempts, ms, node, block }: Headed): string {
   const tries = attempts > 1 ? `, attempt ${attempts}` : "";
   const where = node === undefined ? "" : ` on ${node} (block ${block}${tries})`;
-  return oneLine(`${key}: ${state}${attempts > 0 ? ` after ${formatDuration(ms)}` : ""}${where}`, 1000);
+  return oneLine(
+    `${key}: ${state}${attempts > 0 ? ` ${state === "running" ? "for" : "after"} ${formatDuration(ms)}` : ""}${where}`,
+    1000,
+  );
 }
 
 /** With `only`, that stream whole and nothing else. */

@@ -4,7 +4,15 @@ import type { Availability, NodeStatus, Reservation, RunStatus } from "../execut
 import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
-import type { OnSettled, Prepared, Settled, TaskHandle, TaskOptions, UnsettledTask } from "../tasks/types.js";
+import type {
+  OnSettled,
+  Prepared,
+  RunningAttempt,
+  Settled,
+  TaskHandle,
+  TaskOptions,
+  UnsettledTask,
+} from "../tasks/types.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { reviewNodes } from "./bad-nodes.js";
 import { addExecutor, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./block-ends.js";
@@ -21,7 +29,7 @@ import { DEPTH } from "./model/shortlist.js";
 import type { PreparedTask, Task } from "./model/task.js";
 import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
 import { place } from "./place.js";
-import { nodesOf, statusNow, unsettledTasks, wouldFit } from "./queries.js";
+import { nodesOf, runningAttempt, statusNow, unsettledTasks, wouldFit } from "./queries.js";
 import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } from "./reservations.js";
 import { onResults } from "./results.js";
@@ -198,6 +206,19 @@ export class Engine {
     return unsettledTasks(this.state, onlyRunning);
   }
 
+  /** The task of an attempt that a manager has been sent. */
+  taskAt(manager: string, attempt: number): TaskHandle | undefined {
+    return this.state.managers.get(manager)?.attempts.get(attempt)?.task;
+  }
+
+  /** Absent unless the task has been sent to a manager. */
+  attemptOf(handle: TaskHandle): { manager: string; id: number; running: RunningAttempt } | undefined {
+    const task = handle as Task;
+    if (!task.attempt) return undefined;
+    const { id, grant } = task.attempt;
+    return { manager: grant.manager.id, id, running: runningAttempt(task, grant) };
+  }
+
   get isClosed(): boolean {
     return this.state.closed !== undefined;
   }
@@ -359,7 +380,7 @@ export class Engine {
     if (message.type === "results") onResults(state, manager, message.results, message.returned);
     else if (message.type === "usage" || message.type === "ranks") onUsage(manager, message);
     else if (message.type === "notice") notify(state, manager.block.executor, message.message);
-    else {
+    else if (message.type === "leaving") {
       manager.leaving = message.cause;
       closeManager(state, manager);
     }

@@ -9,6 +9,8 @@ export {
   runFiles,
   walltimeGraceMs,
 } from "../protocol/contact.js";
+export type { FollowOptions, OutputMessage, OutputPiece, StreamName, ToFollowed } from "../protocol/following.js";
+export { STREAMS } from "../protocol/following.js";
 export { replaceJsonNumbers } from "../protocol/json-numbers.js";
 export { jsonLength, jsonLine, jsonParts, plainTop, slicesOf } from "../protocol/json-text.js";
 export {

@@ -1,6 +1,7 @@
 import type { ErrorCode } from "../errors.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
+import type { OutputMessage, ToFollowed } from "./following.js";
 import type { Payload } from "./payload.js";
 import type { TaskFiles, TaskStamps } from "./stamps.js";
 import type { NodePart, RankWatch, Usage, UsageMessage } from "./usage.js";
@@ -145,6 +146,9 @@ export interface Hello {
 export type ManagerMessage =
   | Hello
   | UsageMessage
+  | OutputMessage
+  /** For an attempt that was sent with `announce`. */
+  | { readonly type: "started"; readonly attempt: number }
   | {
       readonly type: "results";
       readonly sequence: number;
@@ -170,6 +174,8 @@ export interface RunMessage {
   readonly attempts: readonly Attempt[];
   /** An attempt still waiting behind another after this long is returned. Warming a worker does not count. */
   readonly startWithinMs: number;
+  /** Say when each attempt starts. */
+  readonly announce?: boolean;
   /** Saves sending an `ack` of this sequence. */
   readonly ack?: number;
 }
@@ -178,6 +184,7 @@ export type CoordinatorMessage =
   | Welcome
   | { readonly type: "code"; readonly id: number; readonly code: Code }
   | RunMessage
+  | ToFollowed
   /** Return the lane's attempts that have not started. */
   | { readonly type: "recall"; readonly lane: number }
   /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */

@@ -8,6 +8,7 @@ import type {
   OnSettled,
   Prepared,
   Reservation,
+  RunningAttempt,
   RunStatus,
   Scaling,
   ScalingDecision,
@@ -18,6 +19,7 @@ import type {
 import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Needs, Slot } from "@blockyard/core/resources";
 import type { RunRecord } from "@blockyard/journal";
+import type { Follows } from "./follows.js";
 
 export interface CoordinatorOptions {
   readonly executors: readonly Executor[];
@@ -33,6 +35,8 @@ export interface CoordinatorOptions {
 }
 
 export interface CoordinatorEvents {
+  /** Only for attempts that are sent while someone listens. The listener must not throw. */
+  start: [task: TaskHandle, attempt: RunningAttempt];
   block: [block: BlockStatus];
   scaling: [decision: ScalingDecision];
   /** Each message comes once. */
@@ -48,6 +52,7 @@ export interface TaskExtras {
 
 /** What a `Run` drives. It keeps the process alive only while tasks are unsettled or it is closing. */
 export interface Coordinator {
+  readonly follows: Pick<Follows, "add" | "end">;
   /** Throws `NEVER_FITS` or `INVALID_TASK`. Keep the result for tasks with equal options. */
   prepare(options: TaskOptions): Prepared;
   /** Gives the `code` of a `CallWork`. */

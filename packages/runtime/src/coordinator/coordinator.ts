@@ -60,6 +60,10 @@ export class RunCoordinator implements api.Coordinator {
     if (!options.record) this.#withdrawOnExit = onExit(() => this.driver.links.dismiss());
   }
 
+  get follows(): api.Coordinator["follows"] {
+    return this.driver.follows;
+  }
+
   prepare(options: TaskOptions): Prepared {
     return this.#engine.prepare(options);
   }

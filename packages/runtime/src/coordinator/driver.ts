@@ -1,10 +1,17 @@
 import { EventEmitter } from "node:events";
 import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
 import type { Effect, Engine, EngineEvent, Executor, ProviderCall } from "@blockyard/core/engine";
-import { type Code, runFiles, type SavedResults } from "@blockyard/core/protocol";
+import {
+  type Code,
+  type ManagerMessage,
+  PROTOCOL_VERSION,
+  runFiles,
+  type SavedResults,
+} from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Logger } from "pino";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
+import { Follows } from "./follows.js";
 import { Links } from "./links.js";
 import { type OpenHost, readRemains } from "./open-hosts.js";
 import { callProvider } from "./provider-calls.js";
@@ -23,6 +30,7 @@ export interface DriverHooks {
 export class Driver {
   readonly events: EventEmitter<CoordinatorEvents> = new EventEmitter();
   readonly links: Links;
+  readonly follows: Follows;
   /** Called after each step. */
   onStep?: () => void;
   /** Whether the process is to stay alive although no task is unsettled. */
@@ -62,10 +70,12 @@ export class Driver {
     this.#log = log;
     this.#hooks = hooks;
     this.links = new Links(options.heartbeatTimeoutMs, {
-      event: (event) => this.handle(event),
+      event: (event) => (event.type === "message" ? this.#receive(event.manager, event.message) : this.handle(event)),
+      areStartsHeard: () => this.events.listenerCount("start") > 0,
       code: hooks.code,
       dropped: (manager, reason) => log.info({ manager, reason }, "link closed"),
     });
+    this.follows = new Follows(engine, (manager, message) => this.links.send(manager, message));
     this.#ticker = setInterval(() => this.#tick(), Math.min(TICK_MS, options.heartbeatTimeoutMs / 4)).unref();
   }
 
@@ -104,6 +114,20 @@ export class Driver {
     clearTimeout(this.#timer);
     this.links.close();
     this.#publish();
+  }
+
+  /** Output and starts are only passed on, so they cost no step. */
+  #receive(manager: string, message: ManagerMessage): void {
+    if (message.type === "output") return void this.follows.receive(message);
+    if (message.type === "started") {
+      const task = this.#engine.taskAt(manager, message.attempt);
+      const at = task && this.#engine.attemptOf(task);
+      if (task && at) this.events.emit("start", task, at.running);
+      return;
+    }
+    this.handle({ type: "message", manager, message });
+    if (message.type !== "hello" || message.version !== PROTOCOL_VERSION) return;
+    for (const { attempts } of message.lanes) this.follows.expect(manager, attempts);
   }
 
   #guarded(action: () => void): void {
@@ -202,6 +226,7 @@ export class Driver {
       case "retried":
         return;
       case "send":
+        if (effect.message.type === "run") this.follows.expect(effect.manager, effect.message.attempts);
         if (!this.deposed && (recorded || effect.message.type !== "run"))
           this.links.send(effect.manager, effect.message);
         return;

@@ -25,6 +25,8 @@ interface ManagerLink {
 export interface LinkHooks {
   event(event: EngineEvent): void;
   code(id: number, opened: OpenHost): Code;
+  /** Whether anyone wants to know when attempts start. */
+  areStartsHeard(): boolean;
   dropped(manager: string | undefined, reason: string): void;
 }
 
@@ -96,7 +98,8 @@ export class Links {
       link.codesSent.add(work.code);
       link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.opened) });
     }
-    link.connection.send({ type, lane, attempts, startWithinMs, ack: this.#unacknowledged.get(link) });
+    const announce = this.#hooks.areStartsHeard() || undefined;
+    link.connection.send({ type, lane, attempts, startWithinMs, announce, ack: this.#unacknowledged.get(link) });
     this.#unacknowledged.delete(link);
   }
 

@@ -14,7 +14,9 @@ import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Beginning, Description, Journal, RunCounts, RunEnd } from "@blockyard/journal";
 import { ControlServer } from "../control/server.js";
 import type { Coordinator, CoordinatorOptions } from "../coordinator/api.js";
+import type { TaskFollower } from "../coordinator/follows.js";
 import { startCoordinator } from "../coordinator/start.js";
+import { FOLLOW_TASK, followTask } from "./follow-request.js";
 import { isCurrent } from "./inherited.js";
 import { type BacklogTask, CANCEL_TASKS, CancelledAlone, cancelTasks, LIST_TASKS, listTasks } from "./task-requests.js";
 
@@ -42,6 +44,8 @@ export interface Recipient {
 export interface SubmitOptions {
   readonly record?: RecordAs;
   readonly reservation?: Reservation;
+  /** Gets the task's output from its first byte. A result that is reused has none. */
+  readonly follower?: TaskFollower;
 }
 
 /** How the journal knows a task. By default its one parameter is its key, and its position is its turn. */
@@ -116,6 +120,7 @@ export class Run {
     this.journal?.onLost((error) => this.onLost?.(error));
     this.control.answer(LIST_TASKS, (choice, answering) => listTasks(this, choice, answering));
     this.control.answer(CANCEL_TASKS, (choice, answering) => cancelTasks(this, choice, answering));
+    this.control.answer(FOLLOW_TASK, (params, answering) => followTask(this, params, answering));
   }
 
   /** Gives false if nothing is planned and no earlier block is left to release, which needs no coordinator. */
@@ -212,6 +217,18 @@ export class Run {
     if (handle) this.#started.cancel(handle, reason);
     else this.#giveUp(task as HeldTask, reason);
     return true;
+  }
+
+  /** Whether an unsettled task has this key. */
+  has(key: string): boolean {
+    return this.#byKey.has(key);
+  }
+
+  /** Follows an unsettled task's output, and gives the function that stops. Nothing until the coordinator has it. */
+  follow(which: RunTask | string, follower: TaskFollower): (() => void) | undefined {
+    const task = typeof which === "string" ? this.#byKey.get(which) : which;
+    const handle = task instanceof HeldTask ? task.handle : task;
+    return handle && this.#started.follows.add(handle, follower);
   }
 
   /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */
@@ -317,7 +334,9 @@ export class Run {
       const extra = { identity, reservation: options?.reservation, context: recipient };
       const isChecked = mayInherit && this.#inherited.size > 0 && (work.taskFiles?.inputs ?? work.taskFiles?.outputs);
       const onSettled = isChecked ? this.#checking(work, options) : this.#onCoordinatorSettled;
-      return this.#started.submit(prepared, work, onSettled, extra);
+      const task = this.#started.submit(prepared, work, onSettled, extra);
+      if (options?.follower) this.follow(task, options.follower);
+      return task;
     } catch (error) {
       return this.#settleHere(new HeldTask(prepared, recipient, options), neverRan(error));
     }
@@ -331,6 +350,7 @@ export class Run {
       const files = state === "succeeded" && this.#inherited.has(block) && host?.files(this.#options.workDir);
       const stands = !files || (await isCurrent(settled, work.taskFiles ?? {}, files).catch(() => false));
       if (stands || this.isClosing) return this.#onCoordinatorSettled(settled, task);
+      this.#started.follows.end(task, settled);
       const again = this.#dispatch(task.prepared, work, task.context as Recipient, options, false);
       if (task.identity) this.#byKey.set(task.identity.key, again);
     };
@@ -343,7 +363,9 @@ export class Run {
     return task;
   }
 
-  readonly #onCoordinatorSettled: OnSettled = (settled, { prepared, identity, context }) => {
+  readonly #onCoordinatorSettled: OnSettled = (settled, task) => {
+    const { prepared, identity, context } = task;
+    this.#started.follows.end(task, settled);
     const { state, error } = settled;
     if (this.#options.planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled") this.#ended[state]++;
     this.#deliver(settled, prepared, identity?.key, context as Recipient);

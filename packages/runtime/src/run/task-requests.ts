@@ -1,7 +1,7 @@
 // Listing and cancelling tasks, as the control channel offers them.
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError } from "@blockyard/core";
-import type { RunningAttempt } from "@blockyard/core/engine";
+import type { RunningAttempt, UnsettledTask } from "@blockyard/core/engine";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Description } from "@blockyard/journal";
 import { type ControlRequest, controlRequest } from "../control/messages.js";
@@ -31,11 +31,11 @@ export interface TaskChoice {
 }
 
 /** A task that is running or waiting. A program's task that was given no key has its name and a number. */
-export interface LiveTask extends Description, Partial<Omit<RunningAttempt, "startedAtMs">> {
+export interface LiveTask
+  extends Description,
+    Omit<UnsettledTask, "task" | "running">,
+    Partial<Omit<RunningAttempt, "startedAtMs">> {
   readonly key: string;
-  readonly state: "waiting" | "running";
-  /** Why it waits. */
-  readonly reason?: string;
   /** How long its attempt has run. */
   readonly ms?: number;
 }

@@ -6,7 +6,12 @@ import { Links } from "../../src/coordinator/links.js";
 
 test("results are acknowledged once: with the next run, or else on their own", async () => {
   const [events, received] = [[] as object[], [] as object[]];
-  const links = new Links(60_000, { event: (event) => events.push(event), code: () => ({}) as never, dropped() {} });
+  const links = new Links(60_000, {
+    event: (event) => events.push(event),
+    code: () => ({}) as never,
+    areStartsHeard: () => false,
+    dropped() {},
+  });
   const server = createServer((socket) => links.accept(socket, {} as never));
   await once(server.listen(0, "127.0.0.1"), "listening");
   const socket = connect((server.address() as AddressInfo).port, "127.0.0.1");

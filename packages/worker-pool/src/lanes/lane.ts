@@ -9,6 +9,7 @@ import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import type { Followers, Running } from "./followers.js";
 import type { Worker, WorkerPool } from "./pool.js";
 import { AttemptFiles, type NodeFiles } from "./task-files.js";
 import { Waiting } from "./waiting.js";
@@ -21,6 +22,8 @@ const SLOW_WARM_MS = 60_000;
 const MOST_STARTS = 3;
 
 export interface LaneEvents {
+  /** Only for an attempt that is to be announced, and before its outcome. */
+  onStarted(live: LiveAttempt): void;
   /** `more` is how many attempts the lane has left. */
   onOutcome(live: LiveAttempt, outcome: AttemptEnd, more: number): void;
   onReturned(live: LiveAttempt): void;
@@ -36,6 +39,7 @@ export class ActiveLane {
   readonly #worker: Worker;
   readonly #sampler: Sampler;
   readonly #nodeFiles: NodeFiles;
+  readonly #followers: Followers;
   readonly #events: LaneEvents;
   readonly #waiting: Waiting;
   readonly #sliceEnd = new Alarm(() => this.#endSlice());
@@ -56,7 +60,7 @@ export class ActiveLane {
   #stoppingFor: Failure | undefined;
   /** Those of the present attempt, if it has any. */
   #files: AttemptFiles | undefined;
-  /** It has ended, and its outcome waits for its files to be looked at. */
+  /** It has ended, and its outcome waits for its output to be passed on, or its files to be looked at. */
   #finishing: { readonly live: LiveAttempt; readonly outcome: AttemptEnd } | undefined;
 
   constructor(
@@ -65,12 +69,14 @@ export class ActiveLane {
     pool: WorkerPool,
     sampler: Sampler,
     files: NodeFiles,
+    followers: Followers,
     events: LaneEvents,
   ) {
     this.lane = lane;
     this.#pool = pool;
     this.#sampler = sampler;
     this.#nodeFiles = files;
+    this.#followers = followers;
     this.#worker = pool.take(placement);
     this.#events = events;
     this.#waiting = new Waiting((live) => events.onReturned(live));
@@ -83,6 +89,14 @@ export class ActiveLane {
       ...this.#batch.slice(this.#next),
       ...this.#waiting.attempts,
     ];
+  }
+
+  /** The attempt that the worker's streams belong to, unless that is unknown or they may have been taken already. */
+  get running(): Running | undefined {
+    const [runner, live] = [this.#runner, this.#batch[this.#next]];
+    if (!this.#isRunning || this.#inSlice() || !live || !runner || runner.isTidying || runner.process.gone)
+      return undefined;
+    return { attempt: live.attempt, process: runner.process };
   }
 
   add(attempts: readonly LiveAttempt[]): void {
@@ -105,7 +119,7 @@ export class ActiveLane {
       if (this.#runner) this.#sampler.end(this.#runner.process.meter);
       this.#sliceEnd.clear();
       this.#timeout.clear();
-      if (this.#files) await this.#finishFiles(this.#files);
+      if (this.#files ?? this.#finishing) await this.#finish();
       this.#waiting.putBack(this.#batch.splice(this.#next));
       this.#runner = this.#stoppingFor = undefined;
       this.#graceMs = STOP_GRACE_MS;
@@ -157,13 +171,14 @@ export class ActiveLane {
     if (first.attempt.work.taskFiles) {
       this.#files = new AttemptFiles(this.#nodeFiles, first.attempt);
       if (first.stopReason || !(await this.#files.begin()) || runner.process.gone) return;
-    } else if (runner.canBatch(first)) {
-      this.#waiting.moveTo(
-        this.#batch,
-        runner.batchSize,
-        (live) => !live.attempt.work.taskFiles && runner.canBatch(live),
-      );
     }
+    if (this.#followers.has(first.attempt)) {
+      await this.#followers.begin({ attempt: first.attempt, process: runner.process });
+      if (runner.process.gone) return;
+    }
+    const mayShare = (live: LiveAttempt): boolean =>
+      !live.attempt.work.taskFiles && runner.canBatch(live) && !this.#followers.has(live.attempt);
+    if (mayShare(first)) this.#waiting.moveTo(this.#batch, runner.batchSize, mayShare);
     this.#startedAtMs = this.#reportedUntilMs = nowMs();
     this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
     // A worker usually ends its batch soon after the slice, and looking sooner would wake this process for nothing.
@@ -172,6 +187,7 @@ export class ActiveLane {
     this.#isRunning = true;
     this.#reportedMs = 0;
     this.#sampler.begin(runner.process.meter, first.attempt, this.#startedAtMs, () => this.#progress());
+    this.#announce();
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
   }
 
@@ -223,6 +239,7 @@ export class ActiveLane {
   #report(outcome: AttemptEnd): void {
     const live = this.#batch[this.#next];
     if (!live) return;
+    this.#announce();
     const usage = this.#usageOf(live, outcome.ms);
     this.#next += 1;
     this.#reportedMs += outcome.ms;
@@ -231,15 +248,27 @@ export class ActiveLane {
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
     const ending = this.#stoppingFor ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
     const measured = usage ? { ...ending, usage } : ending;
-    if (this.#files) this.#finishing = { live, outcome: measured };
+    // Only the last of a batch can have been read from.
+    const isFollowed = this.#next === this.#batch.length && this.#followers.has(live.attempt);
+    if (this.#files || isFollowed) this.#finishing = { live, outcome: measured };
     else this.#events.onOutcome(live, measured, this.#batch.length - this.#next + this.#waiting.length);
   }
 
-  async #finishFiles(files: AttemptFiles): Promise<void> {
-    const finishing = this.#finishing;
-    if (finishing) this.#events.onOutcome(finishing.live, await files.end(finishing.outcome), this.#waiting.length);
-    else await files.withdraw();
+  async #finish(): Promise<void> {
+    if (this.#finishing) {
+      const { live, outcome } = this.#finishing;
+      // First, since a failure's files are then set aside.
+      await this.#followers.end(live.attempt);
+      this.#events.onOutcome(live, (await this.#files?.end(outcome)) ?? outcome, this.#waiting.length);
+    } else await this.#files?.withdraw();
     this.#files = this.#finishing = undefined;
+  }
+
+  #announce(): void {
+    const live = this.#batch[this.#next];
+    if (!live?.announce) return;
+    live.announce = false;
+    this.#events.onStarted(live);
   }
 
   /** An attempt that outlasts a slice is the last of its batch. Quicker ones cannot be told from each other. */
@@ -268,6 +297,7 @@ export class ActiveLane {
     // All that is known of a later attempt is that it started within the slice.
     if (this.#next > 0) this.#startedAtMs = this.#untilMs;
     this.#waiting.putBack(this.#batch.splice(this.#next + 1));
+    this.#announce();
     this.#startTimeout();
     this.#signalStop();
   }

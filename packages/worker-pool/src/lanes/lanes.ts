@@ -1,9 +1,10 @@
-import type { Failure, Hello, Lane, Welcome } from "@blockyard/core/protocol";
+import type { Failure, Hello, Lane, OutputMessage, Welcome } from "@blockyard/core/protocol";
 import type { Sampler } from "../usage/sampler.js";
 import type { ManagerContext } from "../workers/context.js";
 import { Placements } from "../workers/placement.js";
 import type { LiveAttempt } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import { Followers } from "./followers.js";
 import { ActiveLane, type LaneEvents } from "./lane.js";
 import { WorkerPool } from "./pool.js";
 import { NodeFiles } from "./task-files.js";
@@ -13,8 +14,14 @@ const MEMORY_POLL_MS = 100;
 const MPI_STOP_GRACE_MS = 10_000;
 const CANCELLED: Failure = { code: "CANCELLED", message: "The task was cancelled" };
 
+interface LanesEvents extends Pick<LaneEvents, "onStarted" | "onOutcome" | "onReturned"> {
+  onOutput(message: OutputMessage): void;
+}
+
 /** All that is running on this node. */
 export class Lanes {
+  readonly followers: Followers;
+
   readonly #pool: WorkerPool;
   readonly #sampler: Sampler;
   readonly #files: NodeFiles;
@@ -25,7 +32,10 @@ export class Lanes {
   #onIdle: (() => void)[] = [];
   #memoryPoll: NodeJS.Timeout | undefined;
 
-  constructor(context: ManagerContext, events: Pick<LaneEvents, "onOutcome" | "onReturned">) {
+  constructor(context: ManagerContext, events: LanesEvents) {
+    this.followers = new Followers(context, events.onOutput, (id) =>
+      [...this.#active.values()].map(({ running }) => running).find((running) => running?.attempt.id === id),
+    );
     this.#placements = new Placements(context.schedulers);
     this.#pool = new WorkerPool(context);
     this.#sampler = context.sampler;
@@ -48,7 +58,15 @@ export class Lanes {
       return;
     }
     const placement = this.#placements.of(lane, welcome);
-    const active = new ActiveLane(lane, placement, this.#pool, this.#sampler, this.#files, this.#events);
+    const active = new ActiveLane(
+      lane,
+      placement,
+      this.#pool,
+      this.#sampler,
+      this.#files,
+      this.followers,
+      this.#events,
+    );
     this.#active.set(lane.id, active);
     if (placement.limitMb) this.#memoryPoll ??= setInterval(() => this.#enforceMemory(), MEMORY_POLL_MS);
     active.add(attempts);
@@ -77,6 +95,7 @@ export class Lanes {
 
   /** Ends every process. */
   async close(): Promise<void> {
+    this.followers.clear();
     await Promise.all([this.stopAll(CANCELLED, STOP_GRACE_MS), this.#pool.close()]);
     await this.#pool.close();
   }

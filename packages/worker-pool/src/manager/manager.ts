@@ -73,11 +73,16 @@ export class Manager {
     this.#link = new CoordinatorLink(options.runDir, {
       hello: () => this.#hello(),
       onMessage: (message) => this.#handle(message),
-      onCut: (reason) => options.log(`Lost the coordinator (${reason}). Dialling again`),
+      onCut: (reason) => {
+        options.log(`Lost the coordinator (${reason}). Dialling again`);
+        this.#lanes.followers.clear();
+      },
     });
     this.#reporter = new Reporter(this.#link);
     this.#lanes = new Lanes(this.#context(), {
       onOutcome: (live, outcome, more) => this.#reporter.result(live, outcome, more, this.#lanes.count),
+      onStarted: (live) => this.#reporter.started(live),
+      onOutput: (message) => this.#link.send(message),
       onReturned: (live) => this.#reporter.returned(live),
     });
     const { walltimeMs = Number.POSITIVE_INFINITY, startedAtMs } = options;
@@ -155,6 +160,7 @@ export class Manager {
 
   #hello(): Hello {
     this.#codes.clear();
+    this.#lanes.followers.clear();
     const { managerPath: installPath, block, probe, walltimeMs } = this.#options;
     const remainingMs = this.#leaving === "walltime" ? 0 : Math.max(this.#walltime.atMs - nowMs(), 0);
     return {
@@ -193,6 +199,11 @@ export class Manager {
       case "cancel":
         this.#lanes.cancel(message.attempts);
         break;
+      case "follow":
+      case "more":
+      case "unfollow":
+        this.#lanes.followers.handle(message);
+        break;
       case "watch":
         this.#sampler.watch(message.tags);
         break;
@@ -207,11 +218,11 @@ export class Manager {
     }
   }
 
-  #run({ lane, attempts, startWithinMs, ack }: RunMessage): void {
+  #run({ lane, attempts, startWithinMs, announce = false, ack }: RunMessage): void {
     const arrivedAtMs = nowMs();
     const live = attempts.map((attempt): LiveAttempt => {
       const code = attempt.work.kind === "command" ? undefined : this.#codes.get(attempt.work.code);
-      return { attempt, code, arrivedAtMs, startWithinMs, recalled: false, stopReason: undefined };
+      return { attempt, code, arrivedAtMs, startWithinMs, announce, recalled: false, stopReason: undefined };
     });
     this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));
     if (this.#welcome && !this.#leaving && !this.#exiting) this.#lanes.run(lane, live, this.#welcome);

@@ -33,6 +33,11 @@ export class Reporter {
     else this.#gathering ??= setTimeout(() => this.flush(), GATHER_MS);
   }
 
+  started({ attempt }: LiveAttempt): void {
+    this.#notices.push({ type: "started", attempt: attempt.id });
+    this.#flushSoon();
+  }
+
   returned({ attempt }: LiveAttempt): void {
     this.outbox.addReturned(attempt.id);
     this.#flushSoon();

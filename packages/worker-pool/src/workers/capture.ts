@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { messageOf } from "@blockyard/core";
 import type { FileWrites } from "./file-writes.js";
 import { type Pipe, readInto, Writer } from "./pipes.js";
+import { fileReader, type StreamReader } from "./stream-reader.js";
 
 const MAX_OUTPUT_BYTES = 2 ** 20;
 
@@ -43,6 +44,8 @@ export class Capture {
   #bytes = 0;
   #file: Overflow | undefined;
   #redirect: number | undefined;
+  /** Present if the present task has a reader. It is filled in when the task's output is taken. */
+  #kept: { chunks?: Buffer[]; file?: Overflow } | undefined;
 
   /** `keep` is the part of a long stream that is returned. */
   constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string, writes: FileWrites) {
@@ -61,12 +64,30 @@ export class Capture {
     this.redirectProblem = undefined;
   }
 
+  /** Reads what the present task writes, also after that has been taken. */
+  reader(): StreamReader {
+    this.#kept ??= {};
+    const kept = this.#kept;
+    return async (from, mostBytes) => {
+      const file = kept.chunks ? kept.file : this.#file;
+      if (file) return fileReader(file.path)(from, mostBytes);
+      const offset = Math.max(0, from);
+      const chunks = kept.chunks ?? this.#chunks;
+      // Joined once, so that looking again costs nothing.
+      if (chunks.length > 1) chunks.splice(0, chunks.length, Buffer.concat(chunks));
+      const all = chunks[0] ?? Buffer.alloc(0);
+      return { offset, bytes: all.subarray(offset, offset + mostBytes), size: all.length };
+    };
+  }
+
   /** All that has been written since the last call. */
   take(): Captured {
     this.#drain();
     this.#writer.makeBlocking();
     this.#redirect = undefined;
     const file = this.#file;
+    if (this.#kept) Object.assign(this.#kept, { chunks: [...this.#chunks], file });
+    this.#kept = undefined;
     if (this.#bytes === 0 && !file) return { text: "" };
     const bytes = Buffer.concat(this.#chunks);
     this.#chunks = [];

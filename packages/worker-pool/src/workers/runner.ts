@@ -10,6 +10,8 @@ export interface LiveAttempt {
   readonly code: Code | undefined;
   readonly arrivedAtMs: number;
   readonly startWithinMs: number;
+  /** The coordinator is yet to be told, at its own request, that it has started. */
+  announce: boolean;
   /** It is to be returned if it turns out not to have started. */
   recalled: boolean;
   /** Why it is to be stopped. Once its processes are signalled, this is its failure whatever they do. */
