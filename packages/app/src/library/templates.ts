@@ -52,7 +52,7 @@ const onOutput = z.custom((listener) => typeof listener === "function", "expecte
 const single = { ...common, key: filled.optional(), stdout: path.optional(), stderr: path.optional(), onOutput };
 const keyFunction = z.custom((key) => typeof key === "function", "expected a function from an item to its key");
 
-const OPTIONS: Readonly<Record<Method, z.ZodType>> = {
+export const OPTIONS: Readonly<Record<Method, z.ZodType>> = {
   submit: z.strictObject(single),
   map: z.strictObject({ ...common, ordered: z.boolean().optional(), key: keyFunction.optional() }),
   exec: z.strictObject({

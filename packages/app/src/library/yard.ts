@@ -20,7 +20,26 @@ import { callWork, checkArguments, checkCommand, commandWork } from "./work.js";
 
 const closeSchema = z.strictObject({ cancel: z.boolean().optional() });
 
+/** A yard, with the parts through which a client in another language submits work of its own making. */
+export interface OpenYard {
+  readonly yard: Yard;
+  readonly run: Run;
+  readonly callees: Callees;
+  readonly templates: Templates;
+  readonly submissions: Submissions;
+  /** Throws `CLOSED`. */
+  readonly checkOpen: () => void;
+  /** Reads a command whose exit code is not to fail the run. */
+  readonly readAnyExit: (settled: Settled) => ExecResult;
+  /** Cancels every task for this reason, and releases every block. */
+  readonly interrupt: (reason: string) => Promise<void>;
+}
+
 export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
+  return openYardWithParts(run, folder, events).yard;
+}
+
+export function openYardWithParts(run: Run, folder: RunFolder, events: Events): OpenYard {
   const { coordinator } = run;
   const callees = new Callees(coordinator);
   const templates = new Templates(coordinator);
@@ -53,10 +72,11 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     const { state, output, attempts, ms, executor, block, node } = settled;
     const error = errorOf(settled);
     if (output) folder.keepIfNamed(output);
-    if (error) folder.keepIfNamed(withCause(error));
+    if (error) folder.keepIfNamed(error);
     if (state === "failed" && error?.code !== "LIMIT_REACHED") failures++;
     else if (state === "failed" && failures === 0 && outcome === "succeeded") outcome = "limit";
     if (!events.isHeard("task")) return;
+    if (error) withCause(error);
     const { cpuSeconds, peakMemoryMb } = settled.usage ?? {};
     events.emit("task", { name, key, state, error, attempts, ms, executor, block, node, cpuSeconds, peakMemoryMb });
   }
@@ -190,7 +210,7 @@ export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
     close,
     [Symbol.asyncDispose]: () => close({ cancel: true }),
   };
-  return yard;
+  return { yard, run, callees, templates, submissions, checkOpen, readAnyExit, interrupt };
 }
 
 function closed(): BlockyardError {

@@ -206,6 +206,15 @@ export class Engine {
     return unsettledTasks(this.state, onlyRunning);
   }
 
+  /** False for a task that has only been sent ahead, to follow another. */
+  isRunning(handle: TaskHandle): boolean {
+    const { attempt } = handle as Task;
+    if (!attempt) return false;
+    for (const other of attempt.grant.manager.attempts.values())
+      if (other.grant === attempt.grant) return other === attempt;
+    return false;
+  }
+
   /** The task of an attempt that a manager has been sent. */
   taskAt(manager: string, attempt: number): TaskHandle | undefined {
     return this.state.managers.get(manager)?.attempts.get(attempt)?.task;

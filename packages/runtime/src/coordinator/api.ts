@@ -63,6 +63,7 @@ export interface Coordinator {
   submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: TaskExtras): TaskHandle;
   /** Oldest first, unless only the running ones are asked for. */
   tasks(onlyRunning?: boolean): UnsettledTask[];
+  isRunning(task: TaskHandle): boolean;
   /** The task settles as cancelled once its processes are gone. */
   cancel(task: TaskHandle, reason?: unknown): void;
   /** Adds to, or takes from, the number of such tasks that are ready but not yet submitted. They count as demand. */

@@ -97,6 +97,10 @@ export class RunCoordinator implements api.Coordinator {
     return this.#engine.tasks(onlyRunning);
   }
 
+  isRunning(task: TaskHandle): boolean {
+    return this.#engine.isRunning(task);
+  }
+
   cancel(task: TaskHandle, reason?: unknown): void {
     this.#engine.cancel(task, cancelled(reason));
     this.driver.wake();
