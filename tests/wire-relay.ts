@@ -10,6 +10,7 @@ export interface Relay {
   /** How many sockets are open, and how many there have been. */
   readonly open: number;
   readonly total: number;
+  readonly bytesToManagers: number;
   cut(): void;
   /** No bytes pass, on old sockets or new, until the function that it gives is called. */
   stall(): () => void;
@@ -29,6 +30,7 @@ export async function interpose(runDir: string): Promise<Relay> {
   const sockets = new Set<Socket>();
   let stalls = 0;
   let total = 0;
+  let bytesToManagers = 0;
   const forward = (from: Socket, to: Socket): void => {
     sockets.add(from);
     from.on("data", (bytes) => to.write(bytes)).on("error", () => {});
@@ -40,6 +42,9 @@ export async function interpose(runDir: string): Promise<Relay> {
     total += 1;
     forward(manager, coordinator);
     forward(coordinator, manager);
+    coordinator.on("data", ({ length }) => {
+      bytesToManagers += length;
+    });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const endpoint = { host: "127.0.0.1", port: (server.address() as AddressInfo).port };
@@ -59,6 +64,9 @@ export async function interpose(runDir: string): Promise<Relay> {
     },
     get total() {
       return total;
+    },
+    get bytesToManagers() {
+      return bytesToManagers;
     },
     stall() {
       stalls += 1;

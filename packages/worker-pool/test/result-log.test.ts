@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, readSync, writeSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { appendResult, ResultLog } from "../src/runners/node/result-log.js";
 import { openScratchFile } from "../src/workers/pipes.js";
+import { appendResult, ResultLog } from "../src/workers/result-log.js";
 import type { Outcome } from "../src/workers/runner.js";
 
 const bytes = fc.uint8Array().map((array) => Buffer.from(array));

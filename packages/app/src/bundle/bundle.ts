@@ -4,20 +4,22 @@ import { BlockyardError, messageOf } from "@blockyard/core";
 import { contentHash } from "@blockyard/hosts/system";
 import type { Message, Metafile } from "esbuild";
 import { keepLocations, leaveAddonsOut } from "./bundle-plugins.js";
+import { bundlePython, isPython } from "./python-modules.js";
 
 export interface Bundle {
-  /** One ES module, with an inline source map whose sources are absolute paths. */
+  /** One ES module, with an inline source map whose sources are absolute paths. For Python, a JSON list of modules. */
   readonly text: string;
   /** What the bundle leaves external is looked up from here. */
   readonly resolveFrom: string;
   /** Of the user's own source files. Unlike `text`, it outlasts a move of the folder and an upgrade of the bundler. */
   readonly digest: string;
-  /** The names that the module exports. Absent for CommonJS, whose exports are known only once it has run. */
+  /** The names that the module exports. Absent for CommonJS and Python, whose exports are known only once it has run. */
   readonly exports?: readonly string[];
 }
 
-/** Bundles a JavaScript or TypeScript module with its imports. Throws `LOAD_FAILED`. */
+/** Bundles a JavaScript, TypeScript or Python module with its imports. Throws `LOAD_FAILED`. */
 export async function bundleModule(path: string): Promise<Bundle> {
+  if (isPython(path)) return bundlePython(path);
   const entry = resolve(path);
   if (!existsSync(entry)) {
     const stem = entry.replace(/\.[cm]?[jt]s$/, "");

@@ -3,13 +3,16 @@ import { fileURLToPath } from "node:url";
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type { Coordinator } from "@blockyard/runtime";
 import { bundleModule } from "../bundle/bundle.js";
+import { isPython } from "../bundle/python-modules.js";
+import { checkLoadOptions, definePython, type PythonFunction } from "./python.js";
 
 /** What a task runs, as far as many tasks have it in common. */
 export interface Callee {
   /** Unique in a yard, since tasks of one name are taken to be of similar length. */
   readonly name: string;
-  /** The `code` of its `CallWork`. Commands have none. */
+  /** The `code` of its `CallWork`. Commands and Python functions have none. */
   readonly code?: number;
+  readonly python?: PythonFunction;
   /** A keyed task runs again once this differs. */
   readonly definition: string;
 }
@@ -46,15 +49,22 @@ export class Callees {
   }
 
   /** Gives a function for each export, which `submit` and `map` know again. Calling one calls `submit`. */
-  async load(module: string | URL, submit: (fn: Remote, args: unknown[]) => Promise<unknown>): Promise<object> {
+  async load(
+    module: string | URL,
+    options: unknown,
+    submit: (fn: Remote, args: unknown[]) => Promise<unknown>,
+  ): Promise<object> {
     const path = pathOf(module);
+    const environment = checkLoadOptions(options, path);
     const bundle = await bundleModule(path);
-    const codeOf = await this.#coordinator.defineModule(bundle.text, bundle.resolveFrom);
+    const pythonOf = isPython(path) ? definePython(this.#coordinator, bundle, environment) : undefined;
+    const codeOf = pythonOf ? undefined : await this.#coordinator.defineModule(bundle.text, bundle.resolveFrom);
     const functions: Record<string, Remote> = {};
     const define = (name: string): Remote => {
       const remote: Remote = (...args) => submit(remote, args);
       const definition = `${basename(path)}#${name}`;
-      loaded.set(remote, { owner: this, callee: { name: this.#distinct(name), code: codeOf(name), definition } });
+      const callee = { name: this.#distinct(name), code: codeOf?.(name), python: pythonOf?.(name), definition };
+      loaded.set(remote, { owner: this, callee });
       functions[name] = Object.defineProperty(remote, "name", { value: name });
       return remote;
     };

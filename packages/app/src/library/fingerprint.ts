@@ -1,12 +1,26 @@
 import { createHash } from "node:crypto";
 import { types } from "node:util";
 import { decodePayload, type Work } from "@blockyard/core/protocol";
+import type { SharedValue } from "@blockyard/runtime";
 
 /** Differs once a keyed task has changed: its code or command, its arguments or its surroundings. */
 export function fingerprintOf(definition: string, work: Work): string {
   // The kind is left out, as it was when the first journals were written.
   if (work.kind === "command") return digestOf({ ...work, kind: undefined });
-  return digestOf([definition, decodePayload(work.args), work.surroundings ?? {}]);
+  if (work.kind === "python") {
+    const { program, init } = work.interpreter;
+    return digestOf([definition, work.args, work.surroundings ?? {}, { program, init }]);
+  }
+  const resolve = (id: string): unknown => digestOfShared(work.shared?.find((one) => one.id === id) as SharedValue);
+  return digestOf([definition, decodePayload(work.args, undefined, work.shared && resolve), work.surroundings ?? {}]);
+}
+
+const sharedDigests = new WeakMap<SharedValue, { readonly shared: string }>();
+
+function digestOfShared(value: SharedValue): object {
+  const digest = sharedDigests.get(value) ?? { shared: digestOf(decodePayload(value.payload)) };
+  sharedDigests.set(value, digest);
+  return digest;
 }
 
 /** Equal values give equal digests, which V8's serialiser does not promise of its bytes. */

@@ -1,5 +1,5 @@
 import { type BlockyardError, invalidTask } from "@blockyard/core";
-import type { Settled } from "@blockyard/core/engine";
+import { holdsEnough, type Settled } from "@blockyard/core/engine";
 import { payloadBytes } from "@blockyard/core/protocol";
 import { neverRan, type Recipient, type Run, type RunTask } from "@blockyard/runtime";
 import { cancellation, watchAbort } from "./aborts.js";
@@ -29,6 +29,8 @@ export class Mapping {
   /** By the position at which each is to be yielded. */
   readonly #held = new Map<number, Settled>();
   #heldBytes = 0;
+  /** Of the arguments of those that are running or waiting. */
+  #runningBytes = 0;
   #read = 0;
   #settled = 0;
   #yielded = 0;
@@ -103,7 +105,7 @@ export class Mapping {
     let room = this.#room();
     const take = (item: unknown): boolean => {
       if (this.#reading) this.#submit(item);
-      return --room > 0 && this.#reading;
+      return --room > 0 && this.#reading && !this.#holdsEnough();
     };
     const refill = async (): Promise<boolean> => {
       for (room = this.#room(); room <= 0 && this.#reading; room = this.#room()) {
@@ -131,9 +133,13 @@ export class Mapping {
     // A loop that is waiting is held up by a straggler. One that is not is slow itself, and more would only pile up.
     const mostHeld = this.#loopWaits ? Math.max(MOST_HELD, lookAhead) : lookAhead;
     this.#stalled = this.#held.size >= mostHeld || this.#heldBytes >= MOST_HELD_BYTES;
-    const room = this.#stalled ? 0 : lookAhead - this.#running.size;
+    const room = this.#stalled || this.#holdsEnough() ? 0 : lookAhead - this.#running.size;
     this.#expect(this.#stalled || !this.#reading ? 0 : Math.max(0, this.#unread - Math.max(0, room)));
     return room;
+  }
+
+  #holdsEnough(): boolean {
+    return holdsEnough(this.#template.prepared, this.#running.size, this.#runningBytes);
   }
 
   #expect(tasks: number): void {
@@ -145,16 +151,20 @@ export class Mapping {
     const index = this.#read++;
     const key = this.#options.key && (this.#options.key(item, index) ?? "");
     this.#unread--;
+    let bytes = 0;
     const recipient: Recipient = {
       settle: (settled) => {
         if (isEnding()) return;
         this.#running.delete(index);
+        this.#runningBytes -= bytes;
         this.#hold(index, settled);
       },
     };
     try {
       const work = callWork(this.#template, [item]);
       this.#running.set(index, this.#submissions.submit(this.#template, work, key, recipient));
+      bytes = work instanceof Promise ? 0 : payloadBytes(work.args);
+      this.#runningBytes += bytes;
     } catch (error) {
       this.#hold(index, neverRan(error));
     }

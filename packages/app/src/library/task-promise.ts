@@ -48,12 +48,12 @@ export class TaskPromise<Value> extends Promise<Value> {
   }
 
   #resolve = lastResolve;
-  readonly #read: (settled: Settled) => Value;
+  readonly #read: (settled: Settled, promise: object) => Value;
   /** Absent once observed. */
   #unobserved: Unobserved | undefined;
 
   /** `read` gives the task's value, or throws its error. */
-  constructor(unobserved: Unobserved, read: (settled: Settled) => Value) {
+  constructor(unobserved: Unobserved, read: (settled: Settled, promise: object) => Value) {
     super(keepResolve);
     this.#read = read;
     this.#unobserved = unobserved;
@@ -63,7 +63,7 @@ export class TaskPromise<Value> extends Promise<Value> {
     // A program that met its cancelled tasks might call process.exit before the blocks are released.
     if (isEnding()) return;
     try {
-      this.#resolve(this.#read(settled));
+      this.#resolve(this.#read(settled, this));
     } catch (error) {
       const unobserved = this.#unobserved;
       this.catch(ignore);

@@ -99,7 +99,34 @@ export interface CloseOptions {
 /** An argument that is a promise reaches the function as its value. */
 type AwaitedEach<Args extends unknown[]> = { [Index in keyof Args]: Awaited<Args[Index]> };
 
-type PromisedEach<Args extends unknown[]> = { [Index in keyof Args]: Args[Index] | PromiseLike<Args[Index]> };
+declare const SHARED: unique symbol;
+
+/** Stands for a value, at any depth in a task's arguments. The function gets a copy of the value itself. */
+export interface Shared<Value> extends Disposable {
+  readonly [SHARED]: Value;
+  /** Lets the nodes drop it once no task needs it. That also happens when this object is garbage. */
+  release(): void;
+}
+
+/** The value, with any part of it shared. */
+type Sharing<Value> =
+  | Value
+  | Shared<Value>
+  | (Value extends ArrayBufferView
+      ? never
+      : Value extends object
+        ? { [Key in keyof Value]: Sharing<Value[Key]> }
+        : never);
+
+type PromisedEach<Args extends unknown[]> = { [Index in keyof Args]: Sharing<Args[Index]> | PromiseLike<Args[Index]> };
+
+/** For a Python file. */
+export interface LoadOptions {
+  /** The interpreter on the nodes. Default `python3`. */
+  python?: string;
+  /** Shell text run before each worker starts, such as `conda activate chem`. */
+  init?: string;
+}
 
 /** The functions that a module exports. Pass them to `submit` and `map`; calling one submits it with no options. */
 export type Loaded<Module> = {
@@ -181,10 +208,20 @@ export interface Yard extends SchedulingMethods, AsyncDisposable {
     items: Iterable<NoInfer<Item>> | AsyncIterable<NoInfer<Item>>,
     options?: MapOptions<NoInfer<Item>>,
   ): AsyncGenerator<Awaited<Result>, void>;
+  map<Item, Result>(
+    fn: (item: Item) => Result,
+    items: Iterable<NoInfer<Sharing<Item>>> | AsyncIterable<NoInfer<Sharing<Item>>>,
+    options?: MapOptions<NoInfer<Sharing<Item>>>,
+  ): AsyncGenerator<Awaited<Result>, void>;
+  /** Copies the value now, and sends it to each node once, however many tasks there are given what this returns. */
+  share<Value>(value: Value): Shared<Value>;
   /** A string runs in bash with `-euo pipefail`; a list is executed with no shell reading it. */
   exec(command: string | readonly string[], options?: ExecOptions): Promise<ExecResult>;
-  /** Bundles a JavaScript or TypeScript module with its imports, and ships it to the nodes. */
-  load<Module = Record<string, (...args: unknown[]) => unknown>>(module: string | URL): Promise<Loaded<Module>>;
+  /** Bundles a JavaScript, TypeScript or Python module with its imports, and ships it to the nodes. */
+  load<Module = Record<string, (...args: unknown[]) => unknown>>(
+    module: string | URL,
+    options?: LoadOptions,
+  ): Promise<Loaded<Module>>;
   status(): YardStatus;
   on<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;
   off<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;

@@ -1,6 +1,10 @@
-import { BlockyardError, formatMemory, invalidTask, messageOf } from "@blockyard/core";
+import { BlockyardError, invalidTask, messageOf } from "@blockyard/core";
 import { SHELL_OPTIONS_NEED_A_SCRIPT, withShellOptions } from "@blockyard/core/config";
-import { encodeArguments, MAX_PAYLOAD_BYTES, type Payload, payloadBytes, type Work } from "@blockyard/core/protocol";
+import { encodeArguments, payloadBytes, type Work } from "@blockyard/core/protocol";
+import type { SharedValue } from "@blockyard/runtime";
+import type { Callee } from "./callees.js";
+import { pythonWork, withWholeValues } from "./python.js";
+import { checkSize, copyWithHandles, Handle } from "./shared.js";
 import type { Template } from "./templates.js";
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {
@@ -12,15 +16,17 @@ export function checkArguments(args: unknown): void {
   throw invalidTask("The arguments go in a list, as in submit(fn, [a, b], options). With none, pass []");
 }
 
+type FunctionWork = Work<"call" | "python">;
+
 /** Gives a promise if any argument is one. Throws, or rejects with, a `BlockyardError`. */
-export function callWork(template: Template, args: readonly unknown[]): Work<"call"> | Promise<Work<"call">> {
+export function callWork(template: Template, args: readonly unknown[]): FunctionWork | Promise<FunctionWork> {
   if (!args.some(isPromise)) return readyWork(template, args);
 
   // The other arguments are copied now, as they would be if nothing had to be waited for.
-  const known = cloning(template, () => structuredClone(args.map((arg) => (isPromise(arg) ? undefined : arg))));
+  const known = cloning(template, () => copyWithHandles(args.map((arg) => (isPromise(arg) ? undefined : arg))));
   const pending = args.map((arg, index) => (isPromise(arg) ? arg : known[index]));
   return Promise.all(pending).then(
-    (values) => readyWork(template, values),
+    (values) => readyWork(template, template.callee.python ? withWholeValues(values, pending) : values),
     (cause: unknown) => {
       if (cause instanceof BlockyardError) throw cause;
       const message = `${template.callee.name} did not run, as an argument was rejected: ${messageOf(cause)}`;
@@ -29,18 +35,22 @@ export function callWork(template: Template, args: readonly unknown[]): Work<"ca
   );
 }
 
-function readyWork(template: Template, values: readonly unknown[]): Work<"call"> {
+function readyWork(template: Template, values: readonly unknown[]): FunctionWork {
   const { callee, surroundings } = template;
-  const args: Payload = cloning(template, () => encodeArguments(values));
-  if (payloadBytes(args) > MAX_PAYLOAD_BYTES) {
-    const [size, limit] = [payloadBytes(args), MAX_PAYLOAD_BYTES].map((bytes) =>
-      formatMemory(Math.floor(bytes / 2 ** 20)),
-    );
-    const message = `The arguments of ${callee.name} take ${size}, and the limit is ${limit}. Pass a file's path instead`;
-    throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
-  }
+  const work = cloning(template, () => (callee.python ? pythonWork(callee.python, values) : nodeWork(callee, values)));
+  checkSize(payloadBytes(work.args), () => `The arguments of ${callee.name} take`);
+  return surroundings ? { ...work, surroundings } : work;
+}
+
+function nodeWork(callee: Callee, values: readonly unknown[]): Work<"call"> {
   const code = callee.code as number;
-  return surroundings ? { kind: "call", code, args, surroundings } : { kind: "call", code, args };
+  let shared: SharedValue[] | undefined;
+  const args = encodeArguments(values, (view) => {
+    if (!(view instanceof Handle)) return;
+    shared ??= [];
+    shared.push(view.clone);
+  });
+  return shared ? { kind: "call", code, args, shared } : { kind: "call", code, args };
 }
 
 function cloning<Value>({ callee }: Template, clone: () => Value): Value {

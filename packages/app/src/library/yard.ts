@@ -9,8 +9,10 @@ import { schedulingMethods } from "../scheduling/yard.js";
 import { Callees } from "./callees.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
+import { keepWholeValue } from "./python.js";
 import { errorOf, readAnyOutput, readOutput, readValue, withCause } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
+import { Handle } from "./shared.js";
 import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { Submissions } from "./submissions.js";
 import { TaskPromise, Unobserved } from "./task-promise.js";
@@ -96,7 +98,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
   }
 
   function submit(fn: unknown, args: readonly unknown[] = [], options?: TaskOptions): Promise<unknown> {
-    const promise = new TaskPromise(unobserved, readValue);
+    const promise = new TaskPromise(unobserved, readCallValue);
     try {
       checkOpen();
       checkArguments(args);
@@ -146,9 +148,14 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
     }
   }
 
-  async function load(module: string | URL): Promise<object> {
+  async function load(module: string | URL, options?: unknown): Promise<object> {
     checkOpen();
-    return callees.load(module, submit);
+    return callees.load(module, options, submit);
+  }
+
+  function share(value: unknown): unknown {
+    checkOpen();
+    return new Handle(value, coordinator);
   }
 
   function interrupt(reason: string): Promise<void> {
@@ -192,6 +199,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
     map: map as Yard["map"],
     load: load as Yard["load"],
     exec,
+    share: share as Yard["share"],
     status() {
       const { tasks, ...status } = run.status();
       const { skipped: _, ...counts } = tasks;
@@ -211,6 +219,11 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
     [Symbol.asyncDispose]: () => close({ cancel: true }),
   };
   return { yard, run, callees, templates, submissions, checkOpen, readAnyExit, interrupt };
+}
+
+function readCallValue(settled: Settled, promise: object): unknown {
+  keepWholeValue(promise, settled);
+  return readValue(settled);
 }
 
 function closed(): BlockyardError {

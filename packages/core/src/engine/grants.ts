@@ -149,8 +149,10 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
 function launched(state: State, attempt: LiveAttempt, task: Task): Work {
   const { slots, manager, taskClass } = attempt.grant;
   const work = task.work as Work;
-  if (work.kind !== "command") return work;
-  const launch = launchMpi(work, {
+  if (work.kind === "call") return work;
+  const { surroundings } = work;
+  const command = work.kind === "command" ? work : { command: [], init: work.interpreter.init, surroundings };
+  const launch = launchMpi(command, {
     ranks: slots.map((slot) => ({ node: (state.nodes.get(slot.node) as Manager).spec, slot })),
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: executorOf(state, manager.block.executor).policy.mpi,
@@ -158,7 +160,9 @@ function launched(state: State, attempt: LiveAttempt, task: Task): Work {
     scheduler: manager.scheduler,
     schedulers: executorOf(state, manager.block.executor).policy.schedulers,
   });
-  return { ...launch, kind: "command" };
+  return work.kind === "command"
+    ? { ...launch, kind: "command" }
+    : { ...work, launch: { work: launch, ranks: slots.length } };
 }
 
 /** Asks for the attempts that were sent ahead. They move only once the manager has handed them back. */

@@ -1,4 +1,6 @@
 import { routeTo } from "../executors/routes.js";
+import type { Prepared } from "../tasks/types.js";
+import type { PreparedTask } from "./model/task.js";
 import { roomForBlocks } from "./queries.js";
 import type { ExecutorState, State } from "./state.js";
 
@@ -8,6 +10,17 @@ const TASKS_PER_SLOT = 4;
 const AHEAD_MS = 150;
 const MOST_TASKS_AHEAD = 50_000;
 const SAMPLE_MS = 20;
+const MOST_BYTES_AHEAD = 64 * 2 ** 20;
+
+/**
+ * Whether a lazy source should submit no more for now, however few its unsettled tasks, for the bytes that they hold
+ * between them. Those that have a slot do not count, so large tasks still fill every slot.
+ */
+export function holdsEnough(prepared: Prepared, unsettled: number, bytes: number): boolean {
+  if (bytes < MOST_BYTES_AHEAD) return false;
+  const waiting = unsettled - (prepared as PreparedTask).taskClass.grants;
+  return (bytes / unsettled) * waiting >= MOST_BYTES_AHEAD;
+}
 
 /** For the smallest tasks that it may be given. Infinity while the size of its nodes is unknown. */
 function slotsPerBlock(state: State, executor: ExecutorState): number {

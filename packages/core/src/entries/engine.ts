@@ -8,6 +8,7 @@ export {
   type SubmitCall,
 } from "../engine/blocks/tracker.js";
 export { Engine, type EngineEvent } from "../engine/engine.js";
+export { holdsEnough } from "../engine/look-ahead.js";
 export type { Effect } from "../engine/state.js";
 export { isWindowOpen } from "../executors/cron.js";
 export type { Executor, ExecutorPolicy } from "../executors/executor.js";

@@ -22,13 +22,16 @@ export {
   type Failure,
   type Hello,
   type Identity,
+  type Interpreter,
   type Lane,
   type ManagerMessage,
   type Output,
   PROTOCOL_VERSION,
+  type PythonModule,
   type Result,
   type RunMessage,
   type SavedResults,
+  type Shared,
   type Surroundings,
   type Welcome,
   type Work,
@@ -37,13 +40,17 @@ export {
 export {
   decodePayload,
   encodeArguments,
+  encodeAsBytes,
   encodeValue,
   isTooDeep,
   jsonPayload,
   MAX_PAYLOAD_BYTES,
   type Payload,
   payloadBytes,
+  referenceTo,
 } from "../protocol/payload.js";
+export { isPickle, joinPickles, sharedInPickle, toPickle, withoutView } from "../protocol/pickle.js";
+export { sharedOf } from "../protocol/shared.js";
 export type { Stamp, StampRequest, TaskFiles, TaskStamps } from "../protocol/stamps.js";
 export { escapePattern, isPattern, MISSING, pathOf } from "../protocol/stamps.js";
 export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";

@@ -27,10 +27,18 @@ export interface Surroundings {
   readonly stderr?: string;
 }
 
+/** Bytes that cross a node's link once, in a `share` message, however many tasks there name them. */
+export interface Shared {
+  /** A hash of the bytes. */
+  readonly id: string;
+}
+
 export interface CallWork {
   /** The id of a `code` message sent earlier on the same socket. */
   readonly code: number;
   readonly args: Payload;
+  /** Those that `args` refers to, or that they do. */
+  readonly shared?: readonly Shared[];
   readonly surroundings?: Surroundings;
   readonly taskFiles?: TaskFiles;
 }
@@ -50,9 +58,47 @@ export interface CommandWork {
   readonly value?: "json";
 }
 
+/** One of the user's own Python files. It is imported in place of anything installed under its name. */
+export interface PythonModule {
+  /** Dotted. */
+  readonly name: string;
+  /** Where it was read, which tracebacks and `__file__` give. An `__init__.py` is a package. */
+  readonly file: string;
+  readonly source: string;
+}
+
+/** What makes one warm Python differ from another. */
+export interface Interpreter {
+  /** Default `python3`. */
+  readonly program?: string;
+  /** Shell text run before it starts. */
+  readonly init?: string;
+  /** Such as "3.11", for code that was pickled, which no other can run. */
+  readonly version?: string;
+  /** A list of `PythonModule`, as JSON text. */
+  readonly modules?: Shared;
+}
+
+export interface PythonWork {
+  /** A pickle of the function, or a JSON payload that names one in a module. */
+  readonly callable: Shared;
+  /** A pickle of `(args, kwargs)`. */
+  readonly args: Uint8Array;
+  /** By the names under which those pickles ask for them. */
+  readonly shared?: Readonly<Record<string, Shared>>;
+  readonly interpreter: Interpreter;
+  /** Its value is to be readable without Python too. */
+  readonly view?: boolean;
+  readonly surroundings?: Surroundings;
+  readonly taskFiles?: TaskFiles;
+  /** Added by the engine under MPI. The words that follow the command are run by each rank. */
+  readonly launch?: { readonly work: CommandWork; readonly ranks: number };
+}
+
 interface WorkByKind {
   readonly call: CallWork;
   readonly command: CommandWork;
+  readonly python: PythonWork;
 }
 
 export type WorkKind = keyof WorkByKind;
@@ -135,6 +181,8 @@ export interface Hello {
   readonly remainingMs?: number;
   /** The highest attempt or lane id that it has seen. */
   readonly lastId: number;
+  /** The ids of the shared values that it has. */
+  readonly shared?: readonly string[];
   /** Attempts waiting or running. One that is neither here nor in `results` never started, and never will. */
   readonly lanes: readonly (Lane & { readonly attempts: readonly Pick<Attempt, "id" | "name" | "identity">[] })[];
   /** All that were never acknowledged. */
@@ -183,6 +231,9 @@ export interface RunMessage {
 export type CoordinatorMessage =
   | Welcome
   | { readonly type: "code"; readonly id: number; readonly code: Code }
+  /** The manager keeps it, even over a new socket, until it is told to forget it. */
+  | { readonly type: "share"; readonly id: string; readonly bulk: Uint8Array }
+  | { readonly type: "forget"; readonly ids: readonly string[] }
   | RunMessage
   | ToFollowed
   /** Return the lane's attempts that have not started. */

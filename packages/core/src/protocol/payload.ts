@@ -1,5 +1,6 @@
 import { DefaultDeserializer, DefaultSerializer } from "node:v8";
 import { BlockyardError, messageOf } from "../errors.js";
+import { FIRST_BYTE_OF_PICKLE, readView } from "./pickle.js";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
@@ -10,12 +11,19 @@ type Primitive = undefined | null | boolean | number | bigint | string;
  */
 export type Payload = Primitive | readonly Primitive[] | Uint8Array;
 
-/** A clone begins so by itself, as a pickle does with 0x80, which is kept free for it. JSON text follows a "J". */
-const FIRST_BYTE = { v8: 0xff, json: 0x4a } as const;
+/** A clone begins so by itself, as does a pickle, of which only Python reads more than its view. JSON text follows a "J". */
+const FIRST_BYTE = { v8: 0xff, json: 0x4a, pickle: FIRST_BYTE_OF_PICKLE } as const;
 
-const DECODERS: Readonly<Record<number, (payload: Uint8Array) => unknown>> = {
+/** Gives the shared value that a reference stands for. */
+type Resolve = (id: string) => unknown;
+
+/** In a clone, a shared value is a typed array of this and its id: Node lets us see those as they are written and read. */
+const REFERENCE_MARK: Buffer = Buffer.from("\0Blockyard shared value\0");
+
+const DECODERS: Readonly<Record<number, (payload: Uint8Array, resolve?: Resolve) => unknown>> = {
   [FIRST_BYTE.v8]: decodeClone,
   [FIRST_BYTE.json]: (payload) => JSON.parse(new TextDecoder().decode(payload.subarray(1))),
+  [FIRST_BYTE.pickle]: readView,
 };
 
 const INLINE_CHARACTERS = 256;
@@ -31,8 +39,25 @@ function isSmall(value: unknown): value is Primitive {
 /** Follows each clone, where readers do not look. Releases of Node cannot always read each other's clones. */
 const WRITER: Buffer = Buffer.from(`node ${process.versions.node}`);
 
-function serialize(value: unknown): Buffer {
-  const serializer = new DefaultSerializer();
+const writeView: (view: object) => void = Reflect.get(DefaultSerializer.prototype, "_writeHostObject");
+
+class WatchingSerializer extends DefaultSerializer {
+  onView: ((view: object) => void) | undefined;
+
+  _writeHostObject(view: object): void {
+    this.onView?.(view);
+    writeView.call(this, view);
+  }
+}
+
+export function referenceTo(id: string): Uint8Array {
+  return Buffer.concat([REFERENCE_MARK, Buffer.from(id)]);
+}
+
+/** Bytes, even for a small value. Throws what structured clone throws. */
+export function encodeAsBytes(value: unknown, onView?: (view: object) => void): Buffer {
+  const serializer = new WatchingSerializer();
+  serializer.onView = onView;
   serializer.writeHeader();
   serializer.writeValue(value);
   serializer.writeRawBytes(WRITER);
@@ -41,7 +66,7 @@ function serialize(value: unknown): Buffer {
 
 /** Throws what structured clone throws. */
 export function encodeValue(value: unknown): Payload {
-  return isSmall(value) ? value : serialize(value);
+  return isSmall(value) ? value : encodeAsBytes(value);
 }
 
 /** `json` is valid JSON text. */
@@ -49,34 +74,66 @@ export function jsonPayload(json: string): Payload {
   return Buffer.from(String.fromCharCode(FIRST_BYTE.json) + json);
 }
 
-export function encodeArguments(args: readonly unknown[]): Payload {
-  return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : serialize(args);
+/** `onView` is shown each typed array, some of which may be references. */
+export function encodeArguments(args: readonly unknown[], onView?: (view: object) => void): Payload {
+  return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : encodeAsBytes(args, onView);
 }
 
-const readView: () => NodeJS.ArrayBufferView = Reflect.get(DefaultDeserializer.prototype, "_readHostObject");
+const readHostView: () => NodeJS.ArrayBufferView = Reflect.get(DefaultDeserializer.prototype, "_readHostObject");
+
+/** V8 takes only an object in place of a typed array, and a shared value may be a long string. */
+class Box {
+  constructor(readonly value: unknown) {}
+}
+
+function unboxed(value: unknown, seen: Set<object>): unknown {
+  if (value instanceof Box) return value.value;
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return value;
+  seen.add(value);
+  if (value instanceof Map || value instanceof Set) {
+    const entries = [...value.entries()].map((entry) => entry.map((part) => unboxed(part, seen)));
+    value.clear();
+    for (const [key, item] of entries) value instanceof Map ? value.set(key, item) : value.add(item);
+  }
+  for (const [key, item] of Object.entries(value)) {
+    if (typeof item === "object") Reflect.set(value, key, unboxed(item, seen));
+  }
+  return value;
+}
 
 /** Node's own gives typed arrays that are windows on the message, so their `buffer` would hold other bytes too. */
 class CopyingDeserializer extends DefaultDeserializer {
-  _readHostObject(): NodeJS.ArrayBufferView {
-    const view = readView.call(this);
+  resolve: Resolve | undefined;
+  hasBoxes = false;
+
+  _readHostObject(): unknown {
+    const view = readHostView.call(this);
+    if (this.resolve && view instanceof Uint8Array && REFERENCE_MARK.equals(view.subarray(0, REFERENCE_MARK.length))) {
+      const value = this.resolve(Buffer.from(view.subarray(REFERENCE_MARK.length)).toString());
+      if (typeof value === "object" && value !== null) return value;
+      this.hasBoxes = true;
+      return new Box(value);
+    }
     const bytes = view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
     return Buffer.isBuffer(view) ? Buffer.from(bytes) : Reflect.construct(view.constructor, [bytes]);
   }
 }
 
-function decodeClone(payload: Uint8Array): unknown {
+function decodeClone(payload: Uint8Array, resolve?: Resolve): unknown {
   const deserializer = new CopyingDeserializer(payload);
+  deserializer.resolve = resolve;
   deserializer.readHeader();
-  return deserializer.readValue();
+  const value = deserializer.readValue();
+  return deserializer.hasBoxes ? unboxed(value, new Set()) : value;
 }
 
 /** `what` begins the message of the `PAYLOAD_UNREADABLE` that it may throw. */
-export function decodePayload(payload: Payload, what = "The value"): unknown {
+export function decodePayload(payload: Payload, what = "The value", resolve?: Resolve): unknown {
   if (!(payload instanceof Uint8Array)) return payload;
   const decode = DECODERS[payload[0] ?? 0];
   if (!decode) throw unreadable(`${what} is damaged, or in an encoding that this release of Blockyard cannot read`);
   try {
-    return decode(payload);
+    return decode(payload, resolve);
   } catch (cause) {
     throw unreadable(`${what} ${whyUnreadable(payload, cause)}`);
   }

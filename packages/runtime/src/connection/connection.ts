@@ -41,7 +41,7 @@ export class Connection<In extends object, Out extends object> {
     if (stream.destroyed) this.destroy("closed");
   }
 
-  /** The message is copied at once. */
+  /** The message is copied at once, but for its `bulk`, which must not change. */
   send(message: Out): void {
     if (this.#state !== "open") return;
     for (const part of encodeFrame(message)) {

@@ -3,10 +3,11 @@ import { isPlain } from "./plain.js";
 
 /*
  * A frame is a marker byte, the body's format in one byte, its length in four, and the body: one message. Most messages
- * are a few numbers and names, which JSON reads and writes in half the time of a structured clone.
+ * are a few numbers and names, which JSON reads and writes in half the time of a structured clone. A message
+ * with `bulk` is the length of the rest as JSON, that JSON, and those bytes, which many sockets can send without a copy.
  */
 const MARKER = 0xb1;
-const FORMAT = { clone: 0x0c, json: 0x0d } as const;
+const FORMAT = { clone: 0x0c, json: 0x0d, bulk: 0x0e } as const;
 const HEADER_BYTES = 6;
 const ROOM_FOR_HEADER = " ".repeat(HEADER_BYTES);
 
@@ -28,6 +29,13 @@ export const HEARTBEAT: Buffer = withHeader(Buffer.alloc(HEADER_BYTES), FORMAT.c
 
 /** A clone is left apart from its header, so that a large one is not copied. */
 export function encodeFrame(message: object): Buffer[] {
+  const { bulk } = message as { bulk?: unknown };
+  if (bulk instanceof Uint8Array) {
+    const head = Buffer.from(`${ROOM_FOR_HEADER}    ${stringify({ ...message, bulk: undefined })}`);
+    head.writeUInt32BE(head.length - HEADER_BYTES - 4, HEADER_BYTES);
+    const bodyBytes = head.length - HEADER_BYTES + bulk.length;
+    return [withHeader(head, FORMAT.bulk, bodyBytes), Buffer.from(bulk.buffer, bulk.byteOffset, bulk.length)];
+  }
   if (isPlain(message)) {
     const frame = Buffer.from(ROOM_FOR_HEADER + stringify(message));
     return [withHeader(frame, FORMAT.json, frame.length - HEADER_BYTES)];
@@ -61,8 +69,7 @@ export class FrameDecoder<T extends object> {
       this.#filled = 0;
       if (this.#body) {
         this.#body = undefined;
-        const isJson = this.#header[1] === FORMAT.json;
-        messages.push(asMessage<T>(isJson ? parse(target.toString()) : deserialize(target)));
+        messages.push(asMessage<T>(decodeBody(this.#header[1], target)));
         continue;
       }
       const length = bodyLength(this.#header);
@@ -72,13 +79,20 @@ export class FrameDecoder<T extends object> {
   }
 }
 
+function decodeBody(format: number | undefined, body: Buffer): unknown {
+  if (format !== FORMAT.bulk) return format === FORMAT.json ? parse(body.toString()) : deserialize(body);
+  const start = 4 + body.readUInt32BE(0);
+  return { ...parse(body.toString(undefined, 4, start)), bulk: body.subarray(start) };
+}
+
 /** The usual read, which needs no copy. */
 function isOneJsonFrame(bytes: Buffer): boolean {
   return bytes.length > HEADER_BYTES && bytes[1] === FORMAT.json && bodyLength(bytes) === bytes.length - HEADER_BYTES;
 }
 
 function bodyLength(header: Buffer): number {
-  const isKnown = header[0] === MARKER && (header[1] === FORMAT.json || header[1] === FORMAT.clone);
+  const isKnown =
+    header[0] === MARKER && (header[1] === FORMAT.json || header[1] === FORMAT.clone || header[1] === FORMAT.bulk);
   if (!isKnown) throw new Error("the bytes are not a Blockyard frame");
   const length = header.readUInt32BE(2);
   if (length > MAX_FRAME_BYTES) throw new Error(`a frame of ${length} bytes is over the limit of ${MAX_FRAME_BYTES}`);

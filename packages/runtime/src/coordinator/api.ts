@@ -20,6 +20,7 @@ import type { Identity, Work } from "@blockyard/core/protocol";
 import type { Needs, Slot } from "@blockyard/core/resources";
 import type { RunRecord } from "@blockyard/journal";
 import type { Follows } from "./follows.js";
+import type { SharedValue } from "./shared-values.js";
 
 export interface CoordinatorOptions {
   readonly executors: readonly Executor[];
@@ -59,6 +60,8 @@ export interface Coordinator {
   defineFunction(source: string): number;
   /** Stages a bundle on every host. The function that it resolves to gives the `code` of an export. */
   defineModule(bundle: string, resolveFrom: string): Promise<(exportName: string) => number>;
+  /** Keeps the value on the nodes that get it, until the function is called. An unsettled task holds its own. */
+  hold(value: SharedValue): () => void;
   /** `onSettled` is called once, and never during `submit`. A task with an identity is recorded first. */
   submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: TaskExtras): TaskHandle;
   /** Oldest first, unless only the running ones are asked for. */

@@ -14,6 +14,7 @@ import type {
   UnsettledTask,
 } from "@blockyard/core/engine";
 import type { Code, Work } from "@blockyard/core/protocol";
+import { sharedOf } from "@blockyard/core/protocol";
 import { checkMpiCommand } from "@blockyard/core/providers";
 import type { Needs, Slot } from "@blockyard/core/resources";
 import { nowMs, onExit } from "@blockyard/hosts/system";
@@ -22,6 +23,7 @@ import type * as api from "./api.js";
 import { Driver } from "./driver.js";
 import type { OpenHost } from "./open-hosts.js";
 import { releaseAll } from "./release.js";
+import type { SharedValue } from "./shared-values.js";
 
 function cancelled(reason: unknown): BlockyardError {
   return reason instanceof BlockyardError
@@ -80,6 +82,12 @@ export class RunCoordinator implements api.Coordinator {
       });
   }
 
+  hold(value: SharedValue): () => void {
+    const held = [value];
+    this.driver.links.shared.hold(held);
+    return () => this.driver.links.shared.release(held.splice(0));
+  }
+
   submit(prepared: Prepared, work: Work, onSettled: OnSettled, extra?: api.TaskExtras): TaskHandle {
     const reservation = extra?.reservation;
     const mpi = prepared.options.needs.mpi ?? reservation?.mpi;
@@ -87,7 +95,14 @@ export class RunCoordinator implements api.Coordinator {
     if (reservation?.released)
       refusal = new BlockyardError("STALE_SLOTS", "The reservation has been released. Reserve again");
     else if (mpi) refusal = mpiRefusal(work, mpi.manual);
-    const task = this.#engine.submit(prepared, work, onSettled, extra?.identity, reservation, extra?.context);
+    const task = this.#engine.submit(
+      prepared,
+      work,
+      this.#holding(work, onSettled),
+      extra?.identity,
+      reservation,
+      extra?.context,
+    );
     if (refusal) this.#engine.refuse(task, refusal);
     this.driver.wake();
     return task;
@@ -188,6 +203,18 @@ export class RunCoordinator implements api.Coordinator {
     this.#onClosed();
   }
 
+  /** Holds the work's shared values until its task settles. */
+  #holding(work: Work, onSettled: OnSettled): OnSettled {
+    const values = sharedOf(work);
+    if (values.length === 0) return onSettled;
+    const { shared } = this.driver.links;
+    shared.hold(values);
+    return (settled, task) => {
+      onSettled(settled, task);
+      shared.release(values);
+    };
+  }
+
   #define(key: string, code: (opened: OpenHost) => Code): number {
     let id = this.#codeIds.get(key);
     if (id === undefined) {
@@ -199,7 +226,8 @@ export class RunCoordinator implements api.Coordinator {
 }
 
 function mpiRefusal(work: Work, manual: boolean): BlockyardError | undefined {
-  if (work.kind !== "command") return invalidTask("Only a command can run as several processes");
+  if (work.kind === "call") return invalidTask("Only a command or a Python function can run as several processes");
+  if (work.kind === "python") return manual ? invalidTask("A manual `launch` is for commands. Remove it") : undefined;
   try {
     checkMpiCommand(work.command, manual);
     return undefined;

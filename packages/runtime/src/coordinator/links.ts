@@ -6,9 +6,11 @@ import {
   type ManagerMessage,
   PROTOCOL_VERSION,
   type RunMessage,
+  sharedOf,
 } from "@blockyard/core/protocol";
 import { Connection } from "../connection/connection.js";
 import type { OpenHost } from "./open-hosts.js";
+import { SharedValues } from "./shared-values.js";
 
 const HEARTBEATS_PER_TIMEOUT = 6;
 
@@ -32,6 +34,7 @@ export interface LinkHooks {
 
 /** The managers' sockets. */
 export class Links {
+  readonly shared: SharedValues = new SharedValues((manager, message) => this.send(manager, message));
   readonly #all: Set<ManagerLink> = new Set();
   readonly #byManager: Map<string, ManagerLink> = new Map();
   readonly #unacknowledged: Map<ManagerLink, number> = new Map();
@@ -94,7 +97,8 @@ export class Links {
 
   #run(link: ManagerLink, { type, lane, attempts, startWithinMs }: RunMessage): void {
     for (const { work } of attempts) {
-      if (work.kind === "command" || link.codesSent.has(work.code)) continue;
+      this.shared.supply(link.manager as string, sharedOf(work));
+      if (work.kind !== "call" || link.codesSent.has(work.code)) continue;
       link.codesSent.add(work.code);
       link.connection.send({ type: "code", id: work.code, code: this.#hooks.code(work.code, link.opened) });
     }
@@ -116,6 +120,7 @@ export class Links {
     this.#hooks.event({ type: "message", manager: link.manager, message });
     // A manager of another version is turned away, and saves only the results that nobody has acknowledged.
     if (message.type === "hello" && message.version !== PROTOCOL_VERSION) return;
+    if (message.type === "hello") this.shared.onHello(link.manager, message.shared ?? []);
     if (message.type === "results" || (message.type === "hello" && message.results.length > 0)) {
       this.#unacknowledged.set(link, message.sequence);
     }

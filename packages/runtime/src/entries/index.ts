@@ -7,6 +7,7 @@ export { controlRequest } from "../control/messages.js";
 export type { Coordinator } from "../coordinator/api.js";
 export type { TaskFollower } from "../coordinator/follows.js";
 export { batches } from "../coordinator/provider-calls.js";
+export { pythonFunction, pythonModules, SharedValue } from "../coordinator/shared-values.js";
 export { localProvider, localSchema } from "../local/provider.js";
 export type { FollowedOutput, FollowParams } from "../run/follow-request.js";
 export { FOLLOW_TASK } from "../run/follow-request.js";

@@ -1,4 +1,5 @@
 import type { Failure, Hello, Lane, OutputMessage, Welcome } from "@blockyard/core/protocol";
+import { type Shared, sharedOf } from "@blockyard/core/protocol";
 import type { Sampler } from "../usage/sampler.js";
 import type { ManagerContext } from "../workers/context.js";
 import { Placements } from "../workers/placement.js";
@@ -98,6 +99,12 @@ export class Lanes {
     this.followers.clear();
     await Promise.all([this.stopAll(CANCELLED, STOP_GRACE_MS), this.#pool.close()]);
     await this.#pool.close();
+  }
+
+  sharedInUse(): Shared[] {
+    return [...this.#active.values()].flatMap(({ attempts }) =>
+      attempts.flatMap(({ attempt }) => sharedOf(attempt.work)),
+    );
   }
 
   describe(): Hello["lanes"] {

@@ -20,6 +20,7 @@ import type { ManagerContext } from "../workers/context.js";
 import { Headroom } from "../workers/headroom.js";
 import { KernelKills } from "../workers/memory.js";
 import type { LiveAttempt } from "../workers/runner.js";
+import { SharedStore } from "../workers/shared-store.js";
 import { SIGNAL_GRACE_MS } from "../workers/warm-process.js";
 import { CoordinatorLink } from "./coordinator-link.js";
 import { reasonToGiveUp } from "./lease.js";
@@ -57,6 +58,7 @@ export class Manager {
   readonly #walltime: Alarm;
   /** By the numbers of the present socket. */
   readonly #codes = new Map<number, Code>();
+  readonly #shared = new SharedStore();
   #welcome: Welcome | undefined;
   #saving: Promise<number> = Promise.resolve(0);
   #lastId = 0;
@@ -145,6 +147,7 @@ export class Manager {
       guardian: this.#guardian,
       kernelKills: new KernelKills(),
       headroom: new Headroom(),
+      shared: this.#shared,
       wasWarnedSince: (atMs) => this.#warnings.lastAtMs >= atMs,
       jobEndsWithin: async (ms) => {
         const deadline = deadlineIn(ms);
@@ -173,6 +176,7 @@ export class Manager {
       node: this.#welcome?.node,
       remainingMs: walltimeMs === undefined ? undefined : remainingMs,
       lastId: this.#lastId,
+      shared: this.#shared.ids,
       lanes: this.#lanes.describe(),
       ...this.#reporter.outbox.takeForHello(),
     };
@@ -189,6 +193,12 @@ export class Manager {
         break;
       case "code":
         this.#codes.set(message.id, message.code);
+        break;
+      case "share":
+        this.#shared.add(message.id, message.bulk);
+        break;
+      case "forget":
+        this.#shared.forget(message.ids);
         break;
       case "run":
         this.#run(message);
@@ -221,7 +231,7 @@ export class Manager {
   #run({ lane, attempts, startWithinMs, announce = false, ack }: RunMessage): void {
     const arrivedAtMs = nowMs();
     const live = attempts.map((attempt): LiveAttempt => {
-      const code = attempt.work.kind === "command" ? undefined : this.#codes.get(attempt.work.code);
+      const code = attempt.work.kind === "call" ? this.#codes.get(attempt.work.code) : undefined;
       return { attempt, code, arrivedAtMs, startWithinMs, announce, recalled: false, stopReason: undefined };
     });
     this.#lastId = attempts.reduce((last, { id }) => Math.max(last, id), Math.max(this.#lastId, lane.id));
@@ -235,6 +245,7 @@ export class Manager {
     const awakeMs = Math.min(nowMs() - this.#tickedAtMs, 2 * TICK_MS);
     this.#tickedAtMs = nowMs();
     this.#link.elapse(awakeMs);
+    this.#shared.sweep(() => this.#lanes.sharedInUse());
     if (this.#link.isWelcomed || this.#link.awaitsContact || this.#leaving) return;
     this.#aloneMs += awakeMs;
     this.#idleMs = this.#lanes.isIdle ? this.#idleMs + awakeMs : 0;

@@ -4,6 +4,7 @@ import type { Guardian } from "../processes/guardian.js";
 import type { Sampler } from "../usage/sampler.js";
 import type { Headroom } from "./headroom.js";
 import type { KernelKills } from "./memory.js";
+import type { SharedStore } from "./shared-store.js";
 
 /** What all the workers of one manager share. */
 export interface ManagerContext {
@@ -18,6 +19,7 @@ export interface ManagerContext {
   readonly guardian: Guardian;
   readonly kernelKills: KernelKills;
   readonly headroom: Headroom;
+  readonly shared: SharedStore;
   /** Whether the job has had a scheduler's warning signal since then. */
   wasWarnedSince(atMs: number): boolean;
   /** Resolves to whether the manager has been told that the job is ending, by now or within this time. */

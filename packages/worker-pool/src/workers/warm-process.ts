@@ -147,6 +147,12 @@ export class WarmProcess {
     this.meter.onWarmed();
   }
 
+  /** These were started by a task, but serve the worker for the rest of its life. */
+  keepHelpers(pids: readonly number[]): void {
+    if (!this.#family) return;
+    for (const member of this.#context.census.strays(this.#family)) member.resident ||= pids.includes(member.pid);
+  }
+
   /** Whether the task that has just ended, in this process group if it had its own, has left anything running. */
   hasStrays(group?: number): boolean {
     if (!this.#family) return false;

@@ -5,7 +5,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { nextTick } from "node:process";
 import { Writable } from "node:stream";
 import { sleepSync } from "../../clock.js";
-import { LOG_FD } from "./messages.js";
+import { LOG_FD } from "../../workers/batch-runner.js";
 
 /** What a call has done that its manager must see to before the next one starts. */
 export interface Traces {

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { readFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { nextTick } from "node:process";
 import {
@@ -12,7 +13,9 @@ import {
 } from "@blockyard/core/protocol";
 import { Connection } from "@blockyard/runtime/connection";
 import { nowMs } from "../../clock.js";
+import { CHANNEL_FD, LOG_FD } from "../../workers/batch-runner.js";
 import { readInto } from "../../workers/pipes.js";
+import { appendResult } from "../../workers/result-log.js";
 import type { AttemptEnd } from "../../workers/runner.js";
 import {
   describe,
@@ -25,14 +28,11 @@ import {
 } from "./failures.js";
 import { Garbage } from "./garbage.js";
 import { type Callable, type Loaded, loadFunction, loadModule } from "./load.js";
-import { type Calls, CHANNEL_FD, type FromWorker, LOG_FD, type ToWorker } from "./messages.js";
-import { appendResult } from "./result-log.js";
+import type { Batch, Calls, FromWorker, ToWorker } from "./messages.js";
 import { Stage } from "./stage.js";
 import { type Traces, watchTraces } from "./traces.js";
 
 const READ_BYTES = 2 ** 16;
-
-type Batch = ToWorker & { type: "batch" };
 
 /** One call. It follows the timers and promises that the call makes, which may outlive it. */
 interface Invocation {
@@ -104,14 +104,15 @@ export class CallWorker {
   }
 
   /** Logs outcomes for as long as they are plain and there is time. Gives the one that it did not log. */
-  async #runUntilNews({ calls, untilMs, memory }: Batch): Promise<AttemptEnd | undefined> {
+  async #runUntilNews(batch: Batch): Promise<AttemptEnd | undefined> {
+    const { calls, untilMs } = batch;
     const traces = this.#traces;
     let left = calls.reduce((count, { args }) => count + args.length, 0);
     let startedAtMs = nowMs();
     for (const alike of calls) {
       for (const args of alike.args) {
         traces.wrote = traces.spawned = false;
-        const pending = this.#call(alike, args, memory);
+        const pending = this.#call(alike, args, batch);
         const ending = pending instanceof Promise ? await pending : pending;
         traces.restoreStreams();
         this.#retire ||= traces.closed;
@@ -130,7 +131,7 @@ export class CallWorker {
     return undefined;
   }
 
-  #call(calls: Calls, args: Payload, memory: string): Ending | Promise<Ending> {
+  #call(calls: Calls, args: Payload, { memory, values }: Batch): Ending | Promise<Ending> {
     const loaded = this.#codes.get(calls.code) as Loaded;
     if (!loaded.call) {
       // Node remembers a failed import, so only a new process can try again.
@@ -140,7 +141,7 @@ export class CallWorker {
     const invocation = { name: calls.name, ended: false };
     try {
       this.#stage.set(calls, memory);
-      const value = this.#invocations.run(invocation, invoke, loaded.call, args);
+      const value = this.#invocations.run(invocation, invoke, loaded.call, argumentsOf(args, values));
       if (value instanceof Promise) return this.#finish(value, invocation, loaded.code);
       invocation.ended = true;
       return endingOf(value);
@@ -184,8 +185,19 @@ export class CallWorker {
 
 type Ending = Pick<AttemptEnd, "value" | "failure">;
 
-function invoke(call: Callable, args: Payload): unknown {
-  const value = call(...(decodePayload(args, "An argument") as unknown[]));
+/** Shared values are read anew for each call, so that none sees what another has done to them. */
+function argumentsOf(payload: Payload, values: Batch["values"]): unknown[] {
+  if (!values) return decodePayload(payload, "An argument") as unknown[];
+  const resolve = (id: string): unknown => {
+    const source = values[id];
+    if (source === undefined) throw new Error("it holds a copy of what `share` gave. Pass that itself");
+    return decodePayload(typeof source === "string" ? readFileSync(source) : source, "A shared value", resolve);
+  };
+  return decodePayload(payload, "An argument", resolve) as unknown[];
+}
+
+function invoke(call: Callable, args: unknown[]): unknown {
+  const value = call(...args);
   return typeof (value as PromiseLike<unknown> | undefined)?.then === "function" ? Promise.resolve(value) : value;
 }
 

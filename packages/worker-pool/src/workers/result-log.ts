@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, ftruncateSync, readSync, writeSync } from "node:fs";
 import { deserialize, serialize } from "node:v8";
 import type { Payload } from "@blockyard/core/protocol";
-import type { AttemptEnd } from "../../workers/runner.js";
+import type { AttemptEnd } from "./runner.js";
 
 /*
  * A worker appends each result of a batch to a scratch file before it starts the next call. That wakes nobody, so it
