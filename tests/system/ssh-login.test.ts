@@ -175,7 +175,7 @@ test("where Node is too old and ours is for another machine, the error says what
   };
   const server = await sshd({ home });
   await expectOneError(
-    goingTo([`Port ${server.port}`], {}),
+    goingTo([`Port ${server.port}`], { fetch_node: false }),
     /Node.js 20 or newer .*version 12.22.9.*ppc64le.*node_path/,
   );
 });

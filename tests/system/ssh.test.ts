@@ -216,7 +216,7 @@ test("Node is shipped, once, to a cluster that has none", async () => {
   const first = await here.blockyard(["run", "run.json"]);
   expect(first).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(/no usable Node.js.*being copied/) });
   expect(JSON.parse((await here.blockyard(["results", "run.json"])).stdout).value).toContain(
-    `${here.workDir}/.blockyard/node-`,
+    `${server.home}/.cache/blockyard/node-`,
   );
   const second = await here.blockyard(["run", "run.json", "--fresh"]);
   expect(second).toMatchObject({ exitCode: 0, stderr: expect.not.stringMatching(/being copied/) });

@@ -27,11 +27,8 @@ export async function runCommand(argv: readonly string[], options: CommandOption
   // execa's own timeout would end the command, but not what the command has started.
   const timer = setTimeout(() => {
     timedOut = true;
-    try {
-      process.kill(-(child.pid as number), "SIGKILL");
-    } catch {
-      // The group is gone, and only a daemon that left it holds the pipes.
-    }
+    killGroup(child.pid as number);
+    // A daemon that has left the group may hold the pipes.
     child.stdout.destroy();
     child.stderr.destroy();
   }, options.timeoutMs ?? COMMAND_TIMEOUT_MS);
@@ -39,6 +36,14 @@ export async function runCommand(argv: readonly string[], options: CommandOption
   clearTimeout(timer);
   if (child.pid === undefined) throw launchError(program, options.cwd, cause);
   return { ...(exitCode === undefined || timedOut ? {} : { exitCode }), timedOut, stdout, stderr };
+}
+
+export function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch {
+    // The group is gone. macOS says EPERM of one that holds only a zombie.
+  }
 }
 
 export async function startCommand(

@@ -23,6 +23,7 @@ export const sshSchema = z.strictObject({
   upload: z.array(transferred).default([]),
   download: z.array(transferred).default([]),
   exclude: z.array(pattern).default([]).describe("Never copied, in either direction"),
+  fetchNode: z.boolean().optional().describe("false: never download Node.js for a host that has none"),
 });
 
 export type SshOptions = z.output<typeof sshSchema>;

@@ -1,6 +1,6 @@
-import type { Duplex, Readable } from "node:stream";
+import type { Duplex } from "node:stream";
 import { unlessMissing } from "../files.js";
-import type { FileInfo, FileStamp, FileTree } from "../transfer/tree.js";
+import type { Arrival, FileTree } from "../transfer/tree.js";
 import { Multiplexer, type MultiplexerOptions, readBody, readJson } from "./multiplexer.js";
 import type { GatewayCalls, GatewayRequest } from "./requests.js";
 
@@ -29,17 +29,19 @@ export class GatewayClient {
     return unlessMissing(readBody(this.open({ type: "read-file", path, lastBytes }).end()));
   }
 
-  tree(root: string): FileTree {
+  /** The outputs that the tasks of `runId` have not finished are left out of it. */
+  tree(root: string, runId?: string): FileTree {
     return {
-      scan: (selection) => this.call("scan", root, selection),
+      scan: (selection) => this.call("scan", root, selection, runId ?? null),
       stamps: (paths) => this.call("stamps", root, paths),
       makeFolders: (paths) => this.call("makeFolders", root, paths),
       backUp: (path, folder) => this.call("backUp", root, path, folder),
-      read: (path) => this.open({ type: "get", root, path }).end(),
-      write: async (entry: FileInfo, content: Readable): Promise<FileStamp> => {
-        const channel = this.open({ type: "put", root, entry });
-        content.on("error", (error) => channel.destroy(error)).pipe(channel);
-        return readJson(channel);
+      resumes: (paths) => this.call("resumes", root, paths),
+      read: (items) => this.open({ type: "get", root, items }).end(),
+      write: (items, parcel) => {
+        const channel = this.open({ type: "put", root, items });
+        parcel.on("error", (error) => channel.destroy(error)).pipe(channel);
+        return readJson<Arrival[]>(channel).finally(() => channel.destroy());
       },
     };
   }

@@ -1,7 +1,7 @@
 import type { Endpoint, Stamp, StampRequest } from "@blockyard/core/protocol";
 import type { CommandOptions, CommandResult, ListenOptions } from "@blockyard/core/providers";
 import type { FileSelection } from "../transfer/selection.js";
-import type { FileInfo, FileStamp, Scan } from "../transfer/tree.js";
+import type { FileStamp, Item, Resume, Scan } from "../transfer/tree.js";
 
 /** The gateway prints this line, and from then on only frames. */
 export const GATEWAY_MARKER = "\nblockyard:gateway\n";
@@ -23,7 +23,9 @@ export interface GatewayCalls {
   ages(root: string, paths: readonly string[]): Promise<(number | null)[]>;
   match(root: string, patterns: readonly string[]): Promise<string[][]>;
   abandonOutputs(runDir: string): Promise<void>;
-  scan(root: string, selection: FileSelection): Promise<Scan>;
+  scan(root: string, selection: FileSelection, runId: string | null): Promise<Scan>;
+  resumes(root: string, paths: readonly string[]): Promise<(Resume | null)[]>;
+  sweep(root: string): Promise<void>;
   stamps(root: string, paths: readonly string[]): Promise<(FileStamp | null)[]>;
   /** With mode 0700. */
   makePrivateFolder(path: string): Promise<void>;
@@ -38,9 +40,9 @@ export type GatewayRequest =
   | { readonly type: "read-file"; readonly path: string; readonly lastBytes?: number }
   /** Answers with `ProgramEvent` lines as it goes. Any byte sent to it is a Ctrl-C. */
   | ({ readonly type: "attach" } & Program)
-  /** Answers with the new file's stamp. */
-  | { readonly type: "put"; readonly root: string; readonly entry: FileInfo }
-  | { readonly type: "get"; readonly root: string; readonly path: string };
+  /** Takes a parcel, and answers with how each file arrived. */
+  | { readonly type: "put"; readonly root: string; readonly items: readonly Item[] }
+  | { readonly type: "get"; readonly root: string; readonly items: readonly Item[] };
 
 export interface Program {
   readonly argv: readonly string[];

@@ -10,6 +10,7 @@ import { type Channel, Multiplexer, readBody, readJson } from "./multiplexer.js"
 import { serveProgram } from "./program.js";
 import type { GatewayCalls, GatewayRequest } from "./requests.js";
 import { RunOwner } from "./run-owner.js";
+import { withoutUnfinished } from "./unfinished.js";
 
 /** A laptop that vanishes closes nothing, and sshd may take hours to notice. */
 const ABANDONED_MS = 5 * 60_000;
@@ -73,7 +74,9 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     ages: (root, paths) => host.files(root).ages(paths),
     match: (root, patterns) => host.files(root).match(patterns),
     abandonOutputs: (runDir) => whileOwner(() => host.abandonOutputs(runDir)),
-    scan: (root, selection) => new Folder(root).scan(selection),
+    scan: async (root, selection, runId) => withoutUnfinished(await new Folder(root).scan(selection), root, runId),
+    resumes: (root, paths) => new Folder(root).resumes(paths),
+    sweep: (root) => new Folder(root).sweep(),
     stamps: (root, paths) => new Folder(root).stamps(paths),
     makePrivateFolder: (path) => writing(path, mkdir(path, { recursive: true, mode: 0o700 })),
     makeFolders: (root, paths) => new Folder(root).makeFolders(paths),
@@ -93,9 +96,9 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     } else if (request.type === "attach") {
       await serveProgram(request, channel);
     } else if (request.type === "put") {
-      channel.end(JSON.stringify(await new Folder(request.root).write(request.entry, channel)));
+      channel.end(JSON.stringify(await new Folder(request.root).write(request.items, channel)));
     } else {
-      const file = new Folder(request.root).read(request.path);
+      const file = new Folder(request.root).read(request.items);
       channel.resume().on("close", () => file.destroy());
       file.on("error", (error) => channel.destroy(error)).pipe(channel);
     }

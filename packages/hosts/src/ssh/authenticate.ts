@@ -53,7 +53,7 @@ export class Authenticator {
     const message = [
       `${alias} refused the login of ${user} (it takes ${this.#offered.join(", ")}; ${tried})`,
       ...(this.#login.attended && !batchMode ? [] : [NOBODY_TO_ASK]),
-      `Check that \`ssh ${alias}\` works. If it does, by a certificate, Kerberos or a hardware key, set \`client: openssh\``,
+      `Check that \`ssh ${alias}\` works. If it does, as by a certificate, Kerberos or another kind of key, set \`client: openssh\``,
     ];
     return new BlockyardError("LOGIN_FAILED", message.join(". "));
   }

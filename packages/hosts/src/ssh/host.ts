@@ -16,6 +16,7 @@ import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
 import { remoteFiles } from "../gateway/remote-files.js";
 import type { CopyReport } from "../transfer/copy.js";
+import type { WatchTransfer } from "../transfer/meter.js";
 import { type RemoteInfo, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
 import { outdateCopies, refuseIfCopied, type SharedRun } from "./copies.js";
@@ -23,7 +24,7 @@ import { SshLink } from "./link.js";
 import type { SshClient } from "./login.js";
 import { OpenSshClient } from "./openssh-client.js";
 import { type SshPrompt, terminalPrompt } from "./prompt.js";
-import { checkUploads, download, stillThere, type Transfer, upload } from "./transfers.js";
+import { checkUploads, stillThere, type TransferRequest, Transfers } from "./transfers.js";
 
 const MAX_SILENCE_MS = 10_000;
 const MIN_SILENCE_MS = 2000;
@@ -41,19 +42,23 @@ export interface SshWiring {
   /** By default, questions are asked on the terminal, if there is one. */
   readonly prompt?: SshPrompt;
   readonly notify?: (message: string) => void;
+  readonly onTransfer?: WatchTransfer;
 }
 
 /** A login node or workstation, reached over one SSH session. `localDir` is the folder that `workdir` mirrors. */
 export class SshHost implements RunHost {
   readonly name: string;
   readonly options: SshOptions;
+  /** Asked as the host is closed after a run, about the download that is then made. */
+  lastDownload: (() => TransferRequest | Promise<TransferRequest>) | undefined;
   readonly #wiring: SshWiring;
   readonly #said = new Set<string>();
   #link: SshLink | undefined;
+  #transfers: Transfers | undefined;
   #connected: Promise<RemoteInfo> | undefined;
   #uploaded: Promise<unknown> | undefined;
   #guard: { readonly local: LocalRun; passed?: Promise<SharedRun> } | undefined;
-  #run: { readonly localDir: string; readonly paths: HostPaths } | undefined;
+  #run: { readonly runId: string; readonly localDir: string; readonly paths: HostPaths } | undefined;
   #listening: { options: ListenOptions; events: HostEvents; endpoints: readonly Endpoint[] } | undefined;
   #closed: Promise<void> | undefined;
 
@@ -78,7 +83,7 @@ export class SshHost implements RunHost {
     const { workDir, nodePath, nodeLibraryPath } = await this.connect(localDir);
     // Two clusters of one run may share a file system.
     const runDir = posix.join(stateDir(workDir), "runs", `${runId}-${this.name.replace(/[^\w.-]/g, "_")}`);
-    this.#run = { localDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
+    this.#run = { runId, localDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
     await this.#persist((gateway) => gateway.call("makePrivateFolder", runDir));
     return this.#run.paths;
   }
@@ -88,14 +93,35 @@ export class SshHost implements RunHost {
     if (this.options.upload.length > 0) {
       this.#uploaded ??= checkUploads(this.options, localDir)
         .then(() => this.#passGuard())
-        .then(() => this.#transfer(localDir, upload));
+        .then(() => this.transfers(localDir).upload());
       await this.#uploaded;
     }
     await this.#passGuard();
   }
 
-  download(localDir: string): Promise<CopyReport> {
-    return this.#transfer(localDir, download);
+  /** Whether anything is fetched when a run ends. */
+  get downloads(): boolean {
+    return this.options.download.length > 0;
+  }
+
+  /** Fetches all the results. Until that has once gone through, it stays owed, also to a later process. */
+  async download(localDir: string, request?: TransferRequest): Promise<CopyReport> {
+    const transfers = this.transfers(localDir);
+    const report = await transfers.setDownloadOwed(true).then(() => transfers.download(request));
+    await transfers.setDownloadOwed(false);
+    return report;
+  }
+
+  transfers(localDir: string): Transfers {
+    this.#transfers ??= new Transfers({
+      options: this.options,
+      localDir,
+      onTransfer: this.#wiring.onTransfer,
+      connect: async () => (await this.connect(localDir)).workDir,
+      use: async (action, signal) => holdProcess(this.#openLink().whenUp(LINK_WAIT_MS, signal).then(action)),
+      notify: (message) => this.#notify(message),
+    });
+    return this.#transfers;
   }
 
   /** The matching files under `workdir`, sorted, with the uploads among them. */
@@ -146,7 +172,8 @@ export class SshHost implements RunHost {
   }
 
   /** Only a coordinator listens, so this is what takes the run over. A command that merely looks disturbs nobody. */
-  listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
+  async listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
+    if (this.#run && this.downloads) await this.transfers(this.#run.localDir).setDownloadOwed(true);
     return this.#persist(async (gateway) => {
       if (this.#run) await gateway.call("takeOver", this.#run.paths.runDir);
       const endpoints = await gateway.call("listen", options, null);
@@ -172,7 +199,9 @@ export class SshHost implements RunHost {
   async #close(): Promise<void> {
     const run = this.#run;
     try {
-      if (run && this.options.download.length > 0) await this.download(run.localDir);
+      if (run && this.downloads)
+        await this.download(run.localDir, { runId: run.runId, ...(await this.lastDownload?.()) });
+      await this.#transfers?.sweep();
     } catch (cause) {
       if (!run || !hasCode(cause, "HOST_UNREACHABLE")) throw cause;
       const message = `Could not download the results. ${messageOf(cause)}. ${stillThere(this.name, run.paths.workDir)}`;
@@ -195,6 +224,8 @@ export class SshHost implements RunHost {
       client,
       gatewayPath,
       nodePath,
+      onTransfer: this.#wiring.onTransfer,
+      fetchNode: this.options.fetchNode,
       prompt: this.#wiring.prompt ?? terminalPrompt(),
       silenceMs: Math.max(MIN_SILENCE_MS, Math.min(MAX_SILENCE_MS, heartbeatTimeoutMs / 3)),
       notify: (message) => this.#notify(message),
@@ -226,14 +257,6 @@ export class SshHost implements RunHost {
     const [first] = this.#listening.endpoints;
     const port = first && "port" in first ? first.port : null;
     this.#listening.endpoints = await gateway.call("listen", this.#listening.options, port);
-  }
-
-  async #transfer(localDir: string, copy: (transfer: Transfer) => Promise<CopyReport>): Promise<CopyReport> {
-    const { workDir } = await this.connect(localDir);
-    const notify = (message: string): void => this.#notify(message);
-    return this.#persist((gateway) =>
-      copy({ options: this.options, localDir, workDir, remote: gateway.tree(workDir), notify }),
-    );
   }
 
   async #persist<T>(action: (gateway: GatewayClient) => Promise<T>): Promise<T> {

@@ -23,3 +23,12 @@ export function noCommonKeyType(host: string): BlockyardError {
   const remedy = `Compare HostKeyAlgorithms with the offer that \`ssh ${host}\` shows. If that logs in, use \`client: openssh\``;
   return new BlockyardError("HOST_KEY_REFUSED", `${problem}. ${remedy}`);
 }
+
+export function fingerprintIn(text: string): string | undefined {
+  return /SHA256:[\w+/]+/.exec(text)?.[0];
+}
+
+/** For a failure of the built-in client that the system's ssh may not have. */
+export function orOpenSsh({ code, message }: BlockyardError): BlockyardError {
+  return new BlockyardError(code, `${message}. If ssh logs in as things are, set \`client: openssh\``);
+}

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { BlockyardError, shellJoin } from "@blockyard/core";
 import { runCommand } from "../commands.js";
 import { keyNameOf, type SshConfig } from "./config.js";
-import { changedKey, revokedKey, unknownKey } from "./key-refusals.js";
+import { changedKey, orOpenSsh, revokedKey, unknownKey } from "./key-refusals.js";
 
 const RSA_ALGORITHMS = ["rsa-sha2-512", "rsa-sha2-256"];
 const ALGORITHMS = [
@@ -84,7 +84,7 @@ export function checkHostKey(config: SshConfig, known: KnownHost, key: Buffer): 
   if (!listed) {
     return byName.keys.some(({ marker }) => marker === "@cert-authority")
       ? needsOpenSsh(`${alias} is known only by a certificate authority`)
-      : unknownKey(alias, fingerprintOf(key));
+      : orOpenSsh(unknownKey(alias, fingerprintOf(key)));
   }
   const bits = rsaBits(key);
   if (bits === undefined || bits >= minRsaBits) return undefined;

@@ -62,9 +62,15 @@ export class SshLink {
     throw new BlockyardError("HOST_UNREACHABLE", this.#trouble ?? `${this.#options.host} is not connected`);
   }
 
-  async whenUp(timeoutMs: number): Promise<GatewayClient> {
+  async whenUp(timeoutMs: number, stop?: AbortSignal): Promise<GatewayClient> {
     if (this.#trouble !== undefined && !this.#ended) {
-      await once(this.#changes, "change", { signal: AbortSignal.timeout(timeoutMs) }).catch(() => {});
+      const waiting = new AbortController();
+      const giveUp = (): void => waiting.abort();
+      const timer = setTimeout(giveUp, stop?.aborted ? 0 : timeoutMs).unref();
+      stop?.addEventListener("abort", giveUp);
+      await once(this.#changes, "change", { signal: waiting.signal }).catch(() => {});
+      stop?.removeEventListener("abort", giveUp);
+      clearTimeout(timer);
     }
     return this.gateway;
   }
@@ -83,7 +89,7 @@ export class SshLink {
 
   #begin(prompt: SshPrompt | undefined): Login {
     if (this.#ended) throw this.#ended;
-    this.#login = new Login(this.#options.host, prompt);
+    this.#login = new Login(this.#options.host, prompt, this.#options.notify);
     return this.#login;
   }
 

@@ -4,6 +4,9 @@ import type { SshPrompt, SshQuestion } from "./prompt.js";
 
 /** Long enough for a push notification to be answered, or for login scripts on a slow file system. */
 const STEP_TIMEOUT_MS = 120_000;
+/** A login that has said something, and then does not go on for this long, is waiting for the user to act on it. */
+const INSTRUCTIONS_AFTER_MS = 1500;
+const INSTRUCTIONS_TIMEOUT_MS = 600_000;
 const STDERR_CHARACTERS = 2000;
 
 /** One command running over one login. It ends with its `Login`, and does not keep the process alive. */
@@ -33,9 +36,15 @@ export class Login {
   interactive = false;
   readonly #prompt: SshPrompt | undefined;
   readonly #controller = new AbortController();
+  readonly #notify: (message: string) => void;
   #timer: NodeJS.Timeout | undefined;
+  /** What the server has said, and the user has not been shown. */
+  #heard = "";
+  #showTimer: NodeJS.Timeout | undefined;
+  #isAdmitted = false;
 
-  constructor(host: string, prompt: SshPrompt | undefined) {
+  constructor(host: string, prompt: SshPrompt | undefined, notify: (message: string) => void) {
+    this.#notify = notify;
     this.host = host;
     this.#prompt = prompt;
     this.signal = this.#controller.signal;
@@ -53,8 +62,40 @@ export class Login {
     this.#timer = setTimeout(() => this.abort(unreachable(this.host, reason)), timeoutMs).unref();
   }
 
+  /** Takes a banner or instructions. Most are legal notices, so they are shown only if the login seems to hang on them. */
+  hear(text: string): void {
+    if (this.#isAdmitted) return;
+    this.#heard = (this.#heard + text).slice(-STDERR_CHARACTERS);
+    this.#showTimer ??= setTimeout(() => this.#showHeard(), INSTRUCTIONS_AFTER_MS).unref();
+  }
+
+  /** The server has let us in. */
+  admit(): void {
+    this.#isAdmitted = true;
+    this.#takeHeard();
+  }
+
+  #takeHeard(): string {
+    const text = this.#heard.replaceAll("\r", "").trim();
+    clearTimeout(this.#showTimer);
+    this.#showTimer = undefined;
+    this.#heard = "";
+    return text;
+  }
+
+  #showHeard(): void {
+    const { host, signal } = this;
+    const [prompt, message] = [this.#prompt, this.#takeHeard()];
+    if (!message || signal.aborted) return;
+    this.expect("the login", INSTRUCTIONS_TIMEOUT_MS);
+    if (!prompt) this.#notify(`${host} says: ${message}`);
+    else void (async () => prompt({ host, kind: "instructions", message, echo: true, signal }))().catch(() => {});
+  }
+
   /** Rejects, and ends the login, if there is no answer. Nothing is then sent, so no failed login is counted. */
-  async ask(kind: SshQuestion["kind"], message: string, echo: boolean): Promise<string> {
+  async ask(kind: SshQuestion["kind"], question: string, echo: boolean): Promise<string> {
+    const heard = this.#takeHeard();
+    const message = heard && kind === "challenge" ? `${heard}\n${question}` : question;
     clearTimeout(this.#timer);
     let problem = "there was no answer";
     try {
@@ -64,7 +105,7 @@ export class Login {
     } catch (error) {
       problem = messageOf(error);
     }
-    this.abort(new BlockyardError("LOGIN_FAILED", `${this.host} asked "${message.trim()}", and ${problem}`));
+    this.abort(new BlockyardError("LOGIN_FAILED", `${this.host} asked "${question.trim()}", and ${problem}`));
     throw this.signal.reason;
   }
 

@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { lookup } from "node:dns/promises";
 import type { Socket } from "node:net";
 import { BlockyardError } from "@blockyard/core";
-import { runCommand } from "../commands.js";
+import { killGroup, runCommand } from "../commands.js";
 import { openAskpass } from "./askpass.js";
 import { readSshConfig, type SshTarget, targetArguments } from "./config.js";
-import { changedKey, noCommonKeyType, revokedKey, unknownKey } from "./key-refusals.js";
+import { changedKey, fingerprintIn, noCommonKeyType, revokedKey, unknownKey } from "./key-refusals.js";
 import {
   endedEarly,
   keepTail,
@@ -15,7 +15,6 @@ import {
   type SshSession,
   unreachable,
 } from "./login.js";
-import type { SshQuestion } from "./prompt.js";
 
 /** These override the user's settings, which are made for a person at a shell. */
 const SETTINGS = [
@@ -51,15 +50,16 @@ export class OpenSshClient implements SshClient {
       ...(login.attended ? [] : ["BatchMode=yes"]),
       ...(address ? [`HostName=${address}`, `HostKeyAlias=${config.keyName}`] : []),
     ];
-    const askpass = await openAskpass((question) => answer(question, login));
+    const askpass = await openAskpass(login);
     login.expect("the login");
     const child = spawn("ssh", ["-T", ...settings.flatMap((setting) => ["-o", setting]), ...target, command], {
       detached: true,
-      env: { ...process.env, ...askpass.env },
+      env: { ...process.env, ...askpass },
     });
     child.unref();
     for (const pipe of [child.stdin, child.stdout, child.stderr]) (pipe as Socket).unref().on("error", () => {});
     const stderr = keepTail(child.stderr);
+    child.stderr.on("data", (chunk: Buffer) => login.hear(chunk.toString()));
     // A ProxyCommand may hold the pipes after ssh has gone, so `close` is given only a moment to come.
     const fail = (): void =>
       login.abort(explainExit(host, child.exitCode, stderr(), login.attended && !config.batchMode));
@@ -68,9 +68,8 @@ export class OpenSshClient implements SshClient {
     const ended = new Promise<BlockyardError>((resolve) => {
       login.onAbort(() => {
         // The whole group, with the clients for jump hosts, and without the chance to send anything more.
-        if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, "SIGKILL");
+        if (child.pid && child.exitCode === null && child.signalCode === null) killGroup(child.pid);
         for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
-        askpass.close();
         resolve(login.signal.reason);
       });
     });
@@ -85,24 +84,6 @@ export class OpenSshClient implements SshClient {
     const all = await lookup(hostname, { all: true }).catch(() => []);
     return all.length > 1 && all.some(({ address }) => address === serverAddress) ? serverAddress : undefined;
   }
-}
-
-async function answer(question: string, login: Login): Promise<string> {
-  // Jump hosts are reached under the user's own settings, which may offer to trust a new key.
-  const stranger = /authenticity of host '([^' ]+)/.exec(question)?.[1];
-  if (stranger) {
-    login.abort(unknownKey(stranger, fingerprintIn(question)));
-    throw login.signal.reason;
-  }
-  login.interactive = true;
-  // A hardware key shows this until it is touched, and takes no answer.
-  if (/^Confirm user presence/.test(question)) return "";
-  return login.ask(kindOf(question), question, false);
-}
-
-function kindOf(question: string): SshQuestion["kind"] {
-  if (/^Enter (passphrase|PIN)/.test(question)) return "passphrase";
-  return /'s password:/.test(question) ? "password" : "challenge";
 }
 
 /** ssh exits with 255 for all of its own failures, so only its words tell them apart. */
@@ -123,8 +104,4 @@ export function explainExit(host: string, exitCode: number | null, stderr: strin
     return new BlockyardError("LOGIN_FAILED", `${message.join(". ")}. Check that \`ssh ${host}\` works`);
   }
   return unreachable(host, lines.slice(-3).join("; ").replace(/\.$/, "") || "the connection was closed");
-}
-
-function fingerprintIn(text: string): string | undefined {
-  return /SHA256:[\w+/]+/.exec(text)?.[0];
 }

@@ -9,9 +9,9 @@ export interface SshQuestion {
   readonly host: string;
   /**
    * `challenge` is the server's own question, such as a one-time code. `reconnect` asks whether someone is there to log
-   * in again after a lost link: any answer means yes.
+   * in again after a lost link: any answer means yes. `instructions` are only to be shown, while the server waits.
    */
-  readonly kind: "passphrase" | "password" | "challenge" | "reconnect";
+  readonly kind: "passphrase" | "password" | "challenge" | "reconnect" | "instructions";
   readonly message: string;
   /** Whether the answer may be shown as it is typed. */
   readonly echo: boolean;
@@ -41,9 +41,13 @@ export function terminalPrompt(): SshPrompt | undefined {
 }
 
 /** Uses the terminal itself, as ssh does, so that redirected streams neither hide the question nor answer it. */
-async function askOnTerminal({ message, echo, signal }: SshQuestion): Promise<string | undefined> {
+async function askOnTerminal({ kind, message, echo, signal }: SshQuestion): Promise<string | undefined> {
   if (signal.aborted) return undefined;
   const screen = openSync("/dev/tty", "w");
+  if (kind === "instructions") {
+    writeSync(screen, `${stripVTControlCharacters(message)}\n`);
+    return void closeSync(screen);
+  }
   const input = new ReadStream(openSync("/dev/tty", "r"));
   const output = new Writable({
     write: (chunk: Buffer, _encoding, done): void => {

@@ -1,4 +1,8 @@
 import { once } from "node:events";
+import { promisify } from "node:util";
+import { gzip } from "node:zlib";
+import { shellQuote } from "@blockyard/core";
+import type { TransferMeter } from "../transfer/meter.js";
 import type { Login, SshSession } from "./login.js";
 
 const READY = "\nblockyard:ready\n";
@@ -10,10 +14,11 @@ const MAX_CHATTER_BYTES = 2 ** 20;
  * The one command that sshd runs. The user's shell reads it first, and that may be tcsh or fish, so it is one line of
  * single-quoted words. It starts a login bash that runs each NUL-terminated step sent to it. The login scripts cannot
  * read the steps or write between the answers, as the connection is parked on descriptors 8 and 9 while they run.
+ * The empty line that comes before them tells that the login itself is over.
  */
 export const SHELL_COMMAND: string = [
   "exec /bin/sh -c",
-  `'exec 8<&0 9>&1 </dev/null >&2; BLOCKYARD_PATH=$PATH; export BLOCKYARD_PATH; exec bash -lc "$0"'`,
+  `'echo; exec 8<&0 9>&1 </dev/null >&2; BLOCKYARD_PATH=$PATH; export BLOCKYARD_PATH; exec bash -lc "$0"'`,
   `'set +euvxC; exec <&8 >&9 8<&- 9>&-; echo; echo blockyard:ready; while IFS= read -r -d "" step; do eval "$step"; done'`,
 ].join(" ");
 
@@ -29,8 +34,11 @@ export class RemoteShell {
   readonly #login: Login;
   #unread: Buffer = Buffer.alloc(0);
   #wake: (() => void) | undefined;
+  /** Answers are read in the order of their steps. */
+  #lastAnswer: Promise<unknown> = Promise.resolve();
 
   readonly #onData = (chunk: Buffer): void => {
+    this.#login.admit();
     this.#unread = Buffer.concat([this.#unread.subarray(-MAX_CHATTER_BYTES), chunk]);
     this.#wake?.();
   };
@@ -42,27 +50,49 @@ export class RemoteShell {
     void session.ended.then((reason) => login.abort(reason));
   }
 
-  async ready(): Promise<void> {
-    this.#login.expect("the login and its scripts");
-    await this.#readThrough(READY);
+  /** Aborts when the session is over. */
+  get signal(): AbortSignal {
+    return this.#login.signal;
   }
 
-  /** `input` is all of the step's standard input. */
-  async step(script: string, input?: Uint8Array): Promise<StepResult> {
+  /** Starts the login's deadline anew, while this machine is busy with something. */
+  keepOpen(what: string): void {
+    this.#login.expect(what);
+  }
+
+  ready(): Promise<unknown> {
+    return this.#inTurn("the login and its scripts", () => this.#readThrough(READY));
+  }
+
+  /** Writes a program. Gives the problem, if there is one. gzip's checksum tells a whole file from one that was cut short. */
+  async send(path: string, content: Buffer, meter?: TransferMeter): Promise<string | undefined> {
+    const script = `file=${shellQuote(path)}; partial=$file.$$.partial; trap 'command rm -f "$partial"' EXIT; trap exit HUP PIPE
+      command mkdir -p -- "\${file%/*}" && gzip -dc >"$partial" && chmod +x "$partial" && command mv -f "$partial" "$file"`;
+    const packed = await promisify(gzip)(content, { level: 1 });
+    meter?.begin({ files: 1, bytes: packed.length });
+    const { ok, text } = await this.step(script, packed, meter);
+    return ok ? undefined : withoutLineNumber(text);
+  }
+
+  /** `input` is all of the step's standard input. A step without one need not wait for the answers to earlier ones. */
+  async step(script: string, input?: Uint8Array, meter?: TransferMeter): Promise<StepResult> {
     const { output } = this.#session;
     // Whatever the step leaves unread is drained, or the shell would take it for more steps.
     const fed = input
       ? `head -c ${input.length} | { (${script}); status=$?; cat >/dev/null; exit $status; }`
       : `{ ${script}\n} </dev/null`;
-    this.#login.expect("the shell there");
     output.write(`${fed} 2>&1; printf '${DONE}%s\\n' $?\0`);
     for (let at = 0; input && at < input.length; at += PIECE_BYTES) {
       this.#login.expect("a file to be taken");
       if (!output.write(input.subarray(at, at + PIECE_BYTES)))
         await this.#login.race(once(output, "drain").catch(() => {}));
+      meter?.add(Math.min(PIECE_BYTES, input.length - at));
+      meter?.signal.throwIfAborted();
     }
-    const text = await this.#readThrough(DONE);
-    return { ok: (await this.#readThrough("\n")) === "0", text: text.trim() };
+    return this.#inTurn("the shell there", async () => {
+      const text = await this.#readThrough(DONE);
+      return { ok: (await this.#readThrough("\n")) === "0", text: text.trim() };
+    });
   }
 
   /** Replaces the shell with a program, and leaves the session's input just after the program's `marker`. */
@@ -72,6 +102,15 @@ export class RemoteShell {
     await this.#readThrough(marker);
     this.#session.input.pause().off("data", this.#onData);
     if (this.#unread.length > 0) this.#session.input.unshift(this.#unread);
+  }
+
+  #inTurn<T>(what: string, read: () => Promise<T>): Promise<T> {
+    const answer = this.#lastAnswer.then(() => {
+      this.#login.expect(what);
+      return read();
+    });
+    this.#lastAnswer = answer;
+    return answer;
   }
 
   async #readThrough(marker: string): Promise<string> {
@@ -87,4 +126,9 @@ export class RemoteShell {
     this.#unread = this.#unread.subarray(at + marker.length);
     return text;
   }
+}
+
+/** bash names a line of a script that the user never sees. */
+export function withoutLineNumber(complaint: string): string {
+  return complaint.replace(/^.*?line \d+: /, "");
 }

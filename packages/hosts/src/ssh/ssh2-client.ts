@@ -1,12 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { Duplex } from "node:stream";
+import { Duplex, PassThrough } from "node:stream";
 import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core";
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from "ssh2";
+import { openAskpass } from "./askpass.js";
 import { Authenticator } from "./authenticate.js";
 import { readSshConfig, type SshConfig, type SshTarget } from "./config.js";
-import { noCommonKeyType } from "./key-refusals.js";
+import { noCommonKeyType, orOpenSsh } from "./key-refusals.js";
 import { checkHostKey, findKnownHost, hostKeyAlgorithms, type KnownHost, refuseUncheckable } from "./known-hosts.js";
 import { endedEarly, keepTail, type Login, type SshClient, type SshSession, unreachable } from "./login.js";
 import type { UnlockedKeys } from "./user-keys.js";
@@ -69,7 +70,8 @@ export class Ssh2Client implements SshClient {
     const before = jumps ?? config.jumps;
     const last = before.at(-1);
     if (last === undefined) return [config];
-    const host = /:\d+$/.test(last) && !last.startsWith("ssh://") ? `ssh://${last}` : last;
+    // `ssh -G` puts an address in brackets, which ssh itself takes only in a URL.
+    const host = /(:\d+|\])$/.test(last) && !last.startsWith("ssh://") ? `ssh://${last}` : last;
     const earlier = before.length > 1 ? before.slice(0, -1) : undefined;
     return [...(await this.#route({ host, configFile: target.configFile }, earlier, depth + 1)), config];
   }
@@ -84,8 +86,9 @@ export class Ssh2Client implements SshClient {
       if (error.level === "agent") return;
       if (/no matching host key format/.test(error.message)) return login.abort(noCommonKeyType(config.alias));
       const refused = /too many authentication failures/i.test(error.message);
-      login.abort(refused ? authenticator.failure() : unreachable(config.alias, error.message));
+      login.abort(refused ? authenticator.failure() : orOpenSsh(unreachable(config.alias, error.message)));
     });
+    client.on("banner", (text) => login.hear(text));
     client.on("close", () => login.abort(unreachable(config.alias, "the connection was closed")));
     client.on("change password", () => {
       const message = `Your password on ${config.alias} has expired. Change it with \`ssh ${config.alias}\``;
@@ -111,9 +114,24 @@ export class Ssh2Client implements SshClient {
           .catch((error: unknown) => login.abort(error));
       },
     });
+    hearInstructions(client, login);
     await login.race(ready);
     return client;
   }
+}
+
+type InfoHandler = (protocol: unknown, name: string, instructions: string, prompts?: unknown[]) => void;
+
+/** ssh2 answers a challenge that has no question by itself, and has no event for its text. */
+function hearInstructions(client: Client, login: Login): void {
+  const { _protocol } = client as { _protocol?: { _handlers?: Record<string, InfoHandler | undefined> } };
+  const handlers = _protocol?._handlers;
+  const answer = handlers?.USERAUTH_INFO_REQUEST;
+  if (!answer) return;
+  handlers.USERAUTH_INFO_REQUEST = (protocol, name, instructions, prompts): void => {
+    if (!prompts?.length) login.hear(`${[name, instructions].filter(Boolean).join("\n")}\n`);
+    answer(protocol, name, instructions, prompts);
+  };
 }
 
 async function dial(through: Client | undefined, config: SshConfig, host: string, login: Login): Promise<Duplex> {
@@ -133,16 +151,28 @@ async function dial(through: Client | undefined, config: SshConfig, host: string
   return socket;
 }
 
-function dialByCommand(command: string, alias: string, login: Login): Duplex {
+async function dialByCommand(command: string, alias: string, login: Login): Promise<Duplex> {
+  // The command is most often ssh, which may have questions of its own.
+  const env = { ...process.env, ...(await openAskpass(login)) };
+  login.expect("its ProxyCommand");
   // In a session of its own, or Ctrl-C would cut the link before the jobs are cancelled.
-  const child = spawn("/bin/sh", ["-c", `exec ${command}`], { detached: true });
+  const child = spawn("/bin/sh", ["-c", `exec ${command}`], { detached: true, env });
   const stderr = keepTail(child.stderr);
+  child.stderr.on("data", (chunk: Buffer) => login.hear(chunk.toString()));
   child.unref();
-  for (const pipe of [child.stdin, child.stdout, child.stderr]) (pipe as Socket).unref();
-  const fail = (): void => login.abort(unreachable(alias, `its ProxyCommand ended (${stderr() || "no message"})`));
-  child.on("error", fail).on("exit", fail);
+  for (const pipe of [child.stdin, child.stdout, child.stderr]) (pipe as Socket).unref().on("error", () => {});
+  const fail = (): void => {
+    const problem = `Could not reach ${alias}: its ProxyCommand ended (${stderr() || "no message"})`;
+    const code = /Permission denied \(/.test(stderr()) ? "LOGIN_FAILED" : "HOST_UNREACHABLE";
+    login.abort(orOpenSsh(new BlockyardError(code, `${problem}. Check that \`ssh ${alias}\` works`)));
+  };
+  child.on("error", fail).on("close", fail);
+  child.on("exit", () => setTimeout(fail, 500).unref());
   login.onAbort(() => child.kill());
-  return Duplex.from({ readable: child.stdout, writable: child.stdin }).on("error", () => {});
+  // The end of its pipes is not passed on, since that would be reported ahead of the reason that it gives.
+  const [readable, writable] = [child.stdout.pipe(new PassThrough(), { end: false }), new PassThrough()];
+  writable.pipe(child.stdin);
+  return Duplex.from({ readable, writable }).on("error", () => {});
 }
 
 function execute(client: Client, command: string, host: string): Promise<ClientChannel> {

@@ -1,20 +1,47 @@
-import { join } from "node:path";
-import { BlockyardError, invalidConfig, plural } from "@blockyard/core";
+import { existsSync } from "node:fs";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { BlockyardError, hasCode, invalidConfig, plural } from "@blockyard/core";
 import type { SshOptions } from "@blockyard/core/providers";
 import { contentHash } from "../files.js";
-import { type CopyReport, copyChanged } from "../transfer/copy.js";
+import type { GatewayClient } from "../gateway/client.js";
+import {
+  type CopyOptions,
+  type CopyPlan,
+  type CopyReport,
+  copyChanged,
+  FAILED_FOLDER,
+  planCopy,
+} from "../transfer/copy.js";
 import { Folder } from "../transfer/folder.js";
-import { readHistory, type Side, writeHistory } from "../transfer/history.js";
+import { type CopyHistory, readHistory, type Side, writeHistory } from "../transfer/history.js";
+import { formatBytes, TransferMeter, type WatchTransfer } from "../transfer/meter.js";
 import { selectionOf } from "../transfer/selection.js";
-import type { FileTree } from "../transfer/tree.js";
 
 const NAMED_IN_MESSAGES = 3;
+/** How often a transfer is tried again after a lost link without having got any further. */
+const FRUITLESS_TRIES = 5;
 
-export interface Transfer {
+export interface TransferRequest extends Pick<CopyOptions, "stateOf"> {
+  /** As under `upload` and `download`, which are the default. */
+  readonly entries?: readonly string[];
+  /** More files or folders, none of them a pattern. Those that are missing are passed over. */
+  readonly paths?: readonly string[];
+  /** The outputs that this run's tasks are still writing are not fetched. */
+  readonly runId?: string;
+  /** Does not announce itself. */
+  readonly quiet?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface TransferWiring {
   readonly options: SshOptions;
   readonly localDir: string;
-  readonly workDir: string;
-  readonly remote: FileTree;
+  readonly onTransfer?: WatchTransfer;
+  /** Logs in, once, and gives the `workdir` there. */
+  connect(): Promise<string>;
+  /** Waits for a lost link first. */
+  use<T>(action: (gateway: GatewayClient) => Promise<T>, signal?: AbortSignal): Promise<T>;
   notify(message: string): void;
 }
 
@@ -26,68 +53,192 @@ export async function checkUploads({ upload, exclude }: SshOptions, localDir: st
   throw invalidConfig(`${problem}. Correct the entry, or remove it`);
 }
 
-export async function upload(transfer: Transfer): Promise<CopyReport> {
-  const { host } = transfer.options;
-  const report = await copy(transfer, "local");
-  if (report.kept.length > 0) {
-    const remedy = "To send a file again, touch it here";
-    transfer.notify(`Changed on ${host} but not here, and so not uploaded: ${some(report.kept)}. ${remedy}`);
-  }
-  if (report.problems.length === 0) return report;
-  const problem = `Could not upload ${plural(report.problems.length, "file")} to ${host}: ${some(report.problems)}`;
-  throw new BlockyardError("STAGING_FAILED", `${problem}. Check permissions and your disk quota, or \`exclude\` them`);
-}
-
-export async function download(transfer: Transfer): Promise<CopyReport> {
-  const { options, workDir, notify } = transfer;
-  const report = await copy(transfer, "remote");
-  if (report.unmatched.length > 0) notify(`Nothing in ${options.host}:${workDir} matches ${some(report.unmatched)}`);
-  if (report.kept.length > 0) {
-    const remedy = "To fetch a file again, remove it here";
-    notify(`Changed here but not on ${options.host}, and so not downloaded: ${some(report.kept)}. ${remedy}`);
-  }
-  if (report.problems.length === 0) return report;
-  const problem = `Could not download ${plural(report.problems.length, "file")}: ${some(report.problems)}`;
-  throw new BlockyardError("STAGING_FAILED", `${problem}. ${stillThere(options.host, workDir)}`);
-}
-
 export function stillThere(host: string, workDir: string): string {
   return `The results are still in ${host}:${workDir}, and \`blockyard download\` fetches what is missing`;
 }
 
-export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
+/** The transfers between one folder here and one `workdir`. They take turns, since they share a history. */
+export class Transfers {
+  readonly #wiring: TransferWiring;
+  readonly #meters = new Set<TransferMeter>();
+  /** The sides that have been sent to. */
+  readonly #targets = new Set<Side>();
+  #last: Promise<unknown> = Promise.resolve();
+  #wasCutShort = false;
 
-async function copy({ options, localDir, workDir, remote, notify }: Transfer, from: Side): Promise<CopyReport> {
-  const historyPath = join(localDir, ".blockyard", `copied-${contentHash(`${options.host}:${workDir}`)}.json`);
-  const history = await readHistory(historyPath);
-  const [entries, verb, way] =
-    from === "local" ? [options.upload, "Uploading", "to"] : [options.download, "Downloading", "from"];
-  const folder = `.blockyard/replaced/${new Date().toISOString().replaceAll(":", "")}`;
-  const saved: string[] = [];
-  try {
-    return await copyChanged({
-      trees: { local: new Folder(localDir), remote },
-      from,
-      selection: selectionOf(entries, options.exclude),
-      history,
-      backUps: { folder, onSaved: (path) => saved.push(path) },
-      onStart: (files, bytes) =>
-        notify(`${verb} ${plural(files, "file")} (${formatBytes(bytes)}) ${way} ${options.host}:${workDir}`),
-    });
-  } finally {
-    if (saved.length > 0) {
-      const where = from === "local" ? `${options.host}:${workDir}/${folder}` : join(localDir, folder);
-      notify(`${verb} replaced other versions of ${some(saved)}. They are saved in ${where}`);
+  constructor(wiring: TransferWiring) {
+    this.#wiring = wiring;
+  }
+
+  async upload(request: TransferRequest = {}): Promise<CopyReport> {
+    const { options, notify } = this.#wiring;
+    const report = await this.#inTurn("local", request);
+    if (report.kept.length > 0) {
+      const remedy = "To send a file again, touch it here";
+      notify(`Changed on ${options.host} but not here, and so not uploaded: ${some(report.kept)}. ${remedy}`);
     }
-    // Inputs may lie in a folder that cannot be written to.
-    if (history.size > 0) await writeHistory(historyPath, history).catch(() => {});
+    if (report.problems.length === 0) return report;
+    const problem = `Could not upload ${plural(report.problems.length, "file")} to ${options.host}: ${some(report.problems)}`;
+    throw new BlockyardError(
+      "STAGING_FAILED",
+      `${problem}. Check permissions and your disk quota, or \`exclude\` them`,
+    );
+  }
+
+  async download(request: TransferRequest = {}): Promise<CopyReport> {
+    const { options, localDir, notify, connect } = this.#wiring;
+    const report = await this.#inTurn("remote", request);
+    const { unmatched, kept, diverted, unfinished, problems } = report;
+    const workDir = await connect();
+    if (unmatched.length > 0) notify(`Nothing in ${options.host}:${workDir} matches ${some(unmatched)}`);
+    if (kept.length > 0) {
+      const remedy = "To fetch a file again, remove it here";
+      notify(`Changed here but not on ${options.host}, and so not downloaded: ${some(kept)}. ${remedy}`);
+    }
+    if (diverted.length > 0) {
+      const where = join(localDir, FAILED_FOLDER);
+      notify(`Kept your copy of ${some(diverted)}. What a task left that did not succeed is in ${where}`);
+    }
+    if (unfinished.length > 0) notify(`Not finished by its task, and so not downloaded: ${some(unfinished)}`);
+    if (problems.length === 0) return report;
+    const problem = `Could not download ${plural(problems.length, "file")}: ${some(problems)}`;
+    throw new BlockyardError("STAGING_FAILED", `${problem}. ${stillThere(options.host, workDir)}`);
+  }
+
+  /** What `upload` would send. */
+  async planUpload(request: TransferRequest): Promise<CopyPlan> {
+    const workDir = await this.#wiring.connect();
+    const history = await readHistory(this.#historyPath(workDir));
+    return this.#wiring.use((gateway) => planCopy(this.#copyOptions("local", request, gateway, workDir, history)));
+  }
+
+  /** Those under way or waiting reject with `CANCELLED`. Later ones are not affected. */
+  stop(): void {
+    for (const meter of this.#meters) meter.stop();
+  }
+
+  /** Whether a run, or a download, ended before all of its results had been fetched. */
+  get isDownloadOwed(): boolean {
+    return existsSync(this.#owedPath);
+  }
+
+  async setDownloadOwed(isOwed: boolean): Promise<void> {
+    const path = this.#owedPath;
+    const change = isOwed
+      ? mkdir(dirname(path), { recursive: true }).then(() => writeFile(path, ""))
+      : rm(path, { force: true });
+    // In a folder that cannot be written to, the download itself says so.
+    await change.catch(() => {});
+  }
+
+  /** Removes what earlier transfers left of files that are no longer wanted, unless one of ours may yet need its own. */
+  async sweep(): Promise<void> {
+    await this.#last;
+    if (this.#wasCutShort) return;
+    const { localDir, connect, use } = this.#wiring;
+    if (this.#targets.has("local")) await new Folder(localDir).sweep();
+    if (!this.#targets.has("remote")) return;
+    // It is not worth waiting for a lost link.
+    await use(async (gateway) => gateway.call("sweep", await connect()), AbortSignal.abort()).catch(() => {});
+  }
+
+  get #owedPath(): string {
+    const { options, localDir } = this.#wiring;
+    const place = JSON.stringify([options.host, options.user, options.port, options.workdir]);
+    return join(localDir, ".blockyard", `download-owed-${contentHash(place)}`);
+  }
+
+  #historyPath(workDir: string): string {
+    const { options, localDir } = this.#wiring;
+    return join(localDir, ".blockyard", `copied-${contentHash(`${options.host}:${workDir}`)}.json`);
+  }
+
+  #copyOptions(
+    from: Side,
+    request: TransferRequest,
+    gateway: GatewayClient,
+    workDir: string,
+    history: CopyHistory,
+  ): CopyOptions {
+    const { options, localDir } = this.#wiring;
+    const { entries = from === "local" ? options.upload : options.download, paths, runId, stateOf } = request;
+    const trees = { local: new Folder(localDir), remote: gateway.tree(workDir, runId) };
+    return { trees, from, history, stateOf, selection: { ...selectionOf(entries, options.exclude), paths } };
+  }
+
+  async #inTurn(from: Side, request: TransferRequest): Promise<CopyReport> {
+    const { options, onTransfer } = this.#wiring;
+    const meter = new TransferMeter(
+      `${from === "local" ? "Uploading to" : "Downloading from"} ${options.host}`,
+      onTransfer,
+    );
+    const stop = (): void => meter.stop();
+    if (request.signal?.aborted) stop();
+    request.signal?.addEventListener("abort", stop);
+    this.#meters.add(meter);
+    this.#targets.add(from === "local" ? "remote" : "local");
+    const turn = this.#last.then(() => this.#copy(from, request, meter));
+    this.#last = turn.catch(() => {
+      this.#wasCutShort = true;
+    });
+    try {
+      return await turn;
+    } finally {
+      request.signal?.removeEventListener("abort", stop);
+      this.#meters.delete(meter);
+      meter.end();
+    }
+  }
+
+  async #copy(from: Side, request: TransferRequest, meter: TransferMeter): Promise<CopyReport> {
+    const { options, localDir, notify, connect, use } = this.#wiring;
+    meter.signal.throwIfAborted();
+    const workDir = await connect();
+    const history = await readHistory(this.#historyPath(workDir));
+    const [verb, way] = from === "local" ? ["Uploading", "to"] : ["Downloading", "from"];
+    const folder = `.blockyard/replaced/${new Date().toISOString().replaceAll(":", "")}`;
+    const saved = new Set<string>();
+    const backUps = { folder, onSaved: (path: string) => saved.add(path) };
+    let [tries, leastLeft] = [0, Number.POSITIVE_INFINITY];
+    const onStart = (files: number, bytes: number): void => {
+      if (!meter.hasBegun && !request.quiet) {
+        notify(`${verb} ${plural(files, "file")} (${formatBytes(bytes)}) ${way} ${options.host}:${workDir}`);
+      }
+      if (files + bytes < leastLeft) [tries, leastLeft] = [0, files + bytes];
+    };
+    const attempt = async (gateway: GatewayClient): Promise<CopyReport | undefined> => {
+      try {
+        return await copyChanged({
+          ...this.#copyOptions(from, request, gateway, workDir, history),
+          backUps,
+          meter,
+          onStart,
+        });
+      } catch (error) {
+        if (!hasCode(error, "HOST_UNREACHABLE") || ++tries >= FRUITLESS_TRIES) throw error;
+        return undefined;
+      }
+    };
+    try {
+      for (;;) {
+        const report = await use(attempt, meter.signal);
+        if (report) return report;
+      }
+    } catch (error) {
+      meter.signal.throwIfAborted();
+      throw error;
+    } finally {
+      if (saved.size > 0) {
+        const where = from === "local" ? `${options.host}:${workDir}/${folder}` : join(localDir, folder);
+        notify(`${verb} replaced other versions of ${some([...saved])}. They are saved in ${where}`);
+      }
+      // Inputs may lie in a folder that cannot be written to.
+      if (history.size > 0) await writeHistory(this.#historyPath(workDir), history).catch(() => {});
+    }
   }
 }
 
-function some(items: readonly string[]): string {
+export function some(items: readonly string[]): string {
   const rest = items.length - NAMED_IN_MESSAGES;
   return items.slice(0, NAMED_IN_MESSAGES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }

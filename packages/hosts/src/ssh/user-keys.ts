@@ -77,7 +77,8 @@ function clearPart(text: string): Buffer {
 
 async function unlock({ path, text }: KeyFile, config: SshConfig, login: Login): Promise<ParsedKey> {
   const locked = ssh2.utils.parseKey(text);
-  if (!(locked instanceof Error && /passphrase/.test(locked.message))) throw new Error("of a kind that cannot be read");
+  if (!(locked instanceof Error && /passphrase/.test(locked.message)))
+    throw new Error("of a kind that the built-in client cannot read");
   if (!login.attended || config.batchMode) throw new Error("it needs a passphrase");
   for (let tries = 0; tries < PASSPHRASE_TRIES; tries++) {
     const passphrase = await login.ask("passphrase", `Enter passphrase for key '${path}': `, false);

@@ -113,6 +113,17 @@ export async function abandonOutputs(runDir: string, ownerPrefix = ""): Promise<
   }
 }
 
+/** The outputs that attempts are writing, or were when they were killed. */
+export async function unfinishedOutputs(runDir: string): Promise<string[]> {
+  const folder = runFiles.writing(runDir);
+  const outputs: string[] = [];
+  for (const name of (await unlessMissing(readdir(folder))) ?? []) {
+    const marker = await readMarker(join(folder, name));
+    if (marker) outputs.push(marker.output);
+  }
+  return outputs;
+}
+
 /** Whether anything had been written. */
 async function abandon(markerPath: string, output: string): Promise<boolean> {
   const exists = await isMovable(output);

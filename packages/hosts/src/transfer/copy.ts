@@ -1,12 +1,20 @@
+import { posix } from "node:path";
+import { Readable } from "node:stream";
 import { hasCode, messageOf } from "@blockyard/core";
-import { codeOf } from "../files.js";
 import { forEachLimited } from "./for-each-limited.js";
-import { type CopyHistory, decideCopy, type Side } from "./history.js";
+import { type CopyHistory, decideCopy, type Side, type SourceState } from "./history.js";
+import { TransferMeter } from "./meter.js";
 import { type FileSelection, filterOf } from "./selection.js";
-import type { FileInfo, FileStamp, FileTree } from "./tree.js";
+import { type Arrival, type FileInfo, type FileStamp, type FileTree, type Item, LARGE_BYTES, TAKEN } from "./tree.js";
 
-/** Enough to hide the round trip that each file costs, and within a laptop's limit on open files. */
-const FILES_AT_ONCE = 64;
+/** Enough to hide the round trip of a parcel and a file server's delay, and within a laptop's limit on open files. */
+const PARCELS_AT_ONCE = 16;
+const PARCEL_FILES = 256;
+const PARCEL_BYTES = 4 * 2 ** 20;
+/** Where a failed task's version of a file goes, in place of replacing the good one. */
+export const FAILED_FOLDER = ".blockyard/failed";
+/** For a target that no copy put there. */
+const UNKNOWN: FileStamp = { size: -1, mtimeMs: 0 };
 
 export interface CopyReport {
   readonly files: number;
@@ -14,6 +22,10 @@ export interface CopyReport {
   readonly unchanged: number;
   /** Left alone, because they have changed only at the target. */
   readonly kept: readonly string[];
+  /** Put in `FAILED_FOLDER`. */
+  readonly diverted: readonly string[];
+  /** Outputs that a task has begun and not finished. */
+  readonly unfinished: readonly string[];
   readonly unmatched: readonly string[];
   readonly problems: readonly string[];
 }
@@ -22,65 +34,208 @@ export interface CopyOptions {
   readonly trees: Record<Side, FileTree>;
   readonly from: Side;
   readonly selection: FileSelection;
-  /** Updated as each file arrives. */
+  /** Updated as files arrive. */
   readonly history: CopyHistory;
-  /** Where a target that no copy put there is saved before it is replaced. Without it, nothing is saved. */
+  /** Where a target that may be worth more than its source is saved before it is replaced. Without it, none is. */
   readonly backUps?: { readonly folder: string; onSaved(path: string): void };
-  onStart(files: number, bytes: number): void;
+  /** By default every source is good. */
+  readonly stateOf?: (path: string) => SourceState;
+  readonly meter?: TransferMeter;
+  /** Told what is left to send. */
+  onStart?(files: number, bytes: number): void;
+}
+
+interface Move extends FileInfo {
+  readonly how: "copy" | "displace" | "divert";
+  readonly state: SourceState;
+}
+
+export interface CopyPlan extends Omit<CopyReport, "files" | "bytes" | "diverted"> {
+  readonly moves: readonly Move[];
+  readonly emptyFolders: readonly string[];
+}
+
+const otherSide = (side: Side): Side => (side === "local" ? "remote" : "local");
+
+export function bytesIn(files: readonly FileStamp[]): number {
+  return files.reduce((sum, { size }) => sum + size, 0);
+}
+
+/** Compares the two sides, and changes neither. */
+export async function planCopy(options: CopyOptions): Promise<CopyPlan> {
+  const { trees, from, selection, history, stateOf } = options;
+  const to = otherSide(from);
+  const { files, emptyFolders, unfinished = [], ...scan } = await trees[from].scan(selection);
+  // The other machine does not get to choose where files land here.
+  const isWanted = filterOf(selection);
+  const offered = files.filter(({ path }) => isWanted(path));
+  const clashes = from === "remote" ? await findClashes(offered, options) : new Map<string, string>();
+  const entries = offered.filter(({ path }) => !clashes.has(path));
+  const targets = entries.length > 0 ? await trees[to].stamps(entries.map(({ path }) => path)) : [];
+
+  const plan = { moves: [] as Move[], kept: [] as string[], unchanged: 0 };
+  for (const [i, entry] of entries.entries()) {
+    const last = history.get(entry.path);
+    const target = targets[i] ?? null;
+    const state = stateOf?.(entry.path) ?? "good";
+    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft };
+    const how = decideCopy(entry, target, before, state);
+    if (how === "keep") plan.kept.push(entry.path);
+    else if (how !== "same") plan.moves.push({ ...entry, how, state });
+    else {
+      plan.unchanged++;
+      record(options, entry, target as FileStamp, last?.isDraft === true && (from === "local" || isDraft(state)));
+    }
+  }
+  const clashing = [...clashes].map(
+    ([path, other]) => `${path}: this disk takes it for ${other}. Rename one, or use a disk that tells them apart`,
+  );
+  const problems = [...scan.problems, ...clashing];
+  return { ...plan, ...scan, unfinished, problems, emptyFolders: emptyFolders.filter(isWanted) };
 }
 
 /** Copies what is new or changed, and deletes nothing. One bad file does not stop the others; a lost link does. */
 export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
-  const { trees, from, selection, history, backUps, onStart } = options;
-  const to: Side = from === "local" ? "remote" : "local";
-  const scan = await trees[from].scan(selection);
-  // The other machine does not get to choose where files land here.
-  const isWanted = filterOf(selection);
-  const entries = scan.files.filter(({ path }) => isWanted(path));
-  const targets = await trees[to].stamps(entries.map(({ path }) => path));
-  const record = ({ path, size, mtimeMs }: FileInfo, target: FileStamp): void => {
-    const source = { size, mtimeMs };
-    history.set(path, from === "local" ? { local: source, remote: target } : { local: target, remote: source });
-  };
-
-  const report = { files: 0, bytes: 0, unchanged: 0, kept: [] as string[], problems: [...scan.problems] };
-  const changed: FileInfo[] = [];
-  const displacing = new Set<FileInfo>();
-  for (const [i, entry] of entries.entries()) {
-    const last = history.get(entry.path);
-    const target = targets[i] ?? null;
-    const decision = decideCopy(entry, target, last && { source: last[from], target: last[to] });
-    if (decision === "copy" || decision === "displace") changed.push(entry);
-    else if (decision === "keep") report.kept.push(entry.path);
-    else report.unchanged++;
-    if (decision === "displace") displacing.add(entry);
-    if (decision === "same") record(entry, target as FileStamp);
-  }
-
+  const { trees, from, history, backUps, onStart, meter = new TransferMeter("") } = options;
+  const to = otherSide(from);
+  const { moves, emptyFolders, ...plan } = await planCopy(options);
+  const report = { ...plan, files: 0, bytes: 0, diverted: [] as string[], problems: [...plan.problems] };
   const note = (what: string, error: unknown): void => {
+    meter.signal.throwIfAborted();
     if (hasCode(error, "HOST_UNREACHABLE")) throw error;
     report.problems.push(`${what}: ${messageOf(error)}`);
   };
-  const bytes = changed.reduce((sum, { size }) => sum + size, 0);
-  if (changed.length > 0) onStart(changed.length, bytes);
-  await trees[to].makeFolders(scan.emptyFolders.filter(isWanted)).catch((error: unknown) => note("folders", error));
-  await forEachLimited(changed, FILES_AT_ONCE, async (entry) => {
-    const content = trees[from].read(entry.path).on("error", () => {});
-    try {
-      if (backUps && displacing.has(entry)) {
-        await trees[to].backUp(entry.path, backUps.folder);
-        backUps.onSaved(entry.path);
-      }
-      record(entry, await trees[to].write(entry, content));
-      report.files++;
-      report.bytes += entry.size;
-    } catch (error) {
+  meter.signal.throwIfAborted();
+  if (emptyFolders.length > 0) await trees[to].makeFolders(emptyFolders).catch((error) => note("folders", error));
+  if (moves.length === 0) return report;
+
+  const large = moves.filter(({ size }) => size >= LARGE_BYTES).map(targetOf);
+  const found = large.length > 0 ? await trees[to].resumes(large) : [];
+  const resumes = new Map(large.map((path, i) => [path, found[i] ?? undefined]));
+  const resumed = found.reduce((sum, resume) => sum + (resume?.length ?? 0), 0);
+  onStart?.(moves.length, Math.max(0, bytesIn(moves) - resumed));
+  meter.begin({ files: moves.length, bytes: bytesIn(moves) });
+  meter.skip(resumed);
+
+  const send = async (parcel: readonly Move[], mayResume: boolean): Promise<void> => {
+    const items = parcel.map((move): Item => {
+      const { path, size, mtimeMs, mode } = move;
+      return { path, size, mtimeMs, mode, resume: mayResume ? resumes.get(targetOf(move)) : undefined };
+    });
+    const targets = items.map((item, i) => ({ ...item, path: targetOf(parcel[i] as Move) }));
+    const arrivals = await carry(trees[from].read(items), (content) => trees[to].write(targets, content), meter);
+    for (const [i, move] of parcel.entries()) {
+      const arrival = arrivals[i] as Arrival;
+      if (!("problem" in arrival)) arrive(move, arrival);
+      else if (arrival.code === TAKEN && mayResume) await send([move], false);
       // Running tasks remove their scratch files.
-      const vanished = codeOf(content.errored) === "ENOENT";
-      if (!vanished) note(entry.path, error);
-    } finally {
-      content.destroy();
+      else if (!(arrival.atSource && arrival.code === "ENOENT")) note(move.path, arrival.problem);
     }
+  };
+  const arrive = (move: Move, stamp: FileStamp): void => {
+    if (move.how === "divert") report.diverted.push(move.path);
+    if (move.how === "divert") record(options, move, history.get(move.path)?.[to] ?? UNKNOWN, false);
+    else record(options, move, stamp, isDraft(move.state));
+    report.files++;
+    report.bytes += move.size;
+    meter.addFile();
+  };
+  const isSaved = async ({ path, how }: Move): Promise<boolean> => {
+    if (!backUps || how !== "displace") return true;
+    try {
+      await trees[to].backUp(path, backUps.folder);
+      backUps.onSaved(path);
+      return true;
+    } catch (error) {
+      note(path, error);
+      return false;
+    }
+  };
+  await forEachLimited(parcelsOf(moves), PARCELS_AT_ONCE, async (parcel) => {
+    meter.signal.throwIfAborted();
+    const ready: Move[] = [];
+    await forEachLimited(parcel, 4, async (move) => void ((await isSaved(move)) && ready.push(move)));
+    if (ready.length === 0) return;
+    await send(ready, true).catch((error: unknown) => note(ready.map(({ path }) => path).join(", "), error));
   });
-  return { ...report, unmatched: scan.unmatched };
+  return report;
+}
+
+/** Passes a parcel from one side to the other, counting its bytes. */
+async function carry(
+  source: Readable,
+  write: (content: Readable) => Promise<Arrival[]>,
+  meter: TransferMeter,
+): Promise<Arrival[]> {
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of source) {
+      meter.add(chunk.length);
+      yield chunk;
+    }
+  }
+  const content = Readable.from(counted(), { objectMode: false }).on("error", () => {});
+  const stop = (): void => {
+    source.destroy();
+    content.destroy(meter.signal.reason);
+  };
+  source.on("error", () => {});
+  meter.signal.addEventListener("abort", stop);
+  try {
+    meter.signal.throwIfAborted();
+    return await write(content);
+  } finally {
+    meter.signal.removeEventListener("abort", stop);
+    stop();
+  }
+}
+
+function targetOf({ path, how }: Move): string {
+  return how === "divert" ? posix.join(FAILED_FOLDER, path) : path;
+}
+
+function isDraft(state: SourceState): boolean {
+  return state === "failed" || state === "running";
+}
+
+function record(
+  { from, history }: CopyOptions,
+  { path, size, mtimeMs }: FileInfo,
+  target: FileStamp,
+  isDraft: boolean,
+): void {
+  const source = { size, mtimeMs };
+  const stamps = from === "local" ? { local: source, remote: target } : { local: target, remote: source };
+  history.set(path, isDraft ? { ...stamps, isDraft } : stamps);
+}
+
+/** Small files go together, spread over all the parcels that are under way at once. A large one goes alone, and last. */
+function parcelsOf(moves: readonly Move[]): Move[][] {
+  const small = moves.filter(({ size }) => size < LARGE_BYTES);
+  const most = Math.min(PARCEL_FILES, Math.ceil(small.length / PARCELS_AT_ONCE));
+  const parcels: Move[][] = [];
+  let bytes = 0;
+  for (const move of small) {
+    const last = parcels.at(-1);
+    const fits = last !== undefined && last.length < most && bytes < PARCEL_BYTES;
+    if (fits) last.push(move);
+    else parcels.push([move]);
+    bytes = (fits ? bytes : 0) + move.size;
+  }
+  return [...parcels, ...moves.filter(({ size }) => size >= LARGE_BYTES).map((move) => [move])];
+}
+
+/** The files that would overwrite another, now or from an earlier download, on a disk that ignores case as a Mac's does. */
+async function findClashes(files: readonly FileInfo[], { trees, history }: CopyOptions): Promise<Map<string, string>> {
+  const fold = (path: string): string => path.normalize().toLowerCase();
+  const owners = new Map([...history.keys()].map((path) => [fold(path), path]));
+  const clashes = new Map<string, string>();
+  for (const path of files.map(({ path }) => path).sort()) {
+    const owner = owners.get(fold(path)) ?? path;
+    if (owner === path) owners.set(fold(path), path);
+    else clashes.set(path, owner);
+  }
+  if (clashes.size === 0 || !(await trees.local.ignoresCase?.())) return new Map();
+  // A file that has only been renamed there has no rival.
+  const rivals = await trees.remote.stamps([...clashes.values()]);
+  return new Map([...clashes].filter((_, i) => rivals[i]));
 }

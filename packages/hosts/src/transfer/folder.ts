@@ -1,17 +1,26 @@
-import { createReadStream, createWriteStream, type Stats } from "node:fs";
-import { copyFile, mkdir, readdir, stat, utimes } from "node:fs/promises";
+import { constants, type Stats } from "node:fs";
+import { copyFile, mkdir, readdir, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
-import type { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { Readable } from "node:stream";
 import { messageOf } from "@blockyard/core";
-import { replaceFile, unlessMissing } from "../files.js";
+import { codeOf, unlessMissing } from "../files.js";
 import { forEachLimited } from "./for-each-limited.js";
+import { Part, PartReader, pack } from "./parcel.js";
+import { findResumes, PartialFile, sweepPartials } from "./partials.js";
 import { type FileSelection, matcherOf, reachOf } from "./selection.js";
-import type { FileInfo, FileStamp, FileTree, Scan } from "./tree.js";
+import {
+  type Arrival,
+  type FileFailure,
+  type FileInfo,
+  type FileStamp,
+  type FileTree,
+  type Item,
+  PERMISSION_BITS,
+  type Resume,
+  type Scan,
+} from "./tree.js";
 
 const STATS_AT_ONCE = 16;
-/** Without set-user-id and its like, which the other side does not get to set. */
-const PERMISSION_BITS = 0o777;
 
 /** A folder on this machine. Symbolic links are followed, since their targets rarely exist on the other side. */
 export class Folder implements FileTree {
@@ -22,20 +31,19 @@ export class Folder implements FileTree {
   }
 
   // Globbing libraries pass over a folder that they cannot read, and here that would lose results without a word.
-  async scan({ include, exclude }: FileSelection): Promise<Scan> {
+  async scan({ include, exclude, paths = [] }: FileSelection): Promise<Scan> {
     const files = new Map<string, FileInfo>();
-    const scan: Omit<Scan, "files"> = { emptyFolders: [], unmatched: [], problems: [] };
+    const scan: Omit<Scan, "files" | "unfinished"> = { emptyFolders: [], unmatched: [], problems: [] };
     const isExcluded = matcherOf(exclude);
     const look = <T>(action: Promise<T>): Promise<T | undefined> =>
       unlessMissing(action).catch((error: unknown) => void scan.problems.push(messageOf(error)));
 
-    for (const pattern of include) {
-      const isIncluded = matcherOf([pattern]);
-      const reach = reachOf(pattern);
+    /** Gives whether anything matched. */
+    const search = async (start: string, depth: number, isIncluded: (path: string) => boolean): Promise<boolean> => {
       let matched = false;
       const visit = async (path: string, above: readonly Stats[]): Promise<void> => {
         const included = isIncluded(path);
-        if (!included && path !== "." && path.split("/").length >= reach.depth) return;
+        if (!included && path !== "." && path.split("/").length >= depth) return;
         if (isExcluded(path)) return;
         const stats = await look(stat(join(this.#root, path)));
         if (!stats) return;
@@ -47,10 +55,16 @@ export class Folder implements FileTree {
         if (included && names?.length === 0) scan.emptyFolders.push(path);
         await forEachLimited(names ?? [], STATS_AT_ONCE, (name) => visit(posix.join(path, name), [...above, stats]));
       };
+      await visit(start, []);
+      return matched;
+    };
+
+    for (const pattern of include) {
+      const { base, depth } = reachOf(pattern);
       const isLiteral = await stat(join(this.#root, pattern)).catch(() => false);
-      await visit(isLiteral ? pattern : reach.base, []);
-      if (!matched) scan.unmatched.push(pattern);
+      if (!(await search(isLiteral ? pattern : base, depth, matcherOf([pattern])))) scan.unmatched.push(pattern);
     }
+    await forEachLimited(paths, STATS_AT_ONCE, async (path) => void (await search(path, 0, () => true)));
     return { files: [...files.values()], ...scan };
   }
 
@@ -71,23 +85,72 @@ export class Folder implements FileTree {
     // The original may owe its privacy to the folder that it is in.
     await mkdir(join(this.#root, folder), { recursive: true, mode: 0o700 });
     await mkdir(dirname(copy), { recursive: true });
-    await copyFile(join(this.#root, path), copy);
+    await copyFile(join(this.#root, path), copy, constants.COPYFILE_FICLONE);
   }
 
-  read(path: string): Readable {
-    return createReadStream(join(this.#root, path));
+  resumes(paths: readonly string[]): Promise<(Resume | null)[]> {
+    return findResumes(this.#root, paths);
   }
 
-  async write({ path, mode, mtimeMs }: FileInfo, content: Readable): Promise<FileStamp> {
-    const target = join(this.#root, path);
-    await replaceFile(target, async (partial) => {
-      // The source outlives a failure here, so that it can carry the error back.
-      const source = content.iterator({ destroyOnReturn: false });
-      await pipeline(source, createWriteStream(partial, { mode: mode & PERMISSION_BITS }));
-      await utimes(partial, new Date(), mtimeMs / 1000);
-    });
-    return stampOf(await stat(target));
+  sweep(): Promise<void> {
+    return sweepPartials(this.#root);
   }
+
+  async ignoresCase(): Promise<boolean> {
+    await this.makeFolders([".blockyard"]);
+    return (await this.stamps([".BLOCKYARD"]))[0] !== null;
+  }
+
+  read(items: readonly Item[]): Readable {
+    return Readable.from(pack(this.#root, items), { objectMode: false });
+  }
+
+  async write(items: readonly Item[], parcel: Readable): Promise<Arrival[]> {
+    // The parcel outlives this, so that its channel can carry the answer.
+    const parts = new PartReader(parcel.iterator({ destroyOnReturn: false }));
+    const folders = new Set<string>();
+    const arrivals: Arrival[] = [];
+    for (const item of items) {
+      const partial = new PartialFile(this.#root, item);
+      const open = async (resumed: boolean): Promise<void> => {
+        const folder = dirname(item.path);
+        if (!folders.has(folder)) await this.makeFolders([folder]);
+        folders.add(folder);
+        await partial.open(resumed);
+      };
+      try {
+        arrivals.push(await receive(parts, partial, open, item === items.at(-1)));
+      } catch (error) {
+        await partial.setDown();
+        throw error;
+      }
+    }
+    return arrivals;
+  }
+}
+
+/** Takes one file out of a parcel. If it cannot be written, the rest of it is read only to get to the next one. */
+async function receive(
+  parts: PartReader,
+  partial: PartialFile,
+  open: (resumed: boolean) => Promise<void>,
+  isLast: boolean,
+): Promise<Arrival> {
+  let failure: FileFailure | undefined;
+  for (let isFirst = true, isOver = false; !isOver; isFirst = false) {
+    const { kind, body } = await parts.next();
+    if (kind === Part.failed) failure = JSON.parse(Buffer.concat(body).toString()) as FileFailure;
+    try {
+      if (!failure && isFirst) await open(kind === Part.resumed);
+      if (!failure && kind === Part.data) await partial.write(body);
+      if (!failure && kind === Part.end) return await partial.finish();
+    } catch (error) {
+      failure = { problem: partial.explain(messageOf(error)), code: codeOf(error) };
+    }
+    isOver = kind === Part.end || kind === Part.failed || (isLast && failure !== undefined);
+  }
+  await partial.discard();
+  return { ...failure, problem: String(failure?.problem) };
 }
 
 function stampOf({ size, mtimeMs }: Stats): FileStamp {

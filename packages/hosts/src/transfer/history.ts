@@ -4,11 +4,21 @@ import { replaceFile } from "../files.js";
 import type { FileStamp } from "./tree.js";
 
 export type Side = "local" | "remote";
-/** How each file stood on both sides just after it was last copied, in either direction. */
-export type CopyHistory = Map<string, Record<Side, FileStamp>>;
+/**
+ * How each file stood on both sides just after it was last copied, in either direction. A draft was fetched from a task
+ * that had not succeeded, and is not worth keeping from being replaced.
+ */
+export type CopyHistory = Map<string, Record<Side, FileStamp> & { readonly isDraft?: boolean }>;
+/** Who wrote a source: a task that succeeded, one that did not, possibly one that did not, or possibly a running one. */
+export type SourceState = "good" | "failed" | "unsure" | "running";
+
+/** What setting a time can change it by. */
+const ROUNDING_MS = 0.01;
 
 const stampSchema = z.object({ size: z.number(), mtimeMs: z.number() });
-const entriesSchema = z.array(z.tuple([z.string(), z.object({ local: stampSchema, remote: stampSchema })]));
+const entriesSchema = z.array(
+  z.tuple([z.string(), z.object({ local: stampSchema, remote: stampSchema, isDraft: z.boolean().optional() })]),
+);
 
 /** Without a history files are compared by size and time, so one that is missing or damaged is no error. */
 export function readHistory(path: string): Promise<CopyHistory> {
@@ -23,21 +33,25 @@ export function writeHistory(path: string, history: CopyHistory): Promise<void> 
 
 /**
  * `keep`: only the target has changed since the last copy, so copying would undo someone's work.
- * `displace`: the source is to be copied, but the target holds something that no copy put there.
+ * `displace`: the source is to be copied, but the target holds something that no copy put there, or that may be better.
+ * `divert`: the source is a failed task's, and must not replace the target.
  */
 export function decideCopy(
   source: FileStamp,
   target: FileStamp | null,
-  last: { source: FileStamp; target: FileStamp } | undefined,
-): "copy" | "displace" | "same" | "keep" {
+  last: { source: FileStamp; target: FileStamp; isDraft?: boolean } | undefined,
+  state: SourceState = "good",
+): "copy" | "displace" | "divert" | "same" | "keep" {
   if (!target) return "copy";
-  if (!last) {
-    // Some file systems keep whole seconds only.
-    const sameTime = Math.floor(source.mtimeMs / 1000) === Math.floor(target.mtimeMs / 1000);
-    return source.size === target.size && sameTime ? "same" : "displace";
-  }
-  if (!isSame(source, last.source)) return isSame(target, last.target) ? "copy" : "displace";
-  return isSame(target, last.target) ? "same" : "keep";
+  // A copy may have arrived without getting into the history. Some file systems keep whole seconds only.
+  const sameTime = last
+    ? Math.abs(source.mtimeMs - target.mtimeMs) < ROUNDING_MS
+    : Math.floor(source.mtimeMs / 1000) === Math.floor(target.mtimeMs / 1000);
+  if (source.size === target.size && sameTime) return "same";
+  const isUntouched = last !== undefined && isSame(target, last.target);
+  if (last && isSame(source, last.source)) return isUntouched ? "same" : "keep";
+  if (isUntouched && (state === "good" || last.isDraft)) return "copy";
+  return state === "failed" ? "divert" : "displace";
 }
 
 function isSame(a: FileStamp, b: FileStamp): boolean {

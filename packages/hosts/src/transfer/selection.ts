@@ -7,6 +7,8 @@ import { ASIDE_SUFFIXES, PARTIAL_SUFFIX } from "../files.js";
 export interface FileSelection {
   readonly include: readonly string[];
   readonly exclude: readonly string[];
+  /** Also included, and none is read as a pattern. There may be a great many. */
+  readonly paths?: readonly string[];
 }
 
 /** The runs' own state holds keys and locks, and belongs to one side. */
@@ -31,14 +33,30 @@ export function selectionOf(entries: readonly string[], exclude: readonly string
 export function matcherOf(patterns: readonly string[]): (path: string) => boolean {
   if (patterns.includes(".")) return staysInside;
   const glob = picomatch([...patterns], { dot: true, nonegate: true });
-  const matches = (path: string): boolean =>
-    path !== "." && (patterns.includes(path) || glob(path) || matches(posix.dirname(path)));
+  return atOrBelow((path) => patterns.includes(path) || glob(path));
+}
+
+/** Tells whether a path, or a folder above it, is one of these. */
+export function coverOf(paths: Iterable<string>): (path: string) => boolean {
+  const known = new Set(paths);
+  return known.has(".") ? staysInside : atOrBelow((path) => known.has(path));
+}
+
+function atOrBelow(test: (path: string) => boolean): (path: string) => boolean {
+  const folders = new Map<string, boolean>();
+  const matches = (path: string): boolean => {
+    if (path === ".") return false;
+    const folder = posix.dirname(path);
+    if (!folders.has(folder)) folders.set(folder, matches(folder));
+    return folders.get(folder) === true || test(path);
+  };
   return (path) => staysInside(path) && matches(path);
 }
 
 /** Tells whether a path that another machine offers is selected, and not just spelled so as to seem so. */
-export function filterOf({ include, exclude }: FileSelection): (path: string) => boolean {
-  const isIncluded = matcherOf(include);
+export function filterOf({ include, exclude, paths = [] }: FileSelection): (path: string) => boolean {
+  const [isMatched, isNamed] = [matcherOf(include), coverOf(paths)];
+  const isIncluded = (path: string): boolean => isNamed(path) || isMatched(path);
   const isExcluded = matcherOf(exclude);
   // A disk may ignore case.
   const isState = (path: string): boolean => path.toLowerCase().split("/").includes(STATE_FOLDER);

@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseFacts, parseNodeAnswer } from "../../src/ssh/bootstrap.js";
+import { parseFacts } from "../../src/ssh/bootstrap.js";
+import { parseNodeAnswer } from "../../src/ssh/host-node.js";
+import { whyNoOfficialBuild } from "../../src/ssh/official-node.js";
 import { explainExit } from "../../src/ssh/openssh-client.js";
 
 const seeded = { seed: 5 };
@@ -9,8 +11,8 @@ const banner = fc.array(fc.string({ unit: "grapheme" })).map((lines) => lines.ma
 
 test("a login's facts are read after any banner", () => {
   const property = fc.property(banner, fc.domain(), fc.oneof(fc.ipV4(), fc.ipV6()), (before, hostname, address) => {
-    const facts = parseFacts(`${before}${hostname}\nLinux x86_64\n- 192.0.2.1 50000 ${address} 22`);
-    expect(facts).toEqual({ hostname, system: "Linux x86_64", address });
+    const facts = parseFacts(`${before}/c\nglibc 2.36\n${hostname}\nLinux x86_64\n- 192.0.2.1 50000 ${address} 22`);
+    expect(facts).toEqual({ cacheDir: "/c", libc: "glibc 2.36", hostname, system: "Linux x86_64", address });
   });
   fc.assert(property, seeded);
 });
@@ -46,4 +48,14 @@ test.each([
     expect([error.code, error.message]).toEqual([code, expect.stringContaining(part)]);
   });
   fc.assert(property, seeded);
+});
+
+test.each([
+  ["Linux x86_64", "glibc 2.28", undefined],
+  ["Linux aarch64", "glibc 2.100", undefined],
+  ["Linux ppc64le", "glibc 2.9", expect.stringContaining("too old (glibc 2.9)")],
+  ["Linux x86_64", "", expect.stringContaining("not glibc")],
+  ["Linux riscv64", "glibc 2.39", expect.stringContaining("no official build")],
+])("whether there is an official build for %s with %j", (system, libc, obstacle) => {
+  expect(whyNoOfficialBuild(system, libc)).toEqual(obstacle);
 });

@@ -1,22 +1,27 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { Readable } from "node:stream";
+import { PassThrough, Readable } from "node:stream";
 import { sshSchema } from "@blockyard/core/providers";
 import { expect, test } from "vitest";
 import { tempDir, writeFiles } from "../../../../tests/helpers.js";
-import { copyChanged } from "../../src/transfer/copy.js";
+import { type CopyOptions, copyChanged } from "../../src/transfer/copy.js";
 import { Folder } from "../../src/transfer/folder.js";
-import type { CopyHistory, Side } from "../../src/transfer/history.js";
+import type { CopyHistory, Side, SourceState } from "../../src/transfer/history.js";
+import { TransferMeter } from "../../src/transfer/meter.js";
+import { Part, partOf } from "../../src/transfer/parcel.js";
 import { selectionOf } from "../../src/transfer/selection.js";
 
-function sides(files: Record<string, string>) {
+const emptyFiles = (items: readonly unknown[]): Readable => Readable.from(items.map(() => partOf(Part.end)));
+
+function sides(files: Record<string, string | Buffer>) {
   const [local, remote] = [tempDir(files), tempDir()];
   const history: CopyHistory = new Map();
   const trees = { local: new Folder(local), remote: new Folder(remote) };
   const saved: string[] = [];
   const backUps = { folder: ".blockyard/old", onSaved: (path: string) => saved.push(path) };
-  const copy = (from: Side, entries = ["."]) =>
-    copyChanged({ trees, from, selection: selectionOf(entries, []), history, backUps, onStart: () => {} });
+  const copy = (from: Side, entries = ["."], more: Partial<CopyOptions> = {}) =>
+    copyChanged({ trees, from, selection: selectionOf(entries, []), history, backUps, ...more });
   return { local, remote, trees, copy, saved };
 }
 
@@ -112,12 +117,12 @@ test("one file that cannot be written is reported, and the rest arrive", async (
 
 test("a transfer that is cut short leaves the old file and nothing else", async () => {
   const dir = tempDir({ result: "old" });
-  async function* cut(): AsyncGenerator<string> {
-    yield "ha";
+  async function* cut(): AsyncGenerator<Buffer> {
+    yield partOf(Part.data, Buffer.from("ha"));
     throw new Error("link lost");
   }
   const entry = { path: "result", size: 4, mtimeMs: 0, mode: 0o644 };
-  await expect(new Folder(dir).write(entry, Readable.from(cut()))).rejects.toThrow("link lost");
+  await expect(new Folder(dir).write([entry], Readable.from(cut()))).rejects.toThrow("link lost");
   expect([readdirSync(dir), readFileSync(join(dir, "result"), "utf8")]).toEqual([["result"], "old"]);
 });
 
@@ -126,7 +131,7 @@ test("no spelling of a path gets a file into a run's state, and no file arrives 
   const paths = ["ok.json", "./.blockyard/r/remote.json", ".BlockYard/r/remote.json"];
   const files = paths.map((path) => ({ path, size: 1, mtimeMs: 0, mode: 0o4700 }));
   trees.remote.scan = async () => ({ files, emptyFolders: [], unmatched: [], problems: [] });
-  trees.remote.read = () => Readable.from([]);
+  trees.remote.read = emptyFiles;
   await copy("remote");
   expect([readdirSync(local), statSync(join(local, "ok.json")).mode & 0o7777]).toEqual([["ok.json"], 0o700]);
 });
@@ -140,7 +145,117 @@ test("files that the other side offers unasked are not taken", async () => {
     mode: 0o644,
   }));
   trees.remote.scan = async () => ({ files, emptyFolders: ["elsewhere"], unmatched: [], problems: [] });
-  trees.remote.read = () => Readable.from(["x"]);
+  trees.remote.read = emptyFiles;
   expect(await copy("remote", ["out"])).toMatchObject({ files: 1 });
   expect([readdirSync(local), existsSync(join(local, "out/ok"))]).toEqual([["out"], true]);
+});
+
+const MB = 2 ** 20;
+
+/** Starts to upload `big`, and stops once about `bytes` of it have arrived. */
+async function stopAfter({ trees, copy }: ReturnType<typeof sides>, bytes: number): Promise<void> {
+  const meter = new TransferMeter("Uploading");
+  const local = new Folder("");
+  Object.assign(local, { scan: trees.local.scan.bind(trees.local) });
+  local.read = (items) => {
+    async function* start(): AsyncGenerator<Buffer> {
+      let sent = 0;
+      for await (const chunk of trees.local.read(items)) {
+        yield chunk;
+        sent += chunk.length;
+        if (sent > bytes) throw new Error("stopped");
+      }
+    }
+    return Readable.from(start()).on("error", () => meter.stop());
+  };
+  await expect(copy("local", ["."], { meter, trees: { ...trees, local } })).rejects.toMatchObject({
+    code: "CANCELLED",
+  });
+}
+
+test.each([
+  ["carried on with", (data: Buffer) => data, true],
+  ["carried on with if it has only grown", (data: Buffer) => Buffer.concat([data, Buffer.from("more")]), true],
+  [
+    "sent anew if its start has changed",
+    (data: Buffer) => Buffer.concat([Buffer.from("edit"), data.subarray(4)]),
+    false,
+  ],
+  ["sent anew if it has shrunk", (data: Buffer) => data.subarray(0, MB), false],
+])("a large file that was cut short is %s, and nothing is left", async (_, edit, isResumed) => {
+  const first = randomBytes(12 * MB);
+  const both = sides({ "in/big": first });
+  const { local, remote, copy } = both;
+  await stopAfter(both, 10 * MB);
+  expect(readdirSync(join(remote, "in"))).toEqual([]);
+  const data = edit(first);
+  writeFiles(local, { "in/big": data });
+  let sent = 0;
+  const meter = Object.assign(new TransferMeter(""), { add: (bytes: number) => (sent += bytes) });
+  expect(await copy("local", ["."], { meter })).toMatchObject({ files: 1, problems: [] });
+  expect([sent < data.length, readFileSync(join(remote, "in/big")).equals(data)]).toEqual([isResumed, true]);
+  expect([readdirSync(join(remote, "in")), readdirSync(join(remote, ".blockyard/partial"))]).toEqual([["big"], []]);
+});
+
+test("the start of a file that is no longer wanted is swept away", async () => {
+  const both = sides({ big: Buffer.alloc(12 * MB) });
+  await stopAfter(both, 10 * MB);
+  expect(readdirSync(join(both.remote, ".blockyard/partial"))).toHaveLength(2);
+  await both.trees.remote.sweep();
+  expect(readdirSync(both.remote, { recursive: true })).toEqual([".blockyard"]);
+});
+
+test("a writer whose file has been taken over and finished cannot touch it", async () => {
+  const data = randomBytes(2 * MB);
+  const { remote, trees, copy } = sides({ big: data });
+  const stuck = new PassThrough();
+  const late = trees.remote.write([{ path: "big", size: data.length, mtimeMs: 0, mode: 0o644 }], stuck);
+  stuck.write(partOf(Part.data, data.subarray(0, 1000)));
+  await expect.poll(() => trees.remote.resumes(["big"])).toMatchObject([{ length: 1000 }]);
+  await copy("local");
+  stuck.write(partOf(Part.data, Buffer.from("late")));
+  expect(await late).toMatchObject([{ code: "TAKEN" }]);
+  expect(readFileSync(join(remote, "big")).equals(data)).toBe(true);
+});
+
+test("a failed task's file never replaces a good copy, but does replace an earlier failure's", async () => {
+  const { local, remote, copy, saved } = sides({});
+  const fetch = (state: SourceState, files: Record<string, string>) => {
+    writeFiles(remote, files);
+    return copy("remote", ["."], { stateOf: () => state });
+  };
+  const read = (...paths: string[]): string[] => paths.map((path) => readFileSync(join(local, path), "utf8"));
+  await fetch("good", { result: "good" });
+  expect(await fetch("failed", { result: "g", log: "1" })).toMatchObject({ diverted: ["result"] });
+  expect(await fetch("failed", { log: "22" })).toMatchObject({ files: 1, diverted: [] });
+  await fetch("good", {});
+  expect(read("result", ".blockyard/failed/result", "log")).toEqual(["good", "g", "22"]);
+  await fetch("good", { result: "better" });
+  expect([read("result"), saved]).toEqual([["better"], []]);
+  await fetch("running", { result: "b" });
+  await fetch("running", { result: "be" });
+  expect([read("result", ".blockyard/old/result"), saved]).toEqual([["be", "better"], ["result"]]);
+});
+
+test("names that differ only in case are refused where the disk would make them one file", async () => {
+  const { local, remote, copy } = sides({});
+  writeFiles(remote, { "Co.out": "cobalt" });
+  await copy("remote");
+  writeFiles(remote, { "CO.out": "monoxide" });
+  symlinkSync(".blockyard", join(local, ".BLOCKYARD"));
+  expect(await copy("remote")).toMatchObject({ files: 0, problems: [expect.stringMatching(/^CO.out: .* Co.out/)] });
+  rmSync(join(local, ".BLOCKYARD"));
+  expect(await copy("remote")).toMatchObject({ files: 1, problems: [] });
+});
+
+test("a meter gives bytes, files, rate and time left, and what was resumed adds nothing to the rate", () => {
+  const meter = new TransferMeter("Uploading to far");
+  meter.begin({ files: 3, bytes: 5e8 });
+  meter.describe(Date.now() + 1e6);
+  meter.skip(1e8);
+  meter.add(2e8);
+  meter.addFile();
+  expect(meter.describe(Date.now() + 1e6 + 20_000)).toMatch(
+    /^Uploading to far: 300 MB of 500 MB, 1 of 3 files, 10 MB\/s, 2[01]/,
+  );
 });

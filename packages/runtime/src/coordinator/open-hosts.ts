@@ -107,6 +107,7 @@ export async function readRemains(opened: OpenHost, block: string, failed = fals
     .slice(-LOG_TAIL_LINES);
   if (inProfile?.length) lines.push(`[blockyard] ${PROFILE_DID_NOT_RETURN}`);
   else if (failed && !log) lines.push(`[blockyard] ${await onMissingLog(opened)}`);
+  else if (lines.some((line) => line.includes("has no Node.js at "))) lines.push(...(await onMissingNode(opened)));
   return { logPath, logTail: lines.join("\n") };
 }
 
@@ -127,4 +128,16 @@ async function onMissingLog(opened: OpenHost): Promise<string> {
   opened.startPath = posix.join(staged, posix.basename(startPath));
   if (opened.contact) await saveContact(opened, opened.contact);
   return `${problem}. Later jobs use the path without links, ${runDir}`;
+}
+
+/** A Node.js that was shipped lies in the account's home, which some sites keep from their compute nodes. */
+async function onMissingNode(opened: OpenHost): Promise<string[]> {
+  const { nodePath, workDir } = opened.paths;
+  const name = /\/blockyard\/(node-v[^/]+\/node)$/.exec(nodePath)?.[1];
+  if (!name) return [];
+  const copy = posix.join(workDir, ".blockyard", name);
+  const script = 'mkdir -p "${2%/*}" && cp "$1" "$2.$$" && mv -f "$2.$$" "$2" || { rm -f "$2.$$"; false; }';
+  if ((await opened.host.run(["sh", "-c", script, "sh", nodePath, copy])).exitCode !== 0) return [];
+  opened.paths = { ...opened.paths, nodePath: copy };
+  return [`[blockyard] Later jobs use a copy of it, ${copy}`];
 }

@@ -1,0 +1,97 @@
+// The contents of many files as one stream, so that a small file costs no round trip. It names no file: both sides have
+// the same list, and so the sender cannot choose where anything lands.
+import { createHash } from "node:crypto";
+import { type FileHandle, open } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf } from "@blockyard/core";
+import { codeOf } from "../files.js";
+import type { FileFailure, Item } from "./tree.js";
+
+/** A file is `resumed` or not, then any number of `data`, then `end` or `failed`. */
+export const Part = { resumed: 1, data: 2, end: 3, failed: 4 } as const;
+
+/** Kind and length. */
+const HEAD_BYTES = 5;
+const CHUNK_BYTES = 512 * 2 ** 10;
+
+export async function hashOfStart(file: FileHandle, length: number): Promise<string> {
+  const hash = createHash("sha256");
+  const buffer = Buffer.allocUnsafe(2 * CHUNK_BYTES);
+  for (let at = 0, read = 1; at < length && read > 0; at += read) {
+    read = (await file.read(buffer, 0, Math.min(buffer.length, length - at), at)).bytesRead;
+    hash.update(buffer.subarray(0, read));
+  }
+  return hash.digest("hex");
+}
+
+export function partOf(kind: number, body: Buffer = Buffer.alloc(0)): Buffer {
+  return withHead(Buffer.concat([Buffer.alloc(HEAD_BYTES), body]), kind, body.length);
+}
+
+function withHead(buffer: Buffer, kind: number, length: number): Buffer {
+  buffer.writeUInt8(kind, 0);
+  buffer.writeUInt32BE(length, 1);
+  return buffer.subarray(0, HEAD_BYTES + length);
+}
+
+export async function* pack(root: string, items: readonly Item[]): AsyncGenerator<Buffer> {
+  for (const { path, size, resume } of items) {
+    let file: FileHandle | undefined;
+    let last: Buffer;
+    try {
+      file = await open(join(root, path));
+      let at = resume && (await hashOfStart(file, resume.length)) === resume.hash ? resume.length : 0;
+      if (at > 0) yield partOf(Part.resumed);
+      for (let isOver = false; !isOver; ) {
+        // One byte more than is due shows the end without another read.
+        const wanted = at > size ? CHUNK_BYTES : Math.min(CHUNK_BYTES, size - at + 1);
+        const buffer = Buffer.allocUnsafe(HEAD_BYTES + wanted);
+        const { bytesRead } = await file.read(buffer, HEAD_BYTES, wanted, at);
+        at += bytesRead;
+        isOver = bytesRead === 0 || (bytesRead < wanted && at >= size);
+        if (bytesRead > 0) yield withHead(buffer, Part.data, bytesRead);
+      }
+      last = partOf(Part.end);
+    } catch (error) {
+      if (!(error instanceof Error && "syscall" in error)) throw error;
+      const failure: FileFailure = { problem: messageOf(error), code: codeOf(error), atSource: true };
+      last = partOf(Part.failed, Buffer.from(JSON.stringify(failure)));
+    } finally {
+      await file?.close();
+    }
+    yield last;
+  }
+}
+
+/** Takes a parcel apart. */
+export class PartReader {
+  readonly #chunks: AsyncIterator<Buffer>;
+  #unread: Buffer = Buffer.alloc(0);
+
+  constructor(chunks: AsyncIterator<Buffer>) {
+    this.#chunks = chunks;
+  }
+
+  async next(): Promise<{ kind: number; body: Buffer[] }> {
+    const head = Buffer.concat(await this.#take(HEAD_BYTES));
+    const length = head.readUInt32BE(1);
+    if (length > CHUNK_BYTES) throw new Error("The files came in a form that cannot be read");
+    return { kind: head.readUInt8(0), body: await this.#take(length) };
+  }
+
+  async #take(length: number): Promise<Buffer[]> {
+    const pieces: Buffer[] = [];
+    for (let left = length; left > 0; ) {
+      if (this.#unread.length === 0) {
+        const { done, value } = await this.#chunks.next();
+        if (done) throw new Error("The files stopped coming");
+        this.#unread = value;
+      }
+      const piece = this.#unread.subarray(0, left);
+      this.#unread = this.#unread.subarray(piece.length);
+      pieces.push(piece);
+      left -= piece.length;
+    }
+    return pieces;
+  }
+}
