@@ -13,6 +13,7 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** What every start needs loads sooner from one file than from hundreds. uplot goes into reports, as text. */
 const BUNDLED = [
+  "commander",
   "denque",
   "execa",
   "fastest-levenshtein",

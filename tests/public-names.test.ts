@@ -97,7 +97,7 @@ test("the CLI's commands and flags", async () => {
       ...command.commands.flatMap((inner) => namesOf(inner, `${name} `)),
     ];
   };
-  await pin("cli", namesOf(createProgram(), ""));
+  await pin("cli", namesOf(await createProgram(), ""));
 });
 
 test("a run file's keys", async () => {

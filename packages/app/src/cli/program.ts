@@ -1,19 +1,22 @@
 import { Command } from "commander";
 import manifest from "../../../../package.json" with { type: "json" };
-import { addCancelCommand } from "./cancel.js";
-import { addDownloadCommand } from "./download.js";
-import { addInitCommand } from "./init.js";
-import { addLogsCommand } from "./logs.js";
-import { addPlanCommand } from "./plan.js";
-import { addProbeCommand } from "./probe.js";
-import { reachRemoteRun } from "./remote-hook.js";
-import { addReportCommand } from "./report.js";
-import { addResultsCommand } from "./results.js";
-import { addRunCommand } from "./run.js";
-import { addSchemaCommand } from "./schema.js";
-import { addSimulateCommand } from "./simulate.js";
-import { addStatusCommand } from "./status.js";
-import { addTasksCommand } from "./tasks.js";
+
+/** In the order that `--help` lists them. Loading all of them takes several times as long as starting Node. */
+const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void>>> = {
+  init: async () => (await import("./init.js")).addInitCommand,
+  plan: async () => (await import("./plan.js")).addPlanCommand,
+  simulate: async () => (await import("./simulate.js")).addSimulateCommand,
+  run: async () => (await import("./run.js")).addRunCommand,
+  status: async () => (await import("./status.js")).addStatusCommand,
+  tasks: async () => (await import("./tasks.js")).addTasksCommand,
+  logs: async () => (await import("./logs.js")).addLogsCommand,
+  results: async () => (await import("./results.js")).addResultsCommand,
+  report: async () => (await import("./report.js")).addReportCommand,
+  download: async () => (await import("./download.js")).addDownloadCommand,
+  cancel: async () => (await import("./cancel.js")).addCancelCommand,
+  probe: async () => (await import("./probe.js")).addProbeCommand,
+  schema: async () => (await import("./schema.js")).addSchemaCommand,
+};
 
 /** Habits from other tools. Going by spelling alone, `--dry-run` would be answered with `--rerun`. */
 const HABITS: readonly (readonly [error: RegExp, advice: string])[] = [
@@ -22,28 +25,21 @@ const HABITS: readonly (readonly [error: RegExp, advice: string])[] = [
   [/unknown command '(?:stop|kill)'/, "To end a run and its jobs: blockyard cancel FILE"],
 ];
 
-/** The commands, in the order that `--help` lists them. A usage error is thrown, after it has been printed. */
-export function createProgram(): Command {
+/** It has only the commands that a line starting with `word` needs. A usage error is thrown, after it is printed. */
+export async function createProgram(word = ""): Promise<Command> {
   const program = new Command("blockyard")
     .description(manifest.description)
     .version(manifest.version)
     .showHelpAfterError("Add --help to see how it is used.")
     .configureOutput({ outputError: (text, write) => write(withAdvice(text)) })
     .exitOverride();
-  addInitCommand(program);
-  addPlanCommand(program);
-  addSimulateCommand(program);
-  addRunCommand(program);
-  addStatusCommand(program);
-  addTasksCommand(program);
-  addLogsCommand(program);
-  addResultsCommand(program);
-  addReportCommand(program);
-  addDownloadCommand(program);
-  addCancelCommand(program);
-  addProbeCommand(program);
-  addSchemaCommand(program);
-  program.hook("preAction", (_, command) => reachRemoteRun(command));
+  if (word === "--version" || word === "-V") return program;
+  const needed = Object.entries(COMMANDS).filter(([name]) => name === word || !Object.hasOwn(COMMANDS, word));
+  for (const add of await Promise.all(needed.map(([, load]) => load()))) add(program);
+  program.hook("preAction", async (_, command) => {
+    if (!command.options.some(({ long }) => long === "--run-dir")) return;
+    await (await import("./remote-hook.js")).reachRemoteRun(command);
+  });
   return program;
 }
 

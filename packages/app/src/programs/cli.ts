@@ -15,7 +15,7 @@ for (const stream of [process.stdout, process.stderr]) {
 process.on("SIGXFSZ", () => {});
 
 try {
-  await createProgram().parseAsync();
+  await (await createProgram(process.argv[2])).parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.succeeded : EXIT.badInput;

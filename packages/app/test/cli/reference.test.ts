@@ -12,8 +12,8 @@ function missingFrom(page: string, words: readonly string[]): string[] {
   return words.filter((word) => !text.includes(`\`${word}`));
 }
 
-test("docs/cli.md has every command and flag", () => {
-  const words = createProgram().commands.flatMap((command) => [
+test("docs/cli.md has every command and flag", async () => {
+  const words = (await createProgram()).commands.flatMap((command) => [
     `blockyard ${command.name()}`,
     ...command.options.filter(({ hidden }) => !hidden).map(({ long = "" }) => long),
   ]);

@@ -7,9 +7,9 @@ test.each([
   ["submit run.yaml", /blockyard run FILE/],
   ["stop run.yaml", /blockyard cancel FILE/],
   ["stats run.yaml", /Did you mean status/],
-])("`blockyard %s` is refused, with what to type instead", (line, advice) => {
+])("`blockyard %s` is refused, with what to type instead", async (line, advice) => {
   let said = "";
-  const program = createProgram();
+  const program = await createProgram(line.split(" ")[0]);
   for (const command of [program, ...program.commands]) {
     command.configureOutput({
       writeErr: (text) => {
