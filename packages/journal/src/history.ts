@@ -77,6 +77,11 @@ export class History {
     return this.#rows.size;
   }
 
+  /** The `order` of the latest task record. */
+  get lastOrder(): number {
+    return this.#lastOrder;
+  }
+
   apply(record: JournalRecord, offset: number, length: number): void {
     if (record.type === "task") {
       const row = this.#rows.get(record.key) ?? this.#rows.size;

@@ -143,6 +143,15 @@ export class Journal implements RunRecord {
     }
   }
 
+  isWanted(key: string): boolean {
+    return this.#tasks.describeCollected(key) !== undefined;
+  }
+
+  /** The task drops out of the results, until it is recorded again. */
+  hide(key: string): void {
+    if (this.history.rowOf(key) !== undefined) this.#writer.append({ type: "listing", listed: false, keys: [key] });
+  }
+
   /** The task's success no longer counts, whatever becomes of this coordinator. */
   recordStale(key: string): void {
     if (this.outcome(key)?.state === "succeeded") this.#writer.append({ type: "redo", key });

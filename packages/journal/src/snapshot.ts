@@ -25,6 +25,8 @@ const SPARE_BYTES = 8192;
 export interface RunCounts extends TaskCounts {
   readonly reused: number;
   readonly skipped: number;
+  /** How many of the waiting ones stand for tasks that are yet to be found, so that the total may change. */
+  readonly placeholders?: number;
 }
 
 export interface RunEnd {

@@ -7,6 +7,8 @@ export interface RunRecord {
   readonly runId: string;
   /** The last recorded state of each block of earlier coordinators. */
   readonly earlierBlocks: readonly RecordedBlock[];
+  /** Whether a task that an earlier coordinator started is still one of the run's. */
+  isWanted(key: string): boolean;
   /** The `record` calls only buffer, and never throw. */
   recordBlock(block: RecordedBlock): void;
   recordDecision(decision: ScalingDecision): void;

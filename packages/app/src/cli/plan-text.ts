@@ -34,7 +34,7 @@ export function renderPlan(file: string, report: PlanReport): string {
 function describeStandings(counts: Counts): string {
   const standings = (["done", "new", "changed", "failed"] as const).filter((standing) => counts[standing] > 0);
   const parts = standings.map((standing) => `${formatCount(counts[standing])} ${standing}`).join(", ");
-  return `${plural(counts.tasks, "task")}${parts && ` (${parts})`}, ${formatCount(counts.toRun)} to run`;
+  return `${plural(counts.tasks, "task")}${counts.placeholders > 0 ? " or more" : ""}${parts && ` (${parts})`}, ${formatCount(counts.toRun)} to run`;
 }
 
 function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
@@ -56,6 +56,7 @@ function renderGroup(name: string, group: GroupReport): string {
     ["Runs again", describeReruns(group.reruns)],
     ["Parameters", parameters.join(", ")],
     ["Waits for", needs.map(describeJoin).join("\n")],
+    ["Then matches", group.matchedLater],
     ["Request", lines.join("\n")],
     ["Example", [key, ...outsideKey.map((pair) => shorten(pair))].join(" ").trim()],
     ["  init", init],

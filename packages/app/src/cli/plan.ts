@@ -1,4 +1,4 @@
-import { NO_OUTCOMES, type Outcomes, reasonsFor } from "@blockyard/campaign";
+import { chooseWithMatches, NO_OUTCOMES, type Outcomes, reasonsFor } from "@blockyard/campaign";
 import { snakeKeys } from "@blockyard/core/config";
 import { readHistory } from "@blockyard/journal";
 import type { Command } from "commander";
@@ -7,6 +7,7 @@ import { withoutTransfers } from "../config/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { chooseToPlan } from "../run-file/choose.js";
+import { FoundFiles } from "../run-file/found-files.js";
 import { loadRunFile } from "../run-file/load.js";
 import { noteForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
@@ -29,12 +30,17 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
   const runDir = runDirOf({ file, runDir: flags.runDir });
   const executors = wireExecutors(withoutTransfers(runFile.options.executors));
   const calls = await bundleCalls(runFile);
-  const campaign = await loadCampaign(runFile, { runDir, executors });
+  const loaded = await loadCampaign(runFile, { runDir, executors });
   const history = flags.fresh ? undefined : readHistory(runDir);
   const outcomes: Outcomes = history?.size
     ? { history, outcome: (key) => history.outcome(key), basis: (key) => history.basis(key) }
     : NO_OUTCOMES;
-  const selection = await chooseToPlan({ runFile, campaign, executors, calls }, outcomes, flags);
+  const { campaign, selection } = await chooseWithMatches(
+    loaded,
+    outcomes,
+    (campaign) => chooseToPlan({ runFile, campaign, executors, calls }, outcomes, flags),
+    new FoundFiles({ runFile, runDir, executors, outcomes }).recall(false),
+  );
 
   const checks = flags.check ? await checkExecutors(executors, runFile.dir) : undefined;
   const policies = executors.map((executor) => ({
@@ -46,11 +52,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     plan: await planCampaign(runFile, campaign, policies, selection),
     executors,
     checks,
-    notices: [
-      ...campaign.notices,
-      ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)),
-      ...selection.notices,
-    ],
+    notices: [...loaded.notices, ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)), ...selection.notices],
     reasonsFor: (group) => reasonsFor(group, selection, outcomes, flags),
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
   });

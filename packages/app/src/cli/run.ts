@@ -1,5 +1,15 @@
 import { existsSync } from "node:fs";
-import { type Assessment, checkChoice, NO_OUTCOMES, type Outcomes, type Selection } from "@blockyard/campaign";
+import {
+  type Assessment,
+  type Campaign,
+  type Chosen,
+  checkChoice,
+  chooseWithMatches,
+  countPlaceholders,
+  NO_OUTCOMES,
+  type Outcomes,
+  type Selection,
+} from "@blockyard/campaign";
 import { BlockyardError, plural } from "@blockyard/core";
 import { type Journal, journalFiles, type RunCounts, type RunOutcome } from "@blockyard/journal";
 import type { Run } from "@blockyard/runtime";
@@ -11,6 +21,7 @@ import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { chooseToRun, recordAssessment } from "../run-file/choose.js";
 import { execute, runOf } from "../run-file/execute.js";
+import { FoundFiles } from "../run-file/found-files.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { checkForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
@@ -57,13 +68,22 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
   try {
     await protectLiveInputs(executors, target);
     const calls = await bundleCalls(runFile);
-    const campaign = await loadCampaign(runFile, { runDir, executors, contact: true });
-    for (const notice of campaign.notices) notify(notice);
-    checkChoice(campaign, flags);
-    const choose = async (outcomes: Outcomes): Promise<Assessment> => {
-      const selection = await chooseToRun({ runFile, campaign, executors, calls }, outcomes, flags);
-      await planCampaign(runFile, campaign, executors.map(policyOf), selection);
-      return selection;
+    const loaded = await loadCampaign(runFile, { runDir, executors, contact: true });
+    for (const notice of loaded.notices) notify(notice);
+    checkChoice(loaded, flags);
+    const choosing = {
+      runFile,
+      executors,
+      calls,
+      memo: loaded.groups.some(({ searches }) => searches) ? new Map() : undefined,
+    };
+    const foundWith = (outcomes: Outcomes): FoundFiles => new FoundFiles({ runFile, runDir, executors, outcomes });
+    const choose = async (outcomes: Outcomes): Promise<Chosen<Assessment>> => {
+      const assess = (campaign: Campaign): Promise<Assessment> =>
+        chooseToRun({ ...choosing, campaign }, outcomes, flags);
+      const chosen = await chooseWithMatches(loaded, outcomes, assess, foundWith(outcomes).recall(true));
+      await planCampaign(runFile, chosen.campaign, executors.map(policyOf), chosen.selection);
+      return chosen;
     };
     // Bad input must neither begin a run nor set one aside.
     const early = flags.fresh || !existsSync(journalFiles.journal(runDir)) ? await choose(NO_OUTCOMES) : undefined;
@@ -71,15 +91,16 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
     try {
       refuseIfDetached(target);
       for (const notice of flags.fresh ? [] : checkForgottenOverrides(runFile, runDir, target)) notify(notice);
-      const selection = early && journal.history.size === 0 ? early : await choose(journal);
+      const { campaign, selection } = early && journal.history.size === 0 ? early : await choose(journal);
       recordAssessment(journal, selection);
       for (const notice of selection.notices) notify(notice);
+      for (const notice of await foundWith(journal).review(campaign)) notify(notice);
       notify(describeSelection(selection));
       const most = flags.failFast ? 1 : maxFailures;
-      const execution = { runFile, executors, campaign, calls, selection, journal, notify, maxFailures: most };
-      const run = runOf(execution);
+      const execution = { ...choosing, campaign, choice: flags, selection, journal, notify, maxFailures: most };
+      const { run, live } = runOf(execution);
       return await untilStopped(run, notify, async () => {
-        const faults = await execute(run, execution, () => {
+        const faults = await execute(run, live, execution, () => {
           view = showProgress(journal, run.coordinator);
         });
         view?.stop();
@@ -95,9 +116,11 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
   }
 }
 
-function describeSelection({ counts: { chosen, reused, leftOut } }: Selection): string {
+function describeSelection(selection: Selection): string {
+  const { chosen, reused, leftOut } = selection.counts;
+  const orMore = countPlaceholders(selection) > 0 ? " or more" : "";
   const parts = [
-    chosen > 0 ? `Running ${plural(chosen, "task")}` : "Nothing to run",
+    chosen > 0 ? `Running ${plural(chosen, "task")}${orMore}` : "Nothing to run",
     reused > 0 && `${plural(reused, "task")} already done`,
     leftOut > 0 && `${plural(leftOut, "task")} left out by --where or --limit`,
   ];

@@ -4,6 +4,7 @@ import {
   buildCampaign,
   type Campaign,
   commandsSource,
+  type Listing,
   listSource,
   namesReadBy,
   pointOutLookalikes,
@@ -40,7 +41,7 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
   const notices = pointOutLookalikes(text, source.file ?? runFile.path);
   const notify = (message: string): void => void notices.push(message);
   const reading: Reading = { ...options, runFile, used: new Set(namesReadBy(text)), tables: new Map(), notify };
-  const sources = new Map<string, Source[]>();
+  const sources = new Map<string, (Source | Listing)[]>();
   for (const [name, spec] of Object.entries(tasks)) sources.set(name, await readSources(name, spec, reading));
 
   const setUp = Object.values(runFile.options.executors).map(({ provider }) => provider.workerInit ?? "");
@@ -57,11 +58,11 @@ export async function loadCampaign(runFile: RunFile, options: CampaignOptions): 
   return { ...campaign, notices: [...notices, ...campaign.notices, ...adviseParams(campaign.groups, reading.used)] };
 }
 
-async function readSources(name: string, spec: TaskSpec, reading: Reading): Promise<Source[]> {
+async function readSources(name: string, spec: TaskSpec, reading: Reading): Promise<(Source | Listing)[]> {
   const { table, files, commands, matrix = {} } = spec;
   const { runFile, notify } = reading;
   const refuse = runFile.refuseFor(name);
-  const sources: Source[] = [];
+  const sources: (Source | Listing)[] = [];
   if (table !== undefined) sources.push(await readTable(name, table, reading));
   if (files !== undefined) sources.push(await matchFiles(runFile, name, reading));
   if (commands !== undefined) {

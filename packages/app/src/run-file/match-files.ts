@@ -1,10 +1,10 @@
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { parseFilePattern, type Source } from "@blockyard/campaign";
+import { type Listing, parseFilePattern } from "@blockyard/campaign";
 import type { Executor } from "@blockyard/core/engine";
 import { SshHost } from "@blockyard/hosts/ssh";
-import { contentHash } from "@blockyard/hosts/system";
-import { glob } from "tinyglobby";
+import { contentHash, Stamper } from "@blockyard/hosts/system";
+import { unlessMissingSync } from "@blockyard/journal";
 import type { RunFile } from "./load.js";
 
 interface MatchOptions {
@@ -14,37 +14,51 @@ interface MatchOptions {
   notify(message: string): void;
 }
 
+/** Those that may run a task. If it has `files`, they share one host. */
+export function executorsFor(runFile: RunFile, name: string, executors: readonly Executor[]): readonly Executor[] {
+  const named = executors.filter((one) => one.name === runFile.tasks[name]?.executor);
+  return named.length > 0 ? named : executors;
+}
+
 /** Matches a task's `files` where it runs. A host's answer is remembered for the commands that contact nothing. */
-export async function matchFiles(runFile: RunFile, name: string, options: MatchOptions): Promise<Source> {
+export async function matchFiles(runFile: RunFile, name: string, options: MatchOptions): Promise<Listing> {
   const { runDir, executors, contact, notify } = options;
-  const { files = "", executor } = runFile.tasks[name] ?? {};
+  const { files = "" } = runFile.tasks[name] ?? {};
   const refuse = (message: string): never => runFile.refuseFor(name)(["files"], message);
   const pattern = parseFilePattern(files, refuse);
-  const named = executors.filter((one) => one.name === executor);
-  const [host, otherHost] = new Set((named.length > 0 ? named : executors).map((one) => one.host));
+  const [host, otherHost] = new Set(executorsFor(runFile, name, executors).map((one) => one.host));
   if (otherHost) refuse(`could be matched on ${host?.name} or on ${otherHost.name}. Say which, with \`executor\``);
 
-  const matched = (paths: readonly string[], place: string): Source => {
-    const source = pattern.sourceOf(paths);
-    return source.count > 0 ? source : refuse(`no file matches ${files} in ${place}. Check the pattern`);
-  };
-  const matchHere = (): Promise<string[]> =>
-    glob(pattern.glob, { cwd: runFile.dir, expandDirectories: false, absolute: pattern.glob.startsWith("/") });
-  if (!(host instanceof SshHost)) return matched(await matchHere(), runFile.dir);
+  const glob = pattern.globFor();
+  const matchHere = async (): Promise<string[]> => (await new Stamper(runFile.dir).match([glob])).flat();
+  if (!(host instanceof SshHost)) return { pattern, paths: await matchHere(), place: runFile.dir };
 
   const { workdir } = host.options;
-  const savedPath = join(runDir, "matches", `${contentHash(JSON.stringify([host.name, workdir, pattern.glob]))}.json`);
+  const savedPath = join(runDir, "matches", `${contentHash(JSON.stringify([host.name, workdir, glob]))}.json`);
   if (contact) {
-    const paths = await host.glob(runFile.dir, [pattern.glob]);
-    const source = matched(paths, `${workdir ?? "the working directory"} on ${host.name}`);
-    mkdirSync(dirname(savedPath), { recursive: true });
-    const partialPath = `${savedPath}.${process.pid}`;
-    writeFileSync(partialPath, JSON.stringify(paths));
-    renameSync(partialPath, savedPath);
-    return source;
+    const paths = await host.glob(runFile.dir, [glob]);
+    save(savedPath, paths);
+    return { pattern, paths, place: `${workdir ?? "the working directory"} on ${host.name}` };
   }
-  const remembered = existsSync(savedPath);
+  const remembered = readSaved<string[]>(savedPath);
   const basis = remembered ? "what matched there last time" : "the matches on this machine";
   notify(`${files} is matched on ${host.name} when the run starts. The count for ${name} goes by ${basis}.`);
-  return pattern.sourceOf(remembered ? JSON.parse(readFileSync(savedPath, "utf8")) : await matchHere());
+  return { pattern, paths: remembered ?? (await matchHere()) };
+}
+
+export function save(path: string, value: unknown): void {
+  mkdirSync(dirname(path), { recursive: true });
+  const partialPath = `${path}.${process.pid}`;
+  writeFileSync(partialPath, JSON.stringify(value));
+  renameSync(partialPath, path);
+}
+
+/** Nothing if it is missing, or was torn by a crash of the machine. */
+export function readSaved<T>(path: string): T | undefined {
+  const text = unlessMissingSync(() => readFileSync(path, "utf8"));
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -21,7 +21,12 @@ import {
 import type { CampaignPlan } from "./plan.js";
 import type { Check } from "./sample-job.js";
 
-export type Counts = { readonly tasks: number; readonly toRun: number } & Readonly<Record<Standing, number>>;
+export interface Counts extends Readonly<Record<Standing, number>> {
+  readonly tasks: number;
+  readonly toRun: number;
+  /** How many of `tasks` stand for those that are found as the run goes. */
+  readonly placeholders: number;
+}
 
 /** A count is null where nothing is known yet that would limit it. */
 export interface RequestReport {
@@ -52,6 +57,8 @@ export interface GroupReport extends Counts {
   readonly reruns: readonly RerunReport[];
   readonly parameters: readonly string[];
   readonly needs: readonly JoinReport[];
+  /** Its `files`, if that waits for `needs`. */
+  readonly matchedLater?: string;
   readonly requests: readonly RequestReport[];
   readonly example?: { readonly key: string; readonly parameters: Parameters } & Definition;
 }
@@ -108,6 +115,7 @@ export function planReport(facts: PlanFacts): PlanReport {
   return {
     tasks: sum("tasks"),
     toRun: sum("toRun"),
+    placeholders: sum("placeholders"),
     done: sum("done"),
     new: sum("new"),
     changed: sum("changed"),
@@ -153,10 +161,12 @@ function groupReport(group: Group, { standings, chosen }: GroupSelection, facts:
   return {
     tasks: rows.count,
     toRun: chosen.reduce((total, count) => total + count, 0),
+    placeholders: [...rows.placeholders()].length,
     ...standings,
     reruns: standings.new === rows.count ? [] : rerunReports(group, facts),
     parameters: rows.names,
-    needs: group.joins.map(joinReport),
+    needs: group.joins.filter((join) => !join.isProvisional).map(joinReport),
+    matchedLater: group.searches?.pattern.typed,
     requests,
     example:
       rows.count > 0 ? { key: group.keyOf(row), parameters: rows.parameters(row), ...group.define(row) } : undefined,

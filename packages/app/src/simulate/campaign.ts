@@ -1,6 +1,6 @@
-import { type Campaign, type Group, Progress, type Selection } from "@blockyard/campaign";
+import { type Campaign, countPlaceholders, type Group, Progress, type Selection } from "@blockyard/campaign";
 import type { BlockyardError } from "@blockyard/core";
-import { type ExecutorPolicy, HOUR_MS, type Prepared } from "@blockyard/core/engine";
+import { type ExecutorPolicy, HOUR_MS, type OnSettled, type Prepared } from "@blockyard/core/engine";
 import type { NodeShape } from "@blockyard/core/resources";
 import { between, type Random, Simulation, seeded, workOfLength } from "@blockyard/core/simulation";
 
@@ -17,6 +17,8 @@ export interface Scenario {
   readonly seed: number;
   readonly startMs: number;
   lengthOf(group: Group, taskClass: number): Spread;
+  /** How many tasks a row stands for, which is one unless it is a placeholder. */
+  sizeOf(group: Group, row: number): number;
 }
 
 export interface Forecast {
@@ -57,6 +59,7 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
   const engine = sim.start();
   const prepared = new Map<object, Prepared>();
   let failure: BlockyardError | undefined;
+  let placeholders = countPlaceholders(selection);
   let unsettled = 0;
   let succeeded = 0;
   let usefulCoreMs = 0;
@@ -64,20 +67,30 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
   const onReady = (group: Group, row: number): void => {
     const { options } = group.classes[group.classOf(row)] as Group["classes"][number];
     if (!prepared.has(options)) prepared.set(options, engine.prepare(options));
-    const work = workOfLength(lengths.get(group)?.[row] as number);
-    unsettled++;
-    engine.submit(prepared.get(options) as Prepared, work, ({ error, ms, cores }) => {
+    const size = scenario.sizeOf(group, row);
+    let left = size;
+    let state: "succeeded" | "failed" = "succeeded";
+    const onSettled: OnSettled = ({ error, ms, cores }) => {
       failure ??= error;
-      if (!error) usefulCoreMs += ms * cores;
-      progress.settle(group, row, error ? "failed" : "succeeded");
+      if (error) state = "failed";
+      else usefulCoreMs += ms * cores;
+      if (--left === 0) progress.settle(group, row, state);
       unsettled--;
       if (!error) succeeded++;
-      engine.seal(progress.blocked);
-    });
+      seal();
+    };
+    unsettled += size;
+    if (group.rows.isPlaceholder(row)) placeholders--;
+    const others = seeded(seed + 2 + row);
+    for (let at = 0; at < size; at++) {
+      const ms = at === 0 ? lengths.get(group)?.[row] : draw(others, scenario.lengthOf(group, group.classOf(row)));
+      engine.submit(prepared.get(options) as Prepared, workOfLength(ms as number), onSettled);
+    }
   };
+  const seal = (): void => engine.seal(placeholders > 0 ? Number.POSITIVE_INFINITY : progress.blocked);
   const progress: Progress = new Progress(campaign, { onReady }, (group, row) => selection.isChosen(group, row));
   progress.start();
-  engine.seal(progress.blocked);
+  seal();
   const finished = sim.clock.runUntil(() => unsettled === 0, startMs + HORIZON_MS);
   const finishSeconds = (sim.clock.nowMs - startMs) / 1000;
   const problem = finished ? failure?.message : "The run was still going after a year";

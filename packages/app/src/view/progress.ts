@@ -14,7 +14,7 @@ function endedTasks({ succeeded, failed, skipped }: RunCounts): number {
 export function timeLeftMs({ tasks, tasksPerSecond }: Snapshot): number | undefined {
   // Those that are running are on average half done. Once none is waiting, the rate says nothing about the last few.
   const left = tasks.waiting + tasks.running / 2;
-  return tasksPerSecond && tasks.waiting > 0 ? (1000 * left) / tasksPerSecond : undefined;
+  return tasksPerSecond && tasks.waiting > 0 && !tasks.placeholders ? (1000 * left) / tasksPerSecond : undefined;
 }
 
 export function wholeSeconds(ms: number): string {
@@ -32,7 +32,7 @@ export function describeProgress(snapshot: Snapshot): string {
   const done = endedTasks(tasks);
   const leftMs = timeLeftMs(snapshot);
   return [
-    `${formatCount(done)}/${plural(tasks.total, "task")} (${Math.floor((100 * done) / (tasks.total || 1))}%)`,
+    `${formatCount(done)}/${plural(tasks.total, "task")}${tasks.placeholders ? " or more" : ""} (${Math.floor((100 * done) / (tasks.total || 1))}%)`,
     tasksPerSecond && describeRate(tasksPerSecond),
     leftMs && `about ${wholeSeconds(Math.max(1000, leftMs))} left`,
   ]

@@ -1,27 +1,46 @@
 // Run files, their tables, and the graph of tasks that they describe.
 
 export { buildCampaign } from "../graph/build.js";
+export { findAtOrAbove, tidyPath } from "../graph/declared.js";
+export type { FeedPlan } from "../graph/feed.js";
 export { Feed } from "../graph/feed.js";
 export { axisSource, listSource } from "../graph/inline.js";
 export { LIMITS } from "../graph/limits.js";
+export type { Chosen, Recall } from "../graph/matching.js";
+export { chooseWithMatches, countPlaceholders, overNeeded, searchesOf } from "../graph/matching.js";
 export { nameOfHeading } from "../graph/names.js";
 export type { Params } from "../graph/params.js";
 export { adviseParams, paramsRemedy } from "../graph/params.js";
 export { Progress } from "../graph/progress.js";
 export { type Parameters, type Source, showValue } from "../graph/rows.js";
+export { assignPaths } from "../graph/searches.js";
 export {
   type Choice,
   checkChoice,
   type GroupSelection,
+  keysOfChosen,
   NO_OUTCOMES,
   type Outcomes,
   type Selection,
   type Standing,
   select,
 } from "../graph/selection.js";
+export type { Listing } from "../graph/shapes.js";
 export { paramsSchema, type TaskSpec, taskSchema } from "../graph/spec.js";
 export { namesReadBy } from "../graph/template.js";
-export type { Campaign, Definition, Group, Join, Refuse, RefuseValue, TaskClass } from "../graph/types.js";
+export type {
+  Campaign,
+  Definition,
+  Group,
+  Join,
+  Match,
+  Matches,
+  Refuse,
+  RefuseValue,
+  Search,
+  Searches,
+  TaskClass,
+} from "../graph/types.js";
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";
 export { readBytes, readText } from "../run-file/text.js";

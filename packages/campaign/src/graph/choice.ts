@@ -25,7 +25,8 @@ export function checkNamed({ groups }: Campaign, flag: string, names: readonly s
     const keys = new Set(names.filter((key) => key !== name && nameIn(key) === name));
     for (let row = 0; row < rows.count && keys.size > 0; row++) keys.delete(keyOf(row));
     const [key] = keys;
-    if (key === undefined) continue;
+    // It may be among the tasks that are yet to be found.
+    if (key === undefined || !rows.placeholders().next().done) continue;
     const example = rows.count > 0 ? `. Those of ${name} are like '${keyOf(0)}'` : "";
     throw invalidConfig(`${flag}: no task has the key ${key}${example}`);
   }

@@ -25,8 +25,9 @@ export function classesOf(
     if (typeof typed !== "string") return () => typed;
     const { names, expand } = compileTemplate(typed, rows, (message) => refuse(path, message));
     for (const parameter of names) used.add(parameter);
-    // An empty cell means the default.
-    return (row) => (names.some((parameter) => rows.reader(parameter)(row) === "") ? undefined : expand(row));
+    // An empty cell means the default, as does a value that is not known yet.
+    const isEmpty = (row: number): boolean => names.some((parameter) => rows.reader(parameter)(row) === "");
+    return (row) => (isEmpty(row) || rows.lacks(row, names) ? undefined : expand(row));
   };
   const resources = Object.entries(spec.resources ?? {}).map(([key, typed]) => ({
     key: snakeCase(key),

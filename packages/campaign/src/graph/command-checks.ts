@@ -43,6 +43,15 @@ export function checkScript({ name, rows }: Group, spec: TaskSpec, inherited: In
   return notices;
 }
 
+/** The variable is set only where there is something that it could list. */
+export function checkNeededFiles({ joins }: Group, { run }: TaskSpec, refuse: Refuse): void {
+  if (typeof run !== "string" || !/\$\{?BLOCKYARD_NEEDED_FILES\b(?!:?[-+])/.test(run)) return;
+  const needed = joins.filter(({ orderOnly }) => !orderOnly).map(({ upstream }) => upstream);
+  if (needed.some(({ hasOutputs }) => hasOutputs)) return;
+  const remedy = needed[0] ? `Add \`outputs\` to ${needed[0].name}` : "Add `needs`, without `order_only`";
+  refuse(["run"], `$BLOCKYARD_NEEDED_FILES lists the \`outputs\` of the needed tasks, and there are none. ${remedy}`);
+}
+
 /** `files` and other tools write a parameter as `{name}`. Only a note, since awk and Python have such braces too. */
 export function pointOutBraces({ name, rows }: Group, { run, cwd, env }: TaskSpec): string[] {
   const braced = JSON.stringify([run, cwd, env]).match(/(?<=(?<!\$)\{)\w+(?=\})/g);

@@ -73,6 +73,7 @@ export function checkDeclared(
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
     const streams = (["stdout", "stderr"] as const).filter((key) => group.define(0)[key] !== undefined);
     for (let row = 0; row < group.rows.count && (group.declare || streams.length > 0); row++) {
+      if (group.rows.isPlaceholder(row)) continue;
       const add = (key: Maker["key"], typed: string): void => {
         if (isDevice(typed)) return;
         const [path, maker] = [normalize(typed), { group, row, key }];
@@ -121,6 +122,7 @@ export function checkDeclared(
     // Rows that name the same input and wait for the same tasks need one look between them.
     const cleared = new Set<string>();
     for (let row = 0; row < group.rows.count; row++) {
+      if (group.rows.isPlaceholder(row)) continue;
       const reader = { group, row };
       for (const input of group.declare(row).inputs.map((path) => normalize(path) || ".")) {
         const isWide = input === "." || makers.folders.has(input) || isPattern(input);

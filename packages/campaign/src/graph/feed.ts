@@ -1,42 +1,75 @@
 import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
 import type { Prepared, Settled } from "@blockyard/core/engine";
 import type { Work } from "@blockyard/core/protocol";
-import type { Journal } from "@blockyard/journal";
-import type { Run } from "@blockyard/runtime";
+import type { Description, Journal } from "@blockyard/journal";
+import type { BacklogTask, Run } from "@blockyard/runtime";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
-import type { Campaign, Group, TaskClass } from "./types.js";
-import { reportingLosses } from "./upstream.js";
+import type { Campaign, Group, Search, Task, TaskClass } from "./types.js";
+import { type ReadEntry, reportingLosses } from "./upstream.js";
 import { workFor } from "./work.js";
 
-export interface FeedOptions {
+/** What a feed works through. It may be replaced in mid-run. */
+export interface FeedPlan {
   readonly campaign: Campaign;
   readonly selection: Selection;
-  readonly run: Run;
-  /** That of the run. */
-  readonly journal: Pick<Journal, "outcome" | "read" | "flush">;
   /** For every class that has a chosen task. */
   readonly prepared: ReadonlyMap<TaskClass, Prepared>;
   /** The function of each `call` group, by name. */
   readonly codes: ReadonlyMap<string, number>;
   readonly maxFailures?: number;
+}
+
+export interface FeedOptions extends FeedPlan {
+  readonly run: Run;
+  /** That of the run. */
+  readonly journal: Pick<Journal, "outcome" | "read" | "flush" | "hide" | "history">;
+  /** Go on when the work is done. */
+  readonly keep?: boolean;
+  /** The tasks that a search waits for have ended. The feed must be held until it is given the matches. */
+  onDue?(group: Group, search: Search): void;
   notify?(message: string): void;
 }
 
 /** The ready tasks of one class. */
 interface Queue {
   readonly group: Group;
+  /** Names the class across plans. */
+  readonly id: string;
   readonly prepared: Prepared;
   readonly work: (row: number) => Work;
   readonly rows: number[];
-  /** The first of `rows` that is not submitted. */
+  /** The first of `rows` that has not had its turn. */
   next: number;
+  /** How many of the rest are still to be submitted. */
+  ready: number;
   unsettled: number;
   /** How many more the coordinator has been told to expect. */
   forecast: number;
-  /** Its executor takes no more. */
-  halted: boolean;
 }
+
+/** A submitted task. */
+interface Flight {
+  readonly fingerprint: string;
+  /** Its place in the present plan. One that has none is being stopped. */
+  place?: { readonly queue: Queue; readonly row: number };
+  isWithdrawn?: boolean;
+  /** The task that takes over its key once it has stopped. */
+  successor?: { readonly queue: Queue; readonly row: number };
+  settle(settled: Settled): void;
+}
+
+/** How a task ended without success. A `halted` one met a fault of its executor, and its dependants wait on. */
+interface Setback {
+  readonly state: "failed" | "cancelled" | "halted";
+  /** Absent where the task was cancelled, which holds whatever it comes to be. */
+  readonly fingerprint?: string;
+}
+
+/** What a chosen row is at. */
+const BLOCKED = 0;
+const READY = 1;
+const TAKEN = 2;
 
 /** These say nothing of the task itself, and the rest of its class would meet the same. */
 const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
@@ -60,43 +93,47 @@ const MOST_PER_TURN = 5000;
 /** Hands a campaign's ready tasks to its run, a window of each class at a time, and forecasts the rest. */
 export class Feed {
   readonly #options: FeedOptions;
-  readonly #progress: Progress;
-  readonly #queues = new Map<Group, (Queue | undefined)[]>();
+  readonly #flights = new Map<string, Flight>();
+  readonly #endings = new Map<string, Setback>();
+  /** The classes whose executor takes no more. */
+  readonly #halted = new Set<string>();
   /** The queues to look at in the next `#pump`. */
   readonly #stirred = new Set<Queue>();
+  readonly #read: ReadEntry;
+  /** Records that come after this one are the feed's own. */
+  #since: number;
+  #plan: FeedPlan;
+  #progress!: Progress;
+  #groups = new Map<Group, { readonly queues: (Queue | undefined)[]; readonly stages: Uint8Array }>();
+  /** Rows that have become ready and are yet to be looked at. */
+  #arrivals: Task[] = [];
+  /** Placeholders that only another entry's search can replace. */
+  #parked: Task[] = [];
+  #placeholders = 0;
+  /** Rows that become ready may have been started under an earlier plan. */
+  #isReplaying = false;
+  #holds = 0;
   #scheduled = false;
-  #fault: BlockyardError | undefined;
+  #fault: unknown;
   #finish: ((reason: unknown) => void) | undefined;
 
   constructor(options: FeedOptions) {
-    const { campaign, selection, journal, codes } = options;
     this.#options = options;
-    const read = reportingLosses((of, row) => journal.read(selection.keyOf(of, row)), options.notify);
-    for (const group of campaign.groups) {
-      const work = workFor(group, codes.get(group.name), read, selection.stamps);
-      const queues = group.classes.map((taskClass) => {
-        const prepared = options.prepared.get(taskClass);
-        return prepared && { group, prepared, work, rows: [], next: 0, unsettled: 0, forecast: 0, halted: false };
-      });
-      this.#queues.set(group, queues);
-    }
-    const onReady = (group: Group, row: number): void => {
-      const queue = this.#queues.get(group)?.[group.classOf(row)] as Queue;
-      queue.rows.push(row);
-      this.#stirred.add(queue);
-    };
-    this.#progress = new Progress(
-      campaign,
-      { onReady, onSkipped: (...args) => this.#skip(...args) },
-      selection.isChosen,
-    );
+    this.#plan = options;
+    this.#since = options.journal.history.lastOrder;
+    const read: ReadEntry = (group, row) => options.journal.read(this.#plan.selection.keyOf(group, row));
+    this.#read = reportingLosses(read, options.notify);
+  }
+
+  /** How many chosen rows stand for tasks that are still to be found. */
+  get placeholders(): number {
+    return this.#placeholders;
   }
 
   /** Resolves when no more can be done: with why not, if tasks are left. Those still unsettled are the caller's to cancel. */
   run(): Promise<unknown> {
-    const queues = [...this.#queues.values()].flat().filter((queue) => queue !== undefined);
     const timer = setInterval(() => {
-      for (const queue of queues) if (queue.forecast > 0) this.#stir(queue);
+      for (const queue of this.#queues()) if (queue.forecast > 0) this.#stir(queue);
     }, REFILL_MS);
     return new Promise((resolve) => {
       this.#finish = (reason) => {
@@ -104,7 +141,7 @@ export class Feed {
         clearInterval(timer);
         resolve(reason);
       };
-      this.#progress.start();
+      this.#begin(this.#plan);
       this.#pump();
     });
   }
@@ -114,19 +151,202 @@ export class Feed {
     this.#finish?.(reason);
   }
 
-  #stir(queue: Queue): void {
+  get isStopped(): boolean {
+    return this.#finish === undefined;
+  }
+
+  /** Keeps the feed from ending until the function that it gives is called, with the fault if there was one. */
+  hold(): (fault?: unknown) => void {
+    this.#holds++;
+    return (fault) => {
+      this.#holds--;
+      this.#fault ??= fault;
+      this.#stir();
+    };
+  }
+
+  /**
+   * Goes on with another plan. Its chosen tasks that are under way or have ended, with the same fingerprint, are taken as
+   * they are, and any other that is under way is stopped.
+   */
+  replace(plan: FeedPlan): void {
+    const { run } = this.#options;
+    for (const queue of this.#queues()) run.coordinator.forecast(queue.prepared, -queue.forecast);
+    this.#stirred.clear();
+    for (const flight of this.#flights.values()) flight.place = flight.successor = undefined;
+    run.replan(plan.selection.counts);
+    this.#isReplaying = true;
+    this.#begin(plan);
+    if (this.#endings.size > 0) this.#cancelAgain();
+    this.#takeArrivals();
+    this.#isReplaying = false;
+    for (const [key, flight] of this.#flights) {
+      if (flight.place || flight.isWithdrawn) continue;
+      flight.isWithdrawn = true;
+      run.withdraw(key);
+    }
+    this.#stir();
+  }
+
+  /** The chosen tasks that are not submitted, in the file's order. The plan may change between two of them. */
+  *backlog(): Generator<BacklogTask> {
+    for (let at = 0; at < this.#plan.campaign.groups.length; at++) {
+      for (let row = 0; ; row++) {
+        const group = this.#plan.campaign.groups[at];
+        if (!group || row >= group.rows.count) break;
+        const stage = this.#stagesOf(group)[row];
+        if (stage === TAKEN || !this.#plan.selection.isChosen(group, row)) continue;
+        const key = this.#plan.selection.keyOf(group, row);
+        const description = describe(group, row);
+        const cancel = (): void => {
+          this.#options.run.cancelUnsubmitted(key, description);
+          this.#endings.set(key, { state: "cancelled" });
+          this.#drop(group, row);
+        };
+        yield { key, ...description, reason: this.#reasonFor(group, row, stage), cancel };
+      }
+    }
+  }
+
+  #reasonFor(group: Group, row: number, stage: number | undefined): string | undefined {
+    const needed = stage === BLOCKED ? this.#progress.waitsFor(group, row) : [];
+    if (needed.length > 0) return `it needs ${needed.join(" and ")}`;
+    return group.rows.isPlaceholder(row) ? "its files are not matched yet" : undefined;
+  }
+
+  #queues(): Queue[] {
+    return [...this.#groups.values()].flatMap(({ queues }) => queues.filter((queue) => queue !== undefined));
+  }
+
+  #queueOf(group: Group, row: number): Queue {
+    return this.#groups.get(group)?.queues[group.classOf(row)] as Queue;
+  }
+
+  #stagesOf(group: Group): Uint8Array {
+    return this.#groups.get(group)?.stages as Uint8Array;
+  }
+
+  #begin(plan: FeedPlan): void {
+    const { campaign, selection, codes } = plan;
+    this.#plan = plan;
+    this.#groups = new Map();
+    this.#arrivals = [];
+    this.#parked = [];
+    this.#placeholders = 0;
+    for (const group of campaign.groups) {
+      const work = workFor(group, codes.get(group.name), this.#read, selection.stamps);
+      const queues = group.classes.map((taskClass): Queue | undefined => {
+        const [prepared, id] = [plan.prepared.get(taskClass), JSON.stringify(taskClass.options)];
+        return prepared && { group, id, prepared, work, rows: [], next: 0, ready: 0, unsettled: 0, forecast: 0 };
+      });
+      this.#groups.set(group, { queues, stages: new Uint8Array(group.rows.count) });
+      for (const row of group.rows.placeholders()) if (selection.isChosen(group, row)) this.#placeholders++;
+    }
+    const onReady = (group: Group, row: number): void => {
+      if (this.#isReplaying || group.rows.isPlaceholder(row)) this.#arrivals.push({ group, row });
+      else this.#enqueue(this.#queueOf(group, row), row);
+    };
+    const onSkipped = (group: Group, row: number, cause: Task): void =>
+      this.#skip(group, row, `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`);
+    this.#progress = new Progress(campaign, { onReady, onSkipped }, selection.isChosen);
+    this.#progress.start();
+  }
+
+  /** A task may have been cancelled while it waited for others, so these cannot be left to arrive. */
+  #cancelAgain(): void {
+    const { campaign, selection } = this.#plan;
+    if (![...this.#endings.values()].some(({ state }) => state === "cancelled")) return;
+    for (const group of campaign.groups.toReversed()) {
+      for (let row = 0; row < group.rows.count; row++) {
+        if (!selection.isChosen(group, row)) continue;
+        if (this.#endings.get(selection.keyOf(group, row))?.state !== "cancelled") continue;
+        this.#options.run.recount("cancelled");
+        this.#drop(group, row);
+      }
+    }
+  }
+
+  /** Ends a task that is not submitted, as cancelled. */
+  #drop(group: Group, row: number): void {
+    const queue = this.#queueOf(group, row);
+    if (this.#stagesOf(group)[row] === READY && !group.rows.isPlaceholder(row)) queue.ready--;
+    this.#take(group, row);
+    this.#progress.forget(group, row);
+    this.#progress.settle(group, row, "cancelled");
+    this.#stir(queue);
+  }
+
+  #take(group: Group, row: number): void {
+    this.#stagesOf(group)[row] = TAKEN;
+    if (group.rows.isPlaceholder(row)) this.#placeholders--;
+  }
+
+  #takeArrivals(): void {
+    // Looking at one may add others, which the loop then comes to.
+    for (const { group, row } of this.#arrivals) {
+      if (this.#stagesOf(group)[row] === TAKEN || (this.#isReplaying && this.#resume(group, row))) continue;
+      this.#stagesOf(group)[row] = READY;
+      if (group.rows.isPlaceholder(row)) this.#search(group, row);
+      else this.#enqueue(this.#queueOf(group, row), row);
+    }
+    this.#arrivals = [];
+  }
+
+  #enqueue(queue: Queue, row: number): void {
+    this.#stagesOf(queue.group)[row] = READY;
+    queue.rows.push(row);
+    queue.ready++;
     this.#stirred.add(queue);
+  }
+
+  /** Gives false if the task has yet to start. */
+  #resume(group: Group, row: number): boolean {
+    const { run, journal } = this.#options;
+    const { selection } = this.#plan;
+    const key = selection.keyOf(group, row);
+    const [flight, ending, outcome] = [this.#flights.get(key), this.#endings.get(key), journal.outcome(key)];
+    const success = outcome?.state === "succeeded" && outcome.order > this.#since ? outcome : undefined;
+    const earlier = flight ?? ending ?? success;
+    if (!earlier || flight?.isWithdrawn || earlier.fingerprint !== selection.fingerprints.of(group, row)) return false;
+    this.#take(group, row);
+    if (flight) {
+      flight.place = { queue: this.#queueOf(group, row), row };
+      flight.place.queue.unsettled++;
+    } else if (ending?.state !== "halted") {
+      run.recount(ending?.state ?? "succeeded");
+      this.#pass(group, row, key, ending?.state ?? "succeeded");
+    }
+    return true;
+  }
+
+  #search(group: Group, row: number): void {
+    const search = group.searches?.searchAt(row);
+    if (!group.searches || !search || search.isBlocked) {
+      this.#parked.push({ group, row });
+    } else if (this.#plan.campaign.matches.has(search.id)) {
+      const { pattern, place = "the working directory" } = group.searches;
+      const needed = group.searches.joins.map(({ upstream }) => upstream.name);
+      const problem = `No file matches ${pattern.show(search.fixed)} in ${place}, now that ${[...new Set(needed)].join(" and ")} has ended`;
+      this.#fail(group, row, new BlockyardError("INVALID_TASK", `${problem}. Check the pattern, and what was written`));
+    } else {
+      this.#options.onDue?.(group, search);
+    }
+  }
+
+  #stir(queue?: Queue): void {
+    if (queue) this.#stirred.add(queue);
     if (this.#scheduled) return;
     this.#scheduled = true;
     setImmediate(() => this.#pump());
   }
 
   #pump(): void {
-    const { run, journal } = this.#options;
+    const { run, journal, keep } = this.#options;
     const { coordinator } = run;
     this.#scheduled = false;
     if (!this.#finish) return;
     try {
+      this.#takeArrivals();
       // A fingerprint names upstream records, so they must outlive this process before it is used.
       journal.flush();
       const queues = [...this.#stirred];
@@ -135,80 +355,152 @@ export class Feed {
       const lookAhead = Math.max(1, coordinator.lookAhead());
       let room = MOST_PER_TURN;
       for (const queue of queues) room -= this.#fill(queue, lookAhead, room);
-      if (!this.#scheduled) coordinator.seal(this.#progress.blocked);
-      if (run.unsettled === 0 && !this.#scheduled) this.stop(this.#fault);
+      if (this.#scheduled) return;
+      // A placeholder may stand for any number of tasks, so idle blocks wait for them.
+      coordinator.seal(keep || this.#placeholders > 0 ? Number.POSITIVE_INFINITY : this.#progress.blocked);
+      if (run.unsettled > 0 || this.#holds > 0) return;
+      if (this.#fault === undefined && this.#parked.length > 0) this.#skipParked();
+      else if (this.#fault !== undefined || !keep) this.stop(this.#fault);
     } catch (error) {
       this.stop(error);
     }
   }
 
+  /** Nothing is under way, so the searches that these wait for have come to nothing. */
+  #skipParked(): void {
+    for (const { group, row } of this.#parked.splice(0)) {
+      if (this.#stagesOf(group)[row] === TAKEN) continue;
+      this.#skip(group, row, "The files that its rows come from were not matched");
+      this.#progress.settle(group, row, "failed");
+    }
+    this.#stir();
+  }
+
   /** Gives how many it submitted. */
   #fill(queue: Queue, lookAhead: number, room: number): number {
-    const due = queue.halted ? 0 : Math.min(lookAhead - queue.unsettled, queue.rows.length - queue.next);
+    const due = this.#halted.has(queue.id) ? 0 : Math.min(lookAhead - queue.unsettled, queue.ready);
     const count = Math.max(0, Math.min(due, room));
-    for (let left = count; left > 0 && this.#finish; left--) this.#submit(queue, queue.rows[queue.next++] as number);
+    const stages = this.#stagesOf(queue.group);
+    for (let left = count; left > 0 && this.#finish; ) {
+      const row = queue.rows[queue.next++] as number;
+      if (stages[row] !== READY) continue;
+      left--;
+      queue.ready--;
+      this.#submit(queue, row);
+    }
     this.#forecast(queue);
     if (due > room) this.#stir(queue);
     return count;
   }
 
   #forecast(queue: Queue): void {
-    const waiting = queue.halted ? 0 : queue.rows.length - queue.next;
+    const waiting = this.#halted.has(queue.id) ? 0 : queue.ready;
     if (waiting !== queue.forecast) this.#options.run.coordinator.forecast(queue.prepared, waiting - queue.forecast);
     queue.forecast = waiting;
   }
 
   #submit(queue: Queue, row: number): void {
-    const { run, selection } = this.#options;
+    const { selection } = this.#plan;
     const { group } = queue;
     const key = selection.keyOf(group, row);
+    const stopping = this.#flights.get(key);
+    if (stopping) {
+      this.#stagesOf(group)[row] = TAKEN;
+      stopping.successor = { queue, row };
+      return;
+    }
     const fingerprint = selection.fingerprints.of(group, row);
-    const parameters = group.rows.parameters(row);
-    const settle = (settled: Settled): void => this.#settle(queue, row, key, settled);
-    queue.unsettled++;
+    const { parameters, position } = describe(group, row);
+    let work: Work;
     try {
-      const record = {
-        key,
-        parameters,
-        position: row,
-        module: selection.modules?.get(group.name),
-        fingerprint: () => fingerprint,
-      };
-      run.submit(queue.prepared, queue.work(row), { settle }, { record });
+      work = queue.work(row);
     } catch (error) {
       if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;
-      settle(run.fail({ key, fingerprint }, { name: group.name, parameters, position: row }, error));
+      return this.#fail(group, row, error);
     }
+    const flight: Flight = {
+      fingerprint,
+      place: { queue, row },
+      settle: (settled) => this.#land(key, flight, settled),
+    };
+    this.#take(group, row);
+    this.#flights.set(key, flight);
+    this.#endings.delete(key);
+    queue.unsettled++;
+    const record = {
+      key,
+      parameters,
+      position,
+      module: selection.modules?.get(group.name),
+      fingerprint: () => fingerprint,
+    };
+    this.#options.run.submit(queue.prepared, work, flight, { record });
   }
 
-  #settle(queue: Queue, row: number, key: string, { state, error }: Settled): void {
-    const { run, maxFailures = Number.POSITIVE_INFINITY } = this.#options;
+  /** For a task that cannot be submitted. */
+  #fail(group: Group, row: number, error: BlockyardError): void {
+    const { selection } = this.#plan;
+    const [key, fingerprint] = [selection.keyOf(group, row), selection.fingerprints.of(group, row)];
+    this.#take(group, row);
+    this.#options.run.fail({ key, fingerprint }, describe(group, row), error);
+    this.#end(group, row, key, { state: "failed", fingerprint });
+    this.#stir();
+  }
+
+  #land(key: string, { fingerprint, place, successor }: Flight, { state, error }: Settled): void {
+    const { run } = this.#options;
+    this.#flights.delete(key);
+    if (successor) this.#enqueue(successor.queue, successor.row);
+    this.#stir(place?.queue);
+    if (!place) return this.#options.journal.hide(key);
+    const { queue, row } = place;
     queue.unsettled--;
-    this.#stir(queue);
     // A coordinator that cannot go on cancels its tasks with its own error.
     const runIsEnding = state === "cancelled" && (run.isClosing || error?.code !== "CANCELLED");
     if (runIsEnding || EXECUTOR_FAULTS.has(error?.code)) {
-      queue.halted = true;
+      this.#halted.add(queue.id);
+      this.#endings.set(key, { state: "halted", fingerprint });
       // A spent budget gives way to a real fault as the reason for the run's end.
-      if (!this.#fault || this.#fault.code === "LIMIT_REACHED") this.#fault = error;
-      return;
+      if (this.#fault === undefined || hasCode(this.#fault, "LIMIT_REACHED")) this.#fault = error;
+    } else if (state === "succeeded") {
+      this.#pass(queue.group, row, key, state);
+    } else {
+      this.#end(queue.group, row, key, { state, fingerprint });
     }
-    this.#stamp(queue.group, row, key);
-    this.#progress.settle(queue.group, row, state);
+  }
+
+  #end(group: Group, row: number, key: string, ending: Setback & { state: "failed" | "cancelled" }): void {
+    const { run } = this.#options;
+    const { maxFailures = Number.POSITIVE_INFINITY } = this.#plan;
+    this.#endings.set(key, ending);
+    this.#pass(group, row, key, ending.state);
     if (run.failed < maxFailures) return;
     this.stop(new BlockyardError("TASK_FAILED", `Stopped early, after ${plural(run.failed, "failure")}`));
   }
 
-  #skip(group: Group, row: number, cause: { group: Group; row: number }): void {
-    const key = this.#options.selection.keyOf(group, row);
-    const description = { name: group.name, parameters: group.rows.parameters(row), position: row };
-    this.#options.run.skip(key, description, `It needs ${cause.group.keyOf(cause.row)}, which did not succeed`);
+  /** Lets the task's dependants know of its end. */
+  #pass(group: Group, row: number, key: string, state: Settled["state"]): void {
+    this.#stamp(group, row, key);
+    this.#progress.settle(group, row, state);
+  }
+
+  #skip(group: Group, row: number, reason: string): void {
+    const { run, journal } = this.#options;
+    const key = this.#plan.selection.keyOf(group, row);
+    const outcome = journal.outcome(key);
+    this.#take(group, row);
+    // A second record would change the fingerprint of a task that runs in spite of the skip.
+    if (outcome?.state === "skipped" && outcome.order > this.#since) run.recount("skipped");
+    else run.skip(key, describe(group, row), reason);
     this.#stamp(group, row, key);
   }
 
   #stamp(group: Group, row: number, key: string): void {
-    const { selection, journal } = this.#options;
-    if (!selection.fingerprints.isNeeded(group)) return;
-    selection.fingerprints.stamp(group, row, journal.outcome(key)?.order ?? -1);
+    const { fingerprints } = this.#plan.selection;
+    if (fingerprints.isNeeded(group)) fingerprints.stamp(group, row, this.#options.journal.outcome(key)?.order ?? -1);
   }
+}
+
+function describe({ name, rows }: Group, row: number): Description {
+  return { name, parameters: rows.parameters(row), position: rows.positionOf(row) };
 }

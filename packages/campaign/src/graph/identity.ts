@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { forEachRepeat } from "./repeats.js";
-import { type Rows, showValue } from "./rows.js";
+import { type Rows, showValue, UNKNOWN } from "./rows.js";
+import type { TaskSpec } from "./spec.js";
 import type { Group, Join } from "./types.js";
 
 const LONGEST_KEY = 200;
@@ -11,13 +12,19 @@ function digest(text: string): string {
   return hash("sha256", text, "base64url").slice(0, 16);
 }
 
-/** Gives keys like `energy[basis=sto-3g,molecule=h2o]#2`. Neither the order of rows nor of columns shows in them. */
+/**
+ * Gives keys like `energy[basis=sto-3g,molecule=h2o]#2`, and for a placeholder `energy[molecule=h2o,*]`. Neither the
+ * order of rows nor of columns shows in them.
+ */
 export function keysFor(name: string, rows: Rows, keyNames: readonly string[]): (row: number) => string {
-  const columns = keyNames.toSorted().map((column) => ({ prefix: `${column}=`, read: rows.reader(column) }));
+  const columns = keyNames.toSorted().map((column) => ({ column, prefix: `${column}=`, read: rows.reader(column) }));
   let repeats: Int32Array | undefined;
   return (row) => {
     repeats ??= countRepeats(rows, keyNames);
-    let values = columns.map(({ prefix, read }) => prefix + showValue(read(row))).join(",");
+    const isPlaceholder = rows.isPlaceholder(row);
+    const known = isPlaceholder ? columns.filter(({ column }) => !rows.lacks(row, [column])) : columns;
+    let values = known.map(({ prefix, read }) => prefix + showValue(read(row))).join(",");
+    if (isPlaceholder) values += values ? `,${UNKNOWN}` : UNKNOWN;
     if (values.length > LONGEST_KEY) values = abridge(values);
     const earlier = repeats[row] as number;
     return `${name}${values && `[${values}]`}${earlier > 0 ? `#${earlier + 1}` : ""}`;
@@ -32,10 +39,21 @@ function abridge(values: string): string {
 /** For each row, how many equal ones come before it. */
 function countRepeats(rows: Rows, names: readonly string[]): Int32Array {
   const repeats = new Int32Array(rows.count);
-  forEachRepeat(rows.count, rows.joiner(names), (row, previous) => {
+  const valuesOf = rows.joiner(names);
+  const textOf = (row: number): string => (rows.isPlaceholder(row) ? `${valuesOf(row)}\0` : valuesOf(row));
+  forEachRepeat(rows.count, textOf, (row, previous) => {
     repeats[row] = (repeats[previous] as number) + 1;
   });
   return repeats;
+}
+
+/** `key` names tasks and merges none, which surprises those who meant to collect the rows of `each`. */
+export function adviseGrouping({ name, rows }: Group, { each, key }: TaskSpec, taken?: readonly string[]): string[] {
+  if (!key || !taken?.some((column) => rows.has(column) && !key.includes(column))) return [];
+  const row = countRepeats(rows, key).findIndex((earlier, at) => earlier > 0 && !rows.lacks(at, key));
+  if (row < 0) return [];
+  const problem = `Task ${name} runs once for each row of ${each}, so more than once for ${rows.describe(row, key)}`;
+  return [`${problem}. For one task per value, write group_by: [${key.join(", ")}] in place of \`key\`.`];
 }
 
 /**
@@ -75,7 +93,8 @@ export class Fingerprints {
 
   /** Final once all of the task's upstream tasks are stamped. */
   of(group: Group, row: number): string {
-    const stamps = group.joins.map((join) => this.#stamps.get(join)?.[join.downstreamRows.bucketOf(row)]);
+    const joins = group.joins.filter((join) => !join.isProvisional);
+    const stamps = joins.map((join) => this.#stamps.get(join)?.[join.downstreamRows.bucketOf(row)]);
     const text = `${JSON.stringify(group.define(row))}${stamps.sort().join()}`;
     if (text !== this.#last.text) this.#last = { text, fingerprint: digest(text) };
     return this.#last.fingerprint;

@@ -37,8 +37,8 @@ export function unknownTask(name: string, names: readonly string[]): string {
   return `no task is named ${name}. ${likely ? `Did you mean ${likely}?` : `The tasks are ${names.join(", ")}`}`;
 }
 
-/** Linear in the rows on both sides, however many pairs there are. */
-export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: RefuseValue): Join {
+/** The join, and then its provisional ones. Linear in the rows on both sides, however many pairs there are. */
+export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: RefuseValue): Join[] {
   const on = need.on ?? sharedNames(rows, upstream.rows);
   for (const name of on) {
     if (!rows.has(name)) refuse(`this task has no parameter ${name}. ${parameterRemedy(name, rows.names)}`);
@@ -49,11 +49,17 @@ export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: Refuse
   const upstreamIds = upstream.rows.classify(on, ids);
   const upstreamBuckets = ids.size;
   const downstreamIds = rows.classify(on, ids);
+  const orderOnly = need.orderOnly ?? false;
+  const provisional = provisionalJoins(rows, upstream, on, orderOnly);
 
   // Such a task would start at once, without its input. No rows at all means files that are not matched yet.
-  if (ids.size > upstreamBuckets && upstream.rows.count > 0) {
-    const others = downstreamIds.filter((id) => id >= upstreamBuckets).length - 1;
-    const first = rows.describe(downstreamIds.indexOf(upstreamBuckets), on);
+  const isHeld = (row: number): boolean =>
+    provisional.some((join) => join.upstreamRows.rowsIn(join.downstreamRows.bucketOf(row)).length > 0);
+  const isAlone = (id: number, row: number): boolean => id >= upstreamBuckets && !rows.lacks(row, on) && !isHeld(row);
+  const alone = ids.size > upstreamBuckets && upstream.rows.count > 0 ? downstreamIds.findIndex(isAlone) : -1;
+  if (alone >= 0) {
+    const others = downstreamIds.filter(isAlone).length - 1;
+    const first = rows.describe(alone, on);
     refuse(
       `no task of ${upstream.name} agrees with ${first}${others > 0 ? `, nor with ${plural(others, "other row")}` : ""}. ` +
         `Add the missing rows, or say which parameters must agree: needs: [{ task: ${upstream.name}, on: [...] }]`,
@@ -68,18 +74,35 @@ export function joinRows(rows: Rows, upstream: Group, need: Need, refuse: Refuse
         `To wait without them, write needs: [{ task: ${upstream.name}, order_only: true }]`,
     );
   }
-  return {
-    upstream,
-    on,
-    orderOnly: need.orderOnly ?? false,
-    bucketCount: ids.size,
-    upstreamRows,
-    downstreamRows: bucketsOf(downstreamIds, ids.size),
-  };
+  const downstreamRows = bucketsOf(downstreamIds, ids.size);
+  return [{ upstream, on, orderOnly, bucketCount: ids.size, upstreamRows, downstreamRows }, ...provisional];
+}
+
+/** A placeholder that lacks some of `on` may turn out to agree with any row that agrees on the rest. */
+function provisionalJoins(rows: Rows, upstream: Group, on: readonly string[], orderOnly: boolean): Join[] {
+  const byKnown = new Map<string, { known: string[]; placeholders: number[] }>();
+  for (const row of upstream.rows.placeholders()) {
+    const known = on.filter((name) => !upstream.rows.lacks(row, [name]));
+    if (known.length === on.length) continue;
+    const alike = byKnown.get(known.join()) ?? { known, placeholders: [] };
+    alike.placeholders.push(row);
+    byKnown.set(known.join(), alike);
+  }
+  return [...byKnown.values()].map(({ known, placeholders }) => {
+    const ids = new Map<string, number>();
+    const downstreamIds = rows.classify(known, ids);
+    // The other upstream rows share a bucket at which nothing waits.
+    const upstreamIds = new Int32Array(upstream.rows.count).fill(ids.size);
+    const textOf = upstream.rows.joiner(known);
+    for (const row of placeholders) upstreamIds[row] = ids.get(textOf(row)) ?? ids.size;
+    const bucketCount = ids.size + 1;
+    const [upstreamRows, downstreamRows] = [bucketsOf(upstreamIds, bucketCount), bucketsOf(downstreamIds, bucketCount)];
+    return { upstream, on: known, orderOnly, isProvisional: true, bucketCount, upstreamRows, downstreamRows };
+  });
 }
 
 /** The `file` of one pattern has nothing to do with that of another, and likewise `command`. */
-function sharedNames(rows: Rows, others: Rows): string[] {
+export function sharedNames(rows: Rows, others: Rows): string[] {
   return rows.names.filter((name) => {
     const [ours, theirs] = [rows.sourceOf(name), others.sourceOf(name)];
     return theirs && !(ours?.ownName === name && theirs.ownName === name && ours.label !== theirs.label);

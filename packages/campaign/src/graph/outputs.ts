@@ -62,7 +62,7 @@ export function checkOutputs(
   const fileAt = (index: number): string | undefined => {
     const writer = writerAt(index);
     const { group, row, path, matches } = writer;
-    if (isDevice(path)) return undefined;
+    if (isDevice(path) || group.rows.isPlaceholder(row)) return undefined;
     if (path === "" || path.endsWith("/")) {
       refuse(writer, `"${path}" names no file, for ${group.rows.describe(row)}. Fill in the empty value`);
     }
@@ -83,7 +83,8 @@ export function matchedFiles({ rows }: Group): string[] {
   const source = rows.sources.find(({ ownName }) => ownName === "file");
   if (!source) return [];
   const column = source.names.indexOf("file");
-  return Array.from({ length: source.count }, (_, index) => String(source.value(index, column)));
+  const found = [...Array(source.count).keys()].filter((index) => !source.unknownAt?.(index));
+  return found.map((index) => String(source.value(index, column)));
 }
 
 export function nameOf({ group, row }: Task): string {

@@ -23,6 +23,7 @@ export class Progress {
   readonly #events: ProgressEvents;
   readonly #isChosen: (group: Group, row: number) => boolean;
   readonly #gatesAfter = new Map<Group, Gate[]>();
+  readonly #gatesOf = new Map<Group, Gate[]>();
   #blocked = 0;
 
   /** Tasks that are not chosen are neither announced nor waited for. */
@@ -41,6 +42,7 @@ export class Progress {
     for (const group of this.#campaign.groups) {
       const waits = new Int32Array(group.joins.length > 0 ? group.rows.count : 0);
       const gates = group.joins.map((join) => this.#openGate(group, join, waits));
+      this.#gatesOf.set(group, gates);
       for (let row = 0; row < group.rows.count; row++) {
         if (!this.#isChosen(group, row)) continue;
         for (const { join, unsettled } of gates) {
@@ -50,6 +52,21 @@ export class Progress {
         else this.#events.onReady(group, row);
       }
     }
+  }
+
+  /** The names of the tasks that one still waits for. */
+  waitsFor(group: Group, row: number): string[] {
+    const gates = this.#gatesOf.get(group) ?? [];
+    const closed = gates.filter(({ join, unsettled }) => unsettled[join.downstreamRows.bucketOf(row)]);
+    return [...new Set(closed.map(({ join }) => join.upstream.name))];
+  }
+
+  /** The task will be announced neither as ready nor as skipped. */
+  forget(group: Group, row: number): void {
+    const waits = this.#gatesOf.get(group)?.[0]?.waits;
+    if (!waits?.[row]) return;
+    waits[row] = 0;
+    this.#blocked--;
   }
 
   /** A cancelled task may have left no record, so not even `allowFailedNeeds` lets its dependants run. */

@@ -25,6 +25,8 @@ export interface Choice {
   readonly where?: Where;
   /** The most tasks to run of each group. */
   readonly limit?: number;
+  /** By group, the keys that a live run has chosen already. They pass `where`, and come first within `limit`. */
+  readonly kept?: ReadonlyMap<string, ReadonlySet<string>>;
 }
 
 /** `changed` includes tasks whose upstream tasks have run since, or are to run. */
@@ -132,7 +134,8 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   const wants = pass.wanted?.get(group);
   // A group that `--where` says nothing about runs wherever its upstream tasks do.
   const follows = !isFiltered(group, choice.where);
-  let room = choice.limit ?? Number.POSITIVE_INFINITY;
+  const kept = choice.kept?.get(group.name);
+  let room = (choice.limit ?? Number.POSITIVE_INFINITY) - (kept?.size ?? 0);
 
   for (let row = 0; row < group.rows.count; row++) {
     const upstream = upstreamFateOf(row);
@@ -150,12 +153,13 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
 
     const rerun = isRerun?.(row, earlierKey ?? key) ?? false;
     const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
-    if ((rerun || !done) && asked && upstream !== LEFT_OUT && room > 0) {
-      room--;
+    const isKept = kept?.has(key) ?? false;
+    if (((rerun && asked) || !done) && upstream !== LEFT_OUT && (isKept || (asked && room > 0))) {
+      if (!isKept) room--;
       fates[row] = CHOSEN;
       counts.chosen++;
       (chosen[group.classOf(row)] as number)++;
-      if (rerun && succeeded) reruns.push(row);
+      if (rerun && asked && succeeded) reruns.push(row);
     } else if (done) {
       counts.reused++;
       fingerprints.stamp(group, row, outcome.order);
@@ -165,6 +169,18 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
     }
   }
   return { standings, fates, reruns, earlierKeys, chosen };
+}
+
+/** By group, for `Choice.kept`. Placeholders are left out, since their tasks are to take their place. */
+export function keysOfChosen({ groups, isChosen }: Selection): Map<string, Set<string>> {
+  const keysOf = (group: Group): Set<string> => {
+    const keys = new Set<string>();
+    for (let row = 0; row < group.rows.count; row++) {
+      if (isChosen(group, row) && !group.rows.isPlaceholder(row)) keys.add(group.keyOf(row));
+    }
+    return keys;
+  };
+  return new Map([...groups.keys()].map((group) => [group.name, keysOf(group)]));
 }
 
 function resizedNotice({ name, sizeNames }: Group, count: number): string {

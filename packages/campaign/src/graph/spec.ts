@@ -70,8 +70,13 @@ const taskFields = z.strictObject({
     .record(z.string(), z.union([words, rangeSchema], { error: axisRemedy }))
     .optional()
     .describe("One task per combination"),
-  files: text.optional().describe("One task per match of a pattern like fastq/{sample}.fq, with $file and $sample"),
+  files: text
+    .optional()
+    .describe(
+      "One task per match of a pattern like fastq/{sample}.fq, with $file and $sample. With `needs`, it is matched once they have ended",
+    ),
   each: text.optional().describe("Take the rows of another task"),
+  groupBy: names.optional().describe("One task per distinct value of these parameters, with only them"),
   key: names.optional().describe("The parameters that identify a task. Default: all"),
   needs: z
     .union([namedNeed.transform((need) => [need]), z.array(z.union([namedNeed, needSchema]))])
@@ -102,6 +107,7 @@ export const taskSchema = taskFields.superRefine((task, context) => {
   if (!first) refuse([], "nothing says what to do. Add `run`, `call` or `commands`");
   if (second) refuse([second], `\`${first}\` already says what to do. Keep one of them`);
   if (task.allowFailedNeeds && !task.needs?.length) refuse(["allowFailedNeeds"], "the task has no `needs`. Add some");
+  if (task.groupBy?.length === 0) refuse(["groupBy"], "is empty. Name a parameter, or for one task leave out `each`");
   if (task.shellOptions && Array.isArray(task.run)) refuse(["shellOptions"], SHELL_OPTIONS_NEED_A_SCRIPT);
   if (task.value && task.stdout !== undefined && (task.stdout === task.stderr || task.stdout.startsWith("/dev/"))) {
     refuse(["stdout"], "holds the task's `value`. Give it a file that stderr does not share, or remove it");

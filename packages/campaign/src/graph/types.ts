@@ -1,5 +1,5 @@
 import type { TaskOptions } from "@blockyard/core/engine";
-import type { Rows } from "./rows.js";
+import type { Rows, Source } from "./rows.js";
 
 export type KeyPath = readonly (string | number)[];
 
@@ -51,9 +51,58 @@ export interface Join {
   readonly on: readonly string[];
   /** The task waits, but is not given the upstream results. */
   readonly orderOnly: boolean;
+  /** Only holds the task back while an upstream placeholder may yet turn out to agree with it. */
+  readonly isProvisional?: boolean;
   readonly bucketCount: number;
   readonly upstreamRows: Buckets;
   readonly downstreamRows: Buckets;
+}
+
+/** A path, and then what each `{name}` of the pattern takes from it. */
+export type Match = readonly [file: string, ...captures: string[]];
+
+/** A glob in which `{name}` matches within one path segment and becomes a parameter. */
+export interface FilePattern {
+  readonly typed: string;
+  /** Those of a `Match`. */
+  readonly names: readonly string[];
+  /** Finds at least every match that has these values. */
+  globFor(fixed?: ReadonlyMap<string, string>): string;
+  /** For messages: the pattern with these values filled in. */
+  show(fixed: ReadonlyMap<string, string>): string;
+  /** The ways to read a path: first with each `{name}` taking all that it can, then as little. */
+  readings(path: string): Iterable<Match>;
+  sourceOf(paths: readonly string[]): Source;
+}
+
+/** One matching of a pattern, for the rows that wait for the same tasks and narrow it alike. */
+export interface Search {
+  /** Stays the same as other searches are made, and between runs. */
+  readonly id: string;
+  /** Its row in the `joins` of its `Searches`. */
+  readonly row: number;
+  /** The values that narrow the pattern. */
+  readonly fixed: ReadonlyMap<string, string>;
+  /** Its own parameters wait for another entry's search. */
+  readonly isBlocked: boolean;
+  /** It is there for an upstream task and not for a row of the entry's own, so it may find nothing. */
+  readonly isOptional: boolean;
+}
+
+/** What the searches that are made have found, by id. */
+export type Matches = ReadonlyMap<string, readonly Match[]>;
+
+/** A `files` pattern that waits for the entry's `needs`. */
+export interface Searches {
+  readonly pattern: FilePattern;
+  /** What it matched as the run began. */
+  readonly paths: readonly string[];
+  /** Where it is matched, for messages. */
+  readonly place?: string;
+  readonly list: readonly Search[];
+  readonly joins: readonly Join[];
+  /** The search that a row of the entry comes from, or stands for. */
+  searchAt(row: number): Search;
 }
 
 /** One entry under `tasks`: a task for each of its rows. */
@@ -62,6 +111,8 @@ export interface Group {
   readonly rows: Rows;
   readonly classes: readonly TaskClass[];
   readonly joins: readonly Join[];
+  readonly searches?: Searches;
+  readonly hasOutputs: boolean;
   readonly allowFailedNeeds: boolean;
   /** The columns that only set memory or walltime. A success outlasts an edit of them. */
   readonly sizeNames: readonly string[];
@@ -86,4 +137,7 @@ export interface Campaign {
   /** Each comes after those that it needs. */
   readonly groups: readonly Group[];
   readonly notices: readonly string[];
+  readonly matches: Matches;
+  /** The same run file, with other searches made. Throws `INVALID_CONFIG` if the rows that they give are refused. */
+  withMatches(matches: Matches): Campaign;
 }

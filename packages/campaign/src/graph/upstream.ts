@@ -19,6 +19,8 @@ interface UpstreamResult {
   readonly stderr_lost?: string;
   readonly stdout_file?: string;
   readonly stderr_file?: string;
+  /** As its entry declares them, if it succeeded. */
+  readonly outputs?: readonly string[];
   readonly value?: unknown;
   readonly error?: string;
 }
@@ -84,6 +86,7 @@ export function upstreamResults(group: Group, row: number, read: ReadEntry): Ups
         stderr_lost: stderrLost,
         stdout_file: files.stdout ?? output?.stdoutFile,
         stderr_file: files.stderr ?? output?.stderrFile,
+        outputs: state === "succeeded" ? upstream.declare?.(other).outputs : undefined,
         value: decodePayload(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),
         error: error?.message,
       });
@@ -102,6 +105,15 @@ export function needsText(results: readonly UpstreamResult[]): string {
     }
   }
   return text;
+}
+
+/** What a command finds in `BLOCKYARD_NEEDED_FILES`. */
+export function neededFiles(results: readonly UpstreamResult[]): string[] {
+  const paths = results.flatMap(({ outputs = [] }) => outputs);
+  const broken = paths.find((path) => path.includes("\n"));
+  if (broken === undefined) return paths;
+  const problem = `${JSON.stringify(broken)}, an output that this task needs, has a line break in its name`;
+  throw new BlockyardError("PAYLOAD_UNREADABLE", `${problem}, and cannot be listed one a line. Rename it`);
 }
 
 /** What a `call` is given. */

@@ -41,8 +41,10 @@ export function wantedRows({ groups }: Campaign, where: Where, rerun: readonly s
 function markMatches({ rows }: Group, where: Where, wants: Uint8Array): void {
   const filters = [...where]
     .filter(([name]) => rows.has(name))
-    .map(([name, values]) => ({ read: rows.reader(name), values }));
+    .map(([name, values]) => ({ names: [name], read: rows.reader(name), values }));
   for (let row = 0; row < rows.count; row++) {
-    wants[row] = Number(filters.every(({ read, values }) => values.has(String(read(row)))));
+    wants[row] = Number(
+      filters.every(({ names, read, values }) => values.has(String(read(row))) || rows.lacks(row, names)),
+    );
   }
 }

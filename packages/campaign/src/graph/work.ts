@@ -1,7 +1,7 @@
 import { withShellOptions } from "@blockyard/core/config";
-import { encodeArguments, type Stamp, type Work } from "@blockyard/core/protocol";
+import { type CommandWork, encodeArguments, type Stamp, type Work } from "@blockyard/core/protocol";
 import type { Group } from "./types.js";
-import { needsArguments, needsText, type ReadEntry, upstreamResults } from "./upstream.js";
+import { neededFiles, needsArguments, needsText, type ReadEntry, upstreamResults } from "./upstream.js";
 import { taskFilesOf } from "./watched.js";
 
 /** Gives the function that makes a row's work. `code` is the group's function, if it is a `call`. */
@@ -13,7 +13,15 @@ export function workFor(
 ): (row: number) => Work {
   const passed = group.joins.filter((join) => !join.orderOnly);
   const results = perBucket(group, (row) => upstreamResults(group, row, read));
-  const lines = perBucket(group, (row) => needsText(upstreamResults(group, row, read)));
+  const listsFiles = passed.some(({ upstream }) => upstream.hasOutputs);
+  const needsFiles = perBucket(group, (row): CommandWork["files"] => {
+    const needed = upstreamResults(group, row, read);
+    if (!listsFiles) return { BLOCKYARD_NEEDS: needsText(needed) };
+    const paths = neededFiles(needed);
+    // Declared paths start at the working directory, which only the node can spell out.
+    const list = group.define(row).cwd === undefined ? paths.map((path) => `${path}\n`).join("") : { paths };
+    return { BLOCKYARD_NEEDS: needsText(needed), BLOCKYARD_NEEDED_FILES: list };
+  });
 
   return (row) => {
     const { run = "", init, wrapper, env, cwd, stdout, stderr, shellOptions, params, value } = group.define(row);
@@ -26,7 +34,7 @@ export function workFor(
     }
     const variables = { ...env, ...params };
     for (const name of group.rows.names) variables[name] = String(parameters[name]);
-    const files = passed.length > 0 ? { BLOCKYARD_NEEDS: lines(row) } : undefined;
+    const files = passed.length > 0 ? needsFiles(row) : undefined;
     const command = withShellOptions(run, shellOptions);
     return {
       kind: "command",

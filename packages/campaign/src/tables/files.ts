@@ -1,19 +1,12 @@
+import { escapePattern } from "@blockyard/core/protocol";
 import picomatch from "picomatch";
 import { nameProblem } from "../graph/names.js";
-import type { Source } from "../graph/rows.js";
-import type { RefuseValue } from "../graph/types.js";
-
-interface FilePattern {
-  /** Finds at least every match. */
-  readonly glob: string;
-  sourceOf(paths: readonly string[]): Source;
-}
+import type { FilePattern, Match, RefuseValue } from "../graph/types.js";
 
 const CAPTURE = /\{(\w+)\}/g;
 /** Stands in for a capture while the rest of the pattern is translated. */
 const MARK = "\uE000";
 
-/** A glob in which `{name}` matches within one path segment and becomes a parameter. */
 export function parseFilePattern(typed: string, refuse: RefuseValue): FilePattern {
   if (/\$\{?[A-Za-z]/.test(typed)) refuse("variables are not expanded here. Write {name} to match a part of the path");
   if (/^~(\/|$)/.test(typed)) refuse("~ is not expanded here. Write the whole path, or a relative one");
@@ -27,20 +20,32 @@ export function parseFilePattern(typed: string, refuse: RefuseValue): FilePatter
   }
 
   const names = [...new Set(captures)];
-  const matcher = matcherOf(pattern, captures);
-  const rowOf = (path: string): string[] | undefined => {
-    if (names.length === 0) return [path];
-    const groups = matcher.exec(path)?.groups;
-    return groups && [path, ...names.map((name) => groups[name] ?? "")];
-  };
+  const matchers = [matcherOf(pattern, captures, "[^/]+"), matcherOf(pattern, captures, "[^/]+?")];
+  function* readings(path: string): Generator<Match> {
+    if (names.length === 0) return yield [path];
+    for (const matcher of matchers) {
+      const groups = matcher.exec(path)?.groups;
+      if (groups) yield [path, ...names.map((name) => groups[name] ?? "")];
+    }
+  }
   return {
-    // Stars that have come to stand side by side must not make a `**`.
-    glob: pattern.replace(CAPTURE, "*").replace(/(?<=[^/*])\*{2,}|\*{2,}(?=[^/*])/g, "*"),
+    typed,
+    names: ["file", ...names],
+    globFor: (fixed = new Map()) => {
+      // A folder is read whole however narrow the last part is, so searches of one folder share one glob.
+      const lastPart = pattern.lastIndexOf("/");
+      const fill = (_: string, name: string, at: number): string =>
+        fixed.has(name) && at < lastPart ? escapePattern(fixed.get(name) as string) : "*";
+      // Stars that have come to stand side by side must not make a `**`.
+      return pattern.replace(CAPTURE, fill).replace(/(?<=[^/*\\])\*{2,}|(?<!\\)\*{2,}(?=[^/*])/g, "*");
+    },
+    show: (fixed) => fixed.get("file") ?? typed.replace(CAPTURE, (whole, name) => fixed.get(name) ?? whole),
+    readings,
     sourceOf: (paths) => {
       const { compare } = new Intl.Collator("en", { numeric: true });
       const rows = paths
         .toSorted(compare)
-        .map(rowOf)
+        .map((path): Match | undefined => readings(path).next().value)
         .filter((row) => row !== undefined);
       return {
         label: typed,
@@ -54,8 +59,10 @@ export function parseFilePattern(typed: string, refuse: RefuseValue): FilePatter
 }
 
 /** A name that comes twice must match the same text both times. */
-function matcherOf(pattern: string, captures: readonly string[]): RegExp {
+function matcherOf(pattern: string, captures: readonly string[], part: string): RegExp {
   const { source } = picomatch.makeRe(pattern.replace(CAPTURE, MARK), { dot: true, fastpaths: false });
-  const groups = captures.map((name, index) => (captures.indexOf(name) < index ? `\\k<${name}>` : `(?<${name}>[^/]+)`));
+  const groups = captures.map((name, index) =>
+    captures.indexOf(name) < index ? `\\k<${name}>` : `(?<${name}>${part})`,
+  );
   return new RegExp(source.replaceAll(MARK, () => groups.shift() as string));
 }

@@ -74,11 +74,12 @@ export function recoverResults(
   }
 }
 
-/** Joins the attempt to its task, now or when that is submitted. If the task has changed, the attempt is stopped. */
+/** Joins the attempt to its task, now or when that is submitted. If the task has changed or gone, the attempt is stopped. */
 function adopt(state: State, attempt: LiveAttempt, identity: Identity): void {
   const task = waitingFor(state, identity);
+  const isGone = state.options.isWanted?.(identity.key) === false;
   if (task) attach(task, attempt);
-  else if (state.inheritance.tasks.has(identity.key)) abandon(state, attempt);
+  else if (state.inheritance.tasks.has(identity.key) || isGone) abandon(state, attempt);
   else state.inheritance.attempts.set(identity.key, attempt);
 }
 

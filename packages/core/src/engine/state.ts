@@ -22,6 +22,8 @@ export interface EngineOptions {
   readonly policies: readonly ExecutorPolicy[];
   readonly runId: string;
   readonly earlierBlocks: readonly RecordedBlock[];
+  /** Whether the task of an attempt in one of those blocks may yet be submitted. By default, any may. */
+  isWanted?(key: string): boolean;
   readonly heartbeatTimeoutMs: number;
   readonly isWindowOpen: WindowTest;
   /** The longest that the strategy sleeps when nothing happens. */

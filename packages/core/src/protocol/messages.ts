@@ -52,8 +52,11 @@ export interface CommandWork {
   readonly init?: string;
   /** Words put before the command, such as a container runtime. */
   readonly wrapper?: readonly string[];
-  /** Text by variable name: each is saved where the block's nodes can read it, and the variable holds the path. */
-  readonly files?: Readonly<Record<string, string>>;
+  /**
+   * Text by variable name: each is saved where the block's nodes can read it, and the variable holds the path. `paths`
+   * start at the run's working directory, and are saved as absolute ones, one a line.
+   */
+  readonly files?: Readonly<Record<string, string | { readonly paths: readonly string[] }>>;
   /** Its stdout is to be its result's `value`. */
   readonly value?: "json";
 }

@@ -60,7 +60,8 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     const openHosts: OpenHost[] = [];
     for (const host of hosts) openHosts.push(await openHost(host, options, runId));
     const policies = await Promise.all(executors.map(discover));
-    const engineOptions = { policies, runId, earlierBlocks, heartbeatTimeoutMs, tickMs: TICK_MS };
+    const isWanted = (key: string): boolean => record?.isWanted(key) ?? true;
+    const engineOptions = { policies, runId, earlierBlocks, isWanted, heartbeatTimeoutMs, tickMs: TICK_MS };
     const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
     for (const { name, layout, discovery } of policies) {
       for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])]) engine.notify(name, message);

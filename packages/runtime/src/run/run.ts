@@ -22,6 +22,11 @@ import { type BacklogTask, CANCEL_TASKS, CancelledAlone, cancelTasks, LIST_TASKS
 
 const KEEP_ALIVE_MS = 3_600_000;
 
+interface Planned {
+  readonly chosen: number;
+  readonly reused: number;
+}
+
 export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
   /** Makes the run resumable. */
   readonly journal?: Journal;
@@ -31,7 +36,7 @@ export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
    * How many tasks a client that knows them all will submit, and how many it has found done. They count from the
    * start, and those that a limit stops stay waiting, for the next run.
    */
-  readonly planned?: { readonly chosen: number; readonly reused: number };
+  readonly planned?: Planned;
   /** More may be planned later, so the run starts, and keeps the process alive, even with nothing to do. */
   readonly keep?: boolean;
 }
@@ -88,6 +93,8 @@ export class Run {
   readonly control: ControlServer = new ControlServer();
   /** Set by a client that submits its planned tasks a few at a time, so that the rest can be listed and cancelled. */
   backlog: (() => Iterable<BacklogTask>) | undefined;
+  /** Set by a client some of whose planned tasks stand for others that are yet to be found. Gives how many. */
+  placeholders: (() => number) | undefined;
   /** Called before each task's recipient. */
   onSettled: SettledListener | undefined;
   /** Another coordinator has taken the run, and its blocks with it. */
@@ -102,6 +109,9 @@ export class Run {
   readonly #ended = { succeeded: 0, reused: 0, failed: 0, cancelled: 0, skipped: 0 };
   /** The blocks that an earlier coordinator left running. */
   readonly #inherited: ReadonlySet<string>;
+  /** The keys of the unsettled tasks that have left the plan. */
+  readonly #withdrawn = new Set<string>();
+  #planned: Planned | undefined;
   #coordinator: Coordinator | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #submitted = 0;
@@ -115,7 +125,7 @@ export class Run {
     this.#options = options;
     this.journal = options.journal;
     this.#inherited = new Set(this.journal?.earlierBlocks.filter(({ state }) => state !== "ended").map(({ id }) => id));
-    this.#ended.succeeded = this.#ended.reused = options.planned?.reused ?? 0;
+    if (options.planned) this.replan(options.planned);
     this.journal?.onCancel(() => this.stop(new BlockyardError("CANCELLED", "The run was cancelled")));
     this.journal?.onLost((error) => this.onLost?.(error));
     this.control.answer(LIST_TASKS, (choice, answering) => listTasks(this, choice, answering));
@@ -192,6 +202,27 @@ export class Run {
   cancelUnsubmitted(key: string, description: Description): void {
     this.journal?.recordCancelled(key, description, CancelledAlone.MESSAGE);
     this.#ended.cancelled++;
+  }
+
+  /** Counts afresh, for another plan. Its tasks that have ended already are each to be given to `recount`. */
+  replan(planned: Planned): void {
+    this.#planned = planned;
+    Object.assign(this.#ended, {
+      succeeded: planned.reused,
+      reused: planned.reused,
+      failed: 0,
+      cancelled: 0,
+      skipped: 0,
+    });
+  }
+
+  recount(state: Settled["state"] | "skipped"): void {
+    this.#ended[state]++;
+  }
+
+  /** Stops an unsettled task that has left the plan. However it ends, it is not counted. */
+  withdraw(key: string): void {
+    if (this.cancel(key, new BlockyardError("CANCELLED", "The task was changed or removed"))) this.#withdrawn.add(key);
   }
 
   /** The unsettled tasks. A planned one is among them once it has been submitted. */
@@ -273,15 +304,18 @@ export class Run {
   }
 
   #counts(status: RunStatus | undefined): RunCounts {
-    const { planned } = this.#options;
+    const planned = this.#planned;
     const { succeeded, reused, failed, skipped } = this.#ended;
     const total = planned ? planned.reused + planned.chosen : this.#submitted;
-    const running = status?.tasks.running ?? 0;
+    const stopping =
+      this.#withdrawn.size > 0 ? this.tasks(true).filter(({ key = "" }) => this.#withdrawn.has(key)) : [];
+    const running = Math.max(0, (status?.tasks.running ?? 0) - stopping.length);
     // A cancellation shows at once, where a result counts only when it is on record.
     const cancelled = planned ? this.#ended.cancelled : this.#ended.cancelled + (status?.tasks.cancelled ?? 0);
     const counts = { total, succeeded, reused, failed, skipped, cancelled, running, waiting: 0 };
     counts[this.#rest] += Math.max(0, total - succeeded - failed - skipped - cancelled - running);
-    return counts;
+    const placeholders = this.placeholders?.();
+    return placeholders ? { ...counts, placeholders } : counts;
   }
 
   #describe({ options: { name } }: Prepared, key: string | undefined): Description {
@@ -349,7 +383,8 @@ export class Run {
       const host = this.#options.executors.find(({ name }) => name === executor)?.host;
       const files = state === "succeeded" && this.#inherited.has(block) && host?.files(this.#options.workDir);
       const stands = !files || (await isCurrent(settled, work.taskFiles ?? {}, files).catch(() => false));
-      if (stands || this.isClosing) return this.#onCoordinatorSettled(settled, task);
+      const isWithdrawn = this.#withdrawn.has(task.identity?.key ?? "");
+      if (stands || this.isClosing || isWithdrawn) return this.#onCoordinatorSettled(settled, task);
       this.#started.follows.end(task, settled);
       const again = this.#dispatch(task.prepared, work, task.context as Recipient, options, false);
       if (task.identity) this.#byKey.set(task.identity.key, again);
@@ -367,7 +402,8 @@ export class Run {
     const { prepared, identity, context } = task;
     this.#started.follows.end(task, settled);
     const { state, error } = settled;
-    if (this.#options.planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled") this.#ended[state]++;
+    const counts = this.#planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled";
+    if (counts && !(identity && this.#withdrawn.has(identity.key))) this.#ended[state]++;
     this.#deliver(settled, prepared, identity?.key, context as Recipient);
   };
 
@@ -379,6 +415,7 @@ export class Run {
       }
       this.#byKey.delete(key);
       this.#described.delete(key);
+      this.#withdrawn.delete(key);
     }
     this.onSettled?.(settled, prepared.options.name, key);
     recipient.settle(settled);

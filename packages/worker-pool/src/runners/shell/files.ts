@@ -1,18 +1,24 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
-import { runFiles } from "@blockyard/core/protocol";
+import { type CommandWork, runFiles } from "@blockyard/core/protocol";
 import type { ManagerContext } from "../../workers/context.js";
 import { checkName, type Variables } from "./request.js";
 
 /** Saves a command's `files` where all the nodes of its block can read them. Gives their paths by variable name. */
-export async function saveFiles(files: Variables, context: ManagerContext): Promise<Variables> {
+export async function saveFiles(files: NonNullable<CommandWork["files"]>, context: ManagerContext): Promise<Variables> {
   const folder = join(runFiles.block(context.runDir, context.block), "files");
   const prefix = context.uniqueName();
   const paths = Object.fromEntries(Object.keys(files).map((key) => [key, join(folder, `${prefix}-${checkName(key)}`)]));
   try {
     await mkdir(folder, { recursive: true });
-    for (const [name, path] of Object.entries(paths)) await writeFile(path, files[name] as string);
+    const lineOf = (path: string): string => `${path.startsWith("/") ? "" : `${context.workDir}/`}${path}\n`;
+    for (const [name, content] of Object.entries(files)) {
+      await writeFile(
+        paths[name] as string,
+        typeof content === "string" ? content : content.paths.map(lineOf).join(""),
+      );
+    }
     return paths;
   } catch (error) {
     await removeFiles(paths);
