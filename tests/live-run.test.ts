@@ -56,6 +56,10 @@ tasks:
   expect(typo).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("Did you mean slow?") });
   expect(empty.exitCode).toBe(2);
 
+  const longest = async (): Promise<string[]> =>
+    JSON.parse((await cli("status", "--json")).stdout).longest.map(({ key }: { key: string }) => key);
+  await expect.poll(longest, PATIENCE).toEqual(expect.arrayContaining(["slow[n=1]", "slow[n=2]"]));
+
   const [first, fourth] = [follow(dir, "a.yaml", "slow[n=1]"), follow(dir, "a.yaml", "slow[n=4]", "--stdout")];
   await expect.poll(first.seen, PATIENCE).toContain("err 1");
   expect((await cli("cancel", "slow[n=3]")).stdout).toBe("Cancelled 1 waiting task: slow[n=3].");

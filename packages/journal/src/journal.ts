@@ -225,6 +225,7 @@ export class Journal implements RunRecord {
       tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),
       load: this.#closed ? undefined : this.#load.open,
       waits: status?.waits ?? [],
+      longest: this.#end ? undefined : status?.longest,
       executors: status?.executors ?? {},
       blocks: shownBlocks(blocks),
       blocksSubmitted: blocks.length,

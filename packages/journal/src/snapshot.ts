@@ -54,6 +54,7 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
   readonly tasksPerSecond?: number;
+  readonly longest?: RunStatus["longest"];
   /** Since the last `load` record. */
   readonly load?: LoadRecord;
   /** Those that have not ended, and the last few that have. */
@@ -173,6 +174,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     tasksPerSecond: current?.tasksPerSecond,
     load: current?.load,
     waits: current?.waits ?? [],
+    longest: current?.longest,
     executors: published?.executors ?? {},
     blocks: shownBlocks([...blocks.values()]),
     blocksSubmitted,

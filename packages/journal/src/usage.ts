@@ -31,7 +31,7 @@ export interface NameUsage {
   readonly overMemory: number;
 }
 
-class Tally {
+class UsageTotals {
   tasks = 0;
   seconds = 0;
   cores = 0;
@@ -53,7 +53,7 @@ class Tally {
 
 /** Adds up task records by name, in constant space for each. */
 export class UsageByName {
-  readonly #tallies = new Map<string, Tally>();
+  readonly #tallies = new Map<string, UsageTotals>();
 
   /** `coordinator` numbers the one that wrote the record. */
   add(record: TaskRecord, coordinator: number): void {
@@ -97,12 +97,12 @@ export class UsageByName {
   }
 
   /** A run that is resumed with another request is judged by that, but against the highest use that was ever seen. */
-  #tallyFor(name: string, coordinator: number, cores: number, memoryMb: number): Tally | undefined {
+  #tallyFor(name: string, coordinator: number, cores: number, memoryMb: number): UsageTotals | undefined {
     const known = this.#tallies.get(name);
     if (!known && this.#tallies.size >= MOST_NAMES) return undefined;
     const isSameRequest = known?.cores === cores && known.memoryMb === memoryMb && !known.varies;
     const goesOn = known && (known.coordinator === coordinator || isSameRequest);
-    const tally = goesOn ? known : new Tally(coordinator, known?.mostCores, known?.peakMemoryMb);
+    const tally = goesOn ? known : new UsageTotals(coordinator, known?.mostCores, known?.peakMemoryMb);
     tally.coordinator = coordinator;
     this.#tallies.set(name, tally);
     return tally;

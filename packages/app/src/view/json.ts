@@ -5,7 +5,7 @@ import { timeLeftMs } from "./progress.js";
 
 /** What `run --json` and `status --json` print. */
 export function snapshotJson(snapshot: Snapshot, state: RunState = snapshot.end ? "finished" : "running"): object {
-  const { runId, atMs, coordinator, end, tasks, blocks, waits, executors, failures } = snapshot;
+  const { runId, atMs, coordinator, end, tasks, blocks, waits, longest = [], executors, failures } = snapshot;
   const live = state === "running";
   const leftMs = live ? timeLeftMs(snapshot) : undefined;
   const json = snakeKeys({
@@ -25,6 +25,9 @@ export function snapshotJson(snapshot: Snapshot, state: RunState = snapshot.end 
     },
     nodeHours: Number(snapshot.nodeHours.toFixed(6)),
     waits: live ? waits : [],
+    longest: (live ? longest : []).map(({ name, key, node, startedAtMs }) => {
+      return { task: name, key, node, seconds: Math.round(Math.max(0, atMs - startedAtMs)) / 1000 };
+    }),
     executors,
   }) as object;
   const groups = failures.map(({ count, name, key, parameters, code, exitCode, message, node, tail }) => ({

@@ -4,7 +4,15 @@ import { nowMs } from "@blockyard/hosts/system";
 import type { Journal, Snapshot } from "@blockyard/journal";
 import type { Coordinator } from "@blockyard/runtime";
 import { createLogUpdate } from "log-update";
-import { describeBlocks, describeCounts, describeProgress, renderProgress, shortJobId } from "./progress.js";
+import {
+  describeBlocks,
+  describeCounts,
+  describeLongest,
+  describeProgress,
+  NOTABLE_MS,
+  renderProgress,
+  shortJobId,
+} from "./progress.js";
 import { isTerminal, localTime, oneLine, printable } from "./text.js";
 
 const REDRAW_MS = 250;
@@ -58,7 +66,8 @@ function plainDisplay(stream: NodeJS.WriteStream): Display {
       shownAtMs = atMs;
       const problem = Object.values(executors).find((executor) => executor.problem)?.problem;
       const reason = tasks.running === 0 && waits[0] ? waits[0].reason : problem && `problem: ${problem}`;
-      const why = reason ? `; ${reason}` : "";
+      const [longest] = describeLongest(snapshot, NOTABLE_MS);
+      const why = `${reason ? `; ${reason}` : ""}${longest ? `; longest: ${longest}` : ""}`;
       say(oneLine(`${describeProgress(snapshot)}: ${describeCounts(tasks)}; ${describeBlocks(blocks)}${why}`, 400));
     },
     clear(): void {},

@@ -1,9 +1,11 @@
 import { formatCount, formatDuration, plural } from "@blockyard/core";
 import type { BlockStatus } from "@blockyard/core/engine";
 import type { RunCounts, Snapshot } from "@blockyard/journal";
-import { roughly, wrap } from "./text.js";
+import { oneLine, roughly, wrap } from "./text.js";
 
 const EXECUTORS_SHOWN = 5;
+/** Quicker tasks would only flicker in the live view. */
+export const NOTABLE_MS = 1000;
 const BLOCK_STATES = ["running", "suspended", "starting", "queued", "submitting", "releasing"] as const;
 
 /** A cancelled task is still to be done, so it is no progress. */
@@ -49,6 +51,15 @@ export function describeCounts(tasks: RunCounts, waitingAs = "waiting"): string 
   return [`${formatCount(tasks.succeeded)} succeeded${reused}`, ...others].join(", ");
 }
 
+/** `fit[n=7] for 52s on n1`, the longest first. */
+export function describeLongest({ longest = [], atMs }: Snapshot, leastMs = Number.NEGATIVE_INFINITY): string[] {
+  return longest
+    .filter(({ startedAtMs }) => atMs - startedAtMs >= leastMs)
+    .map(
+      ({ name, key = name, node, startedAtMs }) => `${oneLine(key)} for ${wholeSeconds(atMs - startedAtMs)} on ${node}`,
+    );
+}
+
 /** `2 blocks running, 1 queued (Priority)`. */
 export function describeBlocks(blocks: readonly BlockStatus[]): string {
   const present = BLOCK_STATES.map((state) => blocks.filter((block) => block.state === state)).filter(
@@ -82,6 +93,8 @@ export function renderProgress(snapshot: Snapshot, columns: number): string {
     describeCounts(tasks),
     `${wholeSeconds(atMs - coordinator.startedAtMs)} elapsed, ${nodeHours.toFixed(2)} node-hours`,
   ];
+  const longest = describeLongest(snapshot, NOTABLE_MS);
+  if (longest.length > 0) lines.push(`longest: ${longest.join(", ")}`);
   for (const [name, { problem, lastDecision }] of Object.entries(executors).slice(0, EXECUTORS_SHOWN)) {
     lines.push(`${name}: ${describeBlocks(blocks.filter((block) => block.executor === name))}`);
     if (lastDecision) lines.push(`  ${wholeSeconds(atMs - lastDecision.atMs)} ago: ${lastDecision.message}`);

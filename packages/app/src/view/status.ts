@@ -3,7 +3,14 @@ import type { BlockStatus } from "@blockyard/core/engine";
 import type { Snapshot } from "@blockyard/journal";
 import type { Inspection } from "../runs/inspect.js";
 import { commandFor, setFlags, type Target } from "../runs/target.js";
-import { describeBlocks, describeCounts, describeProgress, shortJobId, wholeSeconds } from "./progress.js";
+import {
+  describeBlocks,
+  describeCounts,
+  describeLongest,
+  describeProgress,
+  shortJobId,
+  wholeSeconds,
+} from "./progress.js";
 import {
   describeCost,
   describeEnd,
@@ -80,7 +87,9 @@ function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
     hasJobs ? "Resume, taking the jobs back" : "Resume",
     commandFor("run", target, ...setFlags(snapshot.set)),
   ];
+  const isBusy = state === "running" && snapshot.tasks.running > 0;
   return [
+    ...(isBusy ? [["See what is running", commandFor("tasks", target, "--running")] as const] : []),
     ...failureSteps(snapshot, target),
     ...(state === "crashed" && target.file !== undefined ? [resume] : []),
     ...(state === "crashed" && !hasJobs ? [] : [["End the run and its jobs", commandFor("cancel", target)] as const]),
@@ -98,6 +107,7 @@ export function renderStatus(inspection: Inspection, target: Target, nowMs: numb
     ...(snapshot.set ? [["With", shellJoin(setFlags(snapshot.set))]] : []),
     ["Tasks", describeProgress(live ? snapshot : { ...snapshot, tasksPerSecond: undefined })],
     ["", describeCounts(tasks, state === "finished" ? "not run" : "waiting")],
+    ...(live ? describeLongest(snapshot) : []).map((task, at) => [at ? "" : "Longest", task]),
     ...describeWaits(live ? waits : []).map((wait, at) => [at ? "" : "Waiting", wait]),
     ["Used", describeCost(snapshot)],
   ];

@@ -28,6 +28,10 @@ const snapshot: Snapshot = {
   tasks: { ...openingCounts({ total: 1000, reused: 40 }), succeeded: 417, failed: 3, running: 40, waiting: 540 },
   tasksPerSecond: 7,
   waits: [{ tasks: 540, executor: "cpu", reason: "every worker is busy" }],
+  longest: [
+    { name: "fit", key: "fit[n=7]", node: "n1", startedAtMs: 8000 },
+    { name: "quick", node: "n2", startedAtMs: 59_900 },
+  ],
   executors: { cpu: { limitedBy: [], lastDecision: decision } },
   blocks: [
     block({ state: "running", jobId: "41", startedAtMs: 0 }),
@@ -53,6 +57,7 @@ test("the live view has progress, rate, time left, blocks and the latest decisio
     "████████▒░░░░░░░░░░░  420/1,000 tasks (42%), 7/s, about 1m20s left",
     "417 succeeded (40 reused), 3 failed, 40 running, 540 waiting",
     "1m elapsed, 0.40 node-hours",
+    "longest: fit[n=7] for 52s on n1",
     "cpu: 1 block running, 1 queued (Priority)",
     "  10s ago: asking for 2 blocks",
   ]);
@@ -71,7 +76,9 @@ test("status says why blocks and tasks wait, but promises no finish for a crashe
   const running = renderStatus({ state: "running", snapshot }, { file: "a.yaml" }, 60_000);
   expect(running).toMatch(/cpu-2 +42 +queued .*Priority/);
   expect(running).toContain("540 tasks for cpu: every worker is busy");
+  expect(running).toMatch(/Longest +fit\[n=7\] for 52s on n1\n +quick for 0s on n2\n/);
   const crashed = renderStatus({ state: "crashed", snapshot }, { file: "a.yaml" }, 3_660_000);
+  expect(crashed).not.toContain("Longest");
   expect(crashed).toMatch(/^Crashed.*1h ago/);
   expect(crashed).not.toContain("left");
   expect(crashed).toMatch(/blockyard run a.yaml\n.*blockyard cancel a.yaml/);
@@ -85,7 +92,7 @@ test("in a pipe there are plain lines, which thin out, and each kind of failure 
   const journal = await begun(tempDir());
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const status: RunStatus = { ...snapshot, blocks: [] };
+  const status: RunStatus = { ...snapshot, longest: [], blocks: [] };
   const coordinator = Object.assign(new EventEmitter(), { status: () => status });
   const lines: string[] = [];
   const view = showProgress(journal, coordinator, { write: (text: string) => lines.push(text) } as never);
