@@ -19,6 +19,7 @@ import {
   type RunCounts,
   type RunEnd,
   type Snapshot,
+  type StageCounts,
   shownBlocks,
   writeSnapshot,
 } from "./snapshot.js";
@@ -43,6 +44,7 @@ export interface Beginning {
   readonly set?: Snapshot["set"];
   /** Without it, the counts are the coordinator's own. */
   readonly counts?: () => RunCounts;
+  readonly stages?: () => readonly StageCounts[];
   /** Names a result that is collected before its task is submitted. Without it, a key is its own name and parameter. */
   readonly describe?: Describe;
 }
@@ -222,6 +224,7 @@ export class Journal implements RunRecord {
       set: this.#beginning?.set,
       end: this.#end,
       tasks,
+      stages: lost > 0 ? undefined : this.#beginning?.stages?.(),
       tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),
       load: this.#closed ? undefined : this.#load.open,
       waits: status?.waits ?? [],

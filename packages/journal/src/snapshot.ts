@@ -10,7 +10,14 @@ import {
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { scanJournal } from "./history.js";
-import { blockOf, type JournalRecord, type LoadRecord, type RunOutcome, type StartRecord } from "./records.js";
+import {
+  blockOf,
+  type JournalRecord,
+  type LoadRecord,
+  type RunOutcome,
+  type StartRecord,
+  type TaskRecord,
+} from "./records.js";
 import { StoreReader } from "./store.js";
 import { entryOf } from "./task-records.js";
 import type { NameUsage } from "./usage.js";
@@ -27,6 +34,11 @@ export interface RunCounts extends TaskCounts {
   readonly skipped: number;
   /** How many of the waiting ones stand for tasks that are yet to be found, so that the total may change. */
   readonly placeholders?: number;
+}
+
+/** The counts of the tasks of one name. */
+export interface StageCounts extends RunCounts {
+  readonly name: string;
 }
 
 export interface RunEnd {
@@ -53,6 +65,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   readonly set?: StartRecord["set"];
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
+  /** They add up to `tasks`. Absent where only the journal is left to tell. */
+  readonly stages?: readonly StageCounts[];
   readonly tasksPerSecond?: number;
   readonly longest?: RunStatus["longest"];
   /** Since the last `load` record. */
@@ -122,6 +136,20 @@ export function openingCounts({ total = 0, reused = 0 }: Pick<StartRecord, "tota
   return { total, succeeded: reused, reused, failed: 0, skipped: 0, cancelled: 0, running: 0, waiting: total - reused };
 }
 
+/** Counts a task in each of `all`. The first, which is the narrowest, tells where it had been counted until now. */
+function countEnded(all: { -readonly [State in keyof RunCounts]: number }[], state: TaskRecord["state"]): void {
+  const from = (["waiting", "running"] as const).find((one) => all[0]?.[one]);
+  for (const counts of all) {
+    counts[state]++;
+    if (from) counts[from]--;
+    else counts.total++;
+  }
+}
+
+function stopped<Counts extends RunCounts>(counts: Counts): Counts {
+  return { ...counts, running: 0, waiting: counts.waiting + counts.running };
+}
+
 /** The published snapshot, brought up to date with what the journal has gained since. It needs no lock. */
 export function readSnapshot(runDir: string): Snapshot | undefined {
   const published = readPublished(runDir);
@@ -129,6 +157,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
   const store = new StoreReader(runDir);
   let { runId = "", atMs = 0, coordinator, set, end, blocksSubmitted = 0 } = published ?? ({} as Partial<Snapshot>);
   let tasks = { ...(published?.tasks ?? openingCounts({})) };
+  let stages = published?.stages?.map((stage) => ({ ...stage }));
   let failures = [...(published?.failures ?? [])];
 
   const take = (record: JournalRecord): void => {
@@ -138,7 +167,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     } else if (record.type === "start") {
       coordinator = { number: record.coordinator, host: record.host, pid: record.pid, startedAtMs: record.at };
       set = record.set;
-      [tasks, failures, end] = [{ ...openingCounts(record) }, [], undefined];
+      [tasks, stages, failures, end] = [{ ...openingCounts(record) }, undefined, [], undefined];
     } else if (record.type === "end") {
       end = { outcome: record.outcome, message: record.message, atMs: record.at };
     } else if (record.type === "block") {
@@ -146,10 +175,9 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
       blocks.set(record.id, blockOf(record));
       atMs = Math.max(atMs, record.ended_at ?? record.started_at ?? record.submitted_at);
     } else if (record.type === "task" && record.state in tasks) {
-      tasks[record.state]++;
-      if (tasks.waiting > 0) tasks.waiting--;
-      else if (tasks.running > 0) tasks.running--;
-      else tasks.total++;
+      const stage = stages?.find(({ name }) => name === record.name);
+      if (!stage) stages = undefined;
+      countEnded(stage ? [stage, tasks] : [tasks], record.state);
       if (record.state === "failed") groupFailure(failures, entryOf(record, record.state, store));
     }
   };
@@ -161,7 +189,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     [...some].reduce((hours, block) => hours + blockNodeHours(block, nowMs), 0);
   const earlierHours = published ? published.nodeHours - sum(published.blocks, published.atMs) : 0;
   const current = published?.coordinator === coordinator && !end ? published : undefined;
-  if (end) tasks = { ...tasks, running: 0, waiting: tasks.waiting + tasks.running };
+  if (end) [tasks, stages] = [stopped(tasks), stages?.map(stopped)];
   return {
     runId,
     atMs,
@@ -171,6 +199,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     set,
     end,
     tasks,
+    stages,
     tasksPerSecond: current?.tasksPerSecond,
     load: current?.load,
     waits: current?.waits ?? [],

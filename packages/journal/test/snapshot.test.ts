@@ -88,3 +88,24 @@ test("a start that has nothing to run keeps the node-hours of earlier ones", asy
   (await begun(dir)).close({ outcome: "succeeded" });
   expect(readSnapshot(dir)?.nodeHours).toBe(1);
 });
+
+test("stages add up to the counts after records that the snapshot has not seen, or are left out", async () => {
+  const dir = tempDir();
+  const journal = await openJournal(dir);
+  onTestFinished(() => journal.close());
+  const stages = [
+    { name: "a", ...openingCounts({ total: 2 }), running: 2, waiting: 0 },
+    { name: "b", ...openingCounts({ total: 3 }) },
+  ];
+  const counts = { ...openingCounts({ total: 5 }), running: 2, waiting: 3 };
+  journal.begin({ workDir: dir, counts: () => counts, stages: () => stages });
+  settle(journal, "a[n=1]");
+  journal.flush();
+  expect(readSnapshot(dir)).toMatchObject({
+    tasks: { succeeded: 1, running: 1, waiting: 3 },
+    stages: [{ succeeded: 1, running: 1, waiting: 0 }, { waiting: 3 }],
+  });
+  settle(journal, "unheard-of");
+  journal.flush();
+  expect(readSnapshot(dir)).toMatchObject({ tasks: { succeeded: 2 }, stages: undefined });
+});
