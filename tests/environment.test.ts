@@ -30,7 +30,7 @@ describe("the login profile", () => {
     });
     const active = { CONDA_PREFIX: "/bio", GDAL_DATA: "/bio/gdal", PYTHONPATH: "/my lib" };
     await here.succeed({ PATH: `${here.dir}/env:${process.env.PATH}`, ...active });
-    expect(here.read("out")).toBe("env/tool base/site init/newer /bio /bio/gdal /my lib:/site");
+    expect(here.read("out")).toBe("env/tool base/site init/newer /bio /bio/gdal /my lib");
   });
 
   test.each(["exit", "exec sh"])("is named when it ends the job with %s", async (line) => {

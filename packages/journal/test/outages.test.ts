@@ -88,7 +88,7 @@ test("while the lock cannot be listed that is said, and records are held until i
   const mend = breakLock(dir);
   await expect.poll(() => notices).toEqual([expect.stringMatching(/ENOTDIR.*Trying again for up to 2m/)]);
   settle(journal, "held");
-  journal.publish({ blocks: [] } as never);
+  journal.publish({ blocks: [], tasks: {} } as never);
   expect(readHistory(dir).size).toBe(0);
   mend();
   await expect.poll(() => readHistory(dir).size).toBe(1);
@@ -122,7 +122,7 @@ test("an outage has a deadline", async () => {
 test("a snapshot that keeps failing is mentioned once", async () => {
   const [dir, notices] = [tempDir({ "status.json.new/file": "" }), [] as string[]];
   const journal = await begun(dir, { onNotice: (message) => notices.push(message) });
-  for (let count = 0; count < 20; count++) journal.publish({ blocks: [] } as never);
+  for (let count = 0; count < 20; count++) journal.publish({ blocks: [], tasks: {} } as never);
   expect(notices).toEqual([expect.stringMatching(/Cannot write .*status.json/)]);
 });
 
