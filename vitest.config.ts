@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { globSync } from "tinyglobby";
@@ -41,13 +42,17 @@ const files = globSync(["packages/*/test/**/*.test.ts", "tests/**/*.test.ts"], {
   ignore: ["tests/system", "tests/upgrade"],
 });
 
+// Every block reads the login profile, and a developer's is slow and could change a result. Only installs need it.
+const env = { HOME: join(root, "node_modules/.test-home"), USER_HOME: homedir() };
+mkdirSync(env.HOME, { recursive: true });
+
 export default defineConfig({
   test: {
     // The tests wait more than they compute. Six keep two cores busy, and are not too many for a login node.
     maxWorkers: 6,
     projects: ["chaos", "end-to-end", "mocking", "unit"].map((name) =>
       mergeConfig(common, {
-        test: { name, include: files.filter((file) => projectOf(file) === name), isolate: name === "mocking" },
+        test: { name, env, include: files.filter((file) => projectOf(file) === name), isolate: name === "mocking" },
       }),
     ),
   },

@@ -75,7 +75,8 @@ const env = Object.fromEntries(
 
 async function expectWorkingInstall(source: string, flags: string[]): Promise<void> {
   const dir = tempDir(PROJECT);
-  const run = execa({ cwd: dir, env: { ...env, NODE_EXTRA_CA_CERTS: env.REGISTRY_CA_CERTS }, extendEnv: false });
+  const forRegistry = { HOME: env.USER_HOME, NODE_EXTRA_CA_CERTS: env.REGISTRY_CA_CERTS };
+  const run = execa({ cwd: dir, env: { ...env, ...forRegistry }, extendEnv: false });
   await run`npm install --prefer-offline --no-audit --no-fund ${flags} ${source}`;
 
   const { stdout: summary } = await run`node_modules/.bin/blockyard run run.yaml --json`;

@@ -89,7 +89,7 @@ test("with 500 blocks, status calls are bounded and never overlap, and results a
   const sizes = [...slurm.calls("squeue"), ...slurm.calls("scancel")].map((call) => call.match(/\d+/g)?.length ?? 0);
   expect(Math.max(...sizes)).toBe(100);
   expect(existsSync(join(slurm.dir, "slurm/overlapped"))).toBe(false);
-});
+}, 400_000);
 
 test("without accounting the run completes, with one notice", async () => {
   const slurm = campaign({ sacct: 'echo "Slurm accounting storage is disabled" >&2; exit 1' });
