@@ -71,10 +71,14 @@ def act(how):
     if how == "raise": raise ValueError("no " + how)
     if how == "exit": sys.exit(3)
     if how == "crash": ctypes.string_at(0)
+    if how == "parent": os.kill(os.getppid(), 9)
     if how == "fork" and os.fork(): os.wait()
     return (x for x in how) if how == "generator" else how
 `);
-  const acts = ["print", "c", "child", "raise", "exit", "fork", "generator", "crash"].flatMap((how) => ["", how]);
+  const acts = ["print", "c", "child", "raise", "exit", "fork", "generator", "crash", "parent"].flatMap((how) => [
+    "",
+    how,
+  ]);
   const ids = c.submit([...acts, "", ""].map((how) => call("act", how)));
   const results = await Promise.all(ids.map((id) => c.result(id)));
   for (const quiet of results.filter((_, index) => !acts[index])) expect(quiet.output ?? quiet.failure).toBeUndefined();
@@ -88,6 +92,7 @@ def act(how):
   );
   expect(decodeThrown(of("raise")?.failure?.thrown)).toMatchObject({ name: "ValueError", message: "no raise" });
   expect(of("exit")?.failure?.message).toBe("SystemExit: 3");
+  expect(of("parent")?.failure?.code).toBe("WORKER_CRASHED");
   expect(of("fork")?.failure).toBeUndefined();
   expect(of("generator")?.failure?.message).toMatch(/cannot be pickled.*generator/);
   expect(of("crash")?.failure).toMatchObject({ code: "WORKER_CRASHED", message: "The worker was killed by SIGSEGV" });

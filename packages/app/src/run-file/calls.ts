@@ -1,7 +1,9 @@
 import { messageOf } from "@blockyard/core";
 import { likelyName } from "@blockyard/core/config";
 import type { Bundle } from "../bundle/bundle.js";
+import { isPython } from "../bundle/python-modules.js";
 import type { RunFile } from "./load.js";
+import { pythonCallProblem } from "./python-calls.js";
 
 export interface Call {
   /** As typed. */
@@ -16,11 +18,14 @@ export async function bundleCalls({ tasks, inputs, refuseFor }: RunFile): Promis
   for (const [name, { call }] of Object.entries(tasks)) {
     if (call === undefined) continue;
     const refuse = (message: string): never => refuseFor(name)(["call"], message);
-    const [, module = call, exportName = "default"] = /^(.+)#([^#/]+)$/.exec(call) ?? [];
-    if (/\.(?:py|sh|r|jl|m)$/i.test(module)) {
-      refuse("is for JavaScript and TypeScript. Start other programs with `run`");
+    const [, module = call, named] = /^(.+)#([^#/]+)$/.exec(call) ?? [];
+    const exportName = named ?? "default";
+    if (/\.(?:ipynb|sh|r|jl|m)$/i.test(module)) {
+      refuse("is for Python, JavaScript and TypeScript. Start other programs with `run`");
     }
     const bundle = await inputs.bundle(module).catch((error) => refuse(messageOf(error)));
+    const problem = isPython(module) && pythonCallProblem(module, bundle, named);
+    if (problem) refuse(problem);
     const { exports } = bundle;
     if (exports && !exports.includes(exportName)) {
       const likely = likelyName(exportName, exports) ?? (exports.length === 1 ? exports[0] : undefined);

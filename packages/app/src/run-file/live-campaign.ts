@@ -1,3 +1,4 @@
+import type { GroupCode } from "@blockyard/campaign";
 import {
   type Assessment,
   type Campaign,
@@ -20,6 +21,7 @@ import { refuseMisfits } from "./check-fit.js";
 import { chooseToRun } from "./choose.js";
 import { FoundFiles } from "./found-files.js";
 import type { RunFile } from "./load.js";
+import { definePythonCalls } from "./python-calls.js";
 import { Searcher } from "./searcher.js";
 
 export interface Execution {
@@ -44,7 +46,7 @@ export class LiveCampaign {
   readonly #searcher: Searcher;
   readonly #warned = new Set<string>();
   #execution: Execution;
-  #codes: ReadonlyMap<string, number> = new Map();
+  #codes: ReadonlyMap<string, GroupCode> = new Map();
   #feed!: Feed;
   #turn: Promise<unknown> = Promise.resolve();
   #search: "idle" | "working" | "failed" = "idle";
@@ -176,10 +178,11 @@ function prepareClasses({ runFile, campaign, selection }: Execution, { coordinat
   return prepared;
 }
 
-async function defineCalls(calls: Execution["calls"], { coordinator }: Run): Promise<Map<string, number>> {
+async function defineCalls(calls: Execution["calls"], { coordinator }: Run): Promise<Map<string, GroupCode>> {
   const modules = new Map<string, (exportName: string) => number>();
-  const codes = new Map<string, number>();
+  const codes = new Map<string, GroupCode>(definePythonCalls(calls, coordinator));
   for (const [name, { module, bundle, exportName }] of calls) {
+    if (codes.has(name)) continue;
     const codeOf = modules.get(module) ?? (await coordinator.defineModule(bundle.text, bundle.resolveFrom));
     modules.set(module, codeOf);
     codes.set(name, codeOf(exportName));

@@ -41,6 +41,7 @@ export type {
   Searches,
   TaskClass,
 } from "../graph/types.js";
+export type { GroupCode, PythonCode } from "../graph/work.js";
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";
 export { readBytes, readText } from "../run-file/text.js";

@@ -53,6 +53,7 @@ export function definitionsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): (row:
     shellOptions: spec.shellOptions,
     params,
     value: spec.value,
+    python: spec.python,
   });
 }
 

@@ -1,13 +1,15 @@
 import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
-import type { Prepared, Settled } from "@blockyard/core/engine";
+import { holdsEnough, type Prepared, type Settled } from "@blockyard/core/engine";
 import type { Work } from "@blockyard/core/protocol";
 import type { Description, Journal } from "@blockyard/journal";
 import type { BacklogTask, Run } from "@blockyard/runtime";
+import type { Hold } from "./needs.js";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
 import type { Campaign, Group, Search, Task, TaskClass } from "./types.js";
 import { type ReadEntry, reportingLosses } from "./upstream.js";
-import { workFor } from "./work.js";
+import { type GroupCode, workFor } from "./work.js";
+import { WorkBytes } from "./work-bytes.js";
 
 /** What a feed works through. It may be replaced in mid-run. */
 export interface FeedPlan {
@@ -16,7 +18,7 @@ export interface FeedPlan {
   /** For every class that has a chosen task. */
   readonly prepared: ReadonlyMap<TaskClass, Prepared>;
   /** The function of each `call` group, by name. */
-  readonly codes: ReadonlyMap<string, number>;
+  readonly codes: ReadonlyMap<string, GroupCode>;
   readonly maxFailures?: number;
 }
 
@@ -44,12 +46,15 @@ interface Queue {
   /** How many of the rest are still to be submitted. */
   ready: number;
   unsettled: number;
+  /** What the work of those holds. */
+  bytes: number;
   /** How many more the coordinator has been told to expect. */
   forecast: number;
 }
 
 /** A submitted task. */
 interface Flight {
+  readonly bytes: number;
   readonly fingerprint: string;
   /** Its place in the present plan. One that has none is being stopped. */
   place?: { readonly queue: Queue; readonly row: number };
@@ -100,6 +105,9 @@ export class Feed {
   /** The queues to look at in the next `#pump`. */
   readonly #stirred = new Set<Queue>();
   readonly #read: ReadEntry;
+  readonly #bytes = new WorkBytes();
+  /** Of the shared values that the present plan keeps on the nodes for tasks yet to come. */
+  readonly #releases = new Set<() => void>();
   /** Records that come after this one are the feed's own. */
   #since: number;
   #plan: FeedPlan;
@@ -226,6 +234,16 @@ export class Feed {
     return this.#groups.get(group)?.stages as Uint8Array;
   }
 
+  readonly #keepShared: Hold = (value) => {
+    const letGo = this.#options.run.coordinator.hold(value);
+    const release = (): void => {
+      this.#releases.delete(release);
+      letGo();
+    };
+    this.#releases.add(release);
+    return release;
+  };
+
   #begin(plan: FeedPlan): void {
     const { campaign, selection, codes } = plan;
     this.#plan = plan;
@@ -233,11 +251,15 @@ export class Feed {
     this.#arrivals = [];
     this.#parked = [];
     this.#placeholders = 0;
+    for (const release of this.#releases) release();
+    const sources = { read: this.#read, hold: this.#keepShared, stamps: selection.stamps };
     for (const group of campaign.groups) {
-      const work = workFor(group, codes.get(group.name), this.#read, selection.stamps);
+      const work = workFor(group, codes.get(group.name), sources);
       const queues = group.classes.map((taskClass): Queue | undefined => {
         const [prepared, id] = [plan.prepared.get(taskClass), JSON.stringify(taskClass.options)];
-        return prepared && { group, id, prepared, work, rows: [], next: 0, ready: 0, unsettled: 0, forecast: 0 };
+        return (
+          prepared && { group, id, prepared, work, rows: [], next: 0, ready: 0, unsettled: 0, bytes: 0, forecast: 0 }
+        );
       });
       this.#groups.set(group, { queues, stages: new Uint8Array(group.rows.count) });
       for (const row of group.rows.placeholders()) if (selection.isChosen(group, row)) this.#placeholders++;
@@ -312,6 +334,7 @@ export class Feed {
     if (flight) {
       flight.place = { queue: this.#queueOf(group, row), row };
       flight.place.queue.unsettled++;
+      flight.place.queue.bytes += flight.bytes;
     } else if (ending?.state !== "halted") {
       run.recount(ending?.state ?? "succeeded");
       this.#pass(group, row, key, ending?.state ?? "succeeded");
@@ -381,7 +404,8 @@ export class Feed {
     const due = this.#halted.has(queue.id) ? 0 : Math.min(lookAhead - queue.unsettled, queue.ready);
     const count = Math.max(0, Math.min(due, room));
     const stages = this.#stagesOf(queue.group);
-    for (let left = count; left > 0 && this.#finish; ) {
+    let left = count;
+    while (left > 0 && this.#finish && !holdsEnough(queue.prepared, queue.unsettled, queue.bytes)) {
       const row = queue.rows[queue.next++] as number;
       if (stages[row] !== READY) continue;
       left--;
@@ -389,8 +413,8 @@ export class Feed {
       this.#submit(queue, row);
     }
     this.#forecast(queue);
-    if (due > room) this.#stir(queue);
-    return count;
+    if (due > room && left === 0) this.#stir(queue);
+    return count - left;
   }
 
   #forecast(queue: Queue): void {
@@ -419,6 +443,7 @@ export class Feed {
       return this.#fail(group, row, error);
     }
     const flight: Flight = {
+      bytes: this.#bytes.addedBy(work),
       fingerprint,
       place: { queue, row },
       settle: (settled) => this.#land(key, flight, settled),
@@ -427,6 +452,7 @@ export class Feed {
     this.#flights.set(key, flight);
     this.#endings.delete(key);
     queue.unsettled++;
+    queue.bytes += flight.bytes;
     const record = {
       key,
       parameters,
@@ -447,7 +473,7 @@ export class Feed {
     this.#stir();
   }
 
-  #land(key: string, { fingerprint, place, successor }: Flight, { state, error }: Settled): void {
+  #land(key: string, { bytes, fingerprint, place, successor }: Flight, { state, error }: Settled): void {
     const { run } = this.#options;
     this.#flights.delete(key);
     if (successor) this.#enqueue(successor.queue, successor.row);
@@ -455,6 +481,7 @@ export class Feed {
     if (!place) return this.#options.journal.hide(key);
     const { queue, row } = place;
     queue.unsettled--;
+    queue.bytes -= bytes;
     // A coordinator that cannot go on cancels its tasks with its own error.
     const runIsEnding = state === "cancelled" && (run.isClosing || error?.code !== "CANCELLED");
     if (runIsEnding || EXECUTOR_FAULTS.has(error?.code)) {

@@ -60,7 +60,8 @@ const resourceTemplates = z.strictObject({
 
 const taskFields = z.strictObject({
   run: z.union([text, words]).optional().describe("A bash script, or a list of words that no shell reads"),
-  call: text.optional().describe("A function, as ./file.ts#name. It gets the parameters as one object"),
+  call: text.optional().describe("A function, as ./file.py#name or ./file.ts#name. It gets the parameters"),
+  python: text.optional().describe("The interpreter of a Python `call`, on the nodes. Default: python3, after `init`"),
   commands: text.optional().describe("A file with one command per line"),
   table: z
     .union([text, z.array(z.record(z.string(), value)).min(1), tableFileSchema])
@@ -92,7 +93,7 @@ const taskFields = z.strictObject({
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
   retries: z.union([count, perRow]).optional().describe("Default 0"),
   maxNodeLosses: count.optional().describe("Default 3"),
-  init: text.optional().describe("Shell text run once per warm shell, such as `conda activate bio`"),
+  init: text.optional().describe("Shell text run once per warm shell or Python worker, such as `conda activate bio`"),
   shellOptions: shellOptions.optional().describe("Changes to bash's -euo pipefail, such as +u"),
   wrapper: words.optional().describe("Words put before the command, such as [apptainer, exec, img.sif]"),
   env: z.record(z.string(), value).optional(),
@@ -112,13 +113,22 @@ export const taskSchema = taskFields.superRefine((task, context) => {
   if (task.value && task.stdout !== undefined && (task.stdout === task.stderr || task.stdout.startsWith("/dev/"))) {
     refuse(["stdout"], "holds the task's `value`. Give it a file that stderr does not share, or remove it");
   }
+  const callsPython = /\.py(?:#[^#/]*)?$/.test(task.call ?? "");
+  if (task.python !== undefined && !callsPython) refuse(["python"], "is for a `call` of a Python function. Remove it");
   if (task.call === undefined) return;
   if (task.value) refuse(["value"], "is for commands. A `call` returns its value");
+  if (callsPython) {
+    for (const key of ["wrapper", "shellOptions"] as const) {
+      if (task[key]) refuse([key], "is for commands, not for `call`. Choose the environment with `init` or `python`");
+    }
+    if (task.resources?.launch) refuse(["resources", "launch"], "is for commands. Every rank calls the function");
+    return;
+  }
   for (const key of ["init", "wrapper", "shellOptions"] as const) {
     if (task[key]) refuse([key], "is for commands, not for `call`. Set up the nodes with `workerInit` instead");
   }
   if (task.resources?.processes !== undefined) {
-    refuse(["resources", "processes"], "MPI is for commands, not for `call`. Use `run`");
+    refuse(["resources", "processes"], "MPI is for commands and Python, not for this `call`. Use `run`");
   }
 });
 

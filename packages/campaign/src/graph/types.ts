@@ -23,6 +23,7 @@ export interface Definition {
   /** Those of the file's `params` that it is given. */
   readonly params?: Readonly<Record<string, string>>;
   readonly value?: "json";
+  readonly python?: string;
 }
 
 /** A task's `inputs` and `outputs`, with its parameters filled in and each path in its plainest form. */

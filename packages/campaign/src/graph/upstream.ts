@@ -1,12 +1,12 @@
 import { BlockyardError, formatMemory } from "@blockyard/core";
-import { decodePayload, encodeArguments, isTooDeep, jsonLine, type Payload } from "@blockyard/core/protocol";
+import type { Payload } from "@blockyard/core/protocol";
 import type { TaskEntry } from "@blockyard/journal";
 import { LIMITS } from "./limits.js";
 import type { Parameters } from "./rows.js";
-import type { Definition, Group } from "./types.js";
+import type { Definition, Group, Join } from "./types.js";
 
 /** What a task is told of one that it needed. The keys are spelt as in files, also for a `call`. */
-interface UpstreamResult {
+export interface UpstreamResult {
   readonly task: string;
   readonly parameters: Parameters;
   readonly state: string;
@@ -50,65 +50,47 @@ export function reportingLosses(read: ReadEntry, notify?: (message: string) => v
   };
 }
 
-/** In the order of `needs`, then of rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed, or `PAYLOAD_UNREADABLE`. */
-export function upstreamResults(group: Group, row: number, read: ReadEntry): UpstreamResult[] {
+/** Those of one bucket, in the order of their rows. Throws `PAYLOAD_TOO_LARGE` as soon as the limit is passed, or `PAYLOAD_UNREADABLE`. */
+export function upstreamResults(
+  { upstream, upstreamRows }: Join,
+  bucket: number,
+  read: ReadEntry,
+  decode: (payload: Payload, what: string) => unknown,
+): { readonly results: UpstreamResult[]; readonly bytes: number } {
   const results: UpstreamResult[] = [];
   let bytes = 0;
-  for (const { upstream, orderOnly, upstreamRows, downstreamRows } of group.joins) {
-    if (orderOnly) continue;
-    for (const other of upstreamRows.rowsIn(downstreamRows.bucketOf(row))) {
-      const {
-        key = "",
-        state = "skipped",
-        output,
-        outputLoss,
-        lostStreams,
-        value,
-        error,
-      } = read(upstream, other) ?? {};
-      const files: Definition = state === "skipped" ? {} : upstream.define(other);
-      bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
-      bytes += value instanceof Uint8Array ? value.length : String(value).length;
-      if (bytes > LIMITS.needsBytes) throw tooLarge(upstream.name);
-      const lossOf = (stream: "stdout" | "stderr"): string | undefined =>
-        outputLoss && files[stream] === undefined && lostStreams?.includes(stream)
-          ? `It ${LOSSES[outputLoss]}`
-          : undefined;
-      const [stdoutLost, stderrLost] = [lossOf("stdout"), lossOf("stderr")];
-      results.push({
-        task: upstream.name,
-        parameters: upstream.rows.parameters(other),
-        state,
-        exit_code: output?.exitCode,
-        stdout: (files.stdout ?? stdoutLost) === undefined ? output?.stdout : undefined,
-        stderr: (files.stderr ?? stderrLost) === undefined ? output?.stderr : undefined,
-        stdout_lost: stdoutLost,
-        stderr_lost: stderrLost,
-        stdout_file: files.stdout ?? output?.stdoutFile,
-        stderr_file: files.stderr ?? output?.stderrFile,
-        outputs: state === "succeeded" ? upstream.declare?.(other).outputs : undefined,
-        value: decodePayload(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),
-        error: error?.message,
-      });
-    }
+  for (const other of upstreamRows.rowsIn(bucket)) {
+    const { key = "", state = "skipped", output, outputLoss, lostStreams, value, error } = read(upstream, other) ?? {};
+    const files: Definition = state === "skipped" ? {} : upstream.define(other);
+    bytes += key.length + (output?.stdout.length ?? 0) + (output?.stderr.length ?? 0);
+    bytes += value instanceof Uint8Array ? value.length : String(value).length;
+    if (bytes > LIMITS.needsBytes) throw tooLarge(upstream.name);
+    const lossOf = (stream: "stdout" | "stderr"): string | undefined =>
+      outputLoss && files[stream] === undefined && lostStreams?.includes(stream)
+        ? `It ${LOSSES[outputLoss]}`
+        : undefined;
+    const [stdoutLost, stderrLost] = [lossOf("stdout"), lossOf("stderr")];
+    results.push({
+      task: upstream.name,
+      parameters: upstream.rows.parameters(other),
+      state,
+      exit_code: output?.exitCode,
+      stdout: (files.stdout ?? stdoutLost) === undefined ? output?.stdout : undefined,
+      stderr: (files.stderr ?? stderrLost) === undefined ? output?.stderr : undefined,
+      stdout_lost: stdoutLost,
+      stderr_lost: stderrLost,
+      stdout_file: files.stdout ?? output?.stdoutFile,
+      stderr_file: files.stderr ?? output?.stderrFile,
+      outputs: state === "succeeded" ? upstream.declare?.(other).outputs : undefined,
+      value: decode(value, `The value of ${upstream.keyOf(other)}, which this task needs,`),
+      error: error?.message,
+    });
   }
-  return results;
-}
-
-/** What a command finds in `BLOCKYARD_NEEDS`. As text, a value may be far larger than it was. */
-export function needsText(results: readonly UpstreamResult[]): string {
-  let text = "";
-  for (const result of results) {
-    for (const part of jsonLine(result)) {
-      text += part;
-      if (text.length > LIMITS.needsBytes) throw tooLarge(result.task);
-    }
-  }
-  return text;
+  return { results, bytes };
 }
 
 /** What a command finds in `BLOCKYARD_NEEDED_FILES`. */
-export function neededFiles(results: readonly UpstreamResult[]): string[] {
+export function neededFiles(results: readonly Pick<UpstreamResult, "outputs">[]): string[] {
   const paths = results.flatMap(({ outputs = [] }) => outputs);
   const broken = paths.find((path) => path.includes("\n"));
   if (broken === undefined) return paths;
@@ -116,19 +98,7 @@ export function neededFiles(results: readonly UpstreamResult[]): string[] {
   throw new BlockyardError("PAYLOAD_UNREADABLE", `${problem}, and cannot be listed one a line. Rename it`);
 }
 
-/** What a `call` is given. */
-export function needsArguments(parameters: Parameters, results: readonly UpstreamResult[]): Payload {
-  try {
-    return encodeArguments([parameters, results]);
-  } catch (cause) {
-    if (!isTooDeep(cause)) throw cause;
-    const message =
-      "A value that this task needs is nested too deeply to be sent. Flatten it, or return it as JSON text";
-    throw new BlockyardError("PAYLOAD_TOO_LARGE", message);
-  }
-}
-
-function tooLarge(name: string): BlockyardError {
+export function tooLarge(name: string): BlockyardError {
   const problem = `The results that this task needs are over the limit of ${formatMemory(LIMITS.needsBytes / 2 ** 20)}`;
   const remedy = `Have ${name} write large values to files, give it \`stdout\` and \`stderr\` files, or write needs: [{ task: ${name}, order_only: true }]`;
   return new BlockyardError("PAYLOAD_TOO_LARGE", `${problem}. ${remedy}`);

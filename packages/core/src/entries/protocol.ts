@@ -28,6 +28,7 @@ export {
   type Output,
   PROTOCOL_VERSION,
   type PythonModule,
+  type PythonWork,
   type Result,
   type RunMessage,
   type SavedResults,
@@ -47,6 +48,7 @@ export {
   MAX_PAYLOAD_BYTES,
   type Payload,
   payloadBytes,
+  payloadInPickle,
   referenceTo,
 } from "../protocol/payload.js";
 export { isPickle, joinPickles, sharedInPickle, toPickle, withoutView } from "../protocol/pickle.js";

@@ -39,6 +39,8 @@ export interface CallWork {
   readonly args: Payload;
   /** Those that `args` refers to, or that they do. */
   readonly shared?: readonly Shared[];
+  /** The last argument is a list of lists, which the function gets as one. */
+  readonly joinsLast?: boolean;
   readonly surroundings?: Surroundings;
   readonly taskFiles?: TaskFiles;
 }
@@ -54,9 +56,11 @@ export interface CommandWork {
   readonly wrapper?: readonly string[];
   /**
    * Text by variable name: each is saved where the block's nodes can read it, and the variable holds the path. `paths`
-   * start at the run's working directory, and are saved as absolute ones, one a line.
+   * start at the run's working directory, and are saved as absolute ones, one a line. `parts` are saved end to end.
    */
-  readonly files?: Readonly<Record<string, string | { readonly paths: readonly string[] }>>;
+  readonly files?: Readonly<
+    Record<string, string | { readonly paths: readonly string[] } | { readonly parts: readonly (string | Shared)[] }>
+  >;
   /** Its stdout is to be its result's `value`. */
   readonly value?: "json";
 }

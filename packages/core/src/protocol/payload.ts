@@ -1,6 +1,6 @@
 import { DefaultDeserializer, DefaultSerializer } from "node:v8";
 import { BlockyardError, messageOf } from "../errors.js";
-import { FIRST_BYTE_OF_PICKLE, readView } from "./pickle.js";
+import { FIRST_BYTE_OF_PICKLE, isPickle, PickledCall, pickleInPickle, readView } from "./pickle.js";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
@@ -141,6 +141,13 @@ export function decodePayload(payload: Payload, what = "The value", resolve?: Re
 
 function unreadable(message: string): BlockyardError {
   return new BlockyardError("PAYLOAD_UNREADABLE", message);
+}
+
+/** What stands for a payload's value in a pickle. Python reads its own, and JSON, in which it can tell 1.0 from 1. */
+export function payloadInPickle(payload: Payload, what?: string): unknown {
+  if (isPickle(payload)) return pickleInPickle(payload);
+  const isJson = payload instanceof Uint8Array && payload[0] === FIRST_BYTE.json;
+  return isJson ? new PickledCall("json", "loads", Buffer.from(payload.subarray(1))) : decodePayload(payload, what);
 }
 
 export function isTooDeep(error: unknown): boolean {

@@ -85,12 +85,12 @@ class Caller extends BatchRunner<FromWorker> {
     let previous: LiveAttempt | undefined;
     for (const live of attempts) {
       const { name, number, work } = live.attempt;
-      const { args, shared = [], surroundings } = work as CallWork;
+      const { args, shared = [], joinsLast, surroundings } = work as CallWork;
       if (!previous || !areAlike(previous, live)) {
         const code = live.code as Code;
         if (code.type === "inline" && !this.#codes.has(code)) sources.push([this.#number(code), code.source]);
         const cwd = surroundings?.cwd && resolve(this.context.workDir, surroundings.cwd);
-        calls.push({ code: this.#number(code), name, number, cwd, env: surroundings?.env, args: [] });
+        calls.push({ code: this.#number(code), name, number, cwd, env: surroundings?.env, joinsLast, args: [] });
       }
       for (const value of shared) {
         values ??= {};
@@ -113,5 +113,6 @@ class Caller extends BatchRunner<FromWorker> {
 }
 
 function areAlike({ code, attempt: a }: LiveAttempt, { code: other, attempt: b }: LiveAttempt): boolean {
+  if ((a.work as CallWork).joinsLast !== (b.work as CallWork).joinsLast) return false;
   return code === other && a.name === b.name && a.number === b.number && a.work.surroundings === b.work.surroundings;
 }

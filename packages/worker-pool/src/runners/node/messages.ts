@@ -10,6 +10,7 @@ export interface Calls {
   /** Absolute. */
   readonly cwd?: string;
   readonly env?: Readonly<Record<string, string>>;
+  readonly joinsLast?: boolean;
   readonly args: Payload[];
 }
 

@@ -141,7 +141,7 @@ export class CallWorker {
     const invocation = { name: calls.name, ended: false };
     try {
       this.#stage.set(calls, memory);
-      const value = this.#invocations.run(invocation, invoke, loaded.call, argumentsOf(args, values));
+      const value = this.#invocations.run(invocation, invoke, loaded.call, argumentsOf(args, calls, values));
       if (value instanceof Promise) return this.#finish(value, invocation, loaded.code);
       invocation.ended = true;
       return endingOf(value);
@@ -186,14 +186,15 @@ export class CallWorker {
 type Ending = Pick<AttemptEnd, "value" | "failure">;
 
 /** Shared values are read anew for each call, so that none sees what another has done to them. */
-function argumentsOf(payload: Payload, values: Batch["values"]): unknown[] {
+function argumentsOf(payload: Payload, { joinsLast }: Calls, values: Batch["values"]): unknown[] {
   if (!values) return decodePayload(payload, "An argument") as unknown[];
   const resolve = (id: string): unknown => {
     const source = values[id];
     if (source === undefined) throw new Error("it holds a copy of what `share` gave. Pass that itself");
     return decodePayload(typeof source === "string" ? readFileSync(source) : source, "A shared value", resolve);
   };
-  return decodePayload(payload, "An argument", resolve) as unknown[];
+  const args = decodePayload(payload, "An argument", resolve) as unknown[];
+  return joinsLast ? args.with(-1, (args.at(-1) as unknown[]).flat()) : args;
 }
 
 function invoke(call: Callable, args: unknown[]): unknown {

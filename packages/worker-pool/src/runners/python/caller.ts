@@ -126,7 +126,7 @@ export class PythonCaller extends BatchRunner<PythonAnswer> {
 export function withInterpreterRemedy(outcome: AttemptEnd, { program = "python3" }: Interpreter): AttemptEnd {
   const { exitCode, stderr = "" } = outcome.output ?? {};
   if (exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
-  const isTooOld = /blockyard_worker\.py/.test(stderr) && /^(?:Syntax|Import|Type)Error|older than/m.test(stderr);
+  const isTooOld = /blockyard_worker\.py/.test(stderr) && /^(?:Syntax|Import|Type)Error/m.test(stderr);
   if (!isTooOld && exitCode !== 126 && exitCode !== 127) return outcome;
   const problem = isTooOld ? `${program} on ${hostname()} is older than 3.9` : `${hostname()} cannot run ${program}`;
   const remedy = "Load a Python of 3.9 or later in `init`, or name one in `python`";

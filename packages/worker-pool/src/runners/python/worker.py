@@ -110,7 +110,7 @@ def interpreter() -> str:
 
 
 class ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Imports the text that was shipped, under the path of the user's own file, which may differ by now or be absent."""
+    """Imports the text that was shipped, under the path of the user's own file, which may have changed or be absent."""
 
     def __init__(self, folder: Path) -> None:
         self.copies = folder / "modules"
@@ -227,13 +227,16 @@ def taking_parameters(function: Function) -> Function:
     named = [(each, kinds_of(each)) for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     takes_rest = any(each.kind is each.VAR_KEYWORD for each in every)
 
-    def call(parameters: dict[str, object]) -> object:
+    def call(parameters: dict[str, object], needs: list[bytes | str] | None = None) -> object:
+        """Each part of `needs` is the pickle of a list, or the name of a shared one."""
         args: list[object] = []
         kwargs = dict(parameters) if takes_rest else {}
         for parameter, kinds in named:
             name = parameter.name
-            if name == "needs" and name in SHARED.names:
-                value = SHARED.value(name)
+            value: object
+            if name == "needs" and needs is not None:
+                parts = [SHARED.value(part) if isinstance(part, str) else pickle.loads(part) for part in needs]
+                value = [result for part in parts for result in cast("list[object]", part)]
             elif name in parameters:
                 value = converted(parameter, kinds, parameters[name])
             elif parameter.default is not parameter.empty:
@@ -470,7 +473,7 @@ class Caller:
         source = SHARED.sources[key]
         function: Function | Failure
         try:
-            if not isinstance(source, str) and source[:1] == b"J":
+            if not isinstance(source, str) and source[0] == ord("J"):
                 function = import_function(json.loads(bytes(source[1:])))
             else:
                 function = cast(Function, SHARED.unpickle(source))
@@ -568,7 +571,7 @@ class Children:
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
-            return self.faults != before
+            return bool(self.faults != before)
         except AttributeError:
             pass
         return True
@@ -695,7 +698,7 @@ class Worker:
                     return ms, ending
                 if streams.were_written() or streams.are_closed or not append_result(ms, ending):
                     return ms, ending
-                # The clock is read after the log is written. So once the time is up, the log shows what can have started.
+                # The clock is read after the log is written, so once time is up the log shows what can have started.
                 started_ms = now_ms()
                 if started_ms >= until_ms:
                     return 0, None
@@ -733,7 +736,14 @@ def run_rank(folder: Path, refusal: Failure | None) -> None:
         leave(1)
 
 
+def shield_manager() -> None:
+    """A call that signals its parent must reach its own worker, and not the manager of every task on the node."""
+    manager, worker, kill = os.getppid(), os.getpid(), os.kill
+    os.kill = lambda pid, number, /: kill(worker if pid == manager else pid, number)
+
+
 def run_worker(refusal: Failure | None) -> None:
+    shield_manager()
     os.set_blocking(CHANNEL_FD, True)
     for descriptor in (CHANNEL_FD, LOG_FD):
         os.set_inheritable(descriptor, False)

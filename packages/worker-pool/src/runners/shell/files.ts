@@ -14,10 +14,14 @@ export async function saveFiles(files: NonNullable<CommandWork["files"]>, contex
     await mkdir(folder, { recursive: true });
     const lineOf = (path: string): string => `${path.startsWith("/") ? "" : `${context.workDir}/`}${path}\n`;
     for (const [name, content] of Object.entries(files)) {
-      await writeFile(
-        paths[name] as string,
-        typeof content === "string" ? content : content.paths.map(lineOf).join(""),
-      );
+      const parts =
+        typeof content === "string"
+          ? [content]
+          : "parts" in content
+            ? content.parts
+            : [content.paths.map(lineOf).join("")];
+      const read = parts.map((part) => (typeof part === "string" ? part : context.shared.read(part)));
+      await writeFile(paths[name] as string, await Promise.all(read));
     }
     return paths;
   } catch (error) {
