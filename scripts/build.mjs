@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { browserScripts } from "./browser.mjs";
 import { declarations } from "./declarations.mjs";
 import { licences } from "./licences.mjs";
 import { removeOthers, writeChanged } from "./output.mjs";
@@ -11,7 +12,7 @@ import { removeOthers, writeChanged } from "./output.mjs";
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-/** What every start needs loads sooner from one file than from hundreds. uplot goes into reports, as text. */
+/** What every start needs loads sooner from one file than from hundreds. uplot's style sheet goes into reports. */
 const BUNDLED = [
   "commander",
   "denque",
@@ -24,6 +25,7 @@ const BUNDLED = [
   "uplot",
   "zod",
 ];
+const metafiles = [];
 const common = {
   bundle: true,
   platform: "node",
@@ -32,6 +34,7 @@ const common = {
   outdir: "dist",
   write: false,
   metafile: true,
+  plugins: [browserScripts(metafiles)],
   banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
 };
 
@@ -67,7 +70,8 @@ const [types, ...bundles] = await Promise.all([
   }),
 ]);
 
-const notices = { path: resolve("dist/LICENSES.txt"), text: licences(bundles.map((bundle) => bundle.metafile)) };
+metafiles.push(...bundles.map((bundle) => bundle.metafile));
+const notices = { path: resolve("dist/LICENSES.txt"), text: licences(metafiles) };
 const files = [...types, notices, ...bundles.flatMap((bundle) => bundle.outputFiles)];
 for (const file of files) writeChanged(file);
 

@@ -11,6 +11,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void
   tasks: async () => (await import("./tasks.js")).addTasksCommand,
   logs: async () => (await import("./logs.js")).addLogsCommand,
   results: async () => (await import("./results.js")).addResultsCommand,
+  dashboard: async () => (await import("./dashboard.js")).addDashboardCommand,
   report: async () => (await import("./report.js")).addReportCommand,
   download: async () => (await import("./download.js")).addDownloadCommand,
   cancel: async () => (await import("./cancel.js")).addCancelCommand,

@@ -1,30 +1,68 @@
 /// <reference path="./text-files.d.ts" />
 import { createHash } from "node:crypto";
-import plotScript from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
+import { gzipSync } from "node:zlib";
+import { formatCount, plural } from "@blockyard/core";
 import plotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
-import { describeEnd } from "../view/summary.js";
-import { localTime } from "../view/text.js";
-import { drawCharts } from "./charts.js";
-import type { Report } from "./gather.js";
-import { html, Markup } from "./markup.js";
+import script from "./browser/main.ts?browser";
+import type { ChartData } from "./common/chart-data.js";
+import { TASK_STATES } from "./common/find-tasks.js";
+import { type Content, html, Markup } from "./common/markup.js";
+import { taskTable } from "./common/task-table.js";
 import pageStyle from "./page.css" with { type: "text" };
-import { blockSection, chartSection, decisionSection, failureSection, figures, taskSection } from "./sections.js";
+import type { Report, SavedTasks } from "./reporter.js";
+import {
+  blockSection,
+  chartSection,
+  decisionSection,
+  failureSection,
+  figures,
+  header,
+  nodeSection,
+  section,
+  slowestSection,
+  stageSection,
+  usageSection,
+} from "./sections.js";
 
-function subtitle({ state, snapshot, coordinators }: Report): string {
-  if (!snapshot) return "Nothing has run yet.";
-  const { end, atMs } = snapshot;
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const how = state === "finished" && end ? `${describeEnd(snapshot)}, at` : `The run is ${state}. As of`;
-  const starts = coordinators > 1 ? ` It was started ${coordinators} times, and all are counted.` : "";
-  return `${how} ${localTime(atMs)} ${zone}.${starts} ${end?.message ?? ""}`;
+function leftOut({ rows, total, failed, failedKept, outputsKept }: SavedTasks): Content {
+  const failures =
+    failedKept < failed ? `${formatCount(failedKept)} of the ${formatCount(failed)} failed` : "every failed one";
+  const parts = [
+    rows.length < total &&
+      `This page holds ${formatCount(rows.length)} of ${plural(total, "task")}: ${failures}, the slowest, the largest and the latest.`,
+    outputsKept < failedKept && `It has the output of only ${plural(outputsKept, "failure")}.`,
+  ].filter(Boolean);
+  return (
+    parts.length > 0 &&
+    html`<p class="advice" id="left-out">${parts.join(" ")} <code>blockyard dashboard</code> searches them all.</p>`
+  );
 }
 
-/** One file that needs no network. Its policy lets only our own script run, should any text ever escape. */
-export function renderPage(report: Report): string {
-  const script = `${plotScript}\n(${drawCharts})();`;
+function taskSection({ found, snapshot, starts, unreachable }: Report, saved?: SavedTasks): Markup {
+  const { search, state } = found.query;
+  const options = TASK_STATES.map((one) => html`<option ${one === state && "selected"}>${one}</option>`);
+  const controls = html`<div class="controls" id="controls" role="search" data-keep>
+<input id="search" type="search" value="${search}" placeholder="Search keys, parameters and nodes" aria-label="Search tasks" autocomplete="off">
+<select id="state" aria-label="State" autocomplete="off"><option value="">any state</option>${options}</select></div>`;
+  const problem = unreachable && html`<p class="alert">Running tasks are not listed. ${unreachable}</p>`;
+  const notes = [
+    (snapshot?.tasks.waiting || snapshot?.tasks.cancelled) && "A task is listed once it has started.",
+    starts > 1 && "“Earlier” marks an outcome from before the latest start, which that start may be doing again.",
+  ].filter(Boolean);
+  return section("tasks", "Tasks", [controls, problem, saved && leftOut(saved), taskTable(found)], notes.join(" "));
+}
+
+/**
+ * One file that needs no network. With `saved` it searches those tasks, and without it asks its server, and keeps up to
+ * date. Its policy lets only our own script run, should any text ever escape.
+ */
+export function renderPage(report: Report, title: string, saved?: SavedTasks): string {
   const hash = createHash("sha256").update(script).digest("base64");
-  const policy = `default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-${hash}'`;
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const reach = saved ? "" : "; connect-src 'self'";
+  const policy = `default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-${hash}'${reach}`;
+  const charts: ChartData = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone, timelines: report.timelines };
+  const above = [figures, stageSection, chartSection, nodeSection, failureSection, usageSection];
+  const below = [slowestSection, blockSection, decisionSection];
   return html`<!doctype html>
 <html lang="en">
 <head>
@@ -32,14 +70,16 @@ export function renderPage(report: Report): string {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="${policy}">
 <link rel="icon" href="data:,">
-<title>${report.title} · Blockyard</title>
+<title>${title} · Blockyard</title>
 <style>${new Markup(plotStyle + pageStyle)}</style>
 </head>
 <body>
-<h1>${report.title}</h1>
-<p class="note">${subtitle(report)}</p>
-${[figures, chartSection, taskSection, failureSection, blockSection, decisionSection].map((section) => section(report))}
-<div id="timelines" hidden>${JSON.stringify({ zone, timelines: report.timelines })}</div>
+<p id="trouble" class="alert" role="status" hidden></p>
+<main id="page">
+${header(report, title, charts.zone)}${above.map((part) => part(report))}${taskSection(report, saved)}${below.map((part) => part(report))}
+<div id="chart-data" hidden>${JSON.stringify(charts)}</div>
+</main>
+${saved && html`<div id="saved-tasks" hidden>${gzipSync(JSON.stringify(saved.rows)).toString("base64")}</div>`}
 <script>${new Markup(script)}</script>
 </body>
 </html>

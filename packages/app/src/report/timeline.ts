@@ -1,4 +1,6 @@
-import { type BlockStatus, HOUR_MS } from "@blockyard/core/engine";
+import { type BlockStatus, HOUR_MS, spentMs } from "@blockyard/core/engine";
+import type { LoadRecord } from "@blockyard/journal";
+import type { Timeline } from "./common/chart-data.js";
 
 const BINS = 600;
 const MAX_PERIODS = 12;
@@ -7,44 +9,71 @@ const MIN_GAP_MS = 10 * 60_000;
 
 export type Span = readonly [fromMs: number, toMs: number];
 
-/** Each task's last attempt, by column, since a million objects would cost ten times the memory. */
-export interface Attempts {
-  readonly endMs: number[];
-  readonly ms: number[];
-  readonly cores: number[];
-  readonly failed: boolean[];
-}
-
+/** A block that has not ended is given the time when it was last seen. */
 export type EndedBlock = BlockStatus & { readonly endedAtMs: number };
 
-/** One stretch of a run, in equal steps of time. Its size does not depend on the number of tasks. */
-export interface Timeline {
-  /** Since the epoch. */
-  readonly seconds: number[];
-  /** Totals since the stretch began. */
-  readonly succeeded: number[];
-  readonly failed: number[];
-  readonly nodeHours: number[];
-  /** Means over the step that ends at each time. */
-  readonly busyCores: number[];
-  readonly heldCores: number[];
-  readonly runningBlocks: number[];
-  readonly queuedBlocks: number[];
+export interface EndedAttempt {
+  readonly endMs: number;
+  readonly ms: number;
+  readonly cores: number;
+  readonly busyCores?: number;
+}
+
+/** What a timeline is drawn from. */
+export interface Course {
+  /** What the coordinators saw of their cores. Where none was watching, `attempts` tell. */
+  readonly loads: readonly LoadRecord[];
+  readonly attempts: () => Iterable<EndedAttempt>;
+  readonly blocks: readonly EndedBlock[];
+  readonly succeeded: Tallies;
+  readonly failed: Tallies;
+}
+
+/** A count as it stood over time. */
+export class Tallies {
+  readonly #atMs: number[] = [];
+  readonly #counts: number[] = [];
+
+  get latest(): number {
+    return this.#counts.at(-1) ?? 0;
+  }
+
+  set(atMs: number, count: number): void {
+    if (this.#atMs.at(-1) === atMs) this.#counts[this.#counts.length - 1] = count;
+    else if (count !== this.latest) {
+      this.#atMs.push(atMs);
+      this.#counts.push(count);
+    }
+  }
+
+  /** `times` rise. */
+  at(times: readonly number[]): number[] {
+    let next = 0;
+    return times.map((atMs) => {
+      while ((this.#atMs[next] ?? Infinity) <= atMs) next++;
+      return this.#counts[next - 1] ?? 0;
+    });
+  }
 }
 
 /** A run that is resumed next week would be two slivers on one axis, so long pauses split it. */
 export function periodsOf(spans: readonly Span[]): Span[] {
-  const merged: [number, number][] = [];
-  for (const [from, to] of spans.toSorted((a, b) => a[0] - b[0])) {
-    const last = merged.at(-1);
-    if (last && from - last[1] < MIN_GAP_MS) last[1] = Math.max(last[1], to);
-    else merged.push([from, Math.max(to, from + 1)]);
-  }
+  const merged = union(spans, MIN_GAP_MS);
   const gapAfter = (at: number): number => (merged[at + 1] as Span)[0] - (merged[at] as Span)[1];
   while (merged.length > MAX_PERIODS) {
     const gaps = merged.slice(1).map((_, at) => gapAfter(at));
     const at = gaps.indexOf(Math.min(...gaps));
     merged.splice(at, 2, [(merged[at] as Span)[0], (merged[at + 1] as Span)[1]]);
+  }
+  return merged;
+}
+
+function union(spans: readonly Span[], gapMs: number): Span[] {
+  const merged: [number, number][] = [];
+  for (const [from, to] of spans.toSorted((a, b) => a[0] - b[0])) {
+    const last = merged.at(-1);
+    if (last && from - last[1] < gapMs) last[1] = Math.max(last[1], to);
+    else merged.push([from, Math.max(to, from + 1)]);
   }
   return merged;
 }
@@ -64,67 +93,135 @@ class Steps {
     this.#change(toMs, -amount);
   }
 
-  count(atMs: number): void {
-    if (atMs < this.period[0] || atMs > this.period[1]) return;
-    this.#add(Math.ceil(this.#position(atMs)), 1);
-  }
-
   values(): number[] {
     let level = 0;
     return Array.from(this.#changes.subarray(0, BINS + 1), (change) => {
       level += change;
-      return Math.max(0, level);
+      return level < 1e-6 ? 0 : level;
     });
   }
 
-  #position(atMs: number): number {
-    return Math.max(0, Math.min(BINS, (atMs - this.period[0]) / this.#stepMs));
-  }
-
   #change(atMs: number, amount: number): void {
-    const position = this.#position(atMs);
+    const position = Math.max(0, Math.min(BINS, (atMs - this.period[0]) / this.#stepMs));
     const step = Math.floor(position);
-    this.#add(step + 1, amount * (step + 1 - position));
-    this.#add(step + 2, amount * (position - step));
-  }
-
-  #add(step: number, amount: number): void {
-    this.#changes[step] = (this.#changes[step] as number) + amount;
+    (this.#changes[step + 1] as number) += amount * (step + 1 - position);
+    (this.#changes[step + 2] as number) += amount * (position - step);
   }
 }
 
-export function timelineOf(period: Span, attempts: Attempts, blocks: readonly EndedBlock[]): Timeline {
-  const steps = (): Steps => new Steps(period);
-  const [succeeded, failed, busyCores] = [steps(), steps(), steps()];
-  const [heldCores, runningBlocks, queuedBlocks, nodes] = [steps(), steps(), steps(), steps()];
-  for (const [at, endMs] of attempts.endMs.entries()) {
-    const startMs = endMs - (attempts.ms[at] as number);
-    if (endMs < period[0] || startMs > period[1]) continue;
-    (attempts.failed[at] ? failed : succeeded).count(endMs);
-    busyCores.hold(startMs, endMs, attempts.cores[at] as number);
+/** Results are recorded in batches, after their attempts end. So what exceeds the cores held in fact ran earlier. */
+function fitUnder(held: readonly number[], used: readonly number[]): number[] {
+  const fitted = [...used];
+  for (let step = BINS, excess = 0; step >= 0; step--) {
+    const wanted = (used[step] as number) + excess;
+    fitted[step] = Math.min(wanted, held[step] as number);
+    excess = wanted - (fitted[step] as number);
   }
-  for (const block of blocks) {
-    const { submittedAtMs, endedAtMs, startedAtMs = endedAtMs } = block;
-    queuedBlocks.hold(submittedAtMs, startedAtMs, 1);
-    runningBlocks.hold(startedAtMs, endedAtMs, 1);
-    heldCores.hold(startedAtMs, endedAtMs, block.cores);
-    nodes.hold(startedAtMs, endedAtMs, block.nodes);
+  return fitted;
+}
+
+/** Cores in one kind of use: as a coordinator saw them, and otherwise by the attempts on record. */
+class CoreUse {
+  readonly #seen: Steps;
+  readonly #watched: Steps;
+  readonly #recorded: Steps;
+  readonly #known: Steps;
+
+  constructor(period: Span) {
+    const steps = (): Steps => new Steps(period);
+    [this.#seen, this.#watched, this.#recorded, this.#known] = [steps(), steps(), steps(), steps()];
   }
 
+  see({ at, ms }: LoadRecord, cores: number | undefined): void {
+    if (cores === undefined) return;
+    this.#seen.hold(at - ms, at, cores);
+    this.#watched.hold(at - ms, at, 1);
+  }
+
+  record({ endMs, ms }: EndedAttempt, cores: number | undefined): void {
+    if (cores === undefined) return;
+    this.#recorded.hold(endMs - ms, endMs, cores);
+    this.#known.hold(endMs - ms, endMs, 1);
+  }
+
+  /** `null` where there is no word of them. */
+  values(held: readonly number[]): (number | null)[] {
+    const [watched, known] = [this.#watched.values(), this.#known.values()];
+    const recorded = fitUnder(held, this.#recorded.values());
+    return this.#seen.values().map((seen, step) => {
+      if (!watched[step] && !known[step] && !recorded[step]) return null;
+      const unwatched = Math.max(0, 1 - (watched[step] as number));
+      return Math.min(held[step] as number, seen + unwatched * (recorded[step] as number));
+    });
+  }
+}
+
+function heldSpan({ startedAtMs, endedAtMs, walltimeMs = Infinity, suspendedMs = 0 }: EndedBlock): Span {
+  const fromMs = startedAtMs ?? endedAtMs;
+  return [fromMs, Math.min(endedAtMs, fromMs + walltimeMs + suspendedMs)];
+}
+
+export function heldCoreMs(block: EndedBlock): number {
+  const [fromMs, toMs] = heldSpan(block);
+  return block.cores * (toMs - fromMs);
+}
+
+export function timelineOf(period: Span, course: Course): Timeline {
+  const steps = (): Steps => new Steps(period);
+  const [held, runningBlocks, queuedBlocks, nodes] = [steps(), steps(), steps(), steps()];
+  const [granted, busy] = [new CoreUse(period), new CoreUse(period)];
+  for (const load of course.loads) {
+    granted.see(load, load.granted_cores);
+    busy.see(load, load.busy_cores);
+  }
+  for (const attempt of course.attempts()) {
+    granted.record(attempt, attempt.cores);
+    busy.record(attempt, attempt.busyCores);
+  }
   const stepMs = (period[1] - period[0]) / BINS;
-  const rounded = (series: Steps): number[] => series.values().map((value) => Math.round(value * 100) / 100);
   let hours = 0;
+  for (const block of course.blocks) {
+    const [fromMs, toMs] = heldSpan(block);
+    queuedBlocks.hold(block.submittedAtMs, fromMs, 1);
+    runningBlocks.hold(fromMs, toMs, 1);
+    held.hold(fromMs, toMs, block.cores);
+    nodes.hold(fromMs, toMs, spentMs(block, toMs) / (toMs - fromMs));
+    if (toMs <= period[0]) hours += spentMs(block, toMs) / HOUR_MS;
+  }
+
+  const round = (value: number): number => Math.round(value * 100) / 100;
+  const times = Array.from({ length: BINS + 1 }, (_, step) => (step === BINS ? period[1] : period[0] + step * stepMs));
+  const heldCores = held.values();
+  const grantedCores = granted.values(heldCores).map((cores) => round(cores ?? 0));
   return {
-    seconds: Array.from({ length: BINS + 1 }, (_, step) => Number(((period[0] + step * stepMs) / 1000).toFixed(4))),
-    succeeded: succeeded.values(),
-    failed: failed.values(),
-    nodeHours: nodes.values().map((held) => {
-      hours += (held * stepMs) / HOUR_MS;
-      return Number(hours.toFixed(8));
+    seconds: times.map((atMs) => Number((atMs / 1000).toFixed(4))),
+    succeeded: course.succeeded.at(times),
+    failed: course.failed.at(times),
+    nodeHours: nodes.values().map((count) => {
+      hours += (count * stepMs) / HOUR_MS;
+      return Number(hours.toPrecision(6));
     }),
-    busyCores: rounded(busyCores),
-    heldCores: rounded(heldCores),
-    runningBlocks: rounded(runningBlocks),
-    queuedBlocks: rounded(queuedBlocks),
+    heldCores: heldCores.map(round),
+    grantedCores,
+    busyCores: busy
+      .values(heldCores)
+      .map((cores, step) => (cores === null && grantedCores[step] ? null : round(cores ?? 0))),
+    runningBlocks: runningBlocks.values().map(round),
+    queuedBlocks: queuedBlocks.values().map(round),
   };
+}
+
+/** The share of the cores held that a series makes up, over the steps for which it is known. */
+export function shareOfHeld(timelines: readonly Timeline[], series: "grantedCores" | "busyCores"): number | undefined {
+  let [used, held, granted] = [0, 0, 0];
+  for (const timeline of timelines) {
+    const seconds = (timeline.seconds.at(-1) as number) - (timeline.seconds[0] as number);
+    for (const [step, cores] of timeline[series].entries()) {
+      if (cores === null) continue;
+      used += cores * seconds;
+      held += (timeline.heldCores[step] as number) * seconds;
+      granted += timeline.grantedCores[step] as number;
+    }
+  }
+  return held > 0 && (series === "grantedCores" || granted > 0) ? used / held : undefined;
 }

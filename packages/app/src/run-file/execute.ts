@@ -1,4 +1,5 @@
 import { setFlagsFromString } from "node:v8";
+import { plannedOf } from "@blockyard/campaign";
 import { BlockyardError } from "@blockyard/core";
 import { Run } from "@blockyard/runtime";
 import { managerPath } from "../config/assets.js";
@@ -28,7 +29,7 @@ export function runOf(execution: Execution): { run: Run; live: LiveCampaign } {
     journal,
     about,
     keep,
-    planned: selection.counts,
+    planned: plannedOf(selection),
   });
   const live: LiveCampaign = new LiveCampaign(run, execution);
   return { run, live };

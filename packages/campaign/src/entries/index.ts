@@ -11,6 +11,7 @@ export { chooseWithMatches, countPlaceholders, overNeeded, searchesOf } from "..
 export { nameOfHeading } from "../graph/names.js";
 export type { Params } from "../graph/params.js";
 export { adviseParams, paramsRemedy } from "../graph/params.js";
+export { plannedOf } from "../graph/planned.js";
 export { Progress } from "../graph/progress.js";
 export { type Parameters, type Source, showValue } from "../graph/rows.js";
 export { assignPaths } from "../graph/searches.js";

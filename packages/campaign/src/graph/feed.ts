@@ -4,6 +4,7 @@ import type { Work } from "@blockyard/core/protocol";
 import type { Description, Journal } from "@blockyard/journal";
 import type { BacklogTask, Run } from "@blockyard/runtime";
 import type { Hold } from "./needs.js";
+import { plannedOf } from "./planned.js";
 import { Progress } from "./progress.js";
 import type { Selection } from "./selection.js";
 import type { Campaign, Group, Search, Task, TaskClass } from "./types.js";
@@ -182,7 +183,7 @@ export class Feed {
     for (const queue of this.#queues()) run.coordinator.forecast(queue.prepared, -queue.forecast);
     this.#stirred.clear();
     for (const flight of this.#flights.values()) flight.place = flight.successor = undefined;
-    run.replan(plan.selection.counts);
+    run.replan(plannedOf(plan.selection));
     this.#isReplaying = true;
     this.#begin(plan);
     if (this.#endings.size > 0) this.#cancelAgain();
@@ -282,7 +283,7 @@ export class Feed {
       for (let row = 0; row < group.rows.count; row++) {
         if (!selection.isChosen(group, row)) continue;
         if (this.#endings.get(selection.keyOf(group, row))?.state !== "cancelled") continue;
-        this.#options.run.recount("cancelled");
+        this.#options.run.recount(group.name, "cancelled");
         this.#drop(group, row);
       }
     }
@@ -336,7 +337,7 @@ export class Feed {
       flight.place.queue.unsettled++;
       flight.place.queue.bytes += flight.bytes;
     } else if (ending?.state !== "halted") {
-      run.recount(ending?.state ?? "succeeded");
+      run.recount(group.name, ending?.state ?? "succeeded");
       this.#pass(group, row, key, ending?.state ?? "succeeded");
     }
     return true;
@@ -517,7 +518,7 @@ export class Feed {
     const outcome = journal.outcome(key);
     this.#take(group, row);
     // A second record would change the fingerprint of a task that runs in spite of the skip.
-    if (outcome?.state === "skipped" && outcome.order > this.#since) run.recount("skipped");
+    if (outcome?.state === "skipped" && outcome.order > this.#since) run.recount(group.name, "skipped");
     else run.skip(key, describe(group, row), reason);
     this.#stamp(group, row, key);
   }

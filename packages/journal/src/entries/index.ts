@@ -1,13 +1,22 @@
 // A run directory: its records, its output store, its snapshot and its lock.
 
 export { adviseOn } from "../advice.js";
-export { type FailureGroup, groupFailure } from "../failures.js";
+export { explainFailure, type FailureGroup, groupFailure } from "../failures.js";
 export { isDiskFull, journalFiles, readAt, scanLines, unlessMissingSync } from "../files.js";
-export { History, readHistory } from "../history.js";
+export { History, readHistory, scanJournal } from "../history.js";
 export { fateOf, type Holder } from "../holder.js";
 export { type Beginning, Journal, openJournal } from "../journal.js";
 export { BEAT_MS, isLocked, RunLock, readTerm, requestCancel, SILENCE_MS, silenceOf, type Term } from "../lock.js";
-export type { Basis, BlockRecord, DecisionRecord, JournalRecord, RunOutcome, TaskRecord } from "../records.js";
+export type {
+  AttemptRecord,
+  Basis,
+  BlockRecord,
+  DecisionRecord,
+  JournalRecord,
+  LoadRecord,
+  RunOutcome,
+  TaskRecord,
+} from "../records.js";
 export { retrying } from "../retry.js";
 export { readRunId } from "../run-id.js";
 export {
@@ -18,8 +27,10 @@ export {
   readPublished,
   readSnapshot,
   type Snapshot,
+  type StageCounts,
 } from "../snapshot.js";
 export type { Description, TaskEntry } from "../task-records.js";
 export type { Describe } from "../tasks.js";
 export type { RunRecord } from "../types.js";
+export type { NameUsage } from "../usage.js";
 export { vetJournal } from "../vet.js";

@@ -12,6 +12,15 @@ export { localProvider, localSchema } from "../local/provider.js";
 export type { FollowedOutput, FollowParams } from "../run/follow-request.js";
 export { FOLLOW_TASK } from "../run/follow-request.js";
 export { liveTasks } from "../run/live-tasks.js";
-export { neverRan, type Recipient, Run, type RunOptions, type RunTask, type SubmitOptions } from "../run/run.js";
+export { LIST_NODES, type LiveNode } from "../run/node-requests.js";
+export {
+  neverRan,
+  type Planned,
+  type Recipient,
+  Run,
+  type RunOptions,
+  type RunTask,
+  type SubmitOptions,
+} from "../run/run.js";
 export type { BacklogTask, LiveTask, TaskChoice } from "../run/task-requests.js";
 export { CANCEL_TASKS, matcherOf } from "../run/task-requests.js";

@@ -11,20 +11,23 @@ import {
   type UnsettledTask,
 } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
-import type { Beginning, Description, Journal, RunCounts, RunEnd } from "@blockyard/journal";
+import type { Beginning, Description, Journal, RunCounts, RunEnd, StageCounts } from "@blockyard/journal";
 import { ControlServer } from "../control/server.js";
 import type { Coordinator, CoordinatorOptions } from "../coordinator/api.js";
 import type { TaskFollower } from "../coordinator/follows.js";
 import { startCoordinator } from "../coordinator/start.js";
 import { FOLLOW_TASK, followTask } from "./follow-request.js";
 import { isCurrent } from "./inherited.js";
+import { LIST_NODES, listNodes } from "./node-requests.js";
+import { type PlannedStage, StageCounter } from "./stages.js";
 import { type BacklogTask, CANCEL_TASKS, CancelledAlone, cancelTasks, LIST_TASKS, listTasks } from "./task-requests.js";
 
 const KEEP_ALIVE_MS = 3_600_000;
 
-interface Planned {
+export interface Planned {
   readonly chosen: number;
   readonly reused: number;
+  readonly stages?: readonly PlannedStage[];
 }
 
 export interface RunOptions extends Omit<CoordinatorOptions, "record"> {
@@ -112,6 +115,7 @@ export class Run {
   /** The keys of the unsettled tasks that have left the plan. */
   readonly #withdrawn = new Set<string>();
   #planned: Planned | undefined;
+  #stages = new StageCounter();
   #coordinator: Coordinator | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
   #submitted = 0;
@@ -128,6 +132,7 @@ export class Run {
     if (options.planned) this.replan(options.planned);
     this.journal?.onCancel(() => this.stop(new BlockyardError("CANCELLED", "The run was cancelled")));
     this.journal?.onLost((error) => this.onLost?.(error));
+    this.control.answer(LIST_NODES, async () => listNodes(this.#coordinator?.nodes() ?? []));
     this.control.answer(LIST_TASKS, (choice, answering) => listTasks(this, choice, answering));
     this.control.answer(CANCEL_TASKS, (choice, answering) => cancelTasks(this, choice, answering));
     this.control.answer(FOLLOW_TASK, (params, answering) => followTask(this, params, answering));
@@ -137,7 +142,12 @@ export class Run {
   async start(launch: (options: CoordinatorOptions) => Promise<Coordinator> = startCoordinator): Promise<boolean> {
     const { journal, about, planned, keep, ...options } = this.#options;
     if (journal) await this.control.open(journal.runDir);
-    journal?.begin({ ...about, workDir: options.workDir, counts: () => this.#counts(this.#coordinator?.status()) });
+    journal?.begin({
+      ...about,
+      workDir: options.workDir,
+      counts: () => this.#counts(this.#coordinator?.status()),
+      stages: () => this.#stageCounts(),
+    });
     const hasBlocks = journal?.earlierBlocks.some(({ state }) => state !== "ended");
     if (planned?.chosen === 0 && !keep && !hasBlocks) return false;
     this.stopped.throwIfAborted();
@@ -173,6 +183,7 @@ export class Run {
     const key = options?.record?.key;
     if (key !== undefined) this.#checkKey(key);
     this.#submitted++;
+    this.#stages.add(prepared.options.name, "submitted");
     this.#unsettled++;
     const task =
       work instanceof Promise
@@ -188,25 +199,26 @@ export class Run {
     const settled = settledAs("failed", 1, undefined, error);
     this.journal?.describe(identity.key, description);
     this.journal?.recordTask(identity, settled);
-    this.#ended.failed++;
+    this.recount(description.name, "failed");
     return settled;
   }
 
   /** Records and counts a planned task that cannot run, for want of another. */
   skip(key: string, description: Description, reason: string): void {
     this.journal?.recordSkipped({ key, fingerprint: "" }, description, reason);
-    this.#ended.skipped++;
+    this.recount(description.name, "skipped");
   }
 
   /** Records and counts a task of the backlog that has been cancelled. */
   cancelUnsubmitted(key: string, description: Description): void {
     this.journal?.recordCancelled(key, description, CancelledAlone.MESSAGE);
-    this.#ended.cancelled++;
+    this.recount(description.name, "cancelled");
   }
 
   /** Counts afresh, for another plan. Its tasks that have ended already are each to be given to `recount`. */
   replan(planned: Planned): void {
     this.#planned = planned;
+    this.#stages = new StageCounter(planned.stages);
     Object.assign(this.#ended, {
       succeeded: planned.reused,
       reused: planned.reused,
@@ -216,8 +228,9 @@ export class Run {
     });
   }
 
-  recount(state: Settled["state"] | "skipped"): void {
+  recount(name: string, state: Settled["state"] | "skipped" | "reused"): void {
     this.#ended[state]++;
+    this.#stages.add(name, state);
   }
 
   /** Stops an unsettled task that has left the plan. However it ends, it is not counted. */
@@ -318,6 +331,15 @@ export class Run {
     return placeholders ? { ...counts, placeholders } : counts;
   }
 
+  #stageCounts(): StageCounts[] {
+    const running = this.#coordinator?.tasks(true) ?? [];
+    const counted = running.filter(({ task }) => !this.#withdrawn.has(task.identity?.key ?? ""));
+    return this.#stages.list(
+      counted.map(({ task }) => task.prepared.options.name),
+      this.#rest,
+    );
+  }
+
   #describe({ options: { name } }: Prepared, key: string | undefined): Description {
     if (key === undefined) return { name };
     const { parameters = { key }, position } = this.#described.get(key) ?? {};
@@ -392,8 +414,8 @@ export class Run {
   }
 
   #settleHere(task: HeldTask, settled: Settled): HeldTask {
-    this.#ended[settled.state]++;
-    if (settled.state === "succeeded") this.#ended.reused++;
+    this.recount(task.prepared.options.name, settled.state);
+    if (settled.state === "succeeded") this.recount(task.prepared.options.name, "reused");
     queueMicrotask(() => this.#deliver(settled, task.prepared, task.options?.record?.key, task.recipient));
     return task;
   }
@@ -403,7 +425,8 @@ export class Run {
     this.#started.follows.end(task, settled);
     const { state, error } = settled;
     const counts = this.#planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled";
-    if (counts && !(identity && this.#withdrawn.has(identity.key))) this.#ended[state]++;
+    if (counts && !(identity && this.#withdrawn.has(identity.key))) this.recount(prepared.options.name, state);
+    else if (!this.#planned) this.#stages.add(prepared.options.name, state);
     this.#deliver(settled, prepared, identity?.key, context as Recipient);
   };
 
