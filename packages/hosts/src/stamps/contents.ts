@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Stats } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
+import * as fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { MISSING } from "@blockyard/core/protocol";
 import { codeOf } from "../files.js";
 
@@ -13,29 +13,35 @@ export const LARGE_BYTES = 2 ** 30;
 const SAMPLES = 16;
 const CHUNK_BYTES = 2 ** 20;
 
+// Descriptors cost about half as much as the handles of node:fs/promises, which tells with many small files.
+const open = promisify(fs.open);
+const read = promisify(fs.read);
+const fstat = promisify(fs.fstat);
+const close = promisify(fs.close);
+
 /** A stamp without its path. */
 export type Reading = readonly [times: string, contents: string];
 
 /** The change time catches an edit whose modification time was put back, and the inode a link that now leads elsewhere. */
-export function timesOf({ size, mtimeMs, ctimeMs, ino }: Stats): string {
+export function timesOf({ size, mtimeMs, ctimeMs, ino }: fs.Stats): string {
   return `${size}:${Math.floor(mtimeMs)}:${Math.floor(ctimeMs)}:${ino}`;
 }
 
 /** For how much longer a second edit could leave the times as they are. Some file systems count in whole seconds. */
-function freshForMs({ ctimeMs }: Stats): number {
+function freshForMs({ ctimeMs }: fs.Stats): number {
   const tickMs = ctimeMs % 1000 === 0 ? 2100 : 50;
   return Math.min(tickMs, ctimeMs + tickMs - Date.now());
 }
 
 /** Reads a regular file, a chunk at a time, so that timers and sockets are served meanwhile. */
-export async function readContents(path: string, stats: Stats): Promise<Reading> {
+export async function readContents(path: string, stats: fs.Stats): Promise<Reading> {
   const freshMs = freshForMs(stats);
   // A short wait saves reading a long file again.
   const waits = freshMs > 0 && stats.size > CHUNK_BYTES;
   if (waits) await sleep(freshMs);
-  let file: FileHandle;
+  let file: number;
   try {
-    file = await open(path);
+    file = await open(path, "r");
   } catch (error) {
     if (codeOf(error) === "ENOENT") return ["", MISSING];
     // A program can be run without being readable.
@@ -45,18 +51,18 @@ export async function readContents(path: string, stats: Stats): Promise<Reading>
   try {
     const contents = await hashOf(file, stats);
     const times = timesOf(stats);
-    const isTrusted = (waits || freshMs <= 0) && timesOf(await file.stat()) === times;
+    const isTrusted = (waits || freshMs <= 0) && timesOf(await fstat(file)) === times;
     return [isTrusted ? times : "", contents];
   } finally {
-    await file.close();
+    await close(file);
   }
 }
 
-async function hashOf(file: FileHandle, { size, mtimeMs }: Stats): Promise<string> {
+async function hashOf(file: number, { size, mtimeMs }: fs.Stats): Promise<string> {
   const hash = createHash("sha256");
   const buffer = Buffer.allocUnsafe(Math.min(size, CHUNK_BYTES));
   const add = async (position: number): Promise<number> => {
-    const { bytesRead } = await file.read(buffer, 0, buffer.length, position);
+    const { bytesRead } = await read(file, buffer, 0, buffer.length, position);
     hash.update(buffer.subarray(0, bytesRead));
     return bytesRead;
   };

@@ -7,12 +7,16 @@ import { type Reading, readContents, timesOf } from "./contents.js";
 import { filesIn, matchInput, matchPattern } from "./patterns.js";
 import { AT_ONCE, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
 
+const MOST_OPEN = 32;
 const MOST_REMEMBERED = 200_000;
 
 /** Looks at the files of this machine. It reads a file once for as long as its times stay the same, whoever asks. */
 export class Stamper implements HostFiles {
   readonly #workDir: string;
   readonly #readings = new Map<string, { readonly times: string; readonly reading: Promise<Reading> }>();
+  /** The reads that wait for one of the others to end. */
+  readonly #queued: (() => void)[] = [];
+  #openCount = 0;
   readonly #neverBlock: boolean;
   #onNfs: Promise<boolean> | undefined;
 
@@ -24,6 +28,7 @@ export class Stamper implements HostFiles {
 
   async stamp(requests: readonly StampRequest[]): Promise<Stamp[]> {
     const stamps = new Array<Stamp>(requests.length);
+    if (requests.length === 0) return stamps;
     const unsure: { index: number; stats?: Stats }[] = [];
     await this.#look(requests.map(pathOf), (stats, index) => {
       const last = requests[index] as StampRequest;
@@ -85,6 +90,7 @@ export class Stamper implements HostFiles {
     await forEachStats(absolute, mayBlock, (stats, index) =>
       stats || mayBlock ? take(stats, index) : unfound.push(index),
     );
+    if (unfound.length === 0) return;
     const again = unfound.map((index) => absolute[index] as string);
     await refreshWayTo(again);
     await forEachStats(again, mayBlock, (stats, at) => take(stats, unfound[at] as number));
@@ -105,14 +111,27 @@ export class Stamper implements HostFiles {
     const known = this.#readings.get(path);
     if (known?.times === times) {
       // A read that began before this call is good for it only if nothing can have changed unseen.
-      return known.reading.then((reading) => (reading[0] ? reading : readContents(this.absolute(path), stats)));
+      return known.reading.then((reading) => (reading[0] ? reading : this.#readInTurn(path, stats)));
     }
     if (this.#readings.size >= MOST_REMEMBERED) this.#readings.clear();
-    const reading = readContents(this.absolute(path), stats);
+    const reading = this.#readInTurn(path, stats);
     this.#readings.set(path, { times, reading });
     const forget = (): boolean => this.#readings.get(path)?.reading === reading && this.#readings.delete(path);
     reading.then(([trusted]) => trusted || forget(), forget);
     return reading;
+  }
+
+  /** Every lane of a node may ask at once, and each read takes a descriptor and a buffer. */
+  async #readInTurn(path: string, stats: Stats): Promise<Reading> {
+    if (this.#openCount < MOST_OPEN) this.#openCount++;
+    else await new Promise<void>((resolve) => this.#queued.push(resolve));
+    try {
+      return await readContents(this.absolute(path), stats);
+    } finally {
+      const next = this.#queued.shift();
+      if (next) next();
+      else this.#openCount--;
+    }
   }
 
   /** One reading for several files, their names included. A name that ends in a slash is a folder. */

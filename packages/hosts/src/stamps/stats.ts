@@ -1,7 +1,8 @@
-import { constants, type Stats, statSync } from "node:fs";
-import { open, opendir, stat, statfs } from "node:fs/promises";
+import { constants, type Stats, statSync, stat as statThen } from "node:fs";
+import { open, opendir, statfs } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { promisify } from "node:util";
 import { codeOf } from "../files.js";
 import { forEachLimited } from "../transfer/for-each-limited.js";
 
@@ -9,6 +10,8 @@ import { forEachLimited } from "../transfer/for-each-limited.js";
 const NOT_THERE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG", "EACCES", "ERR_INVALID_ARG_VALUE"]);
 const NFS = 0x6969;
 const nfsDevices = new Map<number, Promise<boolean>>();
+
+const stat = promisify(statThen);
 
 export const AT_ONCE = 16;
 const FEW = 256;

@@ -97,6 +97,15 @@ test.runIf(process.platform === "linux")("a file that many ask for, together or 
   expect(Math.round((readBytes() - start) / size)).toBe(1);
 });
 
+test.runIf(process.platform === "linux")("few files are open at once, however many ask", async () => {
+  const names = Array.from({ length: 300 }, (_, index) => `${index}`);
+  const { stamp } = project(Object.fromEntries(names.map((name) => [name, name])));
+  const countOpen = (): number => fs.readdirSync("/proc/self/fd").length;
+  const before = countOpen();
+  const open = await Promise.all(names.map((name) => stamp(name).then(countOpen)));
+  expect(Math.max(...open) - before).toBeLessThan(50);
+});
+
 test("large batches keep their order", async () => {
   const names = Array.from({ length: 3000 }, (_, index) => `f/${index}`);
   const { stamper } = project(Object.fromEntries(names.flatMap((name, index) => (index % 3 ? [] : [[name, name]]))));
