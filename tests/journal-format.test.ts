@@ -1,8 +1,8 @@
-import { cpSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readHistory } from "@blockyard/journal";
 import { expect, test } from "vitest";
-import { root, runCli, runProgram, tempDir } from "./helpers.js";
+import { root, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 
 // An upgrade must not make a finished campaign run again. If these fail, change the code, never what is expected.
 
@@ -25,6 +25,14 @@ test("a run that was recorded in format 1 is exported, and none of its successes
   expect(new Set(before.map((line) => JSON.parse(line).task))).toEqual(new Set(["say", "measure"]));
   expect((await runCli(["run", "run.yaml", "--run-dir", "state"], dir)).stdout).toContain("1 failed");
   expect(await successes()).toEqual(before);
+
+  // Nothing is known of its files, so they are watched only from when they are declared.
+  const text = readFileSync(join(dir, "run.yaml"), "utf8");
+  writeFiles(dir, { "run.yaml": text.replace("    table:", "    inputs: ref\n    table:"), ref: "1" });
+  expect((await runCli(["run", "run.yaml", "--run-dir", "state"], dir)).stderr).not.toContain("Warning");
+  expect(await successes()).toEqual(before);
+  writeFiles(dir, { ref: "2" });
+  expect((await runCli(["plan", "run.yaml", "--run-dir", "state"], dir)).stdout).toContain("its input ref has changed");
 });
 
 test("a run file's keys and fingerprints are those of format 1", async () => {

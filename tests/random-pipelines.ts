@@ -15,6 +15,8 @@ interface Stage {
   /** How it declares `src/NAME/ID/`, which holds the sources of one task. */
   readonly source: "file" | "folder" | "pattern" | "none";
   readonly readsShared: boolean;
+  /** Each task is three steps: `ID.split` writes some files, `ID.N` is found for each, and `ID` groups those. */
+  readonly splits: boolean;
   version: number;
 }
 
@@ -26,21 +28,44 @@ interface Task {
 
 /**
  * Writes a digest of all that it reads. A file in `mishap/` makes one attempt go wrong with its output half-written:
- * it fails, or kills the coordinator and carries on. Or a user edits a source that it has just read.
+ * it fails, interrupts the run, kills its manager, or kills the coordinator and carries on. Or a user edits a source
+ * that it has just read. A split writes from one to three files, as its digest has it.
  */
 const SCRIPT = `id=$1 version=$2; shift 2
 echo "$id" >> ran
 sum=$({ echo "$id $version"; cat /dev/null "$@"; } | sha256sum)
-echo half > "out/$id"
+sum=\${sum%% *}
+case $id in
+  *.split) mkdir -p "out/$id"; for n in 1 2 3; do echo half > "out/$id/$n"; done ;;
+  *) echo half > "out/$id" ;;
+esac
 if [ -e "mishap/$id" ]; then
   mishap=$(cat "mishap/$id"); rm "mishap/$id"
   case $mishap in
     fail) exit 1 ;;
     kill) kill -9 "$(cat pid)" ;;
+    interrupt) kill -INT "$(cat pid)"; sleep 600 ;;
+    node)
+      pid=$$
+      until [[ $(ps -ww -o args= -p $pid) == *"--run-dir $PWD/"*" --block"* ]]; do
+        pid=$(($(ps -o ppid= -p $pid))); [ $pid -gt 1 ]
+      done
+      kill -9 $pid; sleep 600 ;;
     edit*) echo "$mishap" >> "$1" ;;
   esac
 fi
-echo "\${sum%% *}" > "out/$id"`;
+case $id in
+  *.split) rm "out/$id"/[123]; for n in $(seq $((0x\${sum:0:1} % 3 + 1))); do echo "$sum" > "out/$id/$n"; done ;;
+  *) echo "$sum" > "out/$id" ;;
+esac`;
+
+const digestOf = (id: string, version: number, texts: readonly (string | undefined)[]): string =>
+  `${createHash("sha256")
+    .update([`${id} ${version}\n`, ...texts].join(""))
+    .digest("hex")}\n`;
+
+/** The name of the step that reads a stage's or a task's sources. */
+const headOf = ({ splits }: Stage, name: string, dot = "."): string => (splits ? `${name}${dot}split` : name);
 
 class Project {
   readonly dir = tempDir({ shared: "shared", "task.bash": SCRIPT });
@@ -56,6 +81,7 @@ class Project {
         needs: this.stages.filter(() => random() < 0.55),
         source: this.pick(["file", "folder", "pattern", "none"]),
         readsShared: random() < 0.3,
+        splits: random() < 0.35,
         version: 0,
       });
     }
@@ -80,6 +106,11 @@ class Project {
     return this.tasks.filter((other) => stage.needs.includes(other.stage) && agrees(other));
   }
 
+  /** One of a task's steps, which is also the name of its output. */
+  stepOf({ stage, id }: Task): string {
+    return stage.splits ? id + this.pick(["", ".split", ".1", ".2"]) : id;
+  }
+
   sourcesOf({ stage, id }: Task): string[] {
     const names = { none: [], file: ["1"], folder: ["1", "2"], pattern: ["1", "2"] }[stage.source];
     const own = names.map((name) => `src/${id}/${name}`).filter((path) => existsSync(join(this.dir, path)));
@@ -94,12 +125,24 @@ class Project {
         .map(({ id }) => id)
         .sort()
         .map((id) => outputs.get(id));
-      const text = [
-        `${task.id} ${task.stage.version}\n`,
+      const { id, stage } = task;
+      const sum = digestOf(headOf(stage, id), stage.version, [
         ...this.sourcesOf(task).map((path) => this.read(path)),
         ...made,
-      ];
-      outputs.set(task.id, `${createHash("sha256").update(text.join("")).digest("hex")}\n`);
+      ]);
+      if (!stage.splits) outputs.set(id, sum);
+      else {
+        const parts = ["1", "2", "3"].slice(0, (Number.parseInt(sum.charAt(0), 16) % 3) + 1);
+        for (const n of parts) outputs.set(`${id}.split/${n}`, sum).set(`${id}.${n}`, digestOf(`${id}.${n}`, 0, [sum]));
+        outputs.set(
+          id,
+          digestOf(
+            id,
+            0,
+            parts.map((n) => outputs.get(`${id}.${n}`)),
+          ),
+        );
+      }
     }
     return outputs;
   }
@@ -107,21 +150,37 @@ class Project {
   save(): void {
     const idOf = ({ name, axes }: Stage): string =>
       [name, ...(["a", "b"] as const).map((axis) => (axes.includes(axis) ? `\${${axis}}` : ""))].join("_");
-    const entries = this.stages.map((stage) => {
-      const { name, axes, needs, source, readsShared, version } = stage;
-      const folder = `src/${idOf(stage)}`;
+    const script = "bash -euo pipefail task.bash";
+    const needed = '$(LC_ALL=C sort "$BLOCKYARD_NEEDED_FILES")';
+    const entries = this.stages.flatMap((stage) => {
+      const { name, axes, needs, source, readsShared, splits, version } = stage;
+      const id = idOf(stage);
+      const folder = `src/${id}`;
       const own = { none: [], file: [`${folder}/1`], folder: [folder], pattern: [`${folder}/*`] }[source];
       const shared = readsShared ? ["shared"] : [];
       const single = needs.filter((need) => need.axes.every((axis) => axes.includes(axis)));
-      const made = needs.length > 0 ? '$(LC_ALL=C sort "$BLOCKYARD_NEEDED_FILES")' : "";
-      const task = {
-        run: `bash -euo pipefail task.bash ${idOf(stage)} ${version} ${own.length ? `${folder}/*` : ""} ${shared} ${made}`,
-        matrix: Object.fromEntries(axes.map((axis) => [axis, axis === "a" ? this.samples : ["x", "y"]])),
+      const wider = needs.find((need) => !single.includes(need) && axes.every((axis) => need.axes.includes(axis)));
+      const groupOf = (each: string) => (axes.length > 0 ? { each, group_by: axes } : {});
+      const matrix = Object.fromEntries(axes.map((axis) => [axis, axis === "a" ? this.samples : ["x", "y"]]));
+      const head = {
+        run: `${script} ${headOf(stage, id)} ${version} ${own.length ? `${folder}/*` : ""} ${shared} ${needs.length ? needed : ""}`,
+        ...(wider ? groupOf(wider.name) : { matrix }),
         needs: needs.map((need) => need.name),
         inputs: [...own, ...shared, ...single.map((need) => `out/${idOf(need)}`)],
-        outputs: `out/${idOf(stage)}`,
+        outputs: `out/${headOf(stage, id)}`,
       };
-      return [name, task];
+      if (!splits) return [[name, head]];
+      const [split, part] = [headOf(stage, name, "_"), `${name}_part`];
+      const found = {
+        run: `${script} ${id}.$n 0 "$file"`,
+        each: split,
+        files: `out/${id.replaceAll("$", "")}.split/{n}`,
+        needs: split,
+        inputs: "$file",
+        outputs: `out/${id}.$n`,
+      };
+      const group = { run: `${script} ${id} 0 ${needed}`, ...groupOf(part), needs: part, outputs: `out/${id}` };
+      return Object.entries({ [split]: head, [part]: found, [name]: group });
     });
     const executors = { here: { workers: { max_workers_per_node: 2 } } };
     this.write("run.json", JSON.stringify({ executors, tasks: Object.fromEntries(entries) }));
@@ -135,14 +194,15 @@ class Project {
     const task = this.pick(this.tasks);
     const source = this.pick([...this.sourcesOf(task), "shared"].slice(0, 2));
     const kind = this.pick(["edit", "edit", "match", "delete", "delete", "delete", "sample", "command"]);
+    const step = this.stepOf(task);
     if (kind === "edit") this.write(source, `edit ${++this.#edits}`);
-    else if (kind === "delete") this.remove(`out/${task.id}`);
+    else if (kind === "delete") this.remove(`out/${step}`);
     else if (kind === "command") task.stage.version++;
     else if (kind === "sample") this.samples = this.pick([["1"], ["1", "2"], ["2", "3"], ["1", "2", "3"]]);
     else if (this.read(`src/${task.id}/2`) !== undefined) this.remove(`src/${task.id}/2`);
     else if (["folder", "pattern"].includes(task.stage.source)) this.write(`src/${task.id}/2`, "more");
     this.save();
-    return `${kind} ${kind === "edit" ? source : kind === "sample" ? this.samples : task.id}`;
+    return `${kind} ${kind === "edit" ? source : kind === "sample" ? this.samples : step}`;
   }
 
   read(path: string): string | undefined {
@@ -178,12 +238,13 @@ export async function checkRandomHistory(seed: number, rounds: number): Promise<
   for (let round = 0; round < rounds; round++) {
     change();
     const victim = project.pick(project.tasks);
-    const mishap = project.pick(["none", "fail", "kill", "kill", `edit in round ${round}`]);
+    const mishap = project.pick(["none", "fail", "kill", "kill", "interrupt", "node", `edit in round ${round}`]);
     const [source] = project.sourcesOf(victim);
     if (mishap !== "none" && (source || !mishap.startsWith("edit"))) {
-      project.write(`mishap/${victim.id}`, mishap);
-      story.push(`${mishap} in ${victim.id}`);
-      await project.run("--rerun", victim.stage.name);
+      const step = mishap.startsWith("edit") ? headOf(victim.stage, victim.id) : project.stepOf(victim);
+      project.write(`mishap/${step}`, mishap);
+      story.push(`${mishap} in ${step}`);
+      await project.run("--rerun", headOf(victim.stage, victim.stage.name, "_"));
       if (source && project.random() < 0.5) {
         project.write(source, `after round ${round}`);
         story.push(`edit ${source}`);
@@ -199,12 +260,14 @@ export async function checkRandomHistory(seed: number, rounds: number): Promise<
     const needed = new Set(project.tasks.flatMap((task) => project.upstreamOf(task)).map(({ id }) => id));
     for (const [id, text] of project.expected()) {
       const found = project.read(`out/${id}`);
-      if (found !== undefined || !needed.has(id)) expect(found, `out/${id}, ${told(stderr)}`).toBe(text);
+      const isIntermediate = needed.has(id) || id.includes(".");
+      if (found !== undefined || !isIntermediate) expect(found, `out/${id}, ${told(stderr)}`).toBe(text);
     }
 
     // Neither a touched source nor a deleted intermediate file is a reason to run.
     for (const path of project.sourcesOf(victim)) utimesSync(join(project.dir, path), round, round);
     if (needed.has(victim.id)) project.remove(`out/${victim.id}`);
+    if (victim.stage.splits) project.remove(`out/${victim.id}${project.pick([".split", ".1"])}`);
     story.push(`touch ${victim.id}`);
     const again = await project.run();
     expect([again.exitCode, again.ran], told(again.stderr)).toEqual([0, ""]);

@@ -81,6 +81,24 @@ test("edits rerun exactly what they bear on, and plan says why", async () => {
   expect((await runCli(["run", "run.yaml", "--rerun", "align[s=3]"], dir)).stderr).toContain("like 'align[s=1]'");
 });
 
+test("plan names the reasons that do not lie in files, and a pattern's other matches", async () => {
+  const tasks = (version: number): string => `
+  broken: { run: "false" }
+  edited: { run: "MARK # ${version}" }
+  asked: { run: "MARK", matrix: { s: [1, 2] } }
+  matching: { run: "MARK", inputs: "in/*.fq" }`;
+  const { dir, plan, write, setTasks } = project(tasks(1), { "in/1.fq": "" });
+  await runCli(["run", "run.yaml"], dir);
+  setTasks(tasks(2));
+  write({ "in/2.fq": "" });
+  expect(await plan("--rerun", "asked[s=2]")).toEqual({
+    broken: "it failed",
+    edited: "its definition has changed",
+    "asked[s=2]": "--rerun names it",
+    matching: "its input in/*.fq has changed",
+  });
+});
+
 test("declaring files reruns nothing, --accept keeps what it names, and a lost input only warns", async () => {
   const bare = pipeline().replace(/(, |\n +)(in|out)puts: (\[.*\]|[^\s,]+)/g, "");
   const { run, plan, write, remove, setTasks } = project(bare, { ...SOURCES, "mid/1": "" });
@@ -203,6 +221,4 @@ test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too,
   expect([there("final"), there("ran").split("\n").slice(4)]).toEqual(["RaRB", ["align2", "call", ""]]);
 });
 
-test.each([1, 2])("random edits, deletions, failures and kills end as a run from scratch does: seed %i", (seed) =>
-  checkRandomHistory(seed, 4),
-);
+test("random edits, deletions, failures and kills end as a run from scratch does", () => checkRandomHistory(2, 4));

@@ -26,6 +26,11 @@ test("TypeScript, its imports and its packages become one module", async () => {
   expect(await evaluate(bundle.text, "bundle.energy(20)")).toBe("41");
 });
 
+test("a folder may have a star in its name", async () => {
+  const dir = tempDir({ "a*b/f.mjs": "export const one = 1;", "axb/f.mjs": "export const one = 2;" });
+  expect(await evaluate((await bundleModule(join(dir, "a*b/f.mjs"))).text, "bundle.one")).toBe("1");
+});
+
 test("a stack trace names the user's own file and line", async () => {
   const dir = tempDir({
     "my sim.ts": `type A = 1;\n\nexport const here = () => new Error().stack;\nexport { there } from "./lib/there.js";`,
