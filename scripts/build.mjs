@@ -42,7 +42,11 @@ const [types, ...bundles] = await Promise.all([
   declarations("dist/types"),
   build({
     ...common,
-    entryPoints: { index: "packages/app/src/index.ts", cli: "packages/app/src/programs/cli.ts" },
+    entryPoints: {
+      index: "packages/app/src/index.ts",
+      cli: "packages/app/src/programs/cli.ts",
+      bridge: "packages/app/src/programs/bridge.ts",
+    },
     splitting: true,
     external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   }),

@@ -17,6 +17,7 @@ const RESULTS: Record<string, [file: string, text: RegExp]> = {
 
 /** The examples that are programs, each with the test that runs it. */
 const PROGRAMS: Record<string, string> = {
+  "active-learning": "python/tests/test_programs.py",
   adaptive: "tests/scheduling.test.ts",
   demo: "tests/library-exit.test.ts",
 };

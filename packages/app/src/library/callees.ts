@@ -27,6 +27,7 @@ export class Callees {
   readonly #coordinator: Coordinator;
   readonly #bySource = new Map<string, Callee>();
   readonly #byProgram = new Map<string, Callee>();
+  readonly #byOrigin = new Map<string, Callee>();
   readonly #uses = new Map<string, number>();
   #last: { readonly fn: unknown; readonly callee: Callee } | undefined;
 
@@ -45,6 +46,14 @@ export class Callees {
     if (known) return known;
     const callee = { name: this.#distinct(program), definition: "" };
     this.#byProgram.set(program, callee);
+    return callee;
+  }
+
+  /** A function that a Python client pickles. It keeps its name however the variables that it carries change. */
+  ofPython(name: string, origin: string): Callee {
+    const id = `${name} ${origin}`;
+    const callee = this.#byOrigin.get(id) ?? { name: this.#distinct(name), definition: "" };
+    this.#byOrigin.set(id, callee);
     return callee;
   }
 

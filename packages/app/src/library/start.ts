@@ -7,13 +7,18 @@ import { Run } from "@blockyard/runtime";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
 import { executorSchema, executorsSchema, runOptionsFields, wireExecutors } from "../config/executors.js";
-import { builtInProviderSchema, customProviderSchema, isCustomProvider } from "../config/providers.js";
+import {
+  type BuiltInProvider,
+  builtInProviderSchema,
+  customProviderSchema,
+  isCustomProvider,
+} from "../config/providers.js";
 import { openRun } from "../runs/open.js";
 import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
 import { path } from "./templates.js";
 import type { StartOptions, Yard } from "./types.js";
-import { openYard } from "./yard.js";
+import { type OpenYard, openYardWithParts } from "./yard.js";
 
 const provider = z.union([customProviderSchema, builtInProviderSchema]).prefault({ type: "local" });
 
@@ -28,12 +33,25 @@ const startSchema = z.strictObject({
 
 /** Opens a yard. Unless an executor has `initBlocks` or `minBlocks`, nothing is rented until there is work. */
 export async function start(options: StartOptions = {}): Promise<Yard> {
+  return (await startYard(options, "camel")).yard;
+}
+
+export interface StartedYard extends OpenYard {
+  /** By executor: the settings of its provider, if that is built in. */
+  readonly providers: Readonly<Record<string, Partial<BuiltInProvider>>>;
+}
+
+/** `keys` is how the options are spelt. */
+export async function startYard(
+  options: Pick<StartOptions, "executors">,
+  keys: "camel" | "snake",
+): Promise<StartedYard> {
   // A program that loads itself would start a yard on each worker, and each of those another, without end.
   if (IN_WORKER in globalThis) {
     const remedy = "Keep the functions in a module that neither calls `start` nor imports the program that does";
     throw invalidTask(`\`start\` was called on a worker. ${remedy}`);
   }
-  const settings = parseConfig(startSchema, options, { keys: "camel" });
+  const settings = parseConfig(startSchema, options, { keys });
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
   const events = new Events();
   const notify = (message: string): void => events.notify({ message });
@@ -48,7 +66,11 @@ export async function start(options: StartOptions = {}): Promise<Yard> {
     const about = journal && { executors: asInRunFile(options.executors) };
     run = new Run({ executors, ...places, leaseMs, heartbeatTimeoutMs, journal, about });
     await run.start();
-    return openYard(run, folder, events);
+    const providers = Object.entries(settings.executors).map(([name, { provider }]) => [
+      name,
+      isCustomProvider(provider) ? {} : provider,
+    ]);
+    return { ...openYardWithParts(run, folder, events), providers: Object.fromEntries(providers) };
   } catch (error) {
     run?.end();
     folder.keepIfNamed(error);
