@@ -1,6 +1,6 @@
 // Builds dist/: the library, the CLI, the bundles that run on the cluster, the types and the run-file schema.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -11,20 +11,6 @@ import { removeOthers, writeChanged } from "./output.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-/** What every start needs loads sooner from one file than from hundreds. uplot's style sheet goes into reports. */
-const BUNDLED = [
-  "commander",
-  "denque",
-  "execa",
-  "fastest-levenshtein",
-  "node-cron",
-  "picomatch",
-  "pino",
-  "tinyqueue",
-  "uplot",
-  "zod",
-];
 const metafiles = [];
 const common = {
   bundle: true,
@@ -48,7 +34,8 @@ const [types, ...bundles] = await Promise.all([
       bridge: "packages/app/src/programs/bridge.ts",
     },
     splitting: true,
-    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+    // A library loads sooner from one file than from hundreds. These two have native parts.
+    external: ["esbuild", "ssh2"],
   }),
   // These run on the cluster, where nothing is installed but Node.
   build({
