@@ -19,7 +19,7 @@ interface StartRequest extends Client {
   readonly canAsk: boolean;
 }
 
-type Request =
+type ClientRequest =
   | StartRequest
   | { readonly do: "reply"; readonly question: number; readonly answer: string | null }
   | { readonly do: "check"; readonly options: object }
@@ -64,11 +64,11 @@ export class Bridge {
     else if (kind === FROM_CLIENT.command) tasks?.command(id, details as CommandDetails);
     else if (kind === FROM_CLIENT.value) tasks?.values.supply(id, details as ValueDetails, body);
     else if (kind === FROM_CLIENT.free) tasks?.values.free(id);
-    else void this.#answer(id, details as Request);
+    else void this.#answer(id, details as ClientRequest);
   };
 
   /** A request whose id is 0 wants no answer. */
-  async #answer(id: number, request: Request): Promise<void> {
+  async #answer(id: number, request: ClientRequest): Promise<void> {
     try {
       const value = (await this.#handle(request)) ?? null;
       if (id > 0) this.#send({ value }, id);
@@ -77,7 +77,7 @@ export class Bridge {
     }
   }
 
-  #handle(request: Request): unknown {
+  #handle(request: ClientRequest): unknown {
     if (request.do === "start") {
       this.#starting = this.#start(request);
       return this.#starting;

@@ -27,7 +27,7 @@ export interface Value {
   readonly digest?: string | null;
 }
 
-interface Entry {
+interface NamedValue {
   value?: Value;
   /** Present if it was asked for before it came, or has failed. */
   promise?: Promise<Value>;
@@ -38,7 +38,7 @@ interface Entry {
 /** The functions, modules, shared values and results that the client has named. The nodes keep each until it is freed. */
 export class Values {
   readonly #coordinator: Pick<Coordinator, "hold">;
-  readonly #entries = new Map<number, Entry>();
+  readonly #entries = new Map<number, NamedValue>();
 
   constructor(coordinator: Pick<Coordinator, "hold">) {
     this.#coordinator = coordinator;
@@ -74,7 +74,7 @@ export class Values {
     this.#entries.delete(id);
   }
 
-  #entry(id: number): Entry {
+  #entry(id: number): NamedValue {
     const entry = this.#entries.get(id) ?? {};
     this.#entries.set(id, entry);
     return entry;
