@@ -24,7 +24,7 @@ program
   .addArgument(program.createArgument("[names...]", "what to measure (default: everything)").choices(all))
   .option("--quick", "small sizes and one round, to see that it works")
   .option("--rounds <count>", "how many rounds each median is taken over (default: 5)", wholeNumber)
-  .addHelpText("after", "\nPeers: set BENCH_PYTHON to a Python that has parsl, distributed and executorlib.")
+  .addHelpText("after", "\nPeers: set BENCH_PYTHON to a Python that has parsl, distributed, executorlib and ase.")
   .parse();
 
 const { quick = false, rounds = quick ? 1 : 5 } = program.opts();

@@ -9,10 +9,11 @@ const python = process.env.BENCH_PYTHON ?? "python3";
 const pythonEnv = python.includes("/") ? { PATH: `${dirname(python)}${delimiter}${process.env.PATH}` } : {};
 
 const node = (file, ...args) => [process.execPath, subjectPath(file), ...args];
-const pythonPeer = (name, module, sizes) => ({
+const pythonPeer = (name, modules, sizes) => ({
   command: [python, subjectPath("peers.py"), name],
-  version: [python, "-c", `import importlib.metadata as m; print(m.version("${module}"))`],
-  env: pythonEnv,
+  version: [python, "-c", `import importlib.metadata as m; print(*map(m.version, "${modules}".split()))`],
+  // Blockyard sets this for its workers, and a spinning BLAS thread would be charged to the others.
+  env: { ...pythonEnv, OMP_NUM_THREADS: "1" },
   sizes,
 });
 
@@ -22,6 +23,9 @@ const tool = (argv, commands) => ({
   sizes: { commands },
 });
 
+const FROM_PYTHON = "Blockyard from Python";
+const ASE_SIZES = { ase: 400, "ase-overhead": 400 };
+
 /** Sizes are those that take each subject a few seconds. */
 const SUBJECTS = {
   Blockyard: {
@@ -29,11 +33,16 @@ const SUBJECTS = {
     sizes: { startup: 1, functions: 200_000, commands: 10_000, latency: 2000 },
   },
   "Blockyard, as a string": { command: node("blockyard.mjs", "--string"), sizes: { commands: 5000 } },
-  Parsl: pythonPeer("parsl", "parsl", { startup: 1, functions: 3000, commands: 1000, latency: 300 }),
-  Dask: pythonPeer("dask", "distributed", { startup: 1, functions: 2000, commands: 600, latency: 100 }),
+  [FROM_PYTHON]: { ...pythonPeer("blockyard", "cloudpickle", { python: 100_000 }), isUnnumbered: true },
+  [`${FROM_PYTHON}, with ASE`]: pythonPeer("blockyard", "ase cloudpickle", ASE_SIZES),
+  "executorlib, with ASE": pythonPeer("executorlib", "ase executorlib", ASE_SIZES),
+  ProcessPoolExecutor: { ...pythonPeer("standard", "", { python: 20_000 }), version: [python, "--version"] },
+  Parsl: pythonPeer("parsl", "parsl", { startup: 1, functions: 3000, python: 3000, commands: 1000, latency: 300 }),
+  Dask: pythonPeer("dask", "distributed", { startup: 1, functions: 2000, python: 2000, commands: 600, latency: 100 }),
   executorlib: pythonPeer("executorlib", "executorlib", {
     startup: 1,
     functions: 20_000,
+    python: 20_000,
     commands: 10_000,
     latency: 1000,
   }),
@@ -58,13 +67,14 @@ async function measureAll(figure, { quick, rounds }) {
   return results;
 }
 
-async function versionOf({ version }) {
+async function versionOf({ version, isUnnumbered }) {
   if (!version) return "";
   const { failed, stdout } = await execa(version[0], version.slice(1), { reject: false });
-  return failed ? undefined : /\d[\d.]*/.exec(stdout)?.[0];
+  if (failed) return undefined;
+  return isUnnumbered ? "" : /\d[\d.]*/.exec(stdout)?.[0];
 }
 
-function comparison(figure, title, unit, judge) {
+function comparison(figure, title, unit, judge, ours = "Blockyard") {
   const measure = async (run) => {
     const results = await measureAll(figure, run);
     const medianOf = (name) => median(results.get(name).seen);
@@ -75,9 +85,9 @@ function comparison(figure, title, unit, judge) {
     });
     /** Compares with the highest figure among `peers`, all of which must be there. */
     const against = (target, peers, holds) => {
-      const absent = peers.filter((name) => results.get(name).seen.length === 0);
+      const absent = [ours, ...peers].filter((name) => results.get(name).seen.length === 0);
       if (absent.length > 0) return { target, seen: `needs ${absent.join(", ")}` };
-      const ratio = medianOf("Blockyard") / Math.max(...peers.map(medianOf));
+      const ratio = medianOf(ours) / Math.max(...peers.map(medianOf));
       return { target, seen: show(ratio, " x"), met: holds(ratio) };
     };
     return { figures, targets: judge(against) };
@@ -87,10 +97,30 @@ function comparison(figure, title, unit, judge) {
 
 const FRAMEWORKS = ["Parsl", "Dask", "executorlib"];
 
+function aseComparison(figure, title) {
+  const judge = (against) => [against("less than executorlib", ["executorlib, with ASE"], (ratio) => ratio < 1)];
+  return comparison(figure, title, " ms", judge, `${FROM_PYTHON}, with ASE`);
+}
+
 export const comparisons = {
   functions: comparison("functions", "no-op functions", "/s", (against) => [
     against("12 x the best peer", FRAMEWORKS, (ratio) => ratio >= 12),
   ]),
+  python: comparison(
+    "python",
+    "no-op functions, from Python to Python",
+    "/s",
+    (against) => [
+      against("4 x the best peer", FRAMEWORKS, (ratio) => ratio >= 4),
+      against("2 x ProcessPoolExecutor", ["ProcessPoolExecutor"], (ratio) => ratio >= 2),
+    ],
+    FROM_PYTHON,
+  ),
+  ase: aseComparison("ase", "CPU time of all processes for one small ASE calculation"),
+  "ase-overhead": aseComparison(
+    "ase-overhead",
+    "the same, less the calculation's own, which varies more than the rest",
+  ),
   commands: comparison("commands", '["/bin/true"]', "/s", (against) => [
     ...["xargs -n1", "xargs -I"].map((xargs) => against(`0.8 x ${xargs}`, [xargs], (ratio) => ratio >= 0.8)),
     against("ahead of every other peer", [...FRAMEWORKS, "GNU parallel"], (ratio) => ratio > 1),
