@@ -1,0 +1,58 @@
+import { cpSync, mkdtempSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import { beforeAll, expect, test } from "vitest";
+import { root } from "../helpers.js";
+import { homes, queue } from "./helpers.js";
+import { type Laptop, laptop } from "./ssh-helpers.js";
+
+/** On the laptop only, so the nodes have neither the package nor cloudpickle. */
+const installed = join(mkdtempSync(join(homes.laptop, "python-")), "site-packages");
+const env = { PYTHONPATH: installed };
+
+beforeAll(async () => {
+  await execa("/usr/bin/python3", ["-m", "pip", "install", "--quiet", "--target", installed, "cloudpickle"]);
+  cpSync(join(root, "python/blockyard"), join(installed, "blockyard"), { recursive: true });
+  await execa(process.execPath, [join(root, "scripts/standalone.mjs"), join(installed, "blockyard/engine")]);
+  await execa("chmod", ["-R", "a+rX", join(installed, "..")]);
+});
+
+function providerOf({ workDir }: Laptop): object {
+  return { type: "slurm", cores_per_node: 2, poll_interval: "500ms", ssh: { host: "login", workdir: workDir } };
+}
+
+test("from the laptop, a NumPy loop grows and shrinks its blocks, survives a segfault, and runs mpi4py on two nodes", async () => {
+  const here = laptop({
+    "adaptive.py": readFileSync(new URL("fixtures/adaptive.py", import.meta.url)),
+    "landscape.py": "def heights(points, peak):\n    return -((points - peak) ** 2).sum(axis=1)\n",
+  });
+  const provider = providerOf(here);
+  const executors = {
+    narrow: { provider, scaling: { max_blocks: 3, idle_timeout: "2s" } },
+    wide: { provider: { ...provider, partition: "pinned", nodes_per_block: 2, mpi: { launcher: "openmpi" } } },
+  };
+  const { exitCode, stdout, stderr } = await here.run(["python3", "adaptive.py", JSON.stringify(executors)], { env });
+  expect(exitCode, stderr).toBe(0);
+  const { ranks, submitted, ...seen } = JSON.parse(stdout);
+  expect(seen).toEqual({ blocks: [3, 1, 3, 1], best: [0.3, -0.7], failed: { 50: "WORKER_CRASHED" }, sum: 4900 });
+  expect(ranks.toSorted()).toEqual(["p1", "p1", "p2", "p2"].map((node) => [node, [6, 12]]));
+  expect(submitted).toBeLessThanOrEqual(8);
+  await here.expectNothingLeft();
+}, 300_000);
+
+test("a Python program that is killed leaves no job, whether running or queued", async () => {
+  const here = laptop();
+  const provider = providerOf(here);
+  const executors = {
+    now: { provider },
+    later: { provider: { ...provider, scheduler_options: ["--begin=now+1hour"] } },
+  };
+  const source = `import json, sys, time, blockyard
+pool = blockyard.Executor(json.loads(sys.argv[1]))
+[future.result() for future in [pool.options(executor=name).submit(time.sleep, 999) for name in ("now", "later")]]`;
+  const running = here.run(["python3", "-c", source, JSON.stringify(executors)], { env });
+  await expect.poll(async () => (await queue()).map(({ state }) => state).sort()).toEqual(["PENDING", "RUNNING"]);
+  running.kill("SIGKILL");
+  await expect.poll(() => queue()).toEqual([]);
+  await here.expectNothingLeft();
+});
