@@ -4,6 +4,7 @@ import { type BlockyardError, messageOf, plural } from "@blockyard/core";
 import type { RecordedBlock, RetriedAttempt, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
+import { groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { type History, type Outcome, readHistory } from "./history.js";
 import { LoadMeter } from "./load.js";
@@ -143,6 +144,19 @@ export class Journal implements RunRecord {
         this.#writer.append({ type: "listing", listed, keys: keys.slice(at, at + KEYS_PER_LISTING) });
       }
     }
+  }
+
+  /** After a reload: the tasks' names in the file's order, and the keys of the failures that still stand. */
+  recordReload(names: readonly string[], failed: readonly string[]): void {
+    this.#writer.append({ type: "listing", listed: true, keys: [], names });
+    const { failures } = this.#tasks;
+    failures.length = 0;
+    for (const key of failed) {
+      const entry = this.read(key);
+      if (entry) groupFailure(failures, entry);
+    }
+    this.flush();
+    this.#writeSnapshot();
   }
 
   isWanted(key: string): boolean {

@@ -136,7 +136,7 @@ function lockedError(runDir: string, holder: Holder | undefined): BlockyardError
   const paused = holder && fateOf(holder) === "paused" ? " It is suspended: resume it with `fg` or `kill -CONT`." : "";
   return new BlockyardError(
     "RUN_LOCKED",
-    `${who} is already running ${runDir}.${paused} Watch it with \`blockyard status\`, or end it with \`blockyard cancel\``,
+    `${who} is already running ${runDir}.${paused} Have it take up your edits with \`blockyard reload\`, watch it with \`blockyard status\`, or end it with \`blockyard cancel\``,
   );
 }
 

@@ -180,6 +180,8 @@ interface ListingRecord {
   readonly type: "listing";
   readonly listed: boolean;
   readonly keys: readonly string[];
+  /** After a reload, what the `start` record's `names` have become. */
+  readonly names?: readonly string[];
 }
 
 export type JournalRecord =

@@ -22,7 +22,7 @@ function hasJob({ blocks, end, tasks }: Snapshot): boolean {
 }
 
 /** Runs this command again in a session of its own, and shows its messages until it has started. Gives the exit code. */
-export async function detach(target: Target, { json }: { json?: boolean } = {}): Promise<number> {
+export async function detach(target: Target, { json, keep }: { json?: boolean; keep?: boolean } = {}): Promise<number> {
   const runDir = runDirOf(target);
   mkdirSync(join(runDir, "detached"), { recursive: true });
   const log = join(runDir, "detached", `${new Date().toISOString().replace(/:|\..*/g, "")}-${process.pid}.log`);
@@ -54,7 +54,8 @@ export async function detach(target: Target, { json }: { json?: boolean } = {}):
     if (exitCode !== undefined) break;
     if (interrupted || !snapshot || Object.keys(snapshot.executors).length === 0) continue;
     answeringSinceMs ??= nowMs();
-    if (hasJob(snapshot) || (!snapshot.end && nowMs() - answeringSinceMs > NO_JOB_MS)) break;
+    const needsNoJob = keep && !snapshot.end && snapshot.tasks.succeeded === snapshot.tasks.total;
+    if (needsNoJob || hasJob(snapshot) || (!snapshot.end && nowMs() - answeringSinceMs > NO_JOB_MS)) break;
   }
   process.off("SIGINT", interrupt);
   child.unref();

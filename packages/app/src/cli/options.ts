@@ -14,15 +14,13 @@ export interface CampaignFlags extends Choice {
   readonly json?: boolean;
 }
 
-/** Adds a command that reads a run file and chooses among its tasks. `run` and `plan` choose alike. */
-export function campaignCommand(program: Command, name: string, description: string): Command {
+/** Adds a command that chooses among a run file's tasks. */
+export function choosingCommand(program: Command, name: string, description: string): Command {
   return program
     .command(name)
     .description(description)
     .argument("<file>", "the run file, in YAML or JSON")
     .option("--run-dir <dir>", RUN_DIR_HELP)
-    .addOption(setOption())
-    .option("--fresh", "start over, with the old run set aside")
     .option(
       "--rerun <name>",
       "run the tasks of this name, or one by its key, again, and what depends on them (repeatable)",
@@ -34,8 +32,15 @@ export function campaignCommand(program: Command, name: string, description: str
       addName,
     )
     .option("--where <column=value>", "only the tasks with this parameter value (repeatable)", addCondition)
-    .option("--limit <n>", "at most this many tasks of each name", parseCount)
     .option("--json", "print the result as JSON");
+}
+
+/** Adds a command that reads a run file as a run would start from it. `run` and `plan` choose alike. */
+export function campaignCommand(program: Command, name: string, description: string): Command {
+  return choosingCommand(program, name, description)
+    .addOption(setOption())
+    .option("--fresh", "start over, with the old run set aside")
+    .option("--limit <n>", "at most this many tasks of each name", parseCount);
 }
 
 /** For every command that makes a run file's tasks. */

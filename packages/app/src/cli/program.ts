@@ -10,6 +10,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void
   status: async () => (await import("./status.js")).addStatusCommand,
   tasks: async () => (await import("./tasks.js")).addTasksCommand,
   logs: async () => (await import("./logs.js")).addLogsCommand,
+  reload: async () => (await import("./reload.js")).addReloadCommand,
   results: async () => (await import("./results.js")).addResultsCommand,
   dashboard: async () => (await import("./dashboard.js")).addDashboardCommand,
   report: async () => (await import("./report.js")).addReportCommand,

@@ -2,7 +2,7 @@ import { SshHost } from "@blockyard/hosts/ssh";
 import { readHistory } from "@blockyard/journal";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
-import { bringHome, detachRemotely } from "../remote/move.js";
+import { bringHome, detachRemotely, reloadRemotely } from "../remote/move.js";
 import { type Pointer, readPointer } from "../remote/pointer.js";
 import { hostOf, RemoteRun, withFlags } from "../remote/remote-run.js";
 import { loadRunFile } from "../run-file/load.js";
@@ -35,7 +35,7 @@ export async function reachRemoteRun(command: Command): Promise<void> {
   const target: Target = takesTask
     ? targetAndTask(first, second, flags.runDir).target
     : { file: first, runDir: flags.runDir };
-  if (![...FORWARDED, "run", "plan"].includes(name) || (target.file ?? target.runDir) === undefined) return;
+  if (![...FORWARDED, "run", "plan", "reload"].includes(name) || (target.file ?? target.runDir) === undefined) return;
   const args = [name, ...(command.parent?.args.slice(1) ?? [])];
   const pointer = readPointer(runDirOf(target));
 
@@ -46,6 +46,7 @@ export async function reachRemoteRun(command: Command): Promise<void> {
 
   let code: number | undefined;
   if (name === "run") code = await placeRun(target, flags, args, pointer);
+  else if (name === "reload") code = pointer && (await reloadRemotely(pointer, target, args));
   else if (pointer && !isBlockOfOurs(target, flags)) code = await forward(pointer, target, flags, args);
   if (code === undefined) return;
   await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write("", done))));

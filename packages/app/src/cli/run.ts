@@ -27,7 +27,7 @@ import { checkForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
 import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
-import { runDirOf, type Target } from "../runs/target.js";
+import { commandFor, runDirOf, type Target } from "../runs/target.js";
 import { snapshotJson } from "../view/json.js";
 import { type ProgressView, showProgress } from "../view/live.js";
 import { renderSummary } from "../view/summary.js";
@@ -44,6 +44,7 @@ const OUTCOMES: Record<number, RunOutcome> = {
 interface RunFlags extends CampaignFlags {
   readonly failFast?: boolean;
   readonly detach?: boolean;
+  readonly keep?: boolean;
 }
 
 type Notify = (message: string) => void;
@@ -51,6 +52,7 @@ type Notify = (message: string) => void;
 export function addRunCommand(program: Command): void {
   campaignCommand(program, "run", "run what is new, changed or failed, with live progress")
     .option("--fail-fast", "stop at the first failure")
+    .option("--keep", "stay up when the work is done, until `cancel`")
     .option("--detach", "leave the run going in the background")
     .action(async (file: string, flags: RunFlags) => {
       const runFile = loadRunFile(file, flags.set);
@@ -62,7 +64,7 @@ export function addRunCommand(program: Command): void {
 async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
   let view: ProgressView | undefined;
   const notify: Notify = (message) => (view ? view.say(message) : say(message));
-  const { executors: parsed, heartbeatTimeout, maxFailures } = runFile.options;
+  const { executors: parsed, heartbeatTimeout } = runFile.options;
   const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify });
   const runDir = runDirOf(target);
   try {
@@ -96,8 +98,9 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       for (const notice of selection.notices) notify(notice);
       for (const notice of await foundWith(journal).review(campaign)) notify(notice);
       notify(describeSelection(selection));
-      const most = flags.failFast ? 1 : maxFailures;
-      const execution = { ...choosing, campaign, choice: flags, selection, journal, notify, maxFailures: most };
+      if (flags.keep) notify(`The run stays up for \`${commandFor("reload", target)}\`, until it is cancelled.`);
+      const { failFast, keep } = flags;
+      const execution = { ...choosing, campaign, choice: flags, selection, journal, notify, failFast, keep };
       const { run, live } = runOf(execution);
       return await untilStopped(run, notify, async () => {
         const faults = await execute(run, live, execution, () => {

@@ -1,11 +1,13 @@
 import { basename, dirname, posix, resolve } from "node:path";
-import { BlockyardError, plural } from "@blockyard/core";
+import { BlockyardError, invalidConfig, plural } from "@blockyard/core";
 import type { Executor } from "@blockyard/core/engine";
 import { checkUploads, SshHost, stateDir } from "@blockyard/hosts/ssh";
 import { BEAT_MS, isLocked, type Journal, RunLock, readRunId } from "@blockyard/journal";
+import { wireExecutors } from "../config/executors.js";
 import { PACK_SUFFIX } from "../run-file/inputs.js";
-import type { RunFile } from "../run-file/load.js";
+import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { packRunFile } from "../run-file/pack.js";
+import { checkBeforeUpload, notLive } from "../run-file/reload.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
@@ -34,7 +36,7 @@ export async function detachRemotely(detachment: Detachment): Promise<number> {
   await checkUploads(host.options, runFile.dir);
   const providers = Object.values(runFile.options.executors).map(({ provider }) => provider);
   const nodePath = providers.find((provider) => provider.nodePath)?.nodePath;
-  const place = { ssh: host.options, nodePath, localDir: runFile.dir };
+  const place = { ssh: host.options, nodePath, localDir: runFile.dir, set: runFile.set };
   const runDir = runDirOf(target);
 
   const earlier = readPointer(runDir);
@@ -76,19 +78,52 @@ async function sendAway(journal: Journal, place: Place, { host, target }: Detach
   return run;
 }
 
-async function startThere(run: RemoteRun, pack: string, { runFile, target, host, args }: Detachment): Promise<number> {
+/** Sends the inputs and the pack. Gives the arguments with the pack in place of the run file. */
+async function sendInputs(pack: string, { runFile, target, host, args }: Detachment): Promise<string[]> {
   await host.upload(runFile.dir);
   // A pack's folder is the tasks' working directory.
   const { workDir } = await host.connect(runFile.dir);
   const packPath = posix.join(workDir, `.${basename(runFile.path)}${PACK_SUFFIX}`);
   await host.writeFile(packPath, pack, { mode: 0o600 });
-  const argsThere = args.with(args.indexOf(target.file as string, 1), packPath);
-  const code = await run.command(argsThere, { target, interruptible: true });
+  return args.with(args.indexOf(target.file as string, 1), packPath);
+}
+
+async function startThere(run: RemoteRun, pack: string, detachment: Detachment): Promise<number> {
+  const { runFile, target, host } = detachment;
+  const code = await run.command(await sendInputs(pack, detachment), { target, interruptible: true });
 
   if (host.options.download.length === 0 || code === EXIT.badInput) return code;
   if ((await run.inspect())?.live) say(renderSteps([["Fetch results", commandFor("download", target)]]).join("\n"));
   else await host.download(runFile.dir);
   return code;
+}
+
+/** Sends the edited run file and its inputs, and has the coordinator there take them up. Gives the exit code. */
+export async function reloadRemotely(pointer: Pointer, target: Target, args: readonly string[]): Promise<number> {
+  const runDir = runDirOf(target);
+  const runFile = loadRunFile(target.file as string, pointer.set);
+  const executors = wireExecutors(runFile.options.executors, { notify: say });
+  const [host, other] = new Set(executors.map((executor) => executor.host));
+  if (other || !(host instanceof SshHost) || !isSamePlace(pointer, { ssh: host.options, localDir: runFile.dir })) {
+    const problem = `The run is on ${pointer.ssh.host}, and the file now names another host or workdir`;
+    throw invalidConfig(
+      `${problem}. Undo that, or end the run with \`${commandFor("cancel", target)}\` and run it again`,
+    );
+  }
+  const pack = await packRunFile(runFile);
+  await checkBeforeUpload(runFile, runDir, executors);
+  await checkUploads(host.options, runFile.dir);
+  const run = new RemoteRun(host, { ...pointer, ssh: host.options });
+  try {
+    if (!(await run.inspect())?.live) throw notLive(target, "--detach");
+    const runId = readRunId(runDir);
+    if (runId) host.guardAgainstCopies({ runId, runDir, workDir: runFile.dir });
+    const code = await run.command(await sendInputs(pack, { runFile, target, host, args }), { target });
+    if (code === EXIT.succeeded) await writePointer(runDir, run.pointer);
+    return code;
+  } finally {
+    await host.close();
+  }
 }
 
 /** Makes this machine's journal the run's own again. Results go to `localDir`, as the folder may have been moved. */
@@ -147,7 +182,7 @@ function isSamePlace(a: Place, b: Place): boolean {
 }
 
 function stillGoing(place: string, target: Target): BlockyardError {
-  const remedy = `Watch it with \`${commandFor("status", target)}\`, or end it with \`${commandFor("cancel", target)}\``;
+  const remedy = `Have it take up your edits with \`${commandFor("reload", target)}\`, watch it with \`${commandFor("status", target)}\`, or end it with \`${commandFor("cancel", target)}\``;
   return new BlockyardError("RUN_LOCKED", `The run is still going on ${place}. ${remedy}`);
 }
 

@@ -11,6 +11,8 @@ const pointerSchema = z.object({
   ssh: sshSchema,
   nodePath: z.string().optional(),
   localDir: z.string(),
+  /** The run's `--set`, which may say what tables a reload is to send. */
+  set: z.record(z.string(), z.string()).optional(),
   /** On the host. */
   runDir: z.string(),
 });

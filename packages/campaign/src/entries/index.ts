@@ -13,13 +13,14 @@ export type { Params } from "../graph/params.js";
 export { adviseParams, paramsRemedy } from "../graph/params.js";
 export { plannedOf } from "../graph/planned.js";
 export { Progress } from "../graph/progress.js";
+export { type Revision, type RevisionKind, revise } from "../graph/revision.js";
 export { type Parameters, type Source, showValue } from "../graph/rows.js";
 export { assignPaths } from "../graph/searches.js";
 export {
   type Choice,
   checkChoice,
   type GroupSelection,
-  keysOfChosen,
+  keysWhere,
   NO_OUTCOMES,
   type Outcomes,
   type Selection,
@@ -42,6 +43,7 @@ export type {
   Searches,
   TaskClass,
 } from "../graph/types.js";
+export type { Where } from "../graph/where.js";
 export type { GroupCode, PythonCode } from "../graph/work.js";
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";

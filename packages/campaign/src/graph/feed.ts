@@ -26,7 +26,7 @@ export interface FeedPlan {
 export interface FeedOptions extends FeedPlan {
   readonly run: Run;
   /** That of the run. */
-  readonly journal: Pick<Journal, "outcome" | "read" | "flush" | "hide" | "history">;
+  readonly journal: Pick<Journal, "outcome" | "read" | "flush" | "hide" | "recordStale" | "history">;
   /** Go on when the work is done. */
   readonly keep?: boolean;
   /** The tasks that a search waits for have ended. The feed must be held until it is given the matches. */
@@ -55,13 +55,14 @@ interface Queue {
 
 /** A submitted task. */
 interface Flight {
+  readonly name: string;
   readonly bytes: number;
   readonly fingerprint: string;
   /** Its place in the present plan. One that has none is being stopped. */
   place?: { readonly queue: Queue; readonly row: number };
+  /** It is not to go on under the next plan, whatever its fingerprint. */
+  isSpoilt?: boolean;
   isWithdrawn?: boolean;
-  /** The task that takes over its key once it has stopped. */
-  successor?: { readonly queue: Queue; readonly row: number };
   settle(settled: Settled): void;
 }
 
@@ -105,12 +106,16 @@ export class Feed {
   readonly #halted = new Set<string>();
   /** The queues to look at in the next `#pump`. */
   readonly #stirred = new Set<Queue>();
+  /** By name, how many withdrawn tasks have yet to stop. */
+  readonly #stopping = new Map<string, number>();
+  /** By row of the journal's history, the tasks that the feed has seen succeed. */
+  readonly #succeeded: boolean[] = [];
   readonly #read: ReadEntry;
   readonly #bytes = new WorkBytes();
   /** Of the shared values that the present plan keeps on the nodes for tasks yet to come. */
   readonly #releases = new Set<() => void>();
   /** Records that come after this one are the feed's own. */
-  #since: number;
+  readonly #since: number;
   #plan: FeedPlan;
   #progress!: Progress;
   #groups = new Map<Group, { readonly queues: (Queue | undefined)[]; readonly stages: Uint8Array }>();
@@ -122,6 +127,7 @@ export class Feed {
   /** Rows that become ready may have been started under an earlier plan. */
   #isReplaying = false;
   #holds = 0;
+  #isPaused = false;
   #scheduled = false;
   #fault: unknown;
   #finish: ((reason: unknown) => void) | undefined;
@@ -174,27 +180,91 @@ export class Feed {
     };
   }
 
+  /** Submits nothing until `action` is over. */
+  async pausedFor<T>(action: () => Promise<T>): Promise<T> {
+    this.#isPaused = true;
+    try {
+      return await action();
+    } finally {
+      this.#isPaused = false;
+      this.#stir();
+    }
+  }
+
+  get plan(): FeedPlan {
+    return this.#plan;
+  }
+
+  /** No more can be done, and nothing has gone wrong with the run itself. */
+  get isIdle(): boolean {
+    return this.#flights.size === 0 && this.#fault === undefined && this.backlog().next().done === true;
+  }
+
+  /** What has come of a task in this run. */
+  fateOf(key: string): "submitted" | "succeeded" | Setback["state"] | undefined {
+    const flight = this.#flights.get(key);
+    if (flight) return flight.isWithdrawn ? undefined : "submitted";
+    const { history } = this.#options.journal;
+    const at = history.rowOf(key);
+    const hasSucceeded = at !== undefined && this.#succeeded[at] && history.state(at) === "succeeded";
+    return this.#endings.get(key)?.state ?? (hasSucceeded ? "succeeded" : undefined);
+  }
+
+  /** Whether a chosen row is yet to be submitted. */
+  isAhead(group: Group, row: number): boolean {
+    return this.#stagesOf(group)[row] !== TAKEN;
+  }
+
+  /** Has the next plan start a task afresh, whatever has come of it. */
+  forget(key: string): void {
+    const flight = this.#flights.get(key);
+    if (flight) flight.isSpoilt = true;
+    this.#endings.delete(key);
+  }
+
+  /** Has the next plan try the executors that had stopped taking tasks. */
+  forgetFaults(): void {
+    for (const [key, { state }] of this.#endings) if (state === "halted") this.#endings.delete(key);
+    this.#halted.clear();
+    this.#fault = undefined;
+  }
+
   /**
    * Goes on with another plan. Its chosen tasks that are under way or have ended, with the same fingerprint, are taken as
-   * they are, and any other that is under way is stopped.
+   * they are, and any other that is under way is stopped. Gives the keys of those.
    */
-  replace(plan: FeedPlan): void {
+  replace(plan: FeedPlan): string[] {
     const { run } = this.#options;
     for (const queue of this.#queues()) run.coordinator.forecast(queue.prepared, -queue.forecast);
     this.#stirred.clear();
-    for (const flight of this.#flights.values()) flight.place = flight.successor = undefined;
-    run.replan(plannedOf(plan.selection));
+    for (const flight of this.#flights.values()) flight.place = undefined;
+    this.#replan(plan.selection);
     this.#isReplaying = true;
     this.#begin(plan);
     if (this.#endings.size > 0) this.#cancelAgain();
     this.#takeArrivals();
     this.#isReplaying = false;
-    for (const [key, flight] of this.#flights) {
-      if (flight.place || flight.isWithdrawn) continue;
+    const withdrawn = [...this.#flights].filter(([, flight]) => !flight.place && !flight.isWithdrawn);
+    for (const [key, flight] of withdrawn) {
       flight.isWithdrawn = true;
+      this.#stopping.set(flight.name, (this.#stopping.get(flight.name) ?? 0) + 1);
       run.withdraw(key);
     }
     this.#stir();
+    return withdrawn.map(([key]) => key);
+  }
+
+  /** A selection takes this run's own successes as done, but they are not to count as reused. */
+  #replan(selection: Selection): void {
+    const { run } = this.#options;
+    const ours: string[] = [];
+    const isOurs = (group: Group, row: number): boolean => {
+      if (this.fateOf(selection.keyOf(group, row)) !== "succeeded") return false;
+      ours.push(group.name);
+      return true;
+    };
+    run.replan(plannedOf(selection, isOurs));
+    for (const name of ours) run.recount(name, "succeeded");
   }
 
   /** The chosen tasks that are not submitted, in the file's order. The plan may change between two of them. */
@@ -220,7 +290,14 @@ export class Feed {
   #reasonFor(group: Group, row: number, stage: number | undefined): string | undefined {
     const needed = stage === BLOCKED ? this.#progress.waitsFor(group, row) : [];
     if (needed.length > 0) return `it needs ${needed.join(" and ")}`;
-    return group.rows.isPlaceholder(row) ? "its files are not matched yet" : undefined;
+    if (group.rows.isPlaceholder(row)) return "its files are not matched yet";
+    return this.#waitsForStops(group) ? "a task that was changed or removed is still stopping" : undefined;
+  }
+
+  /** A task that is being stopped may hold the key, or still write the files, of one that replaces it. */
+  #waitsForStops({ name }: Group): boolean {
+    const isGone = (other: string): boolean => !this.#plan.campaign.groups.some((group) => group.name === other);
+    return this.#stopping.has(name) || [...this.#stopping.keys()].some(isGone);
   }
 
   #queues(): Queue[] {
@@ -327,10 +404,10 @@ export class Feed {
     const { run, journal } = this.#options;
     const { selection } = this.#plan;
     const key = selection.keyOf(group, row);
-    const [flight, ending, outcome] = [this.#flights.get(key), this.#endings.get(key), journal.outcome(key)];
-    const success = outcome?.state === "succeeded" && outcome.order > this.#since ? outcome : undefined;
-    const earlier = flight ?? ending ?? success;
-    if (!earlier || flight?.isWithdrawn || earlier.fingerprint !== selection.fingerprints.of(group, row)) return false;
+    const [flight, ending] = [this.#flights.get(key), this.#endings.get(key)];
+    const earlier = flight ?? ending ?? (this.fateOf(key) === "succeeded" ? journal.outcome(key) : undefined);
+    if (!earlier || flight?.isWithdrawn || flight?.isSpoilt) return false;
+    if (earlier.fingerprint !== selection.fingerprints.of(group, row)) return false;
     this.#take(group, row);
     if (flight) {
       flight.place = { queue: this.#queueOf(group, row), row };
@@ -368,7 +445,7 @@ export class Feed {
     const { run, journal, keep } = this.#options;
     const { coordinator } = run;
     this.#scheduled = false;
-    if (!this.#finish) return;
+    if (!this.#finish || this.#isPaused) return;
     try {
       this.#takeArrivals();
       // A fingerprint names upstream records, so they must outlive this process before it is used.
@@ -402,7 +479,8 @@ export class Feed {
 
   /** Gives how many it submitted. */
   #fill(queue: Queue, lookAhead: number, room: number): number {
-    const due = this.#halted.has(queue.id) ? 0 : Math.min(lookAhead - queue.unsettled, queue.ready);
+    const isHeld = this.#halted.has(queue.id) || this.#waitsForStops(queue.group);
+    const due = isHeld ? 0 : Math.min(lookAhead - queue.unsettled, queue.ready);
     const count = Math.max(0, Math.min(due, room));
     const stages = this.#stagesOf(queue.group);
     let left = count;
@@ -428,12 +506,6 @@ export class Feed {
     const { selection } = this.#plan;
     const { group } = queue;
     const key = selection.keyOf(group, row);
-    const stopping = this.#flights.get(key);
-    if (stopping) {
-      this.#stagesOf(group)[row] = TAKEN;
-      stopping.successor = { queue, row };
-      return;
-    }
     const fingerprint = selection.fingerprints.of(group, row);
     const { parameters, position } = describe(group, row);
     let work: Work;
@@ -444,6 +516,7 @@ export class Feed {
       return this.#fail(group, row, error);
     }
     const flight: Flight = {
+      name: group.name,
       bytes: this.#bytes.addedBy(work),
       fingerprint,
       place: { queue, row },
@@ -474,12 +547,11 @@ export class Feed {
     this.#stir();
   }
 
-  #land(key: string, { bytes, fingerprint, place, successor }: Flight, { state, error }: Settled): void {
-    const { run } = this.#options;
+  #land(key: string, { name, bytes, fingerprint, place }: Flight, { state, error }: Settled): void {
+    const { run, journal } = this.#options;
     this.#flights.delete(key);
-    if (successor) this.#enqueue(successor.queue, successor.row);
     this.#stir(place?.queue);
-    if (!place) return this.#options.journal.hide(key);
+    if (!place) return this.#onStopped(key, name);
     const { queue, row } = place;
     queue.unsettled--;
     queue.bytes -= bytes;
@@ -491,10 +563,23 @@ export class Feed {
       // A spent budget gives way to a real fault as the reason for the run's end.
       if (this.#fault === undefined || hasCode(this.#fault, "LIMIT_REACHED")) this.#fault = error;
     } else if (state === "succeeded") {
+      const at = journal.history.rowOf(key);
+      if (at !== undefined) this.#succeeded[at] = true;
       this.#pass(queue.group, row, key, state);
     } else {
       this.#end(queue.group, row, key, { state, fingerprint });
     }
+  }
+
+  #onStopped(key: string, name: string): void {
+    const { journal } = this.#options;
+    // It may have succeeded just before it was stopped.
+    journal.recordStale(key);
+    journal.hide(key);
+    const left = (this.#stopping.get(name) ?? 0) - 1;
+    if (left > 0) return void this.#stopping.set(name, left);
+    this.#stopping.delete(name);
+    for (const queue of this.#queues()) this.#stir(queue);
   }
 
   #end(group: Group, row: number, key: string, ending: Setback & { state: "failed" | "cancelled" }): void {

@@ -25,9 +25,13 @@ export interface Choice {
   readonly where?: Where;
   /** The most tasks to run of each group. */
   readonly limit?: number;
-  /** By group, the keys that a live run has chosen already. They pass `where`, and come first within `limit`. */
-  readonly kept?: ReadonlyMap<string, ReadonlySet<string>>;
+  /** The tasks that a live run has chosen already. They pass `where`, and come first within `limit`. */
+  readonly kept?: KeysByGroup;
+  /** Those that it has left out, and that are to stay so. */
+  readonly passedOver?: KeysByGroup;
 }
+
+export type KeysByGroup = ReadonlyMap<string, ReadonlySet<string>>;
 
 /** `changed` includes tasks whose upstream tasks have run since, or are to run. */
 export type Standing = "done" | "new" | "changed" | "failed";
@@ -135,7 +139,9 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   // A group that `--where` says nothing about runs wherever its upstream tasks do.
   const follows = !isFiltered(group, choice.where);
   const kept = choice.kept?.get(group.name);
-  let room = (choice.limit ?? Number.POSITIVE_INFINITY) - (kept?.size ?? 0);
+  const passedOver = choice.passedOver?.get(group.name);
+  let room = choice.limit ?? Number.POSITIVE_INFINITY;
+  for (let row = 0; kept && choice.limit && row < group.rows.count; row++) if (kept.has(group.keyOf(row))) room--;
 
   for (let row = 0; row < group.rows.count; row++) {
     const upstream = upstreamFateOf(row);
@@ -152,7 +158,7 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
     standings[done ? "done" : standingOf(outcome?.state)]++;
 
     const rerun = isRerun?.(row, earlierKey ?? key) ?? false;
-    const asked = !wants || wants[row] === 1 || (follows && upstream === CHOSEN);
+    const asked = !passedOver?.has(key) && (!wants || wants[row] === 1 || (follows && upstream === CHOSEN));
     const isKept = kept?.has(key) ?? false;
     if (((rerun && asked) || !done) && upstream !== LEFT_OUT && (isKept || (asked && room > 0))) {
       if (!isKept) room--;
@@ -171,13 +177,11 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   return { standings, fates, reruns, earlierKeys, chosen };
 }
 
-/** By group, for `Choice.kept`. Placeholders are left out, since their tasks are to take their place. */
-export function keysOfChosen({ groups, isChosen }: Selection): Map<string, Set<string>> {
+/** The keys of the rows that pass `test`. */
+export function keysWhere({ groups }: Selection, test: (group: Group, row: number) => boolean): KeysByGroup {
   const keysOf = (group: Group): Set<string> => {
     const keys = new Set<string>();
-    for (let row = 0; row < group.rows.count; row++) {
-      if (isChosen(group, row) && !group.rows.isPlaceholder(row)) keys.add(group.keyOf(row));
-    }
+    for (let row = 0; row < group.rows.count; row++) if (test(group, row)) keys.add(group.keyOf(row));
     return keys;
   };
   return new Map([...groups.keys()].map((group) => [group.name, keysOf(group)]));

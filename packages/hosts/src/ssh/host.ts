@@ -99,6 +99,12 @@ export class SshHost implements RunHost {
     await this.#passGuard();
   }
 
+  /** Takes other lists of what to copy, and has the next `upload` look for changes again. */
+  renewTransfers({ upload, download, exclude }: SshOptions): void {
+    Object.assign(this.options, { upload, download, exclude });
+    this.#uploaded = undefined;
+  }
+
   /** Whether anything is fetched when a run ends. */
   get downloads(): boolean {
     return this.options.download.length > 0;

@@ -118,6 +118,8 @@ export class Run {
   #stages = new StageCounter();
   #coordinator: Coordinator | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
+  /** How many times `recheckInputs` has been called. */
+  #rechecks = 0;
   #submitted = 0;
   #unsettled = 0;
   #position = 0;
@@ -231,6 +233,11 @@ export class Run {
   recount(name: string, state: Settled["state"] | "skipped" | "reused"): void {
     this.#ended[state]++;
     this.#stages.add(name, state);
+  }
+
+  /** Has each task that is now unsettled run again, if by its end its declared inputs are no longer those that it read. */
+  recheckInputs(): void {
+    this.#rechecks++;
   }
 
   /** Stops an unsettled task that has left the plan. However it ends, it is not counted. */
@@ -388,8 +395,8 @@ export class Run {
         this.journal.describe(key, { name, parameters, position: position ?? this.#position++, module, outputs });
       }
       const extra = { identity, reservation: options?.reservation, context: recipient };
-      const isChecked = mayInherit && this.#inherited.size > 0 && (work.taskFiles?.inputs ?? work.taskFiles?.outputs);
-      const onSettled = isChecked ? this.#checking(work, options) : this.#onCoordinatorSettled;
+      const isChecked = work.taskFiles?.inputs ?? (this.#inherited.size > 0 && work.taskFiles?.outputs);
+      const onSettled = isChecked ? this.#checking(work, options, mayInherit) : this.#onCoordinatorSettled;
       const task = this.#started.submit(prepared, work, onSettled, extra);
       if (options?.follower) this.follow(task, options.follower);
       return task;
@@ -398,19 +405,28 @@ export class Run {
     }
   }
 
-  /** Runs a task again, in place of delivering an earlier coordinator's success that its files have overtaken. */
-  #checking(work: Work, options: SubmitOptions | undefined): OnSettled {
-    return async (settled, task) => {
+  /** Runs a task again, in place of delivering a success that its files overtook before a restart or a recheck. */
+  #checking(work: Work, options: SubmitOptions | undefined, mayInherit: boolean): OnSettled {
+    const rechecks = this.#rechecks;
+    const check: OnSettled = async (settled, task) => {
       const { state, executor, block = "" } = settled;
       const host = this.#options.executors.find(({ name }) => name === executor)?.host;
-      const files = state === "succeeded" && this.#inherited.has(block) && host?.files(this.#options.workDir);
-      const stands = !files || (await isCurrent(settled, work.taskFiles ?? {}, files).catch(() => false));
+      const isInherited = mayInherit && this.#inherited.has(block);
+      const isDoubted = state === "succeeded" && (isInherited || rechecks < this.#rechecks);
+      const files = isDoubted && host?.files(this.#options.workDir);
+      // Outputs that were written a moment ago may not be in sight yet.
+      const { inputs, outputs } = work.taskFiles ?? {};
+      const declared = isInherited ? { inputs, outputs } : { inputs };
+      const stands = !files || (await isCurrent(settled, declared, files).catch(() => false));
       const isWithdrawn = this.#withdrawn.has(task.identity?.key ?? "");
       if (stands || this.isClosing || isWithdrawn) return this.#onCoordinatorSettled(settled, task);
       this.#started.follows.end(task, settled);
       const again = this.#dispatch(task.prepared, work, task.context as Recipient, options, false);
       if (task.identity) this.#byKey.set(task.identity.key, again);
     };
+    // Most need no check, and what goes wrong in delivering them is to reach the driver.
+    return (settled, task) =>
+      (this.#inherited.size > 0 || rechecks < this.#rechecks ? check : this.#onCoordinatorSettled)(settled, task);
   }
 
   #settleHere(task: HeldTask, settled: Settled): HeldTask {
