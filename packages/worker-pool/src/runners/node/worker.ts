@@ -96,9 +96,10 @@ export class CallWorker {
   }
 
   #end({ limitMb }: Batch, last: AttemptEnd | undefined): void {
-    this.#garbage.afterBatch();
+    // Measuring memory opens a file, and libuv aborts if that gets a descriptor below 3, which a call has closed.
+    if (!this.#retire) this.#garbage.afterBatch();
     // Garbage would count against the share of the next task.
-    const bloated = limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
+    const bloated = !this.#retire && limitMb !== undefined && process.memoryUsage.rss() / 2 ** 20 > 50 + limitMb / 3;
     const { spawned } = this.#traces;
     this.#channel.send({ type: "end", last, spawned, retire: this.#retire || bloated });
   }
@@ -119,7 +120,7 @@ export class CallWorker {
         const endedAtMs = nowMs();
         const ms = endedAtMs - startedAtMs;
         const isNews =
-          this.#garbage.hasPiledUp(endedAtMs) || ending.failure || traces.wrote || traces.spawned || this.#retire;
+          this.#retire || this.#garbage.hasPiledUp(endedAtMs) || ending.failure || traces.wrote || traces.spawned;
         if (--left === 0 || isNews || endedAtMs >= untilMs || !appendResult(LOG_FD, ms, ending.value)) {
           return { ms, ...ending };
         }
