@@ -105,8 +105,10 @@ class JoinParts<Small> {
   readonly #language: Language<Small>;
   readonly #read: ReadEntry;
   readonly #hold: Hold;
-  /** Tasks that need the same upstream tasks mostly become ready together. `left` is how many have yet to ask. */
-  #last: { readonly bucket: number; readonly part: NeedsPart<Small>; left: number; release?(): void } | undefined;
+  /** Tasks that need the same upstream tasks mostly become ready together. */
+  #last: { readonly bucket: number; readonly part: NeedsPart<Small>; release?(): void } | undefined;
+  /** By bucket, how many tasks have asked for it. */
+  readonly #asked: Int32Array;
   /** Where the rows of several buckets take turns, those that are under way still have the shared part. */
   readonly #shared = new Map<number, Omit<NeedsPart<Small>, "content"> & { readonly ref: WeakRef<SharedValue> }>();
 
@@ -115,18 +117,21 @@ class JoinParts<Small> {
     this.#language = language;
     this.#read = read;
     this.#hold = hold;
+    this.#asked = new Int32Array(join.bucketCount);
   }
 
   of(row: number): NeedsPart<Small> {
     const { downstreamRows } = this.join;
     const bucket = downstreamRows.bucketOf(row);
+    const asked = (this.#asked[bucket] ?? 0) + 1;
+    this.#asked[bucket] = asked;
+    const wanted = downstreamRows.rowsIn(bucket).length;
+    if (wanted === 1) return this.#make(bucket);
     let last = this.#last;
     if (last?.bucket !== bucket) {
-      const left = downstreamRows.rowsIn(bucket).length;
-      if (left === 1) return this.#make(bucket);
       const part = this.#recall(bucket) ?? this.#make(bucket);
       last?.release?.();
-      last = { bucket, part, left };
+      last = { bucket, part };
       if (part.content instanceof SharedValue) {
         // Tasks that also wait for something else may come one at a time, and would each have it sent anew.
         last.release = this.#hold(part.content);
@@ -134,7 +139,8 @@ class JoinParts<Small> {
       }
       this.#last = last;
     }
-    if (--last.left === 0) {
+    if (asked >= wanted) {
+      this.#shared.delete(bucket);
       last.release?.();
       this.#last = undefined;
     }

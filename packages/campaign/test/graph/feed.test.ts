@@ -1,7 +1,7 @@
 import { setImmediate as turn } from "node:timers/promises";
 import { BlockyardError, type ErrorCode } from "@blockyard/core";
 import type { Prepared, RunStatus, Settled } from "@blockyard/core/engine";
-import type { CommandWork, Identity } from "@blockyard/core/protocol";
+import { type CommandWork, type Identity, sharedOf } from "@blockyard/core/protocol";
 import { openJournal } from "@blockyard/journal";
 import { type Coordinator, Run } from "@blockyard/runtime";
 import fc from "fast-check";
@@ -21,6 +21,7 @@ interface Script {
   /** Which of the unsettled tasks ends next. */
   readonly pick?: (count: number) => number;
   readonly lookAhead?: number;
+  readonly stdout?: (key: string) => string;
   readonly maxFailures?: number;
 }
 
@@ -34,12 +35,18 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     ran: [] as string[],
     works: new Map<string, CommandWork>(),
     forecasts: [] as number[],
+    held: new Set<object>(),
     window: 0,
     sealedAt: -1,
   };
   let forecast = 0;
   const coordinator: Partial<Coordinator> = {
     status: () => ({ tasks: { running: 0 } }) as RunStatus,
+    follows: { end() {} } as Partial<Coordinator["follows"]> as Coordinator["follows"],
+    hold: (value) => {
+      seen.held.add(value);
+      return () => seen.held.delete(value);
+    },
     lookAhead: () => script.lookAhead ?? 100,
     forecast: (_, change) => {
       forecast += change;
@@ -71,7 +78,7 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     else if (pending.length > 0) {
       const [{ identity, onSettled }] = pending.splice(script.pick?.(pending.length) ?? 0, 1) as [(typeof pending)[0]];
       const code = script.fails?.(identity.key);
-      const output = { exitCode: code ? 1 : 0, stdout: `out of ${identity.key}`, stderr: "" };
+      const output = { exitCode: code ? 1 : 0, stdout: script.stdout?.(identity.key) ?? `out of ${identity.key}`, stderr: "" };
       const error = code ? new BlockyardError(code, "no") : undefined;
       const settled = { state: code ? "failed" : "succeeded", error, output, attempts: 1, ms: 1, cores: 1 } as const;
       seen.ran.push(identity.key);
@@ -121,6 +128,18 @@ test("a collecting step may run anyway, sees every state, and runs again after t
     { task: "fit", parameters: { m: "b" }, state: "skipped", error: expect.stringContaining("energy[basis=l,m=b]") },
   ]);
   expect((await runOnce(campaign, dir)).ran).toContain("collect");
+});
+
+test("the tasks that need a large result have one copy of it between them, whatever else each needs", async () => {
+  const campaign = await campaignOf(`
+big: { run: x, matrix: { m: [a, b] } }
+own: { run: x, matrix: { n: { from: 1, to: 20 } } }
+use: { run: x, matrix: { n: { from: 1, to: 20 }, m: [a, b] }, needs: [own, big] }`);
+  const stdout = (key: string): string => (key.startsWith("big") ? key.repeat(5000) : key);
+  const { works, held } = await runOnce(campaign, tempDir(), { stdout });
+  const shared = [...works.values()].flatMap((work) => sharedOf({ ...work, kind: "command" }));
+  expect([shared.length, new Set(shared).size]).toEqual([40, 2]);
+  expect(held.size).toBe(0);
 });
 
 test("an order-only need passes nothing on", async () => {
