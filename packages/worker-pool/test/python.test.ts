@@ -97,6 +97,7 @@ def act(how):
   expect(of("generator")?.failure?.message).toMatch(/cannot be pickled.*generator/);
   expect(of("crash")?.failure).toMatchObject({ code: "WORKER_CRASHED", message: "The worker was killed by SIGSEGV" });
   expect(of("crash")?.output?.stderr).toContain(`"${FILE}", line 9 in act`);
+  expect(of("crash")?.output?.stderr).not.toContain("blockyard_worker");
 });
 
 test("a worker is warm, set up before its imports, and held to time limits", async () => {

@@ -78,7 +78,11 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
     else if (pending.length > 0) {
       const [{ identity, onSettled }] = pending.splice(script.pick?.(pending.length) ?? 0, 1) as [(typeof pending)[0]];
       const code = script.fails?.(identity.key);
-      const output = { exitCode: code ? 1 : 0, stdout: script.stdout?.(identity.key) ?? `out of ${identity.key}`, stderr: "" };
+      const output = {
+        exitCode: code ? 1 : 0,
+        stdout: script.stdout?.(identity.key) ?? `out of ${identity.key}`,
+        stderr: "",
+      };
       const error = code ? new BlockyardError(code, "no") : undefined;
       const settled = { state: code ? "failed" : "succeeded", error, output, attempts: 1, ms: 1, cores: 1 } as const;
       seen.ran.push(identity.key);

@@ -82,6 +82,15 @@ export class PythonCaller extends BatchRunner<PythonAnswer> {
     return undefined;
   }
 
+  override run(
+    attempts: readonly LiveAttempt[],
+    untilMs: number,
+    placement: Placement,
+    report: (outcome: AttemptEnd) => void,
+  ): Promise<void> {
+    return super.run(attempts, untilMs, placement, (outcome) => report(withoutOwnFrames(outcome)));
+  }
+
   protected takes(live: LiveAttempt): boolean {
     const { work } = live.attempt;
     if (work.kind !== "python" || work.launch) return false;
@@ -118,8 +127,16 @@ export class PythonCaller extends BatchRunner<PythonAnswer> {
 
   async #outcomeOfLoad(isFirst: boolean): Promise<AttemptEnd> {
     const outcome = await outcomeOfDeath(this.process, 0, this.context);
-    return isFirst ? withInterpreterRemedy(outcome, this.#interpreter) : outcome;
+    return withoutOwnFrames(isFirst ? withInterpreterRemedy(outcome, this.#interpreter) : outcome);
   }
+}
+
+/** A crash prints the stack with the user's line first, and a summary shows only the end of stderr. */
+export function withoutOwnFrames(outcome: AttemptEnd): AttemptEnd {
+  const { failure, output } = outcome;
+  if (!failure || !output) return outcome;
+  const stderr = output.stderr.replace(/^ {2}File "(?:.*\/blockyard_worker\.py|<frozen .*)", line \d+ in .*\n/gm, "");
+  return { ...outcome, output: { ...output, stderr } };
 }
 
 /** Says so if a worker that never answered has ended for want of a Python that it can run on. */

@@ -7,7 +7,7 @@ import type { Placement } from "../../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../../workers/runner.js";
 import type { WarmProcess } from "../../workers/warm-process.js";
 import { SHELL_RUNNERS } from "../shell/shell.js";
-import { withInterpreterRemedy } from "./caller.js";
+import { withInterpreterRemedy, withoutOwnFrames } from "./caller.js";
 import { AnswerDecoder, encodeRequest, type PythonAnswer, workOf } from "./messages.js";
 import { stageWorker, workerCommand } from "./stage.js";
 
@@ -68,7 +68,7 @@ export class PythonRanks implements Runner {
       const attempt = { ...live.attempt, work: { ...launcher, kind: "command", command } as const };
       let launched: AttemptEnd = { ms: 0 };
       await this.#shell.run([{ ...live, attempt }], untilMs, placement, (outcome) => {
-        launched = outcome;
+        launched = withoutOwnFrames(outcome);
       });
       const answers = await readAnswers(folder);
       report(

@@ -18,6 +18,7 @@ import math
 import os
 import pickle
 import re
+import resource
 import signal
 import struct
 import sys
@@ -562,16 +563,15 @@ class Streams:
 
 class Children:
     def __init__(self) -> None:
-        self.resource = importlib.import_module("resource")
         self.faults = 0
 
     def may_have_left_any(self) -> bool:
         """A child that has ended, and so has added to the count of page faults, may have left children of its own."""
-        before, self.faults = self.faults, self.resource.getrusage(self.resource.RUSAGE_CHILDREN).ru_minflt
+        before, self.faults = self.faults, resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
-            return bool(self.faults != before)
+            return self.faults != before
         except AttributeError:
             pass
         return True
