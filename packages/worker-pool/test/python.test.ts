@@ -36,10 +36,11 @@ def kinds(*xs): return [type(x).__name__ for x in xs]
 class Point:
     x: float
     tags: set
+Pair = collections.namedtuple("Pair", "a b")
 def made():
     loop = []
     loop.append(loop)
-    return [Point(1.5, {"a"}), collections.namedtuple("P", "a b")(1, 2), pathlib.Path("a/b"), b"abc", loop, {1: 2}, list(range(2_000_000))]
+    return [Point(1.5, {"a"}), Pair(1, 2), pathlib.Path("a/b"), b"abc", loop, {1: 2}, list(range(2_000_000))]
 `);
   const plain = [null, true, -0, Number.NaN, -Infinity, 1.5, 2 ** 40, -(10n ** 30n), "é😀", { a: [1, { b: "" }] }];
   const values = [...plain, "y".repeat(100_000), 7];

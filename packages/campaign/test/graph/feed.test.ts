@@ -47,6 +47,7 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
       seen.held.add(value);
       return () => seen.held.delete(value);
     },
+    tasks: () => [],
     lookAhead: () => script.lookAhead ?? 100,
     forecast: (_, change) => {
       forecast += change;
