@@ -89,6 +89,8 @@ interface SshdOptions {
   readonly passwordHash?: string;
   /** Programs that cannot be run in its sessions. */
   readonly without?: readonly string[];
+  /** Gives the home a `.cache` that the nodes do not see. */
+  readonly privateCache?: boolean;
   /** Makes it a second login node, with this address. */
   readonly address?: string;
   readonly port?: number;
@@ -132,6 +134,7 @@ export async function sshd(options: SshdOptions = {}) {
   }
   // The mounts and the host name are private to this command.
   const script = `mount --bind "$0/passwd" /etc/passwd; hostname "$1"; shift
+    ${options.privateCache ? 'mkdir "$0/.cache"; mount -t tmpfs none "$0/.cache"' : ""}
     for name; do for path in $(type -ap "$name"); do mount --bind /dev/null "$path"; done; done
     exec /usr/sbin/sshd -D -e -f "$0/sshd_config"`;
   const hostname = address === LOGIN_ADDRESS ? "login" : "login2";

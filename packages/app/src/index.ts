@@ -28,6 +28,8 @@ export type {
   StartOptions,
   TaskEvent,
   TaskOptions,
+  TransferOptions,
+  TransferResult,
   Yard,
   YardEvents,
   YardStatus,

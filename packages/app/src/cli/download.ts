@@ -1,22 +1,27 @@
-import { invalidConfig, plural } from "@blockyard/core";
-import { formatBytes, SshHost } from "@blockyard/hosts/ssh";
+import { hasCode, invalidConfig, plural } from "@blockyard/core";
+import { formatBytes } from "@blockyard/hosts/ssh";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
+import { fetchResults, outputsAsRun } from "../remote/fetch-results.js";
 import { loadRunFile } from "../run-file/load.js";
 import { describeError } from "../runs/exit-codes.js";
+import { runDirOf } from "../runs/target.js";
+import { sshHostsOf } from "../transfers/hosts.js";
 import { print, printJson, say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
 
 export function addDownloadCommand(program: Command): void {
   program
     .command("download")
     .description("fetch new and changed results from the SSH hosts, during a run or after it")
     .argument("<file>", "the run file, whose `ssh.download` says what to fetch")
-    .option("--run-dir <dir>", "accepted as by the other commands; what is fetched does not depend on it")
+    .option("--run-dir <dir>", "the run whose records say which files are finished")
     .option("--json", "print JSON")
-    .action(async (file: string, { json }: { json?: boolean }): Promise<void> => {
+    .action(async (file: string, { json, runDir: given }: { json?: boolean; runDir?: string }): Promise<void> => {
       const runFile = loadRunFile(file);
-      const all = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
-      const hosts = [...all].filter((host) => host instanceof SshHost).filter(({ options }) => options.download.length);
+      const runDir = runDirOf({ file, runDir: given });
+      const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
+      const hosts = sshHostsOf(executors).filter(({ downloads }) => downloads);
       if (hosts.length === 0) {
         const remedy = "Name what to fetch under a provider's `ssh`, as in `download: [results/]`";
         throw invalidConfig(`${file} has nothing to download. ${remedy}`);
@@ -27,9 +32,11 @@ export function addDownloadCommand(program: Command): void {
       // One host being down must not keep back the results of another.
       for (const host of hosts) {
         try {
-          const report = await host.download(runFile.dir);
+          const outputs = await outputsAsRun({ runFile, executors }, runDir, host);
+          const report = await fetchResults({ host, localDir: runFile.dir, runDir, outputs });
           for (const key of ["files", "bytes", "unchanged"] as const) total[key] += report[key];
         } catch (error) {
+          if (hasCode(error, "CANCELLED")) throw error;
           faults.push(error);
         } finally {
           await host.close();

@@ -8,7 +8,7 @@ import { inspectRun } from "../runs/inspect.js";
 import { selectTasks, type TaskFilter } from "../runs/select.js";
 import { commandFor, existingRunDir } from "../runs/target.js";
 import { LiveLogs } from "../view/live-logs.js";
-import { blockLog, coordinatorLog, taskLog } from "../view/logs.js";
+import { blockLog, coordinatorLog, placesOf, taskLog } from "../view/logs.js";
 import { oneLine, print, printable, say } from "../view/text.js";
 import { endedTasksCommand, targetAndTask } from "./options.js";
 
@@ -106,11 +106,11 @@ async function printEnded(
   isWanted: (key: string) => boolean,
 ): Promise<number> {
   const { history, rows } = selectTasks(runDir, filter, live);
-  const workDir = history.starts.at(-1)?.work_dir ?? ".";
+  const places = placesOf(history);
   function* parts(): Generator<string | Buffer> {
     for (const row of rows) {
       const entry = history.entry(row);
-      if (isWanted(entry.key)) yield* taskLog(entry, { workDir, runDir }, only);
+      if (isWanted(entry.key)) yield* taskLog(entry, places, only);
     }
   }
   await print(forStdout(parts()));

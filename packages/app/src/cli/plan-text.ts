@@ -2,6 +2,7 @@ import { showValue } from "@blockyard/campaign";
 import { formatCount, formatDuration, formatMemory, plural, shellJoin, shorten } from "@blockyard/core";
 import { describeCap } from "@blockyard/core/engine";
 import type { Totals } from "@blockyard/core/resources";
+import { formatBytes } from "@blockyard/hosts/ssh";
 import type {
   Counts,
   ExecutorReport,
@@ -11,6 +12,7 @@ import type {
   RequestReport,
   RerunReport,
 } from "../run-file/plan-report.js";
+import type { UploadReport } from "../run-file/plan-uploads.js";
 import { type Field, section } from "./section.js";
 
 const REQUESTS_SHOWN = 5;
@@ -27,6 +29,7 @@ export function renderPlan(file: string, report: PlanReport): string {
     section(`${file}: ${describeStandings(report)}`, [["Note", report.notices.join("\n")]]),
     ...Object.entries(report.groups).map(([name, group]) => renderGroup(name, group)),
     ...(report.toRun > 0 ? [section(`Totals for the ${plural(report.toRun, "task")} to run`, totals)] : []),
+    ...report.uploads.map(renderUpload),
     ...Object.entries(report.executors).map(([name, executor]) => renderExecutor(name, executor)),
   ].join("\n");
 }
@@ -99,6 +102,17 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
   const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
   return `${asks}, on ${executor}: ${formatCount(perNode)}${unit} per node${limit}${inBlock}`;
+}
+
+function renderUpload({ host, files, bytes, unchanged, largest, checked, problems }: UploadReport): string {
+  return section(
+    `Upload to ${host}: ${plural(files, "file")} (${formatBytes(bytes)}), ${formatCount(unchanged)} unchanged`,
+    [
+      ["Largest", largest.map(({ path, bytes }) => `${showValue(path)} (${formatBytes(bytes)})`).join("\n")],
+      ["Problem", problems.join("\n")],
+      ["Note", checked ? "" : "This goes by what was last sent there. --check looks."],
+    ],
+  );
 }
 
 function renderExecutor(name: string, executor: ExecutorReport): string {

@@ -6,12 +6,13 @@ import { policyOf, wireExecutors } from "../config/executors.js";
 import { withoutTransfers } from "../config/no-transfers.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
-import { chooseToPlan } from "../run-file/choose.js";
+import { chooseToPlan, declaresFiles } from "../run-file/choose.js";
 import { FoundFiles } from "../run-file/found-files.js";
 import { loadRunFile } from "../run-file/load.js";
 import { noteForgottenOverrides } from "../run-file/params.js";
 import { planCampaign } from "../run-file/plan.js";
 import { planReport } from "../run-file/plan-report.js";
+import { planUploads } from "../run-file/plan-uploads.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf } from "../runs/target.js";
@@ -42,6 +43,11 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     new FoundFiles({ runFile, runDir, executors, outcomes }).recall(false),
   );
 
+  const uploads = await planUploads(
+    { runFile, campaign, executors },
+    selection,
+    flags.check || declaresFiles(campaign),
+  );
   const checks = flags.check ? await checkExecutors(executors, runFile.dir) : undefined;
   const policies = executors.map((executor) => ({
     ...policyOf(executor),
@@ -52,6 +58,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     plan: await planCampaign(runFile, campaign, policies, selection),
     executors,
     checks,
+    uploads,
     notices: [...loaded.notices, ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)), ...selection.notices],
     reasonsFor: (group) => reasonsFor(group, selection, outcomes, flags),
     scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),

@@ -10,6 +10,7 @@ import type { Overrides } from "../run-file/params.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf, type Target } from "../runs/target.js";
 import { isTerminal, say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
 import { targetAndTask } from "./options.js";
 import { saveReport } from "./report.js";
 
@@ -57,9 +58,10 @@ export async function reachRemoteRun(command: Command): Promise<void> {
 async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
   if (!flags.detach && !pointer) return undefined;
   const runFile = loadRunFile(target.file as string, flags.set);
-  const [host, other] = new Set(wireExecutors(runFile.options.executors, { notify: say }).map(({ host }) => host));
+  const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
+  const [host, other] = new Set(executors.map(({ host }) => host));
   if (flags.detach && host instanceof SshHost && !other) {
-    return detachRemotely({ runFile, target, host, args, fresh: flags.fresh }).finally(() => host.close());
+    return detachRemotely({ runFile, target, host, executors, args, fresh: flags.fresh }).finally(() => host.close());
   }
   if (pointer) await bringHome(target, runFile.dir);
   if (flags.detach && other)

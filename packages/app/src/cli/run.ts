@@ -10,16 +10,19 @@ import {
   type Outcomes,
   type Selection,
 } from "@blockyard/campaign";
-import { BlockyardError, plural } from "@blockyard/core";
+import { BlockyardError, hasCode, plural } from "@blockyard/core";
+import type { SshHost } from "@blockyard/hosts/ssh";
 import { type Journal, journalFiles, type RunCounts, type RunOutcome } from "@blockyard/journal";
 import type { Run } from "@blockyard/runtime";
 import type { Command } from "commander";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
+import { fetchResults } from "../remote/fetch-results.js";
 import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { chooseToRun, recordAssessment } from "../run-file/choose.js";
+import { outputsOn } from "../run-file/declared-files.js";
 import { execute, runOf } from "../run-file/execute.js";
 import { FoundFiles } from "../run-file/found-files.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
@@ -28,10 +31,13 @@ import { planCampaign } from "../run-file/plan.js";
 import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
+import { sshHostsOf, stopTransfers } from "../transfers/hosts.js";
+import { watchResults } from "../transfers/results.js";
 import { snapshotJson } from "../view/json.js";
 import { type ProgressView, showProgress } from "../view/live.js";
 import { renderSummary } from "../view/summary.js";
 import { say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
 import { detach } from "./detach.js";
 import { type CampaignFlags, campaignCommand } from "./options.js";
 
@@ -65,7 +71,7 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
   let view: ProgressView | undefined;
   const notify: Notify = (message) => (view ? view.say(message) : say(message));
   const { executors: parsed, heartbeatTimeout } = runFile.options;
-  const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify });
+  const executors = wireExecutors(parsed, { heartbeatTimeoutMs: heartbeatTimeout, notify, onTransfer: showTransfer });
   const runDir = runDirOf(target);
   try {
     await protectLiveInputs(executors, target);
@@ -102,10 +108,20 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       const { failFast, keep } = flags;
       const execution = { ...choosing, campaign, choice: flags, selection, journal, notify, failFast, keep };
       const { run, live } = runOf(execution);
+      const allOutputs = (host: SshHost): string[] =>
+        host.options.copyDeclared ? outputsOn({ runFile, executors, campaign: live.campaign }, host) : [];
+      watchResults(run, { executors, localDir: runFile.dir, allOutputs, notify });
+      run.stopped.addEventListener("abort", () => stopTransfers(executors, runFile.dir));
       return await untilStopped(run, notify, async () => {
         const faults = await execute(run, live, execution, () => {
           view = showProgress(journal, run.coordinator);
         });
+        // With nothing to run there was no coordinator, and so no last download.
+        for (const host of view || faults.length > 0 ? [] : sshHostsOf(executors)) {
+          if (!host.downloads || !host.transfers(runFile.dir).wasDownloadOwed) continue;
+          const fetching = { host, localDir: runFile.dir, runDir, outputs: allOutputs(host), isIdle: true };
+          await fetchResults(fetching).catch((error: unknown) => faults.push(error));
+        }
         view?.stop();
         view = undefined;
         return conclude(run, journal, faults, target, flags);
@@ -152,7 +168,9 @@ async function untilStopped(run: Run, notify: Notify, work: () => Promise<number
 
 function exitCodeAfter(fault: unknown, { failed, cancelled }: RunCounts, signal: AbortSignal): number {
   if (fault === undefined) return failed + cancelled > 0 ? EXIT.failed : EXIT.succeeded;
-  return fault === signal.reason ? EXIT.interrupted : exitCodeOf(fault);
+  return fault === signal.reason || (signal.aborted && hasCode(fault, "CANCELLED"))
+    ? EXIT.interrupted
+    : exitCodeOf(fault);
 }
 
 /** Records how the run ended, prints its summary and gives the exit code. */

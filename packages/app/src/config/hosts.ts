@@ -5,7 +5,7 @@ import { LocalHost } from "@blockyard/hosts/local";
 import { SshHost, type SshWiring } from "@blockyard/hosts/ssh";
 import { gatewayPath } from "./assets.js";
 
-export type HostWiring = Pick<SshWiring, "heartbeatTimeoutMs" | "notify" | "prompt">;
+export type HostWiring = Pick<SshWiring, "heartbeatTimeoutMs" | "notify" | "prompt" | "onTransfer">;
 
 type Settings = Pick<Partial<ProviderFields>, "ssh" | "nodePath" | "address" | "interface" | "ports">;
 
@@ -51,7 +51,14 @@ function sharedHost(sharers: ReadonlyMap<string, Settings>, wiring: HostWiring):
     throw invalidConfig(`${problem}, but their ssh settings differ. ${remedy}`);
   }
   const all = (list: "upload" | "download" | "exclude"): string[] => [...new Set(logins.flatMap((ssh) => ssh[list]))];
-  const options: SshOptions = { ...first, upload: all("upload"), download: all("download"), exclude: all("exclude") };
+  const options: SshOptions = {
+    ...first,
+    upload: all("upload"),
+    download: all("download"),
+    exclude: all("exclude"),
+    copyDeclared: logins.some((ssh) => ssh.copyDeclared),
+    fetchNode: logins.every((ssh) => ssh.fetchNode !== false),
+  };
   const nodePath = [...sharers.values()].find((settings) => settings.nodePath)?.nodePath;
   return new SshHost(options, { ...wiring, gatewayPath, nodePath });
 }

@@ -8,7 +8,7 @@ export function withoutTransfers(executors: Executors): Executors {
   return Object.fromEntries(
     Object.entries(executors).map(([name, executor]) => {
       const { provider } = executor;
-      const ssh = provider.ssh && { ...provider.ssh, upload: [], download: [] };
+      const ssh = provider.ssh && { ...provider.ssh, upload: [], download: [], copyDeclared: false };
       return [name, { ...executor, provider: { ...provider, ssh } }];
     }),
   );

@@ -91,6 +91,19 @@ export interface ExecResult {
   readonly peakMemoryMb?: number;
 }
 
+export interface TransferOptions {
+  /** Only its host. Default: every SSH host. */
+  executor?: string;
+  signal?: AbortSignal;
+}
+
+export interface TransferResult {
+  /** How many were copied, and their size. */
+  readonly files: number;
+  readonly bytes: number;
+  readonly unchanged: number;
+}
+
 export interface CloseOptions {
   /** Cancels what is left instead of waiting for it. */
   cancel?: boolean;
@@ -222,6 +235,10 @@ export interface Yard extends SchedulingMethods, AsyncDisposable {
     module: string | URL,
     options?: LoadOptions,
   ): Promise<Loaded<Module>>;
+  /** Copies what is new or changed to the SSH hosts. Default: what `ssh.upload` names. With no such host, does nothing. */
+  upload(paths?: string | readonly string[], options?: TransferOptions): Promise<TransferResult>;
+  /** The way back. Default: what `ssh.download` names. */
+  download(paths?: string | readonly string[], options?: TransferOptions): Promise<TransferResult>;
   status(): YardStatus;
   on<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;
   off<Event extends keyof YardEvents>(event: Event, listener: (detail: YardEvents[Event]) => void): Yard;

@@ -6,6 +6,8 @@ import type { RunOutcome } from "@blockyard/journal";
 import { neverRan, type Run } from "@blockyard/runtime";
 import * as z from "zod";
 import { schedulingMethods } from "../scheduling/yard.js";
+import { stopTransfers } from "../transfers/hosts.js";
+import { watchResults } from "../transfers/results.js";
 import { Callees } from "./callees.js";
 import type { Events } from "./events.js";
 import { checkItems, Mapping } from "./map.js";
@@ -17,6 +19,7 @@ import { type ExitCause, isEnding, releaseOnExit } from "./shutdown.js";
 import { Submissions } from "./submissions.js";
 import { TaskPromise, Unobserved } from "./task-promise.js";
 import { Templates } from "./templates.js";
+import { transferMethods } from "./transfers.js";
 import type { CloseOptions, ExecOptions, ExecResult, MapOptions, TaskOptions, Yard } from "./types.js";
 import { callWork, checkArguments, checkCommand, commandWork } from "./work.js";
 
@@ -51,6 +54,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
   /** Less those that the caller took for results. */
   let failures = 0;
   let closing = false;
+  let isInterrupted = false;
   let unreadMaps = 0;
   let released: Promise<void> | undefined;
 
@@ -63,6 +67,8 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
   const withdrawRelease = releaseOnExit((cause) => interrupt(describeExit(cause)).catch(warn));
   const withdrawAbandon = onExit(() => folder.abandon());
   run.onSettled = observe;
+  const { executors, workDir: localDir } = run.places;
+  watchResults(run, { executors, localDir, notify: (message) => events.notify({ message }) });
   run.onLost = (error) => void release(error).catch(reportLater);
   const onStopped = (): void => void interrupt("`blockyard cancel` ended the run").catch(reportLater);
   if (run.stopped.aborted) onStopped();
@@ -161,6 +167,9 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
   function interrupt(reason: string): Promise<void> {
     const { running, waiting } = run.status().tasks;
     if (running + waiting > 0) outcome = "interrupted";
+    // A second call must not stop the download that the first has led to.
+    if (!isInterrupted) stopTransfers(executors, localDir);
+    isInterrupted = true;
     return release(new BlockyardError("CANCELLED", `${reason}, so the task was cancelled`));
   }
 
@@ -195,6 +204,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
 
   const yard: Yard = {
     ...schedulingMethods(coordinator, submissions.holdings),
+    ...transferMethods(executors, localDir, checkOpen),
     submit: submit as Yard["submit"],
     map: map as Yard["map"],
     load: load as Yard["load"],

@@ -4,6 +4,8 @@ import type { Executor } from "@blockyard/core/engine";
 import { checkUploads, SshHost, stateDir } from "@blockyard/hosts/ssh";
 import { BEAT_MS, isLocked, type Journal, RunLock, readRunId } from "@blockyard/journal";
 import { wireExecutors } from "../config/executors.js";
+import { loadCampaign } from "../run-file/campaign.js";
+import { DeclaredInputs } from "../run-file/declared-files.js";
 import { PACK_SUFFIX } from "../run-file/inputs.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { packRunFile } from "../run-file/pack.js";
@@ -11,8 +13,11 @@ import { checkBeforeUpload, notLive } from "../run-file/reload.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
+import { sshHostsOf } from "../transfers/hosts.js";
 import { renderSteps } from "../view/summary.js";
 import { say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
+import { fetchResults, outputsAsRun } from "./fetch-results.js";
 import { type Pointer, readPointer, removePointer, writePointer } from "./pointer.js";
 import { hostOf, RemoteRun } from "./remote-run.js";
 
@@ -22,6 +27,7 @@ interface Detachment {
   readonly runFile: RunFile;
   readonly target: Target;
   readonly host: SshHost;
+  readonly executors: readonly Executor[];
   /** As typed, from `run` on. */
   readonly args: readonly string[];
   readonly fresh?: boolean;
@@ -79,8 +85,13 @@ async function sendAway(journal: Journal, place: Place, { host, target }: Detach
 }
 
 /** Sends the inputs and the pack. Gives the arguments with the pack in place of the run file. */
-async function sendInputs(pack: string, { runFile, target, host, args }: Detachment): Promise<string[]> {
+async function sendInputs(pack: string, { runFile, target, host, executors, args }: Detachment): Promise<string[]> {
   await host.upload(runFile.dir);
+  if (host.options.copyDeclared) {
+    // Which tasks will run is decided there, and that may depend on any of the inputs.
+    const campaign = await loadCampaign(runFile, { runDir: runDirOf(target), executors, contact: true });
+    await DeclaredInputs.of({ runFile, campaign, executors }, host)?.uploadFor();
+  }
   // A pack's folder is the tasks' working directory.
   const { workDir } = await host.connect(runFile.dir);
   const packPath = posix.join(workDir, `.${basename(runFile.path)}${PACK_SUFFIX}`);
@@ -89,12 +100,19 @@ async function sendInputs(pack: string, { runFile, target, host, args }: Detachm
 }
 
 async function startThere(run: RemoteRun, pack: string, detachment: Detachment): Promise<number> {
-  const { runFile, target, host } = detachment;
+  const { runFile, target, host, executors } = detachment;
+  const runDir = runDirOf(target);
   const code = await run.command(await sendInputs(pack, detachment), { target, interruptible: true });
 
-  if (host.options.download.length === 0 || code === EXIT.badInput) return code;
+  if (!host.downloads || code === EXIT.badInput) return code;
   if ((await run.inspect())?.live) say(renderSteps([["Fetch results", commandFor("download", target)]]).join("\n"));
-  else await host.download(runFile.dir);
+  else
+    await fetchResults({
+      host,
+      localDir: runFile.dir,
+      runDir,
+      outputs: await outputsAsRun({ runFile, executors }, runDir, host),
+    });
   return code;
 }
 
@@ -102,7 +120,7 @@ async function startThere(run: RemoteRun, pack: string, detachment: Detachment):
 export async function reloadRemotely(pointer: Pointer, target: Target, args: readonly string[]): Promise<number> {
   const runDir = runDirOf(target);
   const runFile = loadRunFile(target.file as string, pointer.set);
-  const executors = wireExecutors(runFile.options.executors, { notify: say });
+  const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
   const [host, other] = new Set(executors.map((executor) => executor.host));
   if (other || !(host instanceof SshHost) || !isSamePlace(pointer, { ssh: host.options, localDir: runFile.dir })) {
     const problem = `The run is on ${pointer.ssh.host}, and the file now names another host or workdir`;
@@ -118,7 +136,7 @@ export async function reloadRemotely(pointer: Pointer, target: Target, args: rea
     if (!(await run.inspect())?.live) throw notLive(target, "--detach");
     const runId = readRunId(runDir);
     if (runId) host.guardAgainstCopies({ runId, runDir, workDir: runFile.dir });
-    const code = await run.command(await sendInputs(pack, { runFile, target, host, args }), { target });
+    const code = await run.command(await sendInputs(pack, { runFile, target, host, executors, args }), { target });
     if (code === EXIT.succeeded) await writePointer(runDir, run.pointer);
     return code;
   } finally {
@@ -155,9 +173,12 @@ async function takeBack(run: RemoteRun, target: Target, localDir: string): Promi
   }
   say(`Bringing the run back from ${host.name}`);
   await run.fetchRecord(runDir);
+  await host.transfers(localDir).setDownloadOwed(host.downloads);
   removePointer(runDir);
   // The run may have nothing left to do, or go on at another place, and then no later download would fetch these.
-  if (pointer.ssh.download.length > 0) await host.download(localDir);
+  if (pointer.ssh.download.length > 0) await fetchResults({ host, localDir, runDir, isIdle: true });
+  // Only the run file can say which those are, and it is read next.
+  if (pointer.ssh.copyDeclared) await host.transfers(localDir).setDownloadOwed(true);
 }
 
 /** Matching `files` uploads before the run is locked, so a second `run`, or a copy's, must be turned away sooner. */
@@ -166,7 +187,7 @@ export async function protectLiveInputs(executors: readonly Executor[], target: 
   const runId = readRunId(runDir);
   const workDir = dirname(resolve(target.file ?? runDir));
   if (runId) for (const { host } of executors) host.guardAgainstCopies?.({ runId, runDir, workDir });
-  const uploads = executors.some(({ host }) => host instanceof SshHost && host.options.upload.length > 0);
+  const uploads = sshHostsOf(executors).some(({ options }) => options.upload.length > 0 || options.copyDeclared);
   if (uploads && (await isLocked(runDir, { onWait: say }))) throw stillGoing("this machine", target);
 }
 

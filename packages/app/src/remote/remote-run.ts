@@ -5,10 +5,11 @@ import type { Readable, Writable } from "node:stream";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import { copyChanged, Folder, followProgram, type Side, SshHost, stateDir } from "@blockyard/hosts/ssh";
 import { codeOf, contentHash } from "@blockyard/hosts/system";
-import { journalFiles, vetJournal } from "@blockyard/journal";
+import { journalFiles, type RunCounts, vetJournal } from "@blockyard/journal";
 import { gatewayPath, managerPath, remoteCliPath } from "../config/assets.js";
 import type { RunState } from "../runs/inspect.js";
 import { say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
 import { type Pointer, pointerPath } from "./pointer.js";
 import { VIEWER_VARIABLE, type Viewer } from "./viewer.js";
 
@@ -17,7 +18,7 @@ const BESIDE_JOURNAL = ["output", "blocks/*/job.log", "coordinator.log"];
 const JOURNAL = ["journal.jsonl"];
 
 export function hostOf({ ssh, nodePath }: Pick<Pointer, "ssh" | "nodePath">): SshHost {
-  return new SshHost(ssh, { gatewayPath, nodePath, notify: say });
+  return new SshHost(ssh, { gatewayPath, nodePath, notify: say, onTransfer: showTransfer });
 }
 
 interface CommandOptions extends Viewer {
@@ -70,17 +71,17 @@ export class RemoteRun {
   }
 
   /** Absent if the host has no journal of it. */
-  async inspect(): Promise<{ live: boolean; jobs: number } | undefined> {
+  async inspect(): Promise<{ live: boolean; jobs: number; hasSucceeded: boolean } | undefined> {
     await this.host.connect(this.pointer.localDir);
     if (!(await this.host.readFile(journalFiles.journal(this.pointer.runDir), { lastBytes: 1 }))) return undefined;
     const capture: Buffer[] = [];
     if ((await this.command(["status", "--json"], { capture })) !== 0) {
       throw new BlockyardError("JOURNAL_FAILED", `Could not read the run in ${this.host.name}:${this.pointer.runDir}`);
     }
-    const { state, blocks }: { state: RunState; blocks?: { active: unknown[] } } = JSON.parse(
-      Buffer.concat(capture).toString(),
-    );
-    return { live: state !== "finished" && state !== "crashed", jobs: blocks?.active.length ?? 0 };
+    const { state, blocks, tasks }: { state: RunState; tasks?: Partial<RunCounts>; blocks?: { active: unknown[] } } =
+      JSON.parse(Buffer.concat(capture).toString());
+    const hasSucceeded = state === "finished" && !tasks?.failed && !tasks?.cancelled;
+    return { hasSucceeded, live: state !== "finished" && state !== "crashed", jobs: blocks?.active.length ?? 0 };
   }
 
   /** Sends what a resumed run needs. The journal goes last, so that it never refers to output that has not arrived. */
@@ -121,7 +122,7 @@ export class RemoteRun {
   async #copy(from: Side, localDir: string, include: readonly string[]): Promise<void> {
     const { problems } = await this.host.use((gateway) => {
       const trees = { local: new Folder(localDir), remote: gateway.tree(this.pointer.runDir) };
-      return copyChanged({ trees, from, selection: { include, exclude: [] }, history: new Map(), onStart: () => {} });
+      return copyChanged({ trees, from, selection: { include, exclude: [] }, history: new Map() });
     });
     if (problems.length === 0) return;
     const way = from === "local" ? "to" : "from";

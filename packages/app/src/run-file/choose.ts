@@ -12,7 +12,9 @@ import type { Executor } from "@blockyard/core/engine";
 import type { RunHost } from "@blockyard/core/providers";
 import { SshHost } from "@blockyard/hosts/ssh";
 import type { Journal } from "@blockyard/journal";
+import { sshHostsOf } from "../transfers/hosts.js";
 import type { Call } from "./calls.js";
+import { DeclaredInputs, loginsOf } from "./declared-files.js";
 import type { RunFile } from "./load.js";
 import { asIfUploaded } from "./plan-files.js";
 
@@ -26,17 +28,26 @@ interface Choosing {
 
 /** Looks at each task's files on the host where it runs. `filesOn` gives nothing for one that is not to be asked. */
 function choose(
-  { campaign, executors, calls, memo }: Choosing,
+  choosing: Choosing,
   outcomes: Outcomes,
   choice: Choice,
   filesOn: (host: RunHost) => FileLookup | undefined,
+  pretend = false,
 ): Promise<Assessment> {
+  const { campaign, executors, calls, memo } = choosing;
+  const inputs = new Map<RunHost, DeclaredInputs | undefined>(
+    sshHostsOf(executors).map((host) => [host, DeclaredInputs.of(choosing, host, choice)]),
+  );
   const hosts = new Map(executors.map(({ name, host }): [string | undefined, RunHost] => [name, host]));
   const files = new Map<RunHost, FileLookup | undefined>();
   const filesOf: SurveyOptions["filesOf"] = (group, row, ranOn) => {
     const named = group.classes[group.classOf(row)]?.options.executor;
     const host = hosts.get(named) ?? hosts.get(ranOn) ?? (executors[0] as Executor).host;
-    if (!files.has(host)) files.set(host, filesOn(host));
+    if (!files.has(host)) {
+      const there = filesOn(host);
+      files.set(host, (there && inputs.get(host)?.judgedBy(there, pretend)) ?? there);
+    }
+    inputs.get(host)?.note(group, row);
     return files.get(host);
   };
   const modules = new Map([...calls].map(([name, { bundle }]) => [name, bundle.digest]));
@@ -54,14 +65,16 @@ async function chooseOffline(choosing: Choosing, outcomes: Outcomes, choice: Cho
   return { ...assessment, notices: [...assessment.notices, ...notices] };
 }
 
-function declaresFiles({ groups }: Campaign): boolean {
+export function declaresFiles({ groups }: Campaign): boolean {
   return groups.some(({ declare }) => declare);
 }
 
-/** Decides which tasks are to run. It logs in, and uploads, where a success has files on an SSH host. */
+/** Decides which tasks are to run. It logs in, and uploads, where they or a success have files on an SSH host. */
 export async function chooseToRun(choosing: Choosing, outcomes: Outcomes, choice: Choice): Promise<Assessment> {
   try {
-    return await choose(choosing, outcomes, choice, (host) => host.files(choosing.runFile.dir));
+    const assessment = await choose(choosing, outcomes, choice, (host) => host.files(choosing.runFile.dir));
+    for (const host of sshHostsOf(choosing.executors)) await DeclaredInputs.of(choosing, host)?.uploadFor(assessment);
+    return assessment;
   } catch (error) {
     if (!hasCode(error, "HOST_UNREACHABLE") || declaresFiles(choosing.campaign) || choice.accept) throw error;
     // Only warnings are at stake, and a run that has nothing to do needs no host.
@@ -77,14 +90,12 @@ export async function chooseToPlan(
   outcomes: Outcomes,
   choice: Choice & { readonly check?: boolean },
 ): Promise<Assessment> {
-  const { runFile, campaign, executors } = choosing;
+  const { runFile, campaign } = choosing;
   if (!choice.check && !declaresFiles(campaign)) return chooseOffline(choosing, outcomes, choice, "--check looks.");
   try {
-    return await choose(choosing, outcomes, choice, (host) => {
-      const sharers = executors.filter((executor) => executor.host === host);
-      const logins = sharers.flatMap(({ name }) => runFile.options.executors[name]?.provider.ssh ?? []);
-      return asIfUploaded(host.files(runFile.dir), logins, runFile.dir);
-    });
+    const filesOn = (host: RunHost): FileLookup =>
+      asIfUploaded(host.files(runFile.dir), loginsOf(choosing, host), runFile.dir);
+    return await choose(choosing, outcomes, choice, filesOn, true);
   } catch (error) {
     if (!hasCode(error, "HOST_UNREACHABLE")) throw error;
     return chooseOffline(choosing, outcomes, choice, messageOf(error));

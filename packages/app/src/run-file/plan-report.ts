@@ -19,6 +19,7 @@ import {
   WHOLE,
 } from "@blockyard/core/resources";
 import type { CampaignPlan } from "./plan.js";
+import type { UploadReport } from "./plan-uploads.js";
 import type { Check } from "./sample-job.js";
 
 export interface Counts extends Readonly<Record<Standing, number>> {
@@ -87,6 +88,7 @@ export interface PlanReport extends Counts {
   /** Of the tasks that are to run. */
   readonly totals: { readonly serial: Totals; readonly parallel: Totals };
   readonly executors: Readonly<Record<string, ExecutorReport>>;
+  readonly uploads: readonly UploadReport[];
   readonly notices: readonly string[];
 }
 
@@ -95,6 +97,7 @@ interface PlanFacts {
   readonly plan: CampaignPlan;
   readonly executors: readonly Executor[];
   readonly checks?: ReadonlyMap<string, Check>;
+  readonly uploads: readonly UploadReport[];
   readonly notices: readonly string[];
   reasonsFor(group: Group): (row: number) => Reason;
   scriptOf(executor: Executor): string;
@@ -123,6 +126,7 @@ export function planReport(facts: PlanFacts): PlanReport {
     groups: Object.fromEntries(groups),
     totals: { serial: combineNeeds(demand, "serial"), parallel: combineNeeds(demand, "parallel") },
     executors: Object.fromEntries(executors.map((executor) => [executor.name, executorReport(executor, facts)])),
+    uploads: facts.uploads,
     notices,
   };
 }

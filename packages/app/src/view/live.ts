@@ -14,6 +14,7 @@ import {
   shortJobId,
 } from "./progress.js";
 import { isTerminal, localTime, oneLine, printable } from "./text.js";
+import { takeTransferLines } from "./transfers.js";
 
 const REDRAW_MS = 250;
 const FIRST_LINE_GAP_MS = 2000;
@@ -36,16 +37,21 @@ interface Display {
 function terminalDisplay(stream: NodeJS.WriteStream): Display {
   // A hidden cursor would stay hidden after Ctrl-Z or SIGKILL.
   const update = createLogUpdate(stream, { showCursor: true });
+  const transfers = takeTransferLines();
   return {
     say(message: string): void {
       update.clear();
       stream.write(`${message}\n`);
     },
     show(snapshot: Snapshot): void {
-      if (!isPrompting()) update(renderProgress(snapshot, stream.columns || 80));
+      const width = stream.columns || 80;
+      if (!isPrompting()) update([renderProgress(snapshot, width), ...transfers.lines(width)].join("\n"));
     },
     detail(): void {},
-    clear: update.clear,
+    clear(): void {
+      update.clear();
+      transfers.release();
+    },
   };
 }
 

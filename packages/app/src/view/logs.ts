@@ -2,8 +2,9 @@ import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration, invalidConfig } from "@blockyard/core";
 import { runFiles } from "@blockyard/core/protocol";
+import { downloadsIn } from "@blockyard/hosts/ssh";
 import { readTail, unlessMissing } from "@blockyard/hosts/system";
-import { readAt, readHistory, scanLines, type TaskEntry } from "@blockyard/journal";
+import { type History, readAt, readHistory, scanLines, type TaskEntry } from "@blockyard/journal";
 import { hasRecordedExecutor, withRecordedExecutor } from "../runs/recorded.js";
 import { shortJobId } from "./progress.js";
 import { localTime, oneLine, say } from "./text.js";
@@ -24,6 +25,10 @@ type Stream = "stdout" | "stderr";
 interface Places {
   readonly workDir: string;
   readonly runDir: string;
+  /** Where a file of an SSH host was put here, if it has been downloaded since then. */
+  downloaded?(path: string, sinceMs: number): string | undefined;
+  /** Whether the task ran on this machine's files. */
+  isLocal?(entry: TaskEntry): boolean;
 }
 
 export function* fileChunks(path: string, from: number, to: number): Generator<Buffer> {
@@ -39,20 +44,24 @@ export function* fileChunks(path: string, from: number, to: number): Generator<B
 function locate(
   entry: TaskEntry,
   stream: Stream,
-  { workDir, runDir }: Places,
-): { text: string; name?: string; path: string; size?: number } {
+  { workDir, runDir, downloaded, isLocal }: Places,
+): { text: string; name?: string; path: string; size?: number; absence?: string } {
   const name = entry.output?.[`${stream}File`];
   const text = entry.output?.[stream] ?? "";
   const recorded = resolve(workDir, name ?? "");
   // A long stream goes with its run directory when that is moved, or set aside by --fresh.
   const overflow = runFiles.overflow(runDir);
   const moved = basename(dirname(recorded)) === basename(overflow) ? [join(overflow, basename(recorded))] : [];
-  for (const path of name === undefined ? [] : [recorded, ...moved]) {
+  const copy = name === undefined || isLocal?.(entry) ? undefined : downloaded?.(name, entry.endedAtMs);
+  for (const path of name === undefined ? [] : [copy ?? recorded, ...moved]) {
     // A cluster's path may lead into a folder here that we cannot open, which `statSync` alone would throw for.
     const stat = existsSync(path) ? statSync(path) : undefined;
     if (stat?.isFile()) return { text, name: path === recorded ? name : path, path, size: stat.size };
   }
-  return { text, name, path: recorded };
+  // Outside the project, it may be on a node's own disk.
+  const wasHere =
+    copy !== undefined || (isLocal?.(entry) && [workDir, runDir].some((dir) => recorded.startsWith(`${dir}/`)));
+  return { text, name: copy ?? name, path: recorded, absence: wasHere ? "has been deleted" : "is not on this machine" };
 }
 
 type Headed = Pick<TaskEntry, "key" | "attempts" | "ms" | "node" | "block"> & { readonly state: string };
@@ -66,13 +75,25 @@ export function heading({ key, state, attempts, ms, node, block }: Headed): stri
   );
 }
 
+export function placesOf({ runDir, starts, submitters }: History): Places {
+  const workDir = starts.at(-1)?.work_dir ?? ".";
+  // A run that was detached has its host's folder on record.
+  const projectDir = basename(dirname(runDir)) === ".blockyard" ? dirname(dirname(runDir)) : workDir;
+  const isLocal = ({ block = "", executor = "" }: TaskEntry): boolean => {
+    const start = submitters.get(block);
+    const executors = start?.executors as Record<string, { provider?: { ssh?: unknown } } | undefined> | undefined;
+    // A run that was detached to a host has left no executors on record.
+    return (start?.file ?? executors) !== undefined && !executors?.[executor]?.provider?.ssh;
+  };
+  return { workDir, runDir, isLocal, downloaded: downloadsIn(projectDir) };
+}
+
 /** With `only`, that stream whole and nothing else. */
 export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Generator<string | Buffer> {
   const loss = entry.outputLoss && LOSSES[entry.outputLoss];
   if (only) {
-    const { text, name, path, size } = locate(entry, only, places);
-    const gap =
-      name !== undefined && size === undefined ? `its whole ${only} is in ${name}, which is not on this machine` : loss;
+    const { text, name, path, size, absence } = locate(entry, only, places);
+    const gap = name !== undefined && size === undefined ? `its whole ${only} is in ${name}, which ${absence}` : loss;
     if (gap && size === undefined) say(oneLine(`${entry.key}: ${gap}`, 1000));
     yield* size === undefined ? [text] : fileChunks(path, 0, size);
     return;
@@ -82,10 +103,10 @@ export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Gener
   if (entry.error?.stack) yield `${entry.error.stack}\n`;
   if (loss) yield `(${loss})\n`;
   for (const stream of ["stdout", "stderr"] as const) {
-    const { text, name, path, size } = locate(entry, stream, places);
+    const { text, name, path, size, absence } = locate(entry, stream, places);
     const from = Math.max(0, (size ?? 0) - FILE_TAIL_BYTES);
     const shown = size === undefined ? text : Buffer.concat([...fileChunks(path, from, size)]).toString();
-    const absent = size === undefined ? ", which is not on this machine" : "";
+    const absent = size === undefined ? `, which ${absence}` : "";
     const source = name === undefined ? "" : `, ${from > 0 ? "the end of" : "in"} ${oneLine(name, 1000)}${absent}`;
     if (shown || source) yield `--- ${stream}${source}\n${shown}${shown === "" || shown.endsWith("\n") ? "" : "\n"}`;
   }

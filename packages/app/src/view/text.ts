@@ -14,8 +14,17 @@ export function printable(text: string): string {
   return shown.join("\n").replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 }
 
+let hasStatusLine = false;
+
+/** Draws a line in place on stderr, which is a terminal. Whatever is said next replaces it, as does an empty one. */
+export function showStatusLine(text: string): void {
+  if (text || hasStatusLine) process.stderr.write(`\x1b[K${oneLine(text, (process.stderr.columns || 80) - 1)}\r`);
+  hasStatusLine = text !== "";
+}
+
 /** Tells the user something, apart from the results on stdout. */
 export function say(message: string): void {
+  showStatusLine("");
   process.stderr.write(`${printable(message)}\n`);
 }
 

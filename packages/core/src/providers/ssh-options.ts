@@ -23,6 +23,10 @@ export const sshSchema = z.strictObject({
   upload: z.array(transferred).default([]),
   download: z.array(transferred).default([]),
   exclude: z.array(pattern).default([]).describe("Never copied, in either direction"),
+  copyDeclared: z
+    .boolean()
+    .optional()
+    .describe("Upload the `inputs` of the tasks that run, and download their `outputs`"),
   fetchNode: z.boolean().optional().describe("false: never download Node.js for a host that has none"),
 });
 

@@ -1,10 +1,12 @@
 import { mkdir, stat } from "node:fs/promises";
 import type { Socket } from "node:net";
+import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { BlockyardError } from "@blockyard/core";
 import { readTail, unlessMissing, writing } from "../files.js";
 import { type Listener, openListener } from "../listen.js";
 import { LocalHost } from "../local/host.js";
+import { isOnNfs, refreshWayTo } from "../stamps/stats.js";
 import { Folder } from "../transfer/folder.js";
 import { type Channel, Multiplexer, readBody, readJson } from "./multiplexer.js";
 import { serveProgram } from "./program.js";
@@ -74,7 +76,12 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     ages: (root, paths) => host.files(root).ages(paths),
     match: (root, patterns) => host.files(root).match(patterns),
     abandonOutputs: (runDir) => whileOwner(() => host.abandonOutputs(runDir)),
-    scan: async (root, selection, runId) => withoutUnfinished(await new Folder(root).scan(selection), root, runId),
+    scan: async (root, selection, runId) => {
+      const { include, paths = [] } = selection;
+      // A node may have just written what is asked for.
+      if (await isOnNfs(root)) await refreshWayTo([...include, ...paths].map((path) => join(root, path)));
+      return withoutUnfinished(await new Folder(root).scan(selection), root, runId);
+    },
     resumes: (root, paths) => new Folder(root).resumes(paths),
     sweep: (root) => new Folder(root).sweep(),
     stamps: (root, paths) => new Folder(root).stamps(paths),

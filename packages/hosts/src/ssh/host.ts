@@ -15,8 +15,10 @@ import type {
 import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
 import { remoteFiles } from "../gateway/remote-files.js";
+import { Stamper } from "../stamps/stamper.js";
 import type { CopyReport } from "../transfer/copy.js";
 import type { WatchTransfer } from "../transfer/meter.js";
+import { filterOf, selectionOf } from "../transfer/selection.js";
 import { type RemoteInfo, stateDir } from "./bootstrap.js";
 import type { SshTarget } from "./config.js";
 import { outdateCopies, refuseIfCopied, type SharedRun } from "./copies.js";
@@ -107,7 +109,7 @@ export class SshHost implements RunHost {
 
   /** Whether anything is fetched when a run ends. */
   get downloads(): boolean {
-    return this.options.download.length > 0;
+    return this.options.download.length > 0 || this.options.copyDeclared === true;
   }
 
   /** Fetches all the results. Until that has once gone through, it stays owed, also to a later process. */
@@ -132,7 +134,12 @@ export class SshHost implements RunHost {
 
   /** The matching files under `workdir`, sorted, with the uploads among them. */
   async glob(localDir: string, patterns: readonly string[]): Promise<string[]> {
-    return (await this.files(localDir).match(patterns)).flat();
+    const there = (await this.files(localDir).match(patterns)).flat();
+    if (!this.options.copyDeclared) return there;
+    // These go up later, as the inputs of the tasks that they make.
+    const isOffered = filterOf(selectionOf([".", ...this.options.upload], this.options.exclude));
+    const here = (await new Stamper(localDir).match(patterns)).flat().filter(isOffered);
+    return [...new Set([...there, ...here])].sort();
   }
 
   files(localDir: string): HostFiles {

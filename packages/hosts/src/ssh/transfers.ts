@@ -2,8 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { BlockyardError, hasCode, invalidConfig, plural } from "@blockyard/core";
-import type { SshOptions } from "@blockyard/core/providers";
-import { contentHash } from "../files.js";
+import { type SshOptions, staysInside } from "@blockyard/core/providers";
 import type { GatewayClient } from "../gateway/client.js";
 import {
   type CopyOptions,
@@ -17,6 +16,8 @@ import { Folder } from "../transfer/folder.js";
 import { type CopyHistory, readHistory, type Side, writeHistory } from "../transfer/history.js";
 import { formatBytes, TransferMeter, type WatchTransfer } from "../transfer/meter.js";
 import { selectionOf } from "../transfer/selection.js";
+import type { FileTree } from "../transfer/tree.js";
+import { historyPathOf, notesOf, readNote } from "./downloaded.js";
 
 const NAMED_IN_MESSAGES = 3;
 /** How often a transfer is tried again after a lost link without having got any further. */
@@ -59,15 +60,19 @@ export function stillThere(host: string, workDir: string): string {
 
 /** The transfers between one folder here and one `workdir`. They take turns, since they share a history. */
 export class Transfers {
+  /** Whether an earlier run, or download, ended before all of its results had been fetched. */
+  readonly wasDownloadOwed: boolean;
+  readonly #notes: ReturnType<typeof notesOf>;
   readonly #wiring: TransferWiring;
   readonly #meters = new Set<TransferMeter>();
-  /** The sides that have been sent to. */
-  readonly #targets = new Set<Side>();
+  /** By the side that they were from, whether all transfers so far have gone through. */
+  readonly #isWhole = new Map<Side, boolean>();
   #last: Promise<unknown> = Promise.resolve();
-  #wasCutShort = false;
 
   constructor(wiring: TransferWiring) {
     this.#wiring = wiring;
+    this.#notes = notesOf(wiring.options, wiring.localDir);
+    this.wasDownloadOwed = existsSync(this.#notes.owed);
   }
 
   async upload(request: TransferRequest = {}): Promise<CopyReport> {
@@ -109,7 +114,14 @@ export class Transfers {
   async planUpload(request: TransferRequest): Promise<CopyPlan> {
     const workDir = await this.#wiring.connect();
     const history = await readHistory(this.#historyPath(workDir));
-    return this.#wiring.use((gateway) => planCopy(this.#copyOptions("local", request, gateway, workDir, history)));
+    return this.#wiring.use((gateway) => planCopy(this.#copyOptions("local", request, gateway.tree(workDir), history)));
+  }
+
+  /** The same without a login, taking the host's files to be as they were after the last copy. */
+  async guessUpload(request: TransferRequest): Promise<CopyPlan> {
+    const history = await readHistory(historyPathOf(this.#wiring.localDir, readNote(this.#notes.place)));
+    const stamps: FileTree["stamps"] = async (paths) => paths.map((path) => history.get(path)?.remote ?? null);
+    return planCopy(this.#copyOptions("local", request, { stamps } as FileTree, history));
   }
 
   /** Those under way or waiting reject with `CANCELLED`. Later ones are not affected. */
@@ -117,13 +129,8 @@ export class Transfers {
     for (const meter of this.#meters) meter.stop();
   }
 
-  /** Whether a run, or a download, ended before all of its results had been fetched. */
-  get isDownloadOwed(): boolean {
-    return existsSync(this.#owedPath);
-  }
-
   async setDownloadOwed(isOwed: boolean): Promise<void> {
-    const path = this.#owedPath;
+    const path = this.#notes.owed;
     const change = isOwed
       ? mkdir(dirname(path), { recursive: true }).then(() => writeFile(path, ""))
       : rm(path, { force: true });
@@ -134,36 +141,22 @@ export class Transfers {
   /** Removes what earlier transfers left of files that are no longer wanted, unless one of ours may yet need its own. */
   async sweep(): Promise<void> {
     await this.#last;
-    if (this.#wasCutShort) return;
     const { localDir, connect, use } = this.#wiring;
-    if (this.#targets.has("local")) await new Folder(localDir).sweep();
-    if (!this.#targets.has("remote")) return;
+    if (this.#isWhole.get("remote")) await new Folder(localDir).sweep();
+    if (!this.#isWhole.get("local")) return;
     // It is not worth waiting for a lost link.
     await use(async (gateway) => gateway.call("sweep", await connect()), AbortSignal.abort()).catch(() => {});
   }
 
-  get #owedPath(): string {
-    const { options, localDir } = this.#wiring;
-    const place = JSON.stringify([options.host, options.user, options.port, options.workdir]);
-    return join(localDir, ".blockyard", `download-owed-${contentHash(place)}`);
-  }
-
   #historyPath(workDir: string): string {
-    const { options, localDir } = this.#wiring;
-    return join(localDir, ".blockyard", `copied-${contentHash(`${options.host}:${workDir}`)}.json`);
+    return historyPathOf(this.#wiring.localDir, `${this.#wiring.options.host}:${workDir}`);
   }
 
-  #copyOptions(
-    from: Side,
-    request: TransferRequest,
-    gateway: GatewayClient,
-    workDir: string,
-    history: CopyHistory,
-  ): CopyOptions {
+  #copyOptions(from: Side, request: TransferRequest, remote: FileTree, history: CopyHistory): CopyOptions {
     const { options, localDir } = this.#wiring;
-    const { entries = from === "local" ? options.upload : options.download, paths, runId, stateOf } = request;
-    const trees = { local: new Folder(localDir), remote: gateway.tree(workDir, runId) };
-    return { trees, from, history, stateOf, selection: { ...selectionOf(entries, options.exclude), paths } };
+    const { entries = from === "local" ? options.upload : options.download, paths, stateOf } = request;
+    const selection = { ...selectionOf(entries, options.exclude), paths: paths?.filter(staysInside) };
+    return { trees: { local: new Folder(localDir), remote }, from, history, stateOf, selection };
   }
 
   async #inTurn(from: Side, request: TransferRequest): Promise<CopyReport> {
@@ -176,11 +169,9 @@ export class Transfers {
     if (request.signal?.aborted) stop();
     request.signal?.addEventListener("abort", stop);
     this.#meters.add(meter);
-    this.#targets.add(from === "local" ? "remote" : "local");
+    if (!this.#isWhole.has(from)) this.#isWhole.set(from, true);
     const turn = this.#last.then(() => this.#copy(from, request, meter));
-    this.#last = turn.catch(() => {
-      this.#wasCutShort = true;
-    });
+    this.#last = turn.catch(() => this.#isWhole.set(from, false));
     try {
       return await turn;
     } finally {
@@ -209,7 +200,7 @@ export class Transfers {
     const attempt = async (gateway: GatewayClient): Promise<CopyReport | undefined> => {
       try {
         return await copyChanged({
-          ...this.#copyOptions(from, request, gateway, workDir, history),
+          ...this.#copyOptions(from, request, gateway.tree(workDir, request.runId), history),
           backUps,
           meter,
           onStart,
@@ -233,7 +224,11 @@ export class Transfers {
         notify(`${verb} replaced other versions of ${some([...saved])}. They are saved in ${where}`);
       }
       // Inputs may lie in a folder that cannot be written to.
-      if (history.size > 0) await writeHistory(this.#historyPath(workDir), history).catch(() => {});
+      if (history.size > 0) {
+        await writeHistory(this.#historyPath(workDir), history)
+          .then(() => writeFile(this.#notes.place, `${options.host}:${workDir}`))
+          .catch(() => {});
+      }
     }
   }
 }

@@ -205,7 +205,11 @@ function record(
 ): void {
   const source = { size, mtimeMs };
   const stamps = from === "local" ? { local: source, remote: target } : { local: target, remote: source };
-  history.set(path, isDraft ? { ...stamps, isDraft } : stamps);
+  history.set(path, {
+    ...stamps,
+    isDraft: isDraft || undefined,
+    seenAtMs: from === "remote" ? Date.now() : (history.get(path)?.seenAtMs ?? 0),
+  });
 }
 
 /** Small files go together, spread over all the parcels that are under way at once. A large one goes alone, and last. */

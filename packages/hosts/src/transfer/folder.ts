@@ -4,6 +4,7 @@ import { dirname, join, posix } from "node:path";
 import { Readable } from "node:stream";
 import { messageOf } from "@blockyard/core";
 import { codeOf, unlessMissing } from "../files.js";
+import { type Disk, diskOf } from "./disk.js";
 import { forEachLimited } from "./for-each-limited.js";
 import { Part, PartReader, pack } from "./parcel.js";
 import { findResumes, PartialFile, sweepPartials } from "./partials.js";
@@ -25,15 +26,18 @@ const STATS_AT_ONCE = 16;
 /** A folder on this machine. Symbolic links are followed, since their targets rarely exist on the other side. */
 export class Folder implements FileTree {
   readonly #root: string;
+  readonly #disk: Promise<Disk>;
 
   constructor(root: string) {
     this.#root = root;
+    this.#disk = diskOf(root);
   }
 
   // Globbing libraries pass over a folder that they cannot read, and here that would lose results without a word.
   async scan({ include, exclude, paths = [] }: FileSelection): Promise<Scan> {
     const files = new Map<string, FileInfo>();
     const scan: Omit<Scan, "files" | "unfinished"> = { emptyFolders: [], unmatched: [], problems: [] };
+    const disk = await this.#disk;
     const isExcluded = matcherOf(exclude);
     const look = <T>(action: Promise<T>): Promise<T | undefined> =>
       unlessMissing(action).catch((error: unknown) => void scan.problems.push(messageOf(error)));
@@ -45,7 +49,7 @@ export class Folder implements FileTree {
         const included = isIncluded(path);
         if (!included && path !== "." && path.split("/").length >= depth) return;
         if (isExcluded(path)) return;
-        const stats = await look(stat(join(this.#root, path)));
+        const stats = await look(disk.stat(join(this.#root, path)));
         if (!stats) return;
         matched ||= included;
         if (stats.isFile() && included)
@@ -70,8 +74,10 @@ export class Folder implements FileTree {
 
   async stamps(paths: readonly string[]): Promise<(FileStamp | null)[]> {
     const stamps: (FileStamp | null)[] = paths.map(() => null);
+    const disk = await this.#disk;
     await forEachLimited(paths, STATS_AT_ONCE, async (path, i) => {
-      stamps[i] = await stat(join(this.#root, path)).then(stampOf, () => null);
+      const stats = await disk.stat(join(this.#root, path)).catch(() => undefined);
+      if (stats) stamps[i] = stampOf(stats);
     });
     return stamps;
   }
@@ -102,7 +108,7 @@ export class Folder implements FileTree {
   }
 
   read(items: readonly Item[]): Readable {
-    return Readable.from(pack(this.#root, items), { objectMode: false });
+    return Readable.from(pack(this.#root, items, this.#disk), { objectMode: false });
   }
 
   async write(items: readonly Item[], parcel: Readable): Promise<Arrival[]> {
@@ -111,7 +117,7 @@ export class Folder implements FileTree {
     const folders = new Set<string>();
     const arrivals: Arrival[] = [];
     for (const item of items) {
-      const partial = new PartialFile(this.#root, item);
+      const partial = new PartialFile(this.#root, item, await this.#disk);
       const open = async (resumed: boolean): Promise<void> => {
         const folder = dirname(item.path);
         if (!folders.has(folder)) await this.makeFolders([folder]);

@@ -8,7 +8,10 @@ export type Side = "local" | "remote";
  * How each file stood on both sides just after it was last copied, in either direction. A draft was fetched from a task
  * that had not succeeded, and is not worth keeping from being replaced.
  */
-export type CopyHistory = Map<string, Record<Side, FileStamp> & { readonly isDraft?: boolean }>;
+export type CopyHistory = Map<
+  string,
+  Record<Side, FileStamp> & { readonly isDraft?: boolean; readonly seenAtMs?: number }
+>;
 /** Who wrote a source: a task that succeeded, one that did not, possibly one that did not, or possibly a running one. */
 export type SourceState = "good" | "failed" | "unsure" | "running";
 
@@ -17,14 +20,28 @@ const ROUNDING_MS = 0.01;
 
 const stampSchema = z.object({ size: z.number(), mtimeMs: z.number() });
 const entriesSchema = z.array(
-  z.tuple([z.string(), z.object({ local: stampSchema, remote: stampSchema, isDraft: z.boolean().optional() })]),
+  z.tuple([
+    z.string(),
+    z.object({
+      local: stampSchema,
+      remote: stampSchema,
+      isDraft: z.boolean().optional(),
+      seenAtMs: z.number().optional(),
+    }),
+  ]),
 );
 
 /** Without a history files are compared by size and time, so one that is missing or damaged is no error. */
-export function readHistory(path: string): Promise<CopyHistory> {
-  return readFile(path, "utf8")
-    .then((text): CopyHistory => new Map(entriesSchema.parse(JSON.parse(text))))
-    .catch((): CopyHistory => new Map());
+export async function readHistory(path: string): Promise<CopyHistory> {
+  return parseHistory(await readFile(path, "utf8").catch(() => ""));
+}
+
+export function parseHistory(text: string): CopyHistory {
+  try {
+    return new Map(entriesSchema.parse(JSON.parse(text)));
+  } catch {
+    return new Map();
+  }
 }
 
 export function writeHistory(path: string, history: CopyHistory): Promise<void> {

@@ -1,11 +1,11 @@
 // The contents of many files as one stream, so that a small file costs no round trip. It names no file: both sides have
 // the same list, and so the sender cannot choose where anything lands.
 import { createHash } from "node:crypto";
-import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core";
 import { codeOf } from "../files.js";
-import type { FileFailure, Item } from "./tree.js";
+import { type Disk, THREADED } from "./disk.js";
+import { type FileFailure, type Item, LARGE_BYTES } from "./tree.js";
 
 /** A file is `resumed` or not, then any number of `data`, then `end` or `failed`. */
 export const Part = { resumed: 1, data: 2, end: 3, failed: 4 } as const;
@@ -13,12 +13,13 @@ export const Part = { resumed: 1, data: 2, end: 3, failed: 4 } as const;
 /** Kind and length. */
 const HEAD_BYTES = 5;
 const CHUNK_BYTES = 512 * 2 ** 10;
+const JOINED_BYTES = 64 * 2 ** 10;
 
-export async function hashOfStart(file: FileHandle, length: number): Promise<string> {
+export async function hashOfStart(fd: number, length: number): Promise<string> {
   const hash = createHash("sha256");
   const buffer = Buffer.allocUnsafe(2 * CHUNK_BYTES);
   for (let at = 0, read = 1; at < length && read > 0; at += read) {
-    read = (await file.read(buffer, 0, Math.min(buffer.length, length - at), at)).bytesRead;
+    read = await THREADED.read(fd, buffer, 0, Math.min(buffer.length, length - at), at);
     hash.update(buffer.subarray(0, read));
   }
   return hash.digest("hex");
@@ -34,19 +35,33 @@ function withHead(buffer: Buffer, kind: number, length: number): Buffer {
   return buffer.subarray(0, HEAD_BYTES + length);
 }
 
-export async function* pack(root: string, items: readonly Item[]): AsyncGenerator<Buffer> {
+/** Small parts are joined, since each chunk has a cost in every stream that it passes. */
+export async function* pack(root: string, items: readonly Item[], disk: Promise<Disk>): AsyncGenerator<Buffer> {
+  let [parts, bytes]: [Buffer[], number] = [[], 0];
+  for await (const part of partsOf(root, items, await disk)) {
+    parts.push(part);
+    bytes += part.length;
+    if (bytes < JOINED_BYTES) continue;
+    yield parts.length === 1 ? part : Buffer.concat(parts);
+    [parts, bytes] = [[], 0];
+  }
+  if (bytes > 0) yield Buffer.concat(parts);
+}
+
+async function* partsOf(root: string, items: readonly Item[], forSmall: Disk): AsyncGenerator<Buffer> {
   for (const { path, size, resume } of items) {
-    let file: FileHandle | undefined;
+    const disk = size < LARGE_BYTES ? forSmall : THREADED;
+    let fd: number | undefined;
     let last: Buffer;
     try {
-      file = await open(join(root, path));
-      let at = resume && (await hashOfStart(file, resume.length)) === resume.hash ? resume.length : 0;
+      fd = await disk.open(join(root, path), "r");
+      let at = resume && (await hashOfStart(fd, resume.length)) === resume.hash ? resume.length : 0;
       if (at > 0) yield partOf(Part.resumed);
       for (let isOver = false; !isOver; ) {
         // One byte more than is due shows the end without another read.
         const wanted = at > size ? CHUNK_BYTES : Math.min(CHUNK_BYTES, size - at + 1);
         const buffer = Buffer.allocUnsafe(HEAD_BYTES + wanted);
-        const { bytesRead } = await file.read(buffer, HEAD_BYTES, wanted, at);
+        const bytesRead = await disk.read(fd, buffer, HEAD_BYTES, wanted, at);
         at += bytesRead;
         isOver = bytesRead === 0 || (bytesRead < wanted && at >= size);
         if (bytesRead > 0) yield withHead(buffer, Part.data, bytesRead);
@@ -57,7 +72,7 @@ export async function* pack(root: string, items: readonly Item[]): AsyncGenerato
       const failure: FileFailure = { problem: messageOf(error), code: codeOf(error), atSource: true };
       last = partOf(Part.failed, Buffer.from(JSON.stringify(failure)));
     } finally {
-      await file?.close();
+      if (fd !== undefined) await disk.close(fd);
     }
     yield last;
   }

@@ -1,11 +1,12 @@
 // Files that are still arriving. Each is written beside its target, under a hidden name. When a large one is cut short
 // it is moved into `.blockyard/partial/`, where a note says what it was to be, and the next transfer carries on with it.
-import { randomBytes } from "node:crypto";
-import { renameSync, rmSync } from "node:fs";
-import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { renameSync, rmSync, type Stats } from "node:fs";
+import { chmod, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, truncate, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { onExit } from "../exit.js";
 import { codeOf, PARTIAL_SUFFIX, unlessMissing } from "../files.js";
+import { type Disk, THREADED } from "./disk.js";
 import { hashOfStart } from "./parcel.js";
 import { type FileStamp, type Item, LARGE_BYTES, PERMISSION_BITS, type Resume, TAKEN } from "./tree.js";
 
@@ -14,7 +15,7 @@ const NOTE = ".note";
 const IDLE_MS = 60_000;
 
 const folderOf = (root: string): string => join(root, ".blockyard", "partial");
-const newId = (): string => randomBytes(6).toString("hex");
+const newId = (): string => randomUUID().slice(-12);
 
 function placesOf(root: string, path: string, id: string): Record<"beside" | "parked" | "note", string> {
   const parked = join(folderOf(root), id);
@@ -38,7 +39,7 @@ export async function findResumes(root: string, paths: readonly string[]): Promi
     try {
       const { size: length } = await file.stat();
       if (length >= (found.get(path)?.length ?? 0))
-        found.set(path, { id, length, hash: await hashOfStart(file, length) });
+        found.set(path, { id, length, hash: await hashOfStart(file.fd, length) });
     } finally {
       await file.close();
     }
@@ -63,11 +64,13 @@ export class PartialFile {
   readonly #item: Item;
   readonly #places: ReturnType<typeof placesOf>;
   readonly #withdraw = onExit(() => this.#putAway());
-  #file: FileHandle | undefined;
+  readonly #disk: Disk;
+  #fd: number | undefined;
   #isNoted = false;
   #length = 0;
 
-  constructor(root: string, item: Item) {
+  constructor(root: string, item: Item, forSmall: Disk) {
+    this.#disk = item.size < LARGE_BYTES ? forSmall : THREADED;
     this.#root = root;
     this.#item = item;
     this.#places = placesOf(root, item.path, newId());
@@ -90,17 +93,21 @@ export class PartialFile {
     if (resumed && !isTaken) throw taken();
     if (isTaken && !resumed) await rm(beside);
     // Its owner must be able to write to it again after a cut.
-    this.#file = await open(beside, resumed ? "r+" : "wx", (mode & PERMISSION_BITS) | (this.#isNoted ? 0o600 : 0));
+    this.#fd = await this.#disk.open(
+      beside,
+      resumed ? "r+" : "wx",
+      (mode & PERMISSION_BITS) | (this.#isNoted ? 0o600 : 0),
+    );
     if (resumed && resume) this.#length = resume.length;
   }
 
   async write(pieces: Buffer[]): Promise<void> {
-    const file = this.#file as FileHandle;
+    const fd = this.#fd as number;
     // After a cut link the old gateway may still be fed, and must not write into a file that the new one has finished.
     if (this.#isNoted && !(await unlessMissing(stat(this.#places.beside)))) throw taken();
     const bytes = pieces.length === 1 ? (pieces[0] as Buffer) : Buffer.concat(pieces);
     for (let at = 0; at < bytes.length; ) {
-      at += (await file.write(bytes, at, bytes.length - at, this.#length + at)).bytesWritten;
+      at += await this.#disk.write(fd, bytes, at, bytes.length - at, this.#length + at);
     }
     this.#length += bytes.length;
   }
@@ -108,15 +115,19 @@ export class PartialFile {
   /** Gives it its name. */
   async finish(): Promise<FileStamp> {
     const { path, mode, mtimeMs, resume } = this.#item;
-    const file = this.#file as FileHandle;
-    if (resume) await file.truncate(this.#length);
-    if (this.#isNoted && !(mode & 0o200)) await file.chmod((await file.stat()).mode & mode);
-    await file.utimes(Date.now() / 1000, mtimeMs / 1000);
-    const stats = await file.stat();
-    await file.close();
-    await rename(this.#places.beside, join(this.#root, path)).catch((error: unknown) => {
+    const [disk, fd, { beside }] = [this.#disk, this.#fd as number, this.#places];
+    let stats: Stats;
+    try {
+      if (resume) await truncate(beside, this.#length);
+      await disk.futimes(fd, Date.now() / 1000, mtimeMs / 1000);
+      stats = await disk.fstat(fd);
+      if (this.#isNoted && stats.mode & ~mode & PERMISSION_BITS)
+        await chmod(beside, stats.mode & mode & PERMISSION_BITS);
+      await this.#close();
+      await disk.rename(beside, join(this.#root, path));
+    } catch (error) {
       throw codeOf(error) === "ENOENT" ? taken() : error;
-    });
+    }
     this.#withdraw();
     if (this.#isNoted) await rm(this.#places.note, { force: true });
     return { size: stats.size, mtimeMs: stats.mtimeMs };
@@ -124,15 +135,21 @@ export class PartialFile {
 
   async discard(): Promise<void> {
     this.#withdraw();
-    await this.#file?.close().catch(() => {});
+    await this.#close().catch(() => {});
     for (const place of [this.#places.beside, this.#places.note]) await rm(place, { force: true }).catch(() => {});
   }
 
   /** Keeps it for the next transfer, if it is large. */
   async setDown(): Promise<void> {
     this.#withdraw();
-    await this.#file?.close().catch(() => {});
+    await this.#close().catch(() => {});
     this.#putAway();
+  }
+
+  async #close(): Promise<void> {
+    const fd = this.#fd;
+    this.#fd = undefined;
+    if (fd !== undefined) await this.#disk.close(fd);
   }
 
   /** Messages name the file that the user knows. */

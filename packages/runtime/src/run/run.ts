@@ -158,6 +158,11 @@ export class Run {
     return true;
   }
 
+  /** Where its tasks run, and the working directory on this machine. */
+  get places(): Pick<RunOptions, "executors" | "workDir"> {
+    return this.#options;
+  }
+
   /** For what is not about one task: preparing, code, forecasts, slots and events. */
   get coordinator(): Coordinator {
     return this.#started;
