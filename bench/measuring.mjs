@@ -6,8 +6,9 @@ import { fileURLToPath } from "node:url";
 import { median, runSubject, show, subjectPath } from "./measures/figures.mjs";
 
 const quick = process.argv.includes("--quick");
-const rounds = quick ? 1 : Number(process.env.BENCH_ROUNDS ?? 9);
-const sizes = quick ? { commands: 300, functions: 10_000 } : { commands: 4000, functions: 200_000 };
+const rounds = quick ? 1 : Number(process.env.BENCH_ROUNDS ?? 5);
+const turns = quick ? 2 : 24;
+const TURN_TASKS = { commands: 100, functions: 10_000 };
 const here = fileURLToPath(new URL("..", import.meta.url));
 
 /** The product has no switch for this, so the copy's code is edited. */
@@ -33,20 +34,20 @@ function copyWithoutMeasuring() {
   return copy;
 }
 
-const builds = [here, copyWithoutMeasuring()];
-for (const [kind, tasks] of Object.entries(sizes)) {
-  const seen = [[], []];
+const libraries = [here, copyWithoutMeasuring()].map((build) => join(build, "dist/index.js"));
+for (const [kind, tasks] of Object.entries(TURN_TASKS)) {
+  const seen = [];
   for (let round = 0; round < rounds; round++) {
-    // Each goes first in turn, since the machine's speed drifts.
-    for (const which of round % 2 ? [1, 0] : [0, 1]) {
-      const given = { kind, tasks, library: join(builds[which], "dist/index.js") };
-      seen[which].push(await runSubject([process.execPath, subjectPath("cpu-per-task.mjs")], given));
-    }
+    const given = { kind, tasks, turns, libraries, first: round % 2 };
+    seen.push(await runSubject([process.execPath, subjectPath("cpu-per-task.mjs")], given));
   }
-  const both = (key, unit) => seen.map((all) => show(median(all.map((one) => one[key])), unit)).join(" against ");
-  const ratio = (key) => median(seen[0].map((one, round) => one[key] / seen[1][round][key]));
-  const verdict = (met) => (met ? "met" : "MISSED").padEnd(12);
-  const [cpu, rate] = [ratio("cpuUs"), ratio("rate")];
-  console.log(`  ${verdict(cpu < 1.05)}${kind}, CPU time under 1.05 x: ${show(cpu, " x")}, ${both("cpuUs", " µs")}`);
-  console.log(`  ${verdict(rate > 0.95)}${kind}, rate over 0.95 x: ${show(rate, " x")}, ${both("rate", "/s")}`);
+  const judge = (what, key, unit, isMet) => {
+    const ratios = seen.map((one) => one[`${key}0`] / one[`${key}1`]);
+    const spread = `${show(Math.min(...ratios), "")} to ${show(Math.max(...ratios), "")}`;
+    const both = [0, 1].map((at) => show(median(seen.map((one) => one[key + at])), unit)).join(" against ");
+    const verdict = (isMet(median(ratios)) ? "met" : "MISSED").padEnd(12);
+    console.log(`  ${verdict}${kind}, ${what}: ${show(median(ratios), " x")} (${spread}), ${both}`);
+  };
+  judge("CPU time under 1.05 x", "cpuUs", " µs", (ratio) => ratio < 1.05);
+  judge("rate over 0.95 x", "rate", "/s", (ratio) => ratio > 0.95);
 }

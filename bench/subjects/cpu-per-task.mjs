@@ -1,13 +1,10 @@
-// No-op tasks through a given build of the library, with the CPU time of the coordinator, the manager and all below it.
+// No-op tasks through two builds of the library, with the CPU time of the coordinator, the manager and all below it.
+// The builds take short turns, since a machine's speed drifts by more than they differ.
 import { readdirSync, readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 
-const { kind, tasks, library } = JSON.parse(process.argv.at(-1));
-const { start } = await import(pathToFileURL(library));
-const yard = await start({ executors: { local: { workers: { maxWorkersPerNode: 2 } } } });
+const { kind, tasks, turns, libraries, first } = JSON.parse(process.argv.at(-1));
 const same = (value) => value;
-const one = kind === "commands" ? () => yard.exec(["/bin/true"]) : (_, index) => yard.submit(same, [index]);
-const times = (length) => Promise.all(Array.from({ length }, one));
 
 /** In hundredths of a second, with the children that have ended and those that have not. */
 function ticksOf(pid) {
@@ -18,15 +15,32 @@ function ticksOf(pid) {
   return [...own, ...children.map(ticksOf)].reduce((sum, ticks) => sum + ticks);
 }
 
-const manager = await yard.submit(() => process.ppid);
-function cpuUs() {
-  const { user, system } = process.cpuUsage();
-  return user + system + ticksOf(manager) * 10_000;
+async function open(library) {
+  const { start } = await import(pathToFileURL(library));
+  const yard = await start({ executors: { local: { workers: { maxWorkersPerNode: 2 } } } });
+  const one = kind === "commands" ? () => yard.exec(["/bin/true"]) : (_, index) => yard.submit(same, [index]);
+  const turn = () => Promise.all(Array.from({ length: tasks }, one));
+  const manager = await yard.submit(() => process.ppid);
+  await turn();
+  await turn();
+  return { yard, turn, manager, ms: 0, ownUs: 0 };
 }
 
-await times(Math.ceil(tasks / 10));
-const [beforeUs, beganMs] = [cpuUs(), performance.now()];
-await times(tasks);
-console.log(`FIGURE rate ${(1000 * tasks) / (performance.now() - beganMs)}`);
-console.log(`FIGURE cpuUs ${(cpuUs() - beforeUs) / tasks}`);
-await yard.close();
+const builds = [];
+for (const at of [first, 1 - first]) builds[at] = await open(libraries[at]);
+// A manager's idle time counts too, since it may sample then.
+const ticksBefore = builds.map(({ manager }) => ticksOf(manager));
+for (let turn = 0; turn < turns; turn++) {
+  for (const build of turn % 2 ? builds.toReversed() : builds) {
+    const [before, beganMs] = [process.cpuUsage(), performance.now()];
+    await build.turn();
+    build.ms += performance.now() - beganMs;
+    const { user, system } = process.cpuUsage(before);
+    build.ownUs += user + system;
+  }
+}
+for (const [at, { manager, ms, ownUs }] of builds.entries()) {
+  console.log(`FIGURE rate${at} ${(1000 * tasks * turns) / ms}`);
+  console.log(`FIGURE cpuUs${at} ${(ownUs + (ticksOf(manager) - ticksBefore[at]) * 10_000) / (tasks * turns)}`);
+}
+for (const { yard } of builds) await yard.close();
