@@ -73,7 +73,7 @@ test("only the holder of the key is answered", async () => {
   expect([path, join(path, "..")].map((one) => statSync(one).mode & 0o777)).toEqual([0o600, 0o700]);
   await once(connect(address.socket).end('{"type":"ask"}\n').resume(), "close");
   writeFileSync(path, JSON.stringify({ ...address, key: "00".repeat(32) }));
-  await expect(connectToRun(dir)).rejects.toThrow("could not be reached");
+  await expect(connectToRun(dir)).rejects.toThrow("does not hold this run's key");
   writeFileSync(path, JSON.stringify(address));
   expect(await (await call(dir)).ask(ECHO, 1)).toBe(1);
 });

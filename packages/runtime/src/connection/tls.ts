@@ -67,6 +67,10 @@ export function dialCoordinator(
 
 function describeDialError(error: NodeJS.ErrnoException): string {
   if (/SSL|TLS|CERT|EPROTO/.test(error.code ?? "")) return `what answered does not hold this run's key (${error.code})`;
+  // The alert that refuses a key may be lost, since its sender hangs up at once.
+  if (error.code === "ECONNRESET" || error.code === "EPIPE") {
+    return `what answered does not hold this run's key, or hung up for another reason (${error.code})`;
+  }
   // A name with several addresses fails with an error that has no message.
   return error.message || String(error.code);
 }
