@@ -91,3 +91,17 @@ test.skipIf(!hasSshClient)(
     await expectNoProcesses(server.home);
   },
 );
+
+test("stages count the tasks that are found on the way, and those that are reused", async () => {
+  const tasks = {
+    split: { run: "touch a.part b.part c.part" },
+    part: { files: "{p}.part", needs: ["split"], run: '[ "$p" != b ]' },
+  };
+  const dir = tempDir({ "run.json": JSON.stringify({ executors: { here: { provider: { type: "local" } } }, tasks }) });
+  for (const _ of ["first", "resumed"]) {
+    await runCli(["run", "run.json"], dir);
+    const { stdout } = await runCli(["report", "run.json", "--output", "-"], dir);
+    const bars = [...stdout.matchAll(/class="bar" role="img" aria-label="(.*?)"/g)].map(([, label]) => label);
+    expect(bars).toEqual(["3 succeeded, 1 failed", "1 succeeded", "2 succeeded, 1 failed"]);
+  }
+});

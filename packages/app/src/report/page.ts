@@ -24,6 +24,11 @@ import {
   usageSection,
 } from "./sections.js";
 
+/** For what comes and goes. Without it, a live page would move what follows, which would lose its focus and scroll. */
+function place(content: Content): Markup {
+  return html`<div>${content}</div>`;
+}
+
 function leftOut({ rows, total, failed, failedKept, outputsKept }: SavedTasks): Content {
   const failures =
     failedKept < failed ? `${formatCount(failedKept)} of the ${formatCount(failed)} failed` : "every failed one";
@@ -49,7 +54,12 @@ function taskSection({ found, snapshot, starts, unreachable }: Report, saved?: S
     (snapshot?.tasks.waiting || snapshot?.tasks.cancelled) && "A task is listed once it has started.",
     starts > 1 && "“Earlier” marks an outcome from before the latest start, which that start may be doing again.",
   ].filter(Boolean);
-  return section("tasks", "Tasks", [controls, problem, saved && leftOut(saved), taskTable(found)], notes.join(" "));
+  return section(
+    "tasks",
+    "Tasks",
+    [controls, place(problem), saved && leftOut(saved), taskTable(found)],
+    notes.join(" "),
+  );
 }
 
 /**
@@ -76,7 +86,7 @@ export function renderPage(report: Report, title: string, saved?: SavedTasks): s
 <body>
 <p id="trouble" class="alert" role="status" hidden></p>
 <main id="page">
-${header(report, title, charts.zone)}${above.map((part) => part(report))}${taskSection(report, saved)}${below.map((part) => part(report))}
+${header(report, title, charts.zone)}${above.map((part) => place(part(report)))}${taskSection(report, saved)}${below.map((part) => place(part(report)))}
 <div id="chart-data" hidden>${JSON.stringify(charts)}</div>
 </main>
 ${saved && html`<div id="saved-tasks" hidden>${gzipSync(JSON.stringify(saved.rows)).toString("base64")}</div>`}

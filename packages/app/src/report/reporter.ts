@@ -25,7 +25,7 @@ export interface SavedTasks extends Some<TaskLine> {
   readonly outputsKept: number;
 }
 
-interface Reading {
+interface Study {
   readonly ledger: Ledger;
   readonly moment: Moment;
   readonly overview: Overview;
@@ -45,7 +45,7 @@ export class RunReporter implements Reporter {
   readonly #target: Target;
   readonly #runDir: string;
   #client: ControlClient | undefined;
-  #reading: Reading | undefined;
+  #study: Study | undefined;
 
   constructor(target: Target) {
     this.#target = target;
@@ -64,7 +64,7 @@ export class RunReporter implements Reporter {
 
   /** Of the last report: every task, or else the failed, the slowest, the largest, and the latest of the rest. */
   savedTasks(): SavedTasks {
-    const { ledger, moment } = this.#reading as Reading;
+    const { ledger, moment } = this.#study as Study;
     const failures = new Leaders(SAVED.failed, "state");
     const others = [
       new Leaders(SAVED.others, "state"),
@@ -92,14 +92,14 @@ export class RunReporter implements Reporter {
     this.#client?.close();
   }
 
-  async #read(): Promise<Reading> {
+  async #read(): Promise<Study> {
     const startedAtMs = nowMs();
-    const last = this.#reading;
+    const last = this.#study;
     const { ino, birthtimeMs, size } = statSync(journalFiles.journal(existingRunDir(this.#target)));
     const identity = `${ino} ${birthtimeMs}`;
     const goesOn = last?.identity === identity && size >= last.ledger.history.bytes;
     if (goesOn && startedAtMs < last.staleAtMs) return last;
-    this.#reading = undefined;
+    this.#study = undefined;
     const ledger = goesOn ? last.ledger : new Ledger(this.#runDir);
     // The first reading of a long journal takes seconds, by which time a look at the run would be old.
     if (!goesOn) ledger.catchUp(size);
@@ -108,8 +108,8 @@ export class RunReporter implements Reporter {
     const moment = await this.#look(ledger);
     const overview = overviewOf(ledger, moment);
     const staleAtMs = nowMs() + Math.min(LONGEST_REUSE_MS, REUSED_FOR * (nowMs() - lookedAtMs));
-    this.#reading = { ledger, moment, overview, identity, staleAtMs };
-    return this.#reading;
+    this.#study = { ledger, moment, overview, identity, staleAtMs };
+    return this.#study;
   }
 
   async #look(ledger: Ledger): Promise<Moment> {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { parseQuery } from "../../src/report/common/find-tasks.js";
 import { RunReporter } from "../../src/report/reporter.js";
-import { slowestSection } from "../../src/report/sections.js";
+import { slowestSection, usageSection } from "../../src/report/sections.js";
 
 const SECOND = 1000;
 const header = { type: "run", format: "blockyard-journal", version: 1, id: "a", at: 0 };
@@ -64,4 +64,13 @@ test("every failed task can be found, and the slowest with its node", async () =
   expect([report.failures[0]?.keys, report.found.rows.map(({ key }) => key)]).toEqual([keys, keys]);
   expect(slowestSection(report)).toMatchObject({ text: expect.stringMatching(/<tbody><tr>[^\n]*?>slow<.*?>n7</) });
   expect(report.slowest[0]?.key).toBe("slow");
+});
+
+test("the page says what to ask for", async () => {
+  const runDir = tempDir();
+  const figures = { cores: 8, memory_mb: 16_384, cpu_seconds: 210, peak_memory_mb: 1331 };
+  journal(runDir, header, start(0, 1), task("a", 100, 100, figures));
+  expect(usageSection(await new RunReporter({ runDir }).report(parseQuery("")))).toMatchObject({
+    text: expect.stringContaining("fit asks for 8 cores and 16G, and uses 2.1 and 1.3G. Ask for { cores: 3,"),
+  });
 });
