@@ -214,12 +214,12 @@ export class SshHost implements RunHost {
     try {
       if (run && this.downloads)
         await this.download(run.localDir, { runId: run.runId, ...(await this.lastDownload?.()) });
-      await this.#transfers?.sweep();
     } catch (cause) {
       if (!run || !hasCode(cause, "HOST_UNREACHABLE")) throw cause;
       const message = `Could not download the results. ${messageOf(cause)}. ${stillThere(this.name, run.paths.workDir)}`;
       throw new BlockyardError("HOST_UNREACHABLE", message, { cause });
     } finally {
+      await this.#transfers?.sweep().catch(() => {});
       this.#link?.close();
     }
   }
