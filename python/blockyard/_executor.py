@@ -138,6 +138,17 @@ class Executor(concurrent.futures.Executor):
         status: dict[str, Any] = self._session.ask({"do": "status"})
         return status
 
+    def upload(self, *paths: PathLike, executor: str | None = None) -> dict[str, int]:
+        """Copies what is new or changed to the SSH hosts. Gives how many `files` and `bytes`, and how many `unchanged`.
+
+        Without paths, it copies what `ssh.upload` names. With no SSH host, it does nothing.
+        """
+        return self._transfer("upload", paths, executor)
+
+    def download(self, *paths: PathLike, executor: str | None = None) -> dict[str, int]:
+        """The way back. Without paths, it copies what `ssh.download` names."""
+        return self._transfer("download", paths, executor)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False, stop_running: bool = False) -> None:
         """Releases every block once the tasks have ended. `stop_running` cancels them all, even those that run."""
         self._session.close("all" if stop_running else "waiting" if cancel_futures else None)
@@ -152,6 +163,15 @@ class Executor(concurrent.futures.Executor):
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A pool cannot be sent to a task. Return what the task has found, and submit more from here")
+
+    def _transfer(self, way: str, paths: Sequence[PathLike], executor: str | None) -> dict[str, int]:
+        self._check_open()
+        transfer = next(self._session.ids)
+        try:
+            return dict(self._session.ask({"do": way, "transfer": transfer, "paths": paths, "executor": executor}))
+        except KeyboardInterrupt:
+            self._session.tell({"do": "stop_transfer", "transfer": transfer})
+            raise
 
     def _check_open(self) -> None:
         if self._session.refusal:

@@ -56,3 +56,17 @@ pool = blockyard.Executor(json.loads(sys.argv[1]))
   await expect.poll(() => queue()).toEqual([]);
   await here.expectNothingLeft();
 });
+
+test("a Python program uploads and downloads between its tasks", async () => {
+  const here = laptop({ "in.txt": "abc" });
+  const source = `import json, pathlib, sys, blockyard
+with blockyard.Executor(json.loads(sys.argv[1])) as pool:
+    sent = pool.upload(pathlib.Path("in.txt"))
+    pool.run("tr a-z A-Z <in.txt >out.txt").result()
+    print(json.dumps([sent, pool.download("out.txt", executor="far"), pool.upload()["files"]]))`;
+  const executors = JSON.stringify({ far: { provider: providerOf(here) } });
+  const { stdout, stderr } = await here.run(["python3", "-c", source, executors], { env });
+  const copied = { files: 1, bytes: 3, unchanged: 0 };
+  expect(JSON.parse(stdout || "null"), stderr).toEqual([copied, copied, 0]);
+  expect(here.read("out.txt")).toBe("ABC");
+});

@@ -45,6 +45,7 @@ export interface StartedYard extends OpenYard {
 export async function startYard(
   options: Pick<StartOptions, "executors">,
   keys: "camel" | "snake",
+  events: Events = new Events(),
 ): Promise<StartedYard> {
   // A program that loads itself would start a yard on each worker, and each of those another, without end.
   if (IN_WORKER in globalThis) {
@@ -53,7 +54,6 @@ export async function startYard(
   }
   const settings = parseConfig(startSchema, options, { keys });
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
-  const events = new Events();
   const notify = (message: string): void => events.notify({ message });
   const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify, prompt: settings.sshPrompt });
   const workDir = resolve(settings.workDir);

@@ -5,6 +5,7 @@ import { BlockyardError, hasCode, messageOf } from "@blockyard/core";
 import { snakeKeys } from "@blockyard/core/config";
 import { MAX_PAYLOAD_BYTES } from "@blockyard/core/protocol";
 import type { SshPrompt } from "@blockyard/hosts/ssh";
+import { Events } from "../library/events.js";
 import { type StartedYard, startYard } from "../library/start.js";
 import { FROM_CLIENT, FrameWriter, frameReader, TO_CLIENT } from "./frames.js";
 import { readOptions } from "./options.js";
@@ -26,6 +27,13 @@ type ClientRequest =
   | { readonly do: "running" | "cancel" | "stop"; readonly task: number }
   | { readonly do: "abandon"; readonly tasks: readonly number[] }
   | { readonly do: "status" | "room" }
+  | {
+      readonly do: "upload" | "download";
+      readonly transfer: number;
+      readonly paths: string[];
+      readonly executor: string | null;
+    }
+  | { readonly do: "stop_transfer"; readonly transfer: number }
   | { readonly do: "close"; readonly cancel: "waiting" | "all" | null };
 
 /** The engine of a program that has just been killed holds the run until it has released its blocks. */
@@ -40,6 +48,7 @@ export class Bridge {
   readonly #socket: Duplex;
   readonly #writer: FrameWriter;
   readonly #questions = new Map<number, (answer: string | undefined) => void>();
+  readonly #transfers = new Map<number, AbortController>();
   #starting: Promise<unknown> | undefined;
   #started: { readonly open: StartedYard; readonly tasks: ClientTasks } | undefined;
   #lastQuestion = 0;
@@ -97,6 +106,17 @@ export class Bridge {
         return tasks.cancelWaiting(request.tasks);
       case "status":
         return snakeKeys(open.yard.status());
+      case "upload":
+      case "download": {
+        const { paths, executor, transfer } = request;
+        const stop = new AbortController();
+        this.#transfers.set(transfer, stop);
+        const options = { executor: executor ?? undefined, signal: stop.signal };
+        const copying = open.yard[request.do](paths.length > 0 ? paths : undefined, options);
+        return copying.finally(() => this.#transfers.delete(transfer));
+      }
+      case "stop_transfer":
+        return this.#transfers.get(request.transfer)?.abort();
       case "room":
         return waitForRoom(tasks);
       case "close":
@@ -110,9 +130,14 @@ export class Bridge {
   async #start({ options, canAsk, ...client }: StartRequest): Promise<number> {
     const typed: object = { ...options, ssh_prompt: canAsk ? this.#ask : undefined };
     const untilMs = performance.now() + LOCK_WAIT_MS;
+    // Heard from the first, since starting may mean fetching Node.js and uploading for minutes.
+    const events = new Events();
+    events.on("notice", ({ message, executor }) => {
+      this.#send({ notice: executor === undefined ? message : `${executor}: ${message}` });
+    });
     let open: StartedYard | undefined;
     while (!open) {
-      open = await startYard(typed, "snake").catch((error) => {
+      open = await startYard(typed, "snake", events).catch((error) => {
         if (!hasCode(error, "RUN_LOCKED") || performance.now() > untilMs || this.#isClientGone) throw error;
         return sleep(LOCK_POLL_MS, undefined);
       });
@@ -120,14 +145,12 @@ export class Bridge {
     const tasks = new ClientTasks(open, client, open.providers, (id, { details, body }) =>
       this.#writer.write(TO_CLIENT.result, id, details, body),
     );
-    open.yard.on("notice", ({ message, executor }) => {
-      this.#send({ notice: executor === undefined ? message : `${executor}: ${message}` });
-    });
     this.#started = { open, tasks };
     return MAX_PAYLOAD_BYTES;
   }
 
-  readonly #ask: SshPrompt = ({ message, echo, signal }) => {
+  readonly #ask: SshPrompt = ({ kind, message, echo, signal }) => {
+    if (kind === "instructions") return void this.#send({ notice: message });
     if (this.#isClientGone || signal.aborted) return undefined;
     const id = ++this.#lastQuestion;
     this.#send({ question: message, echo, id });
