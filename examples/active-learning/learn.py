@@ -6,8 +6,9 @@ EXECUTORS is a YAML file or a saved name, and by default this machine. Run it ag
 import sys
 
 import numpy as np
-from blockyard import Executor
 from surface import HIGH, LOW, Model, energy, propose
+
+from blockyard import Executor
 
 with Executor(sys.argv[1] if len(sys.argv) > 1 else None, run_dir=".blockyard/learn") as pool:
     labeller = pool.options(key=lambda point: f"energy at {point[0]:.9f} {point[1]:.9f}")

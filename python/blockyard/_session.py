@@ -157,7 +157,7 @@ class Session:
             del frames, results
         status = self.link.close()
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        gone = f"Blockyard's engine {how}, so the pool is over. Jobs that it left end once they have been idle for `lease`"
+        gone = f"Blockyard's engine {how}, so the pool is over. Its jobs end once they have been idle for `lease`"
         if self._closed is None:
             self.refusal = lambda: EngineLost(gone)
         self._gone = gone

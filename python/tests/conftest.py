@@ -5,8 +5,9 @@ import sys
 import textwrap
 
 import pytest
-from blockyard import Executor
 from support import TWO_WORKERS
+
+from blockyard import Executor
 
 # Node 20 reads these certificates at every start, which triples its cost.
 os.environ.pop("NODE_EXTRA_CA_CERTS", None)

@@ -6,8 +6,9 @@ import sys
 from concurrent.futures import BrokenExecutor
 
 import pytest
-from blockyard import BlockyardError, EngineLost, Executor
 from support import TWO_WORKERS, Gate, processes_in, until
+
+from blockyard import BlockyardError, EngineLost, Executor
 
 BUSY = """
     import os, sys, time

@@ -9,8 +9,9 @@ import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
-from blockyard import Executor
 from support import TWO_WORKERS, Gate, until
+
+from blockyard import Executor
 
 
 def test_every_argument_is_the_functions_own(pool):

@@ -9,8 +9,9 @@ from concurrent.futures import Future
 
 import numpy as np
 import pytest
-from blockyard import BlockyardError, CommandResult, Executor, RemoteTraceback
 from support import Gate, until
+
+from blockyard import BlockyardError, CommandResult, Executor, RemoteTraceback
 
 
 class Diverged(Exception):
