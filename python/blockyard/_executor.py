@@ -135,8 +135,7 @@ class Executor(concurrent.futures.Executor):
 
     def status(self) -> dict[str, Any]:
         """The counts of `tasks`, why they wait, the `executors`, the `blocks` and the `node_hours` used."""
-        status: dict[str, Any] = self._session.ask({"do": "status"})
-        return status
+        return self._session.status()
 
     def upload(self, *paths: PathLike, executor: str | None = None) -> dict[str, int]:
         """Copies what is new or changed to the SSH hosts. Gives how many `files` and `bytes`, and how many `unchanged`.

@@ -94,7 +94,8 @@ def _sources_of(name: str) -> dict[str, Source] | None:
     """None if there is no such module, as yet."""
     try:
         spec = importlib.util.find_spec(name) if name not in ("__main__", "__mp_main__") else None
-    except (ImportError, ValueError, AttributeError):
+    except Exception:
+        # Anything may be in sys.modules.
         return {}
     if spec is None:
         return None

@@ -94,6 +94,14 @@ class Session:
             return bool(self.ask({"do": action, "task": task}))
         return False
 
+    def status(self) -> Message:
+        try:
+            return dict(self.ask({"do": "status"}))
+        except RuntimeError:
+            if not self._closed:
+                raise
+            return dict(self._closed["status"])
+
     def abandon(self, futures: Iterable[Future[Any]]) -> None:
         """Cancels those that have not started, without waiting to hear which. Their failures are of no interest."""
         self.tell({"do": "abandon", "tasks": [future._id for future in futures if not future.done()]})

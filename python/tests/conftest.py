@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,8 @@ from blockyard import Executor
 
 # Node 20 reads these certificates at every start, which triples its cost.
 os.environ.pop("NODE_EXTRA_CA_CERTS", None)
+# A shell has its background jobs ignore Ctrl-C, and the programs that are tested would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -143,3 +143,4 @@ def test_shutdown_cancels_those_that_wait_and_finishes_the_rest(tmp_path):
     assert [future.result(0) for future in running] == ["a", "b"]
     assert gate.started() == ["a", "b"]
     pool.shutdown()
+    assert pool.status()["tasks"].items() >= {"succeeded": 2, "cancelled": 2}.items()

@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { root } from "../helpers.js";
 import { homes, queue } from "./helpers.js";
-import { type Laptop, laptop } from "./ssh-helpers.js";
+import { type Laptop, laptop, sshConfig } from "./ssh-helpers.js";
 
 /** On the laptop only, so the nodes have neither the package nor cloudpickle. */
 const installed = join(mkdtempSync(join(homes.laptop, "python-")), "site-packages");
@@ -17,8 +17,8 @@ beforeAll(async () => {
   await execa("chmod", ["-R", "a+rX", join(installed, "..")]);
 });
 
-function providerOf({ workDir }: Laptop): object {
-  return { type: "slurm", cores_per_node: 2, poll_interval: "500ms", ssh: { host: "login", workdir: workDir } };
+function providerOf({ workDir }: Laptop, ssh: object = { host: "login" }): object {
+  return { type: "slurm", cores_per_node: 2, poll_interval: "500ms", ssh: { ...ssh, workdir: workDir } };
 }
 
 test("from the laptop, a NumPy loop grows and shrinks its blocks, survives a segfault, and runs mpi4py on two nodes", async () => {
@@ -40,19 +40,22 @@ test("from the laptop, a NumPy loop grows and shrinks its blocks, survives a seg
   await here.expectNothingLeft();
 }, 300_000);
 
-test("a Python program that is killed leaves no job, whether running or queued", async () => {
-  const here = laptop();
-  const provider = providerOf(here);
+test("a program answers for its key's passphrase, and leaves no job, running or queued, when it is killed", async () => {
+  const config = sshConfig("IdentityFile id", "IdentitiesOnly yes");
+  const here = laptop({ config, id: readFileSync(join(homes.laptop, ".ssh/id_ed25519")) });
+  expect((await here.run(["sh", "-ec", "chmod 600 id; ssh-keygen -p -N secret -f id"])).exitCode).toBe(0);
+  const provider = providerOf(here, { host: "far", config_file: "config" });
   const executors = {
     now: { provider },
     later: { provider: { ...provider, scheduler_options: ["--begin=now+1hour"] } },
   };
   const source = `import json, sys, time, blockyard
-pool = blockyard.Executor(json.loads(sys.argv[1]))
+pool = blockyard.Executor(json.loads(sys.argv[1]), ssh_prompt=lambda question: print(question, flush=True) or "secret")
 [future.result() for future in [pool.options(executor=name).submit(time.sleep, 999) for name in ("now", "later")]]`;
   const running = here.run(["python3", "-c", source, JSON.stringify(executors)], { env });
   await expect.poll(async () => (await queue()).map(({ state }) => state).sort()).toEqual(["PENDING", "RUNNING"]);
   running.kill("SIGKILL");
+  expect((await running).stdout).toMatch(/passphrase/i);
   await expect.poll(() => queue()).toEqual([]);
   await here.expectNothingLeft();
 });

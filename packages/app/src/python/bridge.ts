@@ -174,7 +174,8 @@ export class Bridge {
     this.#isOver = true;
     // Jobs may be left, and there is nobody to raise this to.
     if (failure && this.#isClientGone) process.stderr.write(`blockyard: ${messageOf(failure.error)}\n`);
-    this.#send({ closed: true, error: failure && describeError(failure.error) });
+    const status = snakeKeys(this.#started?.open.yard.status());
+    this.#send({ closed: true, status, error: failure && describeError(failure.error) });
     this.#writer.flush();
     if (this.#isClientGone) this.#onEnded();
     else this.#socket.end(this.#onEnded);

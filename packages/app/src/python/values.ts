@@ -53,7 +53,9 @@ export class Values {
       entry.promise ??= failure;
       return entry.settle?.(failure);
     }
-    const shared = details.modules ? pythonModules(JSON.parse(bytes.toString())) : new SharedValue(bytes);
+    // A window would keep alive whatever else arrived with it.
+    const own = bytes.length * 2 < bytes.buffer.byteLength ? new Uint8Array(bytes) : bytes;
+    const shared = details.modules ? pythonModules(JSON.parse(bytes.toString())) : new SharedValue(own);
     entry.value = { shared, digest: details.digest };
     entry.release = this.#coordinator.hold(shared);
     entry.settle?.(entry.value);
