@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import io
+import marshal
 import pickle
 import sys
 import types
@@ -42,6 +43,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: object) -> object:
         if isinstance(obj, REFERENCE_TYPES):
             return value, (self.name_of(obj),)
+        # cloudpickle drops the file's name, which a traceback needs. The nodes have this version of Python.
+        if isinstance(obj, types.CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
         reduced: object = super().reducer_override(obj)
         if reduced is not NotImplemented and isinstance(obj, type):
             _sent_classes.add(obj)

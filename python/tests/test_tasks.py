@@ -35,6 +35,7 @@ def test_an_exception_has_its_own_type_and_the_remote_traceback(pool):
     assert (type(error), str(error), error.energy) == (Diverged, "diverged at step 7", 1e9)
     assert isinstance(error.__cause__, RemoteTraceback)
     assert f'File "{__file__}", line {relax.__code__.co_firstlineno + 1}, in relax' in str(error.__cause__)
+    assert f'File "{__file__}", line ' in str(pool.submit(lambda: 1 / 0).exception().__cause__)
     assert pool.submit(sys.exit, 3).exception().code == 3
 
     missing = pool.submit(__import__, "no_such_package").exception()
