@@ -12,7 +12,8 @@ export class Rate {
   measure(atMs: number, done: number, running: number): number | undefined {
     const samples = this.#samples;
     const last = samples.at(-1);
-    if (done === 0 && running === 0) samples.splice(0, samples.length, { atMs, done });
+    // A reload takes tasks back that had ended.
+    if ((done === 0 && running === 0) || done < (last?.done ?? 0)) samples.splice(0, samples.length, { atMs, done });
     else if (!last || (done > last.done && atMs - last.atMs >= SAMPLE_MS)) samples.push({ atMs, done });
     for (let next = samples[1]; next; next = samples[1]) {
       const enough = atMs - next.atMs >= WINDOW_MS && done - next.done >= WINDOW_TASKS;

@@ -89,7 +89,7 @@ export function showProgress(
   const display = isTerminal(stream) ? terminalDisplay(stream) : plainDisplay(stream);
   const say = (message: string): void => display.say(printable(message));
   const told = new Map<string, string>();
-  let kindsTold = 0;
+  const kindsTold = new WeakSet<object>();
 
   const onNotice = ({ executor, message }: Notice): void => say(executor ? `${executor}: ${message}` : message);
   const onScaling = ({ executor, message }: ScalingDecision): void =>
@@ -106,11 +106,12 @@ export function showProgress(
   const draw = (): void => {
     const snapshot = journal.snapshot(coordinator.status());
     // The first of each kind is told at once, so that a doomed run can be stopped early.
-    for (const { key, message, cause = "" } of snapshot.failures.slice(kindsTold)) {
+    for (const kind of snapshot.failures.filter((one) => !kindsTold.has(one))) {
+      const { key, message, cause = "" } = kind;
+      kindsTold.add(kind);
       const said = message.includes(cause) ? "" : ` | ${cause}`;
       say(oneLine(`✗ ${key}: ${message.split("\n")[0]}${said}`, 300));
     }
-    kindsTold = snapshot.failures.length;
     display.show(snapshot);
   };
 
