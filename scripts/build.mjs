@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { browserScripts } from "./browser.mjs";
 import { declarations } from "./declarations.mjs";
+import { directImports } from "./direct-imports.mjs";
 import { licences } from "./licences.mjs";
 import { removeOthers, writeChanged } from "./output.mjs";
 
@@ -34,6 +35,7 @@ const [types, ...bundles] = await Promise.all([
       bridge: "packages/app/src/programs/bridge.ts",
     },
     splitting: true,
+    plugins: [...common.plugins, directImports],
     // A library loads sooner from one file than from hundreds. These two have native parts.
     external: ["esbuild", "ssh2"],
   }),

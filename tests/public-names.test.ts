@@ -94,7 +94,9 @@ test("the CLI's commands and flags", async () => {
     return [
       name + operands.join(""),
       ...command.options.filter(({ hidden }) => !hidden).map(({ flags }) => `${name} ${flags}`),
-      ...command.commands.flatMap((inner) => namesOf(inner, `${name} `)),
+      ...command.commands
+        .filter((inner) => command.createHelp().visibleCommands(command).includes(inner))
+        .flatMap((inner) => namesOf(inner, `${name} `)),
     ];
   };
   await pin("cli", namesOf(await createProgram(), ""));

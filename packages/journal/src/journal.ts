@@ -43,6 +43,7 @@ export interface Beginning {
   /** The tasks' names, in the file's order. */
   readonly names?: readonly string[];
   readonly set?: Snapshot["set"];
+  readonly savedExecutors?: string;
   /** Without it, the counts are the coordinator's own. */
   readonly counts?: () => RunCounts;
   readonly stages?: () => readonly StageCounts[];
@@ -108,7 +109,8 @@ export class Journal implements RunRecord {
     const { number, host, pid, startedAtMs } = this.#coordinator;
     const { total, reused } = counts?.() ?? {};
     const who = { at: startedAtMs, version: JOURNAL_VERSION, coordinator: number, host, pid };
-    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, set, total, reused });
+    const flags = { set, saved_executors: beginning.savedExecutors };
+    this.#writer.append({ type: "start", ...who, file, work_dir: workDir, executors, names, ...flags, total, reused });
     this.#beginning = beginning;
     this.flush();
     this.#writeSnapshot();
@@ -236,6 +238,7 @@ export class Journal implements RunRecord {
       journalBytes: this.#writer.writtenBytes,
       coordinator: this.#coordinator,
       set: this.#beginning?.set,
+      savedExecutors: this.#beginning?.savedExecutors,
       end: this.#end,
       tasks,
       stages: lost > 0 ? undefined : this.#beginning?.stages?.(),

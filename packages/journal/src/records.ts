@@ -30,6 +30,8 @@ export interface StartRecord {
   /** As the user wrote them, so that jobs can be cancelled whatever becomes of the run file. */
   readonly executors?: unknown;
   readonly names?: readonly string[];
+  /** What `--executors` named. */
+  readonly saved_executors?: string;
   /** What `--set` gave. */
   readonly set?: Readonly<Record<string, string>>;
   readonly total?: number;

@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import {
   type BlockStatus,
   HOUR_MS,
@@ -10,6 +10,7 @@ import {
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { scanJournal } from "./history.js";
+import { readPublished, SNAPSHOT_VERSION } from "./published.js";
 import {
   blockOf,
   type JournalRecord,
@@ -22,8 +23,6 @@ import { StoreReader } from "./store.js";
 import { entryOf } from "./task-records.js";
 import type { NameUsage } from "./usage.js";
 
-/** The snapshot is only a cache of the journal, so one of another version is rebuilt, not read. */
-const SNAPSHOT_VERSION = 1;
 const ENDED_BLOCKS_SHOWN = 20;
 /** Room kept in the file for the last snapshot, which has to say that the disk is full. */
 const SPARE_BYTES = 8192;
@@ -63,6 +62,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   };
   /** What this coordinator was given by `--set`. */
   readonly set?: StartRecord["set"];
+  /** And by `--executors`. */
+  readonly savedExecutors?: string;
   readonly end?: RunEnd & { readonly atMs: number };
   readonly tasks: RunCounts;
   /** They add up to `tasks`. Absent where only the journal is left to tell. */
@@ -122,16 +123,6 @@ export function dropOverrunSnapshot(runDir: string): void {
   if (published && overruns(runDir, published)) rmSync(journalFiles.snapshot(runDir), { force: true });
 }
 
-/** As its coordinator last wrote it. */
-export function readPublished(runDir: string): Snapshot | undefined {
-  try {
-    const { version, snapshot } = JSON.parse(readFileSync(journalFiles.snapshot(runDir), "utf8"));
-    return version === SNAPSHOT_VERSION ? snapshot : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 export function openingCounts({ total = 0, reused = 0 }: Pick<StartRecord, "total" | "reused">): RunCounts {
   return { total, succeeded: reused, reused, failed: 0, skipped: 0, cancelled: 0, running: 0, waiting: total - reused };
 }
@@ -155,7 +146,15 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
   const published = readPublished(runDir);
   const blocks = new Map(published?.blocks.map((block) => [block.id, block]));
   const store = new StoreReader(runDir);
-  let { runId = "", atMs = 0, coordinator, set, end, blocksSubmitted = 0 } = published ?? ({} as Partial<Snapshot>);
+  let {
+    runId = "",
+    atMs = 0,
+    coordinator,
+    set,
+    savedExecutors,
+    end,
+    blocksSubmitted = 0,
+  } = published ?? ({} as Partial<Snapshot>);
   let tasks = { ...(published?.tasks ?? openingCounts({})) };
   let stages = published?.stages?.map((stage) => ({ ...stage }));
   let failures = [...(published?.failures ?? [])];
@@ -167,6 +166,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     } else if (record.type === "start") {
       coordinator = { number: record.coordinator, host: record.host, pid: record.pid, startedAtMs: record.at };
       set = record.set;
+      savedExecutors = record.saved_executors;
       [tasks, stages, failures, end] = [{ ...openingCounts(record) }, undefined, [], undefined];
     } else if (record.type === "end") {
       end = { outcome: record.outcome, message: record.message, atMs: record.at };
@@ -197,6 +197,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     journalBytes: bytes,
     coordinator,
     set,
+    savedExecutors,
     end,
     tasks,
     stages,

@@ -13,17 +13,15 @@ export interface PbsNode {
 
 /** The nodes that a block could be given. Queues are routed in ways that users cannot see, so this errs towards more. */
 export async function askNodes(host: Host, request: PbsRequest): Promise<PbsNode[]> {
-  const { server } = destinationOf(request);
+  const { server, queue } = destinationOf(request);
   const result = await ifInstalled(host.run(["pbsnodes", "-a", "-v", ...(server === undefined ? [] : ["-s", server])]));
   // Without pbsnodes, the first block is measured instead.
   if (result === undefined || result.stderr.includes("Server has no node list")) return [];
   if (result.exitCode !== 0) throw couldNotAsk("pbsnodes", result);
-  return parseNodes(result.stdout, request);
+  return parseNodes(result.stdout, request.options, queue);
 }
 
-function parseNodes(listing: string, request: PbsRequest): PbsNode[] {
-  const { options } = request;
-  const { queue } = destinationOf(request);
+export function parseNodes(listing: string, options: PbsRequest["options"], queue: string | undefined): PbsNode[] {
   const byHost = new Map<string, Attributes[]>();
   for (const [name, vnode] of parseRecords(listing)) {
     const host = vnode.get("resources_available.host") ?? name;

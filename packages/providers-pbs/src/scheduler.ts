@@ -5,6 +5,7 @@ import { mpi } from "./mpi.js";
 import { pbs as onNode } from "./node.js";
 import { pbsSchema } from "./options.js";
 import { pbsProvider } from "./provider.js";
+import { describeSite } from "./site.js";
 
 export const pbs: Scheduler<typeof pbsSchema> = {
   ...onNode,
@@ -18,6 +19,7 @@ export const pbs: Scheduler<typeof pbsSchema> = {
       ? { queues: [], usual: /default_queue = (\S+)/.exec(server)?.[1] }
       : undefined;
   },
+  describeSite,
   grantedCores,
   mpi,
   allocation,

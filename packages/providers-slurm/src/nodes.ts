@@ -18,7 +18,7 @@ export interface SlurmNode extends Partial<NodeShape> {
 }
 
 // Without --exact, unlike nodes merge into one row of `4+`.
-const SINFO = ["sinfo", "--noheader", "--exact", "--format=%P|%c|%z|%m|%G|%l|%h|%f"];
+export const SINFO: readonly string[] = ["sinfo", "--noheader", "--exact", "--format=%P|%c|%z|%m|%G|%l|%h|%f"];
 
 /** The nodes that a block could be given. There are none for an unknown partition, which sbatch refuses in its words. */
 export async function askNodes(host: Host, request: SlurmRequest): Promise<SlurmNode[]> {

@@ -5,6 +5,7 @@ import { mpi } from "./mpi.js";
 import { slurm as onNode } from "./node.js";
 import { slurmSchema } from "./options.js";
 import { slurmProvider } from "./provider.js";
+import { describeSite } from "./site.js";
 
 export const slurm: Scheduler<typeof slurmSchema> = {
   ...onNode,
@@ -18,6 +19,7 @@ export const slurm: Scheduler<typeof slurmSchema> = {
     const usual = names.find((name) => name.endsWith("*"));
     return { queues: names.map((name) => name.replace(/\*$/, "")), usual: usual?.slice(0, -1) };
   },
+  describeSite,
   grantedCores,
   mpi,
   allocation,

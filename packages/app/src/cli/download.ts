@@ -1,14 +1,23 @@
 import { hasCode, invalidConfig, plural } from "@blockyard/core";
 import { formatBytes } from "@blockyard/hosts/ssh";
+import { readSnapshot } from "@blockyard/journal";
 import type { Command } from "commander";
 import { wireExecutors } from "../config/executors.js";
 import { fetchResults, outputsAsRun } from "../remote/fetch-results.js";
+import { readPointer } from "../remote/pointer.js";
 import { loadRunFile } from "../run-file/load.js";
 import { describeError } from "../runs/exit-codes.js";
 import { runDirOf } from "../runs/target.js";
 import { sshHostsOf } from "../transfers/hosts.js";
 import { print, printJson, say } from "../view/text.js";
 import { showTransfer } from "../view/transfers.js";
+import { executorsOption } from "./options.js";
+
+interface DownloadFlags {
+  readonly json?: boolean;
+  readonly runDir?: string;
+  readonly executors?: string;
+}
 
 export function addDownloadCommand(program: Command): void {
   program
@@ -16,10 +25,14 @@ export function addDownloadCommand(program: Command): void {
     .description("fetch new and changed results from the SSH hosts, during a run or after it")
     .argument("<file>", "the run file, whose `ssh.download` says what to fetch")
     .option("--run-dir <dir>", "the run whose records say which files are finished")
+    .addOption(executorsOption())
     .option("--json", "print JSON")
-    .action(async (file: string, { json, runDir: given }: { json?: boolean; runDir?: string }): Promise<void> => {
-      const runFile = loadRunFile(file);
+    .action(async (file: string, { json, runDir: given, executors: named }: DownloadFlags): Promise<void> => {
       const runDir = runDirOf({ file, runDir: given });
+      // The results are where the run last was.
+      const pointer = readPointer(runDir);
+      const last = pointer ? pointer.executors : readSnapshot(runDir)?.savedExecutors;
+      const runFile = loadRunFile(file, { executors: named ?? last });
       const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
       const hosts = sshHostsOf(executors).filter(({ downloads }) => downloads);
       if (hosts.length === 0) {

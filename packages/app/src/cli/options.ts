@@ -2,14 +2,15 @@
 
 import { type Choice, nameOfHeading } from "@blockyard/campaign";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { FileFlags } from "../run-file/load.js";
 import type { Overrides } from "../run-file/params.js";
 import { namesRunFile, type Target } from "../runs/target.js";
+import { parseCount } from "./count.js";
 
 const RUN_DIR_HELP = "where the run's state is (default: .blockyard/<file's name> beside the file)";
 
-export interface CampaignFlags extends Choice {
+export interface CampaignFlags extends Choice, FileFlags {
   readonly runDir?: string;
-  readonly set?: Overrides;
   readonly fresh?: boolean;
   readonly json?: boolean;
 }
@@ -39,6 +40,7 @@ export function choosingCommand(program: Command, name: string, description: str
 export function campaignCommand(program: Command, name: string, description: string): Command {
   return choosingCommand(program, name, description)
     .addOption(setOption())
+    .addOption(executorsOption())
     .option("--fresh", "start over, with the old run set aside")
     .option("--limit <n>", "at most this many tasks of each name", parseCount);
 }
@@ -51,6 +53,11 @@ export function setOption(): Option {
     if (at < 1) throw new InvalidArgumentError("Write it like reference=other.fa.");
     return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
   });
+}
+
+/** For every command that reads a run file's executors. */
+export function executorsOption(): Option {
+  return new Option("--executors <name|file>", "use these saved executors, or `local`, in place of the file's");
 }
 
 /** Adds a command that acts on an existing run. */
@@ -82,12 +89,6 @@ export function targetAndTask(
 ): { target: Target; task?: string } {
   const isLoneTask = runDir !== undefined && first !== undefined && second === undefined && !namesRunFile(first);
   return isLoneTask ? { target: { runDir }, task: first } : { target: { file: first, runDir }, task: second };
-}
-
-export function parseCount(text: string): number {
-  const number = /^[1-9]\d*$/.test(text.trim()) ? Number(text) : undefined;
-  if (number !== undefined && Number.isSafeInteger(number)) return number;
-  throw new InvalidArgumentError("Give a whole number, 1 or more.");
 }
 
 /** A flag without its name has already named them all. */

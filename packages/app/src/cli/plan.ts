@@ -27,7 +27,7 @@ export function addPlanCommand(program: Command): void {
 }
 
 async function plan(file: string, flags: CampaignFlags & { check?: boolean }): Promise<void> {
-  const runFile = loadRunFile(file, flags.set);
+  const runFile = loadRunFile(file, flags);
   const runDir = runDirOf({ file, runDir: flags.runDir });
   const executors = wireExecutors(withoutTransfers(runFile.options.executors));
   const calls = await bundleCalls(runFile);

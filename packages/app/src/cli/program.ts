@@ -3,6 +3,8 @@ import manifest from "../../../../package.json" with { type: "json" };
 
 /** In the order that `--help` lists them. Loading all of them takes several times as long as starting Node. */
 const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void>>> = {
+  exec: async () => (await import("./one-liner.js")).addExecCommand,
+  map: async () => (await import("./one-liner.js")).addMapCommand,
   init: async () => (await import("./init.js")).addInitCommand,
   plan: async () => (await import("./plan.js")).addPlanCommand,
   simulate: async () => (await import("./simulate.js")).addSimulateCommand,
@@ -17,6 +19,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<(program: Command) => void
   download: async () => (await import("./download.js")).addDownloadCommand,
   cancel: async () => (await import("./cancel.js")).addCancelCommand,
   probe: async () => (await import("./probe.js")).addProbeCommand,
+  relay: async () => (await import("./relay.js")).addRelayCommand,
   schema: async () => (await import("./schema.js")).addSchemaCommand,
 };
 
@@ -39,7 +42,7 @@ export async function createProgram(word = ""): Promise<Command> {
   const needed = Object.entries(COMMANDS).filter(([name]) => name === word || !Object.hasOwn(COMMANDS, word));
   for (const add of await Promise.all(needed.map(([, load]) => load()))) add(program);
   program.hook("preAction", async (_, command) => {
-    if (!command.options.some(({ long }) => long === "--run-dir")) return;
+    if (command.registeredArguments[0]?.name() !== "file") return;
     await (await import("./remote-hook.js")).reachRemoteRun(command);
   });
   return program;

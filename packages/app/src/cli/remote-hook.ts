@@ -5,8 +5,7 @@ import { wireExecutors } from "../config/executors.js";
 import { bringHome, detachRemotely, reloadRemotely } from "../remote/move.js";
 import { type Pointer, readPointer } from "../remote/pointer.js";
 import { hostOf, RemoteRun, withFlags } from "../remote/remote-run.js";
-import { loadRunFile } from "../run-file/load.js";
-import type { Overrides } from "../run-file/params.js";
+import { type FileFlags, loadRunFile } from "../run-file/load.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf, type Target } from "../runs/target.js";
 import { isTerminal, say } from "../view/text.js";
@@ -16,8 +15,7 @@ import { saveReport } from "./report.js";
 
 const FORWARDED = ["status", "tasks", "logs", "results", "report", "cancel"];
 
-interface Flags {
-  readonly set?: Overrides;
+interface Flags extends FileFlags {
   readonly runDir?: string;
   readonly detach?: boolean;
   readonly fresh?: boolean;
@@ -57,7 +55,7 @@ export async function reachRemoteRun(command: Command): Promise<void> {
 /** Moves the run to the side where it is to go on. Gives an exit code if that is the host. */
 async function placeRun(target: Target, flags: Flags, args: string[], pointer?: Pointer): Promise<number | undefined> {
   if (!flags.detach && !pointer) return undefined;
-  const runFile = loadRunFile(target.file as string, flags.set);
+  const runFile = loadRunFile(target.file as string, flags);
   const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
   const [host, other] = new Set(executors.map(({ host }) => host));
   if (flags.detach && host instanceof SshHost && !other) {

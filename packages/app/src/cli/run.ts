@@ -10,13 +10,15 @@ import {
   type Outcomes,
   type Selection,
 } from "@blockyard/campaign";
-import { BlockyardError, hasCode, plural } from "@blockyard/core";
+import { BlockyardError, hasCode, invalidConfig, plural } from "@blockyard/core";
 import type { SshHost } from "@blockyard/hosts/ssh";
 import { type Journal, journalFiles, type RunCounts, type RunOutcome } from "@blockyard/journal";
 import type { Run } from "@blockyard/runtime";
 import type { Command } from "commander";
 import { policyOf, wireExecutors } from "../config/executors.js";
 import { releaseOnExit } from "../library/shutdown.js";
+import { inheritedFrom } from "../one-liner/entry.js";
+import { takeGuests } from "../one-liner/guests.js";
 import { fetchResults } from "../remote/fetch-results.js";
 import { protectLiveInputs, refuseIfDetached } from "../remote/move.js";
 import { bundleCalls } from "../run-file/calls.js";
@@ -61,13 +63,18 @@ export function addRunCommand(program: Command): void {
     .option("--keep", "stay up when the work is done, until `cancel`")
     .option("--detach", "leave the run going in the background")
     .action(async (file: string, flags: RunFlags) => {
-      const runFile = loadRunFile(file, flags.set);
+      const runFile = loadRunFile(file, flags);
       const target = { file, runDir: flags.runDir };
       process.exitCode = await (flags.detach ? detach(target, flags) : runHere(runFile, target, flags));
     });
 }
 
 async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promise<number> {
+  if (Object.keys(runFile.tasks).length === 0 && !flags.keep) {
+    throw invalidConfig(
+      `${target.file} has no tasks. Add some, or keep it up as a pool: ${commandFor("run", target, "--keep")}`,
+    );
+  }
   let view: ProgressView | undefined;
   const notify: Notify = (message) => (view ? view.say(message) : say(message));
   const { executors: parsed, heartbeatTimeout } = runFile.options;
@@ -104,10 +111,13 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       for (const notice of selection.notices) notify(notice);
       for (const notice of await foundWith(journal).review(campaign)) notify(notice);
       notify(describeSelection(selection));
-      if (flags.keep) notify(`The run stays up for \`${commandFor("reload", target)}\`, until it is cancelled.`);
+      if (flags.keep)
+        notify(`The run stays up for \`${commandFor("reload", target)}\` and \`--in\`, until it is cancelled.`);
       const { failFast, keep } = flags;
       const execution = { ...choosing, campaign, choice: flags, selection, journal, notify, failFast, keep };
       const { run, live } = runOf(execution);
+      const inherited = inheritedFrom(parsed);
+      takeGuests({ run, executors, workDir: runFile.dir, inherited, hold: () => live.hold() });
       const allOutputs = (host: SshHost): string[] =>
         host.options.copyDeclared ? outputsOn({ runFile, executors, campaign: live.campaign }, host) : [];
       watchResults(run, { executors, localDir: runFile.dir, allOutputs, notify });

@@ -7,20 +7,19 @@ import { policyOf, wireExecutors } from "../config/executors.js";
 import { SCHEDULERS } from "../config/schedulers.js";
 import { loadCampaign } from "../run-file/campaign.js";
 import { meanMatches } from "../run-file/found-files.js";
-import { loadRunFile } from "../run-file/load.js";
-import type { Overrides } from "../run-file/params.js";
+import { type FileFlags, loadRunFile } from "../run-file/load.js";
 import { planCampaign } from "../run-file/plan.js";
 import { runDirOf } from "../runs/target.js";
 import { type Forecast, type Spread, simulateCampaign } from "../simulate/campaign.js";
 import { guessMatches } from "../simulate/placeholders.js";
 import { lengthsFor, nodeFor, parseSpread, withMaxBlocks } from "../simulate/scenario.js";
 import { oneLine, print, printJson, roughly, table } from "../view/text.js";
-import { parseCount, setOption } from "./options.js";
+import { parseCount } from "./count.js";
+import { executorsOption, setOption } from "./options.js";
 
 const DEFAULT_QUEUE_WAIT = "5m";
 
-interface Flags {
-  readonly set?: Overrides;
+interface Flags extends FileFlags {
   readonly length?: ReadonlyMap<string, Spread>;
   readonly matches?: ReadonlyMap<string, number>;
   readonly queueWait?: Spread;
@@ -38,6 +37,7 @@ export function addSimulateCommand(program: Command): void {
     .description("estimate the finish time and node-hours on a virtual clock, and start nothing")
     .argument("<file>", "the run file, in YAML or JSON")
     .addOption(setOption())
+    .addOption(executorsOption())
     .option("--length <[name=]time>", "how long a task takes, like 10m or fit=5m..20m (repeatable)", addLength)
     .option(
       "--matches <[name=]n>",
@@ -73,7 +73,7 @@ function addMatches(text: string, earlier: Flags["matches"]): Flags["matches"] {
 }
 
 async function simulate(file: string, flags: Flags): Promise<void> {
-  const runFile = loadRunFile(file, flags.set);
+  const runFile = loadRunFile(file, flags);
   const executors = wireExecutors(runFile.options.executors);
   const runDir = runDirOf({ file });
   const campaign = await loadCampaign(runFile, { runDir, executors });

@@ -35,6 +35,10 @@ export class RunFolder {
     }
   }
 
+  get isKept(): boolean {
+    return this.#keep;
+  }
+
   /** Call it with whatever the user is given that might name a file. */
   keepIfNamed(given: unknown): void {
     if (this.#keep || typeof given !== "object" || given === null) return;

@@ -13,6 +13,7 @@ import {
   customProviderSchema,
   isCustomProvider,
 } from "../config/providers.js";
+import { readExecutors } from "../config/saved-executors.js";
 import { openRun } from "../runs/open.js";
 import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
@@ -52,7 +53,9 @@ export async function startYard(
     const remedy = "Keep the functions in a module that neither calls `start` nor imports the program that does";
     throw invalidTask(`\`start\` was called on a worker. ${remedy}`);
   }
-  const settings = parseConfig(startSchema, options, { keys });
+  const saved = typeof options?.executors === "string" ? readExecutors(options.executors, ".") : undefined;
+  const stated = parseConfig(startSchema, saved ? { ...options, executors: undefined } : options, { keys });
+  const settings = saved ? { ...stated, executors: saved.parsed } : stated;
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
   const notify = (message: string): void => events.notify({ message });
   const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify, prompt: settings.sshPrompt });
@@ -63,7 +66,7 @@ export async function startYard(
   try {
     const journal = settings.runDir === undefined ? undefined : await openRun(folder.path, { fresh, onNotice: notify });
     const places = { runDir: folder.path, workDir, managerPath };
-    const about = journal && { executors: asInRunFile(options.executors) };
+    const about = journal && { executors: saved?.typed ?? asInRunFile(options.executors) };
     run = new Run({ executors, ...places, leaseMs, heartbeatTimeoutMs, journal, about });
     await run.start();
     const providers = Object.entries(settings.executors).map(([name, { provider }]) => [

@@ -8,7 +8,7 @@ import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
 
 export interface StartOptions {
   /** By name. With none, there is one: this machine. */
-  executors?: Record<string, ExecutorOptions>;
+  executors?: Record<string, ExecutorOptions> | string;
   /** Keeps the run's journal, logs and job scripts, and makes tasks with a `key` resumable. */
   runDir?: string;
   /** Sets the run in `runDir` aside, and starts anew. */

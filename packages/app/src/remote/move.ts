@@ -42,7 +42,7 @@ export async function detachRemotely(detachment: Detachment): Promise<number> {
   await checkUploads(host.options, runFile.dir);
   const providers = Object.values(runFile.options.executors).map(({ provider }) => provider);
   const nodePath = providers.find((provider) => provider.nodePath)?.nodePath;
-  const place = { ssh: host.options, nodePath, localDir: runFile.dir, set: runFile.set };
+  const place = { ssh: host.options, nodePath, localDir: runFile.dir, ...runFile.flags };
   const runDir = runDirOf(target);
 
   const earlier = readPointer(runDir);
@@ -119,7 +119,7 @@ async function startThere(run: RemoteRun, pack: string, detachment: Detachment):
 /** Sends the edited run file and its inputs, and has the coordinator there take them up. Gives the exit code. */
 export async function reloadRemotely(pointer: Pointer, target: Target, args: readonly string[]): Promise<number> {
   const runDir = runDirOf(target);
-  const runFile = loadRunFile(target.file as string, pointer.set);
+  const runFile = loadRunFile(target.file as string, pointer);
   const executors = wireExecutors(runFile.options.executors, { notify: say, onTransfer: showTransfer });
   const [host, other] = new Set(executors.map((executor) => executor.host));
   if (other || !(host instanceof SshHost) || !isSamePlace(pointer, { ssh: host.options, localDir: runFile.dir })) {

@@ -13,6 +13,8 @@ const pointerSchema = z.object({
   localDir: z.string(),
   /** The run's `--set`, which may say what tables a reload is to send. */
   set: z.record(z.string(), z.string()).optional(),
+  /** Its `--executors`. */
+  executors: z.string().optional(),
   /** On the host. */
   runDir: z.string(),
 });

@@ -16,6 +16,7 @@ export function runOf(execution: Execution): { run: Run; live: LiveCampaign } {
   const about = {
     file,
     set,
+    savedExecutors: runFile.flags.executors,
     executors: executorsAsTyped,
     names: Object.keys(tasks),
     describe: describeByKey(() => live.campaign),

@@ -16,6 +16,8 @@ const MOST_PACK_BYTES = 500 * 2 ** 20;
 const packSchema = z.object({
   name: z.string(),
   text: z.string(),
+  /** As they were found where it was packed. */
+  executors: z.unknown().optional(),
   texts: z.record(z.string(), z.string()),
   bundles: z.record(
     z.string(),
@@ -38,7 +40,7 @@ export function diskInputs(dir: string): Inputs {
   };
 }
 
-export function readPack(path: string): { name: string; text: string; inputs: Inputs } {
+export function readPack(path: string): Pick<Pack, "name" | "text" | "executors"> & { inputs: Inputs } {
   const damaged = (): never => {
     throw invalidConfig(`${path} is not a whole pack. The ending ${PACK_SUFFIX} is kept for \`run --detach\``);
   };
@@ -53,5 +55,5 @@ export function readPack(path: string): { name: string; text: string; inputs: In
     text: (input) => pack.texts[input] ?? damaged(),
     bundle: async (input) => ({ ...(pack.bundles[input] ?? damaged()), resolveFrom: dirname(path) }),
   };
-  return { name: pack.name, text: pack.text, inputs };
+  return { name: pack.name, text: pack.text, executors: pack.executors, inputs };
 }

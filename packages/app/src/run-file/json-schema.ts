@@ -4,7 +4,9 @@ import { runFileSchema } from "./schema.js";
 
 /** For editors. It describes keys and types; units and contradictions are found only by `plan`. */
 export function runFileJsonSchema(): object {
-  const schema = z.toJSONSchema(runFileSchema, { io: "input", target: "draft-7", unrepresentable: "any" });
+  const saved = z.string().describe("The name of saved executors, or the path of a file that holds them");
+  const whole = runFileSchema.extend({ executors: z.union([runFileSchema.shape.executors, saved]).optional() });
+  const schema = z.toJSONSchema(whole, { io: "input", target: "draft-7", unrepresentable: "any" });
   return { title: "Blockyard run file", ...(respell(schema) as object) };
 }
 

@@ -62,15 +62,17 @@ export class LiveCampaign {
   #feed!: Feed;
   /** Each change of the campaign waits for the one before it, and the first for the feed to begin. */
   #turn: Promise<unknown>;
+  readonly #feeding: Promise<void>;
   #onFeeding = (): void => {};
   #search: "idle" | "working" | "failed" = "idle";
 
   constructor(run: Run, execution: Execution) {
     this.#run = run;
     this.#execution = execution;
-    this.#turn = new Promise<void>((resolve) => {
+    this.#feeding = new Promise<void>((resolve) => {
       this.#onFeeding = resolve;
     });
+    this.#turn = this.#feeding;
     run.control.answer(RELOAD, (choice, { send }) =>
       this.#inTurn(() => this.#reload(choice, (note) => void send(note))),
     );
@@ -113,6 +115,12 @@ export class LiveCampaign {
     run.stopped.addEventListener("abort", () => feed.stop(keep && feed.isIdle ? undefined : run.stopped.reason));
     this.#onFeeding();
     return feed.run();
+  }
+
+  /** Waits until the run takes tasks, and keeps it from ending until the function that it gives is called. */
+  async hold(): Promise<() => void> {
+    await this.#feeding;
+    return this.#feed.hold();
   }
 
   get #found(): FoundFiles {

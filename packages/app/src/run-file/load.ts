@@ -2,9 +2,17 @@ import { dirname, resolve } from "node:path";
 import { LIMITS, type Params, parseDocument, type Refuse, readText, type TaskSpec } from "@blockyard/campaign";
 import { invalidConfig } from "@blockyard/core";
 import { type ConfigSource, configError, isMapping, parseConfig } from "@blockyard/core/config";
+import { readExecutors, type SavedExecutors } from "../config/saved-executors.js";
 import { diskInputs, type Inputs, PACK_SUFFIX, readPack } from "./inputs.js";
 import { type Overrides, withOverrides, withSourcePaths } from "./params.js";
 import { type RunFileContent, runFileSchema } from "./schema.js";
+
+/** What the command line changes in a run file. */
+export interface FileFlags {
+  readonly set?: Overrides;
+  /** A name or a path, for executors in place of the file's own. */
+  readonly executors?: string;
+}
 
 /** A run file, checked but not expanded. */
 export interface RunFile {
@@ -17,7 +25,11 @@ export interface RunFile {
   /** With `set` applied. */
   readonly params: Params;
   readonly set: Overrides;
+  /** Those that it was loaded with. */
+  readonly flags: FileFlags;
+  /** Written out, also where the file only names them. */
   readonly executorsAsTyped: unknown;
+  /** Empty for a pool, which has only executors. */
   readonly tasks: Readonly<Record<string, TaskSpec>>;
   readonly inputs: Inputs;
   readonly source: ConfigSource;
@@ -37,7 +49,7 @@ const TEXT_KEYS: ReadonlySet<string> = new Set([
 ]);
 
 /** Reads a run file, or a pack of one, and none of the files that it names. Throws `INVALID_CONFIG`. */
-export function loadRunFile(typedPath: string, set: Overrides = {}): RunFile {
+export function loadRunFile(typedPath: string, { set = {}, executors: named }: FileFlags = {}): RunFile {
   const path = resolve(typedPath);
   const dir = dirname(path);
   const pack = path.endsWith(PACK_SUFFIX) ? readPack(path) : undefined;
@@ -49,7 +61,8 @@ export function loadRunFile(typedPath: string, set: Overrides = {}): RunFile {
     throw invalidConfig(`${file} ${problem}. \`blockyard init\` writes one to start from`);
   }
 
-  const executors = pack ? withoutSsh(value.executors) : value.executors;
+  const saved = pack ? undefined : savedExecutors(value.executors, named, dir);
+  const executors = pack ? withoutSsh(pack.executors ?? value.executors) : (saved?.typed ?? value.executors);
   const typedParams = mapValues(value.params, (one, name) =>
     one === null ? one : valueAt(valueAt(asTyped, "params"), name),
   );
@@ -62,7 +75,10 @@ export function loadRunFile(typedPath: string, set: Overrides = {}): RunFile {
   const source: ConfigSource = { keys: "snake", file, lineOf };
   const stray = Object.keys(value).find((key) => !(key in runFileSchema.shape) && looksLikeTask(value[key]));
   if (stray) throw configError([{ path: [stray], message: "this looks like a task. Indent it under `tasks`" }], source);
-  const { tasks: specs, params: defaults = {}, ...options } = parseConfig(runFileSchema, input, source);
+  const { tasks: specs = {}, params: defaults = {}, ...options } = parseConfig(runFileSchema, input, source);
+  if (Object.keys(specs).length === 0 && !executors) {
+    throw configError([{ path: ["tasks"], message: "is missing. Add a task, with a `run` command" }], source);
+  }
   const params = withOverrides(defaults, set);
   const tasks = Object.fromEntries(Object.entries(specs).map(([name, spec]) => [name, withSourcePaths(spec, params)]));
   const refuseFor: RunFile["refuseFor"] = (task) => (at, message) => {
@@ -76,12 +92,19 @@ export function loadRunFile(typedPath: string, set: Overrides = {}): RunFile {
     options,
     params,
     set,
+    flags: { set, executors: named },
     executorsAsTyped: executors ?? undefined,
     tasks,
     inputs,
     source,
     refuseFor,
   };
+}
+
+/** A path in the file starts at its folder, and one on the command line at ours. */
+function savedExecutors(own: unknown, named: string | undefined, dir: string): SavedExecutors | undefined {
+  if (named !== undefined) return readExecutors(named, ".");
+  return typeof own === "string" ? readExecutors(own, dir) : undefined;
 }
 
 /** The tables and lists of commands, as typed. */

@@ -9,6 +9,7 @@ export async function packRunFile(runFile: RunFile): Promise<string> {
   const pack: Pack = {
     name: basename(runFile.path),
     text: runFile.text,
+    executors: runFile.executorsAsTyped,
     texts: Object.fromEntries(textInputsOf(runFile).map((path) => [path, runFile.inputs.text(path)])),
     bundles: Object.fromEntries(
       calls.map(({ module, bundle: { text, digest, exports } }) => [module, { text, digest, exports }]),

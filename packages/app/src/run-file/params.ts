@@ -2,7 +2,7 @@
 import { type Params, paramsRemedy, showValue, type TaskSpec } from "@blockyard/campaign";
 import { invalidConfig, shellJoin } from "@blockyard/core";
 import { readSnapshot } from "@blockyard/journal";
-import { commandFor, setFlags, type Target } from "../runs/target.js";
+import { commandFor, repeatFlags, setFlags, type Target } from "../runs/target.js";
 import type { RunFile } from "./load.js";
 
 /** The values of `--set`, by name. */
@@ -56,8 +56,25 @@ export function noteForgottenOverrides(runFile: RunFile, runDir: string): string
   return [`${had}. This one has the file's ${values}, so the tasks that depend on that run again.`];
 }
 
+/** Without its `--executors`, the rest of a run could start on the login node. */
+function refuseForgottenExecutors({ flags, set }: RunFile, runDir: string, target: Target): void {
+  const last = flags.executors === undefined ? readSnapshot(runDir) : undefined;
+  const named = last?.end?.outcome === "succeeded" ? undefined : last?.savedExecutors;
+  if (named === undefined || named === target.file) return;
+  const runWith = (savedExecutors?: string): string =>
+    commandFor("run", target, ...repeatFlags({ set, savedExecutors }));
+  throw invalidConfig(
+    [
+      `The last run had ${shellJoin(["--executors", named])}, and did not succeed. Say which is meant:`,
+      `  To go on with those: ${runWith(named)}`,
+      `  To use the file's:   ${runWith(target.file)}`,
+    ].join("\n"),
+  );
+}
+
 /** Gives the same note. But if the last run is unfinished, this is more likely meant to resume it, and is refused. */
 export function checkForgottenOverrides(runFile: RunFile, runDir: string, target: Target): string[] {
+  refuseForgottenExecutors(runFile, runDir, target);
   const forgotten = forgottenOverrides(runFile, runDir);
   if (!forgotten || forgotten.finished) return noteForgottenOverrides(runFile, runDir);
   const runWith = (values: Overrides): string => commandFor("run", target, ...setFlags({ ...runFile.set, ...values }));

@@ -38,9 +38,9 @@ export function notLive(target: Target, ...runFlags: string[]): BlockyardError {
 type Options = RunFile["options"];
 type ExecutorOptions = Options["executors"][string];
 
-/** Reads a live run's file again, with its `--set`. Throws `INVALID_CONFIG`. */
+/** Reads a live run's file again, with its `--set` and `--executors`. Throws `INVALID_CONFIG`. */
 export function rereadRunFile(earlier: RunFile, named: string): { runFile: RunFile } & Omit<Reloaded, "tasks"> {
-  const edited = loadRunFile(earlier.path, earlier.set);
+  const edited = loadRunFile(earlier.path, earlier.flags);
   // Another login node may reach the same file by another path.
   if (named !== earlier.path && basename(named) !== basename(earlier.path)) {
     throw invalidConfig(`The live run is that of ${earlier.path}, not of ${named}. Edit that file, and reload it`);

@@ -23,7 +23,8 @@ export const runFileSchema = z.strictObject({
     .refine(
       (tasks) => Object.keys(tasks).length <= LIMITS.groups,
       `has more than the limit of ${formatCount(LIMITS.groups)} names. Use a \`table\` or \`commands\``,
-    ),
+    )
+    .optional(),
 });
 
 export type RunFileContent = z.output<typeof runFileSchema>;

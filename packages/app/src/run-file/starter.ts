@@ -37,7 +37,7 @@ ${executorsFor(site)}
 ${TASKS}`;
 }
 
-function executorsFor(site: StarterTarget): string {
+export function executorsFor(site: StarterTarget): string {
   if ("cores" in site) {
     return `executors:
   here:

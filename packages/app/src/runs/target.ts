@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { invalidConfig, shellJoin } from "@blockyard/core";
-import { journalFiles } from "@blockyard/journal";
+import { journalFiles, type Snapshot } from "@blockyard/journal";
 
 /** A run as the user named it. A library's run has only a run directory. */
 export interface Target {
@@ -42,6 +42,11 @@ export function namesRunFile(word: string): boolean {
 /** The words that repeat a run's `--set`. */
 export function setFlags(set: Readonly<Record<string, string>> = {}): string[] {
   return Object.entries(set).flatMap(([name, value]) => ["--set", `${name}=${value}`]);
+}
+
+/** The words that repeat both that and its `--executors`. */
+export function repeatFlags({ set, savedExecutors }: Pick<Snapshot, "set" | "savedExecutors">): string[] {
+  return [...setFlags(set), ...(savedExecutors === undefined ? [] : ["--executors", savedExecutors])];
 }
 
 /** What to type for `command` on this run. */

@@ -8,12 +8,14 @@ const EXECUTORS_SHOWN = 5;
 export const NOTABLE_MS = 1000;
 const BLOCK_STATES = ["running", "suspended", "starting", "queued", "submitting", "releasing"] as const;
 
+type Pace = Pick<Snapshot, "tasks" | "tasksPerSecond">;
+
 /** A cancelled task is still to be done, so it is no progress. */
 function endedTasks({ succeeded, failed, skipped }: RunCounts): number {
   return succeeded + failed + skipped;
 }
 
-export function timeLeftMs({ tasks, tasksPerSecond }: Snapshot): number | undefined {
+export function timeLeftMs({ tasks, tasksPerSecond }: Pace): number | undefined {
   // Those that are running are on average half done. Once none is waiting, the rate says nothing about the last few.
   const left = tasks.waiting + tasks.running / 2;
   return tasksPerSecond && tasks.waiting > 0 && !tasks.placeholders ? (1000 * left) / tasksPerSecond : undefined;
@@ -29,7 +31,7 @@ function describeRate(perSecond: number): string {
 }
 
 /** `420/1,000 tasks (42%), 12/s, about 47s left`. */
-export function describeProgress(snapshot: Snapshot): string {
+export function describeProgress(snapshot: Pace): string {
   const { tasks, tasksPerSecond } = snapshot;
   const done = endedTasks(tasks);
   const leftMs = timeLeftMs(snapshot);

@@ -2,7 +2,7 @@ import { formatDuration, plural, shellJoin } from "@blockyard/core";
 import type { BlockStatus } from "@blockyard/core/engine";
 import type { Snapshot } from "@blockyard/journal";
 import type { Inspection } from "../runs/inspect.js";
-import { commandFor, setFlags, type Target } from "../runs/target.js";
+import { commandFor, repeatFlags, type Target } from "../runs/target.js";
 import {
   describeBlocks,
   describeCounts,
@@ -85,7 +85,7 @@ function steps({ state, snapshot }: Inspection, target: Target): NextStep[] {
   const hasJobs = snapshot.blocks.some((block) => block.state !== "ended");
   const resume: NextStep = [
     hasJobs ? "Resume, taking the jobs back" : "Resume",
-    commandFor("run", target, ...setFlags(snapshot.set)),
+    commandFor("run", target, ...repeatFlags(snapshot)),
   ];
   const isBusy = state === "running" && snapshot.tasks.running > 0;
   return [
@@ -104,7 +104,7 @@ export function renderStatus(inspection: Inspection, target: Target, nowMs: numb
   const { tasks, waits, executors, blocks, failures } = snapshot;
   const live = state === "running";
   const facts = [
-    ...(snapshot.set ? [["With", shellJoin(setFlags(snapshot.set))]] : []),
+    ...(snapshot.set || snapshot.savedExecutors ? [["With", shellJoin(repeatFlags(snapshot))]] : []),
     ["Tasks", describeProgress(live ? snapshot : { ...snapshot, tasksPerSecond: undefined })],
     ["", describeCounts(tasks, state === "finished" ? "not run" : "waiting")],
     ...(live ? describeLongest(snapshot) : []).map((task, at) => [at ? "" : "Longest", task]),

@@ -1,6 +1,6 @@
 import { formatCount, formatDuration, plural } from "@blockyard/core";
 import { adviseOn, type FailureGroup, type RunOutcome, type Snapshot } from "@blockyard/journal";
-import { commandFor, setFlags, type Target } from "../runs/target.js";
+import { commandFor, repeatFlags, type Target } from "../runs/target.js";
 import { describeCounts } from "./progress.js";
 import { oneLine, printable, roughly, table } from "./text.js";
 
@@ -79,7 +79,7 @@ export function stepsAfterEnd(snapshot: Snapshot, target: Target): NextStep[] {
   if (blocks.some((block) => block.state !== "ended"))
     steps.push(["End the jobs that are left", commandFor("cancel", target)]);
   if (tasks.succeeded < tasks.total && target.file !== undefined) {
-    steps.push([resumePurpose(snapshot), commandFor("run", target, ...setFlags(snapshot.set))]);
+    steps.push([resumePurpose(snapshot), commandFor("run", target, ...repeatFlags(snapshot))]);
   } else {
     steps.push(["Export the results", commandFor("results", target, "--csv")]);
     steps.push(["See how it went", commandFor("report", target)]);

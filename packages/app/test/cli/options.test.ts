@@ -1,7 +1,8 @@
 import { Command } from "commander";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { campaignCommand, endedTasksCommand, parseCount } from "../../src/cli/options.js";
+import { parseCount } from "../../src/cli/count.js";
+import { campaignCommand, endedTasksCommand } from "../../src/cli/options.js";
 
 test("a count is read as typed, or refused", () => {
   fc.assert(

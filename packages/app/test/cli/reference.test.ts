@@ -13,10 +13,14 @@ function missingFrom(page: string, words: readonly string[]): string[] {
 }
 
 test("docs/cli.md has every command and flag", async () => {
-  const words = (await createProgram()).commands.flatMap((command) => [
-    `blockyard ${command.name()}`,
-    ...command.options.filter(({ hidden }) => !hidden).map(({ long = "" }) => long),
-  ]);
+  const program = await createProgram();
+  const listed = program.createHelp().visibleCommands(program);
+  const words = program.commands
+    .filter((command) => listed.includes(command))
+    .flatMap((command) => [
+      `blockyard ${command.name()}`,
+      ...command.options.filter(({ hidden }) => !hidden).map(({ long = "" }) => long),
+    ]);
   expect(words).toContain("--fail-fast");
   expect(missingFrom("cli.md", words)).toEqual([]);
 });

@@ -58,5 +58,5 @@ test.each([
 });
 
 test("--set takes only the names in the file", () => {
-  expect(() => loadRunFile(write("run: x"), { reff: "y" })).toThrow(/--set: .* Did you mean ref\?/);
+  expect(() => loadRunFile(write("run: x"), { set: { reff: "y" } })).toThrow(/--set: .* Did you mean ref\?/);
 });

@@ -1,9 +1,10 @@
 // Run files, their tables, and the graph of tasks that they describe.
 
 export { buildCampaign } from "../graph/build.js";
+export type { Inherited } from "../graph/command-checks.js";
 export { findAtOrAbove, tidyPath } from "../graph/declared.js";
 export type { FeedPlan } from "../graph/feed.js";
-export { Feed } from "../graph/feed.js";
+export { EXECUTOR_FAULTS, Feed } from "../graph/feed.js";
 export { axisSource, listSource } from "../graph/inline.js";
 export { LIMITS } from "../graph/limits.js";
 export type { Chosen, Recall } from "../graph/matching.js";
@@ -29,6 +30,7 @@ export {
 } from "../graph/selection.js";
 export type { Listing } from "../graph/shapes.js";
 export { paramsSchema, type TaskSpec, taskSchema } from "../graph/spec.js";
+export { openStream, type StreamedTask } from "../graph/stream.js";
 export { namesReadBy } from "../graph/template.js";
 export type {
   Campaign,
@@ -49,11 +51,12 @@ export type { GroupCode, PythonCode } from "../graph/work.js";
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";
 export { readBytes, readText } from "../run-file/text.js";
+export { writeDocument } from "../run-file/write.js";
 export type { Assessment } from "../stale/assess.js";
 export { assess } from "../stale/assess.js";
 export type { Reason } from "../stale/reasons.js";
 export { reasonsFor } from "../stale/reasons.js";
 export type { FileLookup, SurveyOptions } from "../stale/survey.js";
-export { commandsSource } from "../tables/commands.js";
+export { CommandReader, commandsSource } from "../tables/commands.js";
 export { parseFilePattern } from "../tables/files.js";
 export { tableSource } from "../tables/table.js";

@@ -79,7 +79,7 @@ const READY = 1;
 const TAKEN = 2;
 
 /** These say nothing of the task itself, and the rest of its class would meet the same. */
-const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
+export const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
   "LIMIT_REACHED",
   "SUBMIT_REJECTED",
   "BLOCK_FAILED",

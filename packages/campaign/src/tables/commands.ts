@@ -1,4 +1,5 @@
 import { shorten } from "@blockyard/core";
+import { LIMITS } from "../graph/limits.js";
 import { valueProblem } from "../graph/names.js";
 import type { Source } from "../graph/rows.js";
 import type { RefuseValue } from "../graph/types.js";
@@ -24,7 +25,53 @@ const DIRECTIVES: readonly (readonly [line: RegExp, remedy: string])[] = [
 /** The rest only ask for resources. */
 const REQUEST = /^#(?:DISBATCH|SWARM|SBATCH|PBS|BSUB|\$)\s/;
 
-/** One command per line. A backslash continues a line, as in bash. */
+interface ListedCommand {
+  readonly text: string;
+  /** Where it starts. */
+  readonly line: number;
+}
+
+/** Makes commands of a list's lines, one line at a time. A backslash continues a line, as in bash. */
+export class CommandReader {
+  readonly #file: string;
+  readonly #refuse: RefuseValue;
+  readonly #notify: (message: string) => void;
+  #hasNotified = false;
+  #begun: ListedCommand | undefined;
+
+  constructor(file: string, refuse: RefuseValue, notify: (message: string) => void) {
+    this.#file = file;
+    this.#refuse = refuse;
+    this.#notify = notify;
+  }
+
+  /** Gives the command that this line ends, if it ends one. */
+  take(line: string, number: number): ListedCommand | undefined {
+    const begun = this.#begun;
+    if (!begun && REQUEST.test(line)) this.#checkRequest(line, number);
+    if (!begun && PASSED_OVER.test(line)) return undefined;
+    this.#begun = begun ? { ...begun, text: `${begun.text}\n${line.trimEnd()}` } : { text: line.trim(), line: number };
+    return endsInEscape(line.trimEnd()) && this.#begun.text.length <= LIMITS.valueBytes ? undefined : this.end();
+  }
+
+  /** Gives the command that the last line left open. */
+  end(): ListedCommand | undefined {
+    const command = this.#begun;
+    this.#begun = undefined;
+    const problem = command && valueProblem(command.text);
+    return problem ? this.#refuse(`${this.#file}:${command.line}: ${problem}`) : command;
+  }
+
+  #checkRequest(line: string, number: number): void {
+    const problem = `${this.#file}:${number}: "${shorten(line.trim())}" is for another tool, and only a comment here`;
+    const [, remedy] = DIRECTIVES.find(([directive]) => directive.test(line)) ?? [];
+    if (remedy) this.#refuse(`${problem}, so the commands would not run as meant. ${remedy}, and remove the line`);
+    if (!this.#hasNotified) this.#notify(`${problem}. Ask for cores, memory and time in the task's \`resources\`.`);
+    this.#hasNotified = true;
+  }
+}
+
+/** One command per line. */
 export function commandsSource(
   text: string,
   file: string,
@@ -34,32 +81,18 @@ export function commandsSource(
   const excess = tooManyLines(text, COMMAND_START);
   if (excess) refuse(`${file} ${excess}`);
   const notices = pointOutLookalikes(text, file);
-  let request: string | undefined;
+  const reader = new CommandReader(file, refuse, (notice) => notices.push(notice));
   const commands: string[] = [];
   const lines: number[] = [];
-  let continued = false;
-  for (const [line, number] of linesOf(text)) {
-    if (continued) {
-      commands.push(`${commands.pop()}\n${line.trimEnd()}`);
-    } else {
-      if (REQUEST.test(line)) {
-        const problem = `${file}:${number}: "${shorten(line.trim())}" is for another tool, and only a comment here`;
-        const [, remedy] = DIRECTIVES.find(([directive]) => directive.test(line)) ?? [];
-        if (remedy) refuse(`${problem}, so the commands would not run as meant. ${remedy}, and remove the line`);
-        request ??= `${problem}. Ask for cores, memory and time in the task's \`resources\`.`;
-      }
-      if (PASSED_OVER.test(line)) continue;
-      commands.push(line.trim());
-      lines.push(number);
-    }
-    continued = endsInEscape(line.trimEnd());
-  }
+  const add = (command: ListedCommand | undefined): void => {
+    if (!command) return;
+    commands.push(command.text);
+    lines.push(command.line);
+  };
+  for (const [line, number] of linesOf(text)) add(reader.take(line, number));
+  add(reader.end());
   if (commands.length === 0) refuse(`${file} has no commands. Write one on each line`);
-  commands.forEach((command, index) => {
-    const problem = valueProblem(command);
-    if (problem) refuse(`${file}:${lines[index]}: ${problem}`);
-  });
-  for (const notice of request ? [...notices, request] : notices) notify?.(notice);
+  for (const notice of notices) notify?.(notice);
   return {
     label: file,
     names: ["command"],

@@ -49,8 +49,10 @@ export type {
   InspectOptions,
   JobNode,
   JobNodes,
+  QueueFacts,
   Queues,
   Scheduler,
+  SiteFacts,
   ThisNode,
 } from "../providers/scheduler.js";
 export { type SshOptions, sshSchema } from "../providers/ssh-options.js";

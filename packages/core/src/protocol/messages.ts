@@ -63,6 +63,8 @@ export interface CommandWork {
   >;
   /** Its stdout is to be its result's `value`. */
   readonly value?: "json";
+  /** A stream that is not UTF-8 is kept in a file too, as a long one is. */
+  readonly exactOutput?: boolean;
 }
 
 /** One of the user's own Python files. It is imported in place of anything installed under its name. */

@@ -22,6 +22,8 @@ export interface Scheduler<Schema extends z.ZodObject = z.ZodObject> extends Sch
   readonly queueKey?: string;
   /** Nothing unless it answers on this machine. `ask` gives what a command prints, or "" if it fails or is missing. */
   findQueues(ask: (argv: string[]) => Promise<string>): Promise<Queues | undefined>;
+  /** What `init --executors` fills in, on a machine where `findQueues` has answered. */
+  describeSite?(ask: (argv: string[]) => Promise<string>): Promise<SiteFacts>;
   /** Absent if its jobs cannot be used as `type: allocation`. */
   readonly allocation?: AllocationSupport;
 }
@@ -30,6 +32,21 @@ export interface Queues {
   readonly queues: readonly string[];
   /** The one that a job goes to unless it names another. */
   readonly usual?: string;
+}
+
+/** A queue's nodes of one shape. What could not be found out is absent. */
+export interface QueueFacts extends Partial<NodeShape> {
+  readonly name: string;
+  readonly longestMs?: number;
+  readonly wholeNodes?: boolean;
+}
+
+export interface SiteFacts {
+  readonly queues: readonly QueueFacts[];
+  /** The user's. The first is the default, and the limits are its own. */
+  readonly accounts?: readonly string[];
+  readonly mostJobs?: number;
+  readonly longestMs?: number;
 }
 
 /** How to use a job that this process is inside. */

@@ -7,6 +7,8 @@ export { History, readHistory, scanJournal } from "../history.js";
 export { fateOf, type Holder } from "../holder.js";
 export { type Beginning, Journal, openJournal } from "../journal.js";
 export { BEAT_MS, isLocked, RunLock, readTerm, requestCancel, SILENCE_MS, silenceOf, type Term } from "../lock.js";
+export { readPublished } from "../published.js";
+export { Rate } from "../rate.js";
 export type {
   AttemptRecord,
   Basis,
@@ -24,7 +26,6 @@ export {
   presentOf,
   type RunCounts,
   type RunEnd,
-  readPublished,
   readSnapshot,
   type Snapshot,
   type StageCounts,

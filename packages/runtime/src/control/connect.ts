@@ -25,6 +25,12 @@ export async function connectToRun(
   runDir: string,
   onWait?: (message: string) => void,
 ): Promise<ControlClient | undefined> {
+  const channel = await dialRun(runDir, onWait);
+  return channel && new ControlClient(channel);
+}
+
+/** The stream that `connectToRun` puts a client on. */
+export async function dialRun(runDir: string, onWait?: (message: string) => void): Promise<Duplex | undefined> {
   const untilMs = nowMs() + STARTING_MS;
   if (!(await isLocked(runDir))) return undefined;
   for (let looks = 0, begunLooks = 0; ; looks++, await sleep(POLL_MS)) {
@@ -37,7 +43,7 @@ export async function connectToRun(
     const folder = controlFolder(runDir, number);
     try {
       const address = await readAddress(folder);
-      if (address?.version === CONTROL_VERSION) return new ControlClient(await dial(folder, address));
+      if (address?.version === CONTROL_VERSION) return await dial(folder, address);
       if (address) throw refusal(holder, `is another release of Blockyard. Use that release, or ${RESTART}`);
     } catch (error) {
       if (error instanceof BlockyardError) throw error;

@@ -31,6 +31,8 @@ export interface CoordinatorOptions {
   readonly managerPath: string;
   /** Makes the run resumable. */
   readonly record?: RunRecord;
+  /** Asked once the blocks are gone. If so, the run's folder is removed from each host. */
+  readonly isDisposable?: () => boolean;
   readonly leaseMs: number;
   readonly heartbeatTimeoutMs: number;
 }

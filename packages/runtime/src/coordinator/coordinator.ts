@@ -37,6 +37,7 @@ export class RunCoordinator implements api.Coordinator {
   readonly #engine: Engine;
   readonly #openHosts: readonly OpenHost[];
   readonly #onClosed: () => void;
+  readonly #isDisposable: (() => boolean) | undefined;
   /** By id. A module has a path of its own on each host. */
   readonly #codes: ((opened: OpenHost) => Code)[] = [];
   readonly #codeIds: Map<string, number> = new Map();
@@ -53,6 +54,7 @@ export class RunCoordinator implements api.Coordinator {
     this.#engine = engine;
     this.#openHosts = openHosts;
     this.#onClosed = onClosed;
+    this.#isDisposable = options.isDisposable;
     this.driver = new Driver(engine, options, openHosts, log, {
       code: (id, opened) => (this.#codes[id] as (opened: OpenHost) => Code)(opened),
       // Whoever calls `close` next is given the same promise, and so its outcome.
@@ -190,7 +192,9 @@ export class RunCoordinator implements api.Coordinator {
 
   close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
     this.#withdrawOnExit?.();
-    this.#closing ??= releaseAll(this.#engine, this.driver, this.#openHosts, reason).finally(this.#onClosed);
+    this.#closing ??= releaseAll(this.#engine, this.driver, this.#openHosts, reason, this.#isDisposable).finally(
+      this.#onClosed,
+    );
     return this.#closing;
   }
 

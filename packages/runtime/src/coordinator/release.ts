@@ -16,6 +16,7 @@ export async function releaseAll(
   driver: Driver,
   openHosts: readonly OpenHost[],
   reason: BlockyardError,
+  isDisposable?: () => boolean,
 ): Promise<void> {
   const startMs = nowMs();
 
@@ -43,6 +44,7 @@ export async function releaseAll(
       if (!driver.deposed) await host.remove(runFiles.contact(paths.runDir)).catch(() => {});
       // A node that died outright could not do this itself.
       if (!driver.deposed && engine.blocksLeft().length === 0) await host.abandonOutputs(paths.runDir).catch(() => {});
+      if (engine.blocksLeft().length === 0 && isDisposable?.()) await host.remove(paths.runDir).catch(() => {});
       await host.close();
     }),
   );

@@ -2,7 +2,7 @@
 
 export { allocationProvider, allocationSchema } from "../allocation/provider.js";
 export { ControlClient } from "../control/client.js";
-export { connectToRun } from "../control/connect.js";
+export { connectToRun, dialRun } from "../control/connect.js";
 export { type ControlRequest, controlRequest } from "../control/messages.js";
 export type { Coordinator } from "../coordinator/api.js";
 export type { TaskFollower } from "../coordinator/follows.js";

@@ -98,6 +98,8 @@ export class Run {
   backlog: (() => Iterable<BacklogTask>) | undefined;
   /** Set by a client some of whose planned tasks stand for others that are yet to be found. Gives how many. */
   placeholders: (() => number) | undefined;
+  /** Set by a client with no plan that reads its tasks ahead of submitting them. Gives how many, for the counts. */
+  unsubmitted: (() => number) | undefined;
   /** Called before each task's recipient. */
   onSettled: SettledListener | undefined;
   /** Another coordinator has taken the run, and its blocks with it. */
@@ -114,6 +116,8 @@ export class Run {
   readonly #inherited: ReadonlySet<string>;
   /** The keys of the unsettled tasks that have left the plan. */
   readonly #withdrawn = new Set<string>();
+  readonly #guestKinds = new WeakSet<Prepared>();
+  #guests = 0;
   #planned: Planned | undefined;
   #stages = new StageCounter();
   #coordinator: Coordinator | undefined;
@@ -185,13 +189,22 @@ export class Run {
     return this.#closing !== undefined;
   }
 
+  /** Tasks of this kind only borrow the run's blocks. They show while unsettled, and how they end is not counted. */
+  admitGuests(prepared: Prepared): void {
+    this.#guestKinds.add(prepared);
+  }
+
   /** Work that is rejected fails its task. Throws `INVALID_TASK` for a key that cannot be used. */
   submit(prepared: Prepared, work: Work | Promise<Work>, recipient: Recipient, options?: SubmitOptions): RunTask {
     const key = options?.record?.key;
     if (key !== undefined) this.#checkKey(key);
-    this.#submitted++;
-    this.#stages.add(prepared.options.name, "submitted");
-    this.#unsettled++;
+    if (this.#guestKinds.has(prepared)) {
+      this.#guests++;
+    } else {
+      this.#submitted++;
+      this.#stages.add(prepared.options.name, "submitted");
+      this.#unsettled++;
+    }
     const task =
       work instanceof Promise
         ? this.#hold(new HeldTask(prepared, recipient, options), work)
@@ -331,7 +344,8 @@ export class Run {
   #counts(status: RunStatus | undefined): RunCounts {
     const planned = this.#planned;
     const { succeeded, reused, failed, skipped } = this.#ended;
-    const total = planned ? planned.reused + planned.chosen : this.#submitted;
+    const own = planned ? planned.reused + planned.chosen : this.#submitted + (this.unsubmitted?.() ?? 0);
+    const total = own + this.#guests;
     const stopping =
       this.#withdrawn.size > 0 ? this.tasks(true).filter(({ key = "" }) => this.#withdrawn.has(key)) : [];
     const running = Math.max(0, (status?.tasks.running ?? 0) - stopping.length);
@@ -435,7 +449,7 @@ export class Run {
   }
 
   #settleHere(task: HeldTask, settled: Settled): HeldTask {
-    this.recount(task.prepared.options.name, settled.state);
+    if (!this.#guestKinds.has(task.prepared)) this.recount(task.prepared.options.name, settled.state);
     if (settled.state === "succeeded") this.recount(task.prepared.options.name, "reused");
     queueMicrotask(() => this.#deliver(settled, task.prepared, task.options?.record?.key, task.recipient));
     return task;
@@ -446,13 +460,15 @@ export class Run {
     this.#started.follows.end(task, settled);
     const { state, error } = settled;
     const counts = this.#planned ? error?.code !== "LIMIT_REACHED" : state !== "cancelled";
-    if (counts && !(identity && this.#withdrawn.has(identity.key))) this.recount(prepared.options.name, state);
+    const isOurs = !this.#guestKinds.has(prepared) && !(identity && this.#withdrawn.has(identity.key));
+    if (counts && isOurs) this.recount(prepared.options.name, state);
     else if (!this.#planned) this.#stages.add(prepared.options.name, state);
     this.#deliver(settled, prepared, identity?.key, context as Recipient);
   };
 
   #deliver(settled: Settled, prepared: Prepared, key: string | undefined, recipient: Recipient): void {
-    this.#unsettled--;
+    if (this.#guestKinds.has(prepared)) this.#guests--;
+    else this.#unsettled--;
     if (key !== undefined) {
       if (settled.attempts === 0 && settled.error instanceof CancelledAlone) {
         this.journal?.recordCancelled(key, this.#describe(prepared, key), CancelledAlone.MESSAGE);

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { readSync, writeFile } from "node:fs";
 import { type FileHandle, mkdir, open } from "node:fs/promises";
 import type { Socket } from "node:net";
@@ -80,9 +81,10 @@ export class Capture {
     };
   }
 
-  /** All that has been written since the last call. */
-  take(): Captured {
+  /** All that has been written since the last call. With `isExact`, what text cannot hold goes to a file too. */
+  take(isExact = false): Captured {
     this.#drain();
+    if (isExact && this.#bytes > 0 && !this.#file && !isUtf8(Buffer.concat(this.#chunks))) this.#overflow();
     this.#writer.makeBlocking();
     this.#redirect = undefined;
     const file = this.#file;

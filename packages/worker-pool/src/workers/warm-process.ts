@@ -184,9 +184,9 @@ export class WarmProcess {
   }
 
   /** What has been written since the last call. Resolves when the files that take it are complete. */
-  async takeOutput(): Promise<Output> {
-    const out = this.stdout.take();
-    const err = this.stderr.take();
+  async takeOutput(isExact?: boolean): Promise<Output> {
+    const out = this.stdout.take(isExact);
+    const err = this.stderr.take(isExact);
     if (this.#writes.isBusy) await this.#writes.done;
     const output = { stdout: textOf(out), stderr: textOf(err) };
     if (out.file && !out.file.problem) Object.assign(output, { stdoutFile: out.file.path });

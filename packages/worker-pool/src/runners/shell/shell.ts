@@ -171,7 +171,8 @@ class Shell implements Runner {
     if (holdMs > 0) await sleep(holdMs);
     if (this.process.death?.signal === "SIGTERM") return outcomeOfDeath(this.process, ms, this.#context);
     if (this.process.gone) await this.process.gone;
-    const output = Object.assign(await this.process.takeOutput(), ending);
+    const isExact = attempt.work.kind === "command" && attempt.work.exactOutput;
+    const output = Object.assign(await this.process.takeOutput(isExact), ending);
     return failure ? { ms, output, failure } : { ms, output };
   }
 
