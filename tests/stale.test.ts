@@ -1,53 +1,9 @@
-import { appendFileSync, cpSync, readFileSync, rmSync, utimesSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
-import { checkRandomHistory } from "./random-pipelines.js";
+import { expectNoProcesses, runCli, tempDir } from "./helpers.js";
 import { hasSshClient, sshServer } from "./ssh-server.js";
-
-/** A project whose tasks each add a line to `ran`. */
-function project(tasks: string, files: Record<string, string> = {}, dir = tempDir(), head = "") {
-  const setTasks = (text: string): void =>
-    writeFiles(dir, { "run.yaml": `${head}tasks:${text.replaceAll("MARK", "echo $BLOCKYARD_TASK${s-} >> ran")}` });
-  setTasks(tasks);
-  writeFiles(dir, files);
-  const read = (name: string): string => readFileSync(join(dir, name), "utf8");
-  return {
-    dir,
-    read,
-    setTasks,
-    write: (more: Record<string, string>) => writeFiles(dir, more),
-    remove: (...names: string[]) => {
-      for (const name of names) rmSync(join(dir, name), { recursive: true });
-    },
-    async run(...flags: string[]) {
-      writeFiles(dir, { ran: "" });
-      const { exitCode, stderr } = await runCli(["run", "run.yaml", ...flags], dir);
-      expect(exitCode, stderr).toBe(0);
-      const warnings = stderr.split("\n").filter((line) => line.includes("Warning:"));
-      return { ran: read("ran").split("\n").filter(Boolean).sort().join(" "), warnings };
-    },
-    /** Each rerun's key and reason. */
-    async plan(...flags: string[]): Promise<Record<string, string>> {
-      const { groups } = JSON.parse((await runCli(["plan", "run.yaml", "--json", ...flags], dir)).stdout);
-      const reruns = Object.values<{ reruns: { keys: string[]; message: string }[] }>(groups).flatMap((g) => g.reruns);
-      return Object.fromEntries(reruns.flatMap(({ keys, message }) => keys.map((key) => [key, message])));
-    },
-  };
-}
-
-const QUIET = { ran: "", warnings: [] };
-
-const pipeline = (samples = "1, 2"): string => `
-  index: { run: "MARK; cp ref ref.idx", inputs: ref, outputs: ref.idx }
-  align:
-    run: MARK; cat ref.idx in/$s > mid/$s
-    matrix: { s: [${samples}] }
-    needs: index
-    inputs: [in/$s, ref.idx]
-    outputs: mid/$s
-  call: { run: "MARK; cat mid/* > final", needs: align, outputs: final }`;
-const SOURCES = { ref: "R", "in/1": "a", "in/2": "b" };
+import { pipeline, project, QUIET, SOURCES } from "./stale-project.js";
 
 test("edits rerun exactly what they bear on, and plan says why", async () => {
   const { dir, run, plan, write, remove, read } = project(pipeline(), SOURCES);
@@ -97,21 +53,6 @@ test("plan names the reasons that do not lie in files, and a pattern's other mat
     "asked[s=2]": "--rerun names it",
     matching: "its input in/*.fq has changed",
   });
-});
-
-test("declaring files reruns nothing, --accept keeps what it names, and a lost input only warns", async () => {
-  const bare = pipeline().replace(/(, |\n +)(in|out)puts: (\[.*\]|[^\s,]+)/g, "");
-  const { run, plan, write, remove, setTasks } = project(bare, { ...SOURCES, "mid/1": "" });
-  await run();
-  setTasks(pipeline());
-  expect(await run()).toEqual(QUIET);
-  write({ "in/1": "A", "in/2": "B" });
-  expect(await plan("--accept")).toEqual({});
-  expect((await run("--accept", "align[s=1]")).ran).toBe("align2 call");
-  remove("in/1", "final");
-  expect(await run("--accept", "call")).toEqual({ ran: "", warnings: [expect.stringMatching(/in\/1, .* is missing/)] });
-  write({ "in/1": "A" });
-  expect(await run()).toEqual(QUIET);
 });
 
 test("what is merely known of is reported on every run, until it is accepted or run again", async () => {
@@ -166,41 +107,6 @@ test("a dependant gets a missing stdout file made again, and a reason in place o
   expect([stdout, stderr, stdout_lost]).toEqual([undefined, "", "It was deleted from the run directory"]);
 });
 
-test("tasks that change their own input come to rest, and a later edit still counts", async () => {
-  const { dir, run } = project(`\n  a: { run: "MARK; echo $s >> db", matrix: { s: [1, 2] }, inputs: db }`, { db: "" });
-  await run();
-  expect((await run()).ran).toBe("a1 a2");
-  expect(await run()).toEqual({ ran: "", warnings: [expect.stringContaining("db, among the `inputs` of 2 tasks")] });
-  appendFileSync(join(dir, "db"), "edit");
-  expect((await run()).ran).toBe("a1 a2");
-  expect(await run("--accept")).toEqual(QUIET);
-});
-
-test("a cell that is edited and changed back leaves no other row's result under its name", async () => {
-  const tasks = (heat: number, source: string): string => `
-  a: { run: "MARK; echo $heat > out", table: [{ heat: ${heat} }], outputs: out }
-  b: { run: "MARK", table: [{ s: 1, source: ${source} }], key: s, inputs: $source }`;
-  const { run, read, setTasks } = project(tasks(300, "x"), { x: "x", y: "y" });
-  await run();
-  setTasks(tasks(310, "y"));
-  expect(await run()).toEqual({ ran: "a b1", warnings: [] });
-  setTasks(tasks(300, "y"));
-  expect([(await run()).ran, read("out")]).toEqual(["a", "300\n"]);
-});
-
-test("a killed coordinator's result is not taken over if its input has been edited since", async () => {
-  const script = "MARK; cp in out; if rm once; then kill -9 $(cat pid); until [ -e go ]; do sleep 0.05; done; fi";
-  const { dir, run, write, read } = project(`\n  a: { run: "${script}", inputs: in, outputs: out }`, {
-    in: "1",
-    once: "",
-  });
-  const killed = runCli(["run", "run.yaml"], dir);
-  write({ pid: String(killed.pid) });
-  await killed;
-  write({ in: "2", go: "" });
-  expect([(await run()).ran, read("out")]).toEqual(["a", "2"]);
-});
-
 test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too, and by a detached run", async () => {
   const { configFile, home, seen } = await sshServer();
   const ssh = `{ host: far, config_file: ${configFile}, workdir: work, upload: [ref, in] }`;
@@ -220,5 +126,3 @@ test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too,
   await run();
   expect([there("final"), there("ran").split("\n").slice(4)]).toEqual(["RaRB", ["align2", "call", ""]]);
 });
-
-test("random edits, deletions, failures and kills end as a run from scratch does", () => checkRandomHistory(2, 4));
