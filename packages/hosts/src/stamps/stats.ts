@@ -16,8 +16,9 @@ const stat = promisify(statThen);
 export const AT_ONCE = 16;
 const FEW = 256;
 const SLICE_MS = 20;
-/** A slice with fewer answers than this was spent waiting for a server. */
-const QUICK_ANSWERS = 400;
+/** So many slow answers in a row come from a server. A busy machine delays only one now and then, if by far more. */
+const SLOW_ANSWERS = 8;
+const SLOW_ANSWER_MS = 0.1;
 const SLOW_STRETCH = 2000;
 
 function unlessNotThere(error: unknown): undefined {
@@ -80,10 +81,16 @@ export async function forEachStats(
   const together = (from: number, to: number): Promise<void> =>
     forEachLimited(paths.slice(from, to), AT_ONCE, async (path, at) => take(await currentStats(path), from + at));
   if (!mayBlock || paths.length <= FEW) return together(0, paths.length);
-  for (let next = 0; next < paths.length; await nextTurn()) {
-    const [first, untilMs] = [next, performance.now() + SLICE_MS];
-    for (; next < paths.length && performance.now() < untilMs; next++) take(statsNow(paths[next] as string), next);
-    if (next - first >= QUICK_ANSWERS) continue;
+  for (let next = 0, slow = 0; next < paths.length; await nextTurn()) {
+    let nowMs = performance.now();
+    for (const untilMs = nowMs + SLICE_MS; next < paths.length && nowMs < untilMs; next++) {
+      const askedMs = nowMs;
+      take(statsNow(paths[next] as string), next);
+      nowMs = performance.now();
+      slow = nowMs - askedMs > SLOW_ANSWER_MS ? slow + 1 : 0;
+    }
+    if (slow < SLOW_ANSWERS) continue;
+    slow = 0;
     await together(next, next + SLOW_STRETCH);
     next += SLOW_STRETCH;
   }
