@@ -27,8 +27,9 @@ const UNLISTED = 0b1000;
 const SEEN = 0b10000;
 /** Tasks of one name mostly have equal fingerprints, which are then kept once. */
 const SHARED_FINGERPRINTS = 4096;
-/** Records are mostly asked for in about the order that they were written. */
-const READ_AHEAD_BYTES = 8192;
+/** Records are mostly asked for in about the order that they were written, give or take those of other workers. */
+const READ_BEHIND_BYTES = 8192;
+const READ_AHEAD_BYTES = 24_576;
 
 export interface Outcome {
   readonly state: OutcomeState;
@@ -138,7 +139,12 @@ export class History {
     if (row === undefined) return undefined;
     const { basis = {}, parameters, executor } = this.#record(row);
     const later = this.#bases.get(row);
-    return { basis: { parameters, ...(later ? this.#line<BasisRecord>("basis", ...later).basis : basis) }, executor };
+    // It has only just been parsed, so it need not be copied.
+    const latest: { parameters?: Basis["parameters"] } = later
+      ? this.#line<BasisRecord>("basis", ...later).basis
+      : basis;
+    latest.parameters ??= parameters;
+    return { basis: latest, executor };
   }
 
   /** The keys of the successes that `outcome` has not been asked about. */
@@ -204,7 +210,9 @@ export class History {
       this.#fd ??= openSync(journalFiles.journal(this.runDir), "r");
       // What lies past the lines that are known to be whole may yet be cut off and written anew.
       const ahead = Math.min(READ_AHEAD_BYTES, this.bytes - offset);
-      window = this.#window = { offset, bytes: readAt(this.#fd, offset, Math.max(length, ahead)) };
+      const behind = Math.min(READ_BEHIND_BYTES, offset);
+      const bytes = readAt(this.#fd, offset - behind, behind + Math.max(length, ahead));
+      window = this.#window = { offset: offset - behind, bytes };
     }
     const start = offset - window.offset;
     const record = parseRecord(window.bytes.toString("utf8", start, start + length));
