@@ -51,7 +51,8 @@ function choose(
     return files.get(host);
   };
   const modules = new Map([...calls].map(([name, { bundle }]) => [name, bundle.digest]));
-  return assess(campaign, outcomes, choice, { filesOf, modules, memo });
+  const isRemote = executors.some(({ host }) => host instanceof SshHost);
+  return assess(campaign, outcomes, choice, { filesOf, isRemote, modules, memo });
 }
 
 /** Without looking at the files on any SSH host, and saying so if there were some. */

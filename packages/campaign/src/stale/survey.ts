@@ -9,8 +9,8 @@ import type { Group } from "../graph/types.js";
 import { filesOf } from "../graph/watched.js";
 import { accept, type Context, judge, latestStamp, type Present, stampIn, type Verdict } from "./judge.js";
 
-/** Bounds what is held at once, and is enough to make one question to a host worth its round trip. */
-const BATCH_ROWS = 5000;
+/** A large batch makes a question worth its round trip. A small one is gone before the garbage collector must copy it. */
+const BATCH_ROWS = { remote: 5000, local: 500 };
 const MOST_STAMPS_KEPT = 20_000;
 
 export type FileLookup = Pick<HostFiles, "stamp" | "missing">;
@@ -18,6 +18,8 @@ export type FileLookup = Pick<HostFiles, "stamp" | "missing">;
 export interface SurveyOptions {
   /** Where a task's files are, given the executor that it ran on. Nothing where they cannot be looked at. */
   filesOf(group: Group, row: number, executor: string | undefined): FileLookup | undefined;
+  /** Whether some of the files are behind a network connection. */
+  readonly isRemote?: boolean;
   /** A digest of the source of each `call` group's module, by the group's name. */
   readonly modules?: ReadonlyMap<string, string>;
   /** By key, the successes that have been judged. Pass the same again, and those are not looked at twice. */
@@ -74,6 +76,7 @@ export async function survey(
   isAccepted: (group: Group, row: number, key: string) => boolean,
 ): Promise<Survey> {
   const { modules, memo } = options;
+  const batchRows = BATCH_ROWS[options.isRemote ? "remote" : "local"];
   const verdicts = new Map<Group, Map<number, Verdict>>();
   const bases = new Map<string, Basis>();
   const stamps = new Map<string, Stamp>();
@@ -105,10 +108,10 @@ export async function survey(
       keep(row, verdict);
     };
 
-    for (let from = 0; from < group.rows.count; from += BATCH_ROWS) {
+    for (let from = 0; from < group.rows.count; from += batchRows) {
       const questions = new Map<FileLookup, Question>();
       const subjects: Subject[] = [];
-      for (let row = from; row < Math.min(from + BATCH_ROWS, group.rows.count); row++) {
+      for (let row = from; row < Math.min(from + batchRows, group.rows.count); row++) {
         if (!selection.isDone(group, row)) continue;
         const { inputs, outputs, watched } = filesOf(group, row);
         const file = stdout === undefined ? undefined : group.define(row).stdout;
