@@ -92,7 +92,9 @@ describe("a run file", () => {
 });
 
 testWithPython("the library loads a Python file, and gives it shared values and other tasks' objects", async () => {
-  const dir = tempDir(FILES);
+  const read = `import importlib.resources, pkgutil
+def read(): return [pkgutil.get_data("pkg", "data").decode(), (importlib.resources.files("pkg") / "data").read_text()]`;
+  const dir = tempDir({ ...FILES, "pkg/__init__.py": "", "pkg/data": "1", "pkg/read.py": read });
   const yard = await startIn(dir);
   type Chem = Record<"energy" | "kind", (...args: unknown[]) => unknown>;
   const chem = await yard.load<Chem>(join(dir, "chem.py"), { python: PYTHON });
@@ -102,5 +104,6 @@ testWithPython("the library loads a Python file, and gives it shared values and 
   expect(await Promise.all(kinds)).toEqual(["Energy", "dict", "set"]);
   const cause = { name: "ValueError", stack: expect.stringContaining('chem.py", line 12') };
   await expect(chem.energy("bad")).rejects.toMatchObject({ code: "TASK_FAILED", cause });
+  expect(await (await yard.load(join(dir, "pkg/read.py"), { python: PYTHON })).read?.()).toEqual(["1", "1"]);
   await expect(chem.kind(/x/)).rejects.toThrow("Python has nothing like a RegExp");
 });

@@ -26,7 +26,7 @@ import time
 import traceback
 import types
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path, PurePath
 from typing import IO, Callable, NoReturn, TypedDict, Union, cast
 
@@ -110,9 +110,23 @@ def interpreter() -> str:
 # The user's modules
 
 
-class ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class ShippedLoader(SourceFileLoader):
     """Imports the text that was shipped, under the path of the user's own file, which may have changed or be absent."""
 
+    def __init__(self, name: str, file: str, source: str) -> None:
+        super().__init__(name, file)
+        self.source = source
+
+    def get_source(self, fullname: str) -> str:
+        return self.source
+
+    def get_code(self, fullname: str) -> types.CodeType:
+        lines = [f"{line}\n" for line in re.split(r"\r\n?|\n", self.source)]
+        linecache.cache[self.path] = (len(self.source), None, lines, self.path)
+        return compile(self.source, self.path, "exec", dont_inherit=True)
+
+
+class ShippedModules(importlib.abc.MetaPathFinder):
     def __init__(self, folder: Path) -> None:
         self.copies = folder / "modules"
         listed = json.loads((folder / "modules.json").read_bytes())
@@ -128,16 +142,10 @@ class ShippedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         file = Path(self.modules[fullname]["file"])
         folders = [str(self.copies.joinpath(*fullname.split("."))), str(file.parent)]
+        loader = ShippedLoader(fullname, str(file), self.modules[fullname]["source"])
         return importlib.util.spec_from_file_location(
-            fullname, file, loader=self, submodule_search_locations=folders if file.stem == "__init__" else None
+            fullname, file, loader=loader, submodule_search_locations=folders if file.stem == "__init__" else None
         )
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        shipped = self.modules[module.__name__]
-        file, source = shipped["file"], shipped["source"]
-        lines = [f"{line}\n" for line in re.split(r"\r\n?|\n", source)]
-        linecache.cache[file] = (len(source), None, lines, file)
-        exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
 
 
 def import_function(export: Export) -> Function:
