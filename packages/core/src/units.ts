@@ -89,6 +89,13 @@ export function plural(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** `a, b, c and 2 more`. */
+export function firstFew(items: readonly string[]): string {
+  const named = items.slice(0, 3);
+  const rest = items.length - named.length;
+  return named.join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
 /** Unlike `formatMemory`, this reads back as exactly the same amount. */
 export function spellMemory(memoryMb: number): string {
   return memoryMb % 1024 === 0 ? `${memoryMb / 1024}G` : `${memoryMb}M`;

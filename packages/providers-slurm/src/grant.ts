@@ -153,7 +153,7 @@ async function hasWholeNodes(host: Host, jobId: string, { sharing }: Row, detail
 }
 
 /** Whether each of these nodes has one of Slurm's CPUs to a core, however many threads its cores have. */
-export async function countsCores(host: Host, nodeList: string): Promise<boolean> {
+async function countsCores(host: Host, nodeList: string): Promise<boolean> {
   const argv = ["sinfo", "--noheader", "--all", "--exact", `--nodes=${nodeList}`, "--format=%c|%X|%Y"];
   const shapes = [...((await ifInstalled(runSlurm(host, argv)))?.stdout ?? "").matchAll(/^(\d+)\|(\d+)\|(\d+)$/gm)];
   return (

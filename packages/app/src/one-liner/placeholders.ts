@@ -41,7 +41,7 @@ const OTHER_SHELL = /(?:^|\/)(?:t?csh|fish)$/;
 const OPERATOR = /^(?:\||\|\||&&|[12&]?>>?|<|2>&1)$/;
 
 /** One word that a shell has to read, as opposed to the name of a program. */
-export function isScript(words: readonly string[]): boolean {
+function isScript(words: readonly string[]): boolean {
   return words.length === 1 && /[\s|&;<>()$`"'*?]/.test(words[0] as string);
 }
 

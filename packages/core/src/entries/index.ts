@@ -3,6 +3,7 @@
 export { BlockyardError, type ErrorCode, hasCode, invalidConfig, invalidTask, messageOf } from "../errors.js";
 export { shellJoin, shellQuote } from "../shell-quote.js";
 export {
+  firstFew,
   formatCount,
   formatDuration,
   formatMemory,

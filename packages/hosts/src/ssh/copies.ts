@@ -1,5 +1,5 @@
 // Tells a project from its copies. `cp -a` gives two folders the same run, and so the same jobs, key and files on the
-// host. Each use leaves a random token on both sides, so a folder that does not know the host's token has a twin.
+// host. Each use leaves a random token on both sides, so a folder that does not know the host's token has been copied.
 
 import { randomBytes } from "node:crypto";
 import { appendFile, readFile } from "node:fs/promises";

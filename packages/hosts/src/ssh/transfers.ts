@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { BlockyardError, hasCode, invalidConfig, plural } from "@blockyard/core";
+import { BlockyardError, firstFew, hasCode, invalidConfig, plural } from "@blockyard/core";
 import { type SshOptions, staysInside } from "@blockyard/core/providers";
 import type { GatewayClient } from "../gateway/client.js";
 import {
@@ -19,7 +19,6 @@ import { selectionOf } from "../transfer/selection.js";
 import type { FileTree } from "../transfer/tree.js";
 import { historyPathOf, notesOf, readNote } from "./downloaded.js";
 
-const NAMED_IN_MESSAGES = 3;
 /** How often a transfer is tried again after a lost link without having got any further. */
 const FRUITLESS_TRIES = 5;
 
@@ -50,7 +49,7 @@ export interface TransferWiring {
 export async function checkUploads({ upload, exclude }: SshOptions, localDir: string): Promise<void> {
   const { unmatched } = await new Folder(localDir).scan(selectionOf(upload, exclude));
   if (unmatched.length === 0) return;
-  const problem = `\`upload\` names ${some(unmatched)}, but nothing in ${localDir} matches, or it is excluded`;
+  const problem = `\`upload\` names ${firstFew(unmatched)}, but nothing in ${localDir} matches, or it is excluded`;
   throw invalidConfig(`${problem}. Correct the entry, or remove it`);
 }
 
@@ -80,10 +79,10 @@ export class Transfers {
     const report = await this.#inTurn("local", request);
     if (report.kept.length > 0) {
       const remedy = "To send a file again, touch it here";
-      notify(`Changed on ${options.host} but not here, and so not uploaded: ${some(report.kept)}. ${remedy}`);
+      notify(`Changed on ${options.host} but not here, and so not uploaded: ${firstFew(report.kept)}. ${remedy}`);
     }
     if (report.problems.length === 0) return report;
-    const problem = `Could not upload ${plural(report.problems.length, "file")} to ${options.host}: ${some(report.problems)}`;
+    const problem = `Could not upload ${plural(report.problems.length, "file")} to ${options.host}: ${firstFew(report.problems)}`;
     throw new BlockyardError(
       "STAGING_FAILED",
       `${problem}. Check permissions and your disk quota, or \`exclude\` them`,
@@ -95,18 +94,18 @@ export class Transfers {
     const report = await this.#inTurn("remote", request);
     const { unmatched, kept, diverted, unfinished, problems } = report;
     const workDir = await connect();
-    if (unmatched.length > 0) notify(`Nothing in ${options.host}:${workDir} matches ${some(unmatched)}`);
+    if (unmatched.length > 0) notify(`Nothing in ${options.host}:${workDir} matches ${firstFew(unmatched)}`);
     if (kept.length > 0) {
       const remedy = "To fetch a file again, remove it here";
-      notify(`Changed here but not on ${options.host}, and so not downloaded: ${some(kept)}. ${remedy}`);
+      notify(`Changed here but not on ${options.host}, and so not downloaded: ${firstFew(kept)}. ${remedy}`);
     }
     if (diverted.length > 0) {
       const where = join(localDir, FAILED_FOLDER);
-      notify(`Kept your copy of ${some(diverted)}. What a task left that did not succeed is in ${where}`);
+      notify(`Kept your copy of ${firstFew(diverted)}. What a task left that did not succeed is in ${where}`);
     }
-    if (unfinished.length > 0) notify(`Not finished by its task, and so not downloaded: ${some(unfinished)}`);
+    if (unfinished.length > 0) notify(`Not finished by its task, and so not downloaded: ${firstFew(unfinished)}`);
     if (problems.length === 0) return report;
-    const problem = `Could not download ${plural(problems.length, "file")}: ${some(problems)}`;
+    const problem = `Could not download ${plural(problems.length, "file")}: ${firstFew(problems)}`;
     throw new BlockyardError("STAGING_FAILED", `${problem}. ${stillThere(options.host, workDir)}`);
   }
 
@@ -221,7 +220,7 @@ export class Transfers {
     } finally {
       if (saved.size > 0) {
         const where = from === "local" ? `${options.host}:${workDir}/${folder}` : join(localDir, folder);
-        notify(`${verb} replaced other versions of ${some([...saved])}. They are saved in ${where}`);
+        notify(`${verb} replaced other versions of ${firstFew([...saved])}. They are saved in ${where}`);
       }
       // Inputs may lie in a folder that cannot be written to.
       if (history.size > 0) {
@@ -231,9 +230,4 @@ export class Transfers {
       }
     }
   }
-}
-
-export function some(items: readonly string[]): string {
-  const rest = items.length - NAMED_IN_MESSAGES;
-  return items.slice(0, NAMED_IN_MESSAGES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }

@@ -27,7 +27,7 @@ function unlessNotThere(error: unknown): undefined {
 }
 
 /** NFS answers `stat` from a cache for up to a minute, and asks the server only when a file is opened. */
-export async function currentStats(path: string): Promise<Stats | undefined> {
+async function currentStats(path: string): Promise<Stats | undefined> {
   // A stale handle is that of a file which another machine has replaced or removed.
   const cached = await stat(path)
     .catch((error: unknown) => (codeOf(error) === "ESTALE" ? stat(path) : Promise.reject(error)))

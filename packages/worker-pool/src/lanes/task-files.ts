@@ -3,7 +3,7 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, relative, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BlockyardError, formatDuration, messageOf } from "@blockyard/core";
+import { BlockyardError, firstFew, formatDuration, messageOf } from "@blockyard/core";
 import {
   type Attempt,
   type Failure,
@@ -23,7 +23,6 @@ const APPEAR_MS = { nfs: 30_000, other: 2000 };
 /** After this many waits in a row have been in vain, the paths are probably wrong, and waits are a tenth as long. */
 const FUTILE_WAITS = 3;
 const SLOW_MS = 60_000;
-const NAMED_IN_MESSAGES = 3;
 
 /** What the attempts of one node share. */
 export class NodeFiles {
@@ -146,7 +145,9 @@ export class AttemptFiles {
       const { missing, waited } = await this.#node.awaitPaths(absent, this.#stop.signal);
       if (missing.length > 0) {
         const remedy = "Correct `inputs`, or name the task that makes it in `needs`";
-        throw failed(`Missing input ${some(missing)}: not in ${context.workDir} after a wait of ${waited}. ${remedy}`);
+        throw failed(
+          `Missing input ${firstFew(missing)}: not in ${context.workDir} after a wait of ${waited}. ${remedy}`,
+        );
       }
       stamps = await stampInputs();
     }
@@ -174,7 +175,10 @@ export class AttemptFiles {
     if (missing.length === 0) return undefined;
     if (this.#stop.signal.aborted) return this.#stop.signal.reason;
     const remedy = `Check \`outputs\`, whose paths start at ${this.#node.context.workDir}`;
-    return { code: "TASK_FAILED", message: `It ended without an error, but did not make ${some(missing)}. ${remedy}` };
+    return {
+      code: "TASK_FAILED",
+      message: `It ended without an error, but did not make ${firstFew(missing)}. ${remedy}`,
+    };
   }
 
   async #commit(): Promise<void> {
@@ -190,7 +194,7 @@ export class AttemptFiles {
 
   #whereabouts(moved: readonly string[]): string {
     const places = (paths: readonly string[], kind: "failed" | "previous"): string =>
-      some(paths.map((path) => relative(this.#node.context.workDir, asidePath(path, kind))));
+      firstFew(paths.map((path) => relative(this.#node.context.workDir, asidePath(path, kind))));
     const previous = [...(this.#claim?.withPrevious ?? [])];
     return (
       (moved.length > 0 ? `. What it wrote is in ${places(moved, "failed")}` : "") +
@@ -227,9 +231,4 @@ function following(output: Output, moved: readonly string[]): Output {
     ...(stdoutFile && { stdoutFile: now(stdoutFile) }),
     ...(stderrFile && { stderrFile: now(stderrFile) }),
   };
-}
-
-function some(paths: readonly string[]): string {
-  const rest = paths.length - NAMED_IN_MESSAGES;
-  return paths.slice(0, NAMED_IN_MESSAGES).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }

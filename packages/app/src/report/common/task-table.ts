@@ -18,7 +18,7 @@ function taskCell({ key, parameters, why }: TaskLine): Markup {
   }`;
 }
 
-export function coresCell({ cores, busyCores }: TaskLine): string {
+function coresCell({ cores, busyCores }: TaskLine): string {
   return cores ? `${coreCount(busyCores)} of ${coreCount(cores)}` : coreCount(busyCores);
 }
 
