@@ -57,7 +57,9 @@ test("map passes on long and binary output exactly, in order, and sums up its fa
     encoding: "latin1",
   });
   expect(stdout === Buffer.concat(Object.values(files).map((one) => Buffer.from(one))).toString("latin1")).toBe(true);
-  expect(stderr).toMatch(/map\[number=3,value=missing\].*No such file.*3 succeeded, 1 failed/s);
+  expect(stderr).toMatch(
+    /map\[number=3,value=missing\].*cat: missing: No such file or directory\n\n.*3 succeeded, 1 failed/s,
+  );
   expect(exitCode).toBe(1);
   await expectNothingLeft();
 });

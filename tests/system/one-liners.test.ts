@@ -29,7 +29,8 @@ test.each([
       /type: slurm\n +partition: "\w+".*\n +account: "\w+".*\n +walltime: .*\n +cores_per_node: \d+/,
     );
 
-    const [readmeLine = ""] = /^blockyard map --executors .*/m.exec(readFileSync(join(root, "README.md"), "utf8")) ?? [];
+    const [readmeLine = ""] =
+      /^blockyard map --executors .*/m.exec(readFileSync(join(root, "README.md"), "utf8")) ?? [];
     await succeed(readmeLine.replace(/map --executors \w+/, `map --executors site ${copy}`));
     expect(Object.keys(READS).map(unzipped)).toEqual(Object.values(READS));
     await expectNoJobs();

@@ -74,7 +74,7 @@ export class Display {
     if (this.#line.name === "map") {
       if (tasks.total === 0 && !fault) this.say("There were no values, so nothing was run.");
       else if (this.#wasDrawn || fault || tasks.succeeded < tasks.total) await this.#summarise(end, steps);
-    } else if (failures[0] && exit?.exitCode === undefined) this.say(`error: ${failures[0].message}`);
+    } else if (failures[0] && (exit?.exitCode === undefined || exit.signal)) this.say(`error: ${failures[0].message}`);
     else if (tasks.cancelled > 0 && !fault) this.say("error: The command was cancelled");
     if (tasks.reused > 0) {
       const what = this.#line.name === "exec" ? "It was" : `${formatCount(tasks.reused)} of the tasks were`;
@@ -93,7 +93,7 @@ export class Display {
     const { renderFailures } = await import("../view/summary.js");
     const stopped = fault?.code === "CANCELLED" ? "Interrupted after" : "Stopped after";
     const finished = tasks.failed > 0 ? "Finished with failures in" : "Finished in";
-    const ending = `${fault ? stopped : finished} ${formatDuration(ms)}: ${describeCounts(tasks, "not run")}.`;
+    const ending = `${fault || tasks.cancelled > 0 ? stopped : finished} ${formatDuration(ms)}: ${describeCounts(tasks, "not run")}.`;
     this.say([...renderFailures(failures), ...(failures.length > 0 ? [""] : []), ending, ...steps].join("\n"));
   }
 

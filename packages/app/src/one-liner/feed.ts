@@ -298,9 +298,11 @@ export class LineFeed implements LineIntake {
 
     this.#exit = error.code === "COMMAND_FAILED" ? { exitCode: output?.exitCode, signal: output?.signal } : undefined;
     const kinds = this.#failures.length;
-    groupFailure(this.#failures, { key, name: line.name, parameters, node, output, error });
+    // The error's own stack is ours, and would be shown in place of what the task said.
+    const { code, message } = error;
+    groupFailure(this.#failures, { key, name: line.name, parameters, node, output, error: { code, message } });
     // The first of each kind is told at once, so that a doomed line can be stopped early.
-    if (this.#failures.length > kinds && line.name === "map") this.#notify(`✗ ${key}: ${error.message.split("\n")[0]}`);
+    if (this.#failures.length > kinds && line.name === "map") this.#notify(`✗ ${key}: ${message.split("\n")[0]}`);
     if (!line.failFast) return;
     this.#halt({ code: "TASK_FAILED", message: "Stopped at the first failure" });
     this.#cancelSubmitted();

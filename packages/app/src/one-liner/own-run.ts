@@ -14,6 +14,7 @@ import { releaseOnExit } from "../library/shutdown.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import type { Target } from "../runs/target.js";
+import { sshHostsOf } from "../transfers/hosts.js";
 import { failureSteps, renderSteps } from "../view/summary.js";
 import type { Display } from "./display.js";
 import { inheritedFrom, LineTasks } from "./entry.js";
@@ -55,7 +56,12 @@ export async function runAlone(line: Line, batches: Batches, display: Display, f
     try {
       const end = await work({ run, executors, line, tasks, send: display.send }, batches, folder);
       run.end({ outcome: outcomeOf(end), message: end.fault?.code === "CANCELLED" ? undefined : end.fault?.message });
-      return await display.conclude(end, stepsAfter(end, flags));
+      const code = await display.conclude(end, stepsAfter(end, flags));
+      const bare = sshHostsOf(executors).find(({ options }) => options.upload.length === 0);
+      if (bare && end.failures.some(({ tail }) => /No such file|not found|cannot open/i.test(tail))) {
+        display.say(`Nothing was copied to ${bare.name}. To send files from here first, add --upload PATH.`);
+      }
+      return code;
     } catch (error) {
       folder.keepIfNamed(error);
       await run.close().catch(() => {});
