@@ -123,7 +123,7 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
       return { path, size, mtimeMs, mode, resume: mayResume ? resumes.get(targetOf(move)) : undefined };
     });
     const targets = items.map((item, i) => ({ ...item, path: targetOf(parcel[i] as Move) }));
-    const arrivals = await carry(trees[from].read(items), (content) => trees[to].write(targets, content), meter);
+    const arrivals = await carry(items, trees[from].read(items), (content) => trees[to].write(targets, content), meter);
     for (const [i, move] of parcel.entries()) {
       const arrival = arrivals[i] as Arrival;
       if (!("problem" in arrival)) arrive(move, arrival);
@@ -138,7 +138,6 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
     else record(options, move, stamp, isDraft(move.state));
     report.files++;
     report.bytes += move.size;
-    meter.addFile();
   };
   const isSaved = async ({ path, how }: Move): Promise<boolean> => {
     if (!backUps || how !== "displace") return true;
@@ -163,13 +162,20 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
 
 /** Passes a parcel from one side to the other, counting its bytes. */
 async function carry(
+  items: readonly Item[],
   source: Readable,
   write: (content: Readable) => Promise<Arrival[]>,
   meter: TransferMeter,
 ): Promise<Arrival[]> {
+  // How the files have fared is known only at the end, so until then they are counted by their sizes.
+  let [passed, surplus] = [0, 0];
   async function* counted(): AsyncGenerator<Buffer> {
     for await (const chunk of source) {
       meter.add(chunk.length);
+      surplus += chunk.length;
+      for (; passed < items.length - 1 && surplus >= (items[passed] as Item).size; meter.addFile()) {
+        surplus -= (items[passed++] as Item).size;
+      }
       yield chunk;
     }
   }
@@ -182,7 +188,9 @@ async function carry(
   meter.signal.addEventListener("abort", stop);
   try {
     meter.signal.throwIfAborted();
-    return await write(content);
+    const arrivals = await write(content);
+    for (; passed < items.length; passed++) meter.addFile();
+    return arrivals;
   } finally {
     meter.signal.removeEventListener("abort", stop);
     stop();
