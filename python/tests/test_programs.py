@@ -135,7 +135,9 @@ def test_the_nodes_need_only_python_but_of_the_same_version(pool, tmp_path):
 def test_the_example_finds_the_minimum(output_of, tmp_path):
     example = Path(__file__).parents[2] / "examples/active-learning/"
     shutil.copy(example / "surface.py", tmp_path)
-    assert "lowest energy: -146." in output_of((example / "learn.py").read_text())
+    (tmp_path / "saved.yaml").write_text("executors:\n  small: { workers: { max_workers_per_node: 1 } }\n")
+    assert "lowest energy: -146." in output_of((example / "learn.py").read_text(), "saved.yaml")
+    assert '"executor":"small"' in (tmp_path / ".blockyard/learn/journal.jsonl").read_text()
 
 
 def test_the_package_is_typed():
