@@ -86,5 +86,6 @@ export async function startYard(
 function asInRunFile(executors: StartOptions["executors"] = { local: {} }): unknown {
   const builtIn = Object.entries(executors).filter(([, { provider }]) => !isCustomProvider(provider));
   if (builtIn.length === 0) return undefined;
-  return Object.fromEntries(builtIn.map(([name, one]) => [name, snakeKeys(one, ["chunkResources", "jobResources"])]));
+  const userNamed = ["chunkResources", "jobResources", "chunk_resources", "job_resources"];
+  return Object.fromEntries(builtIn.map(([name, one]) => [name, snakeKeys(one, userNamed)]));
 }
