@@ -1,7 +1,8 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runCli } from "./helpers.js";
+import { expectNoProcesses, runCli, tempDir } from "./helpers.js";
+import { hasSshClient, sshServer } from "./ssh-server.js";
 import { pipeline, project, QUIET, SOURCES } from "./stale-project.js";
 
 test("declaring files reruns nothing, --accept keeps what it names, and a lost input only warns", async () => {
@@ -52,4 +53,24 @@ test("a killed coordinator's result is not taken over if its input has been edit
   await killed;
   write({ in: "2", go: "" });
   expect([(await run()).ran, read("out")]).toEqual(["a", "2"]);
+});
+
+test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too, and by a detached run", async () => {
+  const { configFile, home, seen } = await sshServer();
+  const ssh = `{ host: far, config_file: ${configFile}, workdir: work, upload: [ref, in] }`;
+  const head = `executors: { far: { provider: { type: local, ssh: ${ssh} } } }\n`;
+  const { run, plan, write } = project(pipeline(), SOURCES, tempDir(), head);
+  const there = (name: string): string => readFileSync(join(home, "work", name), "utf8");
+  await run();
+  rmSync(join(home, "work/final"));
+  write({ "in/2": "B" });
+  const { logins } = seen;
+  expect(await plan()).toEqual({ "align[s=2]": "its input in/2 has changed", call: "its output final is missing" });
+  expect([there("in/2"), seen.logins]).toEqual(["b", logins + 1]);
+
+  write({ "in/1": "A" });
+  await run("--detach", "--accept", "align[s=1]");
+  await expectNoProcesses(home);
+  await run();
+  expect([there("final"), there("ran").split("\n").slice(4)]).toEqual(["RaRB", ["align2", "call", ""]]);
 });

@@ -1,8 +1,7 @@
-import { cpSync, readFileSync, rmSync, utimesSync } from "node:fs";
+import { cpSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { expectNoProcesses, runCli, tempDir } from "./helpers.js";
-import { hasSshClient, sshServer } from "./ssh-server.js";
+import { runCli, tempDir } from "./helpers.js";
 import { pipeline, project, QUIET, SOURCES } from "./stale-project.js";
 
 test("edits rerun exactly what they bear on, and plan says why", async () => {
@@ -105,24 +104,4 @@ test("a dependant gets a missing stdout file made again, and a reason in place o
   });
   const { stdout, stderr, stdout_lost } = JSON.parse(read("needs").split("\n")[1] as string);
   expect([stdout, stderr, stdout_lost]).toEqual([undefined, "", "It was deleted from the run directory"]);
-});
-
-test.skipIf(!hasSshClient)("over SSH, files are judged on the host, by plan too, and by a detached run", async () => {
-  const { configFile, home, seen } = await sshServer();
-  const ssh = `{ host: far, config_file: ${configFile}, workdir: work, upload: [ref, in] }`;
-  const head = `executors: { far: { provider: { type: local, ssh: ${ssh} } } }\n`;
-  const { run, plan, write } = project(pipeline(), SOURCES, tempDir(), head);
-  const there = (name: string): string => readFileSync(join(home, "work", name), "utf8");
-  await run();
-  rmSync(join(home, "work/final"));
-  write({ "in/2": "B" });
-  const { logins } = seen;
-  expect(await plan()).toEqual({ "align[s=2]": "its input in/2 has changed", call: "its output final is missing" });
-  expect([there("in/2"), seen.logins]).toEqual(["b", logins + 1]);
-
-  write({ "in/1": "A" });
-  await run("--detach", "--accept", "align[s=1]");
-  await expectNoProcesses(home);
-  await run();
-  expect([there("final"), there("ran").split("\n").slice(4)]).toEqual(["RaRB", ["align2", "call", ""]]);
 });
