@@ -17,6 +17,7 @@ export function describeError(error: unknown): object {
   if (!(error instanceof BlockyardError)) {
     return { code: "INTERNAL", message: (error instanceof Error && error.stack) || messageOf(error) };
   }
+  if (error.code === "CLOSED") return { code: error.code, message: "The pool's run has ended. Make another Executor" };
   const { name: _, ...facts } = error;
   // The library's words for what Python calls something else.
   const message = error.message.replace("Pass `runDir` to `start`", "Pass `run_dir` to `Executor`");
