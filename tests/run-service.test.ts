@@ -5,7 +5,16 @@ import { parseConfig } from "@blockyard/core/config";
 import { type Settled, scalingSchema } from "@blockyard/core/engine";
 import type { Work } from "@blockyard/core/protocol";
 import { openJournal } from "@blockyard/journal";
-import { Run, type RunOptions, type RunTask } from "@blockyard/runtime";
+import {
+  CANCEL_TASKS,
+  type ControlClient,
+  connectToRun,
+  LIST_NODES,
+  liveTasks,
+  Run,
+  type RunOptions,
+  type RunTask,
+} from "@blockyard/runtime";
 import { expect, onTestFinished, test } from "vitest";
 import { runOptionsFields, wireExecutors } from "../packages/app/src/config/executors.js";
 import { Events } from "../packages/app/src/library/events.js";
@@ -55,6 +64,19 @@ test("a yard's tasks are listed with why they wait, and cancelling one by key le
   expect(await second).toMatchObject({ exitCode: 0 });
   expect(yard.status().tasks).toMatchObject({ total: 4, succeeded: 1, cancelled: 3, running: 0, waiting: 0 });
   await yard.close();
+});
+
+test("a run that is still starting lists and cancels its planned tasks once it has them", async () => {
+  const dir = tempDir();
+  const run = await startRun(dir, { planned: { chosen: 1, reused: 0 } });
+  const client = (await connectToRun(dir)) as ControlClient;
+  onTestFinished(() => client.close());
+  const [listed, cancelled] = [liveTasks(client), client.ask(CANCEL_TASKS, { task: "fit" })];
+  // Requests are taken in order, so the run has had those two.
+  await client.ask(LIST_NODES, undefined);
+  run.backlog = () => [{ key: "fit", name: "fit", cancel: () => {} }];
+  expect([...(await listed).keys()]).toEqual(["fit"]);
+  expect(await cancelled).toMatchObject({ waiting: 1 });
 });
 
 test("cancelling a run file's task skips what needs it, and nothing else stops", async () => {

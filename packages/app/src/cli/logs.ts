@@ -62,8 +62,12 @@ export function addLogsCommand(program: Command): void {
 function connect(runDir: string, isNeeded: boolean | undefined): Promise<ControlClient | undefined> {
   return connectToRun(runDir, say).catch((error: unknown) => {
     if (isNeeded || !hasCode(error, "RUN_LOCKED")) throw error;
-    return void say(`${error.message}. Only the tasks that have ended are shown.`);
+    return void sayUnreachable(error);
   });
+}
+
+function sayUnreachable({ message }: Error): void {
+  say(`${message}. Only the tasks that have ended are shown.`);
 }
 
 async function printLogs(
@@ -74,6 +78,7 @@ async function printLogs(
 ): Promise<void> {
   const { task, where, follow } = filter;
   const live = await (client && liveTasks(client, { task, where }))?.catch((error: unknown) => {
+    if (hasCode(error, "RUN_LOCKED") && !follow) return void sayUnreachable(error);
     // It has just ended, so the journal has everything.
     if (!hasCode(error, "CLOSED") || inspectRun(runDir).state !== "finished") throw error;
     return undefined;

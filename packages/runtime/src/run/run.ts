@@ -185,6 +185,11 @@ export class Run {
     return this.#ended.failed;
   }
 
+  /** Its planned tasks are counted, but cannot yet be listed or cancelled. */
+  get isStarting(): boolean {
+    return this.#planned !== undefined && !this.backlog && !this.isClosing;
+  }
+
   get isClosing(): boolean {
     return this.#closing !== undefined;
   }

@@ -10,6 +10,7 @@ import type { Run, RunTask, TaskRow } from "./run.js";
 
 /** After this many tasks, heartbeats and results get their turn. */
 const PAGE = 2000;
+const STARTING_MS = 30_000;
 const STOPPING_MS = 30_000;
 const POLL_MS = 50;
 const KEYS_NAMED = 10;
@@ -83,7 +84,15 @@ function liveTask(row: TaskRow): LiveTask {
   return { ...known, ...attempt, ms: Math.max(0, nowMs() - startedAtMs) };
 }
 
+/** Logging in and asking the scheduler take a while, and an answer given meanwhile would be that no task is left. */
+async function untilStarted(run: Run, signal: AbortSignal): Promise<void> {
+  for (const untilMs = nowMs() + STARTING_MS; run.isStarting; await sleep(POLL_MS, undefined, { signal })) {
+    if (nowMs() > untilMs) throw new BlockyardError("RUN_LOCKED", "The run is still starting. Try again in a while");
+  }
+}
+
 export async function listTasks(run: Run, choice: LiveChoice, { send, signal }: Answering<LiveTask[]>): Promise<void> {
+  if (choice.state !== "running") await untilStarted(run, signal);
   const matches = matcherOf(choice);
   let page: LiveTask[] = [];
   let seen = 0;
@@ -111,7 +120,8 @@ function* unsettled(run: Run, state: LiveTask["state"] | undefined): Generator<L
   for (const row of run.tasks(state === "running")) yield liveTask(row);
 }
 
-export async function cancelTasks(run: Run, choice: TaskChoice, { send }: Answering<null>): Promise<Cancelled> {
+export async function cancelTasks(run: Run, choice: TaskChoice, { send, signal }: Answering<null>): Promise<Cancelled> {
+  await untilStarted(run, signal);
   const matches = matcherOf(choice);
   const keys: string[] = [];
   let waiting = 0;
