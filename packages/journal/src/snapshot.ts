@@ -158,6 +158,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
   let tasks = { ...(published?.tasks ?? openingCounts({})) };
   let stages = published?.stages?.map((stage) => ({ ...stage }));
   let failures = [...(published?.failures ?? [])];
+  let longest = published?.longest;
 
   const take = (record: JournalRecord): void => {
     if ("at" in record) atMs = Math.max(atMs, record.at);
@@ -177,6 +178,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     } else if (record.type === "task" && record.state in tasks) {
       const stage = stages?.find(({ name }) => name === record.name);
       if (!stage) stages = undefined;
+      longest = longest?.filter(({ key }) => key !== record.key);
       countEnded(stage ? [stage, tasks] : [tasks], record.state);
       if (record.state === "failed") groupFailure(failures, entryOf(record, record.state, store));
     }
@@ -204,7 +206,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     tasksPerSecond: current?.tasksPerSecond,
     load: current?.load,
     waits: current?.waits ?? [],
-    longest: current?.longest,
+    longest: current && longest,
     executors: published?.executors ?? {},
     blocks: shownBlocks([...blocks.values()]),
     blocksSubmitted,

@@ -4,8 +4,9 @@ import { expect, onTestFinished, test } from "vitest";
 import { tempDir } from "../../../tests/helpers.js";
 import { type FailureGroup, groupFailure } from "../src/failures.js";
 import { openJournal } from "../src/journal.js";
+import { readPublished } from "../src/published.js";
 import { Rate } from "../src/rate.js";
-import { openingCounts, readSnapshot } from "../src/snapshot.js";
+import { openingCounts, readSnapshot, type Snapshot, writeSnapshot } from "../src/snapshot.js";
 import { begun, block, failure, settle } from "./helpers.js";
 
 async function interruptedRun(): Promise<string> {
@@ -20,6 +21,13 @@ async function interruptedRun(): Promise<string> {
   journal.flush();
   return dir;
 }
+
+test("a task that has ended since the snapshot is not among those that have run longest", async () => {
+  const dir = await interruptedRun();
+  const longest = ["a", "z"].map((key) => ({ key, name: "fit", node: "n1", startedAtMs: 0 }));
+  writeSnapshot(dir, { ...(readPublished(dir) as Snapshot), longest });
+  expect(readSnapshot(dir)?.longest).toEqual(longest.slice(1));
+});
 
 test.each([
   ["out of date", () => {}],

@@ -89,6 +89,8 @@ export class Ledger {
   readonly #tasks = { key: [] as string[], parameters: [] as (string | undefined)[], attempt: [] as number[] };
   /** How many attempts the coordinators before the latest recorded. */
   #earlierAttempts = 0;
+  /** How many had been recorded by the last reload, which takes back failures and skips as a new start does. */
+  #attemptsAtReload = 0;
 
   constructor(runDir: string) {
     this.history = new History(runDir);
@@ -125,13 +127,15 @@ export class Ledger {
     const { key, parameters, attempt } = this.#tasks;
     for (const row of this.history.listedRows()) {
       const at = attempt[row] as number;
+      const state = this.history.state(row);
+      const isTakenBack = at < this.#attemptsAtReload && (state === "failed" || state === "skipped");
       yield {
         id: row,
         key: key[row] as string,
         stage: (stage[at] as Stage).name,
         parameters: parameters[row],
-        state: this.history.state(row),
-        earlier: at < this.#earlierAttempts || undefined,
+        state,
+        earlier: at < this.#earlierAttempts || isTakenBack || undefined,
         node: node[at],
         attempts: number[at] as number,
         atMs: endMs[at] as number,
@@ -165,6 +169,7 @@ export class Ledger {
     if (record.type === "task") this.#takeTask(record);
     else if (record.type === "block") this.#takeBlock(record);
     else if (record.type === "decision") this.decisions.push(record);
+    else if (record.type === "listing" && record.names) this.#attemptsAtReload = this.#attempts.ms.length;
     else if (record.type === "attempt") {
       this.retried.set(record.key, record);
       this.#takeAttempt(record, true);

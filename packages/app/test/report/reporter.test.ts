@@ -54,6 +54,15 @@ test("every attempt counts, through a crash and a resume, and a new run is read 
   expect((await report()).found.rows.map(({ key }) => key)).toEqual(["z"]);
 });
 
+test("a failure that a reload has taken back is marked as earlier, and a success is not", async () => {
+  const runDir = tempDir();
+  const failed = { state: "failed", error: { code: "COMMAND_FAILED", message: "exit 1" } };
+  journal(runDir, header, start(0, 1), task("a", 1, 1), task("b", 2, 1, failed));
+  journal(runDir, { type: "listing", listed: true, keys: [], names: ["fit"] }, task("c", 3, 1, failed));
+  const { found } = await new RunReporter({ runDir }).report(parseQuery(""));
+  expect(found.rows.filter(({ earlier }) => earlier).map(({ key }) => key)).toEqual(["b"]);
+});
+
 test("every failed task can be found, and the slowest with its node", async () => {
   const runDir = tempDir();
   const failed = { state: "failed", error: { code: "COMMAND_FAILED", message: "exit 1" } };
