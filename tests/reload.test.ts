@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { type RunCounts, readPublished } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
 
@@ -44,8 +45,16 @@ function steer(dir: string) {
       await expect.poll(() => read(dir, "ran").split("\n").sort()).toEqual(ids.sort());
       writeFileSync(join(dir, "ran"), "");
     },
-    counts: (counts: object) =>
-      expect.poll(async () => (await json("status")).tasks, { interval: 500 }).toMatchObject(counts),
+    /** Waits for these counts, which those of the stages must add up to. */
+    counts: async (counts: Partial<RunCounts>): Promise<void> => {
+      await expect.poll(async () => (await json("status")).tasks, { interval: 500 }).toMatchObject(counts);
+      const ofStages = (): object => {
+        const { stages = [] } = readPublished(join(dir, ".blockyard/run.yaml")) ?? {};
+        const sum = (name: keyof RunCounts): number => stages.reduce((all, stage) => all + (stage[name] ?? 0), 0);
+        return Object.fromEntries(Object.keys(counts).map((name) => [name, sum(name as keyof RunCounts)]));
+      };
+      await expect.poll(ofStages).toEqual(counts);
+    },
   };
 }
 
@@ -102,6 +111,29 @@ test("a live run takes up edits, starts nothing else twice, and keeps it all thr
   await started("all");
   expect(read(dir, "sum")).toBe("DONE+HELD+cut+mended+new");
   expect((await runCli(["results", "run.yaml", "--csv"], dir)).stdout).not.toContain("gone");
+  await expectNoProcesses(dir);
+});
+
+test("a cancel outlasts a kill, and `cancel`, `plan` and `run` each say that the task is still to be done", async () => {
+  const inputs = { "in/a": "a", "in/b": "b", "hold-a": "" };
+  const dir = tempDir({ "run.yaml": file("cores_per_node: 1"), "rows.csv": rows("a", "b"), ...inputs });
+  const { started } = steer(dir);
+  const cli = (command: string, ...args: string[]) => runCli([command, "run.yaml", ...args], dir);
+  const first = cli("run", "--keep");
+  await started("a");
+  expect((await cli("cancel", "copy")).stderr).toContain("the next `run` starts them again");
+  first.kill("SIGKILL");
+  await first;
+
+  const [listed, plan] = await Promise.all([cli("tasks"), cli("plan")]);
+  expect(listed.stdout).toMatch(/id=a\] +cancelled.*\n.*id=b\] +cancelled/);
+  expect(plan.stdout).toMatch(/Runs again +copy\[id=a\] and 1 more: it was cancelled, and is still to be done/);
+  rmSync(join(dir, "hold-a"));
+  expect(await cli("run")).toMatchObject({
+    exitCode: 0,
+    stderr: expect.stringContaining("2 cancelled tasks will run again: copy[id=a], copy[id=b]."),
+  });
+  await started("a", "b", "all");
   await expectNoProcesses(dir);
 });
 

@@ -2,7 +2,7 @@ import { formatCount, invalidConfig, plural } from "@blockyard/core";
 import { CANCEL_TASKS, type TaskChoice } from "@blockyard/runtime";
 import { selectTasks } from "../runs/select.js";
 import { commandFor, existingRunDir, type Target } from "../runs/target.js";
-import { oneLine, print, printJson } from "../view/text.js";
+import { oneLine, print, printJson, say } from "../view/text.js";
 import { withLiveRun } from "./ask.js";
 
 /** Stops the chosen tasks of a live run, and no others. */
@@ -24,6 +24,8 @@ export async function cancelChosen(target: Target, choice: TaskChoice, json: boo
     `Cancelled ${parts.filter(Boolean).join(" and ")}: ${keys.map((key) => oneLine(key)).join(", ")}${more}.\n`,
     stopping > 0 ? `${formatCount(stopping)} still stopping: ${commandFor("tasks", target, "--running")}\n` : "",
   ]);
+  const [subject, object] = count > 1 ? ["They are", "them"] : ["It is", "it"];
+  say(`${subject} still to be done, so the next \`run\` starts ${object} again. \`reload\` does so only with --rerun.`);
 }
 
 function refuseUnlessEnded(runDir: string, target: Target, choice: TaskChoice): void {

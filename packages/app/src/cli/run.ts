@@ -7,6 +7,7 @@ import {
   chooseWithMatches,
   countPlaceholders,
   NO_OUTCOMES,
+  noteCancelled,
   type Outcomes,
   type Selection,
 } from "@blockyard/campaign";
@@ -111,6 +112,7 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       for (const notice of selection.notices) notify(notice);
       for (const notice of await foundWith(journal).review(campaign)) notify(notice);
       notify(describeSelection(selection));
+      for (const notice of noteCancelled(selection, journal)) notify(notice);
       if (flags.keep)
         notify(`The run stays up for \`${commandFor("reload", target)}\` and \`--in\`, until it is cancelled.`);
       const { failFast, keep } = flags;

@@ -141,7 +141,7 @@ function withDefaults(needs: Needs, route: Route | undefined): Needs {
   return { ...needs, cores: coreShares / WHOLE, gpus: gpuShares / WHOLE, memoryMb };
 }
 
-function groupReport(group: Group, { standings, chosen }: GroupSelection, facts: PlanFacts): GroupReport {
+function groupReport(group: Group, { standings, cancelled, chosen }: GroupSelection, facts: PlanFacts): GroupReport {
   const { plan, selection } = facts;
   const { rows } = group;
   // The example is the first task that is to run, or else the first of all.
@@ -167,7 +167,7 @@ function groupReport(group: Group, { standings, chosen }: GroupSelection, facts:
     toRun: chosen.reduce((total, count) => total + count, 0),
     placeholders: [...rows.placeholders()].length,
     ...standings,
-    reruns: standings.new === rows.count ? [] : rerunReports(group, facts),
+    reruns: standings.new === rows.count && cancelled.length === 0 ? [] : rerunReports(group, facts),
     parameters: rows.names,
     needs: group.joins.filter((join) => !join.isProvisional).map(joinReport),
     matchedLater: group.searches?.pattern.typed,

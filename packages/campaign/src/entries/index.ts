@@ -55,7 +55,7 @@ export { writeDocument } from "../run-file/write.js";
 export type { Assessment } from "../stale/assess.js";
 export { assess } from "../stale/assess.js";
 export type { Reason } from "../stale/reasons.js";
-export { reasonsFor } from "../stale/reasons.js";
+export { noteCancelled, reasonsFor } from "../stale/reasons.js";
 export type { FileLookup, SurveyOptions } from "../stale/survey.js";
 export { CommandReader, commandsSource } from "../tables/commands.js";
 export { parseFilePattern } from "../tables/files.js";

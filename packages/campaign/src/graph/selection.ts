@@ -42,6 +42,8 @@ export interface GroupSelection {
   readonly fates: Uint8Array;
   /** The chosen rows that had succeeded, if `rerun` names them. */
   readonly reruns: readonly number[];
+  /** The chosen rows that were cancelled, by name or with their run. */
+  readonly cancelled: readonly number[];
   /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
   readonly earlierKeys: ReadonlyMap<number, string>;
   /** Per class, the tasks that are chosen. */
@@ -130,6 +132,7 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   const fates = new Uint8Array(group.rows.count);
   const standings = { done: 0, new: 0, changed: 0, failed: 0 };
   const reruns: number[] = [];
+  const cancelled: number[] = [];
   const earlierKeys = new Map<number, string>();
   const chosen = group.classes.map(() => 0);
   const upstreamFateOf = upstreamFates(group, pass.groups);
@@ -166,6 +169,7 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
       counts.chosen++;
       (chosen[group.classOf(row)] as number)++;
       if (rerun && asked && succeeded) reruns.push(row);
+      if (outcome?.state === "cancelled") cancelled.push(row);
     } else if (done) {
       counts.reused++;
       fingerprints.stamp(group, row, outcome.order);
@@ -174,7 +178,7 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
       counts.leftOut++;
     }
   }
-  return { standings, fates, reruns, earlierKeys, chosen };
+  return { standings, fates, reruns, cancelled, earlierKeys, chosen };
 }
 
 /** The keys of the rows that pass `test`. */

@@ -1,9 +1,13 @@
 // Says why each chosen task is to run.
+import { formatCount, plural } from "@blockyard/core";
+import { CancelledAlone } from "@blockyard/runtime";
 import { isNamed } from "../graph/choice.js";
-import type { Choice, Outcomes } from "../graph/selection.js";
+import type { Choice, Outcomes, Selection } from "../graph/selection.js";
 import type { Group, Join } from "../graph/types.js";
 import type { Assessment } from "./assess.js";
 import type { Outdated } from "./outdated.js";
+
+const KEYS_NAMED = 5;
 
 export interface Reason {
   readonly cause: "new" | "failed" | "unfinished" | "rerun" | "input" | "output" | "needs" | "definition";
@@ -42,6 +46,23 @@ function fileReason({ kind, what, neededBy }: Outdated): Reason {
   };
 }
 
+/** Of a task whose outcome is `cancelled`, which an interrupted one's is too. */
+function wasCancelledAlone({ history }: Outcomes, key: string): boolean {
+  const row = history?.rowOf(key);
+  return row !== undefined && history?.entry(row, false).error?.message === CancelledAlone.MESSAGE;
+}
+
+/** For a run that is about to begin. Whoever cancelled a task may not expect it back. */
+export function noteCancelled({ groups, keyOf }: Selection, outcomes: Outcomes): string[] {
+  const keys = [...groups]
+    .flatMap(([group, { cancelled }]) => cancelled.map((row) => keyOf(group, row)))
+    .filter((key) => wasCancelledAlone(outcomes, key));
+  if (keys.length === 0) return [];
+  const more = keys.length > KEYS_NAMED ? ` and ${formatCount(keys.length - KEYS_NAMED)} more` : "";
+  const which = `${keys.slice(0, KEYS_NAMED).join(", ")}${more}`;
+  return [`${plural(keys.length, "cancelled task")} will run again: ${which}. To be rid of a task, remove its row.`];
+}
+
 /** Gives the function that explains one of the group's chosen rows. */
 export function reasonsFor(
   group: Group,
@@ -57,6 +78,9 @@ export function reasonsFor(
     if (!outcome) return { cause: "new", message: "it is new" };
     if (outcome.state === "failed") return { cause: "failed", message: "it failed" };
     if (outcome.state === "skipped") return { cause: "unfinished", message: "it was skipped" };
+    if (outcome.state === "cancelled" && wasCancelledAlone(outcomes, key)) {
+      return { cause: "unfinished", message: "it was cancelled, and is still to be done" };
+    }
     if (outcome.state !== "succeeded") {
       return { cause: "unfinished", message: "it was stopped, or its result was lost or replaced" };
     }

@@ -23,4 +23,4 @@ export {
   type SubmitOptions,
 } from "../run/run.js";
 export type { BacklogTask, LiveTask, TaskChoice } from "../run/task-requests.js";
-export { CANCEL_TASKS, matcherOf } from "../run/task-requests.js";
+export { CANCEL_TASKS, CancelledAlone, matcherOf } from "../run/task-requests.js";
