@@ -106,6 +106,7 @@ export class History {
       this.#setFlag(record.key, STALE, !record.undone);
     } else if (record.type === "listing") {
       for (const key of record.keys) this.#setFlag(key, UNLISTED, !record.listed);
+      if (record.reloaded_at !== undefined) this.usage.reloaded(record.reloaded_at);
       const start = this.starts.at(-1);
       if (start && Array.isArray(record.names)) this.starts[this.starts.length - 1] = { ...start, names: record.names };
     } else if (record.type === "block") {

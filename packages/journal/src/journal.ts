@@ -150,7 +150,7 @@ export class Journal implements RunRecord {
 
   /** After a reload: the tasks' names in the file's order, and the keys of the failures that still stand. */
   recordReload(names: readonly string[], failed: readonly string[]): void {
-    this.#writer.append({ type: "listing", listed: true, keys: [], names });
+    this.#writer.append({ type: "listing", listed: true, keys: [], names, reloaded_at: nowMs() });
     const { failures } = this.#tasks;
     failures.length = 0;
     for (const key of failed) {

@@ -184,6 +184,7 @@ interface ListingRecord {
   readonly keys: readonly string[];
   /** After a reload, what the `start` record's `names` have become. */
   readonly names?: readonly string[];
+  readonly reloaded_at?: number;
 }
 
 export type JournalRecord =

@@ -45,33 +45,44 @@ class UsageTotals {
   overMemory = 0;
 
   constructor(
-    public coordinator: number,
+    /** Rises with each start and each reload, either of which may bring other requests. */
+    public edition: number,
     public mostCores?: number,
     public peakMemoryMb = 0,
   ) {}
+
+  isOf(cores: number, memoryMb: number): boolean {
+    return this.cores === cores && this.memoryMb === memoryMb && !this.varies;
+  }
 }
 
 /** Adds up task records by name, in constant space for each. */
 export class UsageByName {
   readonly #tallies = new Map<string, UsageTotals>();
+  readonly #reloadsAtMs: number[] = [];
+
+  reloaded(atMs: number): void {
+    this.#reloadsAtMs.push(atMs);
+  }
 
   /** `coordinator` numbers the one that wrote the record. */
   add(record: TaskRecord, coordinator: number): void {
     const { name, cpu_seconds: cpuSeconds, peak_memory_mb: peakMb, processes = 1 } = record;
     if (name === undefined || cpuSeconds === undefined || peakMb === undefined || !record.cores) return;
     const [cores, memoryMb] = [record.cores / processes, (record.memory_mb ?? 0) / processes];
-    const tally = this.#tallyFor(name, coordinator, cores, memoryMb);
+    const reloads = this.#reloadsAtMs.findLastIndex((atMs) => atMs <= record.at - record.ms) + 1;
+    const tally = this.#tallyFor(name, coordinator + reloads, cores, memoryMb);
     if (!tally) return;
 
     const seconds = record.ms / 1000;
     const processMb = Math.max(peakMb / processes, record.largest_process_mb ?? 0);
     tally.peakMemoryMb = Math.max(tally.peakMemoryMb, Math.ceil(processMb));
+    const busyCores = record.ms >= STEADY_MS ? cpuSeconds / processes / seconds : undefined;
+    if (busyCores !== undefined) tally.mostCores = Math.max(tally.mostCores ?? 0, busyCores);
+    // It began before a reload, with a request that is no longer made.
+    if (coordinator + reloads < tally.edition && !tally.isOf(cores, memoryMb)) return;
     if (memoryMb > 0 && peakMb > memoryMb * processes) tally.overMemory++;
-    if (record.ms >= STEADY_MS) {
-      const busyCores = cpuSeconds / processes / seconds;
-      tally.mostCores = Math.max(tally.mostCores ?? 0, busyCores);
-      if (busyCores > cores * (record.threads_per_core ?? 1) * OVER_CORES) tally.overCores++;
-    }
+    if ((busyCores ?? 0) > cores * (record.threads_per_core ?? 1) * OVER_CORES) tally.overCores++;
     tally.varies ||= tally.cores > 0 && (tally.cores !== cores || tally.memoryMb !== memoryMb);
     tally.cores = Math.max(tally.cores, cores);
     tally.memoryMb = Math.max(tally.memoryMb, memoryMb);
@@ -96,14 +107,13 @@ export class UsageByName {
     });
   }
 
-  /** A run that is resumed with another request is judged by that, but against the highest use that was ever seen. */
-  #tallyFor(name: string, coordinator: number, cores: number, memoryMb: number): UsageTotals | undefined {
+  /** A run that is resumed or reloaded with another request is judged by that, against the highest use ever seen. */
+  #tallyFor(name: string, edition: number, cores: number, memoryMb: number): UsageTotals | undefined {
     const known = this.#tallies.get(name);
     if (!known && this.#tallies.size >= MOST_NAMES) return undefined;
-    const isSameRequest = known?.cores === cores && known.memoryMb === memoryMb && !known.varies;
-    const goesOn = known && (known.coordinator === coordinator || isSameRequest);
-    const tally = goesOn ? known : new UsageTotals(coordinator, known?.mostCores, known?.peakMemoryMb);
-    tally.coordinator = coordinator;
+    const goesOn = known && (edition <= known.edition || known.isOf(cores, memoryMb));
+    const tally = goesOn ? known : new UsageTotals(edition, known?.mostCores, known?.peakMemoryMb);
+    tally.edition = Math.max(tally.edition, edition);
     this.#tallies.set(name, tally);
     return tally;
   }

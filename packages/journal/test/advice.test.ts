@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { adviseOn } from "../src/advice.js";
+import { History } from "../src/history.js";
 import type { TaskRecord } from "../src/records.js";
 import { UsageByName } from "../src/usage.js";
 
@@ -59,4 +60,17 @@ test.for<[string, Change[], string | undefined]>([
   ],
 ])("advice on %s", ([, changes, expected]) => {
   expect(advice(...changes)).toEqual(expected ? [expected] : []);
+});
+
+test("advice that a reload has taken is not repeated, though a task with the old request ends later", () => {
+  const history = new History("");
+  const task = { type: "task", key: "", fingerprint: "", state: "succeeded", attempts: 1, name: "align" } as const;
+  const old = { ...task, ms: 100_000, cores: 8, memory_mb: 16_384, cpu_seconds: 210, peak_memory_mb: 1331 };
+  history.apply({ ...old, at: 100_000 }, 0, 0);
+  expect(adviseOn(history.usage.list())).toHaveLength(1);
+  history.apply({ type: "listing", listed: true, keys: [], reloaded_at: 150_000 }, 0, 0);
+  history.apply({ ...old, at: 250_000, cores: 3, memory_mb: 1792 }, 0, 0);
+  history.apply({ ...old, at: 260_000, ms: 160_000, peak_memory_mb: 1400 }, 0, 0);
+  expect(history.usage.list()).toMatchObject([{ askedCores: 3, varies: false, peakMemoryMb: 1400 }]);
+  expect(adviseOn(history.usage.list())).toEqual([]);
 });
