@@ -28,7 +28,7 @@ export function timesOf({ size, mtimeMs, ctimeMs, ino }: fs.Stats): string {
 }
 
 /** For how much longer a second edit could leave the times as they are. Some file systems count in whole seconds. */
-function freshForMs({ ctimeMs }: fs.Stats): number {
+export function freshForMs({ ctimeMs }: fs.Stats): number {
   const tickMs = ctimeMs % 1000 === 0 ? 2100 : 50;
   return Math.min(tickMs, ctimeMs + tickMs - Date.now());
 }

@@ -4,6 +4,7 @@ import type { HostFiles } from "@blockyard/core/providers";
 import { contentHash } from "../files.js";
 import { forEachLimited } from "../transfer/for-each-limited.js";
 import { type Reading, readContents, timesOf } from "./contents.js";
+import { Listings } from "./listings.js";
 import { filesIn, matchInput, matchPattern } from "./patterns.js";
 import { AT_ONCE, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
 
@@ -14,6 +15,7 @@ const MOST_REMEMBERED = 200_000;
 export class Stamper implements HostFiles {
   readonly #workDir: string;
   readonly #readings = new Map<string, { readonly times: string; readonly reading: Promise<Reading> }>();
+  readonly #listings = new Listings((path) => this.absolute(path));
   /** The reads that wait for one of the others to end. */
   readonly #queued: (() => void)[] = [];
   #openCount = 0;
@@ -45,7 +47,9 @@ export class Stamper implements HostFiles {
     return stamps;
   }
 
-  async missing(paths: readonly string[]): Promise<string[]> {
+  async missing(asked: readonly string[]): Promise<string[]> {
+    // NFS gives a folder's times from a cache, so they cannot show that a listing is still good.
+    const paths = (await this.#isOnNfs()) ? asked : await this.#listings.unseen(asked);
     const isMissing = new Uint8Array(paths.length);
     await this.#look(paths, (stats, index) => {
       if (!stats) isMissing[index] = 1;
