@@ -75,6 +75,20 @@ test("a folder starts afresh, and its files that have no successor are kept", as
   await expect.poll(() => c.notices.join()).toContain("did not make again");
 });
 
+test("files that were put in an output folder after a failure are kept too", async () => {
+  const c = await start({ files: { "out/d/1": "old" } });
+  const folder = { outputs: ["out/d"] };
+  await run(c, "false", folder);
+  fs.mkdirSync(join(c.dir, "out/d"));
+  fs.writeFileSync(join(c.dir, "out/d/notes"), "mine");
+  await run(c, "mkdir out/d; false", folder);
+  await run(c, "mkdir out/d; echo new > out/d/1", folder);
+  expect(Object.entries(out(c)).sort()).toEqual([
+    [expect.stringMatching(/^\.d\.\w+\.blockyard-previous\/notes$/), "mine"],
+    ["d/1", "new"],
+  ]);
+});
+
 test("what the task reads is never moved, under any name", async () => {
   const c = await start({ files: { "out/a": "1", "out/d/b": "2" } });
   fs.symlinkSync("out/d/b", join(c.dir, "link"));

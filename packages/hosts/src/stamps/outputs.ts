@@ -22,6 +22,11 @@ export function asidePath(path: string, kind: keyof typeof ASIDE_SUFFIXES): stri
   return `${dirname(path)}/.${short}${ASIDE_SUFFIXES[kind]}`;
 }
 
+/** A place beside an output that no later attempt uses. */
+function keepingPath(path: string): string {
+  return asidePath(`${path}.${randomBytes(3).toString("hex")}`, "previous");
+}
+
 /** The outputs of one attempt, by their absolute paths. */
 export class OutputClaim {
   readonly #runDir: string;
@@ -29,6 +34,8 @@ export class OutputClaim {
   readonly #outputs: readonly string[];
   /** The outputs that have an earlier version set aside. */
   readonly withPrevious: Set<string> = new Set();
+  /** By output, where that has gone which someone put under its name after a failed attempt. */
+  readonly #interim = new Map<string, string>();
 
   constructor(runDir: string, owner: string, outputs: readonly string[]) {
     this.#runDir = runDir;
@@ -43,7 +50,11 @@ export class OutputClaim {
       const wasCutShort = !(await this.#mark(path));
       const isWhole = exists && !wasCutShort && !hasPrevious;
       try {
-        if (exists) await moveAside(path, isWhole ? "previous" : "failed");
+        if (exists && !wasCutShort && hasPrevious) {
+          const place = keepingPath(path);
+          await unlessMissing(rename(path, place));
+          this.#interim.set(path, place);
+        } else if (exists) await moveAside(path, isWhole ? "previous" : "failed");
         else if (!hasPrevious) await mkdir(dirname(path), { recursive: true });
       } catch (error) {
         await rm(this.#markerOf(path), { force: true });
@@ -65,9 +76,11 @@ export class OutputClaim {
     const kept: string[] = [];
     for (const path of this.#outputs) {
       await rm(asidePath(path, "failed"), { recursive: true, force: true });
+      const interim = this.#interim.get(path);
+      if (interim && !(await removeReplaced(interim, path))) kept.push(interim);
       const previous = asidePath(path, "previous");
       if (!this.withPrevious.has(path) || (await removeReplaced(previous, path))) continue;
-      kept.push(asidePath(`${path}.${randomBytes(3).toString("hex")}`, "previous"));
+      kept.push(keepingPath(path));
       await rename(previous, kept.at(-1) as string);
     }
     return kept;
