@@ -40,6 +40,7 @@ test.each(["d/a (1).txt", "d", "d/*.txt", "*", "d/**", "d/? (1).{txt,csv}", `d/$
     write("d/a (1).txt", "one");
     write("d/.b.blockyard-failed/x", "ours");
     write("d/.blockyard/x", "ours");
+    write("d/__pycache__/a.pyc", "Python's");
     expect((await stamp(first))[2]).toBe(first[2]);
     fs.renameSync(at("d/a (1).txt"), at("d/b (1).txt"));
     expect((await stamp(first))[2]).not.toBe(first[2]);
