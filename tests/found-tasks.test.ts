@@ -100,3 +100,22 @@ tasks: { a: { matrix: { n: [${rows}] }, run: 'echo "$n" >> ran; [ "$n" = quick ]
   expect(ran(dir)).toEqual(["endless", "quick"]);
   await expectNoProcesses(dir);
 });
+
+test("a match that was deleted from its folder is made again for its reader, and --accept outlasts that", async () => {
+  const dir = tempDir({ "run.yaml": CONFORMERS, "count-a": "2", "count-b": "1" });
+  await runCli(["run", "run.yaml"], dir);
+  ran(dir);
+  // One reader is to run, and its own file is still there.
+  for (const name of ["c/a/1.xyz", "e/a-2", "sum-a"]) rmSync(join(dir, name));
+  await runCli(["run", "run.yaml", "--rerun", "sum[m=a]"], dir);
+  expect(ran(dir)).toEqual(["optimise a2", "sum a"]);
+
+  rmSync(join(dir, "e/a-1"));
+  writeFiles(dir, { "count-b": "1\n" });
+  const flags = ["run.yaml", "--rerun", "sum[m=a]", "--accept", "embed[m=b]"];
+  expect((await runCli(["plan", ...flags], dir)).stdout).toContain("its output c/a/1.xyz is missing");
+  expect((await runCli(["run", ...flags], dir)).exitCode).toBe(0);
+  expect([ran(dir), read(dir, "sum-a")]).toEqual([["embed a", "optimise a1", "optimise a2", "sum a"], "1+2"]);
+  await runCli(["run", "run.yaml"], dir);
+  expect(ran(dir)).toEqual([]);
+});

@@ -36,10 +36,11 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
   const outcomes: Outcomes = history?.size
     ? { history, outcome: (key) => history.outcome(key), basis: (key) => history.basis(key) }
     : NO_OUTCOMES;
+  const memo = loaded.groups.some(({ searches }) => searches) ? new Map() : undefined;
   const { campaign, selection } = await chooseWithMatches(
     loaded,
     outcomes,
-    (campaign) => chooseToPlan({ runFile, campaign, executors, calls }, outcomes, flags),
+    (campaign) => chooseToPlan({ runFile, campaign, executors, calls, memo }, outcomes, flags),
     new FoundFiles({ runFile, runDir, executors, outcomes }).recall(false),
   );
 

@@ -1,5 +1,6 @@
 // Which searches count as made when a run starts: those whose needed tasks are done and are not to run again.
 
+import type { Basis } from "@blockyard/journal";
 import { assignPaths } from "./searches.js";
 import type { Outcomes, Selection } from "./selection.js";
 import type { Campaign, Group, Match, Search, Searches } from "./types.js";
@@ -13,7 +14,7 @@ export interface Chosen<S extends Selection = Selection> {
 export type Recall = (group: Group, searches: Searches, due: readonly Search[]) => readonly string[];
 
 /** `campaign` has no search made. `choose` is asked again whenever its answer reopens one. */
-export async function chooseWithMatches<S extends Selection>(
+export async function chooseWithMatches<S extends Selection & { readonly bases?: ReadonlyMap<string, Basis> }>(
   unmatched: Campaign,
   outcomes: Outcomes,
   choose: (campaign: Campaign) => Promise<S> | S,
@@ -35,6 +36,8 @@ export async function chooseWithMatches<S extends Selection>(
     if (matches.size > size) campaign = campaign.withMatches(matches);
   }
 
+  // A success is judged in one round alone, so what is to be recorded of it has to outlast that round.
+  const bases = new Map<string, Basis>();
   for (;;) {
     if (campaign !== unmatched) outcomes.history?.forgetSeen();
     const selection = await choose(campaign);
@@ -46,7 +49,10 @@ export async function chooseWithMatches<S extends Selection>(
         if (found && !waits(search)) standing.set(search.id, found);
       }
     }
-    if (standing.size === campaign.matches.size) return { campaign, selection };
+    const isSettled = standing.size === campaign.matches.size;
+    if (isSettled && bases.size === 0) return { campaign, selection };
+    for (const [key, basis] of selection.bases ?? []) bases.set(key, basis);
+    if (isSettled) return { campaign, selection: { ...selection, bases } };
     campaign = campaign.withMatches(standing);
   }
 }
