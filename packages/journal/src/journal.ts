@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { type BlockyardError, messageOf, plural } from "@blockyard/core";
-import type { RecordedBlock, RetriedAttempt, RunStatus, ScalingDecision, Settled } from "@blockyard/core/engine";
+import type { BriefStatus, RecordedBlock, RetriedAttempt, ScalingDecision, Settled } from "@blockyard/core/engine";
 import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import { groupFailure } from "./failures.js";
@@ -64,7 +64,7 @@ export class Journal implements RunRecord {
   readonly #load = new LoadMeter(nowMs());
   readonly #coordinator: Snapshot["coordinator"];
   #beginning: Beginning | undefined;
-  #status: RunStatus | undefined;
+  #status: BriefStatus | undefined;
   #end: Snapshot["end"];
   #closed = false;
   #failedSnapshots = 0;
@@ -215,7 +215,7 @@ export class Journal implements RunRecord {
     if (this.#writer.failure) throw this.#writer.failure;
   }
 
-  publish(status: RunStatus, grantedCoreMs = 0): void {
+  publish(status: BriefStatus, grantedCoreMs = 0): void {
     this.#status = status;
     const { succeeded, failed } = this.#beginning?.counts?.() ?? status.tasks;
     const load = this.#load.read({ grantedCoreMs, busyCores: status.busyCores, succeeded, failed }, nowMs());
@@ -224,7 +224,7 @@ export class Journal implements RunRecord {
   }
 
   /** `status` is the coordinator's at this moment, where the last published one will not do. */
-  snapshot(status: RunStatus | undefined = this.#status): Snapshot {
+  snapshot(status: BriefStatus | undefined = this.#status): Snapshot {
     const atMs = this.#end?.atMs ?? nowMs();
     const counts = this.#beginning?.counts?.() ?? { ...openingCounts({}), ...status?.tasks };
     // A success that could not be recorded is still to be done.
@@ -248,7 +248,7 @@ export class Journal implements RunRecord {
       longest: this.#end ? undefined : status?.longest,
       executors: status?.executors ?? {},
       blocks: shownBlocks(blocks),
-      blocksSubmitted: blocks.length,
+      blocksSubmitted: blocks.length + (status?.blocksLeftOut ?? 0),
       nodeHours: status?.nodeHours ?? blocks.reduce((hours, block) => hours + blockNodeHours(block, atMs), 0),
       failures: this.#tasks.failures,
       usage: this.history.usage.list(),

@@ -83,7 +83,7 @@ function plainDisplay(stream: NodeJS.WriteStream): Display {
 /** Shows a run on stderr: redrawn in place on a terminal, and as plain lines anywhere else. */
 export function showProgress(
   journal: Journal,
-  coordinator: Pick<Coordinator, "on" | "off" | "status">,
+  coordinator: Pick<Coordinator, "on" | "off" | "briefStatus">,
   stream: NodeJS.WriteStream = process.stderr,
 ): ProgressView {
   const display = isTerminal(stream) ? terminalDisplay(stream) : plainDisplay(stream);
@@ -104,7 +104,7 @@ export function showProgress(
     else display.say(line);
   };
   const draw = (): void => {
-    const snapshot = journal.snapshot(coordinator.status());
+    const snapshot = journal.snapshot(coordinator.briefStatus());
     // The first of each kind is told at once, so that a doomed run can be stopped early.
     for (const kind of snapshot.failures.filter((one) => !kindsTold.has(one))) {
       const { key, message, cause = "" } = kind;

@@ -93,7 +93,7 @@ test("in a pipe there are plain lines, which thin out, and each kind of failure 
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const status: RunStatus = { ...snapshot, longest: [], blocks: [] };
-  const coordinator = Object.assign(new EventEmitter(), { status: () => status });
+  const coordinator = Object.assign(new EventEmitter(), { briefStatus: () => status });
   const lines: string[] = [];
   const view = showProgress(journal, coordinator, { write: (text: string) => lines.push(text) } as never);
   coordinator.emit("scaling", decision);

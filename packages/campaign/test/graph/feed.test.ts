@@ -41,7 +41,7 @@ async function runOnce(campaign: Campaign, runDir: string, script: Script = {}) 
   };
   let forecast = 0;
   const coordinator: Partial<Coordinator> = {
-    status: () => ({ tasks: { running: 0 } }) as RunStatus,
+    briefStatus: () => ({ tasks: { running: 0 } }) as RunStatus,
     follows: { end() {} } as Partial<Coordinator["follows"]> as Coordinator["follows"],
     hold: (value) => {
       seen.held.add(value);

@@ -37,7 +37,7 @@ export function addExecutor(state: State, policy: ExecutorPolicy): void {
     changed: (block) => {
       state.unscaled = true;
       const status = statusOf(block);
-      if (status.state === "ended") state.endedBlocks.push(status);
+      if (status.state === "ended") state.endedBlocks.add(status);
       state.effects.push({ type: "block", block: status, protocol: block.protocol });
     },
     dropped: () => changed(state),
@@ -66,7 +66,7 @@ export function inheritBlocks(state: State, earlier: readonly RecordedBlock[]): 
     state.lastBlockId = Math.max(state.lastBlockId, Number(status.id) || 0);
     const executor = state.executors.get(status.executor);
     if (status.state === "ended" || !executor) {
-      state.endedBlocks.push(status);
+      state.endedBlocks.add(status);
       if (executor) executor.tracker.spentMs += spentMs(status, state.nowMs);
       else if (status.state !== "ended") {
         const message = `Job ${status.jobId ?? status.tag} belongs to executor ${status.executor}, which this run no longer has. It ends by itself, or with \`blockyard cancel\``;

@@ -1,6 +1,6 @@
 import { type BlockyardError, invalidConfig } from "../errors.js";
 import type { Scaling } from "../executors/scaling-options.js";
-import type { Availability, NodeStatus, Reservation, RunStatus } from "../executors/status.js";
+import type { Availability, BriefStatus, NodeStatus, Reservation, RunStatus } from "../executors/status.js";
 import type { Identity, ManagerMessage, SavedResults, Work } from "../protocol/messages.js";
 import type { Slot } from "../resources/types.js";
 import { workersOn } from "../scaling/plan.js";
@@ -272,6 +272,13 @@ export class Engine {
   status(nowMs: number): RunStatus {
     this.state.nowMs = nowMs;
     return statusNow(this.state);
+  }
+
+  /** Costs the same however many blocks have ended. */
+  briefStatus(nowMs: number): BriefStatus {
+    const { endedBlocks } = this.state;
+    this.state.nowMs = nowMs;
+    return { ...statusNow(this.state, true), blocksLeftOut: endedBlocks.count - endedBlocks.list(true).length };
   }
 
   /** The cores of running attempts, summed over time. */

@@ -158,13 +158,13 @@ function executorStatus(executor: ExecutorState): ExecutorStatus {
   };
 }
 
-export function statusNow(state: State): RunStatus {
+export function statusNow(state: State, isBrief = false): RunStatus {
   const executors = [...state.executors.values()];
   const { total, succeeded, failed, cancelled } = state.counts;
   const unsettled = total - succeeded - failed - cancelled;
   const running = Math.min(unsettled, state.counts.running);
   const live = executors.flatMap(({ tracker }) => [...tracker.blocks.values()].filter(wasSent).map(statusOf));
-  const blocks = [...state.endedBlocks, ...live].sort((a, b) => Number(a.id) - Number(b.id));
+  const blocks = [...state.endedBlocks.list(isBrief), ...live].sort((a, b) => Number(a.id) - Number(b.id));
   const waits = [...state.active]
     .filter(({ queue, routes }) => queue.size > 0 && routes.length > 0)
     .map(({ queue, forecast, routes }) => ({ tasks: queue.size + forecast, executor: (routes[0] as Route).executor }))
@@ -178,6 +178,7 @@ export function statusNow(state: State): RunStatus {
     busyCores: busyCoresOf(state),
     executors: Object.fromEntries(executors.map((executor) => [executor.policy.name, executorStatus(executor)])),
     blocks,
-    nodeHours: blocks.reduce((sum, block) => sum + spentMs(block, state.nowMs), 0) / HOUR_MS,
+    nodeHours:
+      live.reduce((sum, block) => sum + spentMs(block, state.nowMs), state.endedBlocks.spentMs(state.nowMs)) / HOUR_MS,
   };
 }

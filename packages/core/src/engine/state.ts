@@ -11,6 +11,7 @@ import type { Probe } from "../resources/probe.js";
 import type { RetriedAttempt, Settled } from "../tasks/types.js";
 import type { BlockTracker, ProviderCall } from "./blocks/tracker.js";
 import type { Block } from "./model/block.js";
+import { EndedBlocks } from "./model/ended-blocks.js";
 import type { Grant, LiveAttempt, LiveReservation, Manager } from "./model/grant.js";
 import { GrantedCores } from "./model/granted-cores.js";
 import type { Lengths } from "./model/lengths.js";
@@ -115,7 +116,7 @@ export interface State {
   readonly streaming: Set<Grant>;
   readonly reservations: Set<LiveReservation>;
   readonly inheritance: Inheritance;
-  readonly endedBlocks: BlockStatus[];
+  readonly endedBlocks: EndedBlocks;
   /** The notices given so far. */
   readonly noticed: Set<string>;
   readonly counts: { total: number; succeeded: number; failed: number; cancelled: number; running: number };
@@ -174,7 +175,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     streaming: new Set(),
     reservations: new Set(),
     inheritance: { awaited: new Map(), tasks: new Map(), attempts: new Map(), successes: new Map() },
-    endedBlocks: [],
+    endedBlocks: new EndedBlocks(),
     noticed: new Set(),
     counts: { total: 0, succeeded: 0, failed: 0, cancelled: 0, running: 0 },
     granted: new GrantedCores(),

@@ -20,6 +20,7 @@ export type { WindowTest } from "../executors/schedule.js";
 export {
   type Availability,
   type BlockStatus,
+  type BriefStatus,
   type ExecutorStatus,
   type NodeStatus,
   type Notice,

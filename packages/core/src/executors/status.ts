@@ -128,6 +128,11 @@ export interface RunStatus {
   readonly busyCores?: number;
 }
 
+/** Of the blocks that have ended, it lists only the last. */
+export interface BriefStatus extends RunStatus {
+  readonly blocksLeftOut?: number;
+}
+
 export interface Notice {
   readonly executor?: string;
   readonly message: string;

@@ -2,6 +2,7 @@ import type { BlockyardError } from "@blockyard/core";
 import type {
   Availability,
   BlockStatus,
+  BriefStatus,
   Executor,
   NodeStatus,
   Notice,
@@ -89,6 +90,8 @@ export interface Coordinator {
   /** The slots are freed once the tasks already submitted to them have ended. */
   release(reservation: Reservation): void;
   status(): RunStatus;
+  /** For those who ask again and again. */
+  briefStatus(): BriefStatus;
   on<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
   off<E extends keyof CoordinatorEvents>(event: E, listener: (...args: CoordinatorEvents[E]) => void): void;
   /** Cancels what is unsettled, with `reason` as its error, releases every block and closes the hosts. Idempotent. */

@@ -1,6 +1,7 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type {
   Availability,
+  BriefStatus,
   Engine,
   NodeStatus,
   OnSettled,
@@ -180,6 +181,10 @@ export class RunCoordinator implements api.Coordinator {
 
   status(): RunStatus {
     return this.#engine.status(nowMs());
+  }
+
+  briefStatus(): BriefStatus {
+    return this.#engine.briefStatus(nowMs());
   }
 
   on<E extends keyof api.CoordinatorEvents>(event: E, listener: (...args: api.CoordinatorEvents[E]) => void): void {

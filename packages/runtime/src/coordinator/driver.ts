@@ -163,7 +163,9 @@ export class Driver {
   #publish(): void {
     if (this.deposed) return;
     const atMs = nowMs();
-    this.#guarded(() => this.#options.record?.publish(this.#engine.status(atMs), this.#engine.grantedCoreMs(atMs)));
+    this.#guarded(() =>
+      this.#options.record?.publish(this.#engine.briefStatus(atMs), this.#engine.grantedCoreMs(atMs)),
+    );
   }
 
   #step(): void {

@@ -151,7 +151,7 @@ export class Run {
     journal?.begin({
       ...about,
       workDir: options.workDir,
-      counts: () => this.#counts(this.#coordinator?.status()),
+      counts: () => this.#counts(this.#coordinator?.briefStatus()),
       stages: () => this.#stageCounts(),
     });
     const hasBlocks = journal?.earlierBlocks.some(({ state }) => state !== "ended");
