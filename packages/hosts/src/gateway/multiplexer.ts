@@ -2,8 +2,8 @@ import { Duplex, type Readable, type Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { BlockyardError, type ErrorCode, messageOf } from "@blockyard/core";
 
-/** How far a sender may run ahead of the reader. It is as large as SSH's own window, so one file can fill the link. */
-const WINDOW_BYTES = 2 * 2 ** 20;
+/** How far a sender may run ahead. It is twice SSH's own window, so one file fills the link while its reader writes. */
+const WINDOW_BYTES = 4 * 2 ** 20;
 /** Channels take turns in pieces of this size. */
 const PIECE_BYTES = 32 * 2 ** 10;
 

@@ -43,7 +43,7 @@ test("a stalled reader holds up only its own stream, and only a window of it is 
   const big = randomBytes(8 * 2 ** 20);
   near.open("stalled").end(big);
   expect((await readBody(near.open("echo").end(big))).equals(big)).toBe(true);
-  expect(stalled?.readableLength).toBe(2 * 2 ** 20);
+  expect(stalled?.readableLength).toBe(4 * 2 ** 20);
   expect((await readBody(stalled as Channel)).equals(big)).toBe(true);
 });
 
