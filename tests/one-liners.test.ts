@@ -45,6 +45,15 @@ test("exec shows output while the command runs, and exits as it does", async () 
   await expectNothingLeft();
 });
 
+test("exec says that the output of a second attempt follows the first's", async () => {
+  const script = "echo head; [ -e tried ] || { touch tried; exit 1; }; echo tail";
+  expect(await terminal().cli(["exec", "--retries", "1", script])).toMatchObject({
+    exitCode: 0,
+    stdout: "head\nhead\ntail",
+    stderr: expect.stringContaining("starts again (attempt 2)"),
+  });
+});
+
 test("map passes on long and binary output exactly, in order, and sums up its failures", async () => {
   const files = { "a $(b).bin": Buffer.from([0xff, 0, 0x80]), long: "0123456789".repeat(150_000), "it's": "end" };
   const { cli, expectNothingLeft } = terminal(files);

@@ -59,6 +59,8 @@ export function addMapCommand(program: Command): void {
       if (words.length === 0 && lists.length > 1) throw invalidTask("Several lists need a command to be given to");
       const line = lineOf(command, words, Math.max(1, lists.length));
       if (lists.length > 0) return carryOut(line, combinations(lists), lists, flags);
+      // Node reads a folder as an empty file.
+      if (fstatSync(0).isDirectory()) throw invalidTask("Stdin is a folder. For its files, write ::: FOLDER/*");
       if (isatty(0)) say(`Type ${words.length > 0 ? "values" : "commands"}, one on each line, and then Ctrl-D.`);
       const lines = records(process.stdin, flags.null ?? false);
       await carryOut(line, words.length > 0 ? withoutBlanks(lines) : lines, [], flags).finally(() =>

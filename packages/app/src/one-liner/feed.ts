@@ -241,13 +241,20 @@ export class LineFeed implements LineIntake {
   }
 
   #follower(): TaskFollower {
+    let lastAttempt: number | undefined;
     return {
       whole: true,
-      onOutput: (pieces) =>
-        this.#outlet.put(
+      onOutput: (pieces, { attempt }) => {
+        // What was printed cannot be taken back, and a file that takes it would look like the work of one attempt.
+        if (attempt !== (lastAttempt ?? attempt)) {
+          this.#notify(`The command starts again (attempt ${attempt}). Its output follows what it has printed so far.`);
+        }
+        lastAttempt = attempt;
+        return this.#outlet.put(
           this.#turns++,
           pieces.map(({ stream, bytes }) => [stream, bytes]),
-        ),
+        );
+      },
       onEnd: ({ output, executor }, unsent) => {
         const parts = STREAMS.flatMap(
           (stream) => this.#filePart(output, stream, executor, unsent[stream] ?? Infinity) ?? [],

@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { invalidTask, plural, shorten } from "@blockyard/core";
 import type { Line, Values } from "./line.js";
-import { type Found, fillScript } from "./script.js";
+import { type Found, fillScript, maySet } from "./script.js";
 
 export interface Column {
   readonly name: string;
@@ -50,7 +50,7 @@ export function commandOf(line: Pick<Line, "words" | "lists" | "replace">): Comm
   const { words, lists } = line;
   if (isScript(words)) {
     const script = words[0] as string;
-    const isNamed = lists === 0 || placeholders.find(script).length > 0 || /\$\{?value\d*\b/.test(script);
+    const isNamed = lists === 0 || placeholders.find(script).length + placeholders.variablesIn(script).length > 0;
     const run = placeholders.inScript(isNamed ? script : `${script.trimEnd()} ${line.replace ?? "{}"}`, "");
     return { ...placeholders.used(), run, needsVariables: true, notices: [] };
   }
@@ -87,8 +87,8 @@ function innerScriptAt(words: readonly string[]): number {
     const word = words[at] as string;
     if (!/^[-+]/.test(word)) return hasScript ? at : -1;
     hasScript ||= /^-[A-Za-z]*c[A-Za-z]*$/.test(word);
-    // These take the name of an option.
-    if (/^[-+][A-Za-z]*[oO]$/.test(word)) at++;
+    // These take the name of an option, or of a file.
+    if (/^(?:[-+][A-Za-z]*[oO]|--rcfile|--init-file)$/.test(word)) at++;
   }
   return -1;
 }
@@ -132,7 +132,14 @@ class Placeholders {
     return [filled.join("") + escapeDollars(word.slice(found.at(-1)?.end))];
   }
 
+  /** The parameters that a script reads by name, as it must where a placeholder is refused. */
+  variablesIn(script: string): Column[] {
+    const columns = Object.keys(PARTS).flatMap((part) => this.#columnsOf("", part));
+    return columns.filter(({ name }) => new RegExp(String.raw`\$\{?${name}\b`).test(script) && !maySet(script, name));
+  }
+
   inScript(script: string, modifier: string): string {
+    for (const column of this.variablesIn(script)) this.#add(column);
     const { text, numeric } = fillScript(script, this.find(script), modifier);
     for (const name of numeric) this.#numeric.add(name);
     return text;
@@ -152,10 +159,14 @@ class Placeholders {
   }
 
   #namesOf(list: string, part: string): string[] {
+    return this.#columnsOf(list, part).map((column) => this.#add(column));
+  }
+
+  #columnsOf(list: string, part: string): Column[] {
     const [suffix, take] = PARTS[part] as (typeof PARTS)[string];
     return (list === "" ? [...Array(this.#lists).keys()] : [Number(list) - 1]).map((at) => {
       const name = `value${this.#lists > 1 ? at + 1 : ""}${suffix}`;
-      return this.#add({ name, isKey: part === "", valueIn: (values) => take(values[at] as string) });
+      return { name, isKey: part === "", valueIn: (values) => take(values[at] as string) };
     });
   }
 

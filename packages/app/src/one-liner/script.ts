@@ -14,6 +14,8 @@ type Quoting = "none" | "double" | "single" | "ansi" | "arithmetic";
 interface Context {
   readonly quoting: Quoting;
   readonly closer?: string;
+  /** Where its opener is. */
+  readonly start: number;
   /** Where the present command began, if it is made of commands. */
   commandStart?: number;
 }
@@ -42,15 +44,26 @@ const OPENERS: Readonly<Record<Quoting, readonly Opener[]>> = {
 };
 
 const WORD = String.raw`(?:[^\s"'\\]|\\.|"(?:[^"\\]|\\.)*"|'[^']*')*(?:"(?:[^"\\]|\\.)*|'[^']*)?`;
+/** What may stand before the name of a command. */
+const LEAD = String.raw`\s*(?:(?:if|elif|then|else|while|until|do|time|command|builtin|[{!]|\w+=[^\s"']*)\s+)*`;
 /** A command up to a word that a second shell is going to read. */
 const READ_AGAIN = new RegExp(
-  String.raw`^\s*(?:(?:then|do|else|\{)\s+)*eval\s|(?:^|[\s/])(?:ba|da|z|k|a|t?c|fi)?sh(?:\s+[-+]\S+|\s+pipefail)*\s+-[A-Za-z]*c[A-Za-z]*\s+${WORD}$`,
+  String.raw`^${LEAD}(?:eval|trap)\s|(?:(?:^|[\s/])(?:ba|da|z|k|a|t?c|fi)?sh|\$\{?(?:SHELL|BASH)\}?"?)(?:\s+[-+]\S+|\s+pipefail)*\s+-[A-Za-z]*c[A-Za-z]*\s+${WORD}$`,
   "s",
 );
 const COMPARISON = "-(?:eq|ne|lt|le|gt|ge)";
 /** Other places where bash takes a value for an expression. */
 const NUMBER_BEFORE = new RegExp(String.raw`(?:\s${COMPARISON}\s+"?|\$\{\w+(?:\[|:|:\w+:)|^\s*let\s.*)$`);
 const NUMBER_AFTER = new RegExp(String.raw`^"?\s+${COMPARISON}\s`);
+
+/** Whether the script may give this variable a value of its own. */
+export function maySet(script: string, name: string): boolean {
+  const setter = String.raw`\b(?:for|select|read|readarray|mapfile|getopts|unset|local|declare|printf\s+-v)(?:\s[^;|&\n]*)?\s`;
+  const assignment = String.raw`(?<![\w$./-])${name}(?:[:+]?=|\[)|\(\([^)]*(?<![\w$]|\$\{)${name}\b`;
+  return new RegExp(String.raw`${assignment}|${setter}${name}\b`).test(script);
+}
+
+const SOURCES = new RegExp(String.raw`(?:^|[;&|(\n])${LEAD}(?:source|\.)\s`);
 
 /** `modifier` goes after each variable's name. `numeric` has the variables that must hold whole numbers. */
 export function fillScript(
@@ -59,8 +72,15 @@ export function fillScript(
   modifier: string,
 ): { text: string; numeric: string[] } {
   const byStart = new Map(found.map((one) => [one.start, one]));
-  const contexts: Context[] = [{ quoting: "none", commandStart: 0 }];
+  const contexts: Context[] = [{ quoting: "none", start: 0, commandStart: 0 }];
   const numeric: string[] = [];
+  // A placeholder keeps its meaning in a script that has a `value` of its own.
+  const copies = new Set<string>();
+  const variableFor = (name: string): string => {
+    if (!maySet(script, name) && !SOURCES.test(script)) return name;
+    copies.add(`given_${name}="\${${name}${modifier}}"; `);
+    return `given_${name}`;
+  };
   let hereDocumentAt = Infinity;
   let text = "";
   for (let at = 0; at < script.length; ) {
@@ -77,9 +97,13 @@ export function fillScript(
     }
     const names = placeholder.names();
     const typed = script.slice(at, placeholder.end);
-    const command = script.slice(contexts.findLast((one) => one.commandStart !== undefined)?.commandStart, at);
+    // What an inner command prints becomes a word of the one around it.
+    const commands = contexts
+      .filter(({ commandStart }) => commandStart !== undefined)
+      .map(({ commandStart }, depth, all) => script.slice(commandStart, all[depth + 1]?.start ?? at));
+    const command = commands.at(-1) as string;
     if (at > hereDocumentAt) throw invalidTask(`${typed} cannot follow a here-document. Write $${names[0]} there`);
-    if (READ_AGAIN.test(command)) {
+    if (typed !== "{#}" && commands.some((one) => READ_AGAIN.test(one))) {
       throw invalidTask(`A second shell would read ${typed} as code. Write "$${names[0]}" there, inside single quotes`);
     }
     const isCompared =
@@ -87,12 +111,12 @@ export function fillScript(
       (NUMBER_BEFORE.test(command) || NUMBER_AFTER.test(script.slice(placeholder.end)));
     if (context.quoting === "arithmetic" || isCompared) numeric.push(...names);
     text += quoted(
-      names.map((name) => `\${${name}${modifier}}`),
+      names.map((name) => `\${${variableFor(name)}${modifier}}`),
       context.quoting,
     );
     at = placeholder.end;
   }
-  return { text, numeric };
+  return { text: [...copies, text].join(""), numeric };
 }
 
 function quoted(references: readonly string[], quoting: Quoting): string {
@@ -115,7 +139,8 @@ function step(script: string, at: number, contexts: Context[]): number {
   const opened = OPENERS[quoting].find(([opener]) => script.startsWith(opener, at));
   if (opened) {
     const next = at + opened[0].length;
-    contexts.push({ quoting: opened[1], closer: opened[2], commandStart: opened[1] === "none" ? next : undefined });
+    const commandStart = opened[1] === "none" ? next : undefined;
+    contexts.push({ quoting: opened[1], closer: opened[2], start: at, commandStart });
     return next;
   }
   if (quoting !== "none") return at + 1;
