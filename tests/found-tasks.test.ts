@@ -105,17 +105,38 @@ test("a match that was deleted from its folder is made again for its reader, and
   const dir = tempDir({ "run.yaml": CONFORMERS, "count-a": "2", "count-b": "1" });
   await runCli(["run", "run.yaml"], dir);
   ran(dir);
-  // One reader is to run, and its own file is still there.
-  for (const name of ["c/a/1.xyz", "e/a-2", "sum-a"]) rmSync(join(dir, name));
-  await runCli(["run", "run.yaml", "--rerun", "sum[m=a]"], dir);
-  expect(ran(dir)).toEqual(["optimise a2", "sum a"]);
-
-  rmSync(join(dir, "e/a-1"));
+  for (const name of ["c/a/1.xyz", "e/a-1"]) rmSync(join(dir, name));
   writeFiles(dir, { "count-b": "1\n" });
   const flags = ["run.yaml", "--rerun", "sum[m=a]", "--accept", "embed[m=b]"];
-  expect((await runCli(["plan", ...flags], dir)).stdout).toContain("its output c/a/1.xyz is missing");
+  expect((await runCli(["plan", ...flags], dir)).stdout).toContain("its output c/a has lost files");
   expect((await runCli(["run", ...flags], dir)).exitCode).toBe(0);
   expect([ran(dir), read(dir, "sum-a")]).toEqual([["embed a", "optimise a1", "optimise a2", "sum a"], "1+2"]);
   await runCli(["run", "run.yaml"], dir);
   expect(ran(dir)).toEqual([]);
+});
+
+test("an output folder that has lost files counts as missing, and one that has gained some does not", async () => {
+  const make = (name: string): string =>
+    `{ run: 'echo ${name} >> ran; mkdir -p ${name}/deep; echo 1 > ${name}/a; echo 2 > ${name}/deep/b', outputs: ${name} }`;
+  const dir = tempDir({
+    "run.yaml": `${EXECUTORS}
+tasks:
+  parts: ${make("parts")}
+  final: ${make("final")}
+  join: { needs: parts, run: 'echo join >> ran; cat parts/a parts/deep/* | paste -sd+ > all', outputs: all }
+`,
+  });
+  const run = async (): Promise<string[]> => {
+    expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(0);
+    return ran(dir);
+  };
+  await run();
+  writeFiles(dir, { "parts/deep/added": "", "final/added": "" });
+  rmSync(join(dir, "parts/deep/b"));
+  expect(await run()).toEqual([]);
+
+  // Each folder has as many files as its task left.
+  for (const name of ["all", "final/a"]) rmSync(join(dir, name));
+  expect([await run(), read(dir, "all")]).toEqual([["final", "join", "parts"], "1+2"]);
+  expect(await run()).toEqual([]);
 });

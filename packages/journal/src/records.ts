@@ -92,6 +92,8 @@ export interface Basis {
   /** Those that an earlier attempt also left different. */
   readonly rewritten?: readonly string[];
   readonly outputs?: readonly string[];
+  /** Of the outputs that are folders: how many files it left in each, and short digests of their names. */
+  readonly folders?: readonly (readonly [path: string, count: number, marks: string])[];
   /** The outputs, and the `stdout` file, whose loss has been accepted. */
   readonly gone?: readonly string[];
   /** A digest of the source of its `call` module. */

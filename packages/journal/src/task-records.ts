@@ -59,7 +59,7 @@ export function basisOf(
 ): Basis | undefined {
   const { outputs, module } = description ?? {};
   if (state !== "succeeded" || !(stamps ?? outputs ?? module)) return undefined;
-  const basis = { stamps: stamps?.before, outputs, module };
+  const basis = { stamps: stamps?.before, outputs, folders: stamps?.folders, module };
   if (!stamps?.after?.length) return basis;
   const { after = [], rewritten = [] } = earlier() ?? {};
   const before = new Set([...rewritten, ...after.map(([path]) => path)]);

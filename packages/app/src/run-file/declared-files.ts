@@ -103,6 +103,7 @@ export class DeclaredInputs {
     const { dir } = this.#project.runFile;
     return {
       missing: (paths) => there.missing(paths),
+      depleted: (folders) => there.depleted(folders),
       stamp: async (requests) => {
         const noted = this.#unsent([...this.#noted]);
         this.#noted.clear();

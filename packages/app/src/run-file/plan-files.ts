@@ -16,6 +16,12 @@ export function asIfUploaded(there: HostFiles, logins: readonly SshOptions[], lo
       const missingHere = new Set(await here.missing(missing.filter(isUploaded)));
       return missing.filter((path) => !isUploaded(path) || missingHere.has(path));
     },
+    depleted: async (folders) => {
+      const depleted = new Set(await there.depleted(folders));
+      const offered = folders.filter(([path]) => depleted.has(path) && isUploaded(path));
+      const depletedHere = new Set(await here.depleted(offered));
+      return [...depleted].filter((path) => !isUploaded(path) || depletedHere.has(path));
+    },
     stamp: async (requests) => {
       const ours = await here.stamp(requests.map(pathOf).filter(isUploaded));
       const copies = new Map(ours.map((stamp) => [stamp[0], stamp]));

@@ -1,4 +1,5 @@
 // An output folder that is there may still have lost the very file that a task is about to read.
+// This finds what an inventory cannot: the success may have none, or the file may have come after it.
 import { isPattern, MISSING } from "@blockyard/core/protocol";
 import { findAtOrAbove, tidyPath } from "../graph/declared.js";
 import type { Outcomes, Selection } from "../graph/selection.js";

@@ -14,6 +14,8 @@ export interface Change {
     /** A cell outside `key` now names another declared file. */
     | "path"
     | "output-missing"
+    /** An output folder has lost files. */
+    | "output-depleted"
     | "stdout-missing"
     | "watched"
     | "module"
@@ -28,6 +30,8 @@ export interface Present {
   readonly outputs: readonly string[];
   /** Of its outputs and its `stdout` file. */
   readonly missing: readonly string[];
+  /** Folders that count as missing only because they have lost files. */
+  readonly depleted?: ReadonlySet<string>;
   readonly module?: string;
   /** Those outside `key`. */
   readonly cells: Readonly<Record<string, unknown>>;
@@ -115,7 +119,7 @@ export function judge(basis: Basis, present: Present, context: Context): Verdict
     warnings.push({ kind: "module", what: context.moduleName });
   }
   const unaccepted = present.missing.filter((path) => !basis.gone?.includes(path)).map((path) => lack(path, present));
-  const lost = unaccepted.find(({ kind }) => kind === "output-missing");
+  const lost = unaccepted.find(({ kind }) => kind !== "stdout-missing");
   warnings.push(...unaccepted.filter(({ kind }) => kind === "stdout-missing"));
 
   const outputs = present.outputs.length > 0 ? present.outputs : basis.outputs;
@@ -143,6 +147,7 @@ export function accept(basis: Basis, present: Present, context: Context): Verdic
       stamps: some(stamps),
       rewritten: basis.rewritten,
       outputs: some(present.outputs),
+      folders: basis.folders,
       gone: some(present.missing),
       module: present.module,
       parameters: { ...basis.parameters, ...present.cells },
@@ -150,7 +155,8 @@ export function accept(basis: Basis, present: Present, context: Context): Verdic
   };
 }
 
-function lack(what: string, { outputs }: Present): Change {
+function lack(what: string, { outputs, depleted }: Present): Change {
+  if (depleted?.has(what)) return { kind: "output-depleted", what };
   return { kind: outputs.includes(what) ? "output-missing" : "stdout-missing", what };
 }
 

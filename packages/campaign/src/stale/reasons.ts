@@ -40,6 +40,7 @@ function fileReason({ kind, what, neededBy }: Outdated): Reason {
   if (kind === "input-in-use") return { cause: "input", message: `its input ${what} changed while it ran` };
   if (kind === "path") return { cause: "input", message: `an edited cell now has it use ${what}` };
   const wanted = neededBy ? `, and ${neededBy.group.keyOf(neededBy.row)} is to run` : "";
+  if (kind === "output-depleted") return { cause: "output", message: `its output ${what} has lost files${wanted}` };
   return {
     cause: "output",
     message: `its ${kind === "stdout-missing" ? "stdout file" : "output"} ${what} is missing${wanted}`,

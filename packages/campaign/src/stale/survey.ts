@@ -1,5 +1,5 @@
 // Looks at the files of the tasks that count as done.
-import { pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
+import { type Inventory, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
 import type { HostFiles } from "@blockyard/core/providers";
 import type { Basis } from "@blockyard/journal";
 import { findAtOrAbove } from "../graph/declared.js";
@@ -13,7 +13,7 @@ import { accept, type Context, judge, latestStamp, type Present, stampIn, type V
 const BATCH_ROWS = { remote: 5000, local: 500 };
 const MOST_STAMPS_KEPT = 20_000;
 
-export type FileLookup = Pick<HostFiles, "stamp" | "missing">;
+export type FileLookup = Pick<HostFiles, "stamp" | "missing" | "depleted">;
 
 export interface SurveyOptions {
   /** Where a task's files are, given the executor that it ran on. Nothing where they cannot be looked at. */
@@ -50,8 +50,11 @@ interface Subject extends ReturnType<typeof filesOf> {
 class Question {
   readonly requests: StampRequest[] = [];
   readonly made: string[] = [];
+  readonly folders: Inventory[] = [];
   stamps: readonly Stamp[] = [];
+  /** With the folders that have lost files. */
   missing: ReadonlySet<string> = new Set();
+  depleted: ReadonlySet<string> = new Set();
 
   async ask(files: FileLookup): Promise<void> {
     // Many tasks name one reference, and they mostly recorded it alike.
@@ -66,6 +69,10 @@ class Question {
     const stamps = distinct.length > 0 ? await files.stamp(distinct) : [];
     this.stamps = order.map((place) => stamps[place] as Stamp);
     if (this.made.length > 0) this.missing = new Set(await files.missing(this.made));
+    const folders = this.folders.filter(([path]) => !this.missing.has(path));
+    if (folders.length === 0) return;
+    this.depleted = new Set(await files.depleted(folders));
+    this.missing = new Set([...this.missing, ...this.depleted]);
   }
 }
 
@@ -132,6 +139,7 @@ export async function survey(
         for (const path of inputs) question?.requests.push(latestStamp(basis, path) ?? path);
         for (const path of watched) question?.requests.push(stampIn(basis.stamps, path) ?? path);
         for (const path of made) question?.made.push(path);
+        for (const folder of basis.folders ?? []) if (outputs.includes(folder[0])) question?.folders.push(folder);
         subjects.push({ row, key, basis, inputs, outputs, watched, made, question, firstStamp });
       }
       for (const [files, question] of questions) {
@@ -160,6 +168,7 @@ function presentOf(subject: Subject, { rows, looseNames }: Group, module: string
     inputs: question?.stamps.slice(firstStamp, split) ?? [],
     watched: question?.stamps.slice(split, split + watched.length) ?? [],
     missing: question?.missing.size ? made.filter((path) => question.missing.has(path)) : [],
+    depleted: question?.depleted,
     outputs,
     module,
     cells,

@@ -14,11 +14,16 @@ export interface TaskFiles {
  */
 export type Stamp = readonly [path: string, times: string, contents: string];
 
+/** Which files a folder held: how many, and short digests of their names, end to end. */
+export type Inventory = readonly [path: string, count: number, marks: string];
+
 export interface TaskStamps {
   /** Of `inputs` and `watched`, as the attempt started. */
   readonly before: readonly Stamp[];
   /** Of those whose contents were different when it ended, be it the task or its user who changed them. */
   readonly after?: readonly Stamp[];
+  /** Of the outputs that are folders, as it left them. */
+  readonly folders?: readonly Inventory[];
 }
 
 /** A path to look at. With its last stamp, it is read only if its times have changed. */

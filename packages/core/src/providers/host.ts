@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { Endpoint } from "../protocol/contact.js";
-import type { Stamp, StampRequest } from "../protocol/stamps.js";
+import type { Inventory, Stamp, StampRequest } from "../protocol/stamps.js";
 
 export interface CommandOptions {
   /** The command is killed after this long. Default one minute. */
@@ -73,6 +73,8 @@ export interface HostFiles {
   stamp(requests: readonly StampRequest[]): Promise<Stamp[]>;
   /** Those of the paths at which there is nothing, in order. None is read as a pattern. */
   missing(paths: readonly string[]): Promise<string[]>;
+  /** The paths of those of the folders that no longer hold every file that they did. */
+  depleted(folders: readonly Inventory[]): Promise<string[]>;
   /** How many milliseconds ago each was last written or moved, by the host's own clock. `null` if it is not there. */
   ages(paths: readonly string[]): Promise<(number | null)[]>;
   /** For each glob, the files that it matches, sorted. */

@@ -4,6 +4,8 @@ import type { GatewayClient } from "./client.js";
 
 /** Bounds a message, and what is asked again after a lost link. */
 const BATCH = 20_000;
+/** An inventory may take 5 kB. */
+const FOLDERS = 500;
 
 type Ask = <T>(question: (gateway: GatewayClient, workDir: string) => Promise<T>) => Promise<T>;
 
@@ -12,10 +14,11 @@ export function remoteFiles(ask: Ask): HostFiles {
   async function inBatches<I, O>(
     items: readonly I[],
     question: (gateway: GatewayClient, workDir: string, batch: readonly I[]) => Promise<O[]>,
+    size = BATCH,
   ): Promise<O[]> {
     let answers: O[] = [];
-    for (let from = 0; from < items.length; from += BATCH) {
-      const batch = items.slice(from, from + BATCH);
+    for (let from = 0; from < items.length; from += size) {
+      const batch = items.slice(from, from + size);
       answers = answers.concat(await ask((gateway, workDir) => question(gateway, workDir, batch)));
     }
     return answers;
@@ -26,6 +29,8 @@ export function remoteFiles(ask: Ask): HostFiles {
         (await gateway.call("changedStamps", workDir, batch)).map((stamp, index) => stamp ?? (batch[index] as Stamp)),
       ),
     missing: (paths) => inBatches(paths, (gateway, workDir, batch) => gateway.call("missing", workDir, batch)),
+    depleted: (folders) =>
+      inBatches(folders, (gateway, workDir, batch) => gateway.call("depleted", workDir, batch), FOLDERS),
     ages: (paths) => inBatches(paths, (gateway, workDir, batch) => gateway.call("ages", workDir, batch)),
     match: (patterns) => inBatches(patterns, (gateway, workDir, batch) => gateway.call("match", workDir, batch)),
   };

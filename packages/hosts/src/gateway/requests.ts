@@ -1,4 +1,4 @@
-import type { Endpoint, Stamp, StampRequest } from "@blockyard/core/protocol";
+import type { Endpoint, Inventory, Stamp, StampRequest } from "@blockyard/core/protocol";
 import type { CommandOptions, CommandResult, ListenOptions } from "@blockyard/core/providers";
 import type { FileSelection } from "../transfer/selection.js";
 import type { FileStamp, Item, Resume, Scan } from "../transfer/tree.js";
@@ -20,6 +20,7 @@ export interface GatewayCalls {
   /** `null` for a stamp that is still true. */
   changedStamps(root: string, requests: readonly StampRequest[]): Promise<(Stamp | null)[]>;
   missing(root: string, paths: readonly string[]): Promise<string[]>;
+  depleted(root: string, folders: readonly Inventory[]): Promise<string[]>;
   ages(root: string, paths: readonly string[]): Promise<(number | null)[]>;
   match(root: string, patterns: readonly string[]): Promise<string[][]>;
   abandonOutputs(runDir: string): Promise<void>;

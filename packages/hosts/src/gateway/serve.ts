@@ -73,6 +73,7 @@ export async function serve(input: Readable, output: Writable): Promise<void> {
     changedStamps: async (root, requests) =>
       (await host.files(root).stamp(requests)).map((stamp, index) => (stamp === requests[index] ? null : stamp)),
     missing: (root, paths) => host.files(root).missing(paths),
+    depleted: (root, folders) => host.files(root).depleted(folders),
     ages: (root, paths) => host.files(root).ages(paths),
     match: (root, patterns) => host.files(root).match(patterns),
     abandonOutputs: (runDir) => whileOwner(() => host.abandonOutputs(runDir)),

@@ -1,9 +1,10 @@
 import type { Stats } from "node:fs";
-import { isPattern, MISSING, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
+import { type Inventory, isPattern, MISSING, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
 import type { HostFiles } from "@blockyard/core/providers";
 import { contentHash } from "../files.js";
 import { forEachLimited } from "../transfer/for-each-limited.js";
 import { type Reading, readContents, timesOf } from "./contents.js";
+import { hasLostFiles, inventoryOf } from "./inventory.js";
 import { Listings } from "./listings.js";
 import { filesIn, matchInput, matchPattern } from "./patterns.js";
 import { AT_ONCE, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
@@ -55,6 +56,34 @@ export class Stamper implements HostFiles {
       if (!stats) isMissing[index] = 1;
     });
     return paths.filter((_, index) => isMissing[index]);
+  }
+
+  /** Which of the paths are missing and which are folders, from one look at each. */
+  async kinds(paths: readonly string[]): Promise<{ missing: string[]; folders: string[] }> {
+    const found = new Array<Stats | undefined>(paths.length);
+    await this.#look(paths, (stats, index) => {
+      found[index] = stats;
+    });
+    return {
+      missing: paths.filter((_, index) => !found[index]),
+      folders: paths.filter((_, index) => found[index]?.isDirectory()),
+    };
+  }
+
+  async inventories(folders: readonly string[]): Promise<Inventory[]> {
+    const inventories = new Array<Inventory>(folders.length);
+    await forEachLimited(folders, AT_ONCE, async (path, index) => {
+      inventories[index] = await inventoryOf(path, this.absolute(path));
+    });
+    return inventories;
+  }
+
+  async depleted(folders: readonly Inventory[]): Promise<string[]> {
+    const hasLost = new Array<boolean>(folders.length);
+    await forEachLimited(folders, AT_ONCE, async (inventory, index) => {
+      hasLost[index] = await hasLostFiles(inventory, this.absolute(inventory[0]));
+    });
+    return folders.filter((_, index) => hasLost[index]).map(([path]) => path);
   }
 
   async ages(paths: readonly string[]): Promise<(number | null)[]> {

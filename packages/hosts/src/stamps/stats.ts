@@ -21,7 +21,7 @@ const SLOW_ANSWERS = 8;
 const SLOW_ANSWER_MS = 0.1;
 const SLOW_STRETCH = 2000;
 
-function unlessNotThere(error: unknown): undefined {
+export function unlessNotThere(error: unknown): undefined {
   if (NOT_THERE.has(codeOf(error) ?? "")) return undefined;
   throw error;
 }

@@ -15,6 +15,7 @@ export async function isCurrent(
   // An input that the task moved or compressed cannot be read again.
   if (stamps?.after?.some(([path, , contents]) => declared.has(path) && contents !== MISSING)) return false;
   const before = stamps?.before.filter(([path]) => declared.has(path)) ?? [];
+  if (stamps?.folders && (await files.depleted(stamps.folders)).length > 0) return false;
   const [now, missing] = await Promise.all([files.stamp(before), files.missing(outputs)]);
   return (
     missing.length === 0 && now.every(([, , contents], at) => contents === MISSING || contents === before[at]?.[2])

@@ -7,6 +7,7 @@ import { BlockyardError, firstFew, formatDuration, messageOf } from "@blockyard/
 import {
   type Attempt,
   type Failure,
+  type Inventory,
   MISSING,
   type Output,
   pathOf,
@@ -63,6 +64,7 @@ export class AttemptFiles {
   readonly #stop = new AbortController();
   #before: Stamp[] = [];
   #claim: OutputClaim | undefined;
+  #folders: Inventory[] = [];
 
   constructor(node: NodeFiles, { name, work }: Attempt) {
     this.#node = node;
@@ -107,7 +109,7 @@ export class AttemptFiles {
     const claim = this.#claim;
     let { failure } = outcome;
     try {
-      failure ??= await this.#missingOutputs();
+      failure ??= await this.#checkOutputs();
       if (claim && !(await claim.isHeld())) {
         return { ...ending, failure: { code: "NODE_LOST", message: "Another attempt has taken over its outputs" } };
       }
@@ -122,14 +124,15 @@ export class AttemptFiles {
     }
     await this.#commit();
     const before = this.#before;
-    if (before.length === 0) return outcome;
+    const folders = this.#folders.length > 0 ? { folders: this.#folders } : undefined;
+    if (before.length === 0 && !folders) return outcome;
     // Without a second look, a task that changed its own input merely runs once more.
     const now = (await this.#unlessStopped(this.#node.stamper.stamp(before)).catch(() => undefined)) ?? before;
     const isSame = (stamp: Stamp, index: number): boolean => stamp[2] === before[index]?.[2];
     const after = now.filter((stamp, index) => !isSame(stamp, index));
     // Times that were too fresh at the start may be old enough by now.
     const settled = now.map((stamp, index) => (isSame(stamp, index) ? stamp : (before[index] as Stamp)));
-    return { ...outcome, stamps: after.length > 0 ? { before: settled, after } : { before: settled } };
+    return { ...outcome, stamps: { before: settled, ...(after.length > 0 && { after }), ...folders } };
   }
 
   async #stampBefore(): Promise<Stamp[]> {
@@ -169,10 +172,20 @@ export class AttemptFiles {
     return paths.filter((path, index) => !held.has(resolve(path)) && !held.has(places[index] as string));
   }
 
-  async #missingOutputs(): Promise<Failure | undefined> {
+  /** Fails for one that is missing. Otherwise takes stock of those that are folders. */
+  async #checkOutputs(): Promise<Failure | undefined> {
+    const { outputs = [] } = this.#files;
+    if (outputs.length === 0) return undefined;
+    const { stamper } = this.#node;
+    const first = await stamper.kinds(outputs);
     // The ranks of an MPI task write on other nodes.
-    const { missing } = await this.#node.awaitPaths(this.#files.outputs ?? [], this.#stop.signal);
-    if (missing.length === 0) return undefined;
+    const late = first.missing.length > 0 ? await this.#node.awaitPaths(first.missing, this.#stop.signal) : undefined;
+    const missing = late?.missing ?? [];
+    if (missing.length === 0) {
+      const { folders } = late ? await stamper.kinds(outputs) : first;
+      if (folders.length > 0) this.#folders = await stamper.inventories(folders);
+      return undefined;
+    }
     if (this.#stop.signal.aborted) return this.#stop.signal.reason;
     const remedy = `Check \`outputs\`, whose paths start at ${this.#node.context.workDir}`;
     return {
