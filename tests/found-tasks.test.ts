@@ -140,3 +140,16 @@ tasks:
   expect([await run(), read(dir, "all")]).toEqual([["final", "join", "parts"], "1+2"]);
   expect(await run()).toEqual([]);
 });
+
+test("needed files are listed by name whatever the order of rows, with those of one task together", async () => {
+  const dir = tempDir({
+    "rows.csv": "id\nn10\nn9\nn09\n",
+    "run.yaml": `${EXECUTORS}
+tasks:
+  pair: { table: rows.csv, run: 'touch "$id.z" "$id.a"', outputs: [$id.z, $id.a] }
+  list: { needs: pair, run: 'paste -sd" " "$BLOCKYARD_NEEDED_FILES"', stdout: list }
+`,
+  });
+  await runCli(["run", "run.yaml"], dir);
+  expect(read(dir, "list")).toBe("n09.z n09.a n9.z n9.a n10.z n10.a");
+});

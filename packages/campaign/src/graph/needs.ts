@@ -12,7 +12,7 @@ import {
 import { SharedValue } from "@blockyard/runtime";
 import { LIMITS } from "./limits.js";
 import type { Group, Join } from "./types.js";
-import { type ReadEntry, tooLarge, type UpstreamResult, upstreamResults } from "./upstream.js";
+import { outputsByName, type ReadEntry, tooLarge, type UpstreamResult, upstreamResults } from "./upstream.js";
 
 /** A part of this size is a shared value, of which the coordinator and each node have one copy. */
 const LEAST_SHARED_BYTES = 2 ** 14;
@@ -156,7 +156,7 @@ class JoinParts<Small> {
   #make(bucket: number): NeedsPart<Small> {
     const language = this.#language;
     const { results, bytes } = upstreamResults(this.join, bucket, this.#read, language.value);
-    const outputs = results.flatMap((result) => result.outputs ?? []);
+    const outputs = outputsByName(results);
     const isLarge = bytes + BYTES_PER_RESULT * results.length >= LEAST_SHARED_BYTES;
     return { content: isLarge ? new SharedValue(language.large(results)) : language.small(results), bytes, outputs };
   }

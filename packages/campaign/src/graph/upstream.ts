@@ -89,6 +89,20 @@ export function upstreamResults(
   return { results, bytes };
 }
 
+/** Not in the order of rows, which can change without a rerun. Those of one task stay together, as declared. */
+export function outputsByName(results: readonly Pick<UpstreamResult, "outputs">[]): string[] {
+  const lists = results.map(({ outputs = [] }) => outputs).filter((outputs) => outputs.length > 0);
+  if (lists.length > 1) {
+    collator ??= new Intl.Collator("en", { numeric: true });
+    const { compare } = collator;
+    // A collator takes `n01` and `n1` for equal.
+    lists.sort(([one = ""], [other = ""]) => compare(one, other) || (one < other ? -1 : 1));
+  }
+  return lists.flat();
+}
+
+let collator: Intl.Collator | undefined;
+
 /** What a command finds in `BLOCKYARD_NEEDED_FILES`. */
 export function neededFiles(results: readonly Pick<UpstreamResult, "outputs">[]): string[] {
   const paths = results.flatMap(({ outputs = [] }) => outputs);
