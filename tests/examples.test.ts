@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { expectNoProcesses, root, runCli, tempDir } from "./helpers.js";
@@ -51,4 +51,14 @@ test.each(runFiles)("%s is planned, and run if this machine is all that it needs
   const [file, text] = result;
   expect(readFileSync(join(dir, file), "utf8")).toMatch(text);
   await expectNoProcesses(dir);
+});
+
+test("the laptop example's fit follows an edit of the file that it reads", async () => {
+  const dir = tempDir();
+  cpSync(join(examples, "laptop"), dir, { recursive: true });
+  const text = readFileSync(join(dir, "decay.yaml"), "utf8");
+  writeFileSync(join(dir, "here.yaml"), text.slice(text.indexOf("tasks:")));
+  expect((await runCli(["run", "here.yaml"], dir)).exitCode).toBe(0);
+  writeFileSync(join(dir, "results/n13.net"), "0 100\n5 50\n");
+  expect((await runCli(["plan", "here.yaml"], dir)).stdout).toContain("its input results/n13.net has changed");
 });

@@ -24,3 +24,4 @@ tasks:
     call: ./fit.ts#halfLife
     each: subtract_background
     needs: [subtract_background]
+    inputs: [results/$isotope.net]
