@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
+import { execa } from "execa";
 import { expect, test } from "vitest";
-import { expectNoProcesses, isAlive, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
+import { cliPath, expectNoProcesses, isAlive, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 
 const TWO = "executors: { two: { provider: { type: local, oversubscribe: true, cores_per_node: 2 } } }\n";
 const until = (file: string): string => `until [ -e ${file} ]; do sleep 0.05; done`;
@@ -137,6 +138,11 @@ test("a pool serves two terminals, each in its folder, and Ctrl-C stops only one
   writeFiles(dir, { go: "" });
   expect(await other).toMatchObject({ exitCode: 0, stdout: Array(3).fill(join(dir, "$sub")).join("\n") });
   expect((await cli(["exec", "--in", "pool.yaml", "exit 3"])).exitCode).toBe(3);
+
+  const line = [process.execPath, cliPath, "exec", "--in", join(dir, "pool.yaml"), "true"];
+  const inRemovedFolder = ["-c", 'rmdir "$PWD"; exec "$@"', "bash", ...line];
+  const homeless = await execa("bash", inRemovedFolder, { cwd: tempDir(), stdin: "ignore", reject: false });
+  expect(homeless).toMatchObject({ failed: true, stderr: expect.stringMatching(/error: ENOENT.*cwd/) });
 
   pool.kill("SIGINT");
   expect((await pool).stdout).toMatch(/0 succeeded\.\nUsed so far: 1 block/);

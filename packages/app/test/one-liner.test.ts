@@ -73,12 +73,18 @@ test.each([
   ["if eval test -e {}; then :; fi", /second shell/],
   ['bash -c "echo $(basename {})"', /second shell/],
   ['"$SHELL" -c "echo {}"', /second shell/],
+  ["echo start;", /cannot be added/],
+  ["wc -l # count", /cannot be added/],
   ["cat <<E\n{}\nE", /here-document/],
   ["echo {2}", /1 list of values/],
   ["echo {%}", /not among the placeholders/],
   ["echo {} $vlaue", /Did you mean value/],
 ])("%j is refused", (script, message) => {
   expect(() => workOf([script], ["a[$(touch ran)]"])).toThrow(message);
+});
+
+test("a command of several lines, as -0 allows, may begin with a comment", () => {
+  expect(workOf([], ["# first\necho a"]).command).toBe("# first\necho a");
 });
 
 test("arithmetic takes whole numbers", () => {

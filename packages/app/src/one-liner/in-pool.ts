@@ -19,10 +19,12 @@ import { pour } from "./pour.js";
 
 /** `pool` is a run file, or a run directory. Gives the exit code. */
 export async function runInPool(line: Line, batches: Batches, display: Display, pool: string): Promise<number> {
+  // It throws if the folder has been removed, and an open connection would then keep us from exiting.
+  const here = process.cwd();
   const target: Target = statSync(pool, { throwIfNoEntry: false })?.isDirectory() ? { runDir: pool } : { file: pool };
   const runDir = runDirOf(target);
   const client = await connectToRun(runDir, display.say);
-  if (client) return display.conclude(await send(client, line, process.cwd(), batches, display));
+  if (client) return display.conclude(await send(client, line, here, batches, display));
 
   const pointer = (await import("../remote/pointer.js")).readPointer(runDir);
   if (!pointer) {

@@ -51,7 +51,12 @@ export function commandOf(line: Pick<Line, "words" | "lists" | "replace">): Comm
   if (isScript(words)) {
     const script = words[0] as string;
     const isNamed = lists === 0 || placeholders.find(script).length + placeholders.variablesIn(script).length > 0;
-    const run = placeholders.inScript(isNamed ? script : `${script.trimEnd()} ${line.replace ?? "{}"}`, "");
+    const last = line.replace ?? "{}";
+    const run = placeholders.inScript(isNamed ? script : `${script.trimEnd()} ${last}`, "");
+    // After an operator the value would be run as a program, and in a comment it would be lost.
+    if (!isNamed && (/(?<!\\)[;&|]$/.test(script.trimEnd()) || run.endsWith(` ${last}`))) {
+      throw invalidTask(`The value cannot be added at the end of this script. Write ${last} where it belongs`);
+    }
     return { ...placeholders.used(), run, needsVariables: true, notices: [] };
   }
 

@@ -7,7 +7,7 @@ import { pointOutLookalikes } from "../run-file/lookalikes.js";
 import { linesOf, tooManyLines } from "./lines.js";
 
 /** A blank line, a comment, or the fence around text that was copied out of Markdown. */
-const PASSED_OVER = /^\s*(?:#|$|```\w*\s*$)/;
+const PASSED_OVER = /^\s*(?:#[^\n]*\n?$|$|```\w*\s*$)/;
 
 /** The start of a line that is a command, and does not continue one. */
 const COMMAND_START = /^(?<!\\[ \t]*\n)[ \t]*[^\s#`]/gm;
