@@ -103,7 +103,7 @@ test.each([
     `executors: { x: { scaling: { min_blocks: 3, max_blocks: 2 } } }${TASK}`,
     /min_blocks: .*raise `max_blocks`/,
   ],
-  ["a call of Python", "tasks: { a: { call: fit.py#fit } }", /tasks\.a\.call: .*other programs with `run`/],
+  ["a call of R", "tasks: { a: { call: fit.R#fit } }", /tasks\.a\.call: .*other programs with `run`/],
   ["a range as in bash", "tasks: { a: { run: x, matrix: { n: 1..9 } } }", /matrix\.n: .*\{ from: 1, to: 10 \}/],
   ["a missing file", undefined, /run\.yaml does not exist/],
   ["YAML syntax", "tasks:\n  a: [\n  b: 1", /run\.yaml:\d: not valid YAML/],
