@@ -15,6 +15,9 @@ from ._pickling import ATOMS
 from ._shared import Shared
 
 MISSING = object()
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_LOADS = (*_GLOBAL_LOADS, *_ATTRIBUTE_LOADS, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -31,7 +34,18 @@ def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
 
 
 def globals_in(code: CodeType) -> tuple[str, ...]:
-    return names_in(code, "LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS")
+    return names_in(code, *_GLOBAL_LOADS, "STORE_GLOBAL", "DELETE_GLOBAL")
+
+
+@lru_cache(maxsize=4096)
+def used_whole(code: CodeType) -> frozenset[str]:
+    """The names whose values it uses for more than an attribute that it spells out, as in `getattr(model, name)`."""
+    steps = [step for inner in nested(code) for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
+    return frozenset(
+        step.argval
+        for step, after in zip(steps, steps[1:])
+        if step.opname in _LOADS and (after.opname not in _ATTRIBUTE_LOADS or after.argval == "__dict__")
+    )
 
 
 def contents(cell: CellType) -> object:

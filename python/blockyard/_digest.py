@@ -12,8 +12,9 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import NamedTuple
 
-from ._code import MISSING, contents, globals_in, is_sent_by_name, names_in, nested
+from ._code import MISSING, contents, globals_in, is_sent_by_name, names_in, nested, used_whole
 from ._modules import Modules
 from ._pickling import ATOMS, REFERENCE_TYPES, Reference
 
@@ -21,6 +22,14 @@ from ._pickling import ATOMS, REFERENCE_TYPES, Reference
 _MARSHAL_VERSION = 2
 _CODE_FIELDS = ("code", "consts", "names", "varnames", "freevars", "exceptiontable", "argcount", "kwonlyargcount")
 _BOOKKEEPING = re.compile(r"__(module|doc|firstlineno|slotnames|dict|weakref|annotat\w+)__|_abc_impl")
+_READERS_OF_GLOBALS = frozenset({"globals", "eval", "exec"})
+_IMPORTERS = frozenset({"import_module", "__import__"})
+
+
+class _ModuleName(NamedTuple):
+    """Stands for a module of which only some attributes count."""
+
+    name: str
 
 
 def digest(value: object, pickled: bytes, modules: Modules, references: Sequence[Reference] = ()) -> str:
@@ -69,8 +78,11 @@ class _Walk:
             return "property", value.fget, value.fset, value.fdel
         if isinstance(value, cached_property):
             return "cached_property", value.func
+        if isinstance(value, _ModuleName):
+            return "module", value.name
         if isinstance(value, ModuleType):
-            return "module", value.__name__
+            is_own = self._modules.is_own(value.__name__)
+            return ("module", value.__name__, _variables_in(vars(value))) if is_own else ("module", value.__name__)
         if not isinstance(value, (FunctionType, type)):
             return _reduced(value)
         if not self._modules.is_own(value.__module__) and (is_sent_by_name(value) or value.__module__ == "builtins"):
@@ -82,19 +94,37 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> Iterable[object]:
         code = function.__code__
-        used = [function.__globals__.get(name, MISSING) for name in globals_in(code)]
-        used += map(contents, function.__closure__ or ())
+        variables = [(name, function.__globals__.get(name, MISSING)) for name in globals_in(code)]
+        variables += zip(code.co_freevars, map(contents, function.__closure__ or ()))
         # Of the program's own modules, what the code may take from them counts too.
         attributes = sorted({name for inner in nested(code) for name in inner.co_names})
         entered = set()
-        for one in used:
-            if isinstance(one, ModuleType) and self._modules.is_own(one.__name__) and one not in entered:
+        used = []
+        for name, one in variables:
+            is_own = isinstance(one, ModuleType) and self._modules.is_own(one.__name__)
+            if is_own and one not in entered:
                 entered.add(one)
-                used += [vars(one)[name] for name in attributes if name in vars(one)]
-        imported = [name or function.__module__ for name in names_in(code, "IMPORT_NAME")]
-        tops = [name.partition(".")[0] for name in imported if self._modules.is_own(name)]
-        sources = [one.source for top in tops for one in sorted(self._modules.sources[top].values())]
+                variables += [(attribute, vars(one)[attribute]) for attribute in attributes if attribute in vars(one)]
+            used.append(_ModuleName(one.__name__) if is_own and name not in used_whole(code) else one)
+        if self._modules.is_own(function.__module__) and _READERS_OF_GLOBALS.intersection(globals_in(code)):
+            used.append(_variables_in(function.__globals__))
+        sources = self._modules.reached_from(self._imported_by(function, attributes))
         return "function", code, function.__defaults__, function.__kwdefaults__, vars(function), used, sources
+
+    def _imported_by(self, function: FunctionType, attributes: Sequence[str]) -> Iterable[str]:
+        """What it may import as it runs, which this program may never have imported."""
+        if _IMPORTERS.intersection(attributes):
+            return sorted(self._modules.sources)
+        top = str(function.__module__).partition(".")[0]
+        siblings = self._modules.sources.get(top, {})
+        # The name in a relative import has lost its dots.
+        names = names_in(function.__code__, "IMPORT_NAME")
+        relative = [top for name in names if not name or any(one.endswith(f".{name}") for one in siblings)]
+        return *names, *relative
+
+
+def _variables_in(scope: dict[str, object]) -> dict[str, object]:
+    return {name: scope[name] for name in sorted(scope) if not name.startswith("__")}
 
 
 def _is_flat(value: object) -> bool:

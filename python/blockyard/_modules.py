@@ -45,6 +45,14 @@ class Modules:
     def all(self) -> list[Source]:
         return [source for sources in self.sources.values() for source in sources.values()]
 
+    def reached_from(self, names: Iterable[str]) -> list[str]:
+        """The text of those that are the program's own, with their packages and all of its own that they import."""
+        tops = list(dict.fromkeys(name.partition(".")[0] for name in names if self.is_own(name)))
+        for top in tops:
+            imported = {name for one in self.sources[top].values() for name in _imports_in(one.source)}
+            tops += sorted(filter(self.is_own, imported.difference(tops)))
+        return [one.source for top in tops for one in sorted(self.sources[top].values())]
+
     def is_current(self) -> bool:
         for name, spec in self._specs.items():
             if getattr(sys.modules.get(name), "__spec__", None) is not spec:
