@@ -47,6 +47,27 @@ def test_a_function_is_sent_as_it_is_at_each_submit(output_of):
     assert output == "2 3 -1 9 109 1 5 1 2 True 4\n"
 
 
+def test_a_warm_worker_keeps_neither_a_shared_value_nor_an_old_class(output_of):
+    output = output_of("""
+        from blockyard import Executor
+
+        class Settings: kelvin = 0
+        def kelvin(*_): return Settings.kelvin
+        def grow():
+            items.append(1)
+            return len(items)
+
+        with Executor({"one": {"workers": {"max_workers_per_node": 1}}}) as pool:
+            items = pool.share([])
+            print([pool.submit(grow).result() for _ in range(3)])
+            print([pool.submit(kelvin).result() for Settings.kelvin in (300, 400, 300, 400)])
+            older = pool.share(Settings())
+            Settings.kelvin = 500
+            print(pool.submit(kelvin, older).result(), pool.submit(lambda s, _: s.kelvin, Settings(), older).result())
+    """)
+    assert output == "[1, 1, 1]\n[300, 400, 300, 400]\n500 500\n"
+
+
 def test_own_modules_are_sent_and_follow_a_reload(output_of, tmp_path):
     (tmp_path / "chem").mkdir()
     (tmp_path / "chem/__init__.py").write_text("def energy():\n    from . import units\n    return units.EV\n")
@@ -117,6 +138,41 @@ def test_a_keyed_task_runs_again_only_if_it_has_changed(output_of, tmp_path):
     command = [sys.executable, "-m", "blockyard", "results", "--run-dir", "run"]
     results = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert {"name": "same", "count": 4} in [json.loads(line)["value"] for line in results.splitlines()]
+
+
+INDIRECT = """
+    import importlib
+    import chem, model
+    from blockyard import Executor
+
+    def by_name(name): return getattr(model, name)()
+    def passed(module): return module.energy()
+    def imported(name): return importlib.import_module(name).energy()
+    def lazy():
+        import late
+        return late.VALUE
+
+    with Executor(run_dir="run") as pool:
+        calls = [by_name, "energy"], [passed, model], [imported, "model"], [lazy], [chem.energy], [model.pick, "energy"]
+        print([pool.options(key=f"call-{n}").submit(*call).result() for n, call in enumerate(calls)])
+        print(pool.options(key="apart").submit(lambda: model.apart()).result())
+"""
+
+
+def test_an_edit_counts_however_a_keyed_task_reaches_it(output_of, tmp_path):
+    (tmp_path / "chem").mkdir()
+    (tmp_path / "chem/__init__.py").write_text("def energy():\n    from .units import EV\n    return EV\n")
+    (tmp_path / "late.py").write_text("from deep import VALUE\n")
+    model = "import os\ndef pick(name): return globals()[name]()\ndef apart(): return os.getpid()\n"
+    apart = set()
+    for value in (1, 2):
+        (tmp_path / "chem/units.py").write_text(f"EV = {value}\n")
+        (tmp_path / "deep.py").write_text(f"VALUE = {value}\n")
+        (tmp_path / "model.py").write_text(f"{model}def energy(): return {value}\n")
+        values, pid = output_of(INDIRECT).splitlines()
+        assert values == str([value] * 6)
+        apart.add(pid)
+    assert len(apart) == 1
 
 
 def test_the_nodes_need_only_python_but_of_the_same_version(pool, tmp_path):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import functools
 import importlib
 import importlib.abc
 import importlib.util
@@ -28,7 +29,7 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path, PurePath
-from typing import IO, Callable, NoReturn, TypedDict, Union, cast
+from typing import IO, Callable, ClassVar, NoReturn, TypedDict, Union, cast
 
 CHANNEL_FD = 3
 LOG_FD = 4
@@ -51,6 +52,7 @@ CLOCK = time.CLOCK_MONOTONIC_RAW if sys.platform == "darwin" else time.CLOCK_MON
 clock_gettime = time.clock_gettime
 
 Function = Callable[..., object]
+Arguments = tuple[Sequence[object], Mapping[str, object]]
 #: A pickle, or the path of a file that holds one.
 Source = Union[memoryview, str]
 
@@ -274,7 +276,7 @@ class Shared(types.ModuleType):
 
     def value(self, name: str) -> object:
         """Read anew for each call, so that no call sees what another has done to it."""
-        return self.unpickle(self.sources[self.names[name]])
+        return Reader.read(self.sources[self.names[name]], is_shared=True)[0]
 
     def array(self, data: bytearray, code: str) -> object:
         """One of JavaScript's typed arrays."""
@@ -283,15 +285,40 @@ class Shared(types.ModuleType):
         except ModuleNotFoundError:
             return importlib.import_module("array").array(code, data)
 
-    @staticmethod
-    def unpickle(source: Source) -> object:
-        if not isinstance(source, str):
-            return pickle.loads(source)
-        with open(source, "rb") as file:
-            return pickle.load(file)
-
 
 SHARED = Shared("_blockyard_shared")
+
+
+class Reader(pickle.Unpickler):
+    """A class that cloudpickle sends as code is one object in this process, and each pickle that holds it resets it."""
+
+    #: Those that the present call's function and arguments have set. A shared value may hold an older state.
+    current_classes: ClassVar[set[type]] = set()
+    is_shared = False
+    is_for_one_call = False
+
+    @classmethod
+    def read(cls, source: Source, is_shared: bool = False) -> tuple[object, bool]:
+        """Gives also whether it holds a shared value or such a class, which no other call can rely on."""
+        with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+            reader = cls(file)
+            reader.is_shared = is_shared
+            return reader.load(), reader.is_for_one_call
+
+    def find_class(self, module: str, name: str) -> object:
+        found = super().find_class(module, name)
+        sets_class = name == "_class_setstate" and module.startswith("cloudpickle")
+        self.is_for_one_call |= sets_class or module == SHARED.__name__
+        # Not a method, since the unpickler would then be in a cycle that keeps all that it has read.
+        return functools.partial(set_class, found, self.is_shared) if sets_class else found
+
+
+def set_class(set_state: Function, is_shared: bool, kind: type, state: object) -> object:
+    if not is_shared:
+        Reader.current_classes.add(kind)
+    elif kind in Reader.current_classes:
+        return kind
+    return set_state(kind, state)
 
 
 def dumps(value: object) -> bytes:
@@ -485,9 +512,10 @@ class Caller:
             if not isinstance(source, str) and source[0] == ord("J"):
                 function = import_function(json.loads(bytes(source[1:])))
             else:
-                function = cast(Function, SHARED.unpickle(source))
+                function, is_for_one_call = cast("tuple[Function, bool]", Reader.read(source))
                 # What a closure, a partial or an object holds is data, which one call must not change for the next.
-                if not isinstance(function, (types.FunctionType, type)) or getattr(function, "__closure__", None):
+                is_plain = isinstance(function, (types.FunctionType, type))
+                if is_for_one_call or not is_plain or getattr(function, "__closure__", None):
                     return function
         except BaseException as error:
             function = failure_of(error, "LOAD_FAILED")
@@ -499,6 +527,7 @@ class Caller:
         return function
 
     def call(self, calls: Calls, arguments: memoryview, most_bytes: int) -> bytes | Failure:
+        Reader.current_classes.clear()
         try:
             function = self.load(calls["callable"])
             if isinstance(function, Failure):
@@ -506,7 +535,7 @@ class Caller:
                 return function
             self.stage.set_variables(calls["env"])
             self.stage.enter(calls["cwd"])
-            args, kwargs = pickle.loads(arguments)
+            args, kwargs = cast(Arguments, Reader.read(arguments)[0]) if calls["shared"] else pickle.loads(arguments)
             value = function(*args, **kwargs) if kwargs else function(*args)
             if type(value) is types.CoroutineType:
                 value = importlib.import_module("asyncio").run(value)
