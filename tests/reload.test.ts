@@ -109,7 +109,7 @@ test("a live run takes up edits, starts nothing else twice, and keeps it all thr
   rmSync(join(dir, "hold-cut"));
   expect((await json("run")).tasks).toMatchObject({ total: 6, succeeded: 6, reused: 4 });
   await started("all");
-  expect(read(dir, "sum")).toBe("DONE+HELD+cut+mended+new");
+  expect(read(dir, "sum")).toBe("mended+cut+DONE+HELD+new");
   expect((await runCli(["results", "run.yaml", "--csv"], dir)).stdout).not.toContain("gone");
   await expectNoProcesses(dir);
 });
