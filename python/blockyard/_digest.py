@@ -109,6 +109,9 @@ class _Walk:
         if self._modules.is_own(function.__module__) and _READERS_OF_GLOBALS.intersection(globals_in(code)):
             used.append(_variables_in(function.__globals__))
         sources = self._modules.reached_from(self._imported_by(function, attributes))
+        if edited := self._modules.edited.values():
+            reached = self._modules.reached_from([function.__module__, *sorted(one.__name__ for one in entered)])
+            sources += [source for source in reached if source in edited]
         return "function", code, function.__defaults__, function.__kwdefaults__, vars(function), used, sources
 
     def _imported_by(self, function: FunctionType, attributes: Sequence[str]) -> Iterable[str]:

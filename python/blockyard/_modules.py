@@ -7,6 +7,7 @@ import importlib.machinery
 import importlib.util
 import os
 import re
+import struct
 import sys
 import sysconfig
 import tokenize
@@ -35,6 +36,8 @@ class Modules:
         # Goes up whenever there is something else to send.
         self.version = 0
         self._count = 0
+        # The text of each whose file was edited between its import and its sending, so that the nodes run other code.
+        self.edited: dict[str, str] = {}
         # Of those that are imported here. Reloading a module gives it another spec.
         self._specs: dict[str, object] = {}
 
@@ -67,6 +70,10 @@ class Modules:
         for name, spec in specs.items():
             sources = self.sources[name.partition(".")[0]]
             source = spec and spec is not self._specs.get(name) and _read(name, spec.origin or "")
+            if source and _was_edited(source.file):
+                self.edited[name] = source.source
+            elif source:
+                self.edited.pop(name, None)
             if source and source != sources.get(name):
                 sources[name] = source
                 self.version += 1
@@ -96,6 +103,15 @@ def _read(name: str, file: str) -> Source | None:
     with contextlib.suppress(OSError, SyntaxError, UnicodeError), tokenize.open(file) as text:
         return Source(name, os.path.abspath(file), text.read()) if file.endswith(".py") else None
     return None
+
+
+def _was_edited(file: str) -> bool:
+    """Since it was last imported, going by the time and size that its cached bytecode records. False without any."""
+    with contextlib.suppress(OSError, struct.error), open(importlib.util.cache_from_source(file), "rb") as cached:
+        flags, *recorded = struct.unpack("<4xIII", cached.read(16))
+        now = os.stat(file)
+        return flags == 0 and recorded != [int(now.st_mtime) % 2**32, now.st_size % 2**32]
+    return False
 
 
 def _sources_of(name: str) -> dict[str, Source] | None:

@@ -175,6 +175,23 @@ def test_an_edit_counts_however_a_keyed_task_reaches_it(output_of, tmp_path):
     assert len(apart) == 1
 
 
+def test_a_result_of_a_module_edited_after_its_import_is_not_taken_for_the_old_one(output_of, tmp_path):
+    script = """
+        import pathlib, sys
+        sys.dont_write_bytecode = False
+        import model
+        from blockyard import Executor
+
+        for text in sys.argv[1:]: pathlib.Path("model.py").write_text(text)
+        with Executor(run_dir="run") as pool: print(pool.options(key="energy").submit(model.energy).result())
+    """
+    source = "EV = 1\ndef energy(): return EV\n"
+    (tmp_path / "model.py").write_text(source)
+    assert output_of(script, source.replace("1", "99")) == "99\n"
+    (tmp_path / "model.py").write_text(source)
+    assert output_of(script) == "1\n"
+
+
 def test_the_nodes_need_only_python_but_of_the_same_version(pool, tmp_path):
     bare = tmp_path / "bare"
     bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
