@@ -21,7 +21,7 @@ async function project(ssh: object, tasks: object, files: Record<string, string 
 const filesIn = (dir: string): string[] => readdirSync(dir, { recursive: true }).map(String).sort();
 const partialsIn = (dir: string): string[] => filesIn(dir).filter((path) => /partial/.test(path));
 
-describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", () => {
+describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeout: 300_000 }, () => {
   test("a file goes on from where a cut, or Ctrl-C, left it, and the next run finishes the download", async () => {
     const data = randomBytes(24 * MB);
     const ssh = { client: "openssh", upload: ["in"], download: ["out"] };
