@@ -11,7 +11,7 @@ import { median, medians, show } from "./measures/figures.mjs";
 
 const quick = process.argv.includes("--quick");
 const COMMANDS = quick ? 200 : 10_000;
-const MAP_ROUNDS = quick ? 1 : 3;
+const MAP_ROUNDS = quick ? 1 : Number(process.env.BENCH_ROUNDS ?? 3);
 const START_ROUNDS = quick ? 3 : 21;
 /** After this many tasks of an endless input, its memory is read. */
 const MARKS = quick ? [200, 1000] : [20_000, 100_000];
