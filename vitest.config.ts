@@ -11,6 +11,9 @@ const root = fileURLToPath(new URL(".", import.meta.url));
 process.env.REGISTRY_CA_CERTS ??= process.env.NODE_EXTRA_CA_CERTS ?? "";
 delete process.env.NODE_EXTRA_CA_CERTS;
 
+// No test may download Node.js from its makers, whatever a host turns out to lack.
+process.env.NODEJS_ORG_MIRROR = "file:///no-mirror-in-tests";
+
 /** What the system and upgrade tests have too. */
 export const common: ViteUserConfig = {
   root,

@@ -8,7 +8,7 @@ import { hasSshClient, sshServer } from "./ssh-server.js";
 const MB = 1e6;
 const MAC = { NODE_OPTIONS: `--import ${join(root, "tests/like-a-mac.mjs")}` };
 
-async function project(ssh: object, tasks: object, files: Record<string, string | Uint8Array> = {}) {
+async function project(ssh: object, tasks: object | undefined, files: Record<string, string | Uint8Array> = {}) {
   const server = await sshServer();
   const provider = { type: "local", ssh: { host: "far", config_file: server.configFile, workdir: "w", ...ssh } };
   const dir = tempDir({ ...files, "run.json": JSON.stringify({ executors: { far: { provider } }, tasks }) });
@@ -20,6 +20,7 @@ async function project(ssh: object, tasks: object, files: Record<string, string 
 
 const filesIn = (dir: string): string[] => readdirSync(dir, { recursive: true }).map(String).sort();
 const partialsIn = (dir: string): string[] => filesIn(dir).filter((path) => /partial/.test(path));
+const savedIn = (dir: string): string[] => filesIn(dir).filter((path) => /replaced\/.*\/out$/.test(path));
 
 describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeout: 300_000 }, () => {
   test("a file goes on from where a cut, or Ctrl-C, left it, and the next run finishes the download", async () => {
@@ -64,9 +65,31 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     expect((await cli("logs", "a", "--stdout")).stdout).toBe("ha");
 
     rmSync(join(there, "broken"));
-    await cli("run");
+    expect(await cli("run")).toMatchObject({ exitCode: 0, stderr: expect.not.stringMatching(/Kept your|replaced/) });
     rmSync(join(dir, "out/a"));
     expect((await cli("logs", "a", "--stdout")).stderr).toContain(`${dir}/out/a, which has been deleted`);
+  });
+
+  test("a download that is owed outlasts the run of another file in the folder", async () => {
+    const tasks = { a: { run: "mkdir out; echo whole >out/a" } };
+    const { dir, cli, read } = await project({ download: ["out"] }, tasks, { out: "in the way" });
+    expect((await cli("run")).stderr).toContain("Could not download 1 file");
+    rmSync(join(dir, "out"));
+    writeFiles(dir, { "other.json": read("run.json").replace(/\bout\b/g, "other") });
+    expect((await runCli(["run", "other.json"], dir)).exitCode).toBe(0);
+    expect([(await cli("run")).exitCode, read("out/a")]).toEqual([0, "whole\n"]);
+  });
+
+  test("a line that fails in a pool does not cost a good copy", async () => {
+    const { dir, cli, read } = await project({}, undefined);
+    const pool = cli("run", "--keep");
+    await expect.poll(() => existsSync(join(dir, ".blockyard/run.json/control"))).toBe(true);
+    const exec = (script: string) => runCli(["exec", "--in", "run.json", "--download", "out", script], dir);
+    expect(await exec("echo whole >out")).toMatchObject({ exitCode: 0 });
+    expect(await exec("echo ha >out; exit 3")).toMatchObject({ exitCode: 3 });
+    await cli("cancel");
+    await pool;
+    expect(savedIn(dir).map(read)).toEqual(["whole\n"]);
   });
 
   test("declared inputs go up for the tasks that run, and outputs come home as each succeeds", async () => {
@@ -114,6 +137,7 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
   test("a program uploads and downloads during its run", async () => {
     const server = await sshServer();
     const provider = { type: "local", ssh: { host: "far", configFile: server.configFile, workdir: "w" } };
+    const dir = tempDir();
     const { stdout, stderr } = await runProgram(
       `import { readFileSync, writeFileSync } from "node:fs";
        import { start } from "blockyard";
@@ -122,11 +146,13 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
        const seen = [await yard.upload("in"), await yard.upload(["in"], { executor: "far" })];
        await yard.exec("tr a-z A-Z <in >out");
        seen.push(await yard.download("out"), readFileSync("out", "utf8"));
+       await yard.exec("echo >out; exit 1").catch(() => {});
+       await yard.download("out");
        const wrong = [["none"], ["../x"], ["out", { executor: "x" }], ["out", { signal: AbortSignal.abort() }]];
        for (const args of wrong) seen.push(await yard.download(...args).catch(({ code }) => code));
        await yard.close();
        console.log(JSON.stringify([...seen, await yard.upload("in").catch(({ code }) => code)]));`,
-      tempDir(),
+      dir,
     );
     const [copied, skipped] = [
       { files: 1, bytes: 3, unchanged: 0 },
@@ -134,5 +160,6 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     ];
     const codes = ["STAGING_FAILED", "INVALID_CONFIG", "INVALID_CONFIG", "CANCELLED", "CLOSED"];
     expect(JSON.parse(stdout || "null"), stderr).toEqual([copied, skipped, copied, "ABC", ...codes]);
+    expect(savedIn(dir).map((path) => readFileSync(join(dir, path), "utf8"))).toEqual(["ABC"]);
   });
 });

@@ -130,7 +130,7 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
         });
         // With nothing to run there was no coordinator, and so no last download.
         for (const host of view || faults.length > 0 ? [] : sshHostsOf(executors)) {
-          if (!host.downloads || !host.transfers(runFile.dir).wasDownloadOwed) continue;
+          if (!host.downloads || !host.transfers(runFile.dir).wasDownloadOwed(runDir)) continue;
           const fetching = { host, localDir: runFile.dir, runDir, outputs: allOutputs(host), isIdle: true };
           await fetchResults(fetching).catch((error: unknown) => faults.push(error));
         }

@@ -2,6 +2,7 @@ import { BlockyardError, invalidConfig } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
 import type { Executor } from "@blockyard/core/engine";
 import { sshSchema } from "@blockyard/core/providers";
+import type { SourceState } from "@blockyard/hosts/ssh";
 import * as z from "zod";
 import { sshHostsOf } from "../transfers/hosts.js";
 import type { TransferOptions, TransferResult, Yard } from "./types.js";
@@ -16,7 +17,11 @@ export function transferMethods(
   executors: readonly Executor[],
   localDir: string,
   checkOpen: () => void,
+  countSetbacks: () => number,
 ): Pick<Yard, "upload" | "download"> {
+  /** By download, how many tasks had failed when it was last made. A later one may have written the files. */
+  const setbacksAt = new Map<string, number>();
+
   async function transfer(
     way: "upload" | "download",
     paths: unknown,
@@ -32,10 +37,13 @@ export function transferMethods(
       );
     }
     const hosts = sshHostsOf(chosen);
+    const [key, setbacks] = [JSON.stringify([way, entries, executor]), way === "download" ? countSetbacks() : 0];
+    const stateOf = (): SourceState => (setbacks > (setbacksAt.get(key) ?? 0) ? "unsure" : "good");
     // All are begun at once, so that `close` waits for them.
     const reports = await Promise.all(
-      hosts.map((host) => host.transfers(localDir)[way]({ entries, signal, quiet: true })),
+      hosts.map((host) => host.transfers(localDir)[way]({ entries, signal, stateOf, quiet: true })),
     );
+    if (setbacks > 0) setbacksAt.set(key, setbacks);
     const lacking = reports[0]?.unmatched.find((entry) => reports.every(({ unmatched }) => unmatched.includes(entry)));
     if (entries && lacking !== undefined) {
       const place = way === "upload" ? localDir : `the workdir on ${hosts.map(({ name }) => name).join(" or ")}`;

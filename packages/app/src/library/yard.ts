@@ -68,7 +68,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
   const withdrawAbandon = onExit(() => folder.abandon());
   run.onSettled = observe;
   const { executors, workDir: localDir } = run.places;
-  watchResults(run, { executors, localDir, notify: (message) => events.notify({ message }) });
+  const countSetbacks = watchResults(run, { executors, localDir, notify: (message) => events.notify({ message }) });
   run.onLost = (error) => void release(error).catch(reportLater);
   const onStopped = (): void => void interrupt("`blockyard cancel` ended the run").catch(reportLater);
   if (run.stopped.aborted) onStopped();
@@ -204,7 +204,7 @@ export function openYardWithParts(run: Run, folder: RunFolder, events: Events): 
 
   const yard: Yard = {
     ...schedulingMethods(coordinator, submissions.holdings),
-    ...transferMethods(executors, localDir, checkOpen),
+    ...transferMethods(executors, localDir, checkOpen, countSetbacks),
     submit: submit as Yard["submit"],
     map: map as Yard["map"],
     load: load as Yard["load"],

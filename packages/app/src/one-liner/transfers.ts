@@ -1,7 +1,7 @@
 // A line that is sent to a run on an SSH host copies files as a run of its own would: before it starts, and at its end.
 import { posix, relative } from "node:path";
 import { BlockyardError, invalidConfig } from "@blockyard/core";
-import { checkUploads, type SshHost } from "@blockyard/hosts/ssh";
+import { checkUploads, type SourceState, type SshHost } from "@blockyard/hosts/ssh";
 import { NO_SSH } from "./executors.js";
 import type { Line, LineEnd } from "./line.js";
 
@@ -41,9 +41,11 @@ export async function withTransfers(copying: Copying, work: () => Promise<LineEn
     await host.transfers(localDir).upload({ entries: up, signal });
   }
   const end = await work();
+  // Other lines share the folder, so a failure here does not show whose a file is.
+  const stateOf = (): SourceState => (end.tasks.failed + end.tasks.cancelled > 0 ? "unsure" : "good");
   try {
     for (const { host, down } of lists.filter(({ down }) => down.length > 0)) {
-      const { unmatched } = await host.transfers(localDir).download({ entries: down, signal });
+      const { unmatched } = await host.transfers(localDir).download({ entries: down, signal, stateOf });
       const own = unmatched.filter((entry) => !host.options.download.includes(entry));
       if (own.length > 0)
         throw new BlockyardError("STAGING_FAILED", `Nothing on ${host.name} matches ${own.join(", ")}`);

@@ -35,7 +35,9 @@ export async function fetchResults(fetching: Fetching): Promise<CopyReport> {
     const stateOf = sourceStates(workDir, { good: outputs, setbacks, others });
     const request = { paths: outputs, runId: readRunId(runDir), stateOf };
     // While the run goes on, this cannot be the download that leaves nothing owed.
-    return await (others === "running" ? host.transfers(localDir).download(request) : host.download(localDir, request));
+    return await (others === "running"
+      ? host.transfers(localDir).download(request)
+      : host.download(localDir, runDir, request));
   } finally {
     history.close();
   }

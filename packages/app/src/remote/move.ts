@@ -173,12 +173,12 @@ async function takeBack(run: RemoteRun, target: Target, localDir: string): Promi
   }
   say(`Bringing the run back from ${host.name}`);
   await run.fetchRecord(runDir);
-  await host.transfers(localDir).setDownloadOwed(host.downloads);
+  await host.transfers(localDir).setDownloadOwed(runDir, host.downloads);
   removePointer(runDir);
   // The run may have nothing left to do, or go on at another place, and then no later download would fetch these.
   if (pointer.ssh.download.length > 0) await fetchResults({ host, localDir, runDir, isIdle: true });
   // Only the run file can say which those are, and it is read next.
-  if (pointer.ssh.copyDeclared) await host.transfers(localDir).setDownloadOwed(true);
+  if (pointer.ssh.copyDeclared) await host.transfers(localDir).setDownloadOwed(runDir, true);
 }
 
 /** Matching `files` uploads before the run is locked, so a second `run`, or a copy's, must be turned away sooner. */

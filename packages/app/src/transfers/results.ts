@@ -20,18 +20,21 @@ export interface ResultsOptions {
   notify(message: string): void;
 }
 
-/** Call it before the run starts, and after `run.onSettled` has been set. */
-export function watchResults(run: Run, options: ResultsOptions): void {
+/** Call it before the run starts, and after `run.onSettled` has been set. Gives a count of the tasks that did not succeed. */
+export function watchResults(run: Run, options: ResultsOptions): () => number {
   const hosts = sshHostsOf(options.executors);
-  if (hosts.length === 0) return;
+  let setbacks = 0;
+  if (hosts.length === 0) return () => setbacks;
   const results = new Map(hosts.map((host): [unknown, HostResults] => [host, new HostResults(host, run, options)]));
   const byExecutor = new Map(options.executors.map(({ name, host }) => [name, results.get(host)]));
   const earlier = run.onSettled;
   run.onSettled = (settled, name, key): void => {
     const ours = settled.executor === undefined ? [...results.values()] : [byExecutor.get(settled.executor)];
     if (settled.attempts > 0) for (const one of ours) one?.add(settled, key);
+    if (settled.attempts > 0 && settled.state !== "succeeded") setbacks++;
     earlier?.(settled, name, key);
   };
+  return () => setbacks;
 }
 
 class HostResults {
@@ -50,7 +53,7 @@ class HostResults {
     this.#host = host;
     this.#run = run;
     this.#options = options;
-    host.lastDownload = (): Promise<TransferRequest> => this.#lastDownload();
+    host.lastDownload = (wasOwed): Promise<TransferRequest> => this.#lastDownload(wasOwed);
   }
 
   add({ state, output }: Settled, key: string | undefined): void {
@@ -82,14 +85,17 @@ class HostResults {
     this.#isFetching = false;
   }
 
-  async #lastDownload(): Promise<TransferRequest> {
+  async #lastDownload(wasDownloadOwed: boolean): Promise<TransferRequest> {
     const host = this.#host;
     const { localDir, allOutputs } = this.#options;
-    const { wasDownloadOwed } = host.transfers(localDir);
     const outputs = wasDownloadOwed ? [...this.#outputs, ...(allOutputs?.(host) ?? [])] : this.#outputs;
+    const history = this.#run.journal?.history;
+    const hasSetback = this.#setbacks.length > 0;
+    // A task that this run has left out may have failed in an earlier one.
+    const isDoubtful = hasSetback || history?.listedRows().some((row) => history.state(row) === "failed");
+    const ofThisRun = hasSetback && !this.#hasSuccess ? "failed" : isDoubtful ? "unsure" : "good";
     // What an earlier run left may be anybody's.
-    const [hasSetback, hasSuccess] = [this.#setbacks.length > 0, this.#hasSuccess];
-    const others = wasDownloadOwed ? "unsure" : !hasSetback ? "good" : hasSuccess ? "unsure" : "failed";
+    const others = wasDownloadOwed ? "unsure" : ofThisRun;
     const writers = { good: [...outputs, ...this.#stdoutFiles], setbacks: this.#setbacks, others } as const;
     const stateOf = sourceStates((await host.connect(localDir)).workDir, writers);
     return { paths: host.options.copyDeclared ? outputs : [], stateOf };

@@ -52,7 +52,7 @@ export class SshHost implements RunHost {
   readonly name: string;
   readonly options: SshOptions;
   /** Asked as the host is closed after a run, about the download that is then made. */
-  lastDownload: (() => TransferRequest | Promise<TransferRequest>) | undefined;
+  lastDownload: ((wasOwed: boolean) => TransferRequest | Promise<TransferRequest>) | undefined;
   readonly #wiring: SshWiring;
   readonly #said = new Set<string>();
   #link: SshLink | undefined;
@@ -60,7 +60,7 @@ export class SshHost implements RunHost {
   #connected: Promise<RemoteInfo> | undefined;
   #uploaded: Promise<unknown> | undefined;
   #guard: { readonly local: LocalRun; passed?: Promise<SharedRun> } | undefined;
-  #run: { readonly runId: string; readonly localDir: string; readonly paths: HostPaths } | undefined;
+  #run: Readonly<{ runId: string; localDir: string; localRunDir: string; paths: HostPaths }> | undefined;
   #listening: { options: ListenOptions; events: HostEvents; endpoints: readonly Endpoint[] } | undefined;
   #closed: Promise<void> | undefined;
 
@@ -80,12 +80,12 @@ export class SshHost implements RunHost {
     if (this.#guard?.local.runId !== local.runId) this.#guard = { local };
   }
 
-  async open({ runId, workDir: localDir }: LocalRun): Promise<HostPaths> {
+  async open({ runId, workDir: localDir, runDir: localRunDir }: LocalRun): Promise<HostPaths> {
     await this.upload(localDir);
     const { workDir, nodePath, nodeLibraryPath } = await this.connect(localDir);
     // Two clusters of one run may share a file system.
     const runDir = posix.join(stateDir(workDir), "runs", `${runId}-${this.name.replace(/[^\w.-]/g, "_")}`);
-    this.#run = { runId, localDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
+    this.#run = { runId, localDir, localRunDir, paths: { runDir, workDir, nodePath, nodeLibraryPath } };
     await this.#persist((gateway) => gateway.call("makePrivateFolder", runDir));
     return this.#run.paths;
   }
@@ -113,10 +113,10 @@ export class SshHost implements RunHost {
   }
 
   /** Fetches all the results. Until that has once gone through, it stays owed, also to a later process. */
-  async download(localDir: string, request?: TransferRequest): Promise<CopyReport> {
+  async download(localDir: string, runDir: string, request?: TransferRequest): Promise<CopyReport> {
     const transfers = this.transfers(localDir);
-    const report = await transfers.setDownloadOwed(true).then(() => transfers.download(request));
-    await transfers.setDownloadOwed(false);
+    const report = await transfers.setDownloadOwed(runDir, true).then(() => transfers.download(request));
+    await transfers.setDownloadOwed(runDir, false);
     return report;
   }
 
@@ -186,7 +186,8 @@ export class SshHost implements RunHost {
 
   /** Only a coordinator listens, so this is what takes the run over. A command that merely looks disturbs nobody. */
   async listen(options: ListenOptions, events: HostEvents): Promise<readonly Endpoint[]> {
-    if (this.#run && this.downloads) await this.transfers(this.#run.localDir).setDownloadOwed(true);
+    if (this.#run && this.downloads)
+      await this.transfers(this.#run.localDir).setDownloadOwed(this.#run.localRunDir, true);
     return this.#persist(async (gateway) => {
       if (this.#run) await gateway.call("takeOver", this.#run.paths.runDir);
       const endpoints = await gateway.call("listen", options, null);
@@ -212,8 +213,10 @@ export class SshHost implements RunHost {
   async #close(): Promise<void> {
     const run = this.#run;
     try {
-      if (run && this.downloads)
-        await this.download(run.localDir, { runId: run.runId, ...(await this.lastDownload?.()) });
+      if (run && this.downloads) {
+        const request = await this.lastDownload?.(this.transfers(run.localDir).wasDownloadOwed(run.localRunDir));
+        await this.download(run.localDir, run.localRunDir, { runId: run.runId, ...request });
+      }
     } catch (cause) {
       if (!run || !hasCode(cause, "HOST_UNREACHABLE")) throw cause;
       const message = `Could not download the results. ${messageOf(cause)}. ${stillThere(this.name, run.paths.workDir)}`;

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { BlockyardError, firstFew, hasCode, invalidConfig, plural } from "@blockyard/core";
 import { type SshOptions, staysInside } from "@blockyard/core/providers";
 import type { GatewayClient } from "../gateway/client.js";
@@ -59,8 +59,8 @@ export function stillThere(host: string, workDir: string): string {
 
 /** The transfers between one folder here and one `workdir`. They take turns, since they share a history. */
 export class Transfers {
-  /** Whether an earlier run, or download, ended before all of its results had been fetched. */
-  readonly wasDownloadOwed: boolean;
+  /** By note, whether it was there before this process touched it. */
+  readonly #wasNoted = new Map<string, boolean>();
   readonly #notes: ReturnType<typeof notesOf>;
   readonly #wiring: TransferWiring;
   readonly #meters = new Set<TransferMeter>();
@@ -71,7 +71,6 @@ export class Transfers {
   constructor(wiring: TransferWiring) {
     this.#wiring = wiring;
     this.#notes = notesOf(wiring.options, wiring.localDir);
-    this.wasDownloadOwed = existsSync(this.#notes.owed);
   }
 
   async upload(request: TransferRequest = {}): Promise<CopyReport> {
@@ -128,13 +127,25 @@ export class Transfers {
     for (const meter of this.#meters) meter.stop();
   }
 
-  async setDownloadOwed(isOwed: boolean): Promise<void> {
-    const path = this.#notes.owed;
-    const change = isOwed
-      ? mkdir(dirname(path), { recursive: true }).then(() => writeFile(path, ""))
-      : rm(path, { force: true });
+  /** Whether an earlier run, or download, ended before all of its results had been fetched. */
+  wasDownloadOwed(runDir: string): boolean {
+    const notes = this.#owedNotes(runDir);
+    for (const path of notes) if (!this.#wasNoted.has(path)) this.#wasNoted.set(path, existsSync(path));
+    return notes.some((path) => this.#wasNoted.get(path));
+  }
+
+  async setDownloadOwed(runDir: string, isOwed: boolean): Promise<void> {
+    this.wasDownloadOwed(runDir);
     // In a folder that cannot be written to, the download itself says so.
-    await change.catch(() => {});
+    if (isOwed) await mkdir(dirname(this.#notes.owed), { recursive: true }).catch(() => {});
+    for (const path of this.#owedNotes(runDir)) {
+      await (isOwed ? writeFile(path, "") : rm(path, { force: true })).catch(() => {});
+    }
+  }
+
+  /** The project's outlasts a run that is set aside or removed. The run's own outlasts another run's download. */
+  #owedNotes(runDir: string): string[] {
+    return [this.#notes.owed, join(runDir, basename(this.#notes.owed))];
   }
 
   /** Removes what earlier transfers left of files that are no longer wanted, unless one of ours may yet need its own. */

@@ -5,7 +5,16 @@ import { forEachLimited } from "./for-each-limited.js";
 import { type CopyHistory, decideCopy, type Side, type SourceState } from "./history.js";
 import { TransferMeter } from "./meter.js";
 import { type FileSelection, filterOf } from "./selection.js";
-import { type Arrival, type FileInfo, type FileStamp, type FileTree, type Item, LARGE_BYTES, TAKEN } from "./tree.js";
+import {
+  type Arrival,
+  CHANGED,
+  type FileInfo,
+  type FileStamp,
+  type FileTree,
+  type Item,
+  LARGE_BYTES,
+  TAKEN,
+} from "./tree.js";
 
 /** Enough to hide the round trip of a parcel and a file server's delay, and within a laptop's limit on open files. */
 const PARCELS_AT_ONCE = 16;
@@ -78,13 +87,17 @@ export async function planCopy(options: CopyOptions): Promise<CopyPlan> {
     const last = history.get(entry.path);
     const target = targets[i] ?? null;
     const state = stateOf?.(entry.path) ?? "good";
-    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft };
+    const isDiverted = from === "remote" && last?.isDiverted;
+    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft, isDiverted };
     const how = decideCopy(entry, target, before, state);
     if (how === "keep") plan.kept.push(entry.path);
     else if (how !== "same") plan.moves.push({ ...entry, how, state });
     else {
       plan.unchanged++;
-      record(options, entry, target as FileStamp, last?.isDraft === true && (from === "local" || isDraft(state)));
+      record(options, entry, target as FileStamp, {
+        isDraft: last?.isDraft && (from === "local" || isDraft(state)),
+        isDiverted: last?.isDiverted && target?.mtimeMs === last[to].mtimeMs && entry.mtimeMs === last[from].mtimeMs,
+      });
     }
   }
   const clashing = [...clashes].map(
@@ -117,25 +130,27 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
   meter.begin({ files: moves.length, bytes: bytesIn(moves) });
   meter.skip(resumed);
 
-  const send = async (parcel: readonly Move[], mayResume: boolean): Promise<void> => {
+  const send = async (parcel: readonly Move[], isFirstTry: boolean): Promise<void> => {
     const items = parcel.map((move): Item => {
       const { path, size, mtimeMs, mode } = move;
-      return { path, size, mtimeMs, mode, resume: mayResume ? resumes.get(targetOf(move)) : undefined };
+      if (!isFirstTry || size < LARGE_BYTES) return { path, size, mtimeMs, mode };
+      // A file that never rests, such as a log, is taken as it is found the second time.
+      return { path, size, mtimeMs, mode, resume: resumes.get(targetOf(move)), mustRest: move.state !== "running" };
     });
     const targets = items.map((item, i) => ({ ...item, path: targetOf(parcel[i] as Move) }));
     const arrivals = await carry(items, trees[from].read(items), (content) => trees[to].write(targets, content), meter);
     for (const [i, move] of parcel.entries()) {
       const arrival = arrivals[i] as Arrival;
       if (!("problem" in arrival)) arrive(move, arrival);
-      else if (arrival.code === TAKEN && mayResume) await send([move], false);
+      else if (isFirstTry && (arrival.code === TAKEN || arrival.code === CHANGED)) await send([move], false);
       // Running tasks remove their scratch files.
       else if (!(arrival.atSource && arrival.code === "ENOENT")) note(move.path, arrival.problem);
     }
   };
   const arrive = (move: Move, stamp: FileStamp): void => {
     if (move.how === "divert") report.diverted.push(move.path);
-    if (move.how === "divert") record(options, move, history.get(move.path)?.[to] ?? UNKNOWN, false);
-    else record(options, move, stamp, isDraft(move.state));
+    if (move.how === "divert") record(options, move, history.get(move.path)?.[to] ?? UNKNOWN, { isDiverted: true });
+    else record(options, move, stamp, { isDraft: isDraft(move.state) });
     report.files++;
     report.bytes += move.size;
   };
@@ -209,13 +224,14 @@ function record(
   { from, history }: CopyOptions,
   { path, size, mtimeMs }: FileInfo,
   target: FileStamp,
-  isDraft: boolean,
+  { isDraft, isDiverted }: { isDraft?: boolean; isDiverted?: boolean },
 ): void {
   const source = { size, mtimeMs };
   const stamps = from === "local" ? { local: source, remote: target } : { local: target, remote: source };
   history.set(path, {
     ...stamps,
     isDraft: isDraft || undefined,
+    isDiverted: isDiverted || undefined,
     seenAtMs: from === "remote" ? Date.now() : (history.get(path)?.seenAtMs ?? 0),
   });
 }

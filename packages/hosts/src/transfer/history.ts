@@ -6,11 +6,12 @@ import type { FileStamp } from "./tree.js";
 export type Side = "local" | "remote";
 /**
  * How each file stood on both sides just after it was last copied, in either direction. A draft was fetched from a task
- * that had not succeeded, and is not worth keeping from being replaced.
+ * that had not succeeded, and is not worth keeping from being replaced. A diverted file was put elsewhere, so the two
+ * sides still differ.
  */
 export type CopyHistory = Map<
   string,
-  Record<Side, FileStamp> & { readonly isDraft?: boolean; readonly seenAtMs?: number }
+  Record<Side, FileStamp> & { readonly isDraft?: boolean; readonly isDiverted?: boolean; readonly seenAtMs?: number }
 >;
 /** Who wrote a source: a task that succeeded, one that did not, possibly one that did not, or possibly a running one. */
 export type SourceState = "good" | "failed" | "unsure" | "running";
@@ -26,6 +27,7 @@ const entriesSchema = z.array(
       local: stampSchema,
       remote: stampSchema,
       isDraft: z.boolean().optional(),
+      isDiverted: z.boolean().optional(),
       seenAtMs: z.number().optional(),
     }),
   ]),
@@ -56,7 +58,7 @@ export function writeHistory(path: string, history: CopyHistory): Promise<void> 
 export function decideCopy(
   source: FileStamp,
   target: FileStamp | null,
-  last: { source: FileStamp; target: FileStamp; isDraft?: boolean } | undefined,
+  last: { source: FileStamp; target: FileStamp; isDraft?: boolean; isDiverted?: boolean } | undefined,
   state: SourceState = "good",
 ): "copy" | "displace" | "divert" | "same" | "keep" {
   if (!target) return "copy";
@@ -66,7 +68,11 @@ export function decideCopy(
     : Math.floor(source.mtimeMs / 1000) === Math.floor(target.mtimeMs / 1000);
   if (source.size === target.size && sameTime) return "same";
   const isUntouched = last !== undefined && isSame(target, last.target);
-  if (last && isSame(source, last.source)) return isUntouched ? "same" : "keep";
+  if (last && isSame(source, last.source)) {
+    // A task that carries on from where it failed may succeed without writing the file again.
+    if (last.isDiverted && state === "good") return "displace";
+    return isUntouched ? "same" : "keep";
+  }
   if (isUntouched && (state === "good" || last.isDraft)) return "copy";
   return state === "failed" ? "divert" : "displace";
 }

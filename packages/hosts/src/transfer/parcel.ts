@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { messageOf } from "@blockyard/core";
 import { codeOf } from "../files.js";
 import { type Disk, THREADED } from "./disk.js";
-import { type FileFailure, type Item, LARGE_BYTES } from "./tree.js";
+import { CHANGED, type FileFailure, type Item, LARGE_BYTES } from "./tree.js";
 
 /** A file is `resumed` or not, then any number of `data`, then `end` or `failed`. */
 export const Part = { resumed: 1, data: 2, end: 3, failed: 4 } as const;
@@ -29,6 +29,11 @@ export function partOf(kind: number, body: Buffer = Buffer.alloc(0)): Buffer {
   return withHead(Buffer.concat([Buffer.alloc(HEAD_BYTES), body]), kind, body.length);
 }
 
+function failedPart(problem: string, code: string | undefined): Buffer {
+  const failure: FileFailure = { problem, code, atSource: true };
+  return partOf(Part.failed, Buffer.from(JSON.stringify(failure)));
+}
+
 function withHead(buffer: Buffer, kind: number, length: number): Buffer {
   buffer.writeUInt8(kind, 0);
   buffer.writeUInt32BE(length, 1);
@@ -49,12 +54,13 @@ export async function* pack(root: string, items: readonly Item[], disk: Promise<
 }
 
 async function* partsOf(root: string, items: readonly Item[], forSmall: Disk): AsyncGenerator<Buffer> {
-  for (const { path, size, resume } of items) {
+  for (const { path, size, resume, mustRest } of items) {
     const disk = size < LARGE_BYTES ? forSmall : THREADED;
     let fd: number | undefined;
     let last: Buffer;
     try {
       fd = await disk.open(join(root, path), "r");
+      const before = mustRest ? await disk.fstat(fd) : undefined;
       let at = resume && (await hashOfStart(fd, resume.length)) === resume.hash ? resume.length : 0;
       if (at > 0) yield partOf(Part.resumed);
       for (let isOver = false; !isOver; ) {
@@ -66,11 +72,12 @@ async function* partsOf(root: string, items: readonly Item[], forSmall: Disk): A
         isOver = bytesRead === 0 || (bytesRead < wanted && at >= size);
         if (bytesRead > 0) yield withHead(buffer, Part.data, bytesRead);
       }
-      last = partOf(Part.end);
+      const after = before && (await disk.fstat(fd));
+      const hasRested = before?.size === after?.size && before?.mtimeMs === after?.mtimeMs;
+      last = hasRested ? partOf(Part.end) : failedPart("it changed while it was being read", CHANGED);
     } catch (error) {
       if (!(error instanceof Error && "syscall" in error)) throw error;
-      const failure: FileFailure = { problem: messageOf(error), code: codeOf(error), atSource: true };
-      last = partOf(Part.failed, Buffer.from(JSON.stringify(failure)));
+      last = failedPart(messageOf(error), codeOf(error));
     } finally {
       if (fd !== undefined) await disk.close(fd);
     }

@@ -7,6 +7,8 @@ export const LARGE_BYTES = 2 ** 20;
 export const PERMISSION_BITS = 0o777;
 /** The code of a file that another transfer has taken over. */
 export const TAKEN = "TAKEN";
+/** The code of a file that was written to while it was being read. */
+export const CHANGED = "CHANGED";
 
 /** Enough to tell that a file has changed without reading it. */
 export interface FileStamp {
@@ -29,6 +31,8 @@ export interface Resume {
 
 export interface Item extends FileInfo {
   readonly resume?: Resume;
+  /** It fails with `CHANGED` rather than arrive as a mix of two versions. */
+  readonly mustRest?: boolean;
 }
 
 export interface FileFailure {

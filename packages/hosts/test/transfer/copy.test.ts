@@ -228,13 +228,39 @@ test("a failed task's file never replaces a good copy, but does replace an earli
   await fetch("good", { result: "good" });
   expect(await fetch("failed", { result: "g", log: "1" })).toMatchObject({ diverted: ["result"] });
   expect(await fetch("failed", { log: "22" })).toMatchObject({ files: 1, diverted: [] });
-  await fetch("good", {});
+  await fetch("unsure", {});
   expect(read("result", ".blockyard/failed/result", "log")).toEqual(["good", "g", "22"]);
   await fetch("good", { result: "better" });
   expect([read("result"), saved]).toEqual([["better"], []]);
   await fetch("running", { result: "b" });
   await fetch("running", { result: "be" });
   expect([read("result", ".blockyard/old/result"), saved]).toEqual([["be", "better"], ["result"]]);
+});
+
+test("a file that was set aside comes home once its task succeeds, even without writing it again", async () => {
+  const { local, remote, copy, saved } = sides({});
+  writeFiles(remote, { result: "old" });
+  await copy("remote");
+  writeFiles(remote, { result: "newer" });
+  await copy("remote", ["."], { stateOf: () => "failed" });
+  expect(await copy("local")).toMatchObject({ files: 0, unchanged: 1 });
+  await copy("remote");
+  expect([readFileSync(join(local, "result"), "utf8"), saved]).toEqual(["newer", ["result"]]);
+  expect(await copy("remote")).toMatchObject({ files: 0, unchanged: 1 });
+});
+
+test("a file that is rewritten while it is being sent does not arrive as a mix of both versions", async () => {
+  const { local, remote, trees, copy } = sides({ big: Buffer.alloc(8 * MB, "a") });
+  const edited = Buffer.alloc(8 * MB, "b");
+  const meter = Object.assign(new TransferMeter(""), {
+    add: () => {
+      meter.add = () => {};
+      writeFiles(local, { big: edited });
+    },
+  });
+  expect(await copy("local", ["."], { meter })).toMatchObject({ files: 1, problems: [] });
+  expect(readFileSync(join(remote, "big")).equals(edited)).toBe(true);
+  expect(await trees.remote.resumes(["big"])).toEqual([null]);
 });
 
 test("names that differ only in case are refused where the disk would make them one file", async () => {
