@@ -12,14 +12,14 @@ async function setUp(files: Record<string, Buffer>) {
   const [server, mirror] = await Promise.all([sshServer(), nodeMirror(files)]);
   writeFiles(server.home, { ".bash_profile": "PATH=$HOME/bin:$PATH\n", "bin/node": "#!/bin/sh\necho none; exit 1" });
   const [dir, cache] = [tempDir(), tempDir()];
-  const run = (ssh: object = {}, more: object = {}) => {
+  const run = (ssh: object = {}, more: object = {}, args = ["run", "--fresh"]) => {
     const provider = { type: "local", ssh: { host: "far", config_file: server.configFile, workdir: "one", ...ssh } };
     writeFiles(dir, {
       "run.json": JSON.stringify({ executors: { far: { provider } }, tasks: { a: { run: "true" } } }),
     });
     const mac = { NODE_OPTIONS: `--import ${join(root, "tests/like-a-mac.mjs")}`, XDG_CACHE_HOME: cache };
     const env = { ...mac, NODEJS_ORG_MIRROR: mirror.url, no_proxy: "127.0.0.1", ...more };
-    return runCli(["run", "run.json", "--fresh"], dir, { env });
+    return runCli([...args, "run.json"], dir, { env });
   };
   return { server, mirror, cache, run, shipped: join(server.home, ".cache/blockyard", FOLDER) };
 }
@@ -28,7 +28,7 @@ describe.skipIf(!hasSshClient)("from a Mac, to a host with no Node.js", () => {
   test("the official build is fetched once and shipped once, whatever the workdir", async () => {
     const { server, mirror, run, shipped } = await setUp(await nodeRelease());
     const said = new RegExp(`no usable Node.js.*${mirror.url}.*being downloaded[^]*copied to ${shipped}`);
-    expect(await run()).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(said) });
+    expect(await run({}, {}, ["plan", "--check"])).toMatchObject({ exitCode: 0, stderr: expect.stringMatching(said) });
     expect(await run({ workdir: "two" })).toMatchObject({ exitCode: 0, stderr: expect.not.stringMatching(/Node.js/) });
     expect(existsSync(join(server.home, "two/.blockyard", FOLDER))).toBe(false);
 

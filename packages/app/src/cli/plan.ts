@@ -16,7 +16,8 @@ import { planUploads } from "../run-file/plan-uploads.js";
 import { checkExecutors, sampleScript } from "../run-file/sample-job.js";
 import { EXIT } from "../runs/exit-codes.js";
 import { runDirOf } from "../runs/target.js";
-import { print, printJson } from "../view/text.js";
+import { print, printJson, say } from "../view/text.js";
+import { showTransfer } from "../view/transfers.js";
 import { type CampaignFlags, campaignCommand } from "./options.js";
 import { renderPlan } from "./plan-text.js";
 
@@ -29,7 +30,10 @@ export function addPlanCommand(program: Command): void {
 async function plan(file: string, flags: CampaignFlags & { check?: boolean }): Promise<void> {
   const runFile = loadRunFile(file, flags);
   const runDir = runDirOf({ file, runDir: flags.runDir });
-  const executors = wireExecutors(withoutTransfers(runFile.options.executors));
+  const executors = wireExecutors(withoutTransfers(runFile.options.executors), {
+    notify: say,
+    onTransfer: showTransfer,
+  });
   const calls = await bundleCalls(runFile);
   const loaded = await loadCampaign(runFile, { runDir, executors });
   const history = flags.fresh ? undefined : readHistory(runDir);
