@@ -13,6 +13,7 @@ import { endedEarly, keepTail, type Login, type SshClient, type SshSession, unre
 import type { UnlockedKeys } from "./user-keys.js";
 
 const MAX_JUMPS = 8;
+const WINDOW_STEP_BYTES = 128 * 2 ** 10;
 
 /** The built-in client. */
 export class Ssh2Client implements SshClient {
@@ -40,6 +41,7 @@ export class Ssh2Client implements SshClient {
 
     login.expect("a session");
     const channel = await login.race(execute(client as Client, command, login.host));
+    keepWindowOpen(client as Client, channel);
     const stderr = keepTail(channel.stderr);
     const ended = new Promise<BlockyardError>((resolve) => {
       channel.on("error", () => {});
@@ -118,6 +120,22 @@ export class Ssh2Client implements SshClient {
     await login.race(ready);
     return client;
   }
+}
+
+/** ssh2 reopens its window only once half is used, which halves a download's speed. This does the same, sooner. */
+function keepWindowOpen(client: Client, channel: ClientChannel): void {
+  const { _protocol } = client as { _protocol?: { channelWindowAdjust?(id: number, bytes: number): void } };
+  const { incoming, outgoing } = channel as { incoming?: { window: number }; outgoing?: { id: number; state: string } };
+  if (!_protocol?.channelWindowAdjust || !incoming || !outgoing) return;
+  const whole = incoming.window;
+  const reopen = (): void => {
+    const used = whole - incoming.window;
+    if (!(used >= WINDOW_STEP_BYTES) || outgoing.state !== "open") return;
+    incoming.window += used;
+    _protocol.channelWindowAdjust?.(outgoing.id, used);
+  };
+  // Listening any earlier would start the flow before its reader is there.
+  channel.once("resume", () => channel.on("data", reopen));
 }
 
 type InfoHandler = (protocol: unknown, name: string, instructions: string, prompts?: unknown[]) => void;
