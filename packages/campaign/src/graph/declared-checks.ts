@@ -8,6 +8,7 @@ import type { Group, Refuse, Task } from "./types.js";
 
 /** A pattern for each row, among an output for each row, could take the square of the rows. Past this, none is tried. */
 const MOST_COMPARISONS = 2_000_000;
+const PATTERN_START = /[*?[{\\]/;
 
 interface Maker extends Task {
   readonly key: "outputs" | "stdout" | "stderr";
@@ -32,12 +33,15 @@ class Makers {
 
   /** The written paths that an input is, lies in, holds or matches. */
   readBy(input: string): string[] {
+    // Most inputs lie in a top folder that nothing is written in, and that is far quicker to look up.
+    const top = input.slice(0, Math.max(0, input.indexOf("/")));
+    if (top && !this.folders.has(top) && !this.byPath.has(top) && !PATTERN_START.test(top)) return [];
     const around = findAtOrAbove(input, (path) => this.byPath.has(path));
     if (around !== undefined) return [around];
     if (input === ".") return this.#startingWith("").filter((path) => !/^(\.\.)?\//.test(path));
     if (this.folders.has(input)) return this.#startingWith(`${input}/`);
     if (!isPattern(input)) return [];
-    const candidates = this.#startingWith(input.slice(0, input.search(/[*?[{\\]/)));
+    const candidates = this.#startingWith(input.slice(0, input.search(PATTERN_START)));
     if (candidates.length === 0) return [];
     const matches = picomatch(input.replace(/(?<!\\)[()|]/g, "\\$&"), { nonegate: true });
     return candidates.filter((path) => findAtOrAbove(path, (part) => matches(part)) !== undefined);
@@ -70,25 +74,25 @@ export function checkDeclared(
   const refuse = ({ group }: Task, key: string, message: string): never => refuseFor(group.name)([key], message);
   const makers = new Makers();
 
+  const add = (maker: Maker, typed: string): void => {
+    if (isDevice(typed)) return;
+    const path = normalize(typed);
+    if (/^[./]*$/.test(path) || typed === "/") {
+      refuse(maker, maker.key, `${typed} holds the whole run. Name the files that ${nameOf(maker)} makes`);
+    }
+    const first = makers.byPath.get(path);
+    if (!first) makers.add(path, maker);
+    else if (!isSame(first, maker)) {
+      const both = `${nameOf(first)}, and ${nameOf(maker)}`;
+      refuse(maker, maker.key, `two tasks would write ${typed}: ${both}. ${clashRemedy(first, maker)}`);
+    }
+  };
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
     const streams = (["stdout", "stderr"] as const).filter((key) => group.define(0)[key] !== undefined);
     for (let row = 0; row < group.rows.count && (group.declare || streams.length > 0); row++) {
       if (group.rows.isPlaceholder(row)) continue;
-      const add = (key: Maker["key"], typed: string): void => {
-        if (isDevice(typed)) return;
-        const [path, maker] = [normalize(typed), { group, row, key }];
-        if (/^[./]*$/.test(path) || typed === "/") {
-          refuse(maker, key, `${typed} holds the whole run. Name the files that ${nameOf(maker)} makes`);
-        }
-        const first = makers.byPath.get(path);
-        if (!first) makers.add(path, maker);
-        else if (!isSame(first, maker)) {
-          const both = `${nameOf(first)}, and ${nameOf(maker)}`;
-          refuse(maker, key, `two tasks would write ${typed}: ${both}. ${clashRemedy(first, maker)}`);
-        }
-      };
-      for (const path of group.declare?.(row).outputs ?? []) add("outputs", path);
-      for (const key of streams) add(key, group.define(row)[key] as string);
+      for (const path of group.declare?.(row, "outputs").outputs ?? []) add({ group, row, key: "outputs" }, path);
+      for (const key of streams) add({ group, row, key }, group.define(row)[key] as string);
     }
   }
 
@@ -124,7 +128,7 @@ export function checkDeclared(
     for (let row = 0; row < group.rows.count; row++) {
       if (group.rows.isPlaceholder(row)) continue;
       const reader = { group, row };
-      for (const input of group.declare(row).inputs.map((path) => normalize(path) || ".")) {
+      for (const input of group.declare(row, "inputs").inputs.map((path) => normalize(path) || ".")) {
         const isWide = input === "." || makers.folders.has(input) || isPattern(input);
         const look = isWide && `${input}\0${group.joins.map((join) => join.downstreamRows.bucketOf(row))}`;
         if (look && cleared.has(look)) continue;

@@ -44,5 +44,8 @@ export function declarationsOf(spec: TaskSpec, rows: Rows, refuse: Refuse): Grou
     };
   };
   const [inputs, outputs] = [list("inputs"), list("outputs")];
-  return (row) => ({ inputs: inputs(row), outputs: outputs(row) });
+  return (row, only) => ({
+    inputs: only === "outputs" ? [] : inputs(row),
+    outputs: only === "inputs" ? [] : outputs(row),
+  });
 }

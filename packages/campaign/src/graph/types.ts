@@ -122,7 +122,7 @@ export interface Group {
   keyOf(row: number): string;
   define(row: number): Definition;
   /** Absent if the entry has neither `inputs` nor `outputs`. They are no part of its fingerprint. */
-  declare?(row: number): Declared;
+  declare?(row: number, only?: keyof Declared): Declared;
   /** The files that are known to bear on a task, though not declared. Absent if no row has any. */
   watch?(row: number): readonly string[];
   /** The parameters that a task may read, and that are no part of its key. */

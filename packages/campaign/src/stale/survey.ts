@@ -1,4 +1,5 @@
 // Looks at the files of the tasks that count as done.
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Inventory, pathOf, type Stamp, type StampRequest } from "@blockyard/core/protocol";
 import type { HostFiles } from "@blockyard/core/providers";
 import type { Basis } from "@blockyard/journal";
@@ -115,6 +116,21 @@ export async function survey(
       keep(row, verdict);
     };
 
+    const judgeBatch = async (questions: ReadonlyMap<FileLookup, Question>, subjects: readonly Subject[]) => {
+      for (const [files, question] of questions) {
+        await question.ask(files);
+        for (const stamp of question.stamps)
+          if (stamp[1] && stamps.size < MOST_STAMPS_KEPT) stamps.set(stamp[0], stamp);
+      }
+      for (const subject of subjects) {
+        const present = presentOf(subject, group, module);
+        const isWhole = subject.question !== undefined || subject.inputs.length + subject.watched.length === 0;
+        if (subject.basis.after) deferred.push(() => conclude(subject, present, isWhole));
+        else conclude(subject, present, isWhole);
+      }
+    };
+
+    let judging: Promise<void> | undefined;
     for (let from = 0; from < group.rows.count; from += batchRows) {
       const questions = new Map<FileLookup, Question>();
       const subjects: Subject[] = [];
@@ -142,18 +158,12 @@ export async function survey(
         for (const folder of basis.folders ?? []) if (outputs.includes(folder[0])) question?.folders.push(folder);
         subjects.push({ row, key, basis, inputs, outputs, watched, made, question, firstStamp });
       }
-      for (const [files, question] of questions) {
-        await question.ask(files);
-        for (const stamp of question.stamps)
-          if (stamp[1] && stamps.size < MOST_STAMPS_KEPT) stamps.set(stamp[0], stamp);
-      }
-      for (const subject of subjects) {
-        const present = presentOf(subject, group, module);
-        const isWhole = subject.question !== undefined || subject.inputs.length + subject.watched.length === 0;
-        if (subject.basis.after) deferred.push(() => conclude(subject, present, isWhole));
-        else conclude(subject, present, isWhole);
-      }
+      await judging;
+      judging = judgeBatch(questions, subjects);
+      // Once the question has gone, the next batch's records are read while the host looks.
+      await Promise.race([judging, nextTurn()]);
     }
+    await judging;
   }
   for (const conclude of deferred) conclude();
   return { verdicts, bases, stamps };

@@ -7,7 +7,8 @@ import { type Reading, readContents, timesOf } from "./contents.js";
 import { hasLostFiles, inventoryOf } from "./inventory.js";
 import { Listings } from "./listings.js";
 import { filesIn, matchInput, matchPattern } from "./patterns.js";
-import { AT_ONCE, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
+import { findUnchanged } from "./stat-thread.js";
+import { AT_ONCE, FEW, forEachStats, isOnNfs, refreshWayTo } from "./stats.js";
 
 const MOST_OPEN = 32;
 const MOST_REMEMBERED = 200_000;
@@ -33,7 +34,15 @@ export class Stamper implements HostFiles {
     const stamps = new Array<Stamp>(requests.length);
     if (requests.length === 0) return stamps;
     const unsure: { index: number; stats?: Stats }[] = [];
-    await this.#look(requests.map(pathOf), (stats, index) => {
+    const unchanged = await this.#findUnchanged(requests);
+    const rest: number[] = [];
+    for (const [index, last] of requests.entries()) {
+      if (unchanged?.[index]) stamps[index] = last as Stamp;
+      else rest.push(index);
+    }
+    const paths = rest.map((index) => pathOf(requests[index] as StampRequest));
+    await this.#look(paths, (stats, at) => {
+      const index = rest[at] as number;
       const last = requests[index] as StampRequest;
       if (typeof last !== "string" && stats?.isFile() && last[1] === timesOf(stats)) stamps[index] = last;
       else unsure.push({ index, stats });
@@ -107,6 +116,13 @@ export class Stamper implements HostFiles {
   /** Not `resolve`, which would take `link/..` for the folder that holds the link. */
   absolute(path: string): string {
     return path.startsWith("/") ? path : `${this.#workDir}/${path}`;
+  }
+
+  async #findUnchanged(requests: readonly StampRequest[]): Promise<Uint8Array | undefined> {
+    if (requests.length <= FEW || this.#neverBlock || (await this.#isOnNfs())) return undefined;
+    const paths = requests.map((request) => this.absolute(pathOf(request)));
+    const times = requests.map((request) => (typeof request === "string" ? "" : request[1]));
+    return times.some(Boolean) ? findUnchanged(paths, times) : undefined;
   }
 
   #isOnNfs(): Promise<boolean> {

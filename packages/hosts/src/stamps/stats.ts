@@ -14,7 +14,7 @@ const nfsDevices = new Map<number, Promise<boolean>>();
 const stat = promisify(statThen);
 
 export const AT_ONCE = 16;
-const FEW = 256;
+export const FEW = 256;
 const SLICE_MS = 20;
 /** So many slow answers in a row come from a server. A busy machine delays only one now and then, if by far more. */
 const SLOW_ANSWERS = 8;

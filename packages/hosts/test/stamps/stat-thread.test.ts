@@ -1,0 +1,39 @@
+import { appendFileSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { MISSING } from "@blockyard/core/protocol";
+import { expect, test } from "vitest";
+import { tempDir } from "../../../../tests/helpers.js";
+import { timesOf } from "../../src/stamps/contents.js";
+import { Stamper } from "../../src/stamps/stamper.js";
+import { findUnchanged } from "../../src/stamps/stat-thread.js";
+
+const NAMES = Array.from({ length: 300 }, (_, n) => String(n));
+const project = () => tempDir(Object.fromEntries(NAMES.map((name) => [name, name])));
+
+test("the thread marks only the files that have their times, and answers each question with its own", async () => {
+  const dir = project();
+  const paths = NAMES.map((name) => join(dir, name));
+  const times = paths.map((path) => timesOf(statSync(path)));
+  appendFileSync(join(dir, "1"), "more");
+  rmSync(join(dir, "2"));
+  const ask = async (recorded: string[]) => [...(await findUnchanged(paths, recorded)).slice(0, 4)];
+  await expect
+    .poll(() => Promise.all([ask(times), ask([])]))
+    .toEqual([
+      [1, 0, 0, 1],
+      [0, 0, 0, 0],
+    ]);
+});
+
+test("a large batch finds the one edit and the one deletion in it", async () => {
+  const dir = project();
+  const stamper = new Stamper(dir);
+  await expect.poll(async () => (await stamper.stamp(NAMES)).every(([, times]) => times)).toBe(true);
+  const before = await stamper.stamp(NAMES);
+  appendFileSync(join(dir, "100"), "more");
+  rmSync(join(dir, "200"));
+  const after = await stamper.stamp(before);
+  expect(after.map(([path]) => path)).toEqual(NAMES);
+  expect(NAMES.filter((_, at) => after[at]?.[2] !== before[at]?.[2])).toEqual(["100", "200"]);
+  expect(after[200]?.[2]).toBe(MISSING);
+});
