@@ -41,8 +41,8 @@ export function closeQuietly(fd: number): void {
 }
 
 /** Fewer than `length` bytes only at the end of the file. */
-export function readAt(fd: number, offset: number, length: number): Buffer {
-  const bytes = Buffer.allocUnsafe(length);
+export function readAt(fd: number, offset: number, length: number, into?: Buffer): Buffer {
+  const bytes = into && into.length >= length ? into : Buffer.allocUnsafe(length);
   let done = 0;
   while (done < length) {
     const count = readSync(fd, bytes, done, length - done, offset + done);

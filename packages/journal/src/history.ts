@@ -212,7 +212,9 @@ export class History {
       // What lies past the lines that are known to be whole may yet be cut off and written anew.
       const ahead = Math.min(READ_AHEAD_BYTES, this.bytes - offset);
       const behind = Math.min(READ_BEHIND_BYTES, offset);
-      const bytes = readAt(this.#fd, offset - behind, behind + Math.max(length, ahead));
+      // The last window's memory is used again, and is worth nothing if this read fails.
+      this.#window = undefined;
+      const bytes = readAt(this.#fd, offset - behind, behind + Math.max(length, ahead), window?.bytes);
       window = this.#window = { offset: offset - behind, bytes };
     }
     const start = offset - window.offset;

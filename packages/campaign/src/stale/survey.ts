@@ -11,7 +11,7 @@ import { filesOf } from "../graph/watched.js";
 import { accept, type Context, judge, latestStamp, type Present, stampIn, type Verdict } from "./judge.js";
 
 /** A large batch makes a question worth its round trip. A small one is gone before the garbage collector must copy it. */
-const BATCH_ROWS = { remote: 5000, local: 500 };
+const BATCH_ROWS = { remote: 5000, local: 300 };
 const MOST_STAMPS_KEPT = 20_000;
 
 export type FileLookup = Pick<HostFiles, "stamp" | "missing" | "depleted">;
@@ -67,9 +67,12 @@ class Question {
       places.set(pathOf(request), distinct.length);
       return distinct.push(request) - 1;
     });
-    const stamps = distinct.length > 0 ? await files.stamp(distinct) : [];
+    const [stamps, missing] = await Promise.all([
+      distinct.length > 0 ? files.stamp(distinct) : [],
+      this.made.length > 0 ? files.missing(this.made) : [],
+    ]);
     this.stamps = order.map((place) => stamps[place] as Stamp);
-    if (this.made.length > 0) this.missing = new Set(await files.missing(this.made));
+    this.missing = new Set(missing);
     const folders = this.folders.filter(([path]) => !this.missing.has(path));
     if (folders.length === 0) return;
     this.depleted = new Set(await files.depleted(folders));
