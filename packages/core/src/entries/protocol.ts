@@ -53,7 +53,7 @@ export {
 } from "../protocol/payload.js";
 export { isPickle, joinPickles, sharedInPickle, toPickle, withoutView } from "../protocol/pickle.js";
 export { sharedOf } from "../protocol/shared.js";
-export type { Inventory, Stamp, StampRequest, TaskFiles, TaskStamps } from "../protocol/stamps.js";
+export type { Inventory, Stamp, StampRequest, TaskFiles } from "../protocol/stamps.js";
 export { escapePattern, isPattern, MISSING, pathOf } from "../protocol/stamps.js";
 export { decodeThrown, EncodedCause, encodeThrown } from "../protocol/thrown.js";
 export type { LiveUsage, NodePart, Usage, UsageMessage } from "../protocol/usage.js";

@@ -21,15 +21,7 @@ export type {
 } from "../records.js";
 export { retrying } from "../retry.js";
 export { readRunId } from "../run-id.js";
-export {
-  blockNodeHours,
-  presentOf,
-  type RunCounts,
-  type RunEnd,
-  readSnapshot,
-  type Snapshot,
-  type StageCounts,
-} from "../snapshot.js";
+export { presentOf, type RunCounts, type RunEnd, readSnapshot, type Snapshot, type StageCounts } from "../snapshot.js";
 export type { Description, TaskEntry } from "../task-records.js";
 export type { Describe } from "../tasks.js";
 export type { RunRecord } from "../types.js";
