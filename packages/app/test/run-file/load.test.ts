@@ -179,5 +179,7 @@ test("the JSON Schema has the keys as files spell them", () => {
     expect(text).toContain(`"${key}":{`);
   }
   expect(text).not.toMatch(/"(?!additionalProperties|propertyNames|anyOf|oneOf|allOf)[a-z]+[A-Z]\w*":[{[]/);
-  expect(schema).toMatchObject({ required: ["tasks"], additionalProperties: false });
+  expect(schema).toMatchObject({ properties: { tasks: { type: "object" } }, additionalProperties: false });
+  // A standing pool has no tasks.
+  expect(schema).not.toHaveProperty("required");
 });

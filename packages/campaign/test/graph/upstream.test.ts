@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
+import { decodePayload } from "@blockyard/core/protocol";
 import { openJournal } from "@blockyard/journal";
 import { expect, onTestFinished, test } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { campaignOf } from "../../../app/test/run-file/helpers.js";
-import type { Group } from "../../src/graph/types.js";
+import type { Join } from "../../src/graph/types.js";
 import { reportingLosses, upstreamResults } from "../../src/graph/upstream.js";
 
 test("a stream that the store's cap has cut is never passed on in part", async () => {
@@ -23,6 +24,7 @@ test("a stream that the store's cap has cut is never passed on in part", async (
     (warning) => warnings.push(warning),
   );
   const cut = { stdout: undefined, stdout_lost: expect.stringContaining("cut short"), stderr: "short" };
-  expect(upstreamResults(groups[1] as Group, 0, read)).toMatchObject([{ stdout, stdout_lost: undefined }, cut, cut]);
+  const { results } = upstreamResults(groups[1]?.joins[0] as Join, 0, read, decodePayload);
+  expect(results).toMatchObject([{ stdout, stdout_lost: undefined }, cut, cut]);
   expect(warnings).toEqual([expect.stringMatching(/stdout of part\[n=2\] was cut short.*give part a `stdout` file/)]);
 });

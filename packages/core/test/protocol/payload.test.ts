@@ -46,5 +46,6 @@ test("a thrown value of any depth or size arrives, if only as its description", 
 test("the first byte names the encoding, and an unknown one is refused", () => {
   expect(decodePayload(Buffer.from('J{"é":[1]}'))).toEqual({ é: [1] });
   expect(() => decodePayload(Buffer.from("J{"))).toThrow(unreadable("cannot be read"));
-  expect(() => decodePayload(Buffer.from("80054b012e", "hex"))).toThrow(unreadable("an encoding that this release"));
+  expect(decodePayload(Buffer.from("80054b012e", "hex"))).toBe("<a Python value of 5 bytes>");
+  expect(() => decodePayload(Buffer.from("Q1"))).toThrow(unreadable("an encoding that this release"));
 });
