@@ -23,7 +23,7 @@ const partialsIn = (dir: string): string[] => filesIn(dir).filter((path) => /par
 const savedIn = (dir: string): string[] => filesIn(dir).filter((path) => /replaced\/.*\/out$/.test(path));
 
 describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeout: 300_000 }, () => {
-  test("a file goes on from where a cut, or Ctrl-C, left it, and the next run finishes the download", async () => {
+  test.each(["once", "twice"])("a file goes on from a cut, and the next run from Ctrl-C pressed %s", async (times) => {
     const data = randomBytes(24 * MB);
     const ssh = { client: "openssh", upload: ["in"], download: ["out"] };
     const tasks = { copy: { run: "mkdir out; cp in/big out/big" } };
@@ -32,13 +32,23 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     expect(server.seen.connections).toBe(0);
 
     const running = cli("run");
+    let presses = 0;
+    const press = (): void => {
+      if (running.kill("SIGINT")) presses++;
+    };
+    // The stalled link holds the run up. A signal within a second of the first is taken for its echo.
+    const goOn = times === "once" ? server.resume : () => setTimeout(press, 1100);
     const interrupt = (): void => {
       server.stall();
-      running.kill("SIGINT");
-      running.stderr.on("data", (text) => /Stopping/.test(text) && server.resume());
+      press();
+      running.stderr.on("data", (text) => /Stopping/.test(text) && goOn());
     };
     server.traffic.triggers.push([16 * MB, server.cut], [46 * MB, interrupt]);
-    expect(await running).toMatchObject({ exitCode: 130, stderr: expect.stringMatching(/from far was stopped/) });
+    const { exitCode, stderr } = await running;
+    expect([exitCode, presses, /from far was stopped/.test(stderr)]).toEqual(
+      times === "once" ? [130, 1, true] : [130, 2, false],
+    );
+    server.resume();
     expect([server.seen.logins, readdirSync(join(dir, "out"))]).toEqual([2, []]);
 
     const again = await cli("run");
@@ -70,6 +80,30 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     expect((await cli("logs", "a", "--stdout")).stderr).toContain(`${dir}/out/a, which has been deleted`);
   });
 
+  test("what was fetched during a detached run is saved from a rerun", async () => {
+    const tasks = { hold: { run: "until [ -e go ]; do sleep 0.1; done" } };
+    const { dir, there, cli, read } = await project({ download: ["out"] }, tasks);
+    const fetch = (text: string) => {
+      writeFiles(there, { "out/side": text });
+      return cli("download");
+    };
+    try {
+      await cli("run", "--detach", "--keep");
+      await fetch("wh");
+      await fetch("whole");
+      await cli("cancel");
+      await cli("run", "--detach", "--keep");
+      await fetch("ha");
+    } finally {
+      await cli("cancel");
+    }
+    expect(
+      filesIn(dir)
+        .filter((path) => /replaced.*side$/.test(path))
+        .map(read),
+    ).toEqual(["whole"]);
+  });
+
   test("a download that is owed outlasts the run of another file in the folder", async () => {
     const tasks = { a: { run: "mkdir out; echo whole >out/a" } };
     const { dir, cli, read } = await project({ download: ["out"] }, tasks, { out: "in the way" });
@@ -90,6 +124,21 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     await cli("cancel");
     await pool;
     expect(savedIn(dir).map(read)).toEqual(["whole\n"]);
+  });
+
+  test.each([[[]], [["--detach"]]])("a line in a pool %j does not fetch an unfinished output", async (flags) => {
+    const tasks = { a: { run: "echo ha >out/half; until [ -e go ]; do sleep 0.1; done", outputs: ["out/half"] } };
+    const { dir, there, cli, read } = await project({}, tasks);
+    const pool = cli("run", "--keep", ...flags);
+    try {
+      await expect.poll(() => existsSync(join(there, "out/half"))).toBe(true);
+      if (flags.length > 0) await pool;
+      await runCli(["exec", "--in", "run.json", "--download", "out", "echo whole >out/b"], dir);
+      expect([filesIn(join(dir, "out")), read("out/b")]).toEqual([["b"], "whole\n"]);
+    } finally {
+      await cli("cancel");
+      await pool;
+    }
   });
 
   test("declared inputs go up for the tasks that run, and outputs come home as each succeeds", async () => {

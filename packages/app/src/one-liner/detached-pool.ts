@@ -1,11 +1,12 @@
 // `--in` for a run that has been detached to an SSH host. A program there joins us to the run's control channel.
 import { Duplex, PassThrough } from "node:stream";
 import { invalidConfig } from "@blockyard/core";
+import { readRunId } from "@blockyard/journal";
 import { ControlClient } from "@blockyard/runtime";
 import type { Pointer } from "../remote/pointer.js";
 import { hostOf, RemoteRun } from "../remote/remote-run.js";
 import { EXIT } from "../runs/exit-codes.js";
-import { commandFor, type Target } from "../runs/target.js";
+import { commandFor, runDirOf, type Target } from "../runs/target.js";
 import type { Line, LineEnd } from "./line.js";
 import { folderWithin, withTransfers } from "./transfers.js";
 
@@ -32,5 +33,6 @@ export async function inDetachedPool(
       );
     });
   };
-  return withTransfers({ hosts: [host], localDir, folder, line }, there).finally(() => host.close());
+  const runId = readRunId(runDirOf(target));
+  return withTransfers({ hosts: [host], localDir, folder, line, runId }, there).finally(() => host.close());
 }

@@ -12,6 +12,8 @@ interface Copying {
   /** The terminal's, as a path from there. */
   readonly folder: string;
   readonly line: Line;
+  /** Of a run that is not open in this process. */
+  readonly runId?: string;
   readonly signal?: AbortSignal;
 }
 
@@ -23,7 +25,7 @@ export function folderWithin(localDir: string, dir: string): string {
 }
 
 export async function withTransfers(copying: Copying, work: () => Promise<LineEnd>): Promise<LineEnd> {
-  const { hosts, localDir, folder, line, signal } = copying;
+  const { hosts, localDir, folder, line, runId, signal } = copying;
   if (hosts.length === 0 && line.upload.length + line.download.length > 0) throw invalidConfig(NO_SSH);
   const start = folder.replace(/[\\*?[\]{}()!]/g, "\\$&");
   const entriesFor = (host: SshHost, way: "upload" | "download"): string[] => [
@@ -45,7 +47,7 @@ export async function withTransfers(copying: Copying, work: () => Promise<LineEn
   const stateOf = (): SourceState => (end.tasks.failed + end.tasks.cancelled > 0 ? "unsure" : "good");
   try {
     for (const { host, down } of lists.filter(({ down }) => down.length > 0)) {
-      const { unmatched } = await host.transfers(localDir).download({ entries: down, signal, stateOf });
+      const { unmatched } = await host.transfers(localDir).download({ entries: down, runId, signal, stateOf });
       const own = unmatched.filter((entry) => !host.options.download.includes(entry));
       if (own.length > 0)
         throw new BlockyardError("STAGING_FAILED", `Nothing on ${host.name} matches ${own.join(", ")}`);

@@ -1,14 +1,14 @@
 // A download that no coordinator makes, and so one that has only the run's records to tell good files from bad.
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { chooseWithMatches, type Outcomes, select } from "@blockyard/campaign";
 import type { CopyReport, SourceState, SshHost } from "@blockyard/hosts/ssh";
-import { journalFiles, readHistory, readRunId } from "@blockyard/journal";
+import { journalFiles, readHistory, readRunId, readSnapshot } from "@blockyard/journal";
 import { loadCampaign } from "../run-file/campaign.js";
 import { outputsOn, type Project } from "../run-file/declared-files.js";
 import { FoundFiles } from "../run-file/found-files.js";
 import { inspectRun } from "../runs/inspect.js";
 import { sourceStates } from "../transfers/sources.js";
-import { readPointer } from "./pointer.js";
+import { pointerPath, readPointer } from "./pointer.js";
 import { RemoteRun } from "./remote-run.js";
 
 interface Fetching {
@@ -36,11 +36,17 @@ export async function fetchResults(fetching: Fetching): Promise<CopyReport> {
     const request = { paths: outputs, runId: readRunId(runDir), stateOf };
     // While the run goes on, this cannot be the download that leaves nothing owed.
     return await (others === "running"
-      ? host.transfers(localDir).download(request)
+      ? host.transfers(localDir).download({ ...request, liveSinceMs: liveSinceMs(runDir) })
       : host.download(localDir, runDir, request));
   } finally {
     history.close();
   }
+}
+
+/** The pointer is written anew each time that the run is detached. */
+function liveSinceMs(runDir: string): number | undefined {
+  const pointer = statSync(pointerPath(runDir), { throwIfNoEntry: false });
+  return pointer?.mtimeMs ?? readSnapshot(runDir)?.coordinator.startedAtMs;
 }
 
 async function stateOfRun({ host, runDir, isIdle }: Fetching): Promise<SourceState | undefined> {

@@ -76,7 +76,7 @@ class HostResults {
       this.#asked = this.#outputs.length;
       const beganMs = nowMs();
       try {
-        await this.#host.transfers(localDir).download({ entries, paths, runId: this.#run.journal?.runId, quiet: true });
+        await this.#host.transfers(localDir).download({ entries, paths, quiet: true });
       } catch (error) {
         if (!hasCode(error, "CANCELLED")) notify(`${messageOf(error)}. It is tried again as the run ends`);
       }

@@ -126,6 +126,7 @@ export class SshHost implements RunHost {
       localDir,
       onTransfer: this.#wiring.onTransfer,
       connect: async () => (await this.connect(localDir)).workDir,
+      openRunId: () => this.#run?.runId,
       use: async (action, signal) => holdProcess(this.#openLink().whenUp(LINK_WAIT_MS, signal).then(action)),
       notify: (message) => this.#notify(message),
     });
@@ -215,7 +216,7 @@ export class SshHost implements RunHost {
     try {
       if (run && this.downloads) {
         const request = await this.lastDownload?.(this.transfers(run.localDir).wasDownloadOwed(run.localRunDir));
-        await this.download(run.localDir, run.localRunDir, { runId: run.runId, ...request });
+        await this.download(run.localDir, run.localRunDir, request);
       }
     } catch (cause) {
       if (!run || !hasCode(cause, "HOST_UNREACHABLE")) throw cause;

@@ -22,12 +22,12 @@ import { historyPathOf, notesOf, readNote } from "./downloaded.js";
 /** How often a transfer is tried again after a lost link without having got any further. */
 const FRUITLESS_TRIES = 5;
 
-export interface TransferRequest extends Pick<CopyOptions, "stateOf"> {
+export interface TransferRequest extends Pick<CopyOptions, "stateOf" | "liveSinceMs"> {
   /** As under `upload` and `download`, which are the default. */
   readonly entries?: readonly string[];
   /** More files or folders, none of them a pattern. Those that are missing are passed over. */
   readonly paths?: readonly string[];
-  /** The outputs that this run's tasks are still writing are not fetched. */
+  /** The outputs that this run's tasks are still writing are not fetched. By default it is the one that is open here. */
   readonly runId?: string;
   /** Does not announce itself. */
   readonly quiet?: boolean;
@@ -40,6 +40,7 @@ export interface TransferWiring {
   readonly onTransfer?: WatchTransfer;
   /** Logs in, once, and gives the `workdir` there. */
   connect(): Promise<string>;
+  openRunId(): string | undefined;
   /** Waits for a lost link first. */
   use<T>(action: (gateway: GatewayClient) => Promise<T>, signal?: AbortSignal): Promise<T>;
   notify(message: string): void;
@@ -164,9 +165,9 @@ export class Transfers {
 
   #copyOptions(from: Side, request: TransferRequest, remote: FileTree, history: CopyHistory): CopyOptions {
     const { options, localDir } = this.#wiring;
-    const { entries = from === "local" ? options.upload : options.download, paths, stateOf } = request;
+    const { entries = from === "local" ? options.upload : options.download, paths, stateOf, liveSinceMs } = request;
     const selection = { ...selectionOf(entries, options.exclude), paths: paths?.filter(staysInside) };
-    return { trees: { local: new Folder(localDir), remote }, from, history, stateOf, selection };
+    return { trees: { local: new Folder(localDir), remote }, from, history, stateOf, liveSinceMs, selection };
   }
 
   async #inTurn(from: Side, request: TransferRequest): Promise<CopyReport> {
@@ -192,7 +193,7 @@ export class Transfers {
   }
 
   async #copy(from: Side, request: TransferRequest, meter: TransferMeter): Promise<CopyReport> {
-    const { options, localDir, notify, connect, use } = this.#wiring;
+    const { options, localDir, notify, connect, openRunId, use } = this.#wiring;
     meter.signal.throwIfAborted();
     const workDir = await connect();
     const history = await readHistory(this.#historyPath(workDir));
@@ -210,7 +211,7 @@ export class Transfers {
     const attempt = async (gateway: GatewayClient): Promise<CopyReport | undefined> => {
       try {
         return await copyChanged({
-          ...this.#copyOptions(from, request, gateway.tree(workDir, request.runId), history),
+          ...this.#copyOptions(from, request, gateway.tree(workDir, request.runId ?? openRunId()), history),
           backUps,
           meter,
           onStart,

@@ -49,6 +49,8 @@ export interface CopyOptions {
   readonly backUps?: { readonly folder: string; onSaved(path: string): void };
   /** By default every source is good. */
   readonly stateOf?: (path: string) => SourceState;
+  /** When the run began that `running` sources belong to. */
+  readonly liveSinceMs?: number;
   readonly meter?: TransferMeter;
   /** Told what is left to send. */
   onStart?(files: number, bytes: number): void;
@@ -72,7 +74,7 @@ export function bytesIn(files: readonly FileStamp[]): number {
 
 /** Compares the two sides, and changes neither. */
 export async function planCopy(options: CopyOptions): Promise<CopyPlan> {
-  const { trees, from, selection, history, stateOf } = options;
+  const { trees, from, selection, history, stateOf, liveSinceMs } = options;
   const to = otherSide(from);
   const { files, emptyFolders, unfinished = [], ...scan } = await trees[from].scan(selection);
   // The other machine does not get to choose where files land here.
@@ -88,14 +90,16 @@ export async function planCopy(options: CopyOptions): Promise<CopyPlan> {
     const target = targets[i] ?? null;
     const state = stateOf?.(entry.path) ?? "good";
     const isDiverted = from === "remote" && last?.isDiverted;
-    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft, isDiverted };
+    const isOfThisRun = state === "running" && liveSinceMs !== undefined && last?.liveSinceMs === liveSinceMs;
+    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft || isOfThisRun, isDiverted };
     const how = decideCopy(entry, target, before, state);
     if (how === "keep") plan.kept.push(entry.path);
     else if (how !== "same") plan.moves.push({ ...entry, how, state });
     else {
       plan.unchanged++;
       record(options, entry, target as FileStamp, {
-        isDraft: last?.isDraft && (from === "local" || isDraft(state)),
+        isDraft: last?.isDraft && (from === "local" || state === "failed" || state === "running"),
+        liveSinceMs: last?.liveSinceMs,
         isDiverted: last?.isDiverted && target?.mtimeMs === last[to].mtimeMs && entry.mtimeMs === last[from].mtimeMs,
       });
     }
@@ -150,7 +154,8 @@ export async function copyChanged(options: CopyOptions): Promise<CopyReport> {
   const arrive = (move: Move, stamp: FileStamp): void => {
     if (move.how === "divert") report.diverted.push(move.path);
     if (move.how === "divert") record(options, move, history.get(move.path)?.[to] ?? UNKNOWN, { isDiverted: true });
-    else record(options, move, stamp, { isDraft: isDraft(move.state) });
+    else if (move.state === "running") record(options, move, stamp, { liveSinceMs: options.liveSinceMs });
+    else record(options, move, stamp, { isDraft: move.state === "failed" });
     report.files++;
     report.bytes += move.size;
   };
@@ -216,15 +221,11 @@ function targetOf({ path, how }: Move): string {
   return how === "divert" ? posix.join(FAILED_FOLDER, path) : path;
 }
 
-function isDraft(state: SourceState): boolean {
-  return state === "failed" || state === "running";
-}
-
 function record(
   { from, history }: CopyOptions,
   { path, size, mtimeMs }: FileInfo,
   target: FileStamp,
-  { isDraft, isDiverted }: { isDraft?: boolean; isDiverted?: boolean },
+  { isDraft, isDiverted, liveSinceMs }: { isDraft?: boolean; isDiverted?: boolean; liveSinceMs?: number },
 ): void {
   const source = { size, mtimeMs };
   const stamps = from === "local" ? { local: source, remote: target } : { local: target, remote: source };
@@ -232,6 +233,7 @@ function record(
     ...stamps,
     isDraft: isDraft || undefined,
     isDiverted: isDiverted || undefined,
+    liveSinceMs,
     seenAtMs: from === "remote" ? Date.now() : (history.get(path)?.seenAtMs ?? 0),
   });
 }

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { constants, type Stats } from "node:fs";
 import { copyFile, mkdir, readdir, stat } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
@@ -57,6 +58,13 @@ export class Folder implements FileTree {
         if (!stats.isDirectory() || above.some(({ dev, ino }) => dev === stats.dev && ino === stats.ino)) return;
         const names = await look(readdir(join(this.#root, path)));
         if (included && names?.length === 0) scan.emptyFolders.push(path);
+        for (const { name, isFolder } of (await look(misspelledIn(join(this.#root, path), names ?? []))) ?? []) {
+          const child = posix.join(path, name);
+          if (isExcluded(child) || !(isIncluded(child) || (isFolder && child.split("/").length < depth))) continue;
+          matched = true;
+          const where = join(this.#root, path);
+          scan.problems.push(`${name}, in ${where}, has a name that is not UTF-8. Rename it, or put it in an archive`);
+        }
         await forEachLimited(names ?? [], STATS_AT_ONCE, (name) => visit(posix.join(path, name), [...above, stats]));
       };
       await visit(start, []);
@@ -133,6 +141,17 @@ export class Folder implements FileTree {
     }
     return arrivals;
   }
+}
+
+/** The entries that cannot be found again by their `names`, since bytes were replaced as those were decoded. */
+async function misspelledIn(folder: string, names: readonly string[]): Promise<{ name: string; isFolder: boolean }[]> {
+  if (!names.some((name) => name.includes("\uFFFD"))) return [];
+  const raw = (await readdir(folder, "buffer")).filter((name) => !isUtf8(name));
+  const describe = async (name: Buffer): Promise<{ name: string; isFolder: boolean }> => {
+    const stats = await unlessMissing(stat(Buffer.concat([Buffer.from(`${folder}/`), name])));
+    return { name: name.toString(), isFolder: stats?.isDirectory() ?? false };
+  };
+  return Promise.all(raw.map(describe));
 }
 
 /** Takes one file out of a parcel. If it cannot be written, the rest of it is read only to get to the next one. */

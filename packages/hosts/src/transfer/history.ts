@@ -7,11 +7,17 @@ export type Side = "local" | "remote";
 /**
  * How each file stood on both sides just after it was last copied, in either direction. A draft was fetched from a task
  * that had not succeeded, and is not worth keeping from being replaced. A diverted file was put elsewhere, so the two
- * sides still differ.
+ * sides still differ. What was fetched during a run may have been finished, so it is a draft only to later downloads
+ * during that run, which `liveSinceMs` tells from the next one.
  */
 export type CopyHistory = Map<
   string,
-  Record<Side, FileStamp> & { readonly isDraft?: boolean; readonly isDiverted?: boolean; readonly seenAtMs?: number }
+  Record<Side, FileStamp> & {
+    readonly isDraft?: boolean;
+    readonly isDiverted?: boolean;
+    readonly liveSinceMs?: number;
+    readonly seenAtMs?: number;
+  }
 >;
 /** Who wrote a source: a task that succeeded, one that did not, possibly one that did not, or possibly a running one. */
 export type SourceState = "good" | "failed" | "unsure" | "running";
@@ -28,6 +34,7 @@ const entriesSchema = z.array(
       remote: stampSchema,
       isDraft: z.boolean().optional(),
       isDiverted: z.boolean().optional(),
+      liveSinceMs: z.number().optional(),
       seenAtMs: z.number().optional(),
     }),
   ]),

@@ -1,5 +1,14 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { sshSchema } from "@blockyard/core/providers";
@@ -222,7 +231,7 @@ test("a failed task's file never replaces a good copy, but does replace an earli
   const { local, remote, copy, saved } = sides({});
   const fetch = (state: SourceState, files: Record<string, string>) => {
     writeFiles(remote, files);
-    return copy("remote", ["."], { stateOf: () => state });
+    return copy("remote", ["."], { stateOf: () => state, liveSinceMs: 1 });
   };
   const read = (...paths: string[]): string[] => paths.map((path) => readFileSync(join(local, path), "utf8"));
   await fetch("good", { result: "good" });
@@ -235,6 +244,34 @@ test("a failed task's file never replaces a good copy, but does replace an earli
   await fetch("running", { result: "b" });
   await fetch("running", { result: "be" });
   expect([read("result", ".blockyard/old/result"), saved]).toEqual([["be", "better"], ["result"]]);
+});
+
+test.each<[SourceState, string]>([
+  ["failed", "result"],
+  ["unsure", ".blockyard/old/result"],
+  ["running", ".blockyard/old/result"],
+])("what was fetched during one run outlasts a later one that is %s", async (state, place) => {
+  const { local, remote, copy } = sides({});
+  writeFiles(remote, { result: "good" });
+  await copy("remote", ["."], { stateOf: () => "running", liveSinceMs: 1 });
+  await copy("remote", ["."], { stateOf: () => "running", liveSinceMs: 2 });
+  writeFiles(remote, { result: "g" });
+  await copy("remote", ["."], { stateOf: () => state, liveSinceMs: 2 });
+  expect(readFileSync(join(local, place), "utf8")).toBe("good");
+});
+
+// A Mac's disk refuses such names.
+test.skipIf(process.platform !== "linux")("a name that is not UTF-8 is reported where it is wanted", async () => {
+  const { remote, copy } = sides({});
+  writeFiles(remote, { "out/a.csv": "", "out/\uFFFD.csv": "" });
+  const latin1 = (path: string): Buffer => Buffer.concat([Buffer.from(remote), Buffer.from(path, "latin1")]);
+  writeFileSync(latin1("/out/café.txt"), "");
+  const problems = [expect.stringContaining(`caf\uFFFD.txt, in ${remote}/out, has a name that is not UTF-8`)];
+  expect(await copy("remote", ["out"])).toMatchObject({ files: 2, problems });
+  expect(await copy("remote", ["out/*.txt"])).toMatchObject({ unmatched: [], problems });
+  for (const entries of [["**/*.csv"], ["out", "!*.txt"]]) expect((await copy("remote", entries)).problems).toEqual([]);
+  mkdirSync(latin1("/out/été"));
+  expect((await copy("remote", ["**/*.csv"])).problems).toEqual([expect.stringContaining("\uFFFDt\uFFFD, in")]);
 });
 
 test("a file that was set aside comes home once its task succeeds, even without writing it again", async () => {
