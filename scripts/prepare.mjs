@@ -2,7 +2,8 @@
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 
-if (existsSync("node_modules/esbuild") && existsSync("node_modules/typescript")) {
+// Only `npm run setup` links our packages to each other. npm's own install does not.
+if (existsSync("packages/app/node_modules/@blockyard")) {
   await import("./build.mjs");
 } else {
   // An outer `npm install --global` passes its settings down, and would send the build tools to the global folder.
