@@ -5,6 +5,7 @@ import type { Executor, Settled } from "@blockyard/core/engine";
 import type { Output } from "@blockyard/core/protocol";
 import type { SshHost, TransferRequest } from "@blockyard/hosts/ssh";
 import { nowMs } from "@blockyard/hosts/system";
+import { readSnapshot } from "@blockyard/journal";
 import type { Run } from "@blockyard/runtime";
 import { sshHostsOf } from "./hosts.js";
 import { sourceStates } from "./sources.js";
@@ -98,6 +99,7 @@ class HostResults {
     const others = wasDownloadOwed ? "unsure" : ofThisRun;
     const writers = { good: [...outputs, ...this.#stdoutFiles], setbacks: this.#setbacks, others } as const;
     const stateOf = sourceStates((await host.connect(localDir)).workDir, writers);
-    return { paths: host.options.copyDeclared ? outputs : [], stateOf };
+    const liveSinceMs = history && readSnapshot(history.runDir)?.coordinator.startedAtMs;
+    return { paths: host.options.copyDeclared ? outputs : [], stateOf, liveSinceMs };
   }
 }

@@ -49,7 +49,7 @@ export interface CopyOptions {
   readonly backUps?: { readonly folder: string; onSaved(path: string): void };
   /** By default every source is good. */
   readonly stateOf?: (path: string) => SourceState;
-  /** When the run began that `running` sources belong to. */
+  /** When the run began that is writing the sources, or has just ended. */
   readonly liveSinceMs?: number;
   readonly meter?: TransferMeter;
   /** Told what is left to send. */
@@ -88,10 +88,13 @@ export async function planCopy(options: CopyOptions): Promise<CopyPlan> {
   for (const [i, entry] of entries.entries()) {
     const last = history.get(entry.path);
     const target = targets[i] ?? null;
-    const state = stateOf?.(entry.path) ?? "good";
+    const isOfThisRun = liveSinceMs !== undefined && last?.liveSinceMs === liveSinceMs;
+    const written = stateOf?.(entry.path) ?? "good";
+    // A glimpse from earlier in the same run is to be saved, but not to stand for how the run ended.
+    const state = written === "failed" && isOfThisRun ? "unsure" : written;
     const isDiverted = from === "remote" && last?.isDiverted;
-    const isOfThisRun = state === "running" && liveSinceMs !== undefined && last?.liveSinceMs === liveSinceMs;
-    const before = last && { source: last[from], target: last[to], isDraft: last.isDraft || isOfThisRun, isDiverted };
+    const isDraft = last?.isDraft || (isOfThisRun && state === "running");
+    const before = last && { source: last[from], target: last[to], isDraft, isDiverted };
     const how = decideCopy(entry, target, before, state);
     if (how === "keep") plan.kept.push(entry.path);
     else if (how !== "same") plan.moves.push({ ...entry, how, state });

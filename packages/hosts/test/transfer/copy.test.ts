@@ -260,6 +260,15 @@ test.each<[SourceState, string]>([
   expect(readFileSync(join(local, place), "utf8")).toBe("good");
 });
 
+test("what was fetched during a run is saved, and gives way to how that run ended", async () => {
+  const { local, remote, copy } = sides({});
+  writeFiles(remote, { log: "1" });
+  await copy("remote", ["."], { stateOf: () => "running", liveSinceMs: 1 });
+  writeFiles(remote, { log: "12" });
+  await copy("remote", ["."], { stateOf: () => "failed", liveSinceMs: 1 });
+  expect(["log", ".blockyard/old/log"].map((path) => readFileSync(join(local, path), "utf8"))).toEqual(["12", "1"]);
+});
+
 // A Mac's disk refuses such names.
 test.skipIf(process.platform !== "linux")("a name that is not UTF-8 is reported where it is wanted", async () => {
   const { remote, copy } = sides({});
