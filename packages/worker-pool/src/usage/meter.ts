@@ -12,6 +12,8 @@ const SHORTEST_GAP_MS = 25;
 const LONGEST_GAP_MS = 1000;
 /** A reading this fresh also serves as the start of the next attempt. */
 const FRESH_MS = 5;
+/** Batches of quick calls follow each other so closely that a reading before each would slow them. */
+const FRESH_FOR_CALLS_MS = 20;
 
 /** The processes of a warm worker. It is all that measuring knows of a runner. */
 export interface ProcessTree {
@@ -60,8 +62,9 @@ export class Meter {
       this.#knowsResidents = true;
       this.#readAtMs = this.#peakResetAtMs = 0;
     }
-    if (atMs - this.#readAtMs > FRESH_MS) this.readCpu();
-    if (head?.runsTasks && atMs - this.#peakResetAtMs > FRESH_MS) {
+    const freshMs = head?.runsTasks ? FRESH_FOR_CALLS_MS : FRESH_MS;
+    if (atMs - this.#readAtMs > freshMs) this.readCpu();
+    if (head?.runsTasks && atMs - this.#peakResetAtMs > freshMs) {
       this.#isHeadPeakReset = resetPeak(head.pid);
       this.#peakResetAtMs = atMs;
     }
