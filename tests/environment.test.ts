@@ -152,7 +152,8 @@ describe("shell options", () => {
   test("a failure for an unset variable names the key, and what init leaves set hides nothing", async () => {
     const tasks = { t: { commands: "list.txt", init: "set +u" }, e: { run: "false; touch on", init: "set +e" } };
     const here = project({}, tasks, files);
-    expect((await here.run()).stderr).toContain('shell_options: "+u"');
+    // The summary has every failure. The log leaves the last ones to it.
+    expect((await here.run()).stdout).toContain('shell_options: "+u"');
     expect(existsSync(join(here.dir, "on"))).toBe(false);
   });
 
