@@ -44,7 +44,7 @@ const states = (run: Run): string[] => run.tasks().map(({ key, state }) => `${ke
 test("a yard's tasks are listed with why they wait, and cancelling one by key leaves the others", async () => {
   const dir = tempDir();
   const run = await startRun(dir);
-  const yard = openYard(run, await RunFolder.open(dir, dir, []), new Events());
+  const { yard } = openYard(run, await RunFolder.open(dir, dir, []), new Events());
   const first = yard.exec(UNTIL_OPEN, { key: "first" });
   const second = yard.exec(UNTIL_OPEN, { key: "second" });
   const third = yard.exec(UNTIL_OPEN, { key: "third" });

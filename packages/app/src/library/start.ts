@@ -19,7 +19,7 @@ import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
 import { path } from "./templates.js";
 import type { StartOptions, Yard } from "./types.js";
-import { type OpenYard, openYardWithParts } from "./yard.js";
+import { type OpenYard, openYard } from "./yard.js";
 
 const provider = z.union([customProviderSchema, builtInProviderSchema]).prefault({ type: "local" });
 
@@ -73,7 +73,7 @@ export async function startYard(
       name,
       isCustomProvider(provider) ? {} : provider,
     ]);
-    return { ...openYardWithParts(run, folder, events), providers: Object.fromEntries(providers) };
+    return { ...openYard(run, folder, events), providers: Object.fromEntries(providers) };
   } catch (error) {
     run?.end();
     folder.keepIfNamed(error);

@@ -40,11 +40,7 @@ export interface OpenYard {
   readonly interrupt: (reason: string) => Promise<void>;
 }
 
-export function openYard(run: Run, folder: RunFolder, events: Events): Yard {
-  return openYardWithParts(run, folder, events).yard;
-}
-
-export function openYardWithParts(run: Run, folder: RunFolder, events: Events): OpenYard {
+export function openYard(run: Run, folder: RunFolder, events: Events): OpenYard {
   const { coordinator } = run;
   const callees = new Callees(coordinator);
   const templates = new Templates(coordinator);
