@@ -30,8 +30,9 @@ const ASE_SIZES = { ase: 400, "ase-overhead": 400 };
 const SUBJECTS = {
   Blockyard: {
     command: node("blockyard.mjs"),
-    sizes: { startup: 1, functions: 200_000, commands: 10_000, latency: 2000 },
+    sizes: { startup: 1, functions: 200_000, objects: 200_000, commands: 10_000, latency: 2000 },
   },
+  "Blockyard, with a number": { command: node("blockyard.mjs", "--number"), sizes: { objects: 200_000 } },
   "Blockyard, as a string": { command: node("blockyard.mjs", "--string"), sizes: { commands: 5000 } },
   [FROM_PYTHON]: { ...pythonPeer("blockyard", "cloudpickle", { python: 100_000 }), isUnnumbered: true },
   [`${FROM_PYTHON}, with ASE`]: pythonPeer("blockyard", "ase cloudpickle", ASE_SIZES),
@@ -104,7 +105,10 @@ function aseComparison(figure, title) {
 
 export const comparisons = {
   functions: comparison("functions", "no-op functions", "/s", (against) => [
-    against("12 x the best peer", FRAMEWORKS, (ratio) => ratio >= 12),
+    against("25 x the best peer", FRAMEWORKS, (ratio) => ratio >= 25),
+  ]),
+  objects: comparison("objects", "no-op functions that take and return a small object", "/s", (against) => [
+    against("0.6 x the rate with a number", ["Blockyard, with a number"], (ratio) => ratio >= 0.6),
   ]),
   python: comparison(
     "python",
@@ -130,5 +134,6 @@ export const comparisons = {
   ]),
   startup: comparison("startup", "from launching the program to its first result", " ms", (against) => [
     against("under half of Dask's", ["Dask"], (ratio) => ratio < 1 / 2),
+    against("at most 1.2 x executorlib's", ["executorlib"], (ratio) => ratio <= 1.2),
   ]),
 };

@@ -33,7 +33,7 @@ async function submitted(run) {
   const { peakMb, submitUs } = await figuresOf(run, "blockyard.mjs", { submitted: tasks }, 3);
   return {
     figures: [["Time in each call of submit", show(submitUs, " µs")]],
-    targets: [{ target: `${show(tasks)} tasks under 1 GB`, seen: show(peakMb, " MB"), met: peakMb < 1000 }],
+    targets: [{ target: `${show(tasks)} tasks in 500 MB`, seen: show(peakMb, " MB"), met: peakMb <= 500 }],
   };
 }
 

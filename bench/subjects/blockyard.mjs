@@ -10,6 +10,9 @@ const figure = (name, value) => console.log(`FIGURE ${name} ${value}`);
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 const peakMb = () => (process.resourceUsage().maxRSS * 1024) / 1e6;
 const same = (value) => value;
+const sample = process.argv.includes("--number")
+  ? same
+  : (index) => ({ index, name: "water", energy: -index / 7, cell: [4, 4, 6.5] });
 
 const local = sizes.mixed ? { provider: { type: "local", coresPerNode: 2 } } : { workers: { maxWorkersPerNode: 2 } };
 const yard = await start({ executors: { local } });
@@ -37,6 +40,11 @@ const measures = {
   startup: () => {},
   functions: async (count) => figure("functions", await rate(count, (index) => yard.submit(same, [index]))),
   commands: async (count) => figure("commands", await rate(count, () => yard.exec(command))),
+
+  async objects(count) {
+    figure("objects", await rate(count, (index) => yard.submit(same, [sample(index)])));
+    assert.deepStrictEqual(await times(100, (index) => yard.submit(same, [sample(index)])), await times(100, sample));
+  },
 
   async latency(count) {
     for (let index = 0; index < count / 10; index++) await yard.submit(same, [index]);
