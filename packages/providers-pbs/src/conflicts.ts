@@ -1,5 +1,12 @@
 import { formatDuration, formatMemory } from "@blockyard/core";
-import { nodeTypeIssues, type OptionIssue, type Stated, unreadableEntries } from "@blockyard/core/providers";
+import {
+  mostNodes,
+  nodeTypeIssues,
+  type OptionIssue,
+  rangeConflict,
+  type Stated,
+  unreadableEntries,
+} from "@blockyard/core/providers";
 import { type Directive, findDirective, kindOf, parseDirectives } from "./directives.js";
 import type { PbsOptions } from "./options.js";
 import { parseChunk } from "./records.js";
@@ -93,7 +100,7 @@ function walltimeProblem(directive: Directive, { walltime }: PbsOptions): string
 
 function placeProblem(directive: Directive, options: PbsOptions, stated: Stated): string | undefined {
   const { value = "" } = directive;
-  if ((options.nodesPerBlock ?? stated.nodes ?? 1) > 1 && !value.split(":").includes("scatter")) {
+  if ((mostNodes(options.nodesPerBlock) ?? stated.nodes ?? 1) > 1 && !value.split(":").includes("scatter")) {
     return `place=${value} lets PBS put a block's nodes on one host. Add scatter, as in place=scatter:excl`;
   }
   const { exclusive } = options;
@@ -102,6 +109,8 @@ function placeProblem(directive: Directive, options: PbsOptions, stated: Stated)
 }
 
 function selectProblem(directive: Directive, options: PbsOptions, stated: Stated): string | undefined {
+  const fixed = rangeConflict(options.nodesPerBlock, "Put site resources in `chunkResources` instead");
+  if (fixed !== undefined) return `select=${directive.value} ${fixed}`;
   if (!isDropped(options, "select")) {
     return (
       "Blockyard writes select from `nodesPerBlock`, `coresPerNode`, `memPerNode` and `gpusPerNode`, and PBS would " +
@@ -109,7 +118,7 @@ function selectProblem(directive: Directive, options: PbsOptions, stated: Stated
     );
   }
   const { nodesPerBlock, coresPerNode = 0, memPerNode = 0, gpusPerNode = 0, threadsPerCore = 1 } = options;
-  if (nodesPerBlock !== undefined && nodesPerBlock !== stated.nodes) {
+  if (typeof nodesPerBlock === "number" && nodesPerBlock !== stated.nodes) {
     return contradicts(directive, "nodesPerBlock", nodesPerBlock);
   }
   const chunks = (directive.value ?? "").split("+").map(parseChunk);
@@ -149,7 +158,9 @@ function dropIssues(options: PbsOptions, own: readonly Directive[]): OptionIssue
     const issue = (message: string): OptionIssue[] => [{ path: ["dropDirectives", index], message }];
     const kind = droppedKind(entry);
     if (!known.includes(kind)) return issue(`"${entry}" cannot be dropped. Choose from ${known.join(", ")}`);
-    if (kind === "select" && !findDirective(own, kind) && (options.nodesPerBlock ?? 1) > 1) {
+    if (kind === "select" && !findDirective(own, kind) && (mostNodes(options.nodesPerBlock) ?? 1) > 1) {
+      const fixed = rangeConflict(options.nodesPerBlock, "Keep select");
+      if (fixed !== undefined) return issue(`a script without select ${fixed}`);
       return issue("without select, a job has one node. Write your own in `schedulerOptions`");
     }
     return [];

@@ -1,4 +1,4 @@
-import type { Provider } from "@blockyard/core/providers";
+import { type BlockJob, layoutFor, type Provider } from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
 import { checkRequest } from "./check.js";
 import { discoveryOf, learnFrom } from "./discovery.js";
@@ -15,6 +15,7 @@ export { pbsSchema } from "./options.js";
 export function pbsProvider(options: PbsOptions, workers: Workers): Provider {
   const asGiven = requestOf(options, workers);
   let request = asGiven;
+  const sized = (job: BlockJob): typeof request => ({ ...request, layout: layoutFor(request.layout, job) });
 
   return {
     type: "pbs",
@@ -24,8 +25,8 @@ export function pbsProvider(options: PbsOptions, workers: Workers): Provider {
       request = requestOf(options, workers, learnFrom(nodes, asGiven));
       return discoveryOf(nodes, request);
     },
-    render: (job) => renderScript(request, job),
-    check: (host, job) => checkRequest(host, request, job),
+    render: (job) => renderScript(sized(job), job),
+    check: (host, job) => checkRequest(host, sized(job), job),
     submit: submitJob,
     status: askStatus,
     find: (host, tag) => findJobs(host, request, tag),

@@ -1,9 +1,16 @@
 import { formatDuration, formatMemory, plural } from "@blockyard/core";
-import { isExclusive, nodeTypeIssues, type OptionIssue, unreadableEntries } from "@blockyard/core/providers";
+import {
+  isExclusive,
+  mostNodes,
+  nodeTypeIssues,
+  type OptionIssue,
+  rangeConflict,
+  unreadableEntries,
+} from "@blockyard/core/providers";
 import { type Directive, findDirective, formatDirective, longName, parseDirectives } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
 import { GENERATED_NAMES, tagCarrier } from "./request.js";
-import { MEMORY_FLAGS, type OwnAmount, type OwnRequest, ownRequestOf, statedBy } from "./stated.js";
+import { isDropped, MEMORY_FLAGS, type OwnAmount, type OwnRequest, ownRequestOf, statedBy } from "./stated.js";
 
 const NO_JOB_ID = "would keep sbatch from submitting the job and saying its id. Remove it";
 const REFUSED: ReadonlyMap<string, string> = new Map([
@@ -16,11 +23,23 @@ const REFUSED: ReadonlyMap<string, string> = new Map([
   ["version", NO_JOB_ID],
 ]);
 
+/** Directives that count for the whole job, and what to write for a block of any size. */
+const JOB_TOTALS: ReadonlyMap<string, string> = new Map([
+  ["nodes", "Remove it"],
+  ["ntasks", "Use --ntasks-per-node"],
+  ["gpus", "Use `gpusPerNode`"],
+  ["nodelist", "Use `constraint` or --exclude"],
+  ["nodefile", "Use `constraint` or --exclude"],
+]);
+
 /** Where the options, the user's own directives among them, do not describe one request. */
 export function conflictsOf(options: SlurmOptions): OptionIssue[] {
   const unreadable = unreadableEntries(options.schedulerOptions, parseDirectives);
   if (unreadable.length > 0) return unreadable;
   const own = ownRequestOf(options);
+  // The other checks would divide these totals by one of the sizes.
+  const totals = rangeIssues(options, own);
+  if (totals.length > 0) return totals;
   return [
     ...directiveIssues(options, own),
     ...hintIssues(options, own),
@@ -32,6 +51,15 @@ export function conflictsOf(options: SlurmOptions): OptionIssue[] {
 
 function about(given: Directive, problem: string): OptionIssue {
   return { path: given.path ?? [], message: `${formatDirective(given)} ${problem}` };
+}
+
+function rangeIssues(options: SlurmOptions, { directives }: OwnRequest): OptionIssue[] {
+  const issues = directives.flatMap((given) => {
+    const problem = JOB_TOTALS.has(given.name) && rangeConflict(options.nodesPerBlock, JOB_TOTALS.get(given.name));
+    return problem ? [about(given, problem)] : [];
+  });
+  const unsized = isDropped(options, "nodes") && rangeConflict(options.nodesPerBlock, "Keep --nodes");
+  return unsized ? [...issues, { path: ["dropDirectives"], message: `a script without --nodes ${unsized}` }] : issues;
 }
 
 /** Directives that cannot work, whatever the other options say. */
@@ -77,7 +105,7 @@ function hintIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
     show: (amount: number) => string,
     where = "",
   ): OptionIssue[] => {
-    const hint = options[key];
+    const hint = key === "nodesPerBlock" ? mostNodes(options[key]) : options[key];
     if (asked?.amount === undefined || hint === undefined || asked.amount === hint) return [];
     return [contradicts(asked.by, show(asked.amount) + where, key, show(hint))];
   };
@@ -111,7 +139,7 @@ function memoryHintIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[]
 
 function taskCountIssues(options: SlurmOptions, own: OwnRequest): OptionIssue[] {
   const tasks = findDirective(own.directives, "ntasks");
-  const nodes = options.nodesPerBlock ?? own.nodes?.amount ?? 1;
+  const nodes = mostNodes(options.nodesPerBlock) ?? own.nodes?.amount ?? 1;
   if (tasks === undefined || Number(tasks.value) % nodes === 0) return [];
   return [about(tasks, `does not divide evenly among a block's ${plural(nodes, "node")}. Use --ntasks-per-node`)];
 }

@@ -1,4 +1,4 @@
-import type { BlockLayout, Provider } from "@blockyard/core/providers";
+import { type BlockJob, type BlockLayout, layoutFor, type Provider } from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
 import { hasAccounting } from "./accounting.js";
 import { checkRequest } from "./check.js";
@@ -17,6 +17,7 @@ export { slurmSchema } from "./options.js";
 export function slurmProvider(options: SlurmOptions, workers: Workers): Provider {
   const asGiven = requestOf(options, workers);
   let request = asGiven;
+  const sized = (job: BlockJob): typeof request => ({ ...request, layout: layoutFor(request.layout, job) });
   // Where the jobs may be: the clusters that the options name, and those that sbatch has named.
   const clusters = new Set(findDirective(request.own.directives, "clusters")?.value?.split(","));
 
@@ -31,10 +32,10 @@ export function slurmProvider(options: SlurmOptions, workers: Workers): Provider
       const mayIdleUnseen = !request.layout.exclusive && nodes.some((row) => !row.wholeNodes);
       return discoveryOf(mayIdleUnseen ? await markWholeNodes(host, request, nodes) : nodes, request);
     },
-    render: (job) => renderScript(request, job),
-    check: (host, job) => checkRequest(host, request, job),
+    render: (job) => renderScript(sized(job), job),
+    check: (host, job) => checkRequest(host, sized(job), job),
     submit: async (host, job) => {
-      const submission = await submitJob(host, request, job);
+      const submission = await submitJob(host, sized(job), job);
       const cluster = submission.type === "accepted" ? clusterOf(submission.jobId) : undefined;
       if (cluster !== undefined) clusters.add(cluster);
       return submission;

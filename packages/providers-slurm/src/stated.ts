@@ -1,5 +1,5 @@
 // What the user's own directives, in `schedulerOptions` and `dropDirectives`, say about a block.
-import type { Stated } from "@blockyard/core/providers";
+import { mostNodes, type Stated } from "@blockyard/core/providers";
 import { type Directive, findDirective, longName, parseDirectives } from "./directives.js";
 import type { SlurmOptions } from "./options.js";
 import { countGpus, countGresGpus, parseSizeMb, parseWalltimeMs } from "./units.js";
@@ -43,7 +43,7 @@ export function ownRequestOf(options: SlurmOptions, discoveredThreads?: number):
     return by && { by, amount: read(by.value ?? "") };
   };
   const nodes = asked("nodes", (value) => wholeNumber(value.replace(/^(\d+)-\1$/, "$1")));
-  const nodeCount = options.nodesPerBlock ?? nodes?.amount ?? 1;
+  const nodeCount = mostNodes(options.nodesPerBlock) ?? nodes?.amount ?? 1;
   const tasks = asked("ntasks-per-node", wholeNumber) ?? asked("ntasks", (value) => share(Number(value), nodeCount));
   const tasksPerNode = tasks ? tasks.amount : 1;
 

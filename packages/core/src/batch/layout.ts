@@ -1,8 +1,8 @@
+import { describeSizes, sizesOf } from "../providers/block-size.js";
 import type { BlockLayout } from "../providers/provider.js";
 import { fit } from "../resources/fit.js";
 import { impliedGpus, resolveRequest } from "../resources/request.js";
 import type { Workers } from "../resources/workers.js";
-import { plural } from "../units.js";
 import type { OptionIssue } from "./conflicts.js";
 import type { BatchFields } from "./fields.js";
 
@@ -32,15 +32,15 @@ function statesCores(options: BatchFields, stated: Stated): boolean {
   return options.coresPerNode !== undefined || stated.cpus === true;
 }
 
-function nodesOf(options: BatchFields, stated: Stated): number {
-  return options.nodesPerBlock ?? stated.nodes ?? 1;
+function nodesOf(options: BatchFields, stated: Stated): Pick<BlockLayout, "nodes" | "minNodes"> {
+  return sizesOf(options.nodesPerBlock ?? stated.nodes ?? 1);
 }
 
 /** What the kind of the partition rules out. */
 export function nodeTypeIssues(options: BatchFields, stated: Stated): OptionIssue[] {
   if (options.nodeType !== "shared") return [];
   const issue = (problem: string): OptionIssue[] => [{ path: ["nodeType"], message: `shared ${problem}` }];
-  const nodes = nodesOf(options, stated);
+  const { nodes } = nodesOf(options, stated);
   if (nodes > 1) {
     return issue(
       `allows one node at most, and a block has ${nodes}. Set \`nodesPerBlock\` to 1 and raise \`maxBlocks\``,
@@ -62,7 +62,7 @@ export function batchLayout(options: BatchFields, workers: Workers, stated: Stat
     threadsPerCore: options.threadsPerCore,
   };
   return {
-    nodes: nodesOf(options, stated),
+    ...nodesOf(options, stated),
     hints: Object.fromEntries(Object.entries(hints).filter(([, value]) => value !== undefined)),
     walltimeMs: options.walltime ?? stated.walltimeMs ?? DEFAULT_WALLTIME_MS,
     exclusive: isExclusive(options, stated),
@@ -83,7 +83,7 @@ function workersMemoryMb(workers: Workers, cores: number | undefined, gpus: numb
 
 function costNotices(options: BatchFields, stated: Stated): string[] {
   if (!isExclusive(options, stated) && options.nodeType !== "wholenode") return [];
-  const charge = `Each block takes ${plural(nodesOf(options, stated), "whole node")}, and whole nodes will be charged`;
+  const charge = `Each block takes ${describeSizes(nodesOf(options, stated), "whole node")}, and whole nodes will be charged`;
   if (options.coresPerNode !== undefined) {
     return [`${charge}. Any cores beyond the ${options.coresPerNode} of cores_per_node will idle`];
   }

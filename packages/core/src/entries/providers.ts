@@ -20,6 +20,14 @@ export { checkMpiCommand } from "../mpi/command.js";
 export { execLine, HOSTFILE, HYDRA, OPEN_MPI } from "../mpi/launchers.js";
 export { ranksByHost } from "../mpi/ranks.js";
 export type { Launcher, MpiScheduler } from "../mpi/scheduler-mpi.js";
+export {
+  describeSizes,
+  layoutFor,
+  mostNodes,
+  type NodesPerBlock,
+  rangeConflict,
+  sizesOf,
+} from "../providers/block-size.js";
 export { type ProviderFields, providerFields } from "../providers/fields.js";
 export type {
   CommandOptions,

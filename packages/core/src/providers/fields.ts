@@ -1,13 +1,14 @@
 import * as z from "zod";
 import { count, memory, positiveCount, positiveDuration } from "../config/fields.js";
 import { mpiSchema } from "../mpi/options.js";
+import { nodesPerBlock } from "./block-size.js";
 import { sshSchema } from "./ssh-options.js";
 
 const port = z.int().min(1).max(65_535);
 
 /** The keys that every built-in provider has. Memory parses to MiB and time to milliseconds. */
 export const providerFields = {
-  nodesPerBlock: positiveCount.optional().describe("Default 1"),
+  nodesPerBlock: nodesPerBlock.optional().describe("Default 1"),
   coresPerNode: positiveCount.optional().describe("Physical cores"),
   memPerNode: memory.optional(),
   gpusPerNode: count.optional(),

@@ -3,7 +3,10 @@ import type { Host } from "./host.js";
 
 /** What every block of a provider is like, known without asking anyone. */
 export interface BlockLayout {
+  /** How many nodes a block has. With `minNodes`, the most. */
   readonly nodes: number;
+  /** Set by a provider that can make a block of any size from this to `nodes`. Each job then says its own. */
+  readonly minNodes?: number;
   /** The hints: they drive the estimate and cap each manager. */
   readonly hints: Partial<NodeShape> & { readonly threadsPerCore?: number };
   readonly walltimeMs?: number;
@@ -39,6 +42,8 @@ export interface BlockJob {
   readonly workDir: string;
   /** To be run once on each node. */
   readonly managerCommand: readonly string[];
+  /** How many nodes to ask for. By default the layout's, which it always is unless the layout has `minNodes`. */
+  readonly nodes?: number;
   /** The layout's wall time, or less where a budget shortens it. */
   readonly walltimeMs?: number;
   /** Given with `lastBlock`: the least time that any waiting task is expected to need. */

@@ -1,5 +1,5 @@
 import { shellJoin } from "@blockyard/core";
-import { jobScript, type Provider, providerFields } from "@blockyard/core/providers";
+import { jobScript, type Provider, providerFields, sizesOf } from "@blockyard/core/providers";
 import { impliedGpus, type Workers } from "@blockyard/core/resources";
 import * as z from "zod";
 import { processJobs } from "./jobs.js";
@@ -10,11 +10,11 @@ export type LocalOptions = z.output<typeof localSchema>;
 
 /** Blocks are manager processes on the host itself: this machine, or a workstation reached over SSH. */
 export function localProvider(options: LocalOptions, workers: Workers): Provider {
-  const nodes = options.nodesPerBlock ?? 1;
+  const sizes = sizesOf(options.nodesPerBlock ?? 1);
   return {
     type: "local",
     layout: {
-      nodes,
+      ...sizes,
       hints: {
         cores: options.coresPerNode,
         memoryMb: options.memPerNode,
@@ -31,7 +31,7 @@ export function localProvider(options: LocalOptions, workers: Workers): Provider
         job,
         walltimeMs: job.walltimeMs,
         workerInit: options.workerInit,
-        launch: startManagers(job.managerCommand, nodes),
+        launch: startManagers(job.managerCommand, job.nodes ?? sizes.nodes),
       }),
     ...processJobs(),
   };
