@@ -1,24 +1,10 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import * as blockyard from "blockyard";
 import type { Command } from "commander";
 import { expect, test } from "vitest";
 import { createProgram } from "../packages/app/src/cli/program.js";
-import { root, tempDir } from "./helpers.js";
+import { errorCodes, type JsonSchema, read, runFileSchema } from "./built-names.js";
+import { tempDir } from "./helpers.js";
 import { startIn } from "./library-yards.js";
-
-interface JsonSchema {
-  const?: string;
-  enum?: string[];
-  anyOf?: JsonSchema[];
-  oneOf?: JsonSchema[];
-  properties?: Record<string, JsonSchema>;
-  additionalProperties?: JsonSchema | boolean;
-  items?: JsonSchema;
-}
-
-const read = (path: string): string => readFileSync(join(root, path), "utf8");
-const runFileSchema: JsonSchema = JSON.parse(read("dist/run-file.schema.json"));
 
 /** These files are the project's promise to its users: a line may be added, but none removed or changed. */
 function pin(name: string, lines: readonly string[]): Promise<void> {
@@ -48,8 +34,6 @@ function membersOf(file: string): string[] {
     [...body.matchAll(/^ {4}(?:readonly )?(\w+)/gm)].map(([, member]) => `${name}.${member}`),
   );
 }
-
-const errorCodes = /type ErrorCode = ([^;]+)/.exec(read("dist/types/core/src/errors.d.ts"))?.[1]?.match(/\w+/g) ?? [];
 
 test("the library's exports, methods, options and error codes", async () => {
   const exported = [...read("dist/types/app/src/index.d.ts").matchAll(/\{([^}]+)\}/g)].flatMap(
@@ -104,14 +88,4 @@ test("the CLI's commands and flags", async () => {
 
 test("a run file's keys", async () => {
   await pin("run-file", keysOf(runFileSchema));
-});
-
-test("the docs name every executor key and every error code", () => {
-  const keys = keysOf(runFileSchema.properties?.executors).map((path) => /\w+$/.exec(path.split(" = ")[0] ?? "")?.[0]);
-  const undocumented = (names: readonly (string | undefined)[], page: string): unknown[] =>
-    [...new Set(names)].filter((name) => !new RegExp(`\`${name}\`|[{,] ${name}: `).test(read(page)));
-  expect(keys.length).toBeGreaterThan(50);
-  expect(undocumented(keys, "docs/executors.md")).toEqual([]);
-  expect(errorCodes).toContain("CANCELLED");
-  expect(undocumented(errorCodes, "docs/api.md")).toEqual([]);
 });

@@ -5,9 +5,9 @@ import { conflictsOf } from "./conflicts.js";
 const fields = z.strictObject({
   type: z.literal("slurm"),
   ...batchFields,
-  partition: directiveName.optional(),
-  qos: directiveName.optional(),
-  constraint: directiveName.optional(),
+  partition: directiveName.optional().describe("As for `sbatch`"),
+  qos: directiveName.optional().describe("As for `sbatch`"),
+  constraint: directiveName.optional().describe("As for `sbatch`"),
   gpuFlag: z.enum(["gres", "gpus-per-node", "gpus", "none"]).default("gres").describe("How GPUs are asked for"),
   gpuType: directiveName.optional().describe("Such as a100"),
 });

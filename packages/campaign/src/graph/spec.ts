@@ -37,7 +37,7 @@ export const paramsSchema = z
   });
 
 const needSchema = z.strictObject({
-  task: text,
+  task: text.describe("The name to wait for"),
   on: names.optional().describe("The parameters that must agree. Default: all that are shared"),
   orderOnly: z.boolean().optional().describe("Wait for it, but leave it out of $BLOCKYARD_NEEDS"),
 });
@@ -45,16 +45,16 @@ const namedNeed = text.transform((task): Need => ({ task }));
 
 /** Only the keys are checked here. The values are checked once each row's parameters are filled in. */
 const resourceTemplates = z.strictObject({
-  cores: amount.optional(),
-  memory: amount.optional(),
-  gpus: amount.optional(),
-  walltime: amount.optional(),
+  cores: amount.optional().describe("Physical cores. A fraction shares one"),
+  memory: amount.optional().describe("Set aside on the node"),
+  gpus: amount.optional().describe("Whole devices, or a share of one"),
+  walltime: amount.optional().describe("The task is ended after this long"),
   processes: amount.optional().describe("MPI ranks"),
-  threadsPerProcess: amount.optional(),
-  gpusPerProcess: amount.optional(),
-  memoryPerProcess: amount.optional(),
-  memoryPerCpu: amount.optional(),
-  processesPerNode: amount.optional(),
+  threadsPerProcess: amount.optional().describe("Cores for each rank"),
+  gpusPerProcess: amount.optional().describe("GPUs for each rank, or a share"),
+  memoryPerProcess: amount.optional().describe("Memory for each rank"),
+  memoryPerCpu: amount.optional().describe("Memory for each core of a rank"),
+  processesPerNode: amount.optional().describe("Fixes how the ranks are spread"),
   launch: z.literal("manual").optional().describe("Run the command once, with $BLOCKYARD_LAUNCH set"),
 });
 
@@ -88,18 +88,18 @@ const taskFields = z.strictObject({
   outputs: names.optional().describe("Files or folders that the task makes. They are made again when they are wanted"),
   params: names.optional().describe("Which of the file's params its code reads, beside those that its command names"),
   value: z.literal("json").optional().describe("The command's stdout is JSON, and is the task's value"),
-  resources: resourceTemplates.optional(),
-  executor: text.optional(),
+  resources: resourceTemplates.optional().describe("What is left out comes from the executor's `workers`"),
+  executor: text.optional().describe("The executor to use. Default: the smallest that fits"),
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
-  retries: z.union([count, perRow]).optional().describe("Default 0"),
-  maxNodeLosses: count.optional().describe("Default 3"),
+  retries: z.union([count, perRow]).optional().describe("Further attempts after the task's own failure. Default 0"),
+  maxNodeLosses: count.optional().describe("How often it runs again because its node was lost. Default 3"),
   init: text.optional().describe("Shell text run once per warm shell or Python worker, such as `conda activate bio`"),
   shellOptions: shellOptions.optional().describe("Changes to bash's -euo pipefail, such as +u"),
   wrapper: words.optional().describe("Words put before the command, such as [apptainer, exec, img.sif]"),
-  env: z.record(z.string(), value).optional(),
-  cwd: text.optional(),
-  stdout: text.optional().describe("A file that the node writes live"),
-  stderr: text.optional(),
+  env: z.record(z.string(), value).optional().describe("Environment variables"),
+  cwd: text.optional().describe("The working directory"),
+  stdout: text.optional().describe("A file that the node writes live, anew for each attempt"),
+  stderr: text.optional().describe("Likewise. Both may name one file"),
 });
 
 export const taskSchema = taskFields.superRefine((task, context) => {

@@ -5,8 +5,11 @@ const text = z.string().min(1);
 
 /** A table's file, with what the user has said about reading it. */
 export const tableFileSchema = z.strictObject({
-  file: text,
-  delimiter: z.enum(["comma", "semicolon", "tab", "space"]).optional().describe("space: any run of spaces and tabs"),
+  file: text.describe("The path, which may use the file's `params`"),
+  delimiter: z
+    .enum(["comma", "semicolon", "tab", "space"])
+    .optional()
+    .describe("Detected, except for `space`, which is any run of spaces and tabs"),
   headerLine: positiveCount.optional().describe("The line that holds the headings"),
   columns: z
     .union([text.transform((name) => [name]), z.array(text).min(1)])

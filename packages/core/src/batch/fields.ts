@@ -19,14 +19,19 @@ export const directiveName: z.ZodType<string, string | number> = z
 /** The keys that every batch scheduler's provider has. */
 export const batchFields = {
   ...providerFields,
-  account: directiveName.optional(),
+  account: directiveName.optional().describe("What the jobs are charged to"),
   nodeType: z.enum(["shared", "mixed", "wholenode"]).default("mixed").describe("The kind of the partition or queue"),
   exclusive: z.boolean().optional().describe("Whole nodes, with all their memory"),
-  memoryFlag: z.enum(["per-node", "per-cpu", "per-gpu", "none"]).default("per-node"),
-  schedulerOptions: z.array(directiveText).default([]).describe("Each replaces the generated directive of its kind"),
+  memoryFlag: z
+    .enum(["per-node", "per-cpu", "per-gpu", "none"])
+    .default("per-node")
+    .describe("How memory is asked for"),
+  schedulerOptions: z.array(directiveText).default([]).describe("More directives for the job"),
   dropDirectives: z.array(directiveText).default([]).describe("Generated directives to leave out"),
-  launcher: shellTemplate(["nodes"]).optional().describe("The line that starts one manager on each node"),
-  pollInterval: positiveDuration.optional().describe("How often the scheduler may be asked about jobs"),
+  launcher: shellTemplate(["nodes"])
+    .optional()
+    .describe("Your own line to start one manager on each node, with `{nodes}` and `{command}`"),
+  pollInterval: positiveDuration.optional().describe("How often the scheduler may be asked about jobs. Default 10s"),
 };
 
 export type BatchFields = z.output<z.ZodObject<typeof batchFields>>;

@@ -25,16 +25,16 @@ const windowSchema = z
 
 export const scalingSchema = z
   .strictObject({
-    initBlocks: count.default(0),
-    minBlocks: count.default(0),
-    maxBlocks: count.default(1),
+    initBlocks: count.default(0).describe("Blocks to ask for at the start, before there is work"),
+    minBlocks: count.default(0).describe("Blocks to keep even when idle"),
+    maxBlocks: count.default(1).describe("The most blocks, queued and running together"),
     parallelism: z.number().gt(0).max(1).default(1).describe("Workers to ask for per ready task"),
-    idleTimeout: duration.prefault("30s"),
-    maxNodeHours: z.number().positive().optional(),
-    maxQueuedBlocks: positiveCount.default(50),
-    maxSubmitsPerMinute: positiveCount.default(60),
+    idleTimeout: duration.prefault("30s").describe("How long an idle block is kept"),
+    maxNodeHours: z.number().positive().optional().describe("The budget, over all resumes"),
+    maxQueuedBlocks: positiveCount.default(50).describe("The most that wait in the queue at once"),
+    maxSubmitsPerMinute: positiveCount.default(60).describe("The most that are asked for in any minute"),
     startupTimeout: positiveDuration.prefault("5m").describe("How long a running job may take to connect"),
-    schedule: z.array(windowSchema).default([]),
+    schedule: z.array(windowSchema).default([]).describe("Times with other limits"),
   })
   .superRefine((scaling, context) => {
     for (const key of ["minBlocks", "initBlocks"] as const) {

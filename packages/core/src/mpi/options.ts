@@ -8,7 +8,7 @@ export const mpiSchema = z
     launcher: z
       .enum(["srun", "openmpi", "mpich", "pals", "jsrun"])
       .optional()
-      .describe("Default srun under Slurm, else whichever mpiexec is on PATH"),
+      .describe("Default: the scheduler's own, or else the `mpiexec` on PATH"),
     args: z.array(z.string()).optional().describe("More arguments for the launcher"),
     template: shellTemplate(TEMPLATE_NAMES).optional().describe("A launch line of your own"),
   })

@@ -14,20 +14,22 @@ const workdir = z
 
 export const sshSchema = z.strictObject({
   host: word.describe("A name, user@name, or an alias from ~/.ssh/config"),
-  user: word.optional(),
-  port: z.int().min(1).max(65_535).optional(),
-  identityFile: z.string().min(1).optional(),
-  configFile: z.string().min(1).optional().describe("Read in place of ~/.ssh/config"),
-  client: z.enum(["ssh2", "openssh"]).default("ssh2").describe("openssh: for certificates, Kerberos, control sockets"),
-  workdir: workdir.optional().describe("The tasks' working directory there. May use ~ and $VARIABLES"),
-  upload: z.array(transferred).default([]),
-  download: z.array(transferred).default([]),
-  exclude: z.array(pattern).default([]).describe("Never copied, in either direction"),
+  user: word.optional().describe("As `ssh -l`"),
+  port: z.int().min(1).max(65_535).optional().describe("As `ssh -p`"),
+  identityFile: z.string().min(1).optional().describe("As `ssh -i`"),
+  configFile: z.string().min(1).optional().describe("As `ssh -F`"),
+  client: z.enum(["ssh2", "openssh"]).default("ssh2").describe("`openssh` uses your own `ssh`"),
+  workdir: workdir
+    .optional()
+    .describe("The tasks' working directory there, which may use ~ and $VARIABLES. Default ~/blockyard/FOLDER-HASH"),
+  upload: z.array(transferred).default([]).describe("Files, folders or patterns to copy before the run"),
+  download: z.array(transferred).default([]).describe("Those to fetch after it"),
+  exclude: z.array(pattern).default([]).describe("Patterns that are never copied"),
   copyDeclared: z
     .boolean()
     .optional()
     .describe("Upload the `inputs` of the tasks that run, and download their `outputs`"),
-  fetchNode: z.boolean().optional().describe("false: never download Node.js for a host that has none"),
+  fetchNode: z.boolean().optional().describe("`false` forbids downloading Node.js for the host"),
 });
 
 export type SshOptions = z.output<typeof sshSchema>;
