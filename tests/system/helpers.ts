@@ -6,14 +6,16 @@ import { LocalHost } from "@blockyard/hosts/local";
 import { execa, execaSync, type Options, type ResultPromise } from "execa";
 import { expect, onTestFinished } from "vitest";
 import { root, writeFiles } from "../helpers.js";
+import type { RunSubject } from "../scheduler-runs.js";
+import { queueCommands, scheduler } from "./queues.js";
 
-export const clusterDir: string = process.env.CLUSTER_DIR ?? "/tmp/slurm-cluster";
+export const clusterDir: string = process.env.CLUSTER_DIR ?? `/tmp/${scheduler}-cluster`;
 /** The login host and the nodes share one home. The laptop has its own, and reaches the cluster by `ssh login`. */
 export const homes = { login: join(clusterDir, "cluster/home"), laptop: join(clusterDir, "laptop/home") };
 /** Has `node` and `blockyard` first. */
 export const userPath: string = `${clusterDir}/bin:/usr/local/bin:/usr/bin:/bin`;
 
-export const clusterScript: string = fileURLToPath(new URL("slurm-cluster", import.meta.url));
+export const clusterScript: string = fileURLToPath(new URL(`${scheduler}-cluster`, import.meta.url));
 
 export type Side = keyof typeof homes;
 /** Await it for `exitCode`, `stdout` and `stderr`, or hold it to send signals. It never rejects. */
@@ -40,6 +42,23 @@ export async function slurm(...argv: string[]): Promise<string> {
   const { exitCode, stdout, stderr } = await asUser(argv);
   if (exitCode !== 0) throw new Error(`${argv.join(" ")} exited with ${exitCode}: ${stderr}`);
   return stdout;
+}
+
+/** The same for a line of bash. */
+export function onLogin(line: string): Promise<string> {
+  return slurm("bash", "-o", "pipefail", "-c", line);
+}
+
+/** The ids of hpc's jobs on any scheduler. Those that are on their way out count only if `all` is set. */
+export async function jobIds(all = false): Promise<string[]> {
+  const rows = (await onLogin(queueCommands.list)).split("\n").filter(Boolean);
+  const jobs = rows.map((row) => row.split(" "));
+  return jobs.flatMap(([id = "", state = ""]) => (all || !queueCommands.leaving.test(state) ? id : [])).sort();
+}
+
+/** This cluster, for `schedulerRuns`. */
+export function runSubject(provider: object, full: RunSubject["full"]): RunSubject {
+  return { provider, full, project, jobs: jobIds, remove: (id) => onLogin(`${queueCommands.remove} ${id}`) };
 }
 
 /** Runs commands as hpc on the login host. `leaked` stands for the environment that the coordinator was started in. */
@@ -104,8 +123,8 @@ export function project(files: Record<string, string | Uint8Array> = {}, side: S
   onTestFinished(async () => {
     for (const running of started) running.kill();
     await Promise.all(started);
-    await slurm("scancel", "--user=hpc");
-    await expect.poll(() => queue()).toEqual([]);
+    await asUser(["sh", "-c", queueCommands.clear]);
+    await expect.poll(() => jobIds(true)).toEqual([]);
   });
   const write: Project["write"] = (more) => {
     writeFiles(dir, more);

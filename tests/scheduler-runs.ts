@@ -1,0 +1,118 @@
+import { describe, expect, test } from "vitest";
+import { writeFiles } from "./helpers.js";
+import { blocksOf, kill, linesOf, type Running, untilBegun } from "./recovery-scenarios.js";
+
+/** A real scheduler, whose queue is empty when a test starts. */
+export interface RunSubject {
+  /** The provider's keys, as in a run file, for a block of one core. Three such blocks must be able to run at once. */
+  readonly provider: object;
+  /** Keys to lay over those, for blocks so large that only `fit` of them can run at once. */
+  readonly full: { readonly provider: object; readonly fit: number };
+  /** A folder that holds `files` and that the nodes see. What is left running or queued is ended with the test. */
+  project(files: Record<string, string>): { readonly dir: string; blockyard(args: readonly string[]): Running };
+  /** The ids of the user's jobs that are queued, held or running, but not of those that are being removed. */
+  jobs(): Promise<string[]>;
+  /** Removes a job, as its user would. */
+  remove(jobId: string): Promise<unknown>;
+}
+
+const WAIT = { timeout: 90_000, interval: 250 };
+/** Notes that it began, waits for the file `go` or `go-N`, and notes that it ended. */
+const GATED = "echo $n >>began.log; until [[ -e go || -e go-$n ]]; do sleep 0.1; done; echo $n >>ended.log";
+
+/** What a run must do on every scheduler. `subject` is called inside each test. */
+export function schedulerRuns(name: string, subject: () => RunSubject): void {
+  /** Each task takes a whole block. */
+  function runOf(tasks: number, scaling: object, { provider = {}, last = "true" } = {}) {
+    const it = subject();
+    const cluster = {
+      provider: { poll_interval: "500ms", walltime: "10m", ...it.provider, ...provider },
+      workers: { max_workers_per_node: 1 },
+      scaling: { idle_timeout: "10m", ...scaling },
+    };
+    const work = { run: `${GATED}; ${last}`, matrix: { n: { from: 1, to: tasks } } };
+    const { dir, blockyard } = it.project({ "run.yaml": JSON.stringify({ executors: { cluster }, tasks: { work } }) });
+    return {
+      it,
+      dir,
+      blockyard,
+      start: () => blockyard(["run", "run.yaml", "--json"]),
+      open: (...gates: string[]) => writeFiles(dir, Object.fromEntries(gates.map((gate) => [gate, ""]))),
+    };
+  }
+
+  async function summaryOf(running: Running): Promise<unknown> {
+    const { exitCode, stdout, stderr } = await running;
+    expect(exitCode, String(stderr)).toBe(0);
+    return JSON.parse(String(stdout));
+  }
+
+  describe(`a run on ${name}`, () => {
+    test("grows to three blocks, shrinks to the one that has work, and leaves the queue empty", async () => {
+      const { it, start, open, dir } = runOf(3, { max_blocks: 5, idle_timeout: "1s" });
+      const running = start();
+      await untilBegun(dir, 3);
+      expect(await it.jobs()).toHaveLength(3);
+      open("go-1", "go-2");
+      await expect.poll(() => it.jobs(), WAIT).toHaveLength(1);
+      open("go");
+      expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 3 }, blocks: { submitted: 3 } });
+      expect(linesOf(dir, "began.log").sort()).toEqual(["1", "2", "3"]);
+      expect(await it.jobs()).toEqual([]);
+    });
+
+    test("replaces a job that is removed, and runs its task again", async () => {
+      const { it, start, open, dir } = runOf(1, { max_blocks: 1 });
+      const running = start();
+      await untilBegun(dir, 1);
+      const [removed = ""] = await it.jobs();
+      await it.remove(removed);
+      await untilBegun(dir, 2);
+      open("go");
+      expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 1 }, blocks: { submitted: 2 } });
+      expect(linesOf(dir, "ended.log")).toEqual(["1"]);
+      expect(blocksOf(dir)).toMatchObject([{ jobId: removed, state: "ended" }, { state: "ended" }]);
+      expect(await it.jobs()).toEqual([]);
+    });
+
+    test("takes back the jobs of a killed coordinator, and starts no task twice", async () => {
+      const { it, start, open, dir } = runOf(3, { max_blocks: 2 });
+      const first = start();
+      await untilBegun(dir, 2);
+      const jobs = await it.jobs();
+      await kill(first);
+      open("go-1");
+      await expect.poll(() => linesOf(dir, "ended.log"), WAIT).toEqual(["1"]);
+      const second = start();
+      await untilBegun(dir, 3);
+      expect(await it.jobs()).toEqual(jobs);
+      open("go");
+      expect(await summaryOf(second)).toMatchObject({ tasks: { succeeded: 3 } });
+      expect(linesOf(dir, "began.log").sort()).toEqual(["1", "2", "3"]);
+      expect(blocksOf(dir).map(({ jobId }) => jobId)).toHaveLength(2);
+      expect(await it.jobs()).toEqual([]);
+    });
+
+    test.each([
+      ["success", "true", 0],
+      ["failure", "false", 1],
+      ["Ctrl-C", "true", 130],
+      ["a killed coordinator and cancel", "true", 0],
+    ])("leaves neither running nor queued jobs after %s", async (ending, last, exitCode) => {
+      const { provider, fit } = subject().full;
+      const blocks = { init_blocks: fit + 1, max_blocks: fit + 1 };
+      const { it, start, open, dir, blockyard } = runOf(fit + 1, blocks, { provider, last });
+      let running = start();
+      await untilBegun(dir, fit);
+      await expect.poll(() => it.jobs(), WAIT).toHaveLength(fit + 1);
+      if (ending === "Ctrl-C") running.kill("SIGINT");
+      else if (ending.endsWith("cancel")) {
+        await kill(running);
+        running = blockyard(["cancel", "run.yaml"]);
+      } else open("go");
+      const result = await running;
+      expect(result.exitCode, String(result.stderr)).toBe(exitCode);
+      expect(await it.jobs()).toEqual([]);
+    });
+  });
+}
