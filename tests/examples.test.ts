@@ -20,6 +20,7 @@ const PROGRAMS: Record<string, string> = {
   "active-learning": "python/tests/test_programs.py",
   adaptive: "tests/scheduling.test.ts",
   demo: "tests/library-exit.test.ts",
+  "own-provider": "tests/manual.test.ts",
 };
 
 test("every example has a run file, or a test that runs its program", () => {

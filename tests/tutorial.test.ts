@@ -24,24 +24,21 @@ test("the tutorial's files and commands give what it says", async () => {
   expect(JSON.parse(stdout)).toMatchObject({ done: 4, executors: { cpu: { type: "slurm", workers_per_node: 2 } } });
 });
 
-test("the run file for Snakemake's users makes a task for each lane, and one for each sample", async () => {
-  const page = readFileSync(join(root, "docs/from-snakemake.md"), "utf8");
+test("the first pipeline of the manual makes a task for each lane, and one for each sample", async () => {
+  const page = readFileSync(join(root, "docs/pipelines.md"), "utf8");
   const [, text = ""] = /^```yaml\n(.*?)^```/ms.exec(page) ?? [];
   const files = { "ref/genome.fa": "", "fastq/a.1.fq": "a1\n", "fastq/a.2.fq": "a2\n", "fastq/b.1.fq": "b1\n" };
   const dir = tempDir({
     ...files,
     "run.yaml": `${text}executors: { here: { provider: { type: local, cores_per_node: 2, oversubscribe: true } } }`,
-    "lanes.csv": "sample,lane\na,1\na,2\nb,1\n",
+    "lanes.csv": "sample,lane,reads\na,1,fastq/a.1.fq\na,2,fastq/a.2.fq\nb,1,fastq/b.1.fq\n",
     // Stand-ins, which only pass the reads along.
-    "bin/bwa": '#!/bin/sh\ncat "$4" "$5"\n',
+    "bin/bwa": '#!/bin/sh\ncat "$2" "$3"\n',
     "bin/samtools": '#!/bin/sh\nif [ "$1" = sort ]; then cat > "$3"; else xargs cat < "$3" > "$4"; fi\n',
   });
   const { exitCode, stderr } = await runCli(["run", "run.yaml"], dir, {
     env: { PATH: `${dir}/bin:${process.env.PATH}` },
   });
   expect(exitCode, stderr).toBe(0);
-  expect(["a", "b"].map((sample) => readFileSync(join(dir, `merged/${sample}.bam`), "utf8"))).toEqual([
-    "a1\na2\n",
-    "b1\n",
-  ]);
+  expect(["a", "b"].map((sample) => readFileSync(join(dir, `${sample}.bam`), "utf8"))).toEqual(["a1\na2\n", "b1\n"]);
 });

@@ -8,7 +8,7 @@ import { jobIn, resultOf } from "../../core/test/providers/helpers.js";
 import { pbsProvider, pbsSchema } from "../src/provider.js";
 import { type StandInConfig, standInPbs } from "./stand-in.js";
 
-/** The PBS on PATH is used instead of the stand-in. docs/pbs.md says what it must have. */
+/** The PBS on PATH is used instead of the stand-in. CONTRIBUTING.md says what it must have. */
 export const realPbs: boolean = process.env.BLOCKYARD_TEST_PBS === "real";
 
 /** Makes a PBS available for one test, and gives an empty folder that its nodes can see. */
