@@ -1,7 +1,8 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { expectNoProcesses, root, tempDir } from "./helpers.js";
 
 const PROJECT = {
@@ -73,10 +74,12 @@ const env = Object.fromEntries(
   ),
 );
 
+const forRegistry = { HOME: env.USER_HOME, NODE_EXTRA_CA_CERTS: env.REGISTRY_CA_CERTS };
+const runIn = (cwd: string) => execa({ cwd, env: { ...env, ...forRegistry }, extendEnv: false });
+
 async function expectWorkingInstall(source: string, flags: string[]): Promise<void> {
   const dir = tempDir(PROJECT);
-  const forRegistry = { HOME: env.USER_HOME, NODE_EXTRA_CA_CERTS: env.REGISTRY_CA_CERTS };
-  const run = execa({ cwd: dir, env: { ...env, ...forRegistry }, extendEnv: false });
+  const run = runIn(dir);
   await run`npm install --prefer-offline --no-audit --no-fund ${flags} ${source}`;
 
   const { stdout: summary } = await run`node_modules/.bin/blockyard run run.yaml --json`;
@@ -101,7 +104,32 @@ test("a packed tarball installs, with no install scripts, and runs", { timeout: 
   await expectWorkingInstall(join(dir, stdout.split("\n").at(-1) ?? ""), ["--ignore-scripts"]);
 });
 
-// It installs the last commit, not the working tree, and builds it with its own copy of every tool.
-test.runIf(process.env.TEST_GIT_INSTALL)("a git URL installs and runs", { timeout: 900_000 }, async () => {
-  await expectWorkingInstall(`git+${pathToFileURL(root).href.replace(/\/$/, "")}`, []);
+// These install the last commit, not the working tree, and build it with their own copy of every tool.
+describe.runIf(process.env.TEST_GIT_INSTALL)("from git", { timeout: 900_000 }, () => {
+  const url = `git+${pathToFileURL(root).href.replace(/\/$/, "")}`;
+
+  test("npm installs the URL, and it runs", () => expectWorkingInstall(url, []));
+
+  test("pip installs the URL, and a program and the command run", async () => {
+    const dir = tempDir({
+      "main.py":
+        "from blockyard import Executor\nwith Executor() as pool:\n    print(pool.submit(pow, 2, 5).result())\n",
+    });
+    const run = runIn(dir);
+    await run`python3 -m venv env`;
+    await run`env/bin/pip install ${url}`;
+    expect((await run`env/bin/python main.py`).stdout).toBe("32");
+    expect((await run`env/bin/blockyard map -k echo ::: a b`).stdout).toBe("a\nb");
+  });
+
+  test("the README's lines install the command from a clone", async () => {
+    const dir = tempDir();
+    await runIn(dir)`git clone --quiet ${root} clone`;
+    const lines = readFileSync(join(root, "README.md"), "utf8").match(/(?<=^\$ )(npm install|export) .*/gm) ?? [];
+    const script = [...lines, "cd ..", "rm -r clone", "command -v blockyard", "blockyard map -k echo ::: a b"].join(
+      "\n",
+    );
+    const { stdout } = await runIn(join(dir, "clone"))`bash -ec ${script.replaceAll("~/.local", dir)}`;
+    expect(stdout.split("\n").slice(-3)).toEqual([join(dir, "bin/blockyard"), "a", "b"]);
+  });
 });
