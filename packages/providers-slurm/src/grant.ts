@@ -2,6 +2,7 @@ import {
   type AllocationSupport,
   couldNotAsk,
   type EnclosingJob,
+  expandHostlist,
   type Host,
   type InspectOptions,
   ifInstalled,
@@ -12,7 +13,7 @@ import {
 import { type Environment, positive } from "@blockyard/core/resources";
 import { answered, askSlurm, runSlurm, strayLines } from "./commands.js";
 import { cpusPerCore } from "./cores.js";
-import { expandCounts, expandHostlist } from "./hostlist.js";
+import { expandCounts } from "./counts.js";
 import { launchLines } from "./launch.js";
 import { nodeMemory, PLUGIN_PATTERNS } from "./node.js";
 import { countGpus, countGresGpus, parseWalltimeMs } from "./units.js";

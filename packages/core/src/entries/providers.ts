@@ -10,6 +10,7 @@ export {
 } from "../batch/conflicts.js";
 export { grantedRange, heldTo, idleCoreNotices, shapeRange, shapesHolding } from "../batch/discovery.js";
 export { batchFields, directiveName, directiveText } from "../batch/fields.js";
+export { expandHostlist } from "../batch/hostlist.js";
 export { batchLayout, isExclusive, nodeTypeIssues, type Stated } from "../batch/layout.js";
 export { PROFILE_DID_NOT_RETURN, profileMarkOf } from "../batch/login-profile.js";
 export { ifInstalled, needingScheduler } from "../batch/missing.js";

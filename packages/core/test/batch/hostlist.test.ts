@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { expandCounts, expandHostlist } from "../src/hostlist.js";
+import { expandHostlist } from "../../src/batch/hostlist.js";
 
 test.each([
   ["n1", "n1"],
@@ -15,7 +15,7 @@ test.each([
 test.each(["n[3-1]", "n[1-", "n1]", "n[]", "n[a-b]", "n[[1]]", "n[0-99999999999]", "a[1-9999]b[1-9999]"])(
   "%s is refused",
   (text) => {
-    expect(() => expandHostlist(text)).toThrow(/is not a Slurm host list/);
+    expect(() => expandHostlist(text)).toThrow(/is not a host list/);
   },
 );
 
@@ -37,16 +37,4 @@ test("any ranges expand to their names, in order", () => {
     expect(expandHostlist(text.join())).toEqual(names);
   });
   fc.assert(property, { seed: 6 });
-});
-
-test("counts repeat as written", () => {
-  const property = fc.property(
-    fc.array(fc.tuple(fc.nat(256), fc.integer({ min: 1, max: 5 })), { minLength: 1 }),
-    (runs) => {
-      const text = runs.map(([count, times]) => (times > 1 ? `${count}(x${times})` : count)).join();
-      expect(expandCounts(text)).toEqual(runs.flatMap(([count, times]) => Array(times).fill(count)));
-    },
-  );
-  fc.assert(property, { seed: 6 });
-  expect(() => expandCounts("4(x")).toThrow(/not a Slurm list of counts/);
 });

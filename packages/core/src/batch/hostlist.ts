@@ -1,11 +1,11 @@
-import { type BlockyardError, invalidConfig } from "@blockyard/core";
+import { type BlockyardError, invalidConfig } from "../errors.js";
 
 /** More nodes than any machine has. It keeps a damaged range from filling memory. */
 const MAX_NODES = 1_000_000;
 /** A bracket with its ranges, plain text, or any one other character. */
 const TOKEN = /\[[^[\]]*\]|[^[\],\s]+|./gs;
 
-/** Expands `n[098-101],r[1-2]n[01-02]` as `scontrol show hostnames` does: padding, order and repeats are kept. */
+/** Expands `n[098-101],r[1-2]n[01-02]`, as Slurm and Flux write their nodes: padding, order and repeats are kept. */
 export function expandHostlist(text: string): string[] {
   const hosts: string[] = [];
   // What the entry that is being read stands for so far.
@@ -38,18 +38,5 @@ function expandRanges(bracket: string, most: number, hostlist: string): string[]
 }
 
 function notHostlist(text: string, why: string): BlockyardError {
-  return invalidConfig(`"${text}" is not a Slurm host list: ${why}`);
-}
-
-/** Expands `4(x2),8`, the form of `SLURM_JOB_CPUS_PER_NODE`, to one count per node. */
-export function expandCounts(text: string): number[] {
-  const counts: number[] = [];
-  for (const part of text.split(",")) {
-    const [, count, times = 1] = /^(\d+)(?:\(x(\d+)\))?$/.exec(part.trim()) ?? [];
-    if (count === undefined || counts.length + Number(times) > MAX_NODES) {
-      throw invalidConfig(`"${text}" is not a Slurm list of counts like 4(x2),8`);
-    }
-    for (let i = 0; i < Number(times); i++) counts.push(Number(count));
-  }
-  return counts;
+  return invalidConfig(`"${text}" is not a host list: ${why}`);
 }
