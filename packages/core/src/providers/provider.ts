@@ -78,7 +78,14 @@ export type JobStatus =
   /** On its way out, and still holding its nodes. */
   | { readonly type: "ending" }
   /** Confirmed over. There is no `end` if the scheduler has forgotten the job. `host` is where a failed job's script ran. */
-  | { readonly type: "gone"; readonly end?: JobEnd; readonly exitCode?: number; readonly host?: string }
+  | {
+      readonly type: "gone";
+      readonly end?: JobEnd;
+      readonly exitCode?: number;
+      readonly host?: string;
+      /** The scheduler's own words for why the job failed, which its log may not have. */
+      readonly reason?: string;
+    }
   /** Could not ask. */
   | { readonly type: "unknown"; readonly message: string };
 

@@ -26,13 +26,14 @@ export function jobEndOf({ state }: Block): {
   readonly end?: JobEnd;
   readonly exitCode?: number;
   readonly host?: string;
+  readonly reason?: string;
 } {
   return state.type === "gone" ? state : {};
 }
 
 /** Why a job is gone. What the scheduler says of it is better than what its managers' silence suggested. */
 export function endingOf(block: Block, nowMs: number): Ending {
-  const { end, exitCode, host } = jobEndOf(block);
+  const { end, exitCode, host, reason } = jobEndOf(block);
   const known = knownEnding(block);
   if (known && known.end !== "lost") return known;
   const served = block.hosts.length > 0 || block.use.used;
@@ -44,7 +45,7 @@ export function endingOf(block: Block, nowMs: number): Ending {
   if (block.inherited && block.hosts.length === 0) {
     return { end: "released", reason: "it ended while no coordinator was running" };
   }
-  const how = exitCode === undefined ? "ended" : `exited with code ${exitCode}`;
+  const how = `${exitCode === undefined ? "ended" : `exited with code ${exitCode}`}${reason ? ` (${reason})` : ""}`;
   return served
     ? { end: "failed", reason: `its job ${how}` }
     : { end: "never-connected", reason: `its job ${how}${host ? ` on node ${host}` : ""} before a manager connected` };
