@@ -108,6 +108,9 @@ importers:
       '@blockyard/journal':
         specifier: workspace:*
         version: link:../journal
+      '@blockyard/providers-flux':
+        specifier: workspace:*
+        version: link:../providers-flux
       '@blockyard/providers-pbs':
         specifier: workspace:*
         version: link:../providers-pbs
@@ -225,6 +228,15 @@ importers:
       '@blockyard/hosts':
         specifier: workspace:*
         version: link:../hosts
+
+  packages/providers-flux:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
 
   packages/providers-pbs:
     dependencies:

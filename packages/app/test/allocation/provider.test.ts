@@ -55,7 +55,7 @@ test("outside a job there is a plan, but no run", async () => {
   expect(provider.render(jobIn("/run"))).toContain("node manager.mjs");
   await expect(provider.discover?.(saying(""))).rejects.toMatchObject({
     code: "INVALID_CONFIG",
-    message: expect.stringMatching(/neither SLURM_JOB_ID nor PBS_JOBID is set.*salloc/),
+    message: expect.stringMatching(/neither .*SLURM_JOB_ID nor .* is set.*salloc/),
   });
 });
 

@@ -48,7 +48,7 @@ test.each([
   [{ a: dialling({ ports: { from: 5000, to: 5001 } }), b: dialling({ ports: { from: 5000, to: 5002 } }) }, /`ports`/],
   [{ "../up": {} }, /executors\.\.\.\/up: an executor's name/],
   [{}, /executors: is empty/],
-  [{ a: { provider: { type: "sge" } } }, /expected local, slurm, pbs or allocation, not "sge"/],
+  [{ a: { provider: { type: "sge" } } }, /expected local, .*slurm, .* or allocation, not "sge"/],
   [{ a: { provider: { type: "pbs", partition: "debug" } } }, /partition: .* does not apply to the type pbs/],
   [{ a: { provider: "slurm" } }, /provider: expected keys with values, not "slurm"/],
 ])("%j is refused", (executors, message) => {

@@ -6,7 +6,7 @@ const TEMPLATE_NAMES = ["processes", "nodes", "processes_per_node", "threads", "
 export const mpiSchema = z
   .strictObject({
     launcher: z
-      .enum(["srun", "openmpi", "mpich", "pals", "jsrun"])
+      .enum(["srun", "flux", "openmpi", "mpich", "pals", "jsrun"])
       .optional()
       .describe("Default: the scheduler's own, or else the `mpiexec` on PATH"),
     args: z.array(z.string()).optional().describe("More arguments for the launcher"),

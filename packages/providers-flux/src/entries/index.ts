@@ -1,0 +1,1 @@
+export { flux } from "../scheduler.js";
