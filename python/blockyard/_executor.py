@@ -38,6 +38,7 @@ class Executor(concurrent.futures.Executor):
         self,
         executors: Mapping[str, Mapping[str, object]] | PathLike | None = None,
         *,
+        limits: Mapping[str, int] | None = None,
         run_dir: PathLike | None = None,
         fresh: bool | None = None,
         work_dir: PathLike | None = None,
@@ -51,7 +52,7 @@ class Executor(concurrent.futures.Executor):
         if IS_WORKER:
             remedy = 'Make the pool under `if __name__ == "__main__":`, or in a file that no task imports'
             raise BlockyardError(f"An Executor was made on a worker. {remedy}", code="INVALID_TASK")
-        settings = _given(executors=executors, run_dir=run_dir, fresh=fresh, work_dir=work_dir)
+        settings = _given(executors=executors, limits=limits, run_dir=run_dir, fresh=fresh, work_dir=work_dir)
         self._session = Session(settings | _given(lease=lease, heartbeat_timeout=heartbeat_timeout), ssh_prompt)
         self._owner = _Owner()
         weakref.finalize(self._owner, self._session.close).atexit = False
@@ -64,13 +65,14 @@ class Executor(concurrent.futures.Executor):
         *,
         resources: Mapping[str, object] | None = None,
         executor: str | Sequence[str] | None = None,
+        uses: Mapping[str, int] | None = None,
         priority: float | None = None,
         retries: int | None = None,
         key: str | Callable[..., str] | None = None,
         **others: object,
     ) -> Executor:
         """The same pool, giving these options to the tasks that are submitted through it."""
-        added = _given(resources=resources, executor=executor, priority=priority, retries=retries, **others)
+        added = _given(resources=resources, executor=executor, uses=uses, priority=priority, retries=retries, **others)
         if not (key is None or callable(key) or (isinstance(key, str) and key)):
             problem = f"A key is text, or a function from a task's arguments to text, and not {key!r}"
             raise BlockyardError(problem, code="INVALID_TASK")

@@ -81,7 +81,7 @@ function lineCommand(program: Command, name: Line["name"], description: string):
         "printRunFile",
       ]),
     )
-    .option("--executor <name>", "where there are several, use only this one");
+    .option("--executor <name>", "where there are several, use only this one; with a,b overflow from a to b");
   for (const [flag, help] of RESOURCES) command.option(flag, help);
   return command
     .option("--retries <n>", "try a failed task this many times more")
@@ -120,7 +120,8 @@ function lineOf(command: Command, words: readonly string[], lists: number): Line
     return text === undefined ? [] : [[option.name().replaceAll("-", "_"), asInYaml(text)]];
   });
   const resources = stated.length > 0 ? Object.fromEntries(stated) : undefined;
-  const settings = { resources, retries: retries && asInYaml(retries), executor, init };
+  const named = executor?.includes(",") ? executor.split(",") : executor;
+  const settings = { resources, retries: retries && asInYaml(retries), executor: named, init };
   const name = command.name() as Line["name"];
   return { name, words, lists, replace, settings, upload, download, jobs, keepOrder, failFast };
 }

@@ -48,7 +48,7 @@ function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
 function renderGroup(name: string, group: GroupReport): string {
   const { parameters, needs, requests, example } = group;
   const shown = requests.toSorted((one, other) => other.tasks - one.tasks).slice(0, REQUESTS_SHOWN);
-  const lines = shown.map((request) => describeRequestReport(request, requests.length > 1));
+  const lines = shown.map((request) => describeRequestReport(request, requests.length > 1) + describeSharing(request));
   if (requests.length > shown.length) lines.push(`and ${plural(requests.length - shown.length, "other request")}`);
   const { key, run, call, init, wrapper, env = {}, cwd, stdout, stderr } = example ?? {};
   const variables = Object.entries(env).map(([variable, value]) => `${variable}=${shorten(showValue(value))}`);
@@ -102,6 +102,14 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
   const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
   return `${asks}, on ${executor}: ${formatCount(perNode)}${unit} per node${limit}${inBlock}`;
+}
+
+function describeSharing({ overflowsTo, uses, mostAtOnce = 0 }: RequestReport): string {
+  const amounts = uses?.map(({ name, amount, limit }) => `${formatCount(amount)} of ${formatCount(limit)} ${name}`);
+  return [
+    overflowsTo ? `\n  overflows to ${overflowsTo.join(", then ")}` : "",
+    amounts ? `\n  uses ${amounts.join(" and ")}, so at most ${formatCount(mostAtOnce)} at once` : "",
+  ].join("");
 }
 
 function renderUpload({ host, files, bytes, unchanged, largest, checked, problems }: UploadReport): string {

@@ -84,7 +84,8 @@ async function simulate(file: string, flags: Flags): Promise<void> {
   const machine = policies.some(({ layout }) => layout.onHost) ? await probeNode(SCHEDULERS) : undefined;
   const { queueWait = parseSpread(DEFAULT_QUEUE_WAIT), seed = 1 } = flags;
   const lengthOf = lengthsFor(campaign, flags.length ?? new Map());
-  const scenario = { queueWait, seed, startMs: Date.now(), lengthOf, sizeOf: guess.sizeOf };
+  const { limits } = runFile.options;
+  const scenario = { limits, queueWait, seed, startMs: Date.now(), lengthOf, sizeOf: guess.sizeOf };
 
   const rows = (flags.maxBlocks ?? [undefined]).map((most): Row => {
     const tried = policies.map((policy) => (most === undefined ? policy : withMaxBlocks(policy, most)));

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { invalidTask } from "@blockyard/core";
 import { parseConfig, snakeKeys } from "@blockyard/core/config";
+import { limitsSchema } from "@blockyard/core/engine";
 import { IN_WORKER } from "@blockyard/core/protocol";
 import type { SshPrompt } from "@blockyard/hosts/ssh";
 import { Run } from "@blockyard/runtime";
@@ -26,6 +27,7 @@ const provider = z.union([customProviderSchema, builtInProviderSchema]).prefault
 const startSchema = z.strictObject({
   ...runOptionsFields,
   executors: executorsSchema(executorSchema.extend({ provider })),
+  limits: limitsSchema.optional(),
   runDir: path.optional(),
   fresh: z.boolean().optional(),
   workDir: path.default("."),
@@ -56,7 +58,7 @@ export async function startYard(
   const saved = typeof options?.executors === "string" ? readExecutors(options.executors, ".") : undefined;
   const stated = parseConfig(startSchema, saved ? { ...options, executors: undefined } : options, { keys });
   const settings = saved ? { ...stated, executors: saved.parsed } : stated;
-  const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
+  const { limits, lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;
   const notify = (message: string): void => events.notify({ message });
   const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify, prompt: settings.sshPrompt });
   const workDir = resolve(settings.workDir);
@@ -67,7 +69,7 @@ export async function startYard(
     const journal = settings.runDir === undefined ? undefined : await openRun(folder.path, { fresh, onNotice: notify });
     const places = { runDir: folder.path, workDir, managerPath };
     const about = journal && { executors: saved?.typed ?? asInRunFile(options.executors) };
-    run = new Run({ executors, ...places, leaseMs, heartbeatTimeoutMs, journal, about });
+    run = new Run({ executors, limits, ...places, leaseMs, heartbeatTimeoutMs, journal, about });
     await run.start();
     const providers = Object.entries(settings.executors).map(([name, { provider }]) => [
       name,

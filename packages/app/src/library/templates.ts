@@ -1,10 +1,11 @@
+import { invalidTask } from "@blockyard/core";
 import { count, parseConfig, shellOptions } from "@blockyard/core/config";
-import type { Prepared, Reservation } from "@blockyard/core/engine";
+import { type Prepared, type Reservation, usesSchema } from "@blockyard/core/engine";
 import type { CommandWork } from "@blockyard/core/protocol";
 import { parseNeeds, resourcesSchema } from "@blockyard/core/resources";
 import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
-import { reservationOf } from "../scheduling/yard.js";
+import { executorNames, reservationOf } from "../scheduling/yard.js";
 import type { Callee } from "./callees.js";
 import type { ExecOptions } from "./types.js";
 
@@ -38,7 +39,8 @@ const variableName = z
 const common = {
   name: filled.optional(),
   resources: resourcesSchema.optional(),
-  executor: z.string().optional(),
+  executor: executorNames.optional(),
+  uses: usesSchema.optional(),
   priority: z.number().optional(),
   retries: count.optional(),
   maxNodeLosses: count.optional(),
@@ -89,22 +91,26 @@ export class Templates {
     const template = this.#checked.get(id) ?? remember(this.#checked, id, this.#make(method, callee, shared));
     if (signal === undefined && reservation === undefined && onOutput === undefined) return template;
     const { needs } = template.prepared.options;
+    if (reservation !== undefined && options.uses !== undefined) {
+      throw invalidTask("A task with `uses` could leave its reservation idle while it waits. Remove one of the two");
+    }
     const held = reservation === undefined ? undefined : reservationOf(reservation, needs, this.#coordinator);
     return { ...template, signal, onOutput, reservation: held };
   }
 
   #make(method: Method, callee: Callee, options: Omit<ExecOptions, "key">): Template {
     check(method, options);
-    const { resources, executor, priority, retries, maxNodeLosses, cwd, env, stdout, stderr, init, wrapper } = options;
+    const { resources, priority, retries, maxNodeLosses, cwd, env, stdout, stderr, init, wrapper } = options;
     const surrounded = (cwd ?? env ?? stdout ?? stderr) !== undefined;
     const surroundings = surrounded ? { cwd, env: env && { ...env }, stdout, stderr } : undefined;
 
     const { name = callee.name } = options;
-    const id = JSON.stringify([name, resources, executor, priority, retries, maxNodeLosses]);
+    const [executor, uses] = [options.executor?.slice(), options.uses && { ...options.uses }];
+    const id = JSON.stringify([name, resources, executor, uses, priority, retries, maxNodeLosses]);
     let prepared = this.#prepared.get(id);
     if (!prepared) {
       const needs = parseNeeds(resources ?? {});
-      prepared = this.#coordinator.prepare({ name, needs, executor, priority, retries, maxNodeLosses });
+      prepared = this.#coordinator.prepare({ name, needs, executor, uses, priority, retries, maxNodeLosses });
       remember(this.#prepared, id, prepared);
     }
     return { callee, prepared, surroundings, init, wrapper: wrapper?.slice(), shellOptions: options.shellOptions };

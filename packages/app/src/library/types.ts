@@ -15,6 +15,8 @@ export interface StartOptions {
   fresh?: boolean;
   /** Where tasks run unless they have a `cwd`. Default: the current directory. */
   workDir?: string;
+  /** How many there are of each scarce thing that tasks name in `uses`, such as `{ matlab: 2 }`. */
+  limits?: Readonly<Record<string, number>>;
   /** How long managers carry on without this process. Default `5m`. */
   lease?: Duration;
   /** How long a node may be silent before it is given up. Default `1m`. */
@@ -28,8 +30,10 @@ export interface TaskOptions {
   name?: string;
   /** What is left out comes from the executor's `workers`. */
   resources?: Resources;
-  /** Default: whichever executor the task fits. */
-  executor?: string;
+  /** Default: whichever executor the task fits. With a list, what one cannot take overflows to the next. */
+  executor?: string | readonly string[];
+  /** How much of each of the yard's `limits` the task holds while it runs. */
+  uses?: Readonly<Record<string, number>>;
   /** Higher runs first. Default 0. */
   priority?: number;
   /** How often to try again after the task's own failure. Default 0. */

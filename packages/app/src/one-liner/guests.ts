@@ -72,7 +72,7 @@ class Guests {
   ): Promise<LineEnd> {
     const { run, workDir, inherited } = this.#pool;
     const notify = (message: string): void => void send({ type: "notice", message });
-    const executors = this.#pool.executors.filter(({ name }) => name === (line.settings.executor ?? name));
+    const executors = this.#pool.executors.filter(({ name }) => [line.settings.executor ?? name].flat().includes(name));
     const hosts = [...new Set(executors.map(({ host }) => host))].filter((host) => host instanceof SshHost);
     const folder = hosts.length > 0 ? folderWithin(workDir, terminal.dir) : terminal.dir;
     // Where no folder has to be entered, a program starts sooner.

@@ -41,7 +41,8 @@ function choose(
   const hosts = new Map(executors.map(({ name, host }): [string | undefined, RunHost] => [name, host]));
   const files = new Map<RunHost, FileLookup | undefined>();
   const filesOf: SurveyOptions["filesOf"] = (group, row, ranOn) => {
-    const named = group.classes[group.classOf(row)]?.options.executor;
+    const listed = group.classes[group.classOf(row)]?.options.executor;
+    const named = typeof listed === "object" ? (listed.find((one) => one === ranOn) ?? listed[0]) : listed;
     const host = hosts.get(named) ?? hosts.get(ranOn) ?? (executors[0] as Executor).host;
     if (!files.has(host)) {
       const there = filesOn(host);

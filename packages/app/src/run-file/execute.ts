@@ -11,7 +11,7 @@ const LARGE_RUN_TASKS = 250_000;
 export function runOf(execution: Execution): { run: Run; live: LiveCampaign } {
   const { runFile, executors, selection, journal, keep } = execution;
   const { path: file, dir: workDir, executorsAsTyped, tasks } = runFile;
-  const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = runFile.options;
+  const { limits, lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = runFile.options;
   const set = Object.keys(runFile.set).length > 0 ? runFile.set : undefined;
   const about = {
     file,
@@ -24,6 +24,7 @@ export function runOf(execution: Execution): { run: Run; live: LiveCampaign } {
   const places = { runDir: journal.runDir, workDir, managerPath };
   const run = new Run({
     executors,
+    limits,
     ...places,
     leaseMs,
     heartbeatTimeoutMs,

@@ -256,7 +256,7 @@ export class LiveCampaign {
     const { runFile, calls, selection, journal } = execution;
     const codes = await defineCalls(calls, run);
     this.#refuseIfEnding();
-    const plan = planOf(execution, prepareClasses(execution, run), codes);
+    const plan = planOf(execution, this.#prepareWithLimits(execution), codes);
 
     // Nothing is refused from here on.
     for (const [name, { scaling }] of Object.entries(runFile.options.executors)) {
@@ -275,11 +275,24 @@ export class LiveCampaign {
       outdated: selection.outdated,
       running: new Set(run.tasks(true).flatMap(({ key }) => key ?? [])),
       markStale: (key) => journal.recordStale(key),
+      setUses: (key, uses) => run.setUses(key, uses),
       onFailed: (key) => failed.push(key),
     });
     journal.recordReload(Object.keys(runFile.tasks), failed);
     execution.notify("The run file has been reloaded.");
     return revision;
+  }
+
+  /** The edited tasks are checked against the edited limits, which stay in force unless the tasks are refused. */
+  #prepareWithLimits(execution: Execution): Map<TaskClass, Prepared> {
+    const { coordinator } = this.#run;
+    coordinator.setLimits(execution.runFile.options.limits ?? {});
+    try {
+      return prepareClasses(execution, this.#run);
+    } catch (error) {
+      coordinator.setLimits(this.#execution.runFile.options.limits ?? {});
+      throw error;
+    }
   }
 
   #refuseIfEnding(): void {

@@ -16,8 +16,10 @@ interface MatchOptions {
 
 /** Those that may run a task. If it has `files`, they share one host. */
 export function executorsFor(runFile: RunFile, name: string, executors: readonly Executor[]): readonly Executor[] {
-  const named = executors.filter((one) => one.name === runFile.tasks[name]?.executor);
-  return named.length > 0 ? named : executors;
+  const names = [runFile.tasks[name]?.executor ?? []].flat();
+  const named = names.flatMap((typed) => executors.find((one) => one.name === typed) ?? []);
+  // One that comes from a parameter may be any.
+  return named.length > 0 && named.length === names.length ? named : executors;
 }
 
 /** Matches a task's `files` where it runs. A host's answer is remembered for the commands that contact nothing. */

@@ -8,7 +8,7 @@ import type {
   Selection,
   Standing,
 } from "@blockyard/campaign";
-import type { Executor, ExecutorPlan, Route, ScalingCap } from "@blockyard/core/engine";
+import { type Executor, type ExecutorPlan, type Route, type ScalingCap, tasksWithin } from "@blockyard/core/engine";
 import {
   combineNeeds,
   describeNeeds,
@@ -35,6 +35,11 @@ export interface RequestReport {
   readonly request: string;
   readonly walltimeMs?: number;
   readonly executor?: string;
+  /** The executors that take, in turn, what that one cannot. */
+  readonly overflowsTo?: readonly string[];
+  readonly uses?: readonly { readonly name: string; readonly amount: number; readonly limit: number }[];
+  /** The most such tasks that the limits let run together. */
+  readonly mostAtOnce?: number;
   readonly perNode: number | null;
   readonly perBlock: number | null;
   readonly limitedBy: readonly Limit[];
@@ -111,7 +116,7 @@ export function planReport(facts: PlanFacts): PlanReport {
   const sum = (key: keyof Counts): number => groups.reduce((total, [, group]) => total + group[key], 0);
   const demand = [...selection.groups].flatMap(([{ classes }, { chosen }]) =>
     classes.map((taskClass, index) => ({
-      needs: withDefaults(taskClass.options.needs, plan.routes.get(taskClass)),
+      needs: withDefaults(taskClass.options.needs, plan.routes.get(taskClass)?.[0]),
       count: chosen[index] ?? 0,
     })),
   );
@@ -149,13 +154,17 @@ function groupReport(group: Group, { standings, cancelled, chosen }: GroupSelect
   while (row < rows.count && !selection.isChosen(group, row)) row++;
   if (row === rows.count) row = 0;
   const requests = group.classes.map((taskClass): RequestReport => {
-    const { needs } = taskClass.options;
-    const route = plan.routes.get(taskClass);
+    const { needs, uses } = taskClass.options;
+    const [route, ...later] = plan.routes.get(taskClass) ?? [];
+    const limitOf = (name: string): number => plan.limits[name] ?? 0;
     return {
       tasks: taskClass.count,
       request: route ? describeRequest(route.request) : describeNeeds(needs),
       walltimeMs: needs.walltimeMs,
       executor: route?.executor,
+      overflowsTo: later.length > 0 ? later.map(({ executor }) => executor) : undefined,
+      uses: uses && Object.entries(uses).map(([name, amount]) => ({ name, amount, limit: limitOf(name) })),
+      mostAtOnce: uses && tasksWithin(uses, limitOf).tasks,
       perNode: finiteOrNull(route?.perNode),
       perBlock: finiteOrNull(route?.perBlock),
       limitedBy: route?.limitedBy ?? [],

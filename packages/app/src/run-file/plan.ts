@@ -1,6 +1,6 @@
 import type { Campaign, Selection, TaskClass } from "@blockyard/campaign";
 import { BlockyardError } from "@blockyard/core";
-import { type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
+import { type Amounts, type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { SCHEDULERS } from "../config/schedulers.js";
 import { refuseMisfits } from "./check-fit.js";
@@ -9,7 +9,8 @@ import type { RunFile } from "./load.js";
 export interface CampaignPlan {
   readonly executors: Plan["executors"];
   /** A class has none only if it fits nowhere and none of its tasks is to run. */
-  readonly routes: ReadonlyMap<TaskClass, Route>;
+  readonly routes: ReadonlyMap<TaskClass, readonly Route[]>;
+  readonly limits: Amounts;
 }
 
 /** Where the chosen tasks would run, and in how many blocks. Throws if any of them fits nowhere. */
@@ -27,14 +28,15 @@ export async function planCampaign(
     })),
   );
   const probe = policies.some(({ layout }) => layout.onHost) ? await probeNode(SCHEDULERS) : undefined;
-  const plan = planBlocks(policies, classes, probe);
-  const routes = new Map<TaskClass, Route>();
+  const { limits = {} } = runFile.options;
+  const plan = planBlocks(policies, classes, probe, limits);
+  const routes = new Map<TaskClass, readonly Route[]>();
   const errors = new Map<TaskClass, BlockyardError>();
   classes.forEach(({ taskClass, count }, index) => {
-    const route = plan.groups[index];
-    if (!(route instanceof BlockyardError)) routes.set(taskClass, route as Route);
+    const route = plan.groups[index] ?? [];
+    if (!(route instanceof BlockyardError)) routes.set(taskClass, route);
     else if (count > 0 || route.code !== "NEVER_FITS") errors.set(taskClass, route);
   });
   refuseMisfits(runFile, campaign, (taskClass) => errors.get(taskClass));
-  return { executors: plan.executors, routes };
+  return { executors: plan.executors, routes, limits };
 }

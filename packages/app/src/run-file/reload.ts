@@ -66,16 +66,16 @@ function takeUpOptions(options: Options, edited: Options): { options: Options } 
     const ssh = { ...old.provider.ssh, upload, download, exclude };
     return [name, { ...old, scaling, provider: { ...old.provider, ssh } }];
   });
-  const { $schema, maxFailures } = edited;
-  const taken = { ...options, $schema, maxFailures, executors: Object.fromEntries(executors) };
+  const { $schema, maxFailures, limits } = edited;
+  const taken = { ...options, $schema, maxFailures, limits, executors: Object.fromEntries(executors) };
   const applied = differingKeys(spelt({ ...options, $schema }), spelt(taken));
   return { options: taken, applied, needsRestart: differingKeys(spelt(taken), spelt(edited)) };
 }
 
-/** As a run file spells them, which leaves the executors' names alone. */
-function spelt({ executors, ...rest }: Options): object {
+/** As a run file spells them, which leaves the names of executors and limits alone. */
+function spelt({ executors, limits = {}, ...rest }: Options): object {
   const named = Object.entries(executors).map(([name, executor]) => [name, snakeKeys(executor)]);
-  return { ...(snakeKeys(rest) as object), executors: Object.fromEntries(named) };
+  return { ...(snakeKeys(rest) as object), limits, executors: Object.fromEntries(named) };
 }
 
 function differingKeys(one: unknown, other: unknown, path: readonly string[] = []): string[] {

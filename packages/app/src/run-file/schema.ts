@@ -1,6 +1,7 @@
 import { LIMITS, paramsSchema, taskSchema } from "@blockyard/campaign";
 import { formatCount } from "@blockyard/core";
 import { positiveCount } from "@blockyard/core/config";
+import { limitsSchema } from "@blockyard/core/engine";
 import * as z from "zod";
 import { runOptionsFields } from "../config/executors.js";
 
@@ -15,6 +16,7 @@ const taskName = z
 export const runFileSchema = z.strictObject({
   $schema: z.string().optional().describe("For editors"),
   ...runOptionsFields,
+  limits: limitsSchema.optional().describe("How many there are of each scarce thing that tasks name in `uses`"),
   maxFailures: positiveCount.optional().describe("Stop the run when this many tasks have failed"),
   params: paramsSchema.optional().describe("Parameters for all tasks. --set NAME=VALUE overrides one"),
   tasks: z

@@ -23,7 +23,7 @@ export interface Candidate<Id = string> {
   readonly id: Id;
   readonly resources?: Resources;
   readonly priority?: number;
-  readonly executor?: string;
+  readonly executor?: string | readonly string[];
 }
 
 /** `busy`: when running tasks end. `needs-block`: when another block has started. `never`: no executor could hold it. */
@@ -36,7 +36,7 @@ export interface FitAnswer<Id = string> {
 }
 
 export interface ReserveOptions {
-  readonly executor?: string;
+  readonly executor?: string | readonly string[];
   readonly priority?: number;
   /** Gives up the wait. It has no effect once the slots are held. */
   readonly signal?: AbortSignal;
@@ -62,7 +62,8 @@ export interface SchedulingMethods {
   reserve(slots: readonly PickedSlot[]): Promise<HeldReservation>;
 }
 
-const routing = { executor: z.string().optional(), priority: z.number().optional() };
+export const executorNames: z.ZodType<string | string[]> = z.union([z.string(), z.array(z.string()).min(1)]);
+const routing = { executor: executorNames.optional(), priority: z.number().optional() };
 const candidatesSchema = z.array(
   z.strictObject({
     id: z.custom((id) => id !== undefined, "is missing. The answer names each candidate by it"),

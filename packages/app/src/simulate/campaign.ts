@@ -1,6 +1,6 @@
 import { type Campaign, countPlaceholders, type Group, Progress, type Selection } from "@blockyard/campaign";
 import type { BlockyardError } from "@blockyard/core";
-import { type ExecutorPolicy, HOUR_MS, type OnSettled, type Prepared } from "@blockyard/core/engine";
+import { type Amounts, type ExecutorPolicy, HOUR_MS, type OnSettled, type Prepared } from "@blockyard/core/engine";
 import type { NodeShape } from "@blockyard/core/resources";
 import { between, type Random, Simulation, seeded, workOfLength } from "@blockyard/core/simulation";
 
@@ -13,6 +13,7 @@ export type Spread = readonly [lowMs: number, highMs: number];
 
 export interface Scenario {
   readonly executors: readonly { readonly policy: ExecutorPolicy; readonly node: NodeShape }[];
+  readonly limits?: Amounts;
   readonly queueWait: Spread;
   readonly seed: number;
   readonly startMs: number;
@@ -53,6 +54,7 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
       const queueWaitMs = (): number => (policy.layout.onHost ? 0 : draw(waits, scenario.queueWait));
       return { policy, cluster: { node, queueWaitMs, startupMs: policy.layout.onHost ? 200 : undefined } };
     }),
+    limits: scenario.limits,
     startMs,
     tickMs: TICK_MS,
   });

@@ -1,6 +1,6 @@
 import { formatCount, messageOf } from "@blockyard/core";
 import { parseConfig, snakeCase } from "@blockyard/core/config";
-import type { TaskOptions } from "@blockyard/core/engine";
+import { type TaskOptions, tidyUses } from "@blockyard/core/engine";
 import { resourcesSchema } from "@blockyard/core/resources";
 import { LIMITS } from "./limits.js";
 import type { Rows } from "./rows.js";
@@ -33,18 +33,19 @@ export function classesOf(
     key: snakeCase(key),
     read: compile(["resources", snakeCase(key)], typed),
   }));
-  const executor = compile(["executor"], spec.executor);
+  const executors = [spec.executor ?? []].flat().map((typed) => compile(["executor"], typed));
+  const uses = Object.entries(spec.uses ?? {}).map(([key, typed]) => ({ key, read: compile(["uses", key], typed) }));
   const priority = compile(["priority"], spec.priority);
   const retries = compile(["retries"], spec.retries);
 
   const optionsOf = (row: number): TaskOptions => {
     const refuseRow: Refuse = (path, message) =>
       refuse(path, used.size > 0 ? `for ${rows.describe(row, [...used])}: ${message}` : message);
-    const whole = (key: string, setting: Setting, least: number): number | undefined => {
+    const whole = (path: KeyPath, setting: Setting, least: number): number | undefined => {
       if (typeof setting !== "string") return setting;
       const number = numeric(setting);
       if (typeof number === "number" && Number.isSafeInteger(number) && number >= least) return number;
-      return refuseRow([key], `expected a whole number, not "${setting}"`);
+      return refuseRow(path, `expected a whole number, not "${setting}"`);
     };
     const stated = resources
       .map(({ key, read }) => [key, numeric(read(row))])
@@ -55,12 +56,15 @@ export function classesOf(
     } catch (error) {
       return refuseRow(["resources"], messageOf(error));
     }
+    const named = executors.flatMap((read) => read(row)?.toString() ?? []);
+    const amounts = uses.map(({ key, read }) => [key, whole(["uses", key], read(row), 0) ?? 0]);
     return {
       name,
       needs,
-      executor: executor(row)?.toString(),
-      priority: whole("priority", priority(row), -Infinity),
-      retries: whole("retries", retries(row), 0),
+      executor: named.length > 1 ? named : named[0],
+      uses: tidyUses(Object.fromEntries(amounts)),
+      priority: whole(["priority"], priority(row), -Infinity),
+      retries: whole(["retries"], retries(row), 0),
       maxNodeLosses: spec.maxNodeLosses,
     };
   };

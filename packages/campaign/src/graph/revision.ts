@@ -1,5 +1,6 @@
 // Puts an edited run file's plan in place of the one that a feed is working through, and says what that changed.
 import { isDeepStrictEqual } from "node:util";
+import type { TaskOptions } from "@blockyard/core/engine";
 import { isNamed } from "./choice.js";
 import type { Feed, FeedPlan } from "./feed.js";
 import type { Choice } from "./selection.js";
@@ -33,6 +34,8 @@ export interface RevisionOptions extends Pick<Choice, "rerun" | "where"> {
   readonly outdated: ReadonlyMap<Group, ReadonlyMap<number, unknown>>;
   /** A success is not to count any more. */
   markStale(key: string): void;
+  /** A running task's `uses` have been edited. */
+  setUses(key: string, uses: TaskOptions["uses"]): void;
   /** A task's failure stands. */
   onFailed(key: string): void;
 }
@@ -79,6 +82,8 @@ export function revise(feed: Feed, plan: FeedPlan, options: RevisionOptions): Re
       continue;
     }
     const kind = kindOf(now, was, key);
+    if (was && running.has(key) && !isDeepStrictEqual(optionsOf(was)?.uses, optionsOf(now)?.uses))
+      options.setUses(key, optionsOf(now)?.uses);
     if (kind === "rerun" || outdated.get(group)?.has(row)) markStale(key);
     if (kind !== undefined && kind !== "stillCancelled") feed.forget(key);
     if (kind !== undefined || feed.fateOf(key) === "failed") kinds.set(now, kind);
@@ -107,8 +112,16 @@ function* tasksOf({ campaign }: FeedPlan): Generator<Task> {
   for (const group of campaign.groups) for (let row = 0; row < group.rows.count; row++) yield { group, row };
 }
 
+function optionsOf({ group, row }: Task): TaskOptions | undefined {
+  return group.classes[group.classOf(row)]?.options;
+}
+
 /** What a task is started with, beyond the definition that its fingerprint covers. */
 function settingsOf({ selection }: FeedPlan, { group, row }: Task): unknown[] {
-  const { options } = group.classes[group.classOf(row)] ?? {};
-  return [options, selection.modules?.get(group.name), group.rows.parameters(row), group.declare?.(row)];
+  return [
+    optionsOf({ group, row }),
+    selection.modules?.get(group.name),
+    group.rows.parameters(row),
+    group.declare?.(row),
+  ];
 }

@@ -1,4 +1,5 @@
 import { count, SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config";
+import { limitName } from "@blockyard/core/engine";
 import * as z from "zod";
 import { nameProblem, valueProblem } from "./names.js";
 import { tableFileSchema } from "./table-file.js";
@@ -89,7 +90,14 @@ const taskFields = z.strictObject({
   params: names.optional().describe("Which of the file's params its code reads, beside those that its command names"),
   value: z.literal("json").optional().describe("The command's stdout is JSON, and is the task's value"),
   resources: resourceTemplates.optional().describe("What is left out comes from the executor's `workers`"),
-  executor: text.optional().describe("The executor to use. Default: the smallest that fits"),
+  executor: z
+    .union([text, z.array(text).min(1)])
+    .optional()
+    .describe("Default: whichever the task fits. With a list, what one cannot take overflows to the next"),
+  uses: z
+    .record(limitName, z.union([count, perRow]))
+    .optional()
+    .describe("How much of each of the run's `limits` a task holds while it runs"),
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
   retries: z.union([count, perRow]).optional().describe("Further attempts after the task's own failure. Default 0"),
   maxNodeLosses: count.optional().describe("How often it runs again because its node was lost. Default 3"),

@@ -52,9 +52,9 @@ export function watchedOf(spec: TaskSpec, rows: Rows, define: (row: number) => D
 
 /** The parameters outside the key, less those that only say what the task asks for. */
 export function looseNamesOf(spec: TaskSpec, rows: Rows, keyNames: readonly string[]): string[] {
-  const { resources, executor, priority, retries, table: _, ...others } = spec;
+  const { resources, executor, uses, priority, retries, table: _, ...others } = spec;
   const wordsIn = (value: unknown): Set<string> => new Set(JSON.stringify(value).replace(/\\./g, " ").match(/\w+/g));
-  const requested = new Set(JSON.stringify([resources, executor, priority, retries]).match(/(?<=\$\{?)\w+/g));
+  const requested = new Set(JSON.stringify([resources, executor, uses, priority, retries]).match(/(?<=\$\{?)\w+/g));
   const mentioned = wordsIn(others);
   return rows.names.filter((name) => !keyNames.includes(name) && (mentioned.has(name) || !requested.has(name)));
 }

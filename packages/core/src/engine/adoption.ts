@@ -5,6 +5,7 @@ import type { Hello, Identity, Result } from "../protocol/messages.js";
 import { settledAs } from "../tasks/settled.js";
 import type { Settled } from "../tasks/types.js";
 import { addAttempt, makeGrant, stopAttempt } from "./grants.js";
+import { holdAtLeast } from "./limits.js";
 import type { Block } from "./model/block.js";
 import type { LiveAttempt, Manager } from "./model/grant.js";
 import type { Task } from "./model/task.js";
@@ -16,7 +17,8 @@ function abandon(state: State, attempt: LiveAttempt): void {
   stopAttempt(state, attempt, new BlockyardError("CANCELLED", "The attempt was given up"));
 }
 
-function attach(task: Task, attempt: LiveAttempt): void {
+function attach(state: State, task: Task, attempt: LiveAttempt): void {
+  if (task.taskClass.uses) holdAtLeast(state, attempt.grant, task.taskClass.uses);
   if (task.waitsFor === "room") task.taskClass.queue.remove(task);
   task.state = "running";
   task.attempt = attempt;
@@ -39,7 +41,7 @@ export function inherit(state: State, task: Task, { key, fingerprint }: Identity
   successes.delete(key);
   attempts.delete(key);
   if (attempt?.identity?.fingerprint === fingerprint) {
-    attach(task, attempt);
+    attach(state, task, attempt);
     return true;
   }
   if (attempt) abandon(state, attempt);
@@ -78,7 +80,7 @@ export function recoverResults(
 function adopt(state: State, attempt: LiveAttempt, identity: Identity): void {
   const task = waitingFor(state, identity);
   const isGone = state.options.isWanted?.(identity.key) === false;
-  if (task) attach(task, attempt);
+  if (task) attach(state, task, attempt);
   else if (state.inheritance.tasks.has(identity.key) || isGone) abandon(state, attempt);
   else state.inheritance.attempts.set(identity.key, attempt);
 }
@@ -102,6 +104,7 @@ export function adoptLanes(state: State, manager: Manager, hello: Hello): void {
       else abandon(state, attempt);
     }
   }
+  state.limits.onReported(block, manager.id);
   if (wanted) recoverResults(state, hello.results, { executor: block.executor, block: block.id, node: spec.hostname });
 }
 

@@ -76,6 +76,7 @@ export function inheritBlocks(state: State, earlier: readonly RecordedBlock[]): 
     }
     const block = executor.tracker.inherit(status, state.nowMs);
     executor.asked++;
+    if (block.use.used) state.limits.addUnseen({ type: "inherited", block, heard: new Set(), sinceMs: state.nowMs });
     // An earlier coordinator may have died while it was replacing the block.
     if (block.use.used && (isLive(block) || block.protocol !== PROTOCOL_VERSION))
       state.inheritance.awaited.set(block, state.nowMs + state.options.heartbeatTimeoutMs);
@@ -175,6 +176,7 @@ function finishBlock(state: State, block: Block, remains: Remains | undefined, l
     loseManager(state, manager, reason);
     if (end === "failed" && !executor.policy.layout.onHost) suspectNode(state, manager);
   }
+  state.limits.onEnded(block);
   const { host } = jobEndOf(block);
   if (end === "never-connected" && host !== undefined) onFailedStart(state, executor, host);
   executor.tracker.finish(block, remains, state.nowMs, leftAtMs);

@@ -10,11 +10,12 @@ import type { State } from "./state.js";
 export const MAX_IDLE_CLASSES = 4096;
 
 /** A class that is not registered with the engine, for asking what would happen. */
-export function looseClass(state: State, { name, needs, executor, atLeastMs, apart }: ClassTraits): TaskClass {
+export function looseClass(state: State, { name, needs, executor, uses, atLeastMs, apart }: ClassTraits): TaskClass {
   const taskClass: TaskClass = {
     name,
     needs,
     executor,
+    uses,
     atLeastMs,
     apart,
     queue: new ReadyQueue(),
@@ -28,13 +29,16 @@ export function looseClass(state: State, { name, needs, executor, atLeastMs, apa
     blocked: false,
     claim: undefined,
     uselessBlocks: 0,
+    allowed: undefined,
+    inLineFor: undefined,
+    overflow: undefined,
   };
   refreshRoutes(state, taskClass);
   return taskClass;
 }
 
 export function classOf(state: State, traits: ClassTraits): TaskClass {
-  const key = JSON.stringify([traits.name, traits.needs, traits.executor, traits.atLeastMs, traits.apart]);
+  const key = JSON.stringify([traits.name, traits.needs, traits.executor, traits.uses, traits.atLeastMs, traits.apart]);
   const taskClass = state.classes.get(key) ?? looseClass(state, traits);
   state.classes.set(key, taskClass);
   state.lengths.set(traits.name, taskClass.lengths);

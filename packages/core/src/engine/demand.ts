@@ -1,9 +1,10 @@
 import { blockLifeMs } from "../executors/routes.js";
 import { BlockSum, type Demand } from "../scaling/demand.js";
+import { backlogOf, readyOf, readyOn } from "./model/task.js";
 import { timeNeededMs } from "./room.js";
 import type { ExecutorState, State } from "./state.js";
 
-/** Ready tasks fall on their class's first route, and running ones on wherever they run. */
+/** Ready tasks fall on their class's first route and on those that it overflows to, and running ones where they run. */
 export function demandOn(state: State, { policy }: ExecutorState): Demand {
   const [total, waiting, blocked, work] = [new BlockSum(), new BlockSum(), new BlockSum(), new BlockSum()] as const;
   let tasks = 0;
@@ -13,7 +14,7 @@ export function demandOn(state: State, { policy }: ExecutorState): Demand {
     const route = taskClass.routes.find(({ executor }) => executor === policy.name);
     if (!route) continue;
     const running = taskClass.placed.get(policy.name) ?? 0;
-    const ready = route === taskClass.routes[0] ? taskClass.queue.size + Math.max(0, taskClass.forecast) : 0;
+    const ready = readyOn(taskClass, policy.name);
     tasks += running + ready;
     total.add(route, running + ready);
     if (ready === 0) continue;
@@ -21,8 +22,10 @@ export function demandOn(state: State, { policy }: ExecutorState): Demand {
     if (taskClass.blocked) blocked.add(route, ready);
     shortestMs = Math.min(shortestMs, timeNeededMs(taskClass, blockLifeMs(policy.layout.walltimeMs)));
     const meanMs = taskClass.lengths.meanMs(state.nowMs);
+    // Tasks that a limit holds back will follow those that it allows, in the same slots.
+    const coming = ready * (backlogOf(taskClass) / readyOf(taskClass));
     // The tasks that are running have about half their length to go.
-    if (Number.isFinite(meanMs) && taskClass.grants > 0) work.add(route, (ready + running / 2) * meanMs);
+    if (Number.isFinite(meanMs) && taskClass.grants > 0) work.add(route, (coming + running / 2) * meanMs);
     else timed = false;
   }
   return {

@@ -13,14 +13,16 @@ import type {
   TaskOptions,
   UnsettledTask,
 } from "../tasks/types.js";
+import { type Amounts, tidyUses, usesError } from "../tasks/uses.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { reviewNodes } from "./bad-nodes.js";
 import { addExecutor, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./block-ends.js";
 import type { Remains } from "./blocks/ending.js";
 import type { ProviderAnswer } from "./blocks/tracker.js";
 import { activate, classOf, retireIdleClasses } from "./classes.js";
-import { stopAttempt } from "./grants.js";
+import { recall, stopAttempt } from "./grants.js";
 import { findBlock, onHello } from "./joining.js";
+import { holdAtLeast } from "./limits.js";
 import { LookAhead } from "./look-ahead.js";
 import { closeManager, loseOverdue, onAway } from "./managers.js";
 import { nameOf } from "./model/block.js";
@@ -28,13 +30,15 @@ import type { LiveReservation } from "./model/grant.js";
 import { DEPTH } from "./model/shortlist.js";
 import type { PreparedTask, Task } from "./model/task.js";
 import { onHostFailed, onHostUp, restartWaits } from "./outages.js";
+import { spreadOverflow } from "./overflow.js";
 import { place } from "./place.js";
 import { nodesOf, runningAttempt, statusNow, unsettledTasks, wouldFit } from "./queries.js";
 import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } from "./reservations.js";
 import { onResults } from "./results.js";
 import { scale } from "./scale.js";
-import { type Effect, type EngineOptions, executorOf, newState, notify, type State } from "./state.js";
+import { changed, type Effect, type EngineOptions, executorOf, newState, notify, type State } from "./state.js";
+import { drainForShares } from "./unseen-tasks.js";
 import { onUsage } from "./usage.js";
 
 const SCALE_GAP_MS = 25;
@@ -99,7 +103,10 @@ export class Engine {
   }
 
   prepare(options: TaskOptions): Prepared {
-    const taskClass = classOf(this.state, options);
+    const uses = tidyUses(options.uses);
+    const misuse = usesError(options.name, options.uses, this.state.limits.limits);
+    if (misuse) throw misuse;
+    const taskClass = classOf(this.state, { ...options, uses });
     const { refusal } = taskClass;
     if (refusal?.code === "NEVER_FITS" || refusal?.code === "INVALID_TASK") throw refusal;
     if (options.priority) this.state.mixedPriorities = true;
@@ -188,6 +195,23 @@ export class Engine {
     if (executor.tracker.halted?.code === "LIMIT_REACHED" && executor.hostDown === undefined)
       executor.tracker.halted = executor.stopped = undefined;
     reroute(this.state);
+  }
+
+  /** Running tasks go on above a lowered limit, and nothing is refused for it before the next step. */
+  setLimits(limits: Amounts): void {
+    const { state } = this;
+    state.limits.limits = limits;
+    for (const grant of state.streaming) if (grant.uses) recall(state, grant);
+    changed(state);
+  }
+
+  /** A task that is running turns out to have these uses. It holds them from now on, as do its later attempts. */
+  setUses(handle: TaskHandle, stated: Amounts | undefined): void {
+    const [task, uses] = [handle as Task, tidyUses(stated)];
+    if (!task.attempt) return;
+    task.taskClass = classOf(this.state, { ...task.taskClass, uses });
+    if (uses) holdAtLeast(this.state, task.attempt.grant, uses);
+    changed(this.state);
   }
 
   /** Each message is given once, unless it comes with `again`. */
@@ -379,6 +403,8 @@ export class Engine {
     this.#scaleAtMs = Math.min(reviewAtMs, state.nowMs + state.options.tickMs);
     this.#lookAhead.update(state);
     if (state.closed || state.inheritance.awaited.size > 0) return;
+    drainForShares(state);
+    spreadOverflow(state);
     for (const executor of state.executors.values())
       this.#scaleAtMs = Math.min(this.#scaleAtMs, scale(state, executor));
   }

@@ -33,13 +33,15 @@ export function makeGrant(
   const slot = lane?.slot ?? (slots[0] as Slot);
   const manager = state.nodes.get(slot.node) as Manager;
   const { block } = manager;
+  const uses = taskClass?.uses ?? lane?.uses;
   const grant: Grant = {
     taskClass,
     slots,
     manager,
-    lane: lane ?? { id: ++manager.lastId, slot, mpi: taskClass?.needs.mpi ? true : undefined },
+    lane: lane ?? { id: ++manager.lastId, slot, mpi: taskClass?.needs.mpi ? true : undefined, ...(uses && { uses }) },
     madeAtMs: state.nowMs,
     claims,
+    uses,
     inFlight: 0,
     busySinceMs: state.nowMs,
     priority: Infinity,
@@ -50,6 +52,7 @@ export function makeGrant(
   manager.grants.add(grant);
   if (slots.length > 1) for (const other of managersOf(state, slots)) other.grants.add(grant);
   for (const claim of claims) changeSpare(claim, slots, -1);
+  if (uses) state.limits.change(uses, 1);
   block.use.grants++;
   if (grant.lane.mpi && !taskClass) block.use.inheritedMpi++;
   if (!block.use.used) {
@@ -76,6 +79,7 @@ export function releaseGrant(state: State, grant: Grant): void {
   if (slots.length > 1) for (const other of managersOf(state, ours)) other.grants.delete(grant);
   executorOf(state, block.executor).nodes.release(ours);
   for (const claim of grant.claims) changeSpare(claim, slots, 1);
+  if (grant.uses) state.limits.change(grant.uses, -1);
   if (--block.use.grants === 0) block.use.idleSinceMs = state.nowMs;
   if (grant.lane.mpi && !taskClass) block.use.inheritedMpi--;
   if (taskClass) countGrant(taskClass, block.executor, -1);

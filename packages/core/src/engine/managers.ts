@@ -24,6 +24,12 @@ export function closeManager(state: State, manager: Manager): void {
   changed(state);
 }
 
+/** It takes nothing new, and is released once it is empty. */
+export function drainBlock(state: State, block: Block): void {
+  block.use.draining = true;
+  for (const manager of block.use.managers) closeManager(state, manager);
+}
+
 /** The socket has closed. A live manager dials again at once, so it is given less time than a silent one has had. */
 export function onAway(state: State, manager: Manager, silent: boolean): void {
   const { tracker } = executorOf(state, manager.block.executor);
@@ -42,6 +48,10 @@ export function loseManager(state: State, manager: Manager, why: string): void {
   const message = `node ${spec.hostname} of ${nameOf(block)} was lost: ${why}`;
   manager.up = false;
   manager.closed = true;
+  // Out of sight is not stopped, so what its tasks use stays held until it returns or its job ends.
+  for (const { uses, inFlight } of manager.grants)
+    if (uses && inFlight > 0)
+      state.limits.addUnseen({ type: "lost", block, manager: manager.id, uses, sinceMs: state.nowMs });
   for (const attempt of [...manager.attempts.values()].reverse()) {
     // Those behind the first at a slot were sent ahead, and never began.
     const ms = attempt.grant.inFlight > 1 ? 0 : state.nowMs - attempt.grant.busySinceMs;

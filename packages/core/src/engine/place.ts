@@ -1,9 +1,10 @@
 import { payloadBytes } from "../protocol/payload.js";
 import { dispatch, makeGrant, recall, releaseGrant } from "./grants.js";
+import { hasShare, type Kept, keepForRoom, mayKeepShare } from "./limits.js";
 import type { Claim } from "./model/claims.js";
 import type { Grant } from "./model/grant.js";
 import { byNextTask } from "./model/shortlist.js";
-import { isReservation, type Task, type TaskClass } from "./model/task.js";
+import { isReservation, type Task, type TaskClass, waitsForLimit } from "./model/task.js";
 import { feedReservation, startReservation } from "./reservations.js";
 import { canStart, claimFor, MAX_CLAIMS, takeRoom } from "./room.js";
 import { MAX_BYTES_AHEAD, windowOf } from "./send-ahead.js";
@@ -16,6 +17,7 @@ const TURN_MS = 100;
 function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
   const leaders = new Map<string, TaskClass>();
   for (const taskClass of ready) {
+    if (waitsForLimit(taskClass)) continue;
     for (const { executor } of taskClass.routes) {
       const leader = leaders.get(executor);
       if (!leader || byNextTask(taskClass, leader) < 0) leaders.set(executor, taskClass);
@@ -24,12 +26,19 @@ function leadersOf(ready: readonly TaskClass[]): Map<string, TaskClass> {
   return leaders;
 }
 
+interface Rivals {
+  readonly ready: readonly TaskClass[];
+  readonly leaders: ReadonlyMap<string, TaskClass>;
+}
+
 /** Whether the grant may take more tasks of its class, or should give its slot up once it is empty. */
-function mayContinue(state: State, grant: Grant, leaders: ReadonlyMap<string, TaskClass>): boolean {
-  const { taskClass, manager, slots } = grant;
+function mayContinue(state: State, grant: Grant, { ready, leaders }: Rivals): boolean {
+  const { taskClass, manager, slots, uses } = grant;
   const next = taskClass?.queue.peek();
   if (!taskClass || !next || isReservation(next) || slots.length > 1) return false;
-  const leader = leaders.get(manager.block.executor);
+  if (uses && !mayKeepShare(state, taskClass, uses, ready)) return false;
+  // A class that waits for a limit leads nowhere, though its own grants have their shares.
+  const leader = leaders.get(manager.block.executor) ?? (waitsForLimit(taskClass) ? taskClass : undefined);
   const rival = leader?.queue.peek();
   if (!leader || !canStart(state, manager, taskClass)) return false;
   if (!rival || byNextTask(taskClass, leader) <= 0) return true;
@@ -78,10 +87,15 @@ function recallFor(state: State, taskClass: TaskClass): void {
 function fill(state: State, fed: Grant[]): void {
   const claims: Claim[] = [];
   let claimants = 0;
+  let kept: Kept | undefined;
   state.shortlist.offerRoom((taskClass, last) => {
+    const { uses } = taskClass;
+    if (uses) kept ??= new Map();
+    if (uses && kept && !hasShare(state, taskClass, uses, kept)) return false;
     const room = takeRoom(state, taskClass, claims);
     taskClass.blocked = room === undefined;
     if (!room) {
+      if (uses && kept && !last) keepForRoom(state, taskClass, uses, kept);
       if (claimants++ === 0 && state.mixedPriorities) recallFor(state, taskClass);
       // A claim is only needed against tasks that rank behind.
       if (last || claimants > MAX_CLAIMS) return false;
@@ -90,6 +104,7 @@ function fill(state: State, fed: Grant[]): void {
       return false;
     }
     taskClass.claim = undefined;
+    taskClass.inLineFor = undefined;
     taskClass.uselessBlocks = 0;
     const grant = makeGrant(state, taskClass, room.slots, room);
     const task = taskClass.queue.peek() as Task;
@@ -105,14 +120,15 @@ function fill(state: State, fed: Grant[]): void {
 /** One round of placement. Its cost follows what has changed, never the number of tasks or classes. */
 export function place(state: State): void {
   const paused = state.inheritance.awaited.size > 0;
-  const leaders = leadersOf(paused ? [] : state.shortlist.ready());
+  const ready = paused ? [] : state.shortlist.ready();
+  const rivals: Rivals = { ready, leaders: leadersOf(ready) };
   const fed: Grant[] = [];
   for (const grant of state.touched) {
     if (grant.released) continue;
     const { taskClass, inFlight } = grant;
     if (grant.reservation) feedReservation(state, grant, grant.reservation);
     // Without a backlog an empty slot is given up, so that the next task is packed beside the others.
-    else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, leaders)) {
+    else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, rivals)) {
       if (inFlight === 0) startNext(state, grant, taskClass);
       fed.push(grant);
     } else if (inFlight === 0) {

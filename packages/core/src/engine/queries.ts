@@ -12,9 +12,11 @@ import { plural } from "../units.js";
 import { ClaimCopies } from "./claim-copies.js";
 import { looseClass } from "./classes.js";
 import { coresOf } from "./grants.js";
+import { whyLimited } from "./limits.js";
 import { isLive, statusOf, wasSent } from "./model/block.js";
 import type { Grant } from "./model/grant.js";
-import { isReservation, type Task } from "./model/task.js";
+import { byRank } from "./model/shortlist.js";
+import { backlogOf, isReservation, overflows, readyOf, readyOn, type Task, type TaskClass } from "./model/task.js";
 import { takeRoom } from "./room.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
 import { isOpen } from "./supply.js";
@@ -26,6 +28,11 @@ const LONGEST_SHOWN = 3;
 export function roomForBlocks(state: State, { policy, tracker, machine, size }: ExecutorState): number {
   const { maxBlocks } = limitsAt(policy.scaling, state.nowMs, state.options.isWindowOpen);
   return tracker.halted ? 0 : Math.min(maxBlocks, machineBlocks(policy, machine, size.expected)) - tracker.blocks.size;
+}
+
+function mayGetBlock(state: State, executor: ExecutorState): boolean {
+  const blocks = [...executor.tracker.blocks.values()].filter(isLive);
+  return blocks.length === 0 || blocks.some((block) => block.hosts.length === 0) || roomForBlocks(state, executor) > 0;
 }
 
 /** Places the candidates for real, by priority, and then takes it all back. */
@@ -47,10 +54,10 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
       trial.took(room);
       undo.push(() => executorOf(state, room.executor).nodes.release(room.slots));
     } else if (home) {
-      const executor = executorOf(state, home.executor);
-      const blocks = [...executor.tracker.blocks.values()].filter(isLive);
-      const coming = blocks.length === 0 || blocks.some((block) => block.hosts.length === 0);
-      answers[index] = coming || roomForBlocks(state, executor) > 0 ? "needs-block" : "busy";
+      const homes = overflows(taskClass) ? taskClass.routes : [home];
+      answers[index] = homes.some((one) => mayGetBlock(state, executorOf(state, one.executor)))
+        ? "needs-block"
+        : "busy";
       trial.blocked(taskClass, priority);
     } else answers[index] = "never";
   }
@@ -92,6 +99,20 @@ function whyWaiting(state: State, executor: ExecutorState): string {
     cap && describeCap(cap),
   ].filter(Boolean);
   return `${parts.join("; ") || "no block yet"}${reason ? ` (${reason})` : ""}`;
+}
+
+/** Why the tasks of a class wait: those at its front for room, and any others for a limit. It has a route. */
+function waitsOf(state: State, taskClass: TaskClass): RunStatus["waits"] {
+  const [{ executor }, ...later] = taskClass.routes as [Route, ...Route[]];
+  const limited = whyLimited(state, taskClass);
+  const forRoom = limited ? readyOf(taskClass) : backlogOf(taskClass);
+  const overflow = later
+    .filter((route) => readyOn(taskClass, route.executor) > 0)
+    .map((route) => `. Overflowing to ${route.executor}: ${whyWaiting(state, executorOf(state, route.executor))}`);
+  return [
+    { tasks: forRoom, executor, reason: whyWaiting(state, executorOf(state, executor)) + overflow.join("") },
+    { tasks: backlogOf(taskClass) - forRoom, executor, reason: limited ?? "" },
+  ].filter(({ tasks }) => tasks > 0);
 }
 
 export function runningAttempt(task: Task, grant: Grant): RunningAttempt {
@@ -140,9 +161,15 @@ export function unsettledTasks(state: State, onlyRunning: boolean): UnsettledTas
   for (const task of [...state.reservations].flatMap(({ waiting }) => waiting)) {
     if (task.state === "waiting") found.push({ task, state: "waiting", reason: "its reservation is in use" });
   }
-  for (const { queue, routes } of state.active) {
-    const reason = routes[0] && whyWaiting(state, executorOf(state, routes[0].executor));
-    for (const task of queue.list()) if (!isReservation(task)) found.push({ task, state: "waiting", reason });
+  for (const taskClass of state.active) {
+    if (taskClass.queue.size === 0) continue;
+    const [front, rest = front] = taskClass.routes.length > 0 ? waitsOf(state, taskClass) : [];
+    const tasks = [...taskClass.queue.list()];
+    if (rest !== front) tasks.sort(byRank);
+    tasks.forEach((task, at) => {
+      const reason = (at < (front?.tasks ?? 0) ? front : rest)?.reason;
+      if (!isReservation(task)) found.push({ task, state: "waiting", reason });
+    });
   }
   return found.sort((one, other) => one.task.id - other.task.id);
 }
@@ -167,10 +194,9 @@ export function statusNow(state: State, isBrief = false): RunStatus {
   const blocks = [...state.endedBlocks.list(isBrief), ...live].sort((a, b) => Number(a.id) - Number(b.id));
   const waits = [...state.active]
     .filter(({ queue, routes }) => queue.size > 0 && routes.length > 0)
-    .map(({ queue, forecast, routes }) => ({ tasks: queue.size + forecast, executor: (routes[0] as Route).executor }))
-    .sort((a, b) => b.tasks - a.tasks)
+    .sort((a, b) => backlogOf(b) - backlogOf(a))
     .slice(0, WAITS_SHOWN)
-    .map((wait) => ({ ...wait, reason: whyWaiting(state, executorOf(state, wait.executor)) }));
+    .flatMap((taskClass) => waitsOf(state, taskClass));
   return {
     tasks: { total, succeeded, failed, cancelled, running, waiting: unsettled - running },
     waits,

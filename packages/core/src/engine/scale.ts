@@ -10,7 +10,7 @@ import { type Advice, decide, type Rules, type Supply } from "../scaling/strateg
 import { releaseBlock } from "./block-ends.js";
 import { SIGNALLED_ENDING, WALLTIME_ENDING } from "./blocks/ending.js";
 import { demandOn } from "./demand.js";
-import { closeManager } from "./managers.js";
+import { drainBlock } from "./managers.js";
 import { type Block, type Ending, isLive, knownEnding, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
 import { type ExecutorState, notify, type State } from "./state.js";
@@ -161,11 +161,6 @@ function releaseIdle(round: Round): void {
   release(round, empty, "expiring");
 }
 
-function drain(state: State, block: Block): void {
-  block.use.draining = true;
-  for (const manager of block.use.managers) closeManager(state, manager);
-}
-
 function drainExcess(round: Round): void {
   const { state, executor, rules, advice } = round;
   const excess = blocksOf(executor, advice.excess).filter(isLive);
@@ -174,7 +169,7 @@ function drainExcess(round: Round): void {
     cause: "surplus",
     cappedBy: capOf(executor.policy.scaling, rules.maxBlocks),
   });
-  for (const block of excess) drain(state, block);
+  for (const block of excess) drainBlock(state, block);
 }
 
 function replaceDepleted({ state, executor, advice }: Round): void {
@@ -182,7 +177,7 @@ function replaceDepleted({ state, executor, advice }: Round): void {
   if (executor.tracker.halted || executor.policy.layout.lastBlock) return;
   for (const block of blocksOf(executor, advice.depleted).filter(isLive)) {
     notify(state, block.executor, `Replacing ${nameOf(block)} once its tasks have ended, as it has lost nodes`);
-    drain(state, block);
+    drainBlock(state, block);
   }
 }
 

@@ -9,18 +9,21 @@ import type { CoordinatorMessage, Identity } from "../protocol/messages.js";
 import type { NodePool } from "../resources/node-pool.js";
 import type { Probe } from "../resources/probe.js";
 import type { RetriedAttempt, Settled } from "../tasks/types.js";
+import type { Amounts } from "../tasks/uses.js";
 import type { BlockTracker, ProviderCall } from "./blocks/tracker.js";
 import type { Block } from "./model/block.js";
 import { EndedBlocks } from "./model/ended-blocks.js";
 import type { Grant, LiveAttempt, LiveReservation, Manager } from "./model/grant.js";
 import { GrantedCores } from "./model/granted-cores.js";
 import type { Lengths } from "./model/lengths.js";
+import { LimitLedger } from "./model/limit-ledger.js";
 import type { NodeHealth } from "./model/node-health.js";
 import { Shortlist } from "./model/shortlist.js";
 import type { Task, TaskClass } from "./model/task.js";
 
 export interface EngineOptions {
   readonly policies: readonly ExecutorPolicy[];
+  readonly limits?: Amounts;
   readonly runId: string;
   readonly earlierBlocks: readonly RecordedBlock[];
   /** Whether the task of an attempt in one of those blocks may yet be submitted. By default, any may. */
@@ -63,6 +66,8 @@ export interface ExecutorState {
   readonly unusable: Map<string, string>;
   /** Why its host cannot be reached. */
   hostDown?: string;
+  /** Since when it has been unable to get a job into the queue. */
+  troubledSinceMs?: number;
   /** How long its blocks have taken from submission to connection. */
   waitMs?: number;
   /** When the blocks of the last minute were asked for, and how many there have been in all. */
@@ -115,6 +120,7 @@ export interface State {
   /** Grants with attempts sent ahead. */
   readonly streaming: Set<Grant>;
   readonly reservations: Set<LiveReservation>;
+  readonly limits: LimitLedger;
   readonly inheritance: Inheritance;
   readonly endedBlocks: EndedBlocks;
   /** The notices given so far. */
@@ -174,6 +180,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     touched: new Set(),
     streaming: new Set(),
     reservations: new Set(),
+    limits: new LimitLedger(options.limits ?? {}),
     inheritance: { awaited: new Map(), tasks: new Map(), attempts: new Map(), successes: new Map() },
     endedBlocks: new EndedBlocks(),
     noticed: new Set(),

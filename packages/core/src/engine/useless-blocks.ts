@@ -9,17 +9,21 @@ import { formatDuration } from "../units.js";
 import { setAside } from "./bad-nodes.js";
 import type { Block } from "./model/block.js";
 import type { Manager } from "./model/grant.js";
-import type { TaskClass } from "./model/task.js";
+import { overflows, readyOn, type TaskClass } from "./model/task.js";
 import { settleQueued } from "./queues.js";
 import { timeNeededMs } from "./room.js";
-import type { ExecutorState, State } from "./state.js";
+import { changed, type ExecutorState, notify, type State } from "./state.js";
 
 const MAX_USELESS_BLOCKS = 3;
 
 function blockedOn(state: State, { policy }: ExecutorState): TaskClass[] {
   return [...state.active].filter(
-    ({ blocked, queue, routes }) => blocked && queue.size > 0 && routes[0]?.executor === policy.name,
+    (taskClass) => taskClass.blocked && taskClass.queue.size > 0 && readyOn(taskClass, policy.name) > 0,
   );
+}
+
+function requestOn({ routes }: TaskClass, { policy }: ExecutorState): Route["request"] {
+  return (routes.find(({ executor }) => executor === policy.name) as Route).request;
 }
 
 /** Tasks wait although a whole block stands empty, so it is too small or too near its end to be of use. */
@@ -41,7 +45,7 @@ export function noteUseless(state: State, executor: ExecutorState, block: Block)
     const neededMs = timeNeededMs(taskClass, lifeMs);
     if (policy.layout.lastBlock && neededMs >= lifeMs) {
       const message = `Task ${taskClass.name} needs ${formatDuration(neededMs)}, and executor ${policy.name} has ${formatDuration(lifeMs)} left. Run this again in a new job to carry on`;
-      refuse(state, taskClass, new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }));
+      refuse(state, executor, taskClass, new BlockyardError("LIMIT_REACHED", message, { executor: policy.name }));
       continue;
     }
     if (taskClass.grants > 0 || ++taskClass.uselessBlocks < MAX_USELESS_BLOCKS) continue;
@@ -49,9 +53,9 @@ export function noteUseless(state: State, executor: ExecutorState, block: Block)
     const why =
       walltimeMs >= lifeMs
         ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
-        : `it asks for ${describeRequest((taskClass.routes[0] as Route).request)}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+        : `it asks for ${describeRequest(requestOn(taskClass, executor))}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_USELESS_BLOCKS} new blocks of executor ${policy.name}: ${why}`;
-    refuse(state, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
+    refuse(state, executor, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }
 }
 
@@ -61,13 +65,20 @@ function setAsideSmallNodes(state: State, executor: ExecutorState, block: Block)
   if (executor.policy.layout.onHost || waiting.length === 0) return;
   for (const { spec } of block.use.managers) {
     const shape = shapeOf(spec);
-    if (waiting.some(({ routes }) => fitOn(executor.policy, (routes[0] as Route).request, shape).perBlock > 0))
+    if (waiting.some((taskClass) => fitOn(executor.policy, requestOn(taskClass, executor), shape).perBlock > 0))
       continue;
     setAside(state, executor, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
   }
 }
 
-function refuse(state: State, taskClass: TaskClass, error: BlockyardError): void {
+function refuse(state: State, { policy }: ExecutorState, taskClass: TaskClass, error: BlockyardError): void {
+  if (overflows(taskClass)) {
+    taskClass.routes = taskClass.routes.filter(({ executor }) => executor !== policy.name);
+    taskClass.overflow?.delete(policy.name);
+    taskClass.uselessBlocks = 0;
+    notify(state, policy.name, `${error.message}. Meanwhile it is left to its other executors`);
+    return changed(state);
+  }
   taskClass.refusal = error;
   taskClass.routes = [];
   settleQueued(state, taskClass, "failed", error);

@@ -46,3 +46,4 @@ export type {
   TaskOptions,
   UnsettledTask,
 } from "../tasks/types.js";
+export { type Amounts, limitName, limitsSchema, tasksWithin, tidyUses, usesError, usesSchema } from "../tasks/uses.js";

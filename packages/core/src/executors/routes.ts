@@ -80,13 +80,15 @@ function bySize(one: Route, other: Route): number {
 /** The executors that may run such tasks, best first, or the error that they fail with. */
 export function findRoutes(
   sizedExecutors: readonly SizedExecutor[],
-  { name, needs, executor }: { name: string; needs: Needs; executor?: string },
+  { name, needs, executor }: { name: string; needs: Needs; executor?: string | readonly string[] },
 ): Route[] | BlockyardError {
-  const candidates = sizedExecutors.filter(({ policy }) => executor === undefined || policy.name === executor);
-  if (candidates.length === 0) {
-    const names = sizedExecutors.map(({ policy }) => policy.name).join(", ");
-    return invalidTask(`There is no executor "${executor}". Choose one of: ${names}`);
+  const byName = new Map(sizedExecutors.map((sized) => [sized.policy.name, sized]));
+  const named = [...new Set([executor ?? [...byName.keys()]].flat())];
+  const unknown = named.find((one) => !byName.has(one));
+  if (unknown !== undefined) {
+    return invalidTask(`There is no executor "${unknown}". Choose one of: ${[...byName.keys()].join(", ")}`);
   }
+  const candidates = named.map((one) => byName.get(one) as SizedExecutor);
   const routes: Route[] = [];
   const problems: string[] = [];
   const stops = new Map<string, BlockyardError>();
@@ -98,9 +100,9 @@ export function findRoutes(
   }
   if (routes.length === 0) return new BlockyardError("NEVER_FITS", `Task ${name} can never run. ${problems.join(" ")}`);
 
-  // A task without GPUs goes to GPU nodes only if it fits nowhere else.
+  // Unless it names them, a task without GPUs goes to GPU nodes only if it fits nowhere else.
   const plain = needs.gpus ? [] : routes.filter(({ shape, request }) => !shape.gpus && request.gpuShares === 0);
-  const allowed = (plain.length > 0 ? plain : routes).sort(bySize);
+  const allowed = executor === undefined ? (plain.length > 0 ? plain : routes).sort(bySize) : routes;
   const open = allowed.filter((route) => !stops.has(route.executor));
   return open.length > 0 ? open : (stops.get((allowed[0] as Route).executor) as BlockyardError);
 }

@@ -34,6 +34,7 @@ export const scalingSchema = z
     maxQueuedBlocks: positiveCount.default(50).describe("The most that wait in the queue at once"),
     maxSubmitsPerMinute: positiveCount.default(60).describe("The most that are asked for in any minute"),
     startupTimeout: positiveDuration.prefault("5m").describe("How long a running job may take to connect"),
+    overflowAfter: duration.prefault("2m").describe("How long a job may queue before tasks try their next executor"),
     schedule: z.array(windowSchema).default([]).describe("Times with other limits"),
   })
   .superRefine((scaling, context) => {

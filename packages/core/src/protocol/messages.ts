@@ -141,6 +141,8 @@ export interface Lane {
   readonly slot: Slot;
   /** The slot is the first rank's. The command is a launcher, so it is neither pinned nor held to the slot. */
   readonly mpi?: boolean;
+  /** What it holds of the run's limits. A manager only repeats it in its hello, as it does any field of a lane. */
+  readonly uses?: Readonly<Record<string, number>>;
 }
 
 export interface Output {

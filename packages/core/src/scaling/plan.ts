@@ -7,8 +7,10 @@ import { findRoutes, type Route, routeTo, type SizedExecutor } from "../executor
 import type { ScalingCap } from "../executors/status.js";
 import type { Probe } from "../resources/probe.js";
 import type { TaskOptions } from "../tasks/types.js";
+import { type Amounts, usesError } from "../tasks/uses.js";
 import { affordable } from "./budget.js";
 import { BlockSum } from "./demand.js";
+import { divideWork } from "./divide-work.js";
 import { wantedBlocks } from "./strategy.js";
 
 /** The `name` of the local host. */
@@ -26,8 +28,8 @@ export interface ExecutorPlan {
 
 export interface Plan {
   readonly executors: Readonly<Record<string, ExecutorPlan>>;
-  /** For each group, in order: where it would run, or why it cannot. */
-  readonly groups: readonly (Route | BlockyardError)[];
+  /** For each group, in order: where it would run and then overflow to, or why it cannot. */
+  readonly groups: readonly (readonly Route[] | BlockyardError)[];
 }
 
 /** Throws `INVALID_CONFIG` if not even one default worker fits a node. */
@@ -45,6 +47,7 @@ export function planBlocks(
   policies: readonly ExecutorPolicy[],
   groups: readonly { options: TaskOptions; count: number }[],
   probe?: Probe,
+  limits?: Amounts,
 ): Plan {
   const sizedExecutors = policies.map((policy) => {
     const { layout, workers, schedulers, hostName } = policy;
@@ -57,18 +60,25 @@ export function planBlocks(
     return { policy, size: nodeSize(policy, shape && addMeasurement(undefined, shape)), here, notices };
   });
   const routes = groups.map(({ options }) => {
-    const found = findRoutes(sizedExecutors, options);
-    return found instanceof BlockyardError ? found : (found[0] as Route);
+    const found = usesError(options.name, options.uses, limits) ?? findRoutes(sizedExecutors, options);
+    return found instanceof BlockyardError || typeof options.executor === "object" ? found : found.slice(0, 1);
   });
+  const ready = groups.flatMap(({ options: { uses }, count }, i) => {
+    const found = routes[i];
+    return Array.isArray(found) ? { routes: found, uses, count } : [];
+  });
+  const mostBlocks = sizedExecutors.map(({ policy, here, size }): [string, number] => {
+    const { maxBlocks, parallelism } = policy.scaling;
+    return [policy.name, Math.min(maxBlocks, machineBlocks(policy, here, size.expected)) / parallelism];
+  });
+  const work = divideWork(ready, limits, new Map(mostBlocks));
 
   const executors = sizedExecutors.map((sized): [string, ExecutorPlan] => {
     const { policy, size, here, notices } = sized;
     const { scaling } = policy;
     const workers = workersOn(sized);
     const sum = new BlockSum();
-    routes.forEach((route, i) => {
-      if (!(route instanceof BlockyardError) && route.executor === policy.name) sum.add(route, groups[i]?.count ?? 0);
-    });
+    for (const [route, tasks] of work) if (route.executor === policy.name) sum.add(route, tasks);
     const wanted = Math.max(wantedBlocks(sum.blocks, scaling.parallelism), scaling.minBlocks, scaling.initBlocks);
     const count = Math.min(wanted, scaling.maxBlocks);
     const caps: [ScalingCap, number][] = [

@@ -7,6 +7,7 @@ import type { ExecutorPolicy } from "../executors/executor.js";
 import type { RecordedBlock } from "../executors/status.js";
 import type { Attempt, ManagerMessage, SavedResults } from "../protocol/messages.js";
 import { HOUR_MS } from "../scaling/budget.js";
+import type { Amounts } from "../tasks/uses.js";
 import { Clock } from "./clock.js";
 import type { SimulatedManager, World } from "./manager.js";
 import { type ClusterModel, type SimulatedJob, SimulatedScheduler } from "./scheduler.js";
@@ -19,6 +20,7 @@ const CALL_TIMEOUT_MS = 20_000;
 
 export interface SimulationOptions {
   readonly executors: readonly { readonly policy: ExecutorPolicy; readonly cluster: ClusterModel }[];
+  readonly limits?: Amounts;
   readonly startMs: number;
   readonly tickMs?: number;
   readonly leaseMs?: number;
@@ -73,10 +75,10 @@ export class Simulation {
 
   /** Starts a coordinator, which takes over from the last one's record. */
   start(): Engine {
-    const { executors, tickMs = 5000, heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
+    const { executors, limits, tickMs = 5000, heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
     const policies = executors.map(({ policy }) => policy);
     const earlierBlocks = [...this.recordedBlocks.values()];
-    const options = { policies, runId: "sim", earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs };
+    const options = { policies, limits, runId: "sim", earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs };
     this.engine = new Engine(options, this.clock.nowMs);
     this.wake();
     return this.engine;

@@ -4,13 +4,17 @@ import type { Payload } from "../protocol/payload.js";
 import type { TaskStamps } from "../protocol/stamps.js";
 import type { LiveUsage, Usage } from "../protocol/usage.js";
 import type { Needs, Slot } from "../resources/types.js";
+import type { Amounts } from "./uses.js";
 
 /** What many tasks have in common. */
 export interface TaskOptions {
   /** Tasks of one name are taken to be of similar length. They see it as `BLOCKYARD_TASK`. */
   readonly name: string;
   readonly needs: Needs;
-  readonly executor?: string;
+  /** A list overflows in its order. */
+  readonly executor?: string | readonly string[];
+  /** What each task holds of the run's limits while it runs. */
+  readonly uses?: Amounts;
   /** Higher runs first. Default 0. */
   readonly priority?: number;
   /** Default 0. */

@@ -1,5 +1,6 @@
 import type { BlockyardError } from "@blockyard/core";
 import type {
+  Amounts,
   Availability,
   BlockStatus,
   BriefStatus,
@@ -25,6 +26,7 @@ import type { SharedValue } from "./shared-values.js";
 
 export interface CoordinatorOptions {
   readonly executors: readonly Executor[];
+  readonly limits?: Amounts;
   /** Absolute, on this machine. */
   readonly runDir: string;
   readonly workDir: string;
@@ -54,6 +56,10 @@ export interface TaskExtras {
   readonly context?: unknown;
 }
 
+export interface ReserveOptions extends Pick<TaskOptions, "executor" | "priority"> {
+  readonly signal?: AbortSignal;
+}
+
 /** What a `Run` drives. It keeps the process alive only while tasks are unsettled or it is closing. */
 export interface Coordinator {
   readonly follows: Pick<Follows, "add" | "end">;
@@ -80,11 +86,15 @@ export interface Coordinator {
   seal(upcoming?: number): void;
   /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */
   setScaling(executor: string, scaling: Scaling): void;
+  /** Running tasks go on above a lowered limit. */
+  setLimits(limits: Amounts): void;
+  /** Has a task that is already running hold these from now on. */
+  setUses(task: TaskHandle, uses: Amounts | undefined): void;
   /** Changes nothing. Throws `INVALID_TASK` for an unknown executor. */
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Availability[];
   nodes(): NodeStatus[];
   /** Waits its turn like a task. Rejects with `NEVER_FITS` or `CANCELLED`. */
-  reserve(needs: Needs, options: { executor?: string; priority?: number; signal?: AbortSignal }): Promise<Reservation>;
+  reserve(needs: Needs, options: ReserveOptions): Promise<Reservation>;
   /** Throws `STALE_SLOTS` unless all are free. */
   reserveSlots(slots: readonly Slot[]): Reservation;
   /** The slots are freed once the tasks already submitted to them have ended. */

@@ -1,5 +1,6 @@
 import { BlockyardError, invalidTask } from "@blockyard/core";
 import type {
+  Amounts,
   Availability,
   BriefStatus,
   Engine,
@@ -143,6 +144,16 @@ export class RunCoordinator implements api.Coordinator {
     this.driver.wake();
   }
 
+  setLimits(limits: Amounts): void {
+    this.#engine.setLimits(limits);
+    this.driver.wake();
+  }
+
+  setUses(task: TaskHandle, uses: Amounts | undefined): void {
+    this.#engine.setUses(task, uses);
+    this.driver.wake();
+  }
+
   wouldFit(candidates: readonly Omit<TaskOptions, "name">[]): Availability[] {
     return this.#engine.wouldFit(candidates, nowMs());
   }
@@ -151,10 +162,7 @@ export class RunCoordinator implements api.Coordinator {
     return this.#engine.nodes(nowMs());
   }
 
-  reserve(
-    needs: Needs,
-    { executor, priority, signal }: { executor?: string; priority?: number; signal?: AbortSignal },
-  ): Promise<Reservation> {
+  reserve(needs: Needs, { executor, priority, signal }: api.ReserveOptions): Promise<Reservation> {
     return new Promise((resolve, reject) => {
       if (signal?.aborted) throw cancelled(signal.reason);
       const abort = (): void => this.cancel(task, signal?.reason);

@@ -50,7 +50,7 @@ function openLog(runDir: string): { log: Logger; close: () => void } {
 
 /** Rejects, with nothing submitted and every host closed again, if the run cannot begin. */
 export async function startCoordinator(options: CoordinatorOptions): Promise<Coordinator> {
-  const { executors, record, heartbeatTimeoutMs } = options;
+  const { executors, limits, record, heartbeatTimeoutMs } = options;
   const hosts = [...new Set(executors.map(({ host }) => host))];
   const runId = record?.runId ?? randomBytes(5).toString("hex");
   const earlierBlocks = record?.earlierBlocks ?? [];
@@ -61,7 +61,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
     for (const host of hosts) openHosts.push(await openHost(host, options, runId));
     const policies = await Promise.all(executors.map(discover));
     const isWanted = (key: string): boolean => record?.isWanted(key) ?? true;
-    const engineOptions = { policies, runId, earlierBlocks, isWanted, heartbeatTimeoutMs, tickMs: TICK_MS };
+    const engineOptions = { policies, limits, runId, earlierBlocks, isWanted, heartbeatTimeoutMs, tickMs: TICK_MS };
     const engine = new Engine({ ...engineOptions, isWindowOpen: isOpenByWallClock }, nowMs());
     for (const { name, layout, discovery } of policies) {
       for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])]) engine.notify(name, message);

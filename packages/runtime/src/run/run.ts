@@ -8,6 +8,7 @@ import {
   type Settled,
   settledAs,
   type TaskHandle,
+  type TaskOptions,
   type UnsettledTask,
 } from "@blockyard/core/engine";
 import type { Identity, Work } from "@blockyard/core/protocol";
@@ -303,6 +304,13 @@ export class Run {
     const task = typeof which === "string" ? this.#byKey.get(which) : which;
     const handle = task instanceof HeldTask ? task.handle : task;
     return handle && this.#started.follows.add(handle, follower);
+  }
+
+  /** Has the task with this key, if it is running, hold these from now on. */
+  setUses(key: string, uses: TaskOptions["uses"]): void {
+    const task = this.#byKey.get(key);
+    const handle = task instanceof HeldTask ? task.handle : task;
+    if (handle) this.#started.setUses(handle, uses);
   }
 
   /** Replaces an executor's scaling rules. Throws `INVALID_CONFIG` for an unknown executor. */

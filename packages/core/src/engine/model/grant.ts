@@ -5,6 +5,7 @@ import type { Reservation } from "../../executors/status.js";
 import type { Identity, Lane } from "../../protocol/messages.js";
 import type { LiveUsage, NodePart } from "../../protocol/usage.js";
 import type { NodeSpec, Slot } from "../../resources/types.js";
+import type { Amounts } from "../../tasks/uses.js";
 import type { Block } from "./block.js";
 import type { Claim } from "./claims.js";
 import type { Restriction } from "./node-health.js";
@@ -61,6 +62,8 @@ export interface Grant {
   readonly madeAtMs: number;
   /** The claims whose spare room it stands in. */
   readonly claims: readonly Claim[];
+  /** What it holds of the run's limits. */
+  uses: Amounts | undefined;
   /** Attempts sent and not yet answered. */
   inFlight: number;
   /** About when the attempt that is running began. */

@@ -11,7 +11,7 @@ interface Deferred {
 }
 
 /** Higher priority first, then oldest. */
-function byRank(a: Task, b: Task): number {
+export function byRank(a: Task, b: Task): number {
   return b.prepared.priority - a.prepared.priority || a.id - b.id;
 }
 
@@ -20,8 +20,9 @@ export function byNextTask(a: TaskClass, b: TaskClass): number {
   return byRank(a.queue.peek() as Task, b.queue.peek() as Task);
 }
 
-function homeOf({ routes }: TaskClass): string {
-  return routes[0]?.executor ?? "";
+/** Classes that wait for a limit stand in a line of their own, so that they put off no other. */
+function homeOf({ routes, allowed }: TaskClass): string {
+  return allowed?.tasks === 0 ? `limit ${allowed.limit}` : (routes[0]?.executor ?? "");
 }
 
 /**
@@ -30,7 +31,7 @@ function homeOf({ routes }: TaskClass): string {
  */
 export class Shortlist {
   readonly #listed: Set<TaskClass> = new Set();
-  /** By the executor that their demand falls on. */
+  /** By what they wait for. */
   readonly #putOff: Map<string, TinyQueue<Deferred>> = new Map();
 
   add(taskClass: TaskClass): void {

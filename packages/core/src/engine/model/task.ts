@@ -3,6 +3,7 @@ import type { Route } from "../../executors/routes.js";
 import type { Identity, Work } from "../../protocol/messages.js";
 import type { Needs } from "../../resources/types.js";
 import type { OnSettled, Prepared } from "../../tasks/types.js";
+import type { Amounts } from "../../tasks/uses.js";
 import type { Claim } from "./claims.js";
 import type { LiveAttempt, LiveReservation } from "./grant.js";
 import type { Lengths } from "./lengths.js";
@@ -11,7 +12,8 @@ import type { ReadyQueue } from "./ready-queue.js";
 export interface ClassTraits {
   readonly name: string;
   readonly needs: Needs;
-  readonly executor?: string;
+  readonly executor?: string | readonly string[];
+  readonly uses?: Amounts;
   /** Its tasks were cut short by a wall time, and start only where at least this long remains. */
   readonly atLeastMs?: number;
   /** Its tasks may be taking nodes down, so no two such tasks share a node. */
@@ -22,7 +24,7 @@ export interface ClassTraits {
 export interface TaskClass extends ClassTraits {
   readonly queue: ReadyQueue;
   readonly lengths: Lengths;
-  /** Where its tasks may run, best first. Demand falls on the first. */
+  /** Where its tasks may run, best first. Demand falls on the first, and what `overflow` says on the others. */
   routes: readonly Route[];
   /** Why there is no route. */
   refusal?: BlockyardError;
@@ -38,6 +40,34 @@ export interface TaskClass extends ClassTraits {
   claim?: Claim;
   /** New blocks in a row that turned out unable to hold its tasks. */
   uselessBlocks: number;
+  /** If it has `uses`: how many more tasks the limits allowed at the last placement, and the one that allowed fewest. */
+  allowed?: { readonly tasks: number; readonly limit: string };
+  /** The part of `uses` that its next task has had to wait for. */
+  inLineFor?: Amounts;
+  /** If it `overflows`: the ready tasks that fall on each executor after the first. */
+  overflow?: Map<string, number>;
+}
+
+/** The tasks that need no other to end first. */
+export function backlogOf({ queue, forecast }: TaskClass): number {
+  return queue.size + Math.max(0, forecast);
+}
+
+/** Those of the backlog that lack only room. No others are demand for blocks. */
+export function readyOf(taskClass: TaskClass): number {
+  return taskClass.uses ? Math.min(taskClass.queue.size, taskClass.allowed?.tasks ?? 0) : backlogOf(taskClass);
+}
+
+export function readyOn(taskClass: TaskClass, executor: string): number {
+  return taskClass.routes[0]?.executor === executor ? readyOf(taskClass) : (taskClass.overflow?.get(executor) ?? 0);
+}
+
+export function overflows({ executor, routes }: TaskClass): boolean {
+  return typeof executor === "object" && routes.length > 1;
+}
+
+export function waitsForLimit({ allowed }: TaskClass): boolean {
+  return allowed?.tasks === 0;
 }
 
 export interface PreparedTask extends Prepared {
@@ -46,8 +76,8 @@ export interface PreparedTask extends Prepared {
 }
 
 /**
- * Only a task that waits for `room` is in its class's queue, and so only such tasks are demand for blocks. One that
- * waits for its turn in a `reservation` is in that one's list.
+ * A task that waits for `room`, on a node and within the limits, is in its class's queue. One that waits for its turn
+ * in a `reservation` is in that one's list, and is no demand for blocks.
  */
 export type WaitCause = "room" | "reservation";
 

@@ -1,0 +1,108 @@
+// Tasks with a list of executors: those that one cannot take become demand on the next.
+//
+// They stay demand on the earlier ones too, which keep their places in the queue. A task goes to whichever has room
+// first, and the strategy then cancels the jobs that nothing waits for.
+
+import type { Route } from "../executors/routes.js";
+import { isQueued, nodesFor, nodesStarting, nodesToCome, tasksOn } from "./coming.js";
+import { isLive } from "./model/block.js";
+import { byNextTask } from "./model/shortlist.js";
+import { backlogOf, overflows, readyOf, readyOn, type TaskClass } from "./model/task.js";
+import { type ExecutorState, executorOf, type State } from "./state.js";
+
+/** What a block is taken to need to arrive, until one has: through a scheduler, and straight on a host. */
+const FIRST_WAIT_MS = 30_000;
+const FIRST_START_MS = 1000;
+
+/** Nodes, by executor. */
+type Nodes = Map<ExecutorState, number>;
+
+function noteTrouble({ nowMs }: State, executor: ExecutorState): void {
+  const { tracker, hostDown, cappedBy } = executor;
+  const lacksJob = [...tracker.blocks.values()].some((block) => isLive(block) && block.jobIds.length === 0);
+  const isTroubled = hostDown !== undefined || cappedBy === "backoff" || lacksJob;
+  executor.troubledSinceMs = isTroubled ? (executor.troubledSinceMs ?? nowMs) : undefined;
+}
+
+/** A job has sat in its queue for `overflow_after`, or it has been unable to submit for as long. */
+function isStalled({ nowMs }: State, { tracker, policy, troubledSinceMs = nowMs }: ExecutorState): boolean {
+  const asked = [...tracker.blocks.values()].filter(isQueued).map(({ submittedAtMs }) => submittedAtMs);
+  return nowMs - Math.min(troubledSinceMs, ...asked) >= policy.scaling.overflowAfter;
+}
+
+/** How many nodes' worth of waiting tasks the executor can be left with. */
+function capacityOf(state: State, executor: ExecutorState): number {
+  const { parallelism } = executor.policy.scaling;
+  const coming = isStalled(state, executor) ? nodesStarting(state, executor) : nodesToCome(state, executor);
+  let connected = 0;
+  for (const block of executor.tracker.blocks.values()) connected += block.use.managers.size;
+  // Below a `parallelism` of 1, some tasks are meant to wait.
+  return (connected + coming) / parallelism - connected;
+}
+
+/** Takes nodes for up to `most` tasks, and says for how many. */
+function take(left: Nodes, executor: ExecutorState, route: Route, most: number): number {
+  const nodes = left.get(executor) ?? 0;
+  const tasks = Math.min(most, tasksOn(executor, route, nodes));
+  left.set(executor, nodes - nodesFor(executor, route, tasks));
+  return tasks;
+}
+
+function spill(state: State, taskClass: TaskClass, capacity: Nodes): void {
+  const { routes, placed, lengths } = taskClass;
+  let left = readyOf(taskClass);
+  const behind = backlogOf(taskClass) - left;
+  let slots = 0;
+  for (const route of overflows(taskClass) ? routes : routes.slice(0, 1)) {
+    const executor = executorOf(state, route.executor);
+    // No block is asked for on behalf of tasks that the earlier executors will have started before it arrives.
+    const waitMs = executor.waitMs ?? (executor.policy.layout.onHost ? FIRST_START_MS : FIRST_WAIT_MS);
+    const startedBy = slots > 0 ? Math.floor((slots * waitMs) / lengths.meanMs(state.nowMs)) : 0;
+    const tasks = startedBy > behind ? Math.max(0, left + behind - startedBy) : left;
+    if (route !== routes[0]) taskClass.overflow?.set(route.executor, tasks);
+    left -= take(capacity, executor, route, tasks);
+    slots += placed.get(route.executor) ?? 0;
+  }
+}
+
+/**
+ * A job is kept for as long as a task waits that could use it, even if an earlier executor seems able to take that
+ * again. Otherwise it would be cancelled and asked for in turn, as the other's queue moves.
+ */
+function keepQueuedJobs(state: State, classes: readonly TaskClass[]): void {
+  const spare: Nodes = new Map();
+  for (const executor of state.executors.values()) {
+    const pending = [...executor.tracker.blocks.values()].filter((block) => isLive(block) && block.hosts.length === 0);
+    const nodes = pending.reduce((sum, block) => sum + block.nodes, 0);
+    spare.set(executor, nodes);
+  }
+  for (const taskClass of classes) {
+    for (const route of taskClass.routes)
+      take(spare, executorOf(state, route.executor), route, readyOn(taskClass, route.executor));
+  }
+  for (const taskClass of classes.filter(overflows)) {
+    for (const route of taskClass.routes.slice(1)) {
+      const tasks = readyOn(taskClass, route.executor);
+      const more = take(spare, executorOf(state, route.executor), route, readyOf(taskClass) - tasks);
+      taskClass.overflow?.set(route.executor, tasks + more);
+    }
+  }
+}
+
+/** Works out how many of each class's ready tasks fall on the executors after its first. */
+export function spreadOverflow(state: State): void {
+  if (state.executors.size === 1) return;
+  for (const executor of state.executors.values()) noteTrouble(state, executor);
+  const listed = [...state.active].filter(overflows);
+  if (listed.length === 0) return;
+  for (const taskClass of listed) taskClass.overflow = new Map();
+  const ready = [...state.active].filter((taskClass) => readyOf(taskClass) > 0);
+  // New room goes to tasks in rank order, whether or not they could go elsewhere.
+  const classes = [
+    ...ready.filter(({ queue }) => queue.size > 0).sort(byNextTask),
+    ...ready.filter(({ queue }) => queue.size === 0),
+  ];
+  const capacity: Nodes = new Map([...state.executors.values()].map((one) => [one, capacityOf(state, one)]));
+  for (const taskClass of classes) spill(state, taskClass, capacity);
+  keepQueuedJobs(state, classes);
+}

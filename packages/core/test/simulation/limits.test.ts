@@ -1,0 +1,127 @@
+import { expect, test } from "vitest";
+import { BlockyardError } from "../../src/errors.js";
+import type { SimulatedManager } from "../../src/simulation/manager.js";
+import { workOfLength } from "../../src/simulation/manager.js";
+import { HOUR, MINUTE, run, SECOND } from "./harness.js";
+
+type Run = ReturnType<typeof run>;
+const matlab = { name: "fit", uses: { matlab: 1 } };
+const managers = (r: Run) => r.live().flatMap((job) => job.managers);
+const running = (r: Run) => managers(r).reduce((sum, { lanes }) => sum + lanes.size, 0);
+const reasons = (r: Run) => r.status().waits.map(({ tasks, reason }) => `${tasks}: ${reason}`);
+
+test("tasks that wait for a limit say so, rent no block, and hold up no other", () => {
+  const r = run({}, { limits: { matlab: 2 } });
+  r.submitMany(40, 6 * MINUTE, matlab);
+  const others = r.submitMany(2, MINUTE);
+  r.advance(5 * MINUTE);
+  expect(others.map(({ settled }) => settled?.state)).toEqual(["succeeded", "succeeded"]);
+  expect(reasons(r)).toEqual(["38: limit matlab has 2 of 2 in use"]);
+  expect(r.engine().tasks().at(-1)).toMatchObject({ state: "waiting", reason: "limit matlab has 2 of 2 in use" });
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.jobs()).toHaveLength(1);
+  expect(r.elapsedMs() / HOUR).toBeCloseTo(2, 1);
+});
+
+test("blocks are rented for all that the limit allows, even if those tasks alone would end before they came", () => {
+  const r = run({ cluster: { queueWaitMs: () => 10 * MINUTE } }, { limits: { matlab: 4 } });
+  r.submitMany(2000, MINUTE, matlab);
+  r.advance(MINUTE);
+  expect(reasons(r)).toEqual([expect.stringMatching(/^4: 1 block on the way/), expect.stringMatching(/^1996: limit/)]);
+  r.advance(HOUR);
+  r.engine().setLimits({ matlab: 12 });
+  r.advance(11 * MINUTE);
+  expect([r.jobs().length, running(r)]).toEqual([3, 12]);
+});
+
+test("a lowered limit stops no task, and fails only those that it leaves no chance", () => {
+  const r = run({}, { limits: { matlab: 4 } });
+  r.submitMany(12, 10 * MINUTE, matlab);
+  const wide = r.submit(MINUTE, { name: "wide", uses: { matlab: 2 } });
+  r.advance(MINUTE);
+  r.engine().setLimits({ matlab: 1 });
+  r.advance(MINUTE);
+  expect([running(r), wide.settled?.error?.code]).toEqual([4, "NEVER_FITS"]);
+  r.advance(10 * MINUTE);
+  expect(running(r)).toBe(1);
+});
+
+test("a task with two limits leaves one to others while it waits for the other, and is not starved", () => {
+  const r = run({ node: { cores: 16 } }, { limits: { a: 2, b: 2 } });
+  r.submit(30 * MINUTE, { name: "long", uses: { a: 2 } });
+  const both = r.submit(MINUTE, { name: "both", uses: { a: 1, b: 2 } });
+  const stream = Array.from({ length: 200 }, (_, n) => [
+    r.submit((100 + n) * SECOND, { name: "a", uses: { a: 1 } }),
+    r.submit((100 + n) * SECOND, { name: "b", uses: { b: 1 } }),
+  ]).flat();
+  r.advance(29 * MINUTE);
+  expect(stream.filter(({ settled }) => settled).length).toBeGreaterThan(20);
+  r.advance(6 * MINUTE);
+  expect(both.settled?.state).toBe("succeeded");
+});
+
+test("short tasks that stream through a slot give their share up to an older task on another executor", () => {
+  const r = run([{}, { name: "other" }], { limits: { a: 1 } });
+  r.submitMany(20_000, 5, { name: "short", uses: { a: 1 }, executor: "cpu" });
+  r.advance(20 * SECOND);
+  const urgent = r.submit(SECOND, { uses: { a: 1 }, executor: "other", priority: 1 });
+  r.advance(15 * SECOND);
+  expect(urgent.settled?.state).toBe("succeeded");
+});
+
+test("shares that a task has no room to use go to tasks on another executor", () => {
+  const r = run([{ scaling: { maxBlocks: 1 } }, { name: "other" }], { limits: { a: 4 } });
+  r.submitMany(10, HOUR, { name: "big", uses: { a: 1 }, needs: { cores: 4 }, executor: "cpu" });
+  r.submitMany(10, HOUR, { name: "small", uses: { a: 1 }, executor: "other" });
+  r.advance(5 * MINUTE);
+  expect(running(r)).toBe(4);
+});
+
+test("many classes that wait for a limit put off no other", () => {
+  const r = run({}, { limits: { a: 1 } });
+  for (let n = 1; n <= 200; n++) r.submit(HOUR, { name: "row", uses: { a: 1 }, needs: { memoryMb: n } });
+  r.advance(MINUTE);
+  const plain = r.submit(1);
+  r.advance(10);
+  expect(plain.settled?.state).toBe("succeeded");
+});
+
+test("the share of a lost node is held until its job has ended, which is brought forward", () => {
+  const r = run({ layout: { nodes: 2 }, scaling: { minBlocks: 1 } }, { limits: { matlab: 1 } });
+  const task = r.submit(HOUR, matlab);
+  r.advance(MINUTE);
+  r.sim.cut(managers(r).find(({ lanes }) => lanes.size > 0) as SimulatedManager, 24 * HOUR);
+  r.advance(2 * MINUTE);
+  expect(running(r)).toBe(1);
+  expect(reasons(r)).toEqual([expect.stringContaining("may run on in block 1 (job 1), whose end is yet to be")]);
+  r.finish();
+  expect([task.runs, r.elapsedMs() < 70 * MINUTE]).toEqual([1, true]);
+});
+
+test("tasks fail with the host's error when their share is held on a host that is lost for good", () => {
+  const r = run([{}, { name: "other" }], { limits: { matlab: 1 } });
+  r.submit(HOUR, { ...matlab, executor: ["cpu", "other"] });
+  r.advance(MINUTE);
+  const error = new BlockyardError("HOST_UNREACHABLE", "gone");
+  r.engine().handle({ type: "host-failed", executor: "cpu", error }, r.sim.clock.nowMs);
+  expect(r.finish()).toEqual(["HOST_UNREACHABLE"]);
+});
+
+test("tasks that were started with no uses count once a resumed run gives them some", () => {
+  const r = run({ node: { cores: 8 } }, { limits: { matlab: 2 } });
+  r.submitMany(3, HOUR);
+  r.advance(MINUTE);
+  r.sim.kill();
+  const engine = r.sim.start();
+  const prepared = engine.prepare({ ...matlab, needs: {} });
+  for (const key of "01234") engine.submit(prepared, workOfLength(HOUR), () => {}, { key, fingerprint: "" });
+  r.advance(5 * MINUTE);
+  expect([running(r), ...reasons(r)]).toEqual([3, "2: limit matlab has 3 of 2 in use"]);
+});
+
+test("unknown names and uses above a limit are refused", () => {
+  const r = run({}, { limits: { matlab: 2 } });
+  expect(() => r.submit(1, { uses: { matlb: 1 } })).toThrow("Did you mean matlab?");
+  expect(() => r.submit(1, { uses: { constructor: 1 } })).toThrow("not among the run's limits");
+  expect(() => r.submit(1, { uses: { matlab: 3 } })).toThrow("It uses 3 of matlab, and the limit is 2");
+});
