@@ -24,6 +24,15 @@ def relax(step):
     raise Diverged(step, 1e9)
 
 
+def test_tasks_take_turns_at_a_limit(tmp_path):
+    node = {"provider": {"type": "local", "cores_per_node": 4, "oversubscribe": True}}
+    with Executor({"a": node, "b": node}, limits={"abaqus_Seat": 1}, work_dir=tmp_path) as pool:
+        seated = pool.options(uses={"abaqus_Seat": 1}, executor=("b", "a"))
+        runs = [seated.run("mkdir seat; sleep 0.05; rmdir seat") for _ in range(4)]
+        assert [run.result().exit_code for run in runs] == [0] * 4
+        assert code_of(pool.options(uses={"abaqus_Seat": 2}).submit(abs, 1)) == "NEVER_FITS"
+
+
 def code_of(future):
     error = future.exception()
     assert isinstance(error, BlockyardError)
