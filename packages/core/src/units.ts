@@ -76,7 +76,7 @@ export function formatDuration(ms: number): string {
 /** `12,000`, whatever the locale. */
 export function formatCount(count: number): string {
   // The first use of a locale takes some 25 ms, which every start would pay to log "1 block".
-  return count < 1000 && Number.isInteger(count) ? String(count) : count.toLocaleString("en-US");
+  return Number.isSafeInteger(count) ? String(count).replace(/\B(?=(\d{3})+$)/g, ",") : count.toLocaleString("en-US");
 }
 
 /** Cuts a text that a message quotes to at most `most` characters. */

@@ -4,38 +4,38 @@ import { existsSync } from "node:fs";
 import { mkdir, open } from "node:fs/promises";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
+import type { Readable } from "node:stream";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import type { CommandOptions, CommandResult } from "@blockyard/core/providers";
 import { codeOf } from "./files.js";
 
 export const COMMAND_TIMEOUT_MS = 60_000;
-const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
+const MAX_OUTPUT_CHARACTERS = 64 * 2 ** 20;
 
+/** Not through execa, which takes longer to load than most of these commands take to run. */
 export async function runCommand(argv: readonly string[], options: CommandOptions = {}): Promise<CommandResult> {
-  // It is slow to load, and most CLI commands run nothing.
-  const { execa } = await import("execa");
-  const [program = "", ...args] = argv;
-  const child = execa(program, args, {
-    ...spawnOptions(options),
-    extendEnv: false,
-    stdin: "ignore",
-    maxBuffer: MAX_OUTPUT_BYTES,
-    stripFinalNewline: false,
-    reject: false,
-  });
-  let timedOut = false;
-  // execa's own timeout would end the command, but not what the command has started.
-  const timer = setTimeout(() => {
-    timedOut = true;
+  const child = await launch(argv, options, "pipe");
+  const pipes = [child.stdout, child.stderr] as Readable[];
+  let stoppedBy: "timeout" | "flood" | undefined;
+  const stop = (cause: typeof stoppedBy): void => {
+    stoppedBy ??= cause;
     killGroup(child.pid as number);
     // A daemon that has left the group may hold the pipes.
-    child.stdout.destroy();
-    child.stderr.destroy();
-  }, options.timeoutMs ?? COMMAND_TIMEOUT_MS);
-  const { exitCode, stdout = "", stderr = "", cause } = await child;
+    for (const pipe of pipes) pipe.destroy();
+  };
+  const texts = pipes.map((pipe) => {
+    const text = { value: "" };
+    pipe.setEncoding("utf8").on("data", (piece: string) => {
+      text.value += piece;
+      if (text.value.length > MAX_OUTPUT_CHARACTERS) stop("flood");
+    });
+    return text;
+  });
+  const timer = setTimeout(stop, options.timeoutMs ?? COMMAND_TIMEOUT_MS, "timeout");
+  const [exitCode] = (await once(child, "close")) as [number | null];
   clearTimeout(timer);
-  if (child.pid === undefined) throw launchError(program, options.cwd, cause);
-  return { ...(exitCode === undefined || timedOut ? {} : { exitCode }), timedOut, stdout, stderr };
+  const [stdout = "", stderr = ""] = texts.map(({ value }) => value);
+  return { ...(exitCode === null || stoppedBy ? {} : { exitCode }), timedOut: stoppedBy === "timeout", stdout, stderr };
 }
 
 export function killGroup(leader: number): void {

@@ -5,7 +5,7 @@ import { BlockyardError, shellJoin, shellQuote } from "@blockyard/core";
 import { stagedPath } from "../files.js";
 import { GATEWAY_MARKER } from "../gateway/requests.js";
 import { shieldedNode } from "../start-node.js";
-import { findOwnNode, type NodeOptions, shipNode, unwritable } from "./host-node.js";
+import { findOwnNode, NODE_WILL_DO, type NodeOptions, shipNode, unwritable } from "./host-node.js";
 import { type RemoteShell, withoutLineNumber } from "./shell.js";
 
 /** bash does not read the login scripts of other shells, and /etc/profile may drop what their rc files added. */
@@ -42,12 +42,14 @@ export function stateDir(workDir: string): string {
 /** Takes a fresh shell to the point where the gateway runs in its place. */
 export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): Promise<RemoteInfo> {
   const gateway = await readFile(options.gatewayPath);
+  const staged = stagedPath(".blockyard", "gateway.mjs", gateway);
   // These are sent together, ahead of their answers, since each would otherwise cost a round trip.
-  const [, facts, { workDir, hasGateway }, own] = await Promise.all([
+  const [, facts, { workDir, hasGateway }, own, isStarted] = await Promise.all([
     shell.ready(),
     shell.step(`${MERGE_PATHS}\n${ASK_FACTS}`),
-    makeWorkDir(shell, stagedPath(".blockyard", "gateway.mjs", gateway), options),
+    makeWorkDir(shell, staged, options),
     findOwnNode(shell, options),
+    startIfReady(shell, staged, options),
   ]);
   const { hostname, address, ...host } = parseFacts(facts.text);
   const { path: nodePath, libraryPath: nodeLibraryPath } = own.path
@@ -57,8 +59,16 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
   const gatewayPath = stagedPath(stateDir(workDir), "gateway.mjs", gateway);
   const problem = hasGateway ? undefined : await shell.send(gatewayPath, gateway);
   if (problem !== undefined) throw unwritable(options.host, gatewayPath, problem);
-  await shell.become(shellJoin([...shieldedNode(nodePath, ""), gatewayPath]), GATEWAY_MARKER);
+  if (!isStarted) await shell.becomeIf("true", shellJoin([...shieldedNode(nodePath, ""), gatewayPath]));
+  await shell.handOver(GATEWAY_MARKER);
   return { workDir, nodePath, nodeLibraryPath, hostname, address };
+}
+
+/** After the first login, the gateway is there and the first Node tried will do, so no answer need be waited for. */
+function startIfReady(shell: RemoteShell, staged: string, { workdir, nodePath }: BootstrapOptions): Promise<boolean> {
+  const find = `by_gateway=$({ builtin cd && CDPATH= builtin cd -- ${remotePath(workdir)}; } >/dev/null && pwd)/${staged}`;
+  const start = `${shellJoin(shieldedNode(nodePath ?? "node", ""))} "$by_gateway"`;
+  return shell.becomeIf(`${NODE_WILL_DO} && ${find} && [[ -s $by_gateway ]]`, start);
 }
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */

@@ -9,6 +9,8 @@ import { architectureOf, officialNode, whyNoOfficialBuild } from "./official-nod
 import { type RemoteShell, withoutLineNumber } from "./shell.js";
 
 const MIN_NODE_MAJOR = 20;
+/** Shell text that tells whether the Node that was tried last will do. */
+export const NODE_WILL_DO = "[[ $by_node == 0 ]]";
 
 export interface NodeOptions {
   readonly host: string;
@@ -145,9 +147,10 @@ export function unwritable(host: string, path: string, problem: string): Blockya
 
 async function tryNode(shell: RemoteShell, path: string): Promise<NodeAnswer> {
   const program = shellQuote(path);
-  const ask = `${program} -p '"node=" + process.versions.node + " " + process.execPath'`;
+  const refuseOld = `process.exitCode = +(parseInt(process.versions.node) < ${MIN_NODE_MAJOR})`;
+  const ask = `${program} -p '${refuseOld}; "node=" + process.versions.node + " " + process.execPath'`;
   const { text } = await shell.step(
-    `(set -- ${program}\n${setAsideVariables("")}\n${ask} && echo "libraries=$LD_LIBRARY_PATH")`,
+    `(set -- ${program}\n${setAsideVariables("")}\n${ask} && echo "libraries=$LD_LIBRARY_PATH"); by_node=$?`,
   );
   return parseNodeAnswer(text);
 }

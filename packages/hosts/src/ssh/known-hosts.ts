@@ -1,5 +1,6 @@
 // The built-in client's check of a host key. It may refuse a key that ssh would take, but never the other way round.
 import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
 import { BlockyardError, shellJoin } from "@blockyard/core";
 import { runCommand } from "../commands.js";
 import { keyNameOf, type SshConfig } from "./config.js";
@@ -56,7 +57,7 @@ export async function findKnownHost(config: SshConfig, address: string | undefin
 async function findKnownKeys({ knownHostsFiles }: SshConfig, name: string): Promise<KnownKeys> {
   const search = async (file: string): Promise<KnownKey[]> =>
     parseKnownKeys(file, (await runCommand(["ssh-keygen", "-F", name, "-f", file])).stdout);
-  return { name, keys: (await Promise.all(knownHostsFiles.map(search))).flat() };
+  return { name, keys: (await Promise.all(knownHostsFiles.filter(existsSync).map(search))).flat() };
 }
 
 export function parseKnownKeys(file: string, text: string): KnownKey[] {

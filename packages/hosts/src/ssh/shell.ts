@@ -95,10 +95,16 @@ export class RemoteShell {
     });
   }
 
-  /** Replaces the shell with a program, and leaves the session's input just after the program's `marker`. */
-  async become(command: string, marker: string): Promise<void> {
+  /** Replaces the shell with a program if `condition` holds there, and tells whether it did. It is sent at once. */
+  async becomeIf(condition: string, command: string): Promise<boolean> {
+    const answer = this.step(`by_go=; ${condition} && by_go=1`);
+    this.#session.output.write(`[[ ! $by_go ]] || exec ${command}\0`);
+    return (await answer).ok;
+  }
+
+  /** Leaves the session's input just after the `marker` of the program that the shell has become. */
+  async handOver(marker: string): Promise<void> {
     this.#login.expect("the gateway to start");
-    this.#session.output.write(`exec ${command}\0`);
     await this.#readThrough(marker);
     this.#session.input.pause().off("data", this.#onData);
     if (this.#unread.length > 0) this.#session.input.unshift(this.#unread);

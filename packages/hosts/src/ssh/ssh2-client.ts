@@ -13,7 +13,9 @@ import { endedEarly, keepTail, type Login, type SshClient, type SshSession, unre
 import type { UnlockedKeys } from "./user-keys.js";
 
 const MAX_JUMPS = 8;
-const WINDOW_STEP_BYTES = 128 * 2 ** 10;
+/** What may be on its way here at once. With the usual 2 MiB, a 50 ms round trip allows only 40 MB/s. */
+const WINDOW_BYTES = 8 * 2 ** 20;
+const WINDOW_STEP_BYTES = 512 * 2 ** 10;
 
 /** The built-in client. */
 export class Ssh2Client implements SshClient {
@@ -122,14 +124,13 @@ export class Ssh2Client implements SshClient {
   }
 }
 
-/** ssh2 reopens its window only once half is used, which halves a download's speed. This does the same, sooner. */
+/** ssh2 reopens its window only once half is used, which halves a download's speed. This opens it sooner, and wider. */
 function keepWindowOpen(client: Client, channel: ClientChannel): void {
   const { _protocol } = client as { _protocol?: { channelWindowAdjust?(id: number, bytes: number): void } };
   const { incoming, outgoing } = channel as { incoming?: { window: number }; outgoing?: { id: number; state: string } };
   if (!_protocol?.channelWindowAdjust || !incoming || !outgoing) return;
-  const whole = incoming.window;
   const reopen = (): void => {
-    const used = whole - incoming.window;
+    const used = WINDOW_BYTES - incoming.window;
     if (!(used >= WINDOW_STEP_BYTES) || outgoing.state !== "open") return;
     incoming.window += used;
     _protocol.channelWindowAdjust?.(outgoing.id, used);

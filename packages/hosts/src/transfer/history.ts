@@ -1,5 +1,4 @@
 import { readFile, writeFile } from "node:fs/promises";
-import * as z from "zod";
 import { replaceFile } from "../files.js";
 import type { FileStamp } from "./tree.js";
 
@@ -25,21 +24,6 @@ export type SourceState = "good" | "failed" | "unsure" | "running";
 /** What setting a time can change it by. */
 const ROUNDING_MS = 0.01;
 
-const stampSchema = z.object({ size: z.number(), mtimeMs: z.number() });
-const entriesSchema = z.array(
-  z.tuple([
-    z.string(),
-    z.object({
-      local: stampSchema,
-      remote: stampSchema,
-      isDraft: z.boolean().optional(),
-      isDiverted: z.boolean().optional(),
-      liveSinceMs: z.number().optional(),
-      seenAtMs: z.number().optional(),
-    }),
-  ]),
-);
-
 /** Without a history files are compared by size and time, so one that is missing or damaged is no error. */
 export async function readHistory(path: string): Promise<CopyHistory> {
   return parseHistory(await readFile(path, "utf8").catch(() => ""));
@@ -47,10 +31,19 @@ export async function readHistory(path: string): Promise<CopyHistory> {
 
 export function parseHistory(text: string): CopyHistory {
   try {
-    return new Map(entriesSchema.parse(JSON.parse(text)));
+    const history: CopyHistory = new Map(JSON.parse(text));
+    for (const [path, { local, remote }] of history) {
+      if (typeof path !== "string" || !isStamp(local) || !isStamp(remote)) return new Map();
+    }
+    return history;
   } catch {
     return new Map();
   }
+}
+
+/** A schema would take as long over a few thousand files as a round trip does. */
+function isStamp({ size, mtimeMs }: FileStamp): boolean {
+  return typeof size === "number" && typeof mtimeMs === "number";
 }
 
 export function writeHistory(path: string, history: CopyHistory): Promise<void> {
