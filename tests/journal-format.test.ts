@@ -1,6 +1,6 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { readHistory } from "@blockyard/journal";
+import { scanJournal } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { root, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 
@@ -8,7 +8,7 @@ import { root, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 
 function identitiesIn(runDir: string): Record<string, string> {
   const identities: Record<string, string> = {};
-  readHistory(runDir, (record) => {
+  scanJournal(runDir, 0, (record) => {
     if (record.type === "task") identities[record.key] = record.fingerprint;
   });
   return identities;

@@ -8,6 +8,7 @@ const NEWLINE = 0x0a;
 /** The journal's own files in a run directory. */
 export const journalFiles = {
   journal: (runDir: string): string => join(runDir, "journal.jsonl"),
+  index: (runDir: string): string => join(runDir, "journal.index"),
   snapshot: (runDir: string): string => join(runDir, "status.json"),
   store: (runDir: string): string => join(runDir, "output"),
   lock: (runDir: string): string => join(runDir, "lock"),

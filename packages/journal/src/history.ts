@@ -2,10 +2,10 @@ import { openSync, readFileSync } from "node:fs";
 import { BlockyardError } from "@blockyard/core";
 import type { RecordedBlock } from "@blockyard/core/engine";
 import { closeQuietly, journalFiles, readAt, scanLines, unlessMissingSync } from "./files.js";
+import { readIndex } from "./index-file.js";
 import {
   type Basis,
   type BasisRecord,
-  blockOf,
   checkVersion,
   JOURNAL_FORMAT,
   type JournalRecord,
@@ -15,18 +15,23 @@ import {
   type TaskRecord,
 } from "./records.js";
 import { StoreReader, storeSizes } from "./store.js";
+import {
+  addRecord,
+  emptySummary,
+  RECORDED_BITS,
+  STALE,
+  STATE_BITS,
+  STATES,
+  type Summary,
+  UNLISTED,
+} from "./summary.js";
 import { entryOf, type OutcomeState, type TaskEntry } from "./task-records.js";
 import { UsageByName } from "./usage.js";
 
 const HEADER_START = '{"type":"run",';
-const STATES = ["succeeded", "failed", "cancelled", "skipped"] as const;
-// A row's flags: its place in STATES, and three marks. SEEN means that `outcome` has been asked about it.
-const STATE_BITS = 0b11;
-const STALE = 0b100;
-const UNLISTED = 0b1000;
-const SEEN = 0b10000;
-/** Tasks of one name mostly have equal fingerprints, which are then kept once. */
-const SHARED_FINGERPRINTS = 4096;
+// This reader's own marks on a row: `outcome` has been asked about it, and its value is no longer in the store.
+const SEEN = RECORDED_BITS + 1;
+const VALUE_GONE = SEEN << 1;
 /** Records are mostly asked for in about the order that they were written, give or take those of other workers. */
 const READ_BEHIND_BYTES = 8192;
 const READ_AHEAD_BYTES = 24_576;
@@ -39,38 +44,51 @@ export interface Outcome {
 }
 
 /**
- * What a journal adds up to. A task costs its key and one row of numbers, and the rest is read from disk when it is
- * asked for, which is what keeps a million of them in modest memory.
+ * Answers questions about a journal, from its summary and from the lines that this points to. Whatever is to be
+ * remembered of records belongs in `Summary`: most lines of an indexed journal are never seen here.
  */
 export class History {
-  header: RunHeader | undefined;
-  readonly starts: StartRecord[] = [];
-  readonly usage: UsageByName = new UsageByName();
-  readonly blocks: Map<string, RecordedBlock> = new Map();
+  readonly usage: UsageByName;
   /** The coordinator that first recorded each block, whose executors say how to reach its job. */
-  readonly submitters: Map<string, StartRecord> = new Map();
-  /** The highest that any record points to. Its number is never given again, even if the file has been deleted. */
-  lastStoreFile = 0;
-  damagedLines = 0;
+  readonly submitters = {
+    get: (block: string): StartRecord | undefined => this.starts[this.summary.submitters.get(block) ?? -1],
+  };
   /** Up to the end of the last whole line. */
   bytes = 0;
+  /** How many of the records the index covers. */
+  indexedRecords: number;
 
-  readonly #rows = new Map<string, number>();
-  readonly #offsets: number[] = [];
-  readonly #lengths: number[] = [];
-  readonly #orders: number[] = [];
-  readonly #flags: number[] = [];
-  readonly #fingerprints: string[] = [];
-  /** By row, where a `basis` record that came after the task's own is. */
-  readonly #bases = new Map<number, readonly [offset: number, length: number]>();
-  readonly #shared = new Map<string, string>();
+  readonly #rows: Summary["rows"];
+  readonly #flags: Summary["flags"];
   readonly #store: StoreReader;
   #fd: number | undefined;
-  #lastOrder = 0;
   #window: { offset: number; bytes: Buffer } | undefined;
 
-  constructor(readonly runDir: string) {
+  constructor(
+    readonly runDir: string,
+    readonly summary: Summary = emptySummary(),
+  ) {
+    this.usage = new UsageByName(summary.usage);
+    this.indexedRecords = summary.records;
+    this.#rows = summary.rows;
+    this.#flags = summary.flags;
     this.#store = new StoreReader(runDir);
+  }
+
+  get header(): RunHeader | undefined {
+    return this.summary.header ?? undefined;
+  }
+
+  get starts(): readonly StartRecord[] {
+    return this.summary.starts;
+  }
+
+  get blocks(): ReadonlyMap<string, RecordedBlock> {
+    return this.summary.blocks;
+  }
+
+  get damagedLines(): number {
+    return this.summary.damagedLines;
   }
 
   /** How many tasks have an outcome. */
@@ -80,52 +98,39 @@ export class History {
 
   /** The `order` of the latest task record. */
   get lastOrder(): number {
-    return this.#lastOrder;
+    return this.summary.lastOrder;
   }
 
   apply(record: JournalRecord, offset: number, length: number): void {
-    if (record.type === "task") {
-      const row = this.#rows.get(record.key) ?? this.#rows.size;
-      this.#rows.set(record.key, row);
-      this.usage.add(record, this.starts.length);
-      this.#offsets[row] = offset;
-      this.#lengths[row] = length;
-      this.#bases.delete(row);
-      const order = record.order ?? Math.max(offset, this.#lastOrder + 1);
-      this.#orders[row] = order;
-      this.#lastOrder = Math.max(this.#lastOrder, order);
-      // A state that this release does not know is at any rate no success.
-      this.#flags[row] = STATES.indexOf(STATES.includes(record.state) ? record.state : "failed");
-      this.#fingerprints[row] = this.#share(record.fingerprint);
-      const extent = record.clone ?? record.stdout ?? record.stderr ?? record.stack;
-      if (extent && extent[0] > this.lastStoreFile) this.lastStoreFile = extent[0];
-    } else if (record.type === "basis") {
-      const row = this.#rows.get(record.key);
-      if (row !== undefined) this.#bases.set(row, [offset, length]);
-    } else if (record.type === "redo") {
-      this.#setFlag(record.key, STALE, !record.undone);
-    } else if (record.type === "listing") {
-      for (const key of record.keys) this.#setFlag(key, UNLISTED, !record.listed);
-      if (record.reloaded_at !== undefined) this.usage.reloaded(record.reloaded_at);
-      const start = this.starts.at(-1);
-      if (start && Array.isArray(record.names)) this.starts[this.starts.length - 1] = { ...start, names: record.names };
-    } else if (record.type === "block") {
-      const start = this.starts.at(-1);
-      if (start && !this.submitters.has(record.id)) this.submitters.set(record.id, start);
-      this.blocks.set(record.id, blockOf(record));
-    } else if (record.type === "start") {
-      this.starts.push(record);
-    } else if (record.type === "run") {
-      this.header ??= record;
-    }
+    addRecord(this.summary, record, offset, length);
+  }
+
+  /** Visits each task's latest record, in the order that they lie in the journal. */
+  visitLatest(visit: (record: TaskRecord, row: number) => void): void {
+    const { offsets } = this.summary;
+    const rows = [...offsets.keys()].sort((a, b) => (offsets[a] as number) - (offsets[b] as number));
+    for (const row of rows) visit(this.#record(row), row);
+  }
+
+  /** A success whose value is gone cannot be reused. Call it after the records are read, which follow their values. */
+  markLostValues(onRecord?: () => void): void {
+    const { valueEnds } = this.summary;
+    const sizes = valueEnds.size > 0 ? storeSizes(this.runDir) : undefined;
+    const isStored = (file: number, end: number): boolean => end <= (sizes?.get(file) ?? 0);
+    if ([...valueEnds].every(([file, end]) => isStored(file, end))) return;
+    this.visitLatest(({ clone }, row) => {
+      if (clone && !isStored(clone[0], clone[1] + clone[2])) (this.#flags[row] as number) |= VALUE_GONE;
+      onRecord?.();
+    });
+    this.close();
   }
 
   outcome(key: string): Outcome | undefined {
     const row = this.#rows.get(key);
     if (row === undefined) return undefined;
     this.#flags[row] = (this.#flags[row] as number) | SEEN;
-    const order = this.#orders[row] as number;
-    return { state: this.state(row), fingerprint: this.#fingerprints[row] as string, order };
+    const order = this.summary.orders[row] as number;
+    return { state: this.state(row), fingerprint: this.summary.fingerprints[row] as string, order };
   }
 
   /** Reads the value too, which `entry` leaves until it is asked for. */
@@ -139,7 +144,7 @@ export class History {
     const row = this.#rows.get(key);
     if (row === undefined) return undefined;
     const { basis = {}, parameters, executor } = this.#record(row);
-    const later = this.#bases.get(row);
+    const later = this.summary.bases.get(row);
     // It has only just been parsed, so it need not be copied.
     const latest: { parameters?: Basis["parameters"] } = later
       ? this.#line<BasisRecord>("basis", ...later).basis
@@ -184,7 +189,7 @@ export class History {
 
   state(row: number): OutcomeState {
     const flags = this.#flags[row] as number;
-    return flags & STALE ? "stale" : (STATES[flags & STATE_BITS] as OutcomeState);
+    return flags & (STALE | VALUE_GONE) ? "stale" : (STATES[flags & STATE_BITS] as OutcomeState);
   }
 
   entry(row: number, withStreams = true): TaskEntry {
@@ -202,7 +207,7 @@ export class History {
   }
 
   #record(row: number): TaskRecord {
-    return this.#line("task", this.#offsets[row] as number, this.#lengths[row] as number);
+    return this.#line("task", this.summary.offsets[row] as number, this.summary.lengths[row] as number);
   }
 
   #line<T extends JournalRecord>(type: T["type"], offset: number, length: number): T {
@@ -221,18 +226,6 @@ export class History {
     const record = parseRecord(window.bytes.toString("utf8", start, start + length));
     if (record?.type === type) return record as T;
     throw new BlockyardError("JOURNAL_FAILED", `${journalFiles.journal(this.runDir)} was changed while in use`);
-  }
-
-  #setFlag(key: string, flag: number, on: boolean): void {
-    const row = this.#rows.get(key);
-    if (row !== undefined) this.#flags[row] = ((this.#flags[row] as number) & ~flag) | (on ? flag : 0);
-  }
-
-  #share(fingerprint: string): string {
-    if (this.#shared.size < SHARED_FINGERPRINTS && !this.#shared.has(fingerprint)) {
-      this.#shared.set(fingerprint, fingerprint);
-    }
-    return this.#shared.get(fingerprint) ?? fingerprint;
   }
 }
 
@@ -262,26 +255,16 @@ export function scanJournal(
   return { bytes, damagedLines };
 }
 
-/** Needs no lock, and is empty where there is no journal. `visit` sees each record once it has been taken in. */
-export function readHistory(runDir: string, visit?: (record: JournalRecord, history: History) => void): History {
-  const history = new History(runDir);
-  let sizes = storeSizes(runDir);
-  let refreshed = false;
-  const isStored = ([file, offset, length]: readonly [number, number, number, unknown?]): boolean => {
-    if (offset + length <= (sizes.get(file) ?? 0)) return true;
-    if (refreshed && !sizes.has(file)) return false;
-    // A live coordinator may have added to the store since it was measured.
-    sizes = storeSizes(runDir);
-    refreshed = true;
-    return offset + length <= (sizes.get(file) ?? 0);
-  };
-  const scanned = scanJournal(runDir, 0, (record, offset, length) => {
+/** Needs no lock, and is empty where there is no journal. `onRecord` is called for each record that has to be read. */
+export function readHistory(runDir: string, onRecord?: () => void): History {
+  const index = readIndex(runDir);
+  const history = new History(runDir, index?.summary);
+  const { bytes, damagedLines } = scanJournal(runDir, index?.bytes ?? 0, (record, offset, length) => {
     history.apply(record, offset, length);
-    // A success whose value is gone cannot be reused.
-    if (record.type === "task" && record.clone && !isStored(record.clone)) {
-      history.apply({ type: "redo", key: record.key }, offset, length);
-    }
-    visit?.(record, history);
+    onRecord?.();
   });
-  return Object.assign(history, scanned);
+  history.bytes = bytes;
+  history.summary.damagedLines += damagedLines;
+  history.markLostValues(onRecord);
+  return history;
 }

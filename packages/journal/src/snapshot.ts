@@ -10,6 +10,7 @@ import {
 import { type FailureGroup, groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
 import { scanJournal } from "./history.js";
+import { readIndex } from "./index-file.js";
 import { readPublished, SNAPSHOT_VERSION } from "./published.js";
 import {
   blockOf,
@@ -144,16 +145,18 @@ function stopped<Counts extends RunCounts>(counts: Counts): Counts {
 /** The published snapshot, brought up to date with what the journal has gained since. It needs no lock. */
 export function readSnapshot(runDir: string): Snapshot | undefined {
   const published = readPublished(runDir);
-  const blocks = new Map(published?.blocks.map((block) => [block.id, block]));
+  // Of what came before the last coordinator, only the run's id and its blocks count.
+  const indexed = published ? undefined : readIndex(runDir)?.summary;
+  const blocks = new Map<string, BlockStatus>(indexed?.blocks ?? published?.blocks.map((block) => [block.id, block]));
   const store = new StoreReader(runDir);
   let {
-    runId = "",
+    runId = indexed?.header?.id ?? "",
     atMs = 0,
     coordinator,
     set,
     savedExecutors,
     end,
-    blocksSubmitted = 0,
+    blocksSubmitted = blocks.size,
   } = published ?? ({} as Partial<Snapshot>);
   let tasks = { ...(published?.tasks ?? openingCounts({})) };
   let stages = published?.stages?.map((stage) => ({ ...stage }));
@@ -183,7 +186,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
       if (record.state === "failed") groupFailure(failures, entryOf(record, record.state, store));
     }
   };
-  const { bytes } = scanJournal(runDir, published?.journalBytes ?? 0, take);
+  const { bytes } = scanJournal(runDir, published?.journalBytes ?? indexed?.lastStartOffset ?? 0, take);
   store.close();
   if (!coordinator) return undefined;
 

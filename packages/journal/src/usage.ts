@@ -31,35 +31,42 @@ export interface NameUsage {
   readonly overMemory: number;
 }
 
-class UsageTotals {
-  tasks = 0;
-  seconds = 0;
-  cores = 0;
-  memoryMb = 0;
-  varies = false;
-  isMpi = false;
-  coreSeconds = 0;
-  memoryMbSeconds = 0;
-  cpuSeconds = 0;
-  overCores = 0;
-  overMemory = 0;
+const NO_TOTALS = {
+  ...{ tasks: 0, seconds: 0, cores: 0, memoryMb: 0, varies: false, isMpi: false },
+  ...{ coreSeconds: 0, memoryMbSeconds: 0, cpuSeconds: 0, overCores: 0, overMemory: 0 },
+};
 
-  constructor(
-    /** Rises with each start and each reload, either of which may bring other requests. */
-    public edition: number,
-    public mostCores?: number,
-    public peakMemoryMb = 0,
-  ) {}
+type UsageTotals = typeof NO_TOTALS & {
+  readonly name: string;
+  /** Rises with each start and each reload, either of which may bring other requests. */
+  edition: number;
+  mostCores?: number;
+  peakMemoryMb: number;
+};
 
-  isOf(cores: number, memoryMb: number): boolean {
-    return this.cores === cores && this.memoryMb === memoryMb && !this.varies;
-  }
+/** Plain data, since it is saved in the journal's index. */
+export interface UsageState {
+  readonly tallies: UsageTotals[];
+  readonly reloadsAtMs: number[];
+}
+
+export function emptyUsage(): UsageState {
+  return { tallies: [], reloadsAtMs: [] };
+}
+
+function isOf(tally: UsageTotals, cores: number, memoryMb: number): boolean {
+  return tally.cores === cores && tally.memoryMb === memoryMb && !tally.varies;
 }
 
 /** Adds up task records by name, in constant space for each. */
 export class UsageByName {
-  readonly #tallies = new Map<string, UsageTotals>();
-  readonly #reloadsAtMs: number[] = [];
+  readonly #tallies: UsageTotals[];
+  readonly #reloadsAtMs: number[];
+
+  constructor({ tallies, reloadsAtMs }: UsageState = emptyUsage()) {
+    this.#tallies = tallies;
+    this.#reloadsAtMs = reloadsAtMs;
+  }
 
   reloaded(atMs: number): void {
     this.#reloadsAtMs.push(atMs);
@@ -80,7 +87,7 @@ export class UsageByName {
     const busyCores = record.ms >= STEADY_MS ? cpuSeconds / processes / seconds : undefined;
     if (busyCores !== undefined) tally.mostCores = Math.max(tally.mostCores ?? 0, busyCores);
     // It began before a reload, with a request that is no longer made.
-    if (coordinator + reloads < tally.edition && !tally.isOf(cores, memoryMb)) return;
+    if (coordinator + reloads < tally.edition && !isOf(tally, cores, memoryMb)) return;
     if (memoryMb > 0 && peakMb > memoryMb * processes) tally.overMemory++;
     if ((busyCores ?? 0) > cores * (record.threads_per_core ?? 1) * OVER_CORES) tally.overCores++;
     tally.varies ||= tally.cores > 0 && (tally.cores !== cores || tally.memoryMb !== memoryMb);
@@ -96,9 +103,9 @@ export class UsageByName {
   }
 
   list(): NameUsage[] {
-    return [...this.#tallies].map(([name, tally]) => {
+    return this.#tallies.map((tally) => {
       const average = (total: number): number => (tally.seconds > 0 ? total / tally.seconds : 0);
-      const { tasks, seconds, isMpi, varies, mostCores, peakMemoryMb, overCores, overMemory } = tally;
+      const { name, tasks, seconds, isMpi, varies, mostCores, peakMemoryMb, overCores, overMemory } = tally;
       return {
         ...{ name, tasks, seconds, isMpi, askedCores: tally.cores, askedMemoryMb: tally.memoryMb, varies },
         ...{ heldCores: average(tally.coreSeconds), heldMemoryMb: average(tally.memoryMbSeconds) },
@@ -109,12 +116,15 @@ export class UsageByName {
 
   /** A run that is resumed or reloaded with another request is judged by that, against the highest use ever seen. */
   #tallyFor(name: string, edition: number, cores: number, memoryMb: number): UsageTotals | undefined {
-    const known = this.#tallies.get(name);
-    if (!known && this.#tallies.size >= MOST_NAMES) return undefined;
-    const goesOn = known && (edition <= known.edition || known.isOf(cores, memoryMb));
-    const tally = goesOn ? known : new UsageTotals(edition, known?.mostCores, known?.peakMemoryMb);
+    const place = this.#tallies.findIndex((tally) => tally.name === name);
+    const known = place < 0 ? undefined : this.#tallies[place];
+    if (!known && this.#tallies.length >= MOST_NAMES) return undefined;
+    const goesOn = known && (edition <= known.edition || isOf(known, cores, memoryMb));
+    const tally = goesOn
+      ? known
+      : { ...NO_TOTALS, name, edition, mostCores: known?.mostCores, peakMemoryMb: known?.peakMemoryMb ?? 0 };
     tally.edition = Math.max(tally.edition, edition);
-    this.#tallies.set(name, tally);
+    this.#tallies[known ? place : this.#tallies.length] = tally;
     return tally;
   }
 }

@@ -6,6 +6,7 @@ import { nowMs } from "@blockyard/hosts/system";
 import { Appender } from "./appender.js";
 import { isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import type { History } from "./history.js";
+import { writeIndex } from "./index-file.js";
 import { BEAT_MS, type RunLock } from "./lock.js";
 import type { JournalRecord } from "./records.js";
 import { mayPass, retrying, sleepSync } from "./retry.js";
@@ -16,6 +17,10 @@ const MAX_PENDING_BYTES = 1 << 20;
 const OUTAGE_MS = 120_000;
 const OUTAGE_SHOWN_AFTER_MS = 2 * BEAT_MS;
 const RETRY_MS = 100;
+/** Fewer records than this are read about as quickly as an index. */
+const INDEX_FROM_RECORDS = 2000;
+/** How many records for each task may follow the index, so that renewing it stays a small part of the work. */
+const UNINDEXED_PER_TASK = { atRest: 0.125, live: 2.5 };
 
 export interface WriterOptions {
   readonly outageMs?: number;
@@ -89,10 +94,11 @@ export class JournalWriter {
       unlessMissingSync(() => truncateSync(path, history.bytes));
     });
     this.#lines = new Appender(path, history.bytes);
-    const lowestFile = Math.max(history.starts.length, history.lastStoreFile) + 1;
+    const lowestFile = Math.max(history.starts.length, history.summary.lastStoreFile) + 1;
     this.store = retrying(() => new StoreWriter(history.runDir, lowestFile));
     this.#timer = setInterval(() => this.#tick(), BEAT_MS).unref();
     if (openWriters++ === 0) process.on("SIGXFSZ", ignore);
+    this.#renewIndex(UNINDEXED_PER_TASK.atRest);
   }
 
   get writtenBytes(): number {
@@ -187,6 +193,7 @@ export class JournalWriter {
     clearInterval(this.#timer);
     this.#mustSync = true;
     this.flush();
+    this.#renewIndex(UNINDEXED_PER_TASK.atRest);
     // A signal that is on its way must still find the listener.
     if (--openWriters === 0 && !this.failure) process.off("SIGXFSZ", ignore);
     this.#lost = true;
@@ -203,10 +210,25 @@ export class JournalWriter {
       this.onCancel = undefined;
       onCancel?.();
     }
+    this.#renewIndex(UNINDEXED_PER_TASK.live);
     this.store.appender
       .sync()
       .then(() => this.#lines.sync())
       .catch((error) => this.#lost || this.#onError(error));
+  }
+
+  #renewIndex(unindexedPerTask: number): void {
+    const { history } = this;
+    const { runDir, summary } = history;
+    if (summary.records - history.indexedRecords < INDEX_FROM_RECORDS + unindexedPerTask * history.size) return;
+    // The summary has taken in whatever is pending or lost.
+    if (this.#lost || this.failure || this.#outage || this.#pendingBytes > 0) return;
+    history.indexedRecords = summary.records;
+    try {
+      writeIndex(runDir, { summary, bytes: this.writtenBytes }, () => this.lock.check() !== "lost");
+    } catch {
+      // The run only opens more slowly, and a disk that is really full fails at the journal too.
+    }
   }
 
   #tryBeat(): void {

@@ -4,7 +4,7 @@ import { decodePayload, encodeValue } from "@blockyard/core/protocol";
 import { execa } from "execa";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { tempDir } from "../../../tests/helpers.js";
-import { readHistory } from "../src/history.js";
+import { readHistory, scanJournal } from "../src/history.js";
 import { openJournal } from "../src/journal.js";
 import { isLocked, readTerm, SILENCE_MS, silenceOf } from "../src/lock.js";
 import { presentOf, readSnapshot } from "../src/snapshot.js";
@@ -134,7 +134,7 @@ test.each([-3_600_000, 3_600_000])("the journal's times do not follow a clock th
   settle(journal, "task");
   journal.close({ outcome: "succeeded" });
   const times: number[] = [];
-  readHistory(dir, (record) => "at" in record && times.push(record.at));
+  scanJournal(dir, 0, (record) => "at" in record && times.push(record.at));
   times.push(presentOf(readSnapshot(dir)));
   expect(Math.max(...times) - Math.min(...times)).toBeLessThan(600_000);
 });

@@ -16,6 +16,8 @@ import { VIEWER_VARIABLE, type Viewer } from "./viewer.js";
 /** What a run's journal refers to, and its logs. */
 const BESIDE_JOURNAL = ["output", "blocks/*/job.log", "coordinator.log"];
 const JOURNAL = ["journal.jsonl"];
+/** Each side makes its own. An index from the host could name executors that vetting has taken out of the journal. */
+const CACHES = [journalFiles.snapshot, journalFiles.index];
 
 export function hostOf({ ssh, nodePath }: Pick<Pointer, "ssh" | "nodePath">): SshHost {
   return new SshHost(ssh, { gatewayPath, nodePath, notify: say, onTransfer: showTransfer });
@@ -87,7 +89,7 @@ export class RemoteRun {
   /** Sends what a resumed run needs. The journal goes last, so that it never refers to output that has not arrived. */
   async sendRecord(localRunDir: string): Promise<void> {
     await this.host.use((gateway) => gateway.call("makePrivateFolder", this.pointer.runDir));
-    await this.host.remove(journalFiles.snapshot(this.pointer.runDir));
+    await Promise.all(CACHES.map((cache) => this.host.remove(cache(this.pointer.runDir))));
     await this.#copy("local", localRunDir, BESIDE_JOURNAL);
     await this.#copy("local", localRunDir, JOURNAL);
   }
@@ -101,7 +103,7 @@ export class RemoteRun {
       await this.#copy("remote", incoming, JOURNAL);
       this.#vet(incoming, localRunDir);
       await this.#copy("remote", localRunDir, BESIDE_JOURNAL);
-      rmSync(journalFiles.snapshot(localRunDir), { force: true });
+      for (const cache of CACHES) rmSync(cache(localRunDir), { force: true });
       renameSync(journalFiles.journal(incoming), journalFiles.journal(localRunDir));
     } finally {
       clear();

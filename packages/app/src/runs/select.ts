@@ -31,16 +31,19 @@ export function selectTasks(
 
   const nameIds = new Map<string, number>();
   const columns = new Set<string>();
+  const history = readHistory(runDir);
   /** By row: the id of its name, or `NOT_CHOSEN`. */
-  const chosen: number[] = [];
-  const positions: number[] = [];
-  const history = readHistory(runDir, (record, history) => {
-    if (record.type !== "task") return;
-    const { key, name = "", position = 0, parameters } = record;
-    const row = history.rowOf(key) as number;
-    if (!nameIds.has(name)) nameIds.set(name, nameIds.size);
+  const chosen = new Int32Array(history.size);
+  const positions = new Float64Array(history.size);
+  /** By the id of a name. */
+  const firstRows: number[] = [];
+  history.visitLatest((record, row) => {
+    const { name = "", position = 0, parameters } = record;
+    const id = nameIds.get(name) ?? nameIds.size;
+    nameIds.set(name, id);
+    firstRows[id] = Math.min(row, firstRows[id] ?? row);
     if (wanted.length > 0) for (const column in parameters) columns.add(column);
-    chosen[row] = matches(record) ? (nameIds.get(name) as number) : NOT_CHOSEN;
+    chosen[row] = matches(record) ? id : NOT_CHOSEN;
     positions[row] = position;
   });
 
@@ -59,7 +62,7 @@ export function selectTasks(
     if (history.size > 0 && !columns.has(column)) refuseUnknown("No task has the parameter", column, columns);
   }
   const ranks = [...nameIds].map(([name, id]) =>
-    fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + id,
+    fileOrder.includes(name) ? fileOrder.indexOf(name) : fileOrder.length + (firstRows[id] as number),
   );
   const rank = (row: number): number => ranks[chosen[row] as number] as number;
   const rows = history.listedRows().filter((row) => chosen[row] !== NOT_CHOSEN);
