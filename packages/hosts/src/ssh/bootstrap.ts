@@ -5,7 +5,7 @@ import { BlockyardError, shellJoin, shellQuote } from "@blockyard/core";
 import { stagedPath } from "../files.js";
 import { GATEWAY_MARKER } from "../gateway/requests.js";
 import { shieldedNode } from "../start-node.js";
-import { findOwnNode, NODE_WILL_DO, type NodeOptions, shipNode, unwritable } from "./host-node.js";
+import { FIND_TRIED_NODE, findOwnNode, type NodeOptions, shipNode, unwritable } from "./host-node.js";
 import { type RemoteShell, withoutLineNumber } from "./shell.js";
 
 /** bash does not read the login scripts of other shells, and /etc/profile may drop what their rc files added. */
@@ -65,10 +65,10 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
 }
 
 /** After the first login, the gateway is there and the first Node tried will do, so no answer need be waited for. */
-function startIfReady(shell: RemoteShell, staged: string, { workdir, nodePath }: BootstrapOptions): Promise<boolean> {
+function startIfReady(shell: RemoteShell, staged: string, { workdir }: BootstrapOptions): Promise<boolean> {
   const find = `by_gateway=$({ builtin cd && CDPATH= builtin cd -- ${remotePath(workdir)}; } >/dev/null && pwd)/${staged}`;
-  const start = `${shellJoin(shieldedNode(nodePath ?? "node", ""))} "$by_gateway"`;
-  return shell.becomeIf(`${NODE_WILL_DO} && ${find} && [[ -s $by_gateway ]]`, start);
+  const start = `${shellJoin(shieldedNode("", "").slice(0, -1))} "$by_node" "$by_gateway"`;
+  return shell.becomeIf(`${FIND_TRIED_NODE} && ${find} && [[ -s $by_gateway ]]`, start);
 }
 
 /** Shell text for a path in which `~` and `$NAME` are expanded there, and nothing else is. */

@@ -9,8 +9,9 @@ import { architectureOf, officialNode, whyNoOfficialBuild } from "./official-nod
 import { type RemoteShell, withoutLineNumber } from "./shell.js";
 
 const MIN_NODE_MAJOR = 20;
-/** Shell text that tells whether the Node that was tried last will do. */
-export const NODE_WILL_DO = "[[ $by_node == 0 ]]";
+/** Shell text that tells whether the Node that was tried last will do, and leaves its real path in `by_node`. */
+export const FIND_TRIED_NODE =
+  "by_node=${by_said#*node=* } && by_node=${by_node%%$'\\n'*} && [[ $by_said == *libraries=* && -x $by_node ]]";
 
 export interface NodeOptions {
   readonly host: string;
@@ -149,9 +150,8 @@ async function tryNode(shell: RemoteShell, path: string): Promise<NodeAnswer> {
   const program = shellQuote(path);
   const refuseOld = `process.exitCode = +(parseInt(process.versions.node) < ${MIN_NODE_MAJOR})`;
   const ask = `${program} -p '${refuseOld}; "node=" + process.versions.node + " " + process.execPath'`;
-  const { text } = await shell.step(
-    `(set -- ${program}\n${setAsideVariables("")}\n${ask} && echo "libraries=$LD_LIBRARY_PATH"); by_node=$?`,
-  );
+  const probe = `set -- ${program}\n${setAsideVariables("")}\n${ask} && echo "libraries=$LD_LIBRARY_PATH"`;
+  const { text } = await shell.step(`by_said=$(exec 2>&1; ${probe}); printf '%s\\n' "$by_said"`);
   return parseNodeAnswer(text);
 }
 
