@@ -16,7 +16,7 @@ export const RECORDED_BITS = 0b1111;
 /** Tasks of one name mostly have equal fingerprints, which are then kept once. */
 const SHARED_FINGERPRINTS = 4096;
 
-export type Line = readonly [offset: number, length: number];
+export type JournalLine = readonly [offset: number, length: number];
 
 /** Each field is what JSON can hold, or a `Map` of that. A task costs its key and one row of numbers. */
 export interface Summary {
@@ -27,7 +27,7 @@ export interface Summary {
   /** By block, the place in `starts` of the coordinator that first recorded it. */
   readonly submitters: Map<string, number>;
   /** The lines that the fields above were made from. */
-  readonly runLines: Line[];
+  readonly runLines: JournalLine[];
   readonly usage: UsageState;
   /** The highest that any record points to. Its number is never given again, even if the file has been deleted. */
   lastStoreFile: number;
@@ -46,7 +46,7 @@ export interface Summary {
   readonly fingerprints: string[];
   readonly sharedFingerprints: Map<string, string>;
   /** By row, a `basis` record that came after the task's own. */
-  readonly bases: Map<number, Line>;
+  readonly bases: Map<number, JournalLine>;
 }
 
 export function emptySummary(): Summary {
