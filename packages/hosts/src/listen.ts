@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { hostname, type NetworkInterfaceInfo, networkInterfaces, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,9 +7,10 @@ import { BlockyardError, invalidConfig, messageOf } from "@blockyard/core";
 import type { Endpoint } from "@blockyard/core/protocol";
 import type { ListenOptions } from "@blockyard/core/providers";
 import { onExit } from "./exit.js";
+import { makeSocketFolder, SOCKET_NAME } from "./socket-folder.js";
 
 /** A socket's path holds about 100 bytes, and a longer one is cut short without an error. */
-const MAX_TMPDIR_BYTES = 70;
+const MAX_TMPDIR_BYTES = 60;
 /** Every manager of a large block dials at the same moment. */
 const BACKLOG = 4096;
 
@@ -92,13 +93,13 @@ async function bindPort(server: Server, options: ListenOptions, preferredPort: n
 async function bindPath(server: Server): Promise<Listener> {
   const parent = Buffer.byteLength(tmpdir()) > MAX_TMPDIR_BYTES ? "/tmp" : tmpdir();
   try {
-    const folder = mkdtempSync(join(parent, "blockyard-"));
+    const folder = makeSocketFolder(parent);
     const remove = (): void => {
       withdraw();
       rmSync(folder, { recursive: true, force: true });
     };
     const withdraw = onExit(remove);
-    const path = join(folder, "socket");
+    const path = join(folder, SOCKET_NAME);
     await once(server.listen({ path, backlog: BACKLOG }), "listening");
     return { endpoints: [{ path }], close: remove };
   } catch (cause) {

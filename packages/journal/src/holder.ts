@@ -1,12 +1,12 @@
-import { readFileSync, readlinkSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { codeOf } from "@blockyard/hosts/system";
+import { codeOf, thisRealm } from "@blockyard/hosts/system";
 
 /** Who holds a run's lock. */
 export interface Holder {
   readonly host: string;
   readonly pid: number;
-  /** Equal only for processes that can see each other's ids: on Linux, the same boot and the same pid namespace. */
+  /** Where `pid` has its meaning. */
   readonly realm: string;
   /** When the process began, in the kernel's ticks. It tells a holder from a later process with the same id. */
   readonly birth?: string;
@@ -24,15 +24,12 @@ function readStat(pid: number): { state: string; birth: string } | undefined {
 }
 
 export function thisProcess(): Holder {
-  const host = hostname();
-  const birth = readStat(process.pid)?.birth;
-  const kernel = birth && [readFileSync("/proc/sys/kernel/random/boot_id", "utf8"), readlinkSync("/proc/self/ns/pid")];
-  return { host, pid: process.pid, realm: [host, ...(kernel || [])].map((part) => part.trim()).join(" "), birth };
+  return { host: hostname(), pid: process.pid, realm: thisRealm(), birth: readStat(process.pid)?.birth };
 }
 
 /** What this machine can tell without waiting. `paused` is a stopped process, as after Ctrl-Z. */
 export function fateOf(holder: Holder): "alive" | "paused" | "dead" | "unknown" {
-  if (holder.realm !== thisProcess().realm) return "unknown";
+  if (holder.realm !== thisRealm()) return "unknown";
   try {
     process.kill(holder.pid, 0);
   } catch (error) {

@@ -1,12 +1,14 @@
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import type { NetworkInterfaceInfo } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { isAlive, tempDir } from "../../../../tests/helpers.js";
 import { chooseAddresses, openListener } from "../../src/listen.js";
 import { LocalHost } from "../../src/local/host.js";
+import { makeSocketFolder } from "../../src/socket-folder.js";
 
 const host = new LocalHost();
 
@@ -53,6 +55,19 @@ test("files are replaced whole, and staged once per content", async () => {
   const { ino } = statSync(path);
   expect(statSync(await opened.stage("m.mjs", "é")).ino).toBe(ino);
   expect(await opened.stage("m.mjs", "e")).not.toBe(path);
+});
+
+test("a listener removes the socket folders of this machine's dead processes, and no others", async () => {
+  const [first, parent] = [tempDir(), tempDir()];
+  const [, realm] = basename(makeSocketFolder(first)).split("-");
+  const dead = spawnSync("true").pid;
+  const kept = [`blockyard-${realm}-${process.ppid}-alive`, `blockyard-elsewhere-${dead}-shared`];
+  for (const name of [...kept, `blockyard-${realm}-${dead}-killed`]) {
+    mkdirSync(join(parent, name));
+    writeFileSync(join(parent, name, "socket"), "");
+  }
+  const own = basename(makeSocketFolder(parent));
+  await expect.poll(() => readdirSync(parent).sort()).toEqual([...kept, own].sort());
 });
 
 test("a local listener is a private socket, even under a long TMPDIR", async () => {
