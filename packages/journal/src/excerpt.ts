@@ -11,6 +11,7 @@ const EPILOGUE = new RegExp(
   [
     /^srun: (?:error: \S+: tasks? [\d,-]+: (?:Exited with|Terminated|Killed)|Terminating|Job step aborted|launch\/|Force)/,
     /^(?:slurmstepd: |\[\S+\] )error: \*\*\* STEP \S+ ON \S+ CANCELLED AT \S+ \*\*\*$/,
+    /^[\d.]+s: (?:job\.exception|flux-shell\[\d+\]: FATAL:) .* and exit-on-error is set$|^flux-job: task\(s\) /,
     /^\[\S+\] (?:\d+ more process|Set MCA parameter)/,
     /^(?:Abort\(\d+\) on node .*)?application called MPI_Abort/,
     /^Execution halted$|^Try '.* --help'|^Node\.js v\d|^g?make(?:\[\d+\])?: \*\*\* \[/,

@@ -23,7 +23,7 @@ const DIRECTIVES: readonly (readonly [line: RegExp, remedy: string])[] = [
   [/^#SBATCH\s(?:.*\s)?(?:--chdir|-D)\b/, "Use `cwd`"],
 ];
 /** The rest only ask for resources. */
-const REQUEST = /^#(?:DISBATCH|SWARM|SBATCH|PBS|BSUB|\$)\s/;
+const REQUEST = /^#(?:DISBATCH|SWARM|SBATCH|PBS|BSUB|\$| ?(?:flux|FLUX):)\s/;
 
 interface ListedCommand {
   readonly text: string;

@@ -2,7 +2,8 @@ import { withoutShellOptions } from "../config/shell-options.js";
 import { invalidTask } from "../errors.js";
 import { type Token, tokenize } from "./shell-text.js";
 
-const LAUNCHER = /^(?:.*\/)?(?:srun|mpirun|mpiexec(?:\.hydra)?|jsrun|aprun|ibrun)$|^"?\$\{?BLOCKYARD_LAUNCH\}?"?$/;
+const LAUNCHER =
+  /^(?:.*\/)?(?:srun|flux (?:run|submit)|mpirun|mpiexec(?:\.hydra)?|jsrun|aprun|ibrun)$|^"?\$\{?BLOCKYARD_LAUNCH\}?"?$/;
 const ASSIGNMENT = /^\w+=/;
 
 const MANUAL_FORM = [
@@ -23,8 +24,11 @@ export function checkMpiCommand(command: string | readonly string[], manual: boo
       `This MPI task is several commands (${joint}), and every rank would run them all. ${MANUAL_FORM}`,
     );
   }
-  const program = typeof command === "string" ? tokens.find(({ text }) => !ASSIGNMENT.test(text))?.text : command[0];
-  if (program !== undefined && LAUNCHER.test(program)) {
+  const words =
+    typeof command === "string" ? tokens.map(({ text }) => text).filter((text) => !ASSIGNMENT.test(text)) : command;
+  const [first = "", second] = words;
+  const program = /(^|\/)flux$/.test(first) ? `${first} ${second}` : first;
+  if (LAUNCHER.test(program)) {
     const problem = `This MPI task starts with ${program}, and every rank would run that launcher again.`;
     throw invalidTask(`${problem} Give only the program and its arguments, or do this instead. ${MANUAL_FORM}`);
   }

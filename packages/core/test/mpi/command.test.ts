@@ -37,12 +37,15 @@ test.each([
   expect(() => checkMpiCommand(command, true)).not.toThrow();
 });
 
-test.each([["mpirun -n 4 ./sim"], ["A=1 /usr/bin/srun ./sim"], ["$BLOCKYARD_LAUNCH ./sim"], [["mpiexec", "./sim"]]])(
-  "%j would start a launcher on every rank",
-  (command) => {
-    expect(() => checkMpiCommand(command, false)).toThrow(expect.objectContaining({ code: "INVALID_TASK" }));
-  },
-);
+test.each([
+  ["mpirun -n 4 ./sim"],
+  ["A=1 /usr/bin/srun ./sim"],
+  ["$BLOCKYARD_LAUNCH ./sim"],
+  [["mpiexec", "./sim"]],
+  ["flux run -n4 ./sim"],
+])("%j would start a launcher on every rank", (command) => {
+  expect(() => checkMpiCommand(command, false)).toThrow(expect.objectContaining({ code: "INVALID_TASK" }));
+});
 
 test.each([
   ['./sim > "out/${name}.log" 2>&1 # all of it', "./sim ", '> "out/${name}.log" 2>&1'],
