@@ -39,7 +39,8 @@ function onScheduler(batch: Batch, facts: SiteFacts, ssh: string | undefined): s
   const atMost = Number.isFinite(longestMs) ? `, at most ${formatDuration(longestMs)}` : "";
   const provider = [
     line(`type: ${type}`),
-    ...(queueKey ? [choice(queueKey, usual, queues)] : []),
+    // A scheduler's only queue may have no name.
+    ...(queueKey ? [choice(queueKey, usual || undefined, queues)] : []),
     choice("account", accounts[0], accounts),
     line(`walltime: ${spellDuration(Math.min(USUAL_WALLTIME_MS, longestMs))}`, `of each job${atMost}`),
     node?.wholeNodes
