@@ -1,5 +1,5 @@
 // The instance that this process is inside, as from `flux batch`, `flux alloc` or `flux start`.
-import { invalidConfig } from "@blockyard/core";
+import { invalidConfig, shellQuote } from "@blockyard/core";
 import {
   type AllocationSupport,
   couldNotAsk,
@@ -13,7 +13,7 @@ import {
 } from "@blockyard/core/providers";
 import type { Environment } from "@blockyard/core/resources";
 import { askFlux, runFlux, unreadableAnswer } from "./commands.js";
-import { launchLines, SETUP } from "./launch.js";
+import { launchLines, setupLines } from "./launch.js";
 import { type FluxNode, parseNodes } from "./site.js";
 
 const NO_LIMIT_SECONDS = 2 ** 31;
@@ -74,7 +74,10 @@ async function inspect(host: Host, env: Environment, { launcher }: InspectOption
     exclusive: false,
     remainingMs: seconds < NO_LIMIT_SECONDS ? seconds * 1000 : undefined,
     notices: Number.isNaN(seconds) ? [unread] : [],
-    script: (job) => ({ setup: SETUP, launch: launchLines(job, { nodes, launcher }) }),
+    script: (job) => ({
+      setup: setupLines(shellQuote(env.FLUX_URI ?? "")),
+      launch: launchLines(job, { nodes, launcher }),
+    }),
   };
 }
 

@@ -10,25 +10,33 @@ import { OWN_INSTANCE } from "./node.js";
 export const LOAD_BYPASS =
   '_said=$(flux jobtap load alloc-bypass.so 2>&1) || [[ $_said == *"already loaded"* ]] || { echo "$_said" >&2; exit 1; }';
 
-export const SETUP: readonly string[] = [
-  // An instance inside another scheduler's job may keep that one's name for the first node, and would give it to all.
-  "unset ${!SLURM*}",
-  `export ${OWN_INSTANCE}=1`,
-];
+/** A login profile may set FLUX_URI to the instance round this one. `uri` is shell text for the block's own. */
+export function setupLines(uri: string): string[] {
+  return [
+    `export FLUX_URI=${uri}`,
+    // An instance inside another scheduler's job may keep that one's name for the first node, and would give it to all.
+    "unset ${!SLURM*}",
+    `export ${OWN_INSTANCE}=1`,
+  ];
+}
 
 interface FluxRun {
   /** Shell text for the resources, in Flux's JSON. */
   readonly resources: string;
   /** Shell text. */
   readonly options: readonly string[];
-  /** Bash for the first process to run in the background. */
-  readonly beside?: string;
+  /** Bash that each process runs first, to start something in the background. `$0` is the launcher's process id. */
+  readonly beside: readonly string[];
 }
 
 /** Becomes a `flux run` of `"$@"`. The words travel in a variable, since Flux fills in any `{{name}}` in arguments. */
 export function fluxRun({ resources, options, beside }: FluxRun): string[] {
-  const first = beside ? `[[ $FLUX_TASK_RANK != 0 ]] || (${beside}) </dev/null &>/dev/null; ` : "";
-  const start = `${first}eval "unset BLOCKYARD_WORDS; exec $BLOCKYARD_WORDS"`;
+  const start = [
+    "(",
+    ...beside,
+    ") </dev/null &>/dev/null",
+    'eval "unset BLOCKYARD_WORDS; exec $BLOCKYARD_WORDS"',
+  ].join("\n");
   return [
     `export BLOCKYARD_WORDS=$(printf '%q ' "$@")`,
     [
@@ -41,7 +49,14 @@ export function fluxRun({ resources, options, beside }: FluxRun): string[] {
 }
 
 // By default the loss of any node ends a job. This is how Flux's own brokers say that they can do without the others.
-const SURVIVE_NODES = `flux python -c "import flux, flux.job; flux.Flux().rpc('job-exec.critical-ranks', dict(id=flux.job.JobID('$FLUX_JOB_ID'), ranks='0')).get()" &`;
+const SURVIVE_NODES = String.raw`[[ $FLUX_TASK_RANK != 0 ]] || flux python -c "import flux, flux.job
+flux.Flux().rpc(\"job-exec.critical-ranks\", dict(id=flux.job.JobID(\"$FLUX_JOB_ID\"), ranks=\"0\")).get()" &`;
+
+// Flux ends only a task's own process group. What else a manager leaves is known by this variable, which is the job's
+// and the node's alone. The pause is for the manager's own cleaning up.
+const END_LEFTOVERS = String.raw`mark=FLUX_JOB_TMPDIR=$FLUX_JOB_TMPDIR manager=$$ env -u FLUX_JOB_TMPDIR setsid sh -c "
+while kill -0 \$manager; do sleep 1; done; sleep 5
+grep -lzxF \"\$mark\" /proc/[0-9]*/environ | cut -d/ -f3 | xargs -r kill -KILL" &`;
 
 interface ManagerLaunch {
   readonly nodes: number;
@@ -64,7 +79,7 @@ export function launchLines(job: BlockJob, { nodes, launcher, warning }: Manager
     ...fluxRun({
       resources: '"$(flux resource R --states=up)"',
       options,
-      beside: nodes > 1 ? SURVIVE_NODES : undefined,
+      beside: [END_LEFTOVERS, ...(nodes > 1 ? [SURVIVE_NODES] : [])],
     }),
   ];
 }

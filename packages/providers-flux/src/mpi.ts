@@ -22,12 +22,13 @@ END {
   print "{\"version\":1,\"execution\":{\"R_lite\":[" substr(sets, 2) "],\"nodelist\":[\"" substr(hosts, 2) "\"]}} [" substr(map, 2) "] " nodes
 }`;
 
-// A job outlives a `flux run` that is killed. The first rank is on the launcher's node, and has its process id as $0.
+// A job outlives a `flux run` that is killed. The first rank is on the launcher's node.
 // Flux waits for whoever holds PMI_FD, and a manager for whoever has its worker's mark.
 const END_WITH_LAUNCHER = [
+  "[[ $FLUX_TASK_RANK == 0 ]] || exit",
   '[[ ! $PMI_FD ]] || eval "exec $PMI_FD>&-"; unset BLOCKYARD_WORKER',
   'setsid sh -c "while kill -0 $0; do sleep 0.5; done; flux job kill --signal=KILL $FLUX_JOB_ID" &',
-].join("; ");
+];
 
 const launch: Launcher = (ranks, args) => ({
   lines: [

@@ -2,8 +2,10 @@ import { invalidConfig } from "@blockyard/core";
 import { DEADLINE_VARIABLE } from "@blockyard/core/protocol";
 import { type BlockJob, jobScript, layoutFor } from "@blockyard/core/providers";
 import { shortName } from "@blockyard/core/resources";
-import { launchLines, SETUP } from "./launch.js";
+import { launchLines, setupLines } from "./launch.js";
 import type { FluxRequest } from "./request.js";
+
+const NOTE_INSTANCE = "export BLOCKYARD_FLUX_URI=${BLOCKYARD_FLUX_URI:-$FLUX_URI}";
 
 // The site, or the instance round this one, may leave less time than was asked for. Ten digits mean no limit.
 const EARLIER_END = [
@@ -20,9 +22,9 @@ export function renderScript(request: FluxRequest, job: BlockJob): string {
   return jobScript({
     job,
     // The last repeat wins. Ours hold what the user's said, and a budget may have shortened the time since.
-    directives: [...own.directives, ...generated(request, job)].map((text) => `# flux: ${text}`),
+    directives: [...[...own.directives, ...generated(request, job)].map((text) => `# flux: ${text}`), NOTE_INSTANCE],
     walltimeMs: job.walltimeMs ?? walltimeMs,
-    setup: [...SETUP, ...EARLIER_END],
+    setup: [...setupLines("$BLOCKYARD_FLUX_URI"), "unset BLOCKYARD_FLUX_URI", ...EARLIER_END],
     workerInit: options.workerInit,
     launch: launchLines(job, { nodes, launcher: options.launcher, warning: own.warning }),
   });

@@ -1,6 +1,6 @@
 import { execa } from "execa";
 import { expect, test } from "vitest";
-import { tempDir } from "../../../tests/helpers.js";
+import { tempDir, writeFiles } from "../../../tests/helpers.js";
 import { jobIn } from "../../core/test/providers/helpers.js";
 import { directivesOf, providerOf } from "./helpers.js";
 
@@ -92,4 +92,12 @@ test.each([
   });
   expect(Number(stdout) - seconds).toBeGreaterThanOrEqual(before - 1);
   expect(Number(stdout) - seconds).toBeLessThanOrEqual(Date.now() / 1000);
+});
+
+test("managers start in the job's own instance, though the login profile names another", async () => {
+  const dir = tempDir({ ".profile": "export FLUX_URI=local:///outer", flux: "#!/bin/sh\n" });
+  const script = providerOf({ launcher: "env", workerInit: "true" }).render(jobIn(dir, ["printenv", "FLUX_URI"]));
+  writeFiles(dir, { "job.sh": script });
+  const env = { HOME: dir, FLUX_URI: "local:///inner", PATH: `${dir}:${process.env.PATH}` };
+  expect((await execa(`${dir}/job.sh`, { env, stdin: "ignore" })).stdout).toBe("local:///inner");
 });
