@@ -8,6 +8,8 @@ interface ScriptParts {
   readonly job: Pick<BlockJob, "workDir" | "logPath">;
   /** Whole lines, each with the scheduler's prefix. */
   readonly directives?: readonly string[];
+  /** Runs first, and again if the script starts afresh as a login shell. */
+  readonly prologue?: readonly string[];
   readonly walltimeMs?: number;
   /** Runs before `workerInit`, with the deadline exported. */
   readonly setup?: readonly string[];
@@ -16,10 +18,12 @@ interface ScriptParts {
   readonly launch: readonly string[];
 }
 
-export function jobScript({ job, directives = [], walltimeMs, setup = [], workerInit, launch }: ScriptParts): string {
+export function jobScript(parts: ScriptParts): string {
+  const { job, directives = [], prologue = [], walltimeMs, setup = [], workerInit, launch } = parts;
   const init = workerInit?.replace(/\r\n?/g, "\n").trim();
   const sections = [
     ["#!/bin/bash", ...directives],
+    prologue,
     init ? loginLines(job) : [],
     [...deadlineLines(walltimeMs), ...setup],
     init ? [folderLine(job), ...workerInitLines(init)] : [],

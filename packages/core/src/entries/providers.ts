@@ -14,6 +14,7 @@ export { expandHostlist } from "../batch/hostlist.js";
 export { batchLayout, isExclusive, nodeTypeIssues, type Stated } from "../batch/layout.js";
 export { PROFILE_DID_NOT_RETURN, profileMarkOf } from "../batch/login-profile.js";
 export { ifInstalled, needingScheduler } from "../batch/missing.js";
+export { NOTE_GIVEN_VARIABLES, nodeScriptLines } from "../batch/node-script.js";
 export { jobScript, userLaunchLine } from "../batch/script.js";
 export { type Refusal, submissionOf } from "../batch/submission.js";
 export { formatClock } from "../batch/units.js";

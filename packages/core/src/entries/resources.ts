@@ -13,7 +13,7 @@ export type { Probe } from "../resources/probe.js";
 export { describeRequest, impliedGpus, resolveRequest } from "../resources/request.js";
 export { coreSharesOf, gpuSharesOf, toShares } from "../resources/shares.js";
 export { slotCpus, slotEnvironment, slotNotice, staleGpuVariables } from "../resources/slot-environment.js";
-export { threadEnvironment } from "../resources/threads.js";
+export { THREAD_VARIABLES, threadEnvironment } from "../resources/threads.js";
 export { positions } from "../resources/topology.js";
 export {
   type Core,

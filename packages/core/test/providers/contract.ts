@@ -21,6 +21,8 @@ export interface ContractSubject {
   readonly forgottenJobId: string;
   /** Set where the scheduler forgets a job as soon as it ends, and so cannot say how. */
   readonly forgetsEnds?: boolean;
+  /** Set where a block cannot have several nodes. */
+  readonly oneNodeOnly?: boolean;
   /** Whether a process of a node is alive. By default the host's `ps` is asked. */
   isAlive?(pid: number): Promise<boolean>;
 }
@@ -45,10 +47,13 @@ export function providerContract(
   describe(`provider contract: ${name}`, () => {
     let it: ContractSubject;
     let folder: string;
+    /** Two, where a block can have them. */
+    let nodes: number;
     let started: { provider: Provider; id: string }[];
 
     beforeEach(async () => {
       it = await subject();
+      nodes = it.oneNodeOnly ? 1 : 2;
       folder = posix.join(it.folder, `it's a $run ${randomBytes(4).toString("hex")}`);
       started = [];
       await it.host.writeFile(posix.join(folder, "work", ".keep"), "");
@@ -123,7 +128,7 @@ export function providerContract(
       "every node runs the command once, with its words intact, what worker_init exported and the deadline",
       async () => {
         const workerInit = `export name=a node=b code=c host=d FROM_INIT='two "lines"\n$HOME'`;
-        const provider = it.provider({ nodesPerBlock: 2, workerInit });
+        const provider = it.provider({ nodesPerBlock: nodes, workerInit });
         const words = ["a b", "$HOME", `'"`, "`id`;", "é", "*", ""];
         const job = jobOf(
           'printf "%s|" "$BLOCKYARD_DEADLINE" "$FROM_INIT" "$name$node$code$host" "$@" >"$0/seen-$$"',
@@ -133,7 +138,7 @@ export function providerContract(
         expectEnd(await ended(provider, await submit(provider, job)), { end: "completed" });
 
         const seen = await reports(job);
-        expect(seen, await read(job.logPath)).toHaveLength(2);
+        expect(seen, await read(job.logPath)).toHaveLength(nodes);
         for (const report of seen) {
           const [deadline, ...rest] = report.split("|");
           expect(rest).toEqual(['two "lines"\n$HOME', "abcd", ...words, ""]);
@@ -144,7 +149,7 @@ export function providerContract(
     );
 
     launching("a manager's exit code and last words are reported", async () => {
-      const provider = it.provider({ nodesPerBlock: 2 });
+      const provider = it.provider({ nodesPerBlock: nodes });
       const job = jobOf("echo no luck >&2; exit 7");
       expectEnd(await ended(provider, await submit(provider, job)), { end: "failed", exitCode: 7 });
       expect(await read(job.logPath)).toContain("no luck");
@@ -163,22 +168,23 @@ export function providerContract(
 
     test("a later coordinator finds a job by its tag, follows it and cancels it, leaving no process", async () => {
       const job = jobOf(`echo at work; ${STAY}`);
-      const id = await running(it.provider({ nodesPerBlock: 2 }), job);
+      const id = await running(it.provider({ nodesPerBlock: nodes }), job);
       await expect.poll(() => read(job.logPath), WAIT).toContain("at work");
       const pids = (await reports(job)).flatMap((report) => report.trim().split(" ").map(Number));
-      expect(await Promise.all(pids.map(isAlive))).toEqual([true, true, true, true]);
+      expect(await Promise.all(pids.map(isAlive))).toEqual(Array(2 * nodes).fill(true));
 
-      const later = it.provider({ nodesPerBlock: 2 });
+      const later = it.provider({ nodesPerBlock: nodes });
       expect(await later.find(it.host, job.tag)).toEqual([id]);
       expect(await later.find(it.host, job.tag.slice(0, -1))).toEqual([]);
       expect(await statusOf(later, id)).toEqual({ type: "running" });
       await later.cancel(it.host, [id]);
       expectEnd(await ended(later, id), { end: "cancelled" });
-      await expect.poll(() => Promise.all(pids.map(isAlive)), WAIT).toEqual([false, false, false, false]);
+      await expect.poll(() => Promise.all(pids.map(isAlive)), WAIT).toEqual(Array(2 * nodes).fill(false));
     });
 
-    launching("one manager's death leaves the block's other node running", async () => {
-      const provider = it.provider({ nodesPerBlock: 2 });
+    launching("one manager's death leaves the block's other node running", async ({ skip }) => {
+      skip(nodes === 1, "a block has one node");
+      const provider = it.provider({ nodesPerBlock: nodes });
       const first = 'if mkdir "$0/first" 2>/dev/null; then echo $$ >"$0/died"; kill -KILL $$; fi';
       const second = 'until [ -e "$0/go" ]; do sleep 0.1; done; echo >"$0/seen-$$"';
       const job = jobOf(`${first}; ${second}`);

@@ -38,14 +38,15 @@ export function endingOf(block: Block, nowMs: number): Ending {
   if (known && known.end !== "lost") return known;
   const served = block.hosts.length > 0 || block.use.used;
   if (served && (end === "walltime" || nowMs >= block.deadlineMs)) return WALLTIME_ENDING;
-  if (end === "out-of-memory") return { end: "failed", reason: "its job ran out of memory" };
-  if (known) return known;
+  const said = reason ? ` (${reason})` : "";
+  if (end === "out-of-memory") return { end: "failed", reason: `its job ran out of memory${said}` };
+  if (known) return { ...known, reason: known.reason + said };
   const loss = end && LOSSES[end];
-  if (loss) return { end: "lost", reason: loss };
+  if (loss) return { end: "lost", reason: loss + said };
   if (block.inherited && block.hosts.length === 0) {
     return { end: "released", reason: "it ended while no coordinator was running" };
   }
-  const how = `${exitCode === undefined ? "ended" : `exited with code ${exitCode}`}${reason ? ` (${reason})` : ""}`;
+  const how = `${exitCode === undefined ? "ended" : `exited with code ${exitCode}`}${said}`;
   return served
     ? { end: "failed", reason: `its job ${how}` }
     : { end: "never-connected", reason: `its job ${how}${host ? ` on node ${host}` : ""} before a manager connected` };
