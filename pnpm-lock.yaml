@@ -111,6 +111,12 @@ importers:
       '@blockyard/providers-flux':
         specifier: workspace:*
         version: link:../providers-flux
+      '@blockyard/providers-gridengine':
+        specifier: workspace:*
+        version: link:../providers-gridengine
+      '@blockyard/providers-htcondor':
+        specifier: workspace:*
+        version: link:../providers-htcondor
       '@blockyard/providers-pbs':
         specifier: workspace:*
         version: link:../providers-pbs
@@ -230,6 +236,24 @@ importers:
         version: link:../hosts
 
   packages/providers-flux:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+
+  packages/providers-gridengine:
+    dependencies:
+      '@blockyard/core':
+        specifier: workspace:*
+        version: link:../core
+      zod:
+        specifier: ^4.6.7
+        version: 4.6.7
+
+  packages/providers-htcondor:
     dependencies:
       '@blockyard/core':
         specifier: workspace:*

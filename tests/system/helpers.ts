@@ -68,7 +68,7 @@ export function loginHost(leaked: Record<string, string> = {}): Host {
     run: (argv, options = {}) => {
       const drop = new RegExp(`^(?:${options.dropEnv ?? ""})$`);
       const kept = Object.entries(leaked).flatMap(([name, value]) => (drop.test(name) ? [] : [`${name}=${value}`]));
-      return local.run([clusterScript, "exec", "env", ...kept, ...argv], { ...options, cwd: "/" });
+      return local.run([clusterScript, "exec", "env", ...kept, ...argv], { cwd: "/", ...options });
     },
     writeFile: async (path, data, options) => {
       await local.writeFile(path, data, options);

@@ -1,0 +1,1 @@
+export { gridengine } from "../scheduler.js";

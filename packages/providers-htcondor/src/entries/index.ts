@@ -1,0 +1,1 @@
+export { htcondor } from "../scheduler.js";

@@ -1,0 +1,67 @@
+// Submits, checks, finds and cancels jobs.
+import { posix } from "node:path";
+import {
+  type BlockJob,
+  type CheckResult,
+  type CommandResult,
+  complaintOf,
+  couldNotAsk,
+  type Host,
+  needingScheduler,
+  type Refusal,
+  type Submission,
+  submissionOf,
+} from "@blockyard/core/providers";
+import { describeMatches, descriptionOf, type HtcondorRequest } from "./request.js";
+import { askQueue, idOf, isOver } from "./status.js";
+
+const DESCRIPTION = "job.sub";
+/** No job was made, and waiting may help. */
+const BUSY = /Failed to connect|Can't find address|MAX_JOBS_(SUBMITTED|PER_OWNER)/i;
+/** The schedd answers a refused commit with its reason. Without one, the answer may have been lost. */
+const CUT_OFF = /Failed to commit job submission into the queue\.?\s*$|timed? ?out|connection (reset|closed)/i;
+
+async function condorSubmit(
+  host: Host,
+  request: HtcondorRequest,
+  job: BlockJob,
+  flags: string[],
+): Promise<CommandResult> {
+  const cwd = posix.dirname(job.scriptPath);
+  await host.writeFile(posix.join(cwd, DESCRIPTION), `${descriptionOf(request, job).join("\n")}\n`);
+  return needingScheduler("HTCondor", host.run(["condor_submit", ...flags, DESCRIPTION], { cwd }));
+}
+
+export async function submitJob(host: Host, request: HtcondorRequest, job: BlockJob): Promise<Submission> {
+  const result = await condorSubmit(host, request, job, ["-terse"]);
+  // It prints the first and the last job that it made.
+  const jobId = /^(\d+\.\d+) - \d+\.\d+\s*$/m.exec(result.stdout)?.[1];
+  return submissionOf("condor_submit", result, jobId, refusalOf);
+}
+
+function refusalOf(message: string): Refusal {
+  if (BUSY.test(message)) return "busy";
+  return CUT_OFF.test(message) ? "unknown" : "rejected";
+}
+
+export async function checkRequest(host: Host, request: HtcondorRequest, job: BlockJob): Promise<CheckResult> {
+  const result = await condorSubmit(host, request, job, ["-dry-run", "/dev/null"]);
+  if (result.exitCode !== 0) return { ok: false, message: complaintOf("condor_submit", result) };
+  // A misspelt key is only warned of, and the job would run without it.
+  const unused = `${result.stdout}\n${result.stderr}`.match(/the line .* was unused.*/g);
+  if (unused) return { ok: false, message: `condor_submit says that ${unused.join(" ")}` };
+  const unchecked = "Your own requirements and the site's rules are checked only once the job is queued";
+  return { ok: true, message: `condor_submit accepts the description${describeMatches(request)}. ${unchecked}` };
+}
+
+export async function findJobs(host: Host, tag: string): Promise<string[]> {
+  const ads = await askQueue(host, ["-constraint", `BlockyardTag =?= ${JSON.stringify(tag)}`]);
+  return ads.map(idOf);
+}
+
+export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  if (jobIds.length === 0) return;
+  const result = await host.run(["condor_rm", ...jobIds]);
+  // It fails in the same words for a job that is gone as for a schedd that is down, so the queue has to say which.
+  if (result.exitCode !== 0 && !(await askQueue(host, jobIds)).every(isOver)) throw couldNotAsk("condor_rm", result);
+}
