@@ -1,6 +1,6 @@
 import { serialize } from "node:v8";
 import type { Settled } from "@blockyard/core/engine";
-import { encodeValue, type Identity, type Output, type Payload } from "@blockyard/core/protocol";
+import { decodePayload, encodeValue, type Identity, type Output, type Payload } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import type { Basis, Extent, TaskRecord, TaskState } from "./records.js";
 import type { StoreReader, StoreWriter } from "./store.js";
@@ -41,9 +41,14 @@ export interface TaskEntry extends Identity, Description {
   readonly error?: { readonly code: string; readonly message: string; readonly stack?: string };
 }
 
-function isExactInJson(value: Payload): value is string | number | boolean | null {
+function isExactInJson(value: unknown): value is string | number | boolean | null {
   if (typeof value === "number") return Number.isFinite(value) && !Object.is(value, -0);
   return value === null || typeof value === "string" || typeof value === "boolean";
+}
+
+function bytesOf(payload: Payload): Uint8Array {
+  if (typeof payload === "string") return Buffer.from(payload);
+  return payload instanceof Uint8Array ? payload : serialize(payload);
 }
 
 export function stackOf(error: Error | undefined): string | undefined {
@@ -80,7 +85,8 @@ export function taskRecord(
   const full = store.bytes >= capBytes;
   const put = (text: string | undefined): Extent | undefined =>
     text ? store.put(Buffer.from(full ? text.slice(-CUT_CHARACTERS) : text)) : undefined;
-  const exact = isExactInJson(value);
+  const plain = typeof value === "string" ? decodePayload(value) : value;
+  const exact = isExactInJson(plain);
   const cut = full && output && Math.max(output.stdout.length, output.stderr.length) > CUT_CHARACTERS;
   return {
     type: "task",
@@ -105,8 +111,8 @@ export function taskRecord(
     node: settled.node,
     exit_code: output?.exitCode,
     signal: output?.signal,
-    value: exact ? value : undefined,
-    clone: exact || value === undefined ? undefined : store.put(value instanceof Uint8Array ? value : serialize(value)),
+    value: exact ? plain : undefined,
+    clone: exact || value === undefined ? undefined : store.put(bytesOf(value)),
     stdout: put(output?.stdout),
     stderr: put(output?.stderr),
     stdout_file: output?.stdoutFile,

@@ -10,7 +10,7 @@ import type { NodePart, RankWatch, Usage, UsageMessage } from "./usage.js";
  * A resumed run may meet the managers of an earlier release, so any change to frames or messages raises it. Every
  * release must still read the first five fields of the others' `hello`, and their `shutdown`.
  */
-export const PROTOCOL_VERSION = 3;
+export const PROTOCOL_VERSION = 4;
 
 /** JavaScript that workers can call. */
 export type Code =

@@ -1,18 +1,29 @@
 import { DefaultDeserializer, DefaultSerializer } from "node:v8";
 import { BlockyardError, messageOf } from "../errors.js";
 import { FIRST_BYTE_OF_PICKLE, isPickle, PickledCall, pickleInPickle, readView } from "./pickle.js";
+import { smallJson } from "./small-json.js";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
 /**
  * A value on its way between the user's program and a worker. Small primitives, and short lists of them, travel as
- * they are inside a message. Anything else is bytes, whose first names their encoding. So whatever carries or stores
- * them needs to know of no encoding.
+ * they are inside a message. So does the JSON text of small plain data, which is any string that begins as `IS_JSON`
+ * says. Anything else is bytes, whose first names their encoding. So whatever carries or stores them needs to know of
+ * no encoding, and JSON text may be stored as its bytes.
  */
 export type Payload = Primitive | readonly Primitive[] | Uint8Array;
 
-/** A clone begins so by itself, as does a pickle, of which only Python reads more than its view. JSON text follows a "J". */
-const FIRST_BYTE = { v8: 0xff, json: 0x4a, pickle: FIRST_BYTE_OF_PICKLE } as const;
+const IS_JSON = /^["[{]/;
+
+/**
+ * A clone begins so by itself, as do a list, an object and a pickle, of which only Python reads more than its view.
+ * The JSON that a command has printed follows a "J", since its numbers may be other than JavaScript's.
+ */
+const FIRST_BYTE = { v8: 0xff, list: 0x5b, object: 0x7b, json: 0x4a, pickle: FIRST_BYTE_OF_PICKLE } as const;
+
+// Held here because a task, or the user's program, may replace it with a fake.
+const { parse } = JSON;
+const parseBytes = (bytes: Uint8Array): unknown => parse(new TextDecoder().decode(bytes));
 
 /** Gives the shared value that a reference stands for. */
 type Resolve = (id: string) => unknown;
@@ -22,7 +33,9 @@ const REFERENCE_MARK: Buffer = Buffer.from("\0Blockyard shared value\0");
 
 const DECODERS: Readonly<Record<number, (payload: Uint8Array, resolve?: Resolve) => unknown>> = {
   [FIRST_BYTE.v8]: decodeClone,
-  [FIRST_BYTE.json]: (payload) => JSON.parse(new TextDecoder().decode(payload.subarray(1))),
+  [FIRST_BYTE.list]: parseBytes,
+  [FIRST_BYTE.object]: parseBytes,
+  [FIRST_BYTE.json]: (payload) => parseBytes(payload.subarray(1)),
   [FIRST_BYTE.pickle]: readView,
 };
 
@@ -34,6 +47,10 @@ export const MAX_PAYLOAD_BYTES: number = 256 * 2 ** 20 + 2 ** 16;
 function isSmall(value: unknown): value is Primitive {
   if (typeof value === "string") return value.length <= INLINE_CHARACTERS;
   return value === null || value === undefined || typeof value === "number" || typeof value === "boolean";
+}
+
+function isJson(payload: Payload): boolean {
+  return typeof payload === "string" && IS_JSON.test(payload);
 }
 
 /** Follows each clone, where readers do not look. Releases of Node cannot always read each other's clones. */
@@ -66,7 +83,8 @@ export function encodeAsBytes(value: unknown, onView?: (view: object) => void): 
 
 /** Throws what structured clone throws. */
 export function encodeValue(value: unknown): Payload {
-  return isSmall(value) ? value : encodeAsBytes(value);
+  if (isSmall(value)) return isJson(value) ? smallJson(value) : value;
+  return (typeof value === "object" ? smallJson(value) : undefined) ?? encodeAsBytes(value);
 }
 
 /** `json` is valid JSON text. */
@@ -76,7 +94,8 @@ export function jsonPayload(json: string): Payload {
 
 /** `onView` is shown each typed array, some of which may be references. */
 export function encodeArguments(args: readonly unknown[], onView?: (view: object) => void): Payload {
-  return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : encodeAsBytes(args, onView);
+  const json = smallJson(args);
+  return json ?? (args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : encodeAsBytes(args, onView));
 }
 
 const readHostView: () => NodeJS.ArrayBufferView = Reflect.get(DefaultDeserializer.prototype, "_readHostObject");
@@ -129,6 +148,7 @@ function decodeClone(payload: Uint8Array, resolve?: Resolve): unknown {
 
 /** `what` begins the message of the `PAYLOAD_UNREADABLE` that it may throw. */
 export function decodePayload(payload: Payload, what = "The value", resolve?: Resolve): unknown {
+  if (isJson(payload)) return parse(payload as string);
   if (!(payload instanceof Uint8Array)) return payload;
   const decode = DECODERS[payload[0] ?? 0];
   if (!decode) throw unreadable(`${what} is damaged, or in an encoding that this release of Blockyard cannot read`);
@@ -146,8 +166,8 @@ function unreadable(message: string): BlockyardError {
 /** What stands for a payload's value in a pickle. Python reads its own, and JSON, in which it can tell 1.0 from 1. */
 export function payloadInPickle(payload: Payload, what?: string): unknown {
   if (isPickle(payload)) return pickleInPickle(payload);
-  const isJson = payload instanceof Uint8Array && payload[0] === FIRST_BYTE.json;
-  return isJson ? new PickledCall("json", "loads", Buffer.from(payload.subarray(1))) : decodePayload(payload, what);
+  const printed = payload instanceof Uint8Array && payload[0] === FIRST_BYTE.json;
+  return printed ? new PickledCall("json", "loads", Buffer.from(payload.subarray(1))) : decodePayload(payload, what);
 }
 
 export function isTooDeep(error: unknown): boolean {
@@ -166,5 +186,5 @@ function whyUnreadable(payload: Uint8Array, cause: unknown): string {
 }
 
 export function payloadBytes(payload: Payload): number {
-  return payload instanceof Uint8Array ? payload.byteLength : 0;
+  return typeof payload === "string" || payload instanceof Uint8Array ? payload.length : 0;
 }

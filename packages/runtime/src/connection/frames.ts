@@ -1,4 +1,5 @@
 import { deserialize, serialize } from "node:v8";
+import { type Columns, fromColumns, toColumns } from "./columns.js";
 import { isPlain } from "./plain.js";
 
 /*
@@ -7,7 +8,8 @@ import { isPlain } from "./plain.js";
  * with `bulk` is the length of the rest as JSON, that JSON, and those bytes, which many sockets can send without a copy.
  */
 const MARKER = 0xb1;
-const FORMAT = { clone: 0x0c, json: 0x0d, bulk: 0x0e } as const;
+const FORMAT = { clone: 0x0c, json: 0x0d, bulk: 0x0e, columns: 0x0f } as const;
+const FORMATS: readonly (number | undefined)[] = Object.values(FORMAT);
 const HEADER_BYTES = 6;
 const ROOM_FOR_HEADER = " ".repeat(HEADER_BYTES);
 
@@ -36,12 +38,13 @@ export function encodeFrame(message: object): Buffer[] {
     const bodyBytes = head.length - HEADER_BYTES + bulk.length;
     return [withHeader(head, FORMAT.bulk, bodyBytes), Buffer.from(bulk.buffer, bulk.byteOffset, bulk.length)];
   }
-  if (isPlain(message)) {
+  const columns = toColumns(message);
+  if (!columns && isPlain(message)) {
     const frame = Buffer.from(ROOM_FOR_HEADER + stringify(message));
     return [withHeader(frame, FORMAT.json, frame.length - HEADER_BYTES)];
   }
-  const body = serialize(message);
-  return [withHeader(Buffer.allocUnsafe(HEADER_BYTES), FORMAT.clone, body.length), body];
+  const body = serialize(columns ?? message);
+  return [withHeader(Buffer.allocUnsafe(HEADER_BYTES), columns ? FORMAT.columns : FORMAT.clone, body.length), body];
 }
 
 /** Finds the frames in a stream of bytes, however it is cut up. */
@@ -80,6 +83,7 @@ export class FrameDecoder<T extends object> {
 }
 
 function decodeBody(format: number | undefined, body: Buffer): unknown {
+  if (format === FORMAT.columns) return fromColumns(deserialize(body) as Columns);
   if (format !== FORMAT.bulk) return format === FORMAT.json ? parse(body.toString()) : deserialize(body);
   const start = 4 + body.readUInt32BE(0);
   return { ...parse(body.toString(undefined, 4, start)), bulk: body.subarray(start) };
@@ -91,9 +95,7 @@ function isOneJsonFrame(bytes: Buffer): boolean {
 }
 
 function bodyLength(header: Buffer): number {
-  const isKnown =
-    header[0] === MARKER && (header[1] === FORMAT.json || header[1] === FORMAT.clone || header[1] === FORMAT.bulk);
-  if (!isKnown) throw new Error("the bytes are not a Blockyard frame");
+  if (header[0] !== MARKER || !FORMATS.includes(header[1])) throw new Error("the bytes are not a Blockyard frame");
   const length = header.readUInt32BE(2);
   if (length > MAX_FRAME_BYTES) throw new Error(`a frame of ${length} bytes is over the limit of ${MAX_FRAME_BYTES}`);
   return length;

@@ -3,11 +3,13 @@
 import { posix } from "node:path";
 import { deserialize } from "node:v8";
 import { hasCode, messageOf } from "@blockyard/core";
-import { PROTOCOL_VERSION, type SavedResults } from "@blockyard/core/protocol";
+import { encodeValue, PROTOCOL_VERSION, type Result, type SavedResults } from "@blockyard/core/protocol";
 import type { Host } from "@blockyard/core/providers";
 
-/** The first release's. Every version since reads its results as they are; one that cannot converts them in `parse`. */
+/** The first release's. `parse` converts the results of each version since. */
 const OLDEST_VERSION = 2;
+/** Before this, a value that was a string was never JSON text. */
+const FIRST_WITH_JSON_TEXT = 4;
 
 export interface SavedFiles {
   /** By path. */
@@ -20,7 +22,11 @@ function parse(bytes: Uint8Array): SavedResults {
   const saved: SavedResults | undefined = deserialize(bytes);
   if (saved && saved.version > PROTOCOL_VERSION) throw new Error("a newer release of Blockyard wrote them");
   if (!(saved && saved.version >= OLDEST_VERSION && Array.isArray(saved.results))) throw new Error("unknown format");
-  return saved;
+  return saved.version < FIRST_WITH_JSON_TEXT ? { ...saved, results: saved.results.map(withTextEncoded) } : saved;
+}
+
+function withTextEncoded(result: Result): Result {
+  return typeof result.value === "string" ? { ...result, value: encodeValue(result.value) } : result;
 }
 
 /** Rejects only if the host cannot be reached. */

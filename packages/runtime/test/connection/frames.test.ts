@@ -80,3 +80,44 @@ test("an oversized frame is refused by its header, and a body that is no message
   expect(() => push(Buffer.from([marker[0] as number, 0x77, 0, 0, 0, 0]))).toThrow("not a Blockyard frame");
   expect(() => push(...encodeFrame(7 as never))).toThrow("holds no message");
 });
+
+test("a long message of tasks or results arrives unchanged, whether or not its rows are alike", () => {
+  const payload = fc.constantFrom(undefined, -0, Number.NaN, "[1]", "\ud800", [undefined], Buffer.from("x"));
+  const odd = fc.constantFrom(
+    {},
+    {},
+    { number: 2 },
+    { timeoutMs: 1 },
+    { work: { kind: "call", code: 0, joinsLast: true } },
+  );
+  const payloads = fc.array(payload, { minLength: 14, maxLength: 20 });
+  const property = fc.property(payloads, odd, fc.nat(13), fc.boolean(), (values, extra, oddAt, isKeyed) => {
+    const attempts = values.map((args, id) => ({
+      ...{ id, name: "f", number: 1, work: { kind: "call", code: 0, args } },
+      ...(isKeyed && { identity: { key: `k${id}`, fingerprint: "f" } }),
+      ...(id === oddAt && extra),
+    }));
+    const results = values.map((value, attempt) => ({
+      attempt,
+      ms: attempt / 3,
+      value,
+      ...(attempt === oddAt && extra),
+    }));
+    for (const sent of [
+      { type: "run", lane: { id: 1 }, attempts, ack: 3 },
+      { type: "results", sequence: 2, results, returned: [7] },
+    ]) {
+      expect(carried(sent)).toEqual(sent);
+    }
+  });
+  fc.assert(property, seeded);
+});
+
+test("what many calls have in common is sent once", () => {
+  const attempts = Array.from({ length: 100 }, (_, id) => ({
+    id,
+    name: "simulate",
+    work: { kind: "call", args: [id] },
+  }));
+  expect(frameOf({ type: "run", attempts }).toString("latin1").split("simulate")).toHaveLength(2);
+});

@@ -1,6 +1,6 @@
 import { serialize } from "node:v8";
 import { BlockyardError } from "@blockyard/core";
-import { PROTOCOL_VERSION } from "@blockyard/core/protocol";
+import { decodePayload, PROTOCOL_VERSION } from "@blockyard/core/protocol";
 import { expect, test } from "vitest";
 import { readSaved } from "../../src/coordinator/saved-results.js";
 
@@ -33,4 +33,10 @@ test("the files of every release are read, and each that cannot be is named", as
 test("a link that is down says nothing about a file", async () => {
   const error = new BlockyardError("HOST_UNREACHABLE", "down");
   await expect(readSaved(hostWith({ one: error }), "saved")).rejects.toBe(error);
+});
+
+test("text that an earlier release saved stays text, though it looks like JSON", async () => {
+  const file = serialize({ version: 3, node: "n1", results: [{ attempt: 1, ms: 1, value: "[1]" }] });
+  const { saved } = await readSaved(hostWith({ file }), "saved");
+  expect(decodePayload(saved.get("saved/file")?.results[0]?.value)).toBe("[1]");
 });

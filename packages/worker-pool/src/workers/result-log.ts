@@ -23,9 +23,9 @@ export function appendResult(descriptor: number, ms: number, value: Payload): bo
   if (typeof value === "number") {
     kind = KIND.number;
     length = record.writeDoubleLE(value, HEADER_BYTES) - HEADER_BYTES;
-  } else if (typeof value === "string" && value.length * 2 <= MOST_BODY_BYTES) {
+  } else if (typeof value === "string" && value.length * 3 <= MOST_BODY_BYTES && value.isWellFormed()) {
     kind = KIND.text;
-    length = record.write(value, HEADER_BYTES, "utf16le");
+    length = record.write(value, HEADER_BYTES);
   } else if (value !== undefined) {
     kind = value instanceof Uint8Array ? KIND.bytes : KIND.other;
     const body = value instanceof Uint8Array ? value : serialize(value);
@@ -91,7 +91,7 @@ function decodeValue(kind: number | undefined, bytes: Buffer, start: number, end
     case KIND.number:
       return bytes.readDoubleLE(start);
     case KIND.text:
-      return bytes.toString("utf16le", start, end);
+      return bytes.toString("utf8", start, end);
     case KIND.bytes:
       return bytes.subarray(start, end);
     default:
