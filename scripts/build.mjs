@@ -24,25 +24,28 @@ const common = {
   plugins: [browserScripts(metafiles)],
   banner: { js: "import{createRequire as __cr}from'node:module';const require=__cr(import.meta.url);" },
 };
+const installed = {
+  ...common,
+  splitting: true,
+  plugins: [...common.plugins, directImports],
+  // These two have native parts.
+  external: ["esbuild", "ssh2"],
+};
 
 const [types, ...bundles] = await Promise.all([
   declarations("dist/types"),
+  // Apart, since the CLI's many commands would cut the library into dozens of files, each of which is slow to load.
+  build({ ...installed, entryPoints: { cli: "packages/app/src/programs/cli.ts" } }),
   build({
-    ...common,
-    entryPoints: {
-      index: "packages/app/src/index.ts",
-      cli: "packages/app/src/programs/cli.ts",
-      bridge: "packages/app/src/programs/bridge.ts",
-    },
-    splitting: true,
-    plugins: [...common.plugins, directImports],
-    // A library loads sooner from one file than from hundreds. These two have native parts.
-    external: ["esbuild", "ssh2"],
+    ...installed,
+    entryPoints: { index: "packages/app/src/index.ts", bridge: "packages/app/src/programs/bridge.ts" },
+    chunkNames: "library-[hash]",
   }),
   // These run on the cluster, where nothing is installed but Node.
   build({
     ...common,
     entryPoints: { manager: "packages/app/src/programs/manager.ts" },
+    plugins: installed.plugins,
     // Of each scheduler, a manager carries only the part for its node.
     alias: Object.fromEntries(
       readdirSync("packages")

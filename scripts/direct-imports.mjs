@@ -3,7 +3,8 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 
-const IMPORT = /^import \{([^}]+)\} from "@blockyard\/([\w-]+)(?:\/([\w-]+))?";/gm;
+// A scheduler has one export, and the manager's build takes that from another file.
+const IMPORT = /^import \{([^}]+)\} from "@blockyard\/(?!providers-)([\w-]+)(?:\/([\w-]+))?";/gm;
 const EXPORT = /^export \{([^}]+)\} from "(\.[^"]+)\.js";/gm;
 
 /** The values among what is between braces, each as its name at the source and its name here. */

@@ -47,7 +47,8 @@ async function play(name) {
   const onMessage = (message) => {
     if (message.type === "shutdown") connection.end();
     if (message.type !== "run") return;
-    for (const { id, work } of message.attempts) results.push({ attempt: id, ms: TASK_MS, value: JSON.parse(work.args)[0] });
+    for (const { id, work } of message.attempts)
+      results.push({ attempt: id, ms: TASK_MS, value: JSON.parse(work.args)[0] });
     if (results.length >= slots) flush();
     else tail.refresh();
   };

@@ -3,9 +3,11 @@ import { uptime } from "node:os";
 /** The wall clock and the monotonic one part by this much only when one is set, or the machine sleeps. */
 const JUMP_MS = 1000;
 
-const sinceBootMs = (): number => uptime() * 1000 - performance.now();
+/** `performance.now` says the same, but a process takes some milliseconds to load it. */
+const sinceStartMs = (): number => process.uptime() * 1000;
+const sinceBootMs = (): number => uptime() * 1000 - sinceStartMs();
 const bootedMs: number = sinceBootMs();
-const originMs: number = Date.now() - performance.now();
+const originMs: number = Date.now() - sinceStartMs();
 let skewMs: number = originMs;
 let sleptMs = 0;
 
@@ -14,7 +16,7 @@ let sleptMs = 0;
  * on, whatever the wall clock is set to. A laptop's sleep counts, since the cluster's jobs go on through it.
  */
 export function nowMs(): number {
-  const awakeMs = performance.now();
+  const awakeMs = sinceStartMs();
   const skewNowMs = Date.now() - awakeMs;
   if (Math.abs(skewNowMs - skewMs) > JUMP_MS) {
     skewMs = skewNowMs;

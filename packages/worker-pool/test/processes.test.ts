@@ -67,8 +67,8 @@ test.each([
   ["ps", () => new PsTable()],
 ])("through %s, a family's processes are found, measured and ended, and no others", async (_, open) => {
   const script = "set -m; sleep 600 & echo $!; wait; read";
-  const [ours, theirs] = [await session(script, "a"), await session(script, "b")];
   const census = new Census(open());
+  const [ours, theirs] = [await session(script, "a"), await session(script, "b")];
   const family = census.enrol(ours.root, "a");
   expect(census.descendants(family).map(({ pid }) => pid)).toEqual([ours.printed]);
   expect(census.table.memoryMb([ours.root, ours.printed], true)).toBeGreaterThan(0);

@@ -61,7 +61,8 @@ export function parseConfig<Schema extends z.ZodType>(
   source: ConfigSource,
 ): z.output<Schema> {
   const value = source.keys === "snake" ? camelKeys([schema], input) : input;
-  const result = schema.safeParse(value, { error: wordsFor });
+  // Most schemas are used once, so compiling them costs more than it saves.
+  const result = schema.safeParse(value, { error: wordsFor, jitless: true });
   if (result.success) return result.data;
 
   const spell: Spell = source.keys === "snake" ? snakeCase : (key) => key;

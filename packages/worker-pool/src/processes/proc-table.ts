@@ -34,8 +34,8 @@ export class ProcTable implements ProcessTable {
 
   readonly #loadFile: number = openSync("/proc/loadavg", "r");
   readonly #buffer: Buffer = Buffer.alloc(4096);
-  #lastPid = 0;
-  #lookedAtMs = 0;
+  #lastPid: number = this.#newestPid();
+  #lookedAtMs: number = nowMs();
   /** A pid is taken slightly before its process appears, so those that were absent get a second look. */
   #absent: number[] = [];
 
@@ -44,9 +44,8 @@ export class ProcTable implements ProcessTable {
   }
 
   recent(except: Iterable<ChildList> = []): ProcessInfo[] {
-    const load = this.#reread(this.#loadFile);
     const from = this.#lastPid;
-    const to = Number(load.slice(load.lastIndexOf(" ")));
+    const to = this.#newestPid();
     const gapMs = nowMs() - this.#lookedAtMs;
     this.#lastPid = to;
     this.#lookedAtMs += gapMs;
@@ -91,6 +90,11 @@ export class ProcTable implements ProcessTable {
       (exact && sumOf(readProc(pid, "smaps_rollup"), /^Pss_(?:Anon|Shmem):\s+(\d+)/gm)) ||
       sumOf(readProc(pid, "status"), /^Rss(?:Anon|Shmem):\s+(\d+)/gm);
     return pids.reduce((sum, pid) => sum + kilobytesOf(pid), 0) / 1024;
+  }
+
+  #newestPid(): number {
+    const load = this.#reread(this.#loadFile);
+    return Number(load.slice(load.lastIndexOf(" ")));
   }
 
   #reread(file: number): string {
