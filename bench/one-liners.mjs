@@ -10,10 +10,10 @@ import { fileURLToPath } from "node:url";
 import { median, medians, show } from "./measures/figures.mjs";
 
 const quick = process.argv.includes("--quick");
-const COMMANDS = quick ? 200 : 10_000;
+const COMMANDS = Number(process.env.BENCH_TASKS ?? (quick ? 200 : 10_000));
 const MAP_ROUNDS = quick ? 1 : Number(process.env.BENCH_ROUNDS ?? 3);
 const START_ROUNDS = quick ? 3 : 21;
-/** After this many tasks of an endless input, its memory is read. */
+/** After this many tasks of an endless input, its peak memory is read. Flat is a rise of a tenth at most. */
 const MARKS = quick ? [200, 1000] : [20_000, 100_000];
 const parts = process.env.BENCH_PARTS?.split(",") ?? ["map", "starts", "memory"];
 
@@ -79,17 +79,20 @@ async function watchMemory() {
   const yes = spawn("yes", { stdio: ["ignore", "pipe", "ignore"] });
   const child = spawn(map[0], [...map.slice(1), "/bin/echo"], { cwd, env, stdio: [yes.stdout, "pipe", "inherit"] });
   const ended = once(child, "exit");
+  const peaks = [];
   let tasks = 0;
   for await (const _line of createInterface({ input: child.stdout })) {
     if (!MARKS.includes(++tasks)) continue;
     const peakKb = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1];
     console.log(`  endless stdin: a peak of ${show(peakKb / 1024, " MB")} after ${show(tasks)} tasks`);
+    peaks.push(peakKb);
     if (tasks === MARKS.at(-1)) break;
   }
   child.stdout.destroy();
   await ended;
   yes.kill();
   if (tasks < MARKS.at(-1)) throw new Error(`map ended after ${tasks} tasks`);
+  console.log(`    ${judge(peaks[1] / peaks[0], 1.1)}`);
 }
 
 try {

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { EXECUTOR_FAULTS } from "@blockyard/campaign";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import type { Executor, Notice, Prepared, Settled } from "@blockyard/core/engine";
@@ -62,6 +63,8 @@ export class LineFeed implements LineIntake {
     if (isGuest) run.admitGuests(this.#prepared);
     this.#repeats = run.journal && !isGuest ? new Map() : undefined;
     this.#outlet = new Outlet({ send, onRoom: () => this.#stir(), onMissing: (problem) => this.#lackOutput(problem) });
+    // Rows wait long enough to be taken for lasting, and V8 would let the spent ones pile up to thrice what is live.
+    if (options.line.name === "map") setFlagsFromString("--heap-growing-percent=25");
     this.done = this.#watch();
   }
 
