@@ -68,11 +68,13 @@ class Executor(concurrent.futures.Executor):
         uses: Mapping[str, int] | None = None,
         priority: float | None = None,
         retries: int | None = None,
+        checkpoint: bool | Mapping[str, object] | None = None,
         key: str | Callable[..., str] | None = None,
         **others: object,
     ) -> Executor:
         """The same pool, giving these options to the tasks that are submitted through it."""
         added = _given(resources=resources, executor=executor, uses=uses, priority=priority, retries=retries, **others)
+        added |= _given(checkpoint=checkpoint)
         if not (key is None or callable(key) or (isinstance(key, str) and key)):
             problem = f"A key is text, or a function from a task's arguments to text, and not {key!r}"
             raise BlockyardError(problem, code="INVALID_TASK")

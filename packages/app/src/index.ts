@@ -11,7 +11,7 @@ export type {
   Provider,
   Submission,
 } from "@blockyard/core/providers";
-export type { MpiResources, ProcessResources, Resources } from "@blockyard/core/resources";
+export type { CheckpointOptions, MpiResources, ProcessResources, Resources } from "@blockyard/core/resources";
 export type { SshPrompt, SshQuestion } from "@blockyard/hosts/ssh";
 export type { ExecutorOptions, ProviderOptions, ScalingOptions, WorkerOptions } from "./config/options.js";
 export { start } from "./library/start.js";

@@ -27,6 +27,7 @@ interface LineFlags
   readonly retries?: string;
   readonly executor?: string;
   readonly init?: string;
+  readonly checkpoint?: boolean;
   readonly in?: string;
   readonly null?: boolean;
   readonly printRunFile?: boolean;
@@ -85,6 +86,7 @@ function lineCommand(program: Command, name: Line["name"], description: string):
   for (const [flag, help] of RESOURCES) command.option(flag, help);
   return command
     .option("--retries <n>", "try a failed task this many times more")
+    .option("--checkpoint", "a task saves its state on SIGTERM, and carries on in the next block")
     .option("--init <text>", "shell text to run first, such as `conda activate bio`")
     .option("--upload <path>", "over SSH: copy this to the host first (repeatable)", repeated)
     .option("--download <path>", "over SSH: fetch this at the end (repeatable)", repeated)
@@ -121,7 +123,13 @@ function lineOf(command: Command, words: readonly string[], lists: number): Line
   });
   const resources = stated.length > 0 ? Object.fromEntries(stated) : undefined;
   const named = executor?.includes(",") ? executor.split(",") : executor;
-  const settings = { resources, retries: retries && asInYaml(retries), executor: named, init };
+  const settings = {
+    resources,
+    retries: retries && asInYaml(retries),
+    executor: named,
+    init,
+    checkpoint: flags.checkpoint,
+  };
   const name = command.name() as Line["name"];
   return { name, words, lists, replace, settings, upload, download, jobs, keepOrder, failFast };
 }

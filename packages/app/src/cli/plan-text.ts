@@ -48,7 +48,10 @@ function describeTotals({ cores, memoryMb, gpus, walltimeMs }: Totals): string {
 function renderGroup(name: string, group: GroupReport): string {
   const { parameters, needs, requests, example } = group;
   const shown = requests.toSorted((one, other) => other.tasks - one.tasks).slice(0, REQUESTS_SHOWN);
-  const lines = shown.map((request) => describeRequestReport(request, requests.length > 1) + describeSharing(request));
+  const lines = shown.map(
+    (request) =>
+      describeRequestReport(request, requests.length > 1) + describeSharing(request) + describeCheckpoint(request),
+  );
   if (requests.length > shown.length) lines.push(`and ${plural(requests.length - shown.length, "other request")}`);
   const { key, run, call, init, wrapper, env = {}, cwd, stdout, stderr } = example ?? {};
   const variables = Object.entries(env).map(([variable, value]) => `${variable}=${shorten(showValue(value))}`);
@@ -110,6 +113,13 @@ function describeSharing({ overflowsTo, uses, mostAtOnce = 0 }: RequestReport): 
     overflowsTo ? `\n  overflows to ${overflowsTo.join(", then ")}` : "",
     amounts ? `\n  uses ${amounts.join(" and ")}, so at most ${formatCount(mostAtOnce)} at once` : "",
   ].join("");
+}
+
+function describeCheckpoint({ checkpoint }: RequestReport): string {
+  if (!checkpoint) return "";
+  const { signal, beforeMs, maxRestarts } = checkpoint;
+  const warning = `warned${signal === "none" ? "" : ` with SIG${signal}`}${beforeMs ? ` ${formatDuration(beforeMs)}` : ""}`;
+  return `\n  ${warning} before its block ends, and carries on up to ${plural(maxRestarts, "time")}`;
 }
 
 function renderUpload({ host, files, bytes, unchanged, largest, checked, problems }: UploadReport): string {

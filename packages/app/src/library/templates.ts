@@ -2,7 +2,7 @@ import { invalidTask } from "@blockyard/core";
 import { count, parseConfig, shellOptions } from "@blockyard/core/config";
 import { type Prepared, type Reservation, usesSchema } from "@blockyard/core/engine";
 import type { CommandWork } from "@blockyard/core/protocol";
-import { parseNeeds, resourcesSchema } from "@blockyard/core/resources";
+import { checkpointSchema, parseNeeds, resourcesSchema, withCheckpoint } from "@blockyard/core/resources";
 import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
 import { executorNames, reservationOf } from "../scheduling/yard.js";
@@ -44,6 +44,7 @@ const common = {
   priority: z.number().optional(),
   retries: count.optional(),
   maxNodeLosses: count.optional(),
+  checkpoint: checkpointSchema.optional(),
   signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
   reservation: z.unknown().optional(),
   cwd: path.optional(),
@@ -106,10 +107,10 @@ export class Templates {
 
     const { name = callee.name } = options;
     const [executor, uses] = [options.executor?.slice(), options.uses && { ...options.uses }];
-    const id = JSON.stringify([name, resources, executor, uses, priority, retries, maxNodeLosses]);
+    const id = JSON.stringify([name, resources, executor, uses, priority, retries, maxNodeLosses, options.checkpoint]);
     let prepared = this.#prepared.get(id);
     if (!prepared) {
-      const needs = parseNeeds(resources ?? {});
+      const needs = withCheckpoint(parseNeeds(resources ?? {}), checkpointSchema.parse(options.checkpoint ?? false));
       prepared = this.#coordinator.prepare({ name, needs, executor, uses, priority, retries, maxNodeLosses });
       remember(this.#prepared, id, prepared);
     }

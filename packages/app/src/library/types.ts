@@ -1,7 +1,7 @@
 import type { BlockyardError } from "@blockyard/core";
 import type { Duration } from "@blockyard/core/config";
 import type { BlockStatus, Notice, RunStatus, ScalingDecision } from "@blockyard/core/engine";
-import type { Resources } from "@blockyard/core/resources";
+import type { CheckpointOptions, Resources } from "@blockyard/core/resources";
 import type { SshPrompt } from "@blockyard/hosts/ssh";
 import type { ExecutorOptions } from "../config/options.js";
 import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
@@ -40,6 +40,8 @@ export interface TaskOptions {
   retries?: number;
   /** How often to run it again after its node was lost. Default 3. */
   maxNodeLosses?: number;
+  /** It saves its state when warned, and carries on in another block, with its output appended to. */
+  checkpoint?: boolean | CheckpointOptions;
   signal?: AbortSignal;
   /** Names the task across runs. One that has succeeded, and has not changed, is not run again. Needs `runDir`. */
   key?: string;

@@ -34,6 +34,7 @@ export interface RequestReport {
   readonly tasks: number;
   readonly request: string;
   readonly walltimeMs?: number;
+  readonly checkpoint?: Needs["checkpoint"];
   readonly executor?: string;
   /** The executors that take, in turn, what that one cannot. */
   readonly overflowsTo?: readonly string[];
@@ -161,6 +162,7 @@ function groupReport(group: Group, { standings, cancelled, chosen }: GroupSelect
       tasks: taskClass.count,
       request: route ? describeRequest(route.request) : describeNeeds(needs),
       walltimeMs: needs.walltimeMs,
+      checkpoint: needs.checkpoint,
       executor: route?.executor,
       overflowsTo: later.length > 0 ? later.map(({ executor }) => executor) : undefined,
       uses: uses && Object.entries(uses).map(([name, amount]) => ({ name, amount, limit: limitOf(name) })),

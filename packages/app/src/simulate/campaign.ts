@@ -72,10 +72,10 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
     const size = scenario.sizeOf(group, row);
     let left = size;
     let state: "succeeded" | "failed" = "succeeded";
-    const onSettled: OnSettled = ({ error, ms, cores }) => {
+    const onSettled: OnSettled = ({ error, cores }, { context: lengthMs }) => {
       failure ??= error;
       if (error) state = "failed";
-      else usefulCoreMs += ms * cores;
+      else usefulCoreMs += (lengthMs as number) * cores;
       if (--left === 0) progress.settle(group, row, state);
       unsettled--;
       if (!error) succeeded++;
@@ -86,7 +86,7 @@ export function simulateCampaign(campaign: Campaign, selection: Selection, scena
     const others = seeded(seed + 2 + row);
     for (let at = 0; at < size; at++) {
       const ms = at === 0 ? lengths.get(group)?.[row] : draw(others, scenario.lengthOf(group, group.classOf(row)));
-      engine.submit(prepared.get(options) as Prepared, workOfLength(ms as number), onSettled);
+      engine.submit(prepared.get(options) as Prepared, workOfLength(ms as number), onSettled, undefined, undefined, ms);
     }
   };
   const seal = (): void => engine.seal(placeholders > 0 ? Number.POSITIVE_INFINITY : progress.blocked);

@@ -1,7 +1,7 @@
 import { formatCount, messageOf } from "@blockyard/core";
 import { parseConfig, snakeCase } from "@blockyard/core/config";
 import { type TaskOptions, tidyUses } from "@blockyard/core/engine";
-import { resourcesSchema } from "@blockyard/core/resources";
+import { resourcesSchema, withCheckpoint } from "@blockyard/core/resources";
 import { LIMITS } from "./limits.js";
 import type { Rows } from "./rows.js";
 import type { TaskSpec } from "./spec.js";
@@ -60,7 +60,7 @@ export function classesOf(
     const amounts = uses.map(({ key, read }) => [key, whole(["uses", key], read(row), 0) ?? 0]);
     return {
       name,
-      needs,
+      needs: withCheckpoint(needs, spec.checkpoint),
       executor: named.length > 1 ? named : named[0],
       uses: tidyUses(Object.fromEntries(amounts)),
       priority: whole(["priority"], priority(row), -Infinity),

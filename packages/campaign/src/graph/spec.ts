@@ -1,5 +1,6 @@
 import { count, SHELL_OPTIONS_NEED_A_SCRIPT, shellOptions } from "@blockyard/core/config";
 import { limitName } from "@blockyard/core/engine";
+import { checkpointSchema } from "@blockyard/core/resources";
 import * as z from "zod";
 import { nameProblem, valueProblem } from "./names.js";
 import { tableFileSchema } from "./table-file.js";
@@ -101,6 +102,9 @@ const taskFields = z.strictObject({
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
   retries: z.union([count, perRow]).optional().describe("Further attempts after the task's own failure. Default 0"),
   maxNodeLosses: count.optional().describe("How often it runs again because its node was lost. Default 3"),
+  checkpoint: checkpointSchema
+    .optional()
+    .describe("It saves its state when warned, and carries on in the next block. `walltime` is then its total"),
   init: text.optional().describe("Shell text run once per warm shell or Python worker, such as `conda activate bio`"),
   shellOptions: shellOptions.optional().describe("Changes to bash's -euo pipefail, such as +u"),
   wrapper: words.optional().describe("Words put before the command, such as [apptainer, exec, img.sif]"),

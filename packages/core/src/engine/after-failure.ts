@@ -1,3 +1,4 @@
+import { boundReached, type CheckpointEnd } from "../protocol/checkpoint.js";
 import type { Failure } from "../protocol/messages.js";
 import { formatDuration, formatMemory, plural } from "../units.js";
 import type { ClassTraits, Task } from "./model/task.js";
@@ -20,10 +21,16 @@ export interface FailedAttempt {
   readonly blockLifeMs?: number;
   /** No later block of its executor will have more time. */
   readonly lastBlock?: boolean;
+  /** What its manager says is to become of a task that checkpoints. */
+  readonly next?: CheckpointEnd["next"];
 }
 
 export type AfterFailure =
-  | { readonly type: "again"; readonly charge?: "failures" | "losses"; readonly traits?: Partial<ClassTraits> }
+  | {
+      readonly type: "again";
+      readonly charge?: "failures" | "losses" | "restarts";
+      readonly traits?: Partial<ClassTraits>;
+    }
   | { readonly type: "fail"; readonly failure: Failure };
 
 /** Whether a task runs again after a failed attempt, with what, and at whose expense. */
@@ -32,10 +39,21 @@ export function afterFailure(task: Task, attempt: FailedAttempt): AfterFailure {
   const { retries = 0, maxNodeLosses = DEFAULT_NODE_LOSSES } = task.prepared.options;
   const fail = (message: string): AfterFailure => ({ type: "fail", failure: { ...failure, message } });
 
+  const { checkpoint } = task.taskClass.needs;
+  if (checkpoint && attempt.next === "give-up") return fail(failure.message);
+  if (checkpoint && failure.code === "NODE_LOST") {
+    // A manager that has had its say has applied the bounds. Otherwise the next one will, and this is in case none can.
+    const spent = { stops: task.restarts, ms: task.spent?.ms ?? 0 };
+    const bound = boundReached(spent, checkpoint.maxRestarts);
+    if (bound !== undefined) return { type: "fail", failure: { code: "TASK_TIMEOUT", message: bound } };
+    const isExpected = attempt.next === "restart" || attempt.warned || blockLifeMs !== undefined;
+    if (isExpected || task.prepared.options.maxNodeLosses === undefined) return { type: "again", charge: "restarts" };
+  }
+
   if (blockLifeMs !== undefined) {
     if (ms >= blockLifeMs * WHOLE_LIFE || task.taskClass.atLeastMs !== undefined) {
       const remedy = attempt.lastBlock ? "Run it in a job with more time left" : "Raise the provider's walltime";
-      const message = `it outlives a block: it was still running after ${formatDuration(ms)}, when the block's wall time ended. ${remedy}, or split the task`;
+      const message = `it outlives a block: it was still running after ${formatDuration(ms)}, when the block's wall time ended. ${remedy}, split the task, or give it \`checkpoint\` if it can save its state and carry on`;
       return { type: "fail", failure: { code: "TASK_TIMEOUT", message } };
     }
     // A first cut may be bad timing. After a second, it gets a block from its start.

@@ -1,11 +1,14 @@
 import { blockLifeMs } from "../executors/routes.js";
 import { BlockSum, type Demand } from "../scaling/demand.js";
+import { dueToMove } from "./checkpoints.js";
 import { backlogOf, readyOf, readyOn } from "./model/task.js";
 import { timeNeededMs } from "./room.js";
 import type { ExecutorState, State } from "./state.js";
+import { liveBlocks } from "./supply.js";
 
 /** Ready tasks fall on their class's first route and on those that it overflows to, and running ones where they run. */
-export function demandOn(state: State, { policy }: ExecutorState): Demand {
+export function demandOn(state: State, executor: ExecutorState): Demand {
+  const { policy } = executor;
   const [total, waiting, blocked, work] = [new BlockSum(), new BlockSum(), new BlockSum(), new BlockSum()] as const;
   let tasks = 0;
   let timed = true;
@@ -27,6 +30,16 @@ export function demandOn(state: State, { policy }: ExecutorState): Demand {
     // The tasks that are running have about half their length to go.
     if (Number.isFinite(meanMs) && taskClass.grants > 0) work.add(route, (coming + running / 2) * meanMs);
     else timed = false;
+  }
+  // A task that is soon to checkpoint waits for its successor already.
+  for (const { task, grant, beforeMs } of liveBlocks(executor).flatMap((block) => dueToMove(state, executor, block))) {
+    const route = task.taskClass.routes.find((one) => one.executor === policy.name);
+    if (!route) continue;
+    if (!grant.taskClass) total.add(route, 1);
+    waiting.add(route, 1);
+    const lifeMs = blockLifeMs(policy.layout.walltimeMs);
+    shortestMs = Math.min(shortestMs, Math.max(beforeMs, timeNeededMs(task.taskClass, lifeMs)));
+    timed = false;
   }
   return {
     tasks,

@@ -16,11 +16,12 @@ import type {
 import { type Amounts, tidyUses, usesError } from "../tasks/uses.js";
 import { inherit, recoverResults } from "./adoption.js";
 import { reviewNodes } from "./bad-nodes.js";
-import { addExecutor, inheritBlocks, inspectOverdue, onInspected, releaseBlock } from "./block-ends.js";
+import { addExecutor, inheritBlocks, inspectOverdue, onInspected } from "./block-ends.js";
 import type { Remains } from "./blocks/ending.js";
 import type { ProviderAnswer } from "./blocks/tracker.js";
 import { activate, classOf, retireIdleClasses } from "./classes.js";
 import { recall, stopAttempt } from "./grants.js";
+import { beginSaving, releaseSaved } from "./handover.js";
 import { findBlock, onHello } from "./joining.js";
 import { holdAtLeast } from "./limits.js";
 import { LookAhead } from "./look-ahead.js";
@@ -110,6 +111,7 @@ export class Engine {
     const { refusal } = taskClass;
     if (refusal?.code === "NEVER_FITS" || refusal?.code === "INVALID_TASK") throw refusal;
     if (options.priority) this.state.mixedPriorities = true;
+    if (options.needs.checkpoint) this.state.hasCheckpoints = true;
     const prepared: PreparedTask = { options, taskClass, priority: options.priority ?? 0 };
     return prepared;
   }
@@ -140,6 +142,7 @@ export class Engine {
       attempts: 0,
       failures: 0,
       losses: 0,
+      restarts: 0,
     };
     state.unsettled++;
     if (work) state.counts.total++;
@@ -256,6 +259,11 @@ export class Engine {
     return this.state.closed !== undefined;
   }
 
+  /** It is closed, and still waits for tasks to checkpoint. */
+  get isSaving(): boolean {
+    return this.state.savingUntilMs !== undefined;
+  }
+
   /** The blocks whose end is not yet confirmed. */
   blocksLeft(): BlockLeft[] {
     return [...this.state.executors.values()].flatMap(({ tracker, hostDown, stopped }) =>
@@ -300,9 +308,10 @@ export class Engine {
 
   /** Costs the same however many blocks have ended. */
   briefStatus(nowMs: number): BriefStatus {
-    const { endedBlocks } = this.state;
+    const { endedBlocks, savingUntilMs } = this.state;
     this.state.nowMs = nowMs;
-    return { ...statusNow(this.state, true), blocksLeftOut: endedBlocks.count - endedBlocks.list(true).length };
+    const blocksLeftOut = endedBlocks.count - endedBlocks.list(true).length;
+    return { ...statusNow(this.state, true), blocksLeftOut, savingUntilMs };
   }
 
   /** The cores of running attempts, summed over time. */
@@ -321,11 +330,9 @@ export class Engine {
       for (const task of reservation.waiting.splice(0)) this.cancel(task, reason);
     for (const { attempts } of state.managers.values())
       for (const attempt of attempts.values()) attempt.stopping = reason;
-    for (const { tracker } of state.executors.values()) {
-      tracker.clock.reset(nowMs);
-      for (const block of [...tracker.blocks.values()])
-        releaseBlock(state, block, { end: "released", reason: "the run ended" });
-    }
+    for (const { tracker } of state.executors.values()) tracker.clock.reset(nowMs);
+    beginSaving(state, reason);
+    releaseSaved(state);
     this.#actAtMs = nowMs;
   }
 
@@ -402,6 +409,7 @@ export class Engine {
     this.#scaledAtMs = state.nowMs;
     this.#scaleAtMs = Math.min(reviewAtMs, state.nowMs + state.options.tickMs);
     this.#lookAhead.update(state);
+    if (this.isSaving) releaseSaved(state);
     if (state.closed || state.inheritance.awaited.size > 0) return;
     drainForShares(state);
     spreadOverflow(state);

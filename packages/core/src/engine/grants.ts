@@ -5,6 +5,7 @@ import { launchMpi } from "../mpi/launch.js";
 import type { Attempt, Lane, Work } from "../protocol/messages.js";
 import { coreSharesOf } from "../resources/shares.js";
 import { type Slot, WHOLE } from "../resources/types.js";
+import { checkpointFor } from "./checkpoints.js";
 import { type Claim, changeSpare } from "./model/claims.js";
 import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
 import type { Task, TaskClass } from "./model/task.js";
@@ -143,7 +144,9 @@ export function dispatch(state: State, grant: Grant, tasks: readonly Task[]): vo
     const work = lane.mpi ? launched(state, attempt, task) : (task.work as Work);
     const sent = { id: attempt.id, name: taskClass.name, number: ++task.attempts, work };
     const timeoutMs = taskClass.needs.walltimeMs;
-    if (lane.mpi) return { ...sent, timeoutMs, identity, ranks: watchRanks(state, attempt) };
+    const checkpoint = checkpointFor(state, task, manager);
+    if (lane.mpi) return { ...sent, timeoutMs, identity, checkpoint, ranks: watchRanks(state, attempt) };
+    if (checkpoint) return { ...sent, timeoutMs, identity, checkpoint };
     return identity === undefined && timeoutMs === undefined ? sent : { ...sent, timeoutMs, identity };
   });
   send(state, manager, { type: "run", lane, attempts, startWithinMs: startWithinMs(manager.roundTripMs) });
@@ -161,6 +164,7 @@ function launched(state: State, attempt: LiveAttempt, task: Task): Work {
     manual: (task.prepared.options.needs.mpi ?? taskClass?.needs.mpi)?.manual ?? false,
     options: executorOf(state, manager.block.executor).policy.mpi,
     tag: rankTagOf(attempt),
+    checkpoints: task.taskClass.needs.checkpoint !== undefined,
     scheduler: manager.scheduler,
     schedulers: executorOf(state, manager.block.executor).policy.schedulers,
   });

@@ -70,9 +70,11 @@ function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, 
   const expired =
     state.nowMs >= manager.deadlineMs || managersOf(state, grant.slots).some((other) => other.leaving === "walltime");
   const lifeMs = policy.layout.walltimeMs === undefined ? manager.lifeMs : blockLifeMs(policy.layout.walltimeMs);
-  const onBadNode = failure.code !== "NODE_LOST" && onTaskFailed(state, manager, task, result.ms);
+  const onBadNode =
+    failure.code !== "NODE_LOST" && !result.checkpoint?.next && onTaskFailed(state, manager, task, result.ms);
   const outcome = afterFailure(task, {
     onBadNode,
+    next: result.checkpoint?.next,
     lastBlock: policy.layout.lastBlock,
     failure,
     ms: result.ms,
@@ -91,6 +93,7 @@ function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, 
     const { name } = task.taskClass;
     state.effects.push({ type: "retried", attempt: { ...lastAttempt(attempt, result), key, name, failure } });
   }
+  task.spent = result.checkpoint ?? task.spent;
   if (outcome.charge) task[outcome.charge]++;
   const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
   if (nextClass && !nextClass.refusal) task.taskClass = nextClass;
@@ -112,9 +115,10 @@ export function ended(state: State, attempt: LiveAttempt, result: Result): void 
     settle(state, task, settledAs("succeeded", task.attempts, lastAttempt(attempt, result)));
   } else if (stopping && stopping.code !== "NODE_LOST") {
     settle(state, task, settledAs("cancelled", task.attempts, lastAttempt(attempt, result), stopping));
-  } else failed(state, attempt, task, result, causeOf(state, attempt, failure));
+  } else failed(state, attempt, task, result, result.checkpoint?.next ? failure : causeOf(state, attempt, failure));
 
-  if (failure?.code === "NODE_LOST") return;
+  // A block that has taken a task from one checkpoint to the next has done its work.
+  if (failure?.code === "NODE_LOST" && !result.checkpoint?.next) return;
   if (!failure) onTaskSucceeded(state, manager, result.ms);
   if (!manager.block.proven) executorOf(state, manager.block.executor).tracker.prove(manager.block);
 }

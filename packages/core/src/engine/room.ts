@@ -2,6 +2,7 @@
 
 import type { Slot } from "../resources/types.js";
 import { WHOLE_LIFE } from "./after-failure.js";
+import { timeToStartMs } from "./checkpoints.js";
 import { type Claim, endsBefore, hasSpare, makeClaim } from "./model/claims.js";
 import type { Manager } from "./model/grant.js";
 import type { TaskClass } from "./model/task.js";
@@ -9,6 +10,7 @@ import { executorOf, type State } from "./state.js";
 
 /** The time that must remain, of a block that lasts `lifeMs`, for a task of the class to start in it. */
 export function timeNeededMs({ needs, lengths, atLeastMs }: TaskClass, lifeMs: number): number {
+  if (needs.checkpoint) return timeToStartMs(needs.checkpoint, lifeMs);
   if (needs.walltimeMs !== undefined) return needs.walltimeMs;
   // A guess must never keep a task out of a new block.
   const freshMs = lifeMs * WHOLE_LIFE;

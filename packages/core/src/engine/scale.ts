@@ -10,6 +10,7 @@ import { type Advice, decide, type Rules, type Supply } from "../scaling/strateg
 import { releaseBlock } from "./block-ends.js";
 import { SIGNALLED_ENDING, WALLTIME_ENDING } from "./blocks/ending.js";
 import { demandOn } from "./demand.js";
+import { handOver } from "./handover.js";
 import { drainBlock } from "./managers.js";
 import { type Block, type Ending, isLive, knownEnding, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
@@ -207,6 +208,7 @@ function replaceSuspended({ state, executor, demand, rules, advice }: Round): nu
 export function scale(state: State, executor: ExecutorState): number {
   const { nowMs } = state;
   releaseDrained(state, executor);
+  handOver(state, executor);
   const demand = demandOn(state, executor);
   const rules = rulesOf(state, executor);
   const supply = supplyOf(state, executor, demand, rules.maxBlocks);

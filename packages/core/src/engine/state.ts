@@ -136,6 +136,10 @@ export interface State {
   unscaled: boolean;
   /** Whether any task has a priority. If none does, nothing is ever recalled for one. */
   mixedPriorities: boolean;
+  /** Whether any task checkpoints. If none does, none is looked for. */
+  hasCheckpoints: boolean;
+  /** While the run is ending: the latest that it waits for tasks to checkpoint. */
+  savingUntilMs?: number;
   /** The most tasks that may yet be submitted or forecast. */
   upcoming: number;
   /** Once the run is ending, the error that its tasks are cancelled with. */
@@ -192,6 +196,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     unplaced: false,
     unscaled: true,
     mixedPriorities: false,
+    hasCheckpoints: false,
     upcoming: Infinity,
     closed: undefined,
   };

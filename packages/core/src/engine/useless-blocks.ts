@@ -49,11 +49,13 @@ export function noteUseless(state: State, executor: ExecutorState, block: Block)
       continue;
     }
     if (taskClass.grants > 0 || ++taskClass.uselessBlocks < MAX_USELESS_BLOCKS) continue;
-    const { walltimeMs = 0 } = taskClass.needs;
+    const { checkpoint, walltimeMs = 0 } = taskClass.needs;
     const why =
-      walltimeMs >= lifeMs
-        ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
-        : `it asks for ${describeRequest(requestOn(taskClass, executor))}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+      checkpoint && neededMs >= lifeMs
+        ? `it is to be warned ${formatDuration(neededMs)} before its block ends, and a block has ${formatDuration(lifeMs)} left once it has started. Lower \`before\` in its checkpoint`
+        : !checkpoint && walltimeMs >= lifeMs
+          ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
+          : `it asks for ${describeRequest(requestOn(taskClass, executor))}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_USELESS_BLOCKS} new blocks of executor ${policy.name}: ${why}`;
     refuse(state, executor, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }

@@ -1,5 +1,7 @@
 // What a coordinator and its managers say to each other, and the files that they share.
 
+export type { AttemptCheckpoint, Spent } from "../protocol/checkpoint.js";
+export { boundReached, CHECKPOINT_VARIABLE, LAUNCHER_VARIABLE } from "../protocol/checkpoint.js";
 export {
   type Contact,
   DEADLINE_VARIABLE,

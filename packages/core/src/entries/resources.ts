@@ -1,5 +1,6 @@
 // Nodes, slots and requests, and how often one fits the other.
 
+export { type CheckpointOptions, checkpointSchema, withCheckpoint } from "../resources/checkpoint.js";
 export { type Combination, combineNeeds, type Totals } from "../resources/combine.js";
 export { passingVariables } from "../resources/container.js";
 export { formatCpuList, parseCpuList } from "../resources/cpu-list.js";
@@ -16,6 +17,7 @@ export { slotCpus, slotEnvironment, slotNotice, staleGpuVariables } from "../res
 export { THREAD_VARIABLES, threadEnvironment } from "../resources/threads.js";
 export { positions } from "../resources/topology.js";
 export {
+  type Checkpoint,
   type Core,
   type Gpu,
   type GpuVendor,

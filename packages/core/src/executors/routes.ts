@@ -40,8 +40,12 @@ export function blockLifeMs(walltimeMs: number | undefined): number {
 /** The route, or why there is none. */
 export function routeTo({ policy, size }: SizedExecutor, needs: Needs): Route | string {
   const { walltimeMs, lastBlock } = policy.layout;
-  if (walltimeMs !== undefined && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
-    return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or ${lastBlock ? "run it in a job with more time left" : "raise the provider's"}`;
+  const { checkpoint } = needs;
+  if (walltimeMs !== undefined && (checkpoint?.beforeMs ?? 0) >= blockLifeMs(walltimeMs)) {
+    return `it is to be warned ${formatDuration(checkpoint?.beforeMs ?? 0)} before its block ends, and a block lasts ${formatDuration(walltimeMs)}. Lower \`before\` in its checkpoint`;
+  }
+  if (walltimeMs !== undefined && !checkpoint && (needs.walltimeMs ?? 0) >= blockLifeMs(walltimeMs)) {
+    return `it states a walltime of ${formatDuration(needs.walltimeMs ?? 0)}, and a block lasts ${formatDuration(walltimeMs)}, less ${formatDuration(walltimeGraceMs(walltimeMs))} to stop in. Lower the task's walltime, or ${lastBlock ? "run it in a job with more time left" : "raise the provider's"}. If it can save its state and carry on, give it \`checkpoint\``;
   }
   let problem = "";
   // A task too large for the usual node may still fit the largest.

@@ -131,6 +131,8 @@ export interface RunStatus {
 /** Of the blocks that have ended, it lists only the last. */
 export interface BriefStatus extends RunStatus {
   readonly blocksLeftOut?: number;
+  /** While the run is ending: the latest that it waits for tasks to checkpoint. */
+  readonly savingUntilMs?: number;
 }
 
 export interface Notice {

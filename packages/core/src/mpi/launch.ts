@@ -1,3 +1,4 @@
+import { LAUNCHER_VARIABLE } from "../protocol/checkpoint.js";
 import type { CommandWork } from "../protocol/messages.js";
 import { LAUNCHER_PATTERNS, rankVariables } from "../resources/job-environment.js";
 import { NOTE_THREAD_COUNTS } from "../resources/threads.js";
@@ -14,6 +15,7 @@ export interface MpiPlacement {
   readonly manual: boolean;
   /** Marks the ranks, for the managers on their nodes to measure. */
   readonly tag?: string;
+  readonly checkpoints?: boolean;
   readonly options?: MpiOptions;
   /** The `type` of the one whose job this is. */
   readonly scheduler?: string;
@@ -50,6 +52,7 @@ export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWo
   const launchScript = [
     "#!/bin/bash",
     NOTE_THREAD_COUNTS,
+    `export ${LAUNCHER_VARIABLE}=1`,
     'set -- "$BASH" "$BLOCKYARD_MPI_RANK" "${@/#/+}"',
     ...launch.lines,
     "",
@@ -62,7 +65,7 @@ export function launchMpi(work: CommandWork, placement: MpiPlacement): CommandWo
       ...launch.files,
       BLOCKYARD_HOSTFILE: ranks.map(({ node }) => `${node.hostname}\n`).join(""),
       BLOCKYARD_LAUNCH: launchScript.join("\n"),
-      BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}, schedulers, placement.tag),
+      BLOCKYARD_MPI_RANK: rankScript(ranks, wrapper, work.surroundings?.env ?? {}, schedulers, placement),
       BLOCKYARD_MPI_SETUP: resetLaunch(schedulers) + (own.respellHosts ?? "") + (manual ? OFFER_LAUNCH : ""),
     },
   };

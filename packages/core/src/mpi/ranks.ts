@@ -1,3 +1,4 @@
+import { CHECKPOINT_VARIABLE, LAUNCHER_VARIABLE } from "../protocol/checkpoint.js";
 import { RANK_TAG_VARIABLE } from "../protocol/usage.js";
 import { passingVariables } from "../resources/container.js";
 import { shortName } from "../resources/hostname.js";
@@ -23,15 +24,18 @@ export function rankScript(
   wrapper: readonly string[],
   env: Readonly<Record<string, string>>,
   schedulers: readonly MpiScheduler[],
-  tag?: string,
+  { tag, checkpoints }: { readonly tag?: string; readonly checkpoints?: boolean } = {},
 ): string {
   const rank = firstSet(rankVariables(schedulers), "");
   const names = [
     ...["BLOCKYARD_RANK", "BLOCKYARD_TASK", "BLOCKYARD_ATTEMPT", "BLOCKYARD_BLOCK", ...Object.keys(env)],
+    ...(checkpoints ? [CHECKPOINT_VARIABLE, "BLOCKYARD_RESTARTS"] : []),
     ...ranks.flatMap(({ node, slot }) => Object.keys(slotEnvironment(node, slot))),
   ];
+  const program = ['"${_pin[@]}"', ...passingVariables(wrapper, names).map(shellQuote), '"${@#+}"'].join(" ");
   return [
     "#!/bin/bash",
+    `unset ${LAUNCHER_VARIABLE}`,
     `export BLOCKYARD_RANK=${rank}`,
     "case $BLOCKYARD_RANK in",
     ...ranks.map((each, index) => `${index}) ${takeUp(each, env)} ;;`),
@@ -41,9 +45,24 @@ export function rankScript(
     ...checkHost(ranks, schedulers),
     ...(tag ? [`export ${RANK_TAG_VARIABLE}=${shellQuote(tag)}"@$_host"`] : []),
     rankThreadCounts(env),
-    `exec ${['"${_pin[@]}"', ...passingVariables(wrapper, names).map(shellQuote), '"${@#+}"'].join(" ")}`,
+    ...(checkpoints ? supervised(program) : [`exec ${program}`]),
     "",
   ].join("\n");
+}
+
+/**
+ * A launcher ends every rank when one fails, and the others may still be saving their state. So this shell stays, and
+ * hides how a rank has ended once the task has been warned. It passes no signal on: the node's manager does.
+ */
+function supervised(program: string): string[] {
+  const flag = (name: string): string => `-e $${CHECKPOINT_VARIABLE}/${name}`;
+  return [
+    "trap : TERM USR1 USR2",
+    // It would report a rank's death by a signal on the task's stderr.
+    `{ (exec 2>&27 27>&-; exec ${program}); } 27>&2 2>/dev/null`,
+    "_status=$?",
+    `[[ ${flag("warned")} && ! ${flag("finished")} ]] || exit $_status`,
+  ];
 }
 
 /** Shell text for the first of these variables that is set. */

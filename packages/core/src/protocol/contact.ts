@@ -25,6 +25,8 @@ export const runFiles = {
   saved: (runDir: string, block: string): string => posix.join(runDir, "blocks", block, "saved"),
   /** Holds the streams that were too long to return. */
   overflow: (runDir: string): string => posix.join(runDir, "overflow"),
+  /** Holds a folder for each task that checkpoints. */
+  checkpoints: (runDir: string): string => posix.join(runDir, "checkpoints"),
   /** Holds a marker for each attempt that is writing declared outputs. */
   writing: (runDir: string): string => posix.join(runDir, "writing"),
 };

@@ -1,6 +1,7 @@
 import type { ErrorCode } from "../errors.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
+import type { AttemptCheckpoint, CheckpointEnd } from "./checkpoint.js";
 import type { OutputMessage, ToFollowed } from "./following.js";
 import type { Payload } from "./payload.js";
 import type { TaskFiles, TaskStamps } from "./stamps.js";
@@ -25,6 +26,8 @@ export interface Surroundings {
   /** Files written live and anew for each attempt, instead of returning the stream. */
   readonly stdout?: string;
   readonly stderr?: string;
+  /** Set by the manager for a task that carries on: both files are added to, and `stdout` has this many bytes. */
+  readonly appendAt?: number;
 }
 
 /** Bytes that cross a node's link once, in a `share` message, however many tasks there name them. */
@@ -131,6 +134,7 @@ export interface Attempt {
   readonly timeoutMs?: number;
   /** Of an MPI task. */
   readonly ranks?: RankWatch;
+  readonly checkpoint?: AttemptCheckpoint;
   readonly identity?: Identity;
 }
 
@@ -174,6 +178,7 @@ export interface Result {
   readonly failure?: Failure;
   readonly stamps?: TaskStamps;
   readonly usage?: NodePart<Usage>;
+  readonly checkpoint?: CheckpointEnd;
   /** Present only on results that are sent again, or saved, for a coordinator that may not know the attempt. */
   readonly identity?: Identity;
 }
@@ -251,6 +256,8 @@ export type CoordinatorMessage =
   | { readonly type: "recall"; readonly lane: number }
   /** Each ends in a `CANCELLED` result, or is returned, unless it has ended already. */
   | { readonly type: "cancel"; readonly attempts: readonly number[] }
+  /** Warn those of the lane's attempts that checkpoint now, since another block is ready for them. */
+  | { readonly type: "warn"; readonly lane: number }
   /** Measure the MPI ranks that have these tags, and no others. */
   | { readonly type: "watch"; readonly tags: readonly string[] }
   | { readonly type: "ack"; readonly sequence: number }

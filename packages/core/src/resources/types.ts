@@ -24,6 +24,17 @@ export interface MpiResources {
 /** What a task asks for, as users write it. */
 export type Resources = ProcessResources | MpiResources;
 
+export const CHECKPOINT_SIGNALS = ["TERM", "INT", "HUP", "USR1", "USR2", "XCPU", "none"] as const;
+
+export type CheckpointSignal = (typeof CHECKPOINT_SIGNALS)[number];
+
+/** A task's checked `checkpoint`. */
+export interface Checkpoint {
+  readonly signal: CheckpointSignal;
+  readonly beforeMs?: number;
+  readonly maxRestarts: number;
+}
+
 /** Checked `Resources`. Amounts are per process, and those left out are the executor's to fill in. */
 export interface Needs {
   readonly cores?: number;
@@ -33,6 +44,8 @@ export interface Needs {
   readonly gpus?: number;
   readonly walltimeMs?: number;
   readonly mpi?: { readonly processes: number; readonly processesPerNode?: number; readonly manual: boolean };
+  /** With it, `walltimeMs` is the total over all attempts, and the task needs no block to last that long. */
+  readonly checkpoint?: Checkpoint;
 }
 
 /** `Needs` with an executor's defaults filled in. Amounts are per process; no stated memory is 0. */

@@ -1,4 +1,5 @@
 import { blockLifeMs } from "../executors/routes.js";
+import { boundReached, type CheckpointEnd, type Spent } from "../protocol/checkpoint.js";
 import * as wire from "../protocol/messages.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape, NodeSpec, Slot } from "../resources/types.js";
@@ -14,13 +15,30 @@ interface Waiting {
 interface Lane {
   readonly lane: wire.Lane;
   waiting: Waiting[];
-  current?: { readonly attempt: wire.Attempt; readonly sinceMs: number; readonly stop: () => void };
+  current?: {
+    readonly attempt: wire.Attempt;
+    readonly ledger: SimulatedLedger;
+    readonly sinceMs: number;
+    readonly stop: () => void;
+  };
+}
+
+/** What a task that checkpoints keeps between attempts. It saves at once when it is stopped, and at no other time. */
+export interface SimulatedLedger extends Spent {
+  readonly doneMs: number;
+}
+
+const NOTHING_YET: SimulatedLedger = { stops: 0, ms: 0, doneMs: 0 };
+
+function ledgerKey({ identity, checkpoint }: wire.Attempt): string {
+  return identity?.key ?? checkpoint?.submission ?? "";
 }
 
 /** What a simulated manager can reach. */
 export interface World {
   readonly clock: Clock;
   readonly leaseMs: number;
+  readonly ledgers: Map<string, SimulatedLedger>;
   /** Gives the way to send, or nothing if no coordinator answers. */
   dial(manager: SimulatedManager): ((message: wire.ManagerMessage) => void) | undefined;
   /** How an attempt fails once it has run its length, if it does. */
@@ -94,7 +112,10 @@ export class SimulatedManager {
     else if (message.type === "shutdown") this.exit();
     else if (message.type === "run") this.#run(message.lane, message.attempts, message.startWithinMs);
     else if (message.type === "recall") this.#giveBack(this.lanes.get(message.lane), () => true);
-    else if (message.type === "ack") {
+    else if (message.type === "warn") {
+      const lane = this.lanes.get(message.lane);
+      if (lane?.current?.attempt.checkpoint) this.#end(lane, "NODE_LOST");
+    } else if (message.type === "ack") {
       this.#unacknowledged = this.#unacknowledged.filter(({ sequence }) => sequence > message.sequence);
     } else if (message.type === "cancel") {
       for (const lane of this.lanes.values()) {
@@ -185,16 +206,37 @@ export class SimulatedManager {
       this.#neededAtMs = clock.nowMs;
       return;
     }
-    const lengthMs = (attempt.work as wire.CallWork).args as number;
-    const { timeoutMs = Infinity } = attempt;
+    const { ledgers } = this.#world;
+    const { checkpoint } = attempt;
+    const ledger = (checkpoint && ledgers.get(ledgerKey(attempt))) ?? NOTHING_YET;
+    const lengthMs = ((attempt.work as wire.CallWork).args as number) - ledger.doneMs;
+    const isSpent = checkpoint && boundReached(ledger, checkpoint.maxRestarts, attempt.timeoutMs) !== undefined;
+    const timeoutMs = isSpent ? 0 : (attempt.timeoutMs ?? Infinity) - ledger.ms;
+    const warningMs = checkpoint ? Math.max(0, this.#deadlineMs - checkpoint.beforeMs - clock.nowMs) : Infinity;
+    const ms = Math.min(lengthMs, timeoutMs, warningMs);
+    const cut = ms === timeoutMs ? "TASK_TIMEOUT" : "NODE_LOST";
     const finish = (): void =>
-      this.#end(lane, lengthMs > timeoutMs ? "TASK_TIMEOUT" : this.#world.failure(attempt, lane.lane.slot, this));
-    lane.current = { attempt, sinceMs: clock.nowMs, stop: clock.after(Math.min(lengthMs, timeoutMs), finish) };
+      this.#end(lane, ms < lengthMs ? cut : this.#world.failure(attempt, lane.lane.slot, this));
+    if (checkpoint) ledgers.set(ledgerKey(attempt), { ...ledger, stops: ledger.stops + 1 });
+    lane.current = { attempt, ledger, sinceMs: clock.nowMs, stop: clock.after(ms, finish) };
+  }
+
+  /** Puts the end of an attempt that checkpoints on record, and judges it as a manager does. */
+  #endCheckpointed(attempt: wire.Attempt, before: SimulatedLedger, { ms, failure }: wire.Result): Partial<wire.Result> {
+    const { checkpoint: { maxRestarts = 0 } = {}, timeoutMs } = attempt;
+    const isStopped = failure?.code === "NODE_LOST" || failure?.code === "TASK_TIMEOUT";
+    const spentMs = failure?.code === "TASK_TIMEOUT" && ms > 0 ? (timeoutMs ?? 0) : before.ms + ms;
+    const spent = { stops: before.stops + Number(isStopped), ms: spentMs };
+    const message = isStopped ? boundReached(spent, maxRestarts, timeoutMs) : undefined;
+    const doneMs = before.doneMs + (isStopped || failure?.code === "CANCELLED" ? ms : 0);
+    this.#world.ledgers.set(ledgerKey(attempt), { ...(message ? NOTHING_YET : spent), doneMs });
+    const checkpoint: CheckpointEnd = { ...spent, next: message ? "give-up" : isStopped ? "restart" : undefined };
+    return { checkpoint, failure: message ? { code: "TASK_TIMEOUT", message } : failure };
   }
 
   #end(lane: Lane, code: wire.Failure["code"] | undefined): void {
     if (!lane.current) return;
-    const { attempt, sinceMs, stop } = lane.current;
+    const { attempt, ledger, sinceMs, stop } = lane.current;
     stop();
     if (!code) this.#world.ran(attempt, this);
     const result: wire.Result = {
@@ -204,6 +246,7 @@ export class SimulatedManager {
       identity: attempt.identity,
       failure: code && { code, message: code === "TASK_TIMEOUT" ? "it ran past its walltime" : "it was stopped" },
     };
+    if (attempt.checkpoint) Object.assign(result, this.#endCheckpointed(attempt, ledger, result));
     this.#unacknowledged.push({ sequence: ++this.#sequence, result });
     this.#send?.({ type: "results", sequence: this.#sequence, results: [result], returned: [] });
     this.#startNext(lane);

@@ -60,6 +60,7 @@ export class Simulation {
     const world: World = {
       clock: this.clock,
       leaseMs: options.leaseMs ?? 300_000,
+      ledgers: new Map(),
       dial: (manager) => this.#dial(manager),
       failure: options.failure ?? (() => undefined),
       ran: (attempt, manager) => options.onRan?.(attempt, manager),

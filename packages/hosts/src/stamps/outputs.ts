@@ -14,6 +14,8 @@ interface Marker {
   readonly runDir: string;
   readonly owner: string;
   readonly output: string;
+  /** Its task checkpoints, and will carry on with it. It stays in place, and so does this. */
+  readonly isKept?: boolean;
 }
 
 export function asidePath(path: string, kind: keyof typeof ASIDE_SUFFIXES): string {
@@ -36,8 +38,10 @@ export class OutputClaim {
   readonly withPrevious: Set<string> = new Set();
   /** By output, where that has gone which someone put under its name after a failed attempt. */
   readonly #interim = new Map<string, string>();
+  readonly #isKept: boolean;
 
-  constructor(runDir: string, owner: string, outputs: readonly string[]) {
+  constructor(runDir: string, owner: string, outputs: readonly string[], isKept: boolean = false) {
+    this.#isKept = isKept;
     this.#runDir = runDir;
     this.#owner = owner;
     this.#outputs = [...new Set(outputs)];
@@ -61,6 +65,15 @@ export class OutputClaim {
         throw error;
       }
       if (hasPrevious || isWhole) this.withPrevious.add(path);
+    }
+  }
+
+  /** Takes them as an earlier attempt of the same task has left them. */
+  async takeOver(): Promise<void> {
+    for (const path of this.#outputs) {
+      await this.#mark(path);
+      await mkdir(dirname(path), { recursive: true });
+      if (await isMovable(asidePath(path, "previous"))) this.withPrevious.add(path);
     }
   }
 
@@ -89,7 +102,7 @@ export class OutputClaim {
   /** Moves aside what was written, and gives those outputs. */
   async abandon(): Promise<string[]> {
     const moved: string[] = [];
-    for (const path of this.#outputs) {
+    for (const path of this.#isKept ? [] : this.#outputs) {
       const marker = this.#markerOf(path);
       if ((await readMarker(marker))?.owner === this.#owner && (await abandon(marker, path))) moved.push(path);
     }
@@ -102,7 +115,7 @@ export class OutputClaim {
 
   /** False if there was a marker already. */
   async #mark(output: string): Promise<boolean> {
-    const marker: Marker = { runDir: this.#runDir, owner: this.#owner, output };
+    const marker: Marker = { runDir: this.#runDir, owner: this.#owner, output, isKept: this.#isKept || undefined };
     const write = (flag: string): Promise<void> => writeFile(this.#markerOf(output), JSON.stringify(marker), { flag });
     try {
       await write("wx");
@@ -121,7 +134,7 @@ export async function abandonOutputs(runDir: string, ownerPrefix = ""): Promise<
   for (const name of (await unlessMissing(readdir(folder))) ?? []) {
     const marker = await readMarker(join(folder, name));
     // A copy of a project has the original's markers, which name the original's files.
-    if (marker?.runDir !== runDir || !marker.owner.startsWith(ownerPrefix)) continue;
+    if (marker?.runDir !== runDir || !marker.owner.startsWith(ownerPrefix) || marker.isKept) continue;
     await abandon(join(folder, name), marker.output).catch(() => {});
   }
 }

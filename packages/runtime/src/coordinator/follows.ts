@@ -104,7 +104,9 @@ export class Follows {
     if (!at) return;
     const isSame = at.manager === following.at?.manager && at.id === following.at.id;
     this.#detach(following);
-    Object.assign(following, { id: ++this.#lastId, at }, isSame ? {} : { from: {}, finished: [] });
+    // The streams of a task that checkpoints go on from one attempt to the next.
+    const anew = task.prepared.options.needs.checkpoint ? { finished: [] } : { from: {}, finished: [] };
+    Object.assign(following, { id: ++this.#lastId, at }, isSame ? {} : anew);
     const { id, from, follower } = following;
     const { streams, fileTailBytes, whole } = follower;
     this.#byId.set(id, following);

@@ -18,13 +18,14 @@ export async function releaseAll(
   reason: BlockyardError,
   isDisposable?: () => boolean,
 ): Promise<void> {
-  const startMs = nowMs();
+  let startMs = nowMs();
 
   driver.holding = true;
   driver.deposed ||= reason.code === "RUN_LOCKED";
   engine.close(reason, startMs);
   await new Promise<void>((resolve) => {
     driver.onStep = () => {
+      if (engine.isSaving) startMs = nowMs();
       const waitedMs = nowMs() - startMs;
       const awaited = engine.blocksLeft().filter(({ reachable }) => reachable);
       const deadlineMs = awaited.every(({ cancelled }) => cancelled) ? CONFIRM_MS : GIVE_UP_MS;

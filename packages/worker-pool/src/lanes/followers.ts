@@ -64,8 +64,9 @@ export class Followers {
 
   /** Just before a followed attempt starts, so that none of it is missed however quick it is. */
   async begin(running: Running): Promise<void> {
-    const paths = resolvePaths(running.attempt.work.surroundings ?? {}, this.#context.workDir);
-    const versions = await Promise.all(STREAMS.map((stream) => paths[stream] && versionOf(paths[stream])));
+    const { surroundings = {} } = running.attempt.work;
+    const replaced = surroundings.appendAt === undefined ? resolvePaths(surroundings, this.#context.workDir) : {};
+    const versions = await Promise.all(STREAMS.map((stream) => replaced[stream] && versionOf(replaced[stream])));
     const readers = this.#readers(running, versions);
     for (const follower of this.#byAttempt.get(running.attempt.id) ?? []) follower.readers = readers;
   }

@@ -9,7 +9,9 @@ import { outOfMemory } from "../workers/memory.js";
 import type { Placement } from "../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
+import { CheckpointedAttempt } from "./checkpoint.js";
 import type { Followers, Running } from "./followers.js";
+import { GentleStop } from "./gentle-stop.js";
 import type { Worker, WorkerPool } from "./pool.js";
 import { AttemptFiles, type NodeFiles } from "./task-files.js";
 import { Waiting } from "./waiting.js";
@@ -20,6 +22,8 @@ const SLICE_MS = 80;
 const WARM_TIMEOUT_MS = 300_000;
 const SLOW_WARM_MS = 60_000;
 const MOST_STARTS = 3;
+/** A launcher has ranks to end on other nodes, which it cannot do once it is killed. */
+const MPI_STOP_GRACE_MS = 10_000;
 
 export interface LaneEvents {
   /** Only for an attempt that is to be announced, and before its outcome. */
@@ -60,6 +64,8 @@ export class ActiveLane {
   #stoppingFor: Failure | undefined;
   /** Those of the present attempt, if it has any. */
   #files: AttemptFiles | undefined;
+  #checkpoint: CheckpointedAttempt | undefined;
+  #gentle: GentleStop | undefined;
   /** It has ended, and its outcome waits for its output to be passed on, or its files to be looked at. */
   #finishing: { readonly live: LiveAttempt; readonly outcome: AttemptEnd } | undefined;
 
@@ -80,6 +86,11 @@ export class ActiveLane {
     this.#worker = pool.take(placement);
     this.#events = events;
     this.#waiting = new Waiting((live) => events.onReturned(live));
+  }
+
+  /** For an attempt that is cancelled, or runs past its walltime. */
+  get usualGraceMs(): number {
+    return this.lane.mpi ? MPI_STOP_GRACE_MS : STOP_GRACE_MS;
   }
 
   /** Those waiting or running. */
@@ -119,7 +130,7 @@ export class ActiveLane {
       if (this.#runner) this.#sampler.end(this.#runner.process.meter);
       this.#sliceEnd.clear();
       this.#timeout.clear();
-      if (this.#files ?? this.#finishing) await this.#finish();
+      if (this.#files ?? this.#finishing ?? this.#checkpoint) await this.#finish();
       this.#waiting.putBack(this.#batch.splice(this.#next));
       this.#runner = this.#stoppingFor = undefined;
       this.#graceMs = STOP_GRACE_MS;
@@ -149,7 +160,11 @@ export class ActiveLane {
   }
 
   warn(signal: NodeJS.Signals): void {
-    if (this.#isRunning) this.#runner?.process.warn(signal);
+    if (this.#isRunning && !this.#checkpoint) this.#runner?.process.warn(signal);
+  }
+
+  warnToSave(): void {
+    this.#checkpoint?.warn();
   }
 
   enforceMemory(): void {
@@ -168,16 +183,17 @@ export class ActiveLane {
     if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {
       if (!(await this.#warm(runner, first))) return;
     }
-    if (first.attempt.work.taskFiles) {
-      this.#files = new AttemptFiles(this.#nodeFiles, first.attempt);
-      if (first.stopReason || !(await this.#files.begin()) || runner.process.gone) return;
+    if (first.attempt.work.taskFiles ?? first.attempt.checkpoint) {
+      if (!(await this.#prepareFiles(first)) || runner.process.gone) return;
     }
     if (this.#followers.has(first.attempt)) {
       await this.#followers.begin({ attempt: first.attempt, process: runner.process });
       if (runner.process.gone) return;
     }
     const mayShare = (live: LiveAttempt): boolean =>
-      !live.attempt.work.taskFiles && runner.canBatch(live) && !this.#followers.has(live.attempt);
+      !(live.attempt.work.taskFiles ?? live.attempt.checkpoint) &&
+      runner.canBatch(live) &&
+      !this.#followers.has(live.attempt);
     if (mayShare(first)) this.#waiting.moveTo(this.#batch, runner.batchSize, mayShare);
     this.#startedAtMs = this.#reportedUntilMs = nowMs();
     this.#untilMs = this.#startedAtMs + Math.min(SLICE_MS, first.startWithinMs);
@@ -188,7 +204,34 @@ export class ActiveLane {
     this.#reportedMs = 0;
     this.#sampler.begin(runner.process.meter, first.attempt, this.#startedAtMs, () => this.#progress());
     this.#announce();
+    if (GentleStop.suits(first.attempt)) {
+      this.#gentle = new GentleStop(first.attempt, runner, this.#nodeFiles.context);
+      this.#checkpoint?.start(this.#gentle);
+    }
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
+  }
+
+  /** Its declared files, and those that it keeps between attempts. Resolves to whether it can now run. */
+  async #prepareFiles(live: LiveAttempt): Promise<boolean> {
+    const { attempt } = live;
+    if (live.stopReason) return false;
+    if (attempt.work.taskFiles) {
+      this.#files = new AttemptFiles(this.#nodeFiles, attempt);
+      if (!(await this.#files.stampInputs())) return false;
+    }
+    if (attempt.checkpoint) {
+      const checkpoint = new CheckpointedAttempt(attempt, attempt.checkpoint, this.#nodeFiles.context);
+      const firstStamps = await checkpoint.open(this.#files?.stamps ?? []);
+      this.#checkpoint = checkpoint;
+      if (firstStamps) this.#files?.carryOn(firstStamps);
+      if (checkpoint.refusal) {
+        this.#report({ ms: 0, failure: checkpoint.refusal });
+        return false;
+      }
+    }
+    await this.#files?.claimOutputs();
+    if (this.#checkpoint) live.attempt = await this.#checkpoint.begin();
+    return true;
   }
 
   /** Resolves to a process that is alive. Without one, an attempt that has no outcome goes back to wait. */
@@ -246,22 +289,33 @@ export class ActiveLane {
     const ms = outcome.ms - suspensions.within(this.#reportedUntilMs, this.#reportedUntilMs + outcome.ms);
     this.#reportedUntilMs += outcome.ms;
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
-    const ending = this.#stoppingFor ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
+    this.#checkpoint?.halt();
+    this.#gentle?.end();
+    this.#gentle = undefined;
+    const ending =
+      this.#stoppingFor && !this.#checkpoint ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
     const measured = usage ? { ...ending, usage } : ending;
     // Only the last of a batch can have been read from.
     const isFollowed = this.#next === this.#batch.length && this.#followers.has(live.attempt);
-    if (this.#files || isFollowed) this.#finishing = { live, outcome: measured };
+    if (this.#files || this.#checkpoint || isFollowed) this.#finishing = { live, outcome: measured };
     else this.#events.onOutcome(live, measured, this.#batch.length - this.#next + this.#waiting.length);
   }
 
   async #finish(): Promise<void> {
     if (this.#finishing) {
       const { live, outcome } = this.#finishing;
+      const checkpoint = this.#checkpoint;
       // First, since a failure's files are then set aside.
       await this.#followers.end(live.attempt);
-      this.#events.onOutcome(live, (await this.#files?.end(outcome)) ?? outcome, this.#waiting.length);
-    } else await this.#files?.withdraw();
-    this.#files = this.#finishing = undefined;
+      const judged = (await checkpoint?.judge(outcome, this.#stoppingFor)) ?? outcome;
+      const checked = (await this.#files?.end(judged)) ?? judged;
+      this.#events.onOutcome(live, (await checkpoint?.end(checked)) ?? checked, this.#waiting.length);
+    } else {
+      await Promise.all([this.#files?.withdraw(), this.#checkpoint?.withdraw()]);
+      const live = this.#batch[this.#next];
+      if (live && this.#checkpoint) live.attempt = this.#checkpoint.attempt;
+    }
+    this.#files = this.#finishing = this.#checkpoint = undefined;
   }
 
   #announce(): void {
@@ -312,7 +366,7 @@ export class ActiveLane {
     if (this.#runner?.isTidying || this.#runner?.process.gone) return;
     const seconds = (this.#batch[this.#next]?.attempt.timeoutMs ?? 0) / 1000;
     const message = `The task ran past its walltime of ${seconds} s. Raise \`walltime\` in its resources`;
-    this.#stopCurrent({ code: "TASK_TIMEOUT", message }, STOP_GRACE_MS);
+    this.#stopCurrent({ code: "TASK_TIMEOUT", message }, this.usualGraceMs);
   }
 
   #stopCurrent(stopReason: Failure, graceMs: number): void {
@@ -329,7 +383,8 @@ export class ActiveLane {
     if (!stopReason || this.#inSlice()) return;
     this.#stoppingFor = stopReason;
     this.#files?.stop(stopReason);
-    void this.#runner?.process.end(this.#graceMs);
+    if (!this.#gentle || this.#graceMs === 0) void this.#runner?.process.end(this.#graceMs);
+    else (this.#checkpoint ?? this.#gentle).stop(this.#graceMs);
   }
 }
 

@@ -11,8 +11,6 @@ import { WorkerPool } from "./pool.js";
 import { NodeFiles } from "./task-files.js";
 
 const MEMORY_POLL_MS = 100;
-/** A launcher has ranks to end on other nodes, which it cannot do once it is killed. */
-const MPI_STOP_GRACE_MS = 10_000;
 const CANCELLED: Failure = { code: "CANCELLED", message: "The task was cancelled" };
 
 interface LanesEvents extends Pick<LaneEvents, "onStarted" | "onOutcome" | "onReturned"> {
@@ -82,6 +80,11 @@ export class Lanes {
     for (const active of this.#active.values()) active.warn(signal);
   }
 
+  /** Warns the tasks that checkpoint, in one lane or in all. */
+  warnToSave(lane?: number): void {
+    for (const [id, active] of this.#active) if (id === (lane ?? id)) active.warnToSave();
+  }
+
   /** The cancellations that arrive together share one pass over the lanes. */
   cancel(attempts: readonly number[]): void {
     if (this.#cancelled.size === 0) queueMicrotask(() => this.#stopCancelled());
@@ -117,7 +120,7 @@ export class Lanes {
   #stopCancelled(): void {
     const isCancelled = (live: LiveAttempt): boolean => this.#cancelled.has(live.attempt.id);
     for (const active of this.#active.values()) {
-      active.stop(isCancelled, CANCELLED, active.lane.mpi ? MPI_STOP_GRACE_MS : STOP_GRACE_MS);
+      active.stop(isCancelled, CANCELLED, active.usualGraceMs);
     }
     this.#cancelled.clear();
   }

@@ -62,11 +62,15 @@ export class AttemptFiles {
   readonly #name: string;
   readonly #files: TaskFiles;
   readonly #stop = new AbortController();
+  /** The outputs of a task that checkpoints stay in place, however an attempt ends. */
+  readonly #keepsOutputs: boolean;
+  #carriesOn = false;
   #before: Stamp[] = [];
   #claim: OutputClaim | undefined;
   #folders: Inventory[] = [];
 
-  constructor(node: NodeFiles, { name, work }: Attempt) {
+  constructor(node: NodeFiles, { name, work, checkpoint }: Attempt) {
+    this.#keepsOutputs = checkpoint !== undefined;
     this.#node = node;
     this.#name = name;
     this.#files = work.taskFiles ?? {};
@@ -77,22 +81,37 @@ export class AttemptFiles {
     this.#stop.abort(reason);
   }
 
-  /** Stamps the inputs and clears the way for the outputs. False if it was stopped first. Throws if it must not run. */
-  async begin(): Promise<boolean> {
+  get stamps(): readonly Stamp[] {
+    return this.#before;
+  }
+
+  /** False if it was stopped first. Throws if it must not run. */
+  async stampInputs(): Promise<boolean> {
     const before = await this.#unlessStopped(this.#stampBefore());
     if (!before || this.#stop.signal.aborted) return false;
     this.#before = before;
+    return true;
+  }
+
+  /** It goes on with the outputs of earlier attempts, and so its result rests on the inputs that those began with. */
+  carryOn(firstStamps: readonly Stamp[]): void {
+    const first = new Map(firstStamps.map((stamp) => [stamp[0], stamp]));
+    this.#before = this.#before.map((stamp) => first.get(stamp[0]) ?? stamp);
+    this.#carriesOn = true;
+  }
+
+  /** Clears the way for the outputs. Throws if it must not run. */
+  async claimOutputs(): Promise<void> {
     const { runDir, uniqueName } = this.#node.context;
     const outputs = await this.#movableOutputs();
-    if (outputs.length === 0) return true;
-    this.#claim = new OutputClaim(runDir, uniqueName(), outputs);
-    await this.#claim.take().catch(async (error: unknown) => {
+    if (outputs.length === 0) return;
+    this.#claim = new OutputClaim(runDir, uniqueName(), outputs, this.#keepsOutputs);
+    await (this.#carriesOn ? this.#claim.takeOver() : this.#claim.take()).catch(async (error: unknown) => {
       await this.withdraw();
       throw failed(
         `Could not prepare its outputs (${messageOf(error)}). Check the folder's permissions and your quota`,
       );
     });
-    return true;
   }
 
   /** The attempt did not start after all. */

@@ -15,13 +15,14 @@ import { Alarm, deadlineIn, nowMs } from "../clock.js";
 import { Lanes } from "../lanes/lanes.js";
 import { Census } from "../processes/census.js";
 import { Guardian } from "../processes/guardian.js";
+import { RankSignals } from "../usage/rank-signals.js";
 import { Sampler } from "../usage/sampler.js";
 import type { ManagerContext } from "../workers/context.js";
 import { Headroom } from "../workers/headroom.js";
 import { KernelKills } from "../workers/memory.js";
 import type { LiveAttempt } from "../workers/runner.js";
 import { SharedStore } from "../workers/shared-store.js";
-import { SIGNAL_GRACE_MS } from "../workers/warm-process.js";
+import { SIGNAL_GRACE_MS, STOP_GRACE_MS } from "../workers/warm-process.js";
 import { CoordinatorLink } from "./coordinator-link.js";
 import { reasonToGiveUp } from "./lease.js";
 import { Reporter } from "./reporter.js";
@@ -54,6 +55,7 @@ export class Manager {
   readonly #link: CoordinatorLink;
   readonly #reporter: Reporter;
   readonly #sampler = new Sampler((message) => this.#link.isWelcomed && this.#link.send(message));
+  readonly #rankSignals: RankSignals;
   readonly #lanes: Lanes;
   readonly #walltime: Alarm;
   /** By the numbers of the present socket. */
@@ -63,6 +65,7 @@ export class Manager {
   #saving: Promise<number> = Promise.resolve(0);
   #lastId = 0;
   #leaving: "walltime" | "signal" | undefined;
+  #isOutOfTime = false;
   #exiting = false;
   #dismissed = false;
   #tickedAtMs: number = nowMs();
@@ -80,6 +83,7 @@ export class Manager {
         this.#lanes.followers.clear();
       },
     });
+    this.#rankSignals = new RankSignals(options.runDir, options.block);
     this.#reporter = new Reporter(this.#link);
     this.#lanes = new Lanes(this.#context(), {
       onOutcome: (live, outcome, more) => this.#reporter.result(live, outcome, more, this.#lanes.count),
@@ -90,7 +94,10 @@ export class Manager {
     const { walltimeMs = Number.POSITIVE_INFINITY, startedAtMs } = options;
     const graceMs = walltimeGraceMs(Math.max(walltimeMs, 0));
     // The last of the grace is for sending the results.
-    this.#walltime = new Alarm(() => void this.leave("walltime", graceMs * 0.8));
+    this.#walltime = new Alarm(() => {
+      this.#isOutOfTime = true;
+      void this.#leave("walltime", graceMs * 0.8);
+    });
     this.#walltime.set(startedAtMs + walltimeMs - graceMs, startedAtMs);
   }
 
@@ -111,11 +118,20 @@ export class Manager {
   async warn(signal: WarningSignal): Promise<void> {
     if (this.#exiting) return;
     this.#options.log(`The job was sent ${signal}`);
-    if (!(await this.#warnings.reachedTasks())) this.#lanes.warn(signal);
+    const reached = this.#warnings.reachedTasks(signal);
+    this.#lanes.warnToSave();
+    if (!(await reached)) this.#lanes.warn(signal);
+  }
+
+  /** The job has been told to end. */
+  signalled(signal: NodeJS.Signals): void {
+    if (this.#leaving || this.#exiting) return;
+    void this.#warnings.reachedTasks(signal);
+    void this.#leave("signal", SIGNAL_GRACE_MS);
   }
 
   /** The job is ending: signals the tasks, reports them lost, and exits. */
-  async leave(cause: "walltime" | "signal", graceMs: number = SIGNAL_GRACE_MS): Promise<void> {
+  async #leave(cause: "walltime" | "signal", graceMs: number): Promise<void> {
     if (this.#leaving || this.#exiting) return;
     this.#leaving = cause;
     const why = cause === "walltime" ? "reached its wall time" : "was told to end";
@@ -124,7 +140,7 @@ export class Manager {
     const stopped = this.#lanes.stopAll({ code: "NODE_LOST", message: `The job ${why} while the task ran` }, graceMs);
     // SIGKILL may come before the grace is over.
     void this.#save();
-    await stopped;
+    await Promise.all([stopped, this.#rankSignals.outlast(graceMs)]);
     const giveUpAtMs = nowMs() + LAST_ACK_MS;
     while (!this.#reporter.outbox.isEmpty && nowMs() < giveUpAtMs) await sleep(10);
     await this.#exit(0);
@@ -144,11 +160,14 @@ export class Manager {
       },
       census: new Census(),
       sampler: this.#sampler,
+      rankSignals: this.#rankSignals,
       guardian: this.#guardian,
       kernelKills: new KernelKills(),
       headroom: new Headroom(),
       shared: this.#shared,
       wasWarnedSince: (atMs) => this.#warnings.lastAtMs >= atMs,
+      jobSignal: (signal) => this.#warnings.whoHasHad(signal),
+      stopsAtMs: () => (this.#isOutOfTime ? nowMs() : this.#walltime.atMs),
       jobEndsWithin: async (ms) => {
         const deadline = deadlineIn(ms);
         while (!this.#leaving && !this.#exiting && nowMs() < deadline()) await sleep(10);
@@ -188,6 +207,7 @@ export class Manager {
         this.#welcome = message;
         this.#aloneMs = this.#idleMs = 0;
         this.#sampler.watch(message.watched ?? []);
+        this.#rankSignals.watch(message.watched ?? [], { keep: true });
         if (this.#leaving) this.#link.send({ type: "leaving", cause: this.#leaving });
         this.#reporter.flush();
         break;
@@ -209,6 +229,9 @@ export class Manager {
       case "cancel":
         this.#lanes.cancel(message.attempts);
         break;
+      case "warn":
+        this.#lanes.warnToSave(message.lane);
+        break;
       case "follow":
       case "more":
       case "unfollow":
@@ -216,6 +239,7 @@ export class Manager {
         break;
       case "watch":
         this.#sampler.watch(message.tags);
+        this.#rankSignals.watch(message.tags);
         break;
       case "ack":
         this.#reporter.outbox.acknowledge(message.sequence);
@@ -261,7 +285,8 @@ export class Manager {
     const { log, exit } = this.#options;
     this.#reporter.flush();
     // The link goes first, so that no coordinator can come back to tasks that are being stopped for want of one.
-    const [problems] = await Promise.all([this.#link.close(), this.#lanes.close()]);
+    const ranksGone = this.#leaving ?? this.#rankSignals.outlast(STOP_GRACE_MS);
+    const [problems] = await Promise.all([this.#link.close(), this.#lanes.close(), ranksGone]);
     const saved = await this.#save();
     if (saved > 0) log(`Saved ${saved} results for the next run`);
     await Promise.all([this.#guardian.dismiss(), this.#warnings.close()]);

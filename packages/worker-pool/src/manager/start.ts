@@ -38,7 +38,7 @@ export async function startManager(
     exit: (code) => void logWritten().then(() => process.exit(code)),
   });
   onResumed = (suspendedMs) => manager.resumed(suspendedMs);
-  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void manager.leave("signal"));
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process.on(signal, () => manager.signalled(signal));
   for (const signal of WARNING_SIGNALS) process.on(signal, () => void manager.warn(signal));
   manager.start();
 }

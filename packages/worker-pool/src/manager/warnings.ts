@@ -9,6 +9,12 @@ export const WARNING_SIGNALS = ["SIGUSR1", "SIGUSR2"] as const;
 
 export type WarningSignal = (typeof WARNING_SIGNALS)[number];
 
+const RECENT_MS = 10_000;
+
+function isWarning(signal: NodeJS.Signals): boolean {
+  return WARNING_SIGNALS.some((warning) => warning === signal);
+}
+
 /**
  * Some schedulers signal every process of a job, and others only the manager. Tasks must be warned once either way,
  * so the manager keeps an idle `cat`, which a signal to every process kills.
@@ -17,15 +23,29 @@ export class Warnings {
   lastAtMs: number = Number.NEGATIVE_INFINITY;
 
   #witness: Witness = new Witness();
+  readonly #recent = new Map<NodeJS.Signals, Promise<boolean>>();
 
-  /** Resolves to whether the tasks have had the signal too. */
-  async reachedTasks(): Promise<boolean> {
-    this.lastAtMs = nowMs();
+  /** The manager has had this signal. Resolves to whether the tasks have had it too. */
+  reachedTasks(signal: NodeJS.Signals): Promise<boolean> {
+    if (isWarning(signal)) this.lastAtMs = nowMs();
+    const reached = this.#witnessDiedOf(signal);
+    this.#recent.set(signal, reached);
+    // No task starts after any other signal, so that one never grows old.
+    if (isWarning(signal)) setTimeout(() => this.#recent.delete(signal), RECENT_MS).unref();
+    return reached;
+  }
+
+  async whoHasHad(signal: NodeJS.Signals): Promise<"all" | "manager" | undefined> {
+    const reached = this.#recent.get(signal);
+    return reached && ((await reached) ? "all" : "manager");
+  }
+
+  async #witnessDiedOf(signal: NodeJS.Signals): Promise<boolean> {
     const witness = this.#witness;
     await sleep(SIGNAL_SPREAD_MS);
     if (await witness.isAlive()) return false;
-    if (witness === this.#witness) this.#witness = new Witness();
-    return witness.wasWarned;
+    if (witness === this.#witness && isWarning(signal)) this.#witness = new Witness();
+    return witness.killedBy === signal;
   }
 
   close(): Promise<void> {
@@ -43,8 +63,8 @@ class Witness {
     this.#ended = new Promise<void>(ended).then(() => false);
   }
 
-  get wasWarned(): boolean {
-    return WARNING_SIGNALS.some((signal) => signal === this.#child.signalCode);
+  get killedBy(): NodeJS.Signals | null {
+    return this.#child.signalCode;
   }
 
   /** One that has been signalled never answers, however late its death is heard of. */

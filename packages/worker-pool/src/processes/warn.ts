@@ -1,5 +1,5 @@
-import { constants } from "node:os";
 import type { NodeScheduler } from "@blockyard/core/resources";
+import { hasSignalIn } from "./delivery.js";
 import { readProc } from "./proc-table.js";
 import { signalProcess } from "./stop.js";
 import type { ProcessInfo } from "./table.js";
@@ -17,8 +17,7 @@ export function warnProcesses(
   const status = readProc(pid, "status");
   const name = /^Name:\s+(.*)$/m.exec(status)?.[1] ?? "";
   if (schedulers.some(({ signalledLauncher }) => signalledLauncher === name)) return;
-  const caught = BigInt(`0x${/^SigCgt:\s+(\w+)/m.exec(status)?.[1] ?? 0}`);
-  if ((caught >> BigInt(constants.signals[signal] - 1)) & 1n) signalProcess(pid, signal);
+  if (hasSignalIn(status, "SigCgt", signal)) signalProcess(pid, signal);
   else
     for (const child of descendants)
       if (child.parent === pid) warnProcesses(child.pid, descendants, signal, schedulers);

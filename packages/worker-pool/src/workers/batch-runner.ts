@@ -117,7 +117,9 @@ export abstract class BatchRunner<Answer> implements Runner {
     let outcome: AttemptEnd = { ms: 0 };
     let problem: string | undefined;
     try {
-      for (const path of new Set([paths.stdout, paths.stderr])) if (path) files.set(path, await openOutput(path));
+      const flags = surroundings.appendAt === undefined ? "w" : "a";
+      for (const path of new Set([paths.stdout, paths.stderr]))
+        if (path) files.set(path, await openOutput(path, flags));
       this.process.stdout.redirect(files.get(paths.stdout)?.fd);
       this.process.stderr.redirect(files.get(paths.stderr)?.fd);
       await this.#runBatch(attempts, untilMs, placement, (only) => {
@@ -172,7 +174,10 @@ export abstract class BatchRunner<Answer> implements Runner {
     if (end.helpers?.length) this.process.keepHelpers(end.helpers);
     // A module may think that it still has the process that was ended, so its worker goes too.
     const hasStrays = end.spawned && this.process.hasStrays();
-    const retire = (hasStrays && (await this.process.endStrays(attempts[finished]?.attempt.name ?? ""))) || end.retire;
+    const attempt = attempts[finished]?.attempt;
+    // The signal handlers of a function that checkpoints would outlive it.
+    const isSpoilt = end.retire || attempt?.checkpoint !== undefined;
+    const retire = (hasStrays && (await this.process.endStrays(attempt?.name ?? ""))) || isSpoilt;
     if (end.last && signalWaitMs(end.last.ms) > 0) await sleep(signalWaitMs(end.last.ms));
     if (retire && !this.process.gone) this.process.end(STOP_GRACE_MS);
     if (this.process.gone) await this.process.gone;
@@ -182,8 +187,8 @@ export abstract class BatchRunner<Answer> implements Runner {
   }
 }
 
-function openOutput(path: string): Promise<FileHandle> {
-  return open(path, "w").catch((error: unknown) => {
+function openOutput(path: string, flags: "w" | "a"): Promise<FileHandle> {
+  return open(path, flags).catch((error: unknown) => {
     throw new BlockyardError("TASK_FAILED", `Could not open the task's output file: ${messageOf(error)}`);
   });
 }

@@ -10,7 +10,7 @@ import type { FileWrites } from "./file-writes.js";
 import { type Pipe, readInto, Writer } from "./pipes.js";
 import { fileReader, type StreamReader } from "./stream-reader.js";
 
-const MAX_OUTPUT_BYTES = 2 ** 20;
+export const MAX_OUTPUT_BYTES: number = 2 ** 20;
 
 /** As much as a pipe can hold, so that one read empties it. */
 const buffer = Buffer.allocUnsafeSlow(2 ** 20);
@@ -180,7 +180,7 @@ export function textOf({ text, file }: Captured): string {
 }
 
 /** Leaves out a character that the cut has split. */
-function textOfStart(bytes: Buffer): string {
+export function textOfStart(bytes: Buffer): string {
   return new StringDecoder().write(bytes.subarray(0, MAX_OUTPUT_BYTES));
 }
 

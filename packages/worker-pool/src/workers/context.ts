@@ -1,6 +1,7 @@
 import type { NodeScheduler } from "@blockyard/core/resources";
 import type { Census } from "../processes/census.js";
 import type { Guardian } from "../processes/guardian.js";
+import type { RankSignals } from "../usage/rank-signals.js";
 import type { Sampler } from "../usage/sampler.js";
 import type { Headroom } from "./headroom.js";
 import type { KernelKills } from "./memory.js";
@@ -16,12 +17,17 @@ export interface ManagerContext {
   readonly schedulers: readonly NodeScheduler[];
   readonly census: Census;
   readonly sampler: Sampler;
+  readonly rankSignals: RankSignals;
   readonly guardian: Guardian;
   readonly kernelKills: KernelKills;
   readonly headroom: Headroom;
   readonly shared: SharedStore;
   /** Whether the job has had a scheduler's warning signal since then. */
   wasWarnedSince(atMs: number): boolean;
+  /** Who has had this signal, if the scheduler has just sent it to the job. */
+  jobSignal(signal: NodeJS.Signals): Promise<"all" | "manager" | undefined>;
+  /** When the manager stops its tasks for the wall time. */
+  stopsAtMs(): number;
   /** Resolves to whether the manager has been told that the job is ending, by now or within this time. */
   jobEndsWithin(ms: number): Promise<boolean>;
   /** Gives a name that nothing else in the run has. */

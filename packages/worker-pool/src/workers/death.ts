@@ -10,7 +10,7 @@ import { STOP_GRACE_MS, type WarmProcess } from "./warm-process.js";
 /** A scheduler signals the processes of a job one by one, so a task may die this long before its manager hears. */
 export const SIGNAL_SPREAD_MS = 300;
 /** The same with a wide margin, for a worker that dies of SIGTERM. That is rare, and a wrong answer costs a retry. */
-const JOB_END_SPREAD_MS = 3000;
+export const JOB_END_SPREAD_MS = 3000;
 
 /**
  * How long to wait for news of such a signal before believing that a task ended of its own accord. One that saves
@@ -57,7 +57,8 @@ export async function outcomeOfDeath(process: WarmProcess, ms: number, context: 
   const death = process.death ?? { signal: "SIGKILL" };
   const { problem, ...ending } = death;
   const output = { ...ending, ...(await process.takeOutput()) };
-  if (process.stopped) return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
+  if (process.stopped || process.patience === "asked")
+    return { ms, output, failure: { code: "WORKER_CRASHED", message: "The worker was stopped" } };
   const lost = diedOfWarning(death) && (await lostToWarning(context, diedAtMs - STOP_GRACE_MS));
   if (lost) return { ms, output, failure: lost };
   if (death.signal === "SIGTERM" && (await context.jobEndsWithin(JOB_END_SPREAD_MS))) {

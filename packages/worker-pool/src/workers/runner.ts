@@ -5,7 +5,8 @@ import type { WarmProcess } from "./warm-process.js";
 
 /** An attempt on its way through a lane. */
 export interface LiveAttempt {
-  readonly attempt: Attempt;
+  /** Replaced as it starts, if it checkpoints. */
+  attempt: Attempt;
   /** What a call calls. Its number is not kept, because that means something only on the socket that brought it. */
   readonly code: Code | undefined;
   readonly arrivedAtMs: number;

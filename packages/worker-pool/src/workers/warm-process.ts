@@ -6,12 +6,12 @@ import { deadlineIn } from "../clock.js";
 import type { Family } from "../processes/census.js";
 import { markingCommand, newMark } from "../processes/mark.js";
 import { signalProcess, stopProcesses, type Target, waitUntilGone } from "../processes/stop.js";
-import { MARK_VARIABLE } from "../processes/table.js";
+import { MARK_VARIABLE, type ProcessInfo } from "../processes/table.js";
 import { warnProcesses } from "../processes/warn.js";
 import { Meter, type ProcessTree } from "../usage/meter.js";
 import { Capture, textOf } from "./capture.js";
 import type { ManagerContext } from "./context.js";
-import type { Death } from "./death.js";
+import { type Death, JOB_END_SPREAD_MS } from "./death.js";
 import { FileWrites } from "./file-writes.js";
 import { offerToKernel } from "./memory.js";
 import { openPipe } from "./pipes.js";
@@ -44,6 +44,8 @@ export class WarmProcess {
   /** Whether it was told to end while it was still alive. */
   stopped = false;
   cpus: string | undefined;
+  /** Set while its task is one that is asked to stop by signals of its own. Once asked, only `end` hurries it. */
+  patience: "if-asked" | "asked" | undefined;
 
   readonly #context: ManagerContext;
   readonly #family: Family | undefined;
@@ -81,6 +83,7 @@ export class WarmProcess {
     this.died = new Promise((resolve) => {
       const onDeath = (death: Death): void => {
         this.death ??= death;
+        if (this.patience === "asked" || (this.patience && death.signal === "SIGTERM")) this.gone ??= this.#outlive();
         // A scheduler signals a whole job at once, and the task may be saving its state.
         if (!this.gone) this.end(death.signal === "SIGTERM" ? SIGNAL_GRACE_MS : STOP_GRACE_MS);
         resolve(death);
@@ -137,6 +140,16 @@ export class WarmProcess {
     for (const { pid } of firsts) warnProcesses(pid, descendants, signal, this.#context.schedulers);
   }
 
+  /** Those of the task that is running. `isCalling` says that a function has not yet returned. */
+  taskProcesses(isCalling: boolean): ProcessInfo[] {
+    const family = this.#family;
+    if (!family) return [];
+    const { census } = this.#context;
+    const isOwn = (pid: number): boolean => pid === this.#launcher?.pid || pid === this.#launcher?.shell;
+    const root = isCalling && !this.#launcher && !this.death ? census.table.some([family.root]) : [];
+    return [...root, ...census.descendants(family, true).filter(({ pid, resident }) => !resident && !isOwn(pid))];
+  }
+
   expectTask(): void {
     if (this.#family) this.#context.census.expectTask(this.#family);
   }
@@ -167,7 +180,12 @@ export class WarmProcess {
   /** Resolves to whether any had to be stopped. */
   async endStrays(taskName: string): Promise<boolean> {
     const find = (): Target[] => (this.gone ? [] : this.#strays());
-    if ((await waitUntilGone(find, deadlineIn(LINGER_MS))).length === 0) return false;
+    const lingerEndMs = deadlineIn(LINGER_MS);
+    if (
+      (await waitUntilGone(find, () => (this.patience === "asked" ? Number.POSITIVE_INFINITY : lingerEndMs())))
+        .length === 0
+    )
+      return false;
     this.#context.notify(`A task of "${taskName}" left processes running, which were ended. It should wait for them`);
     this.#report(await stopProcesses(find, deadlineIn(STOP_GRACE_MS)));
     return true;
@@ -214,6 +232,18 @@ export class WarmProcess {
 
   #strays(): Target[] {
     return this.#context.census.strays(this.#family as Family);
+  }
+
+  /** It has died of the signal that its task's other processes are acting on. */
+  async #outlive(): Promise<void> {
+    const askedByMs = deadlineIn(JOB_END_SPREAD_MS);
+    const untilMs = (): number => {
+      if (this.#killAtMs() < Number.POSITIVE_INFINITY) return 0;
+      return this.patience === "asked" ? Number.POSITIVE_INFINITY : askedByMs();
+    };
+    await waitUntilGone(() => this.taskProcesses(false), untilMs);
+    if (this.#killAtMs() === Number.POSITIVE_INFINITY) this.#killAtMs = deadlineIn(STOP_GRACE_MS);
+    await this.#end();
   }
 
   async #end(): Promise<void> {

@@ -87,6 +87,8 @@ export interface LiveAttempt {
   /** As its manager last reported. */
   usage?: NodePart<LiveUsage>;
   ranks?: readonly WatchedRanks[];
+  /** It checkpoints, and a successor is wanted for it. That stands even if the expected wait then falls. */
+  isDue?: boolean;
 }
 
 /** A reservation: a grant that the application keeps, and runs its own choice of tasks in. */

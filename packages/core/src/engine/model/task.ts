@@ -1,5 +1,6 @@
 import type { BlockyardError } from "../../errors.js";
 import type { Route } from "../../executors/routes.js";
+import type { Spent } from "../../protocol/checkpoint.js";
 import type { Identity, Work } from "../../protocol/messages.js";
 import type { Needs } from "../../resources/types.js";
 import type { OnSettled, Prepared } from "../../tasks/types.js";
@@ -102,6 +103,9 @@ export interface Task {
   /** The attempts that counted against `retries`, and against `maxNodeLosses`. */
   failures: number;
   losses: number;
+  /** Of a task that checkpoints: how often it has carried on here, and what its last manager had on record. */
+  restarts: number;
+  spent?: Spent;
 }
 
 export function isReservation(task: Task): task is Task & { reservation: LiveReservation } {

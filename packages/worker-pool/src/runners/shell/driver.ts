@@ -11,17 +11,20 @@
  *   a  an argument                              p  the program, which is a path and has only arguments. The pid is 0
  *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file
+ *   k  those files are kept, and added to
  *
  * Its descriptors move out of the way of users' scripts: requests from 3 to 30, answers from 4 to 29, and the tasks'
  * errors from 2 to 31. Higher numbers would not survive an init that lowers `ulimit -n`. The shell's own errors, such
  * as "Killed", are dropped. Its first answer is unasked, and has its own pid.
  */
 
-const CLEAR = "__by_args=(); __by_env=(); __by_cwd=; __by_out=; __by_err=";
+const CLEAR = "__by_args=(); __by_env=(); __by_cwd=; __by_out=; __by_err=; __by_keep=";
 
 /** A variable is unset before it is exported, because bash evaluates what is assigned to an integer or an array. */
 const PREPARE = `
-  if [[ $__by_out && $__by_out == "$__by_err" ]]; then
+  if [[ $__by_keep ]]; then
+    exec >>"$__by_out" 2>>"$__by_err" || exit;
+  elif [[ $__by_out && $__by_out == "$__by_err" ]]; then
     exec >"$__by_out" 2>&1 || exit;
   else
     [[ ! $__by_out ]] || exec >"$__by_out" || exit;
@@ -116,6 +119,7 @@ const LAUNCHER = `
     d*) __by_cwd=\${REPLY:1};;
     o*) __by_out=\${REPLY:1};;
     r*) __by_err=\${REPLY:1};;
+    k) __by_keep=1;;
     esac;
   done`;
 

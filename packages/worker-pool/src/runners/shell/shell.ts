@@ -139,7 +139,7 @@ class Shell implements Runner {
     if (hasFiles && outcome.output) {
       outcome = { ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) };
     }
-    if (value) outcome = await withJsonValue(outcome);
+    if (value) outcome = await withJsonValue(outcome, surroundings.appendAt);
     report(withUnsetRemedy(outcome));
   }
 
@@ -190,7 +190,8 @@ class Shell implements Runner {
       command = [...passingVariables(work.wrapper, Object.keys(all)), ...asList(work.command)];
     }
     const lasting = lastingFields(command, own);
-    const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
+    const keep = work.surroundings?.appendAt === undefined ? [] : ["k"];
+    const fields = lasting.concat(keep, commandFields(command, env, paths, this.process.findsStraysByGroup));
     const request = encodeFields(fields, this.#held);
     this.#held = lasting;
     return request;

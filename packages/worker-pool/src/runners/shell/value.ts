@@ -1,5 +1,7 @@
 // `value: json`. It is judged on the node, so that bad output is the attempt's own failure, and is retried like any.
-import { readFile, stat } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
 import { formatMemory, messageOf, shorten } from "@blockyard/core";
 import { jsonPayload, type Output, replaceJsonNumbers } from "@blockyard/core/protocol";
 import type { AttemptEnd } from "../../workers/runner.js";
@@ -7,24 +9,25 @@ import type { AttemptEnd } from "../../workers/runner.js";
 const MAX_VALUE_BYTES = 16 * 2 ** 20;
 const SHOWN_CHARACTERS = 300;
 
-/** Gives a success its stdout as its value, or makes it a failure. */
-export async function withJsonValue(end: AttemptEnd): Promise<AttemptEnd> {
+/** Gives a success its stdout as its value, or makes it a failure. What earlier attempts wrote ends at `start`. */
+export async function withJsonValue(end: AttemptEnd, start: number = 0): Promise<AttemptEnd> {
   if (end.failure || !end.output) return end;
   try {
-    return { ...end, value: jsonPayload(checkedJson(await wholeStdout(end.output))) };
+    return { ...end, value: jsonPayload(checkedJson(await wholeStdout(end.output, start))) };
   } catch (error) {
     return { ...end, failure: { code: "TASK_FAILED", message: `The task has value: json, but ${messageOf(error)}` } };
   }
 }
 
-async function wholeStdout({ stdout, stdoutFile }: Output): Promise<string> {
+async function wholeStdout({ stdout, stdoutFile }: Output, start: number): Promise<string> {
   if (stdoutFile === undefined) return stdout;
   const unreadable = (cause: unknown): never => {
     throw new Error(`its stdout cannot be read back: ${messageOf(cause)}`);
   };
   const stats = await stat(stdoutFile).catch(unreadable);
   if (!stats.isFile()) unreadable(`${stdoutFile} is no ordinary file`);
-  if (stats.size <= MAX_VALUE_BYTES) return readFile(stdoutFile, "utf8").catch(unreadable);
+  if (stats.size - start <= MAX_VALUE_BYTES)
+    return buffer(createReadStream(stdoutFile, { start })).then(String, unreadable);
   const limit = formatMemory(MAX_VALUE_BYTES / 2 ** 20);
   throw new Error(`its stdout is over the limit of ${limit}. Write the bulk to a file, and print only a summary`);
 }

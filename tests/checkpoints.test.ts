@@ -1,0 +1,172 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { decodePayload } from "@blockyard/core/protocol";
+import { readHistory } from "@blockyard/journal";
+import { execaSync } from "execa";
+import { expect, test } from "vitest";
+import { expectNoProcesses, processesOf, runCli, tempDir, writeFiles } from "./helpers.js";
+import { expectFile, failureWith, startIn } from "./library-yards.js";
+import { PYTHON, testWithPython } from "./python.js";
+
+const node = { type: "local", cores_per_node: 4, oversubscribe: true };
+const read = (dir: string, name: string): string => readFileSync(join(dir, name), "utf8");
+const FOR_EVER = "while :; do sleep 0.05; done";
+/** Its first attempt runs until it is warned, and then takes a while to save. */
+const SAVER = `#!/bin/bash
+echo "start $BLOCKYARD_RESTARTS"; echo "err $BLOCKYARD_RESTARTS" >&2; echo "part $BLOCKYARD_RESTARTS" >> "$1"
+[[ $BLOCKYARD_RESTARTS == 0 ]] || exit 0
+trap 'echo warned; sleep 0.5; echo saved; exit 0' \${2-TERM}
+: > "$1.on"
+${FOR_EVER}`;
+
+function runFile(tasks: object, provider: object = {}): string {
+  return JSON.stringify({ executors: { local: { provider: { ...node, ...provider } } }, tasks });
+}
+
+/** The tasks' last records, by key. */
+function resultsOf(dir: string): Record<string, { stdout?: string; stderr?: string; value: unknown }> {
+  const history = readHistory(join(dir, ".blockyard/run"));
+  const entries = history.listedRows().map((row) => history.entry(row));
+  const rows = entries.map(({ key, output, value }) => [key, { ...output, value: decodePayload(value) }]);
+  history.close();
+  return Object.fromEntries(rows);
+}
+
+/** What a scheduler does to preempt the job, where it signals only the managers. */
+function preempt(dir: string): void {
+  const managers = processesOf(dir).filter(({ command }) => /manager\S*\.mjs --run-dir \S+ --block/.test(command));
+  expect(managers).not.toEqual([]);
+  for (const { pid } of managers) process.kill(pid, "SIGTERM");
+}
+
+testWithPython(
+  "commands and functions are warned before their block ends, and carry on with their output",
+  async () => {
+    const checkpoint = { before: "3s" };
+    const tasks = {
+      piped: { run: "./saver piped.out | cat; echo next step", outputs: ["piped.out"], checkpoint },
+      filed: { run: "./saver f USR1", stdout: "log", stderr: "log", checkpoint: { ...checkpoint, signal: "USR1" } },
+      js: { call: "./work.mjs#work", checkpoint: { ...checkpoint, signal: "SIGUSR1" } },
+      py: { call: "./work.py#work", python: PYTHON, checkpoint },
+    };
+    const dir = tempDir({
+      saver: SAVER,
+      "run.yaml": runFile(tasks, { walltime: "9s" }),
+      "work.mjs": `export async function work() {
+      console.log("start", process.env.BLOCKYARD_RESTARTS);
+      if (process.env.BLOCKYARD_RESTARTS !== "0") return "whole";
+      setInterval(() => {}, 100);
+      await new Promise((resolve) => process.once("SIGUSR1", resolve));
+      console.log("saved");
+      return "half";
+    }`,
+      "work.py": `import os, signal, time
+def work():
+    print("start", os.environ["BLOCKYARD_RESTARTS"])
+    if os.environ["BLOCKYARD_RESTARTS"] != "0":
+        return "whole"
+    warned = []
+    signal.signal(signal.SIGTERM, lambda *_: warned.append(1))
+    while not warned:
+        time.sleep(0.05)
+    time.sleep(0.5)
+    print("saved" * len(warned))
+    return "half"
+`,
+    });
+    const ran = await runCli(["run", "run.yaml"], dir);
+    expect(ran.exitCode, `${ran.stdout}${ran.stderr}`).toBe(0);
+    const { piped, js, py } = resultsOf(dir);
+    expect(piped).toMatchObject({ stdout: "start 0\nwarned\nsaved\nstart 1\nnext step\n", stderr: "err 0\nerr 1\n" });
+    expect(read(dir, "piped.out")).toBe("part 0\npart 1\n");
+    expect(read(dir, "log")).toBe("start 0\nerr 0\nwarned\nsaved\nstart 1\nerr 1\n");
+    for (const call of [js, py]) expect(call).toMatchObject({ value: "whole", stdout: "start 0\nsaved\nstart 1\n" });
+    await expectNoProcesses(dir);
+  },
+);
+
+test("an interrupted run waits for its task to save, the next carries on, and --rerun starts anew", async () => {
+  const run = SAVER.replace("sleep 0.5", "sleep 3");
+  const dir = tempDir({
+    saver: run,
+    "run.yaml": runFile({ t: { run: "./saver out", outputs: ["out"], checkpoint: true } }),
+  });
+  const first = runCli(["run", "run.yaml"], dir);
+  await expectFile(dir, "out.on");
+  first.kill("SIGINT");
+  expect(await first).toMatchObject({ exitCode: 130, stderr: expect.stringContaining("for 1 task to checkpoint") });
+  expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(0);
+  expect(resultsOf(dir).t?.stdout).toBe("start 0\nwarned\nsaved\nstart 1\n");
+  expect(read(dir, "out")).toBe("part 0\npart 1\n");
+
+  writeFiles(dir, { saver: '#!/bin/sh\necho "again $BLOCKYARD_RESTARTS" | tee -a out' });
+  expect((await runCli(["run", "run.yaml", "--rerun", "t"], dir)).exitCode).toBe(0);
+  expect([resultsOf(dir).t?.stdout, read(dir, "out")]).toEqual(["again 0\n", "again 0\n"]);
+});
+
+test("a task says that it is finished or unfinished, and max_restarts bounds it", async () => {
+  const dir = tempDir();
+  const yard = await startIn(dir, { runDir: join(dir, "run") });
+  const finishing = `trap ': > "$BLOCKYARD_CHECKPOINT_DIR/finished"; echo all; exit 0' TERM; : > on; ${FOR_EVER}`;
+  const finished = yard.exec(finishing, { checkpoint: true });
+  await expectFile(dir, "on");
+  preempt(dir);
+  expect((await finished).stdout).toBe("all\n");
+
+  const endless = 'echo $BLOCKYARD_RESTARTS; : > "$BLOCKYARD_CHECKPOINT_DIR/unfinished"';
+  const options = { key: "endless", retries: 3, checkpoint: { maxRestarts: 2 } };
+  let followed = "";
+  const gaveUp = failureWith("TASK_TIMEOUT", /after 2 restarts/);
+  const first = yard.exec(endless, { ...options, onOutput: ({ text }) => (followed += text) });
+  await expect(first).rejects.toMatchObject({ ...gaveUp, stdout: "0\n1\n2\n" });
+  expect(followed).toBe("0\n1\n2\n");
+  await expect(yard.exec(endless, options)).rejects.toMatchObject({ ...gaveUp, stdout: "0\n1\n2\n3\n4\n5\n" });
+});
+
+test("a cancelled task that does not stop in time is killed, and a value is only the last attempt's", async () => {
+  const dir = tempDir();
+  const yard = await startIn(dir);
+  const controller = new AbortController();
+  const script = `trap 'echo warned' TERM; : > on; ${FOR_EVER}`;
+  const stubborn = yard.exec(script, { checkpoint: { before: "200ms" }, signal: controller.signal });
+  await expectFile(dir, "on");
+  controller.abort();
+  await expect(stubborn).rejects.toMatchObject(failureWith("CANCELLED"));
+
+  const run = 'echo $BLOCKYARD_RESTARTS; [[ $BLOCKYARD_RESTARTS == 1 ]] || : > "$BLOCKYARD_CHECKPOINT_DIR/unfinished"';
+  writeFiles(dir, { "run.yaml": runFile({ t: { run, value: "json", checkpoint: true } }) });
+  expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(0);
+  expect(resultsOf(dir).t?.value).toBe(1);
+});
+
+const hasProgram = (name: string): boolean =>
+  execaSync("sh", ["-c", `command -v ${name}`], { reject: false }).exitCode === 0;
+
+test.for(["openmpi", "mpich"])("every rank gets the signal once, and time to act, under %s", async (mpi, { skip }) => {
+  skip(!hasProgram(`mpiexec.${mpi}`), `mpiexec.${mpi} is not installed`);
+  const dir = tempDir({
+    "bin/mpiexec": `#!/bin/sh\nexec mpiexec.${mpi} "$@"`,
+    // Rank 0 fails at once, which is no reason to cut the other short if the task checkpoints.
+    rank: `#!/bin/bash
+[[ \${BLOCKYARD_RESTARTS-0} == 0 ]] || exit 0
+log=$1.$BLOCKYARD_RANK; trap 'echo got >> $log' TERM; : > $log
+until [[ -s $log ]]; do sleep 0.05; done
+sleep $((BLOCKYARD_RANK * 2)); echo saved >> $log; exit $2`,
+  });
+  const env = { OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1" };
+  const options = { env, init: `PATH=${dir}/bin:$PATH`, resources: { processes: 2 } };
+  const yard = await startIn(dir, {
+    executors: { local: { provider: { type: "local", coresPerNode: 4, oversubscribe: true } } },
+  });
+  const controller = new AbortController();
+  const ranks = ["plain.0", "plain.1", "saving.0", "saving.1"];
+  const { signal } = controller;
+  const ends = Promise.allSettled([
+    yard.exec("./rank plain 0", { ...options, signal }),
+    yard.exec("./rank saving 1", { ...options, signal, checkpoint: true }),
+  ]);
+  await expect.poll(() => ranks.filter((name) => existsSync(join(dir, name)))).toEqual(ranks);
+  controller.abort();
+  expect(await ends).toMatchObject(Array(2).fill({ reason: { code: "CANCELLED" } }));
+  expect(ranks.map((name) => read(dir, name))).toEqual(Array(4).fill("got\nsaved\n"));
+});
