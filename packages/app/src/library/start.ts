@@ -14,7 +14,6 @@ import {
   customProviderSchema,
   isCustomProvider,
 } from "../config/providers.js";
-import { readExecutors } from "../config/saved-executors.js";
 import { openRun } from "../runs/open.js";
 import { Events } from "./events.js";
 import { RunFolder } from "./run-folder.js";
@@ -33,6 +32,9 @@ const startSchema = z.strictObject({
   workDir: path.default("."),
   sshPrompt: z.custom<SshPrompt>((prompt) => typeof prompt === "function", "expected a function").optional(),
 });
+
+/** With YAML's parser, which most programs need not wait for. */
+const savedExecutors = () => import("../config/saved-executors.js");
 
 /** Opens a yard. Unless an executor has `initBlocks` or `minBlocks`, nothing is rented until there is work. */
 export async function start(options: StartOptions = {}): Promise<Yard> {
@@ -55,7 +57,8 @@ export async function startYard(
     const remedy = "Keep the functions in a module that neither calls `start` nor imports the program that does";
     throw invalidTask(`\`start\` was called on a worker. ${remedy}`);
   }
-  const saved = typeof options?.executors === "string" ? readExecutors(options.executors, ".") : undefined;
+  const saved =
+    typeof options?.executors === "string" ? (await savedExecutors()).readExecutors(options.executors, ".") : undefined;
   const stated = parseConfig(startSchema, saved ? { ...options, executors: undefined } : options, { keys });
   const settings = saved ? { ...stated, executors: saved.parsed } : stated;
   const { limits, lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs, fresh } = settings;

@@ -20,9 +20,9 @@ import { sharedOf } from "@blockyard/core/protocol";
 import { checkMpiCommand } from "@blockyard/core/providers";
 import type { Needs, Slot } from "@blockyard/core/resources";
 import { nowMs, onExit } from "@blockyard/hosts/system";
-import type { Logger } from "pino";
 import type * as api from "./api.js";
 import { Driver } from "./driver.js";
+import type { Log } from "./log.js";
 import type { OpenHost } from "./open-hosts.js";
 import { releaseAll } from "./release.js";
 import type { SharedValue } from "./shared-values.js";
@@ -38,7 +38,7 @@ export class RunCoordinator implements api.Coordinator {
   readonly driver: Driver;
   readonly #engine: Engine;
   readonly #openHosts: readonly OpenHost[];
-  readonly #onClosed: () => void;
+  readonly #log: Log;
   readonly #isDisposable: (() => boolean) | undefined;
   /** By id. A module has a path of its own on each host. */
   readonly #codes: ((opened: OpenHost) => Code)[] = [];
@@ -46,16 +46,10 @@ export class RunCoordinator implements api.Coordinator {
   readonly #withdrawOnExit?: () => void;
   #closing?: Promise<void>;
 
-  constructor(
-    engine: Engine,
-    options: api.CoordinatorOptions,
-    openHosts: readonly OpenHost[],
-    log: Logger,
-    onClosed: () => void,
-  ) {
+  constructor(engine: Engine, options: api.CoordinatorOptions, openHosts: readonly OpenHost[], log: Log) {
     this.#engine = engine;
     this.#openHosts = openHosts;
-    this.#onClosed = onClosed;
+    this.#log = log;
     this.#isDisposable = options.isDisposable;
     this.driver = new Driver(engine, options, openHosts, log, {
       code: (id, opened) => (this.#codes[id] as (opened: OpenHost) => Code)(opened),
@@ -205,8 +199,8 @@ export class RunCoordinator implements api.Coordinator {
 
   close(reason: BlockyardError = new BlockyardError("CANCELLED", "The run was closed first")): Promise<void> {
     this.#withdrawOnExit?.();
-    this.#closing ??= releaseAll(this.#engine, this.driver, this.#openHosts, reason, this.#isDisposable).finally(
-      this.#onClosed,
+    this.#closing ??= releaseAll(this.#engine, this.driver, this.#openHosts, reason, this.#isDisposable).finally(() =>
+      this.#log.close(),
     );
     return this.#closing;
   }
@@ -217,7 +211,7 @@ export class RunCoordinator implements api.Coordinator {
     // The blocks and files of a resumed run stay as they are.
     this.driver.deposed = true;
     this.driver.stop();
-    this.#onClosed();
+    this.#log.close();
   }
 
   /** Holds the work's shared values until its task settles. */

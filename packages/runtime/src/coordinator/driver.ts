@@ -9,10 +9,10 @@ import {
   type SavedResults,
 } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
-import type { Logger } from "pino";
 import type { CoordinatorEvents, CoordinatorOptions } from "./api.js";
 import { Follows } from "./follows.js";
 import { Links } from "./links.js";
+import type { Log } from "./log.js";
 import { type OpenHost, readRemains } from "./open-hosts.js";
 import { callProvider } from "./provider-calls.js";
 import { readSaved } from "./saved-results.js";
@@ -40,7 +40,7 @@ export class Driver {
   readonly #engine: Engine;
   readonly #options: CoordinatorOptions;
   readonly #openHosts: readonly OpenHost[];
-  readonly #log: Logger;
+  readonly #log: Log;
   readonly #hooks: DriverHooks;
   readonly #ticker: NodeJS.Timeout;
   /** When the link to each host last came up. Infinity while it is down. */
@@ -61,7 +61,7 @@ export class Driver {
     engine: Engine,
     options: CoordinatorOptions,
     openHosts: readonly OpenHost[],
-    log: Logger,
+    log: Log,
     hooks: DriverHooks,
   ) {
     this.#engine = engine;
@@ -73,7 +73,7 @@ export class Driver {
       event: (event) => (event.type === "message" ? this.#receive(event.manager, event.message) : this.handle(event)),
       areStartsHeard: () => this.events.listenerCount("start") > 0,
       code: hooks.code,
-      dropped: (manager, reason) => log.info({ manager, reason }, "link closed"),
+      dropped: (manager, reason) => log.write("info", "link closed", { manager, reason }),
     });
     this.follows = new Follows(engine, (manager, message) => this.links.send(manager, message));
     this.#ticker = setInterval(() => this.#tick(), Math.min(TICK_MS, options.heartbeatTimeoutMs / 4)).unref();
@@ -134,7 +134,7 @@ export class Driver {
     try {
       action();
     } catch (cause) {
-      this.#log.error({ err: cause }, "the coordinator cannot go on");
+      this.#log.write("error", "the coordinator cannot go on", { err: cause });
       const known = cause instanceof BlockyardError;
       if (known && cause.code === "RUN_LOCKED") this.deposed = true;
       const message = `Blockyard met a bug of its own, and has stopped the run: ${messageOf(cause)}`;
@@ -233,13 +233,13 @@ export class Driver {
           this.links.send(effect.manager, effect.message);
         return;
       case "block":
-        this.#log.info({ block: effect.block }, `block ${effect.block.id} is ${effect.block.state}`);
+        this.#log.write("info", `block ${effect.block.id} is ${effect.block.state}`, { block: effect.block });
         return this.#emit(() => this.events.emit("block", effect.block));
       case "decision":
-        this.#log.info({ decision: effect.decision }, effect.decision.message);
+        this.#log.write("info", effect.decision.message, { decision: effect.decision });
         return this.#emit(() => this.events.emit("scaling", effect.decision));
       case "notice":
-        this.#log.warn({ executor: effect.notice.executor }, effect.notice.message);
+        this.#log.write("warn", effect.notice.message, { executor: effect.notice.executor });
         return this.#emit(() => this.events.emit("notice", effect.notice));
       case "inspect":
         return void this.#inspect(effect);
@@ -280,7 +280,8 @@ export class Driver {
 
   async #inspect(effect: Effect & { type: "inspect" }): Promise<void> {
     const { executor, block, failedAtStart } = effect;
-    const warn = (err: unknown): undefined => void this.#log.warn({ err, block }, "could not read what a block left");
+    const warn = (err: unknown): undefined =>
+      void this.#log.write("warn", "could not read what a block left", { err, block });
     try {
       // A log that cannot be read is no reason to go without the results.
       const remains = await readRemains(this.#hostOf(executor), block, failedAtStart).catch((error: unknown) => {

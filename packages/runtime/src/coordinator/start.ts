@@ -1,13 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import { Engine, type Executor, type ExecutorPolicy, isWindowOpen, type WindowTest } from "@blockyard/core/engine";
 import { nowMs } from "@blockyard/hosts/system";
-import { type Logger, pino } from "pino";
 import type { Coordinator, CoordinatorOptions } from "./api.js";
 import { RunCoordinator } from "./coordinator.js";
 import { TICK_MS } from "./driver.js";
 import { listen } from "./listen.js";
+import { Log } from "./log.js";
 import { type OpenHost, openHost } from "./open-hosts.js";
 
 /** How many of a resumed run's ended blocks are searched for results that were saved and never collected. */
@@ -36,18 +35,6 @@ async function discover({
 const isOpenByWallClock: WindowTest = (window, minuteMs) =>
   isWindowOpen(window, minuteMs + Math.round((Date.now() - nowMs()) / 60_000) * 60_000);
 
-function openLog(runDir: string): { log: Logger; close: () => void } {
-  const destination = pino.destination({ dest: join(runDir, "coordinator.log"), mkdir: true, sync: true });
-  // A log that cannot be written is no reason to stop a run.
-  destination.on("error", () => {});
-  const log = pino({ base: { pid: process.pid } }, destination);
-  const close = (): void => {
-    log.level = "silent";
-    destination.end();
-  };
-  return { log, close };
-}
-
 /** Rejects, with nothing submitted and every host closed again, if the run cannot begin. */
 export async function startCoordinator(options: CoordinatorOptions): Promise<Coordinator> {
   const { executors, limits, record, heartbeatTimeoutMs } = options;
@@ -67,8 +54,7 @@ export async function startCoordinator(options: CoordinatorOptions): Promise<Coo
       for (const message of [...(layout.notices ?? []), ...(discovery?.notices ?? [])]) engine.notify(name, message);
     }
 
-    const { log, close } = openLog(options.runDir);
-    coordinator = new RunCoordinator(engine, options, openHosts, log, close);
+    coordinator = new RunCoordinator(engine, options, openHosts, new Log(options.runDir));
     const { driver } = coordinator;
     const ended = earlierBlocks.filter(
       ({ state, cores, executor }) => state === "ended" && cores > 0 && executors.some(({ name }) => name === executor),
