@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { readSnapshot } from "@blockyard/journal";
 import { expect, test } from "vitest";
 import { standInPbs } from "../packages/providers-pbs/test/stand-in.js";
-import { cliPath, expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
+import { cliPath, expectNoProcesses, processesOf, runCli, tempDir, writeFiles } from "./helpers.js";
+import { json, local, project } from "./recovery-project.js";
 import { blocksOf, gated, linesOf, runDirIn, untilBegun } from "./recovery-scenarios.js";
 
 const REACH = "address: 127.0.0.1, oversubscribe: true";
@@ -48,5 +49,22 @@ test("SIGTERM to the run and then to its group, as from `timeout`, leaves no job
   expect(existsSync(join(dir, "died"))).toBe(true);
   expect(blocksOf(dir), stderr).toMatchObject([{ state: "ended", jobId: pbs.jobs()[0]?.id }]);
   await expect.poll(() => pbs.jobs()).toMatchObject([{ state: "F" }]);
+  await expectNoProcesses(dir);
+});
+
+test("a task whose manager is killed does not start again until its first attempt has gone", async () => {
+  // It takes no notice of SIGTERM, so it lasts for as long as the guardian allows.
+  const run =
+    "trap '' TERM; exec 7>lock; flock -n 7 || echo twice >>began; nap=600; [[ ! -e killed ]] || nap=0; echo once >>began; sleep $nap";
+  const { dir, blockyard } = project({
+    "run.yaml": `executors: { cpu: ${local(2)} }\ntasks: { stubborn: { run: "${run}" } }`,
+  });
+  const running = blockyard("run", "--json");
+  await expect.poll(() => linesOf(dir, "began")).toEqual(["once"]);
+  writeFiles(dir, { killed: "" });
+  const manager = processesOf(dir).find(({ command }) => /^\S*node .*--block \S+$/.test(command));
+  process.kill(manager?.pid as number, "SIGKILL");
+  expect(await json(running)).toMatchObject({ outcome: "succeeded" });
+  expect(linesOf(dir, "began")).toEqual(["once", "once"]);
   await expectNoProcesses(dir);
 });

@@ -14,21 +14,34 @@ while read -r root mark; do
 done
 [ \${#families[@]} -eq 0 ] || "$@" "\${families[@]}" || for root in "\${!families[@]}"; do kill -KILL -- "-$root"; done`;
 
+// The guardian leaves the job's process group, so that it survives a kill of that. This stays there until its input,
+// which the guardian holds, has ended: a job that was seen to end sooner would have its tasks run twice at once.
+const ANCHOR = "trap '' TERM INT HUP USR1 USR2; read -r _";
+
 /** A small shell that outlives a killed manager just long enough to end its workers and their tasks. */
 export class Guardian {
   readonly #shell: ChildProcess;
+  readonly #anchor: ChildProcess;
   readonly #ended: Promise<unknown>;
 
   constructor(managerPath: string, runDir: string, manager: string) {
     const sweeper = [...ownNode(), managerPath, "--sweep", manager, "--run-dir", runDir];
+    const env = { ...process.env, BASH_ENV: undefined, SHELLOPTS: undefined, TMOUT: undefined };
     // A bash whose input is a socket takes itself for a remote login, and without --norc reads ~/.bashrc.
+    this.#anchor = spawn("bash", ["--norc", "-c", ANCHOR, "blockyard-guardian-anchor"], {
+      stdio: ["pipe", "ignore", "ignore"],
+      env,
+    });
     this.#shell = spawn("bash", ["--norc", "-c", SCRIPT, "blockyard-guardian", ...sweeper], {
       detached: true,
-      stdio: ["pipe", "ignore", "ignore"],
-      env: { ...process.env, BASH_ENV: undefined, SHELLOPTS: undefined, TMOUT: undefined },
+      stdio: ["pipe", this.#anchor.stdin ?? "ignore", "ignore"],
+      env,
     });
     this.#shell.stdin?.on("error", () => {});
-    this.#ended = new Promise((resolve) => this.#shell.once("exit", resolve).once("error", resolve));
+    const ends = [this.#shell, this.#anchor].map(
+      (child) => new Promise((resolve) => child.once("exit", resolve).once("error", resolve)),
+    );
+    this.#ended = Promise.all(ends);
   }
 
   watch({ root, mark }: Family): void {
@@ -41,6 +54,7 @@ export class Guardian {
 
   async dismiss(): Promise<void> {
     this.#shell.kill("SIGKILL");
+    this.#anchor.kill("SIGKILL");
     await this.#ended;
   }
 }
