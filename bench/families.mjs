@@ -49,7 +49,9 @@ const BLOCK_SIZES = {
   range: { layout: { minNodes: 1, nodes: 8 }, maxBlocks: 10 },
   eight: { layout: { nodes: 8 }, maxBlocks: 10 },
 };
-const WIDE_SEEDS = Math.min(SEEDS, 21);
+// So many nodes are slow to simulate.
+const WIDE_SEEDS = Math.min(SEEDS, 5);
+const WIDE_TICK_MS = 30 * SECOND;
 
 const widened = (tasks) => tasks.map((one) => ({ ...one, cores: 4 }));
 const stage = (name, count, length, more) => times(count, () => task(name, length(), { cores: 4, ...more }));
@@ -108,7 +110,7 @@ function play(tasks, clock, system) {
   return { finishMs: clock.nowMs, nodeMs: system.close(), jobs: system.jobs?.() };
 }
 
-function blockyard(tasks, queueWaitMs, { layout = { nodes: 1 }, maxBlocks = SITE.maxBlocks } = {}) {
+function blockyard(tasks, queueWaitMs, { layout = { nodes: 1 }, maxBlocks = SITE.maxBlocks, tickMs } = {}) {
   const { cores, walltimeMs, startupMs } = SITE;
   const node = { cores, memoryMb: 65_536, gpus: 0 };
   const policy = {
@@ -118,7 +120,11 @@ function blockyard(tasks, queueWaitMs, { layout = { nodes: 1 }, maxBlocks = SITE
     workers: core.workersSchema.parse({}),
     scaling: core.scalingSchema.parse({ maxBlocks }),
   };
-  const sim = new core.Simulation({ executors: [{ policy, cluster: { node, queueWaitMs, startupMs } }], startMs: 0 });
+  const sim = new core.Simulation({
+    executors: [{ policy, cluster: { node, queueWaitMs, startupMs } }],
+    startMs: 0,
+    tickMs,
+  });
   const engine = sim.start();
   return play(tasks, sim.clock, {
     submit({ name, cores, lengthMs, walltimeMs, done }) {
@@ -181,7 +187,13 @@ function playSizes(make, [low, high], seed) {
   return Object.fromEntries(
     Object.entries(BLOCK_SIZES).map(([name, blocks]) => {
       const [tasks, waits] = [make(seeded(seed)), seeded(seed + 1000)];
-      return [name, { workMs: workMsOf(tasks), ...blockyard(tasks, () => between(waits, low, high), blocks) }];
+      return [
+        name,
+        {
+          workMs: workMsOf(tasks),
+          ...blockyard(tasks, () => between(waits, low, high), { ...blocks, tickMs: WIDE_TICK_MS }),
+        },
+      ];
     }),
   );
 }

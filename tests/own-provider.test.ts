@@ -26,3 +26,20 @@ test("a provider of the user's own is given Node as the first word of the manage
     "--run-dir",
   ]);
 });
+
+test.each([
+  ["only its own size, if its layout has no minNodes", undefined, 4],
+  ["the size that the work fills, if it has", 1, 1],
+])("a provider of the user's own is asked for %s", async (_, minNodes, nodes) => {
+  const provider: Provider = {
+    type: "own",
+    layout: { nodes: 4, minNodes, hints: { cores: 1 }, onHost: true },
+    render: () => "",
+    submit: async (_, job) => ({ type: "rejected", message: `asked for ${job.nodes}` }),
+    status: async (_, ids) => ids.map(() => ({ type: "gone" })),
+    find: async () => [],
+    cancel: async () => {},
+  };
+  const yard = await startIn(tempDir(), { executors: { own: { provider } } });
+  await expect(yard.exec("true")).rejects.toThrow(`asked for ${nodes}`);
+});

@@ -173,3 +173,23 @@ test("with walltime dropped, no length is assumed for a block unless one is stat
   expect(walltimeOf({ walltime: "2h" })).toBe(7_200_000);
   expect(walltimeOf({ schedulerOptions: ["-l walltime=00:10:00"] })).toBe(600_000);
 });
+
+const range = { nodesPerBlock: { min: 1, max: 8 } };
+
+test.each([1, 3, 8])("in a range of sizes, a job of %i nodes has the script of a block of that fixed size", (nodes) => {
+  for (const more of [{}, { launcher: "mpiexec" }]) {
+    const fixed = providerOf({ ...more, nodesPerBlock: nodes }).render(jobIn("/run"));
+    expect(providerOf({ ...more, ...range }).render({ ...jobIn("/run"), nodes })).toBe(fixed);
+  }
+});
+
+test.each([
+  [
+    { schedulerOptions: ["-l select=8:ncpus=4"], dropDirectives: ["select"] },
+    /select=8:ncpus=4 suits one size of block/,
+  ],
+  [{ dropDirectives: ["select"] }, /without select suits one size of block/],
+  [{ schedulerOptions: ["-l place=pack"] }, /Add scatter/],
+])("%j is refused beside a range of sizes", (options, message) => {
+  expect(() => providerOf({ ...range, ...options })).toThrow(message);
+});

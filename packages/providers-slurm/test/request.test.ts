@@ -220,3 +220,42 @@ test.each([
     expect.objectContaining({ code: "INVALID_CONFIG", message: expect.stringMatching(message) }),
   );
 });
+
+describe("a range of sizes", () => {
+  const range = { nodes_per_block: { min: 1, max: 8 } };
+
+  test.each([1, 3, 8])("a job of %i nodes has the script of a block of that fixed size", (nodes) => {
+    for (const more of [{}, { gpus_per_node: 2, gpu_flag: "gpus" }, { launcher: "srun -N{nodes}" }]) {
+      const fixed = providerOf({ ...more, nodes_per_block: nodes }).render(job);
+      expect(providerOf({ ...more, ...range }).render({ ...job, nodes })).toBe(fixed);
+    }
+  });
+
+  test("min is 1 unless given, and a range of one size is that size", () => {
+    expect(providerOf({ nodes_per_block: { max: 8 } }).layout).toMatchObject({
+      minNodes: 1,
+      nodes: 8,
+      notices: [expect.stringContaining("1 to 8 whole nodes")],
+    });
+    expect(providerOf({ nodes_per_block: { min: 2, max: 2 } }).layout).toEqual(
+      providerOf({ nodes_per_block: 2 }).layout,
+    );
+  });
+
+  test.each([
+    [{ scheduler_options: ["-N 8"] }, /-N 8 suits one size of block, and `nodes_per_block` allows 1 to 8 nodes/],
+    [{ scheduler_options: ["-n 8"] }, /suits one size.*Use --ntasks-per-node/],
+    [{ scheduler_options: ["--gpus=8"] }, /suits one size.*Use `gpus_per_node`/],
+    [{ scheduler_options: ["-w n1,n2"] }, /suits one size/],
+    [{ drop_directives: ["nodes"] }, /without --nodes suits one size/],
+    [{ node_type: "shared", cores_per_node: 2 }, /one node at most/],
+    [{ nodes_per_block: { min: 4, max: 2 } }, /`min` is above `max`/],
+    [{ nodes_per_block: { min: 2 } }, /nodes_per_block.max: is missing/],
+    [{ nodes_per_block: { min: 0, max: 2 } }, /nodes_per_block.min: must be at least 1/],
+    [{ nodes_per_block: 0 }, /nodes_per_block: must be at least 1/],
+    [{ nodes_per_block: "1-8" }, /min.*max/],
+    [{ nodes_per_block: [1, 8] }, /min.*max/],
+  ])("%j is refused", (options, message) => {
+    expect(() => providerOf({ ...range, ...options })).toThrow(message);
+  });
+});

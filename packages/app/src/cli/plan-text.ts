@@ -1,6 +1,7 @@
 import { showValue } from "@blockyard/campaign";
 import { formatCount, formatDuration, formatMemory, plural, shellJoin, shorten } from "@blockyard/core";
-import { describeCap } from "@blockyard/core/engine";
+import { describeCap, listSizes } from "@blockyard/core/engine";
+import { describeSizes } from "@blockyard/core/providers";
 import type { Totals } from "@blockyard/core/resources";
 import { formatBytes } from "@blockyard/hosts/ssh";
 import type {
@@ -140,12 +141,15 @@ function renderExecutor(name: string, executor: ExecutorReport): string {
     workersPerNode === null
       ? "The size of a node is unknown, so the first block will be measured. Hints or --check would tell"
       : `${plural(workersPerNode, "worker")} per node, limited by ${limitedBy.join(" and ")}\n${arithmetic}`;
-  const size = `${plural(nodesPerBlock, exclusive ? "whole node" : "node")}${walltimeMs ? ` for up to ${formatDuration(walltimeMs)}` : ""}`;
+  const noun = exclusive ? "whole node" : "node";
+  const each = describeSizes({ nodes: nodesPerBlock, minNodes: executor.minNodesPerBlock }, noun);
+  const sized = executor.sizes?.length ? listSizes(executor.sizes, noun) : `${plural(blocks, "block")} of ${each}`;
+  const asked = `${sized}${walltimeMs ? ` for up to ${formatDuration(walltimeMs)}` : ""}`;
   const held = wantedBlocks > blocks ? `The work would fill ${plural(wantedBlocks, "block")}, but ` : "For now: ";
   return section(`Executor ${name} (${type}, on ${host})`, [
     ["Worker", worker],
     ["Fit", workers],
-    ["Blocks", `${plural(blocks, "block")} of ${size}${cappedBy ? `\n${held}${describeCap(cappedBy)}` : ""}`],
+    ["Blocks", `${asked}${cappedBy ? `\n${held}${describeCap(cappedBy)}` : ""}`],
     ["Note", notices.join("\n")],
     ["Script", script],
     [check?.ok ? "Check" : "Check FAILED", check?.message],

@@ -66,7 +66,7 @@ async function plan(file: string, flags: CampaignFlags & { check?: boolean }): P
     uploads,
     notices: [...loaded.notices, ...(flags.fresh ? [] : noteForgottenOverrides(runFile, runDir)), ...selection.notices],
     reasonsFor: (group) => reasonsFor(group, selection, outcomes, flags),
-    scriptOf: (executor) => sampleScript(executor, { runDir, workDir: runFile.dir }),
+    scriptOf: (executor, nodes) => sampleScript(executor, { runDir, workDir: runFile.dir }, nodes),
   });
   if (flags.json) await printJson(snakeKeys(report, ["executors", "groups", "parameters", "env"]));
   else await print([renderPlan(file, report)]);

@@ -32,6 +32,10 @@ export const customProviderSchema: z.ZodType<Provider, Provider> = z
     for (const method of METHODS) if (typeof provider[method] !== "function") lacks([method], "a method");
     if (typeof provider.type !== "string") lacks(["type"], "a name");
     if (!provider.layout?.hints || !(provider.layout.nodes >= 1)) lacks(["layout"], "at least { nodes: 1, hints: {} }");
+    const { nodes, minNodes } = provider.layout ?? {};
+    if (minNodes !== undefined && !(Number.isInteger(minNodes) && minNodes >= 1 && minNodes <= nodes)) {
+      lacks(["layout", "minNodes"], `a whole number from 1 to ${nodes}`);
+    }
   });
 
 export function builtInProvider(

@@ -232,6 +232,7 @@ export function blockSection({ blocks, timelines }: Overview): Content {
     { heading: "Block", cell: ({ id }) => id },
     { heading: "Executor", cell: ({ executor }) => executor },
     { heading: "Job", cell: ({ jobId }) => (jobId ? shortJobId(jobId) : NONE) },
+    { heading: "Size", cell: ({ nodes }) => plural(nodes, "node"), style: "number" },
     { heading: "Queued, then running", cell: span },
     {
       heading: "Waited",

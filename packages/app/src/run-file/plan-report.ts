@@ -77,10 +77,14 @@ export interface ExecutorReport {
   readonly workersPerNode: number | null;
   readonly limitedBy: readonly Limit[];
   readonly arithmetic: string;
+  /** The most, where `minNodesPerBlock` is given. */
   readonly nodesPerBlock: number;
+  readonly minNodesPerBlock?: number;
   readonly walltimeMs?: number;
   readonly exclusive: boolean;
   readonly blocks: number;
+  /** The nodes in each block, where they vary. */
+  readonly sizes?: readonly number[];
   readonly wantedBlocks: number;
   readonly cappedBy?: ScalingCap;
   readonly notices: readonly string[];
@@ -106,7 +110,7 @@ interface PlanFacts {
   readonly uploads: readonly UploadReport[];
   readonly notices: readonly string[];
   reasonsFor(group: Group): (row: number) => Reason;
-  scriptOf(executor: Executor): string;
+  scriptOf(executor: Executor, nodes?: number): string;
 }
 
 export function planReport(facts: PlanFacts): PlanReport {
@@ -213,7 +217,7 @@ function joinReport({ upstream, on, bucketCount, upstreamRows, downstreamRows }:
 
 function executorReport(executor: Executor, { plan, checks, scriptOf }: PlanFacts): ExecutorReport {
   const { name, provider, host } = executor;
-  const { workers, blocks, wantedBlocks, cappedBy, notices } = plan.executors[name] as ExecutorPlan;
+  const { workers, blocks, sizes, wantedBlocks, cappedBy, notices } = plan.executors[name] as ExecutorPlan;
   const check = checks?.get(name);
   return {
     type: provider.type,
@@ -223,13 +227,14 @@ function executorReport(executor: Executor, { plan, checks, scriptOf }: PlanFact
     limitedBy: workers.limitedBy,
     arithmetic: workers.arithmetic,
     nodesPerBlock: provider.layout.nodes,
+    ...(provider.layout.minNodes !== undefined && { minNodesPerBlock: provider.layout.minNodes, sizes }),
     walltimeMs: provider.layout.walltimeMs,
     exclusive: provider.layout.exclusive ?? false,
     blocks,
     wantedBlocks,
     cappedBy,
     notices,
-    script: scriptOf(executor),
+    script: scriptOf(executor, sizes[0]),
     check: check && { ok: check.ok, message: check.message },
   };
 }

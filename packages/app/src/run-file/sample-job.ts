@@ -4,10 +4,10 @@ import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, posix } from "node:path";
-import { BlockyardError } from "@blockyard/core";
+import { BlockyardError, plural } from "@blockyard/core";
 import type { Executor } from "@blockyard/core/engine";
 import { managerCommand, runFiles } from "@blockyard/core/protocol";
-import type { BlockJob, Discovery, HostPaths, RunHost } from "@blockyard/core/providers";
+import type { BlockJob, CheckResult, Discovery, HostPaths, RunHost } from "@blockyard/core/providers";
 import { localPaths } from "@blockyard/hosts/local";
 import { SshHost, stateDir } from "@blockyard/hosts/ssh";
 
@@ -18,7 +18,7 @@ export interface Check {
   readonly discovery?: Discovery;
 }
 
-function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob {
+function sampleJob({ provider, nodePath }: Executor, paths: HostPaths, nodes = provider.layout.nodes): BlockJob {
   const block = "1";
   const folder = runFiles.block(paths.runDir, block);
   return {
@@ -36,15 +36,16 @@ function sampleJob({ provider, nodePath }: Executor, paths: HostPaths): BlockJob
         block,
       ),
     ],
+    nodes,
     walltimeMs: provider.layout.walltimeMs,
   };
 }
 
 /** The first block's script. Words in capitals stand for what is known only once the run has begun. */
-export function sampleScript(executor: Executor, local: Omit<HostPaths, "nodePath">): string {
+export function sampleScript(executor: Executor, local: Omit<HostPaths, "nodePath">, nodes?: number): string {
   const remote = { workDir: "WORKDIR", runDir: posix.join(stateDir("WORKDIR"), "runs/RUN"), nodePath: "NODE" };
   const paths = executor.host instanceof SshHost ? remote : localPaths(local);
-  return executor.provider.render(sampleJob(executor, paths));
+  return executor.provider.render(sampleJob(executor, paths, nodes));
 }
 
 /** Asks each scheduler about its nodes, and whether it would take the job. Queues nothing, and closes the hosts. */
@@ -73,9 +74,16 @@ async function checkExecutor(executor: Executor, paths: HostPaths): Promise<Chec
   try {
     const discovery = await provider.discover?.(host);
     if (!provider.check) return { ok: true, message: "There is no scheduler to ask", discovery };
-    const job = sampleJob(executor, paths);
-    await host.writeFile(job.scriptPath, provider.render(job), { mode: 0o700 });
-    return { ...(await provider.check(host, job)), discovery };
+    // A site may limit a job's nodes from either side.
+    const sizes = new Set([provider.layout.nodes, provider.layout.minNodes ?? provider.layout.nodes]);
+    const answers: CheckResult[] = [];
+    for (const nodes of sizes) {
+      const job = sampleJob(executor, paths, nodes);
+      await host.writeFile(job.scriptPath, provider.render(job), { mode: 0o700 });
+      const { ok, message } = await provider.check(host, job);
+      answers.push({ ok, message: sizes.size > 1 ? `With ${plural(nodes, "node")}: ${message}` : message });
+    }
+    return { ok: answers.every(({ ok }) => ok), message: answers.map(({ message }) => message).join("\n"), discovery };
   } catch (error) {
     if (!(error instanceof BlockyardError) || error.code === "INVALID_CONFIG") throw error;
     return { ok: false, message: error.message };

@@ -67,11 +67,19 @@ export function describeBlocks(blocks: readonly BlockStatus[]): string {
   const present = BLOCK_STATES.map((state) => blocks.filter((block) => block.state === state)).filter(
     (some) => some.length > 0,
   );
+  // A count of blocks says how much is held only while they are alike.
+  const vary = new Set(present.flat().map(({ nodes }) => nodes)).size > 1;
   const parts = present.map((some, at) => {
+    const size = vary
+      ? ` with ${plural(
+          some.reduce((sum, { nodes }) => sum + nodes, 0),
+          "node",
+        )}`
+      : "";
     const { state } = some[0] as BlockStatus;
     const reasons = [...new Set(some.flatMap(({ reason }) => (state === "queued" && reason) || []))].slice(0, 2);
     const why = reasons.length > 0 ? ` (${reasons.join(", ")})` : "";
-    return `${at === 0 ? plural(some.length, "block") : formatCount(some.length)} ${state}${why}`;
+    return `${at === 0 ? plural(some.length, "block") : formatCount(some.length)} ${state}${size}${why}`;
   });
   return parts.join(", ") || "no blocks";
 }

@@ -31,10 +31,10 @@ export function nodesToCome(state: State, executor: ExecutorState): number {
 }
 
 /** A node that has not been measured may hold any number. */
-export function tasksOn({ policy }: ExecutorState, { perBlock }: Route, nodes: number): number {
-  return nodes > 0 ? Math.floor((nodes * perBlock) / policy.layout.nodes + 1e-9) : 0;
+export function tasksOn({ policy }: ExecutorState, { span, perBlock }: Route, nodes: number): number {
+  return nodes > 0 ? Math.floor((nodes * (span?.perBlock ?? perBlock)) / policy.layout.nodes + 1e-9) : 0;
 }
 
-export function nodesFor({ policy }: ExecutorState, { perBlock }: Route, tasks: number): number {
-  return (tasks / perBlock) * policy.layout.nodes;
+export function nodesFor({ policy }: ExecutorState, { span, perBlock }: Route, tasks: number): number {
+  return (tasks / (span?.perBlock ?? perBlock)) * policy.layout.nodes;
 }

@@ -10,6 +10,7 @@ import { liveBlocks } from "./supply.js";
 export function demandOn(state: State, executor: ExecutorState): Demand {
   const { policy } = executor;
   const [total, waiting, blocked, work] = [new BlockSum(), new BlockSum(), new BlockSum(), new BlockSum()] as const;
+  const leastWork = new BlockSum();
   let tasks = 0;
   let timed = true;
   let shortestMs = Infinity;
@@ -27,6 +28,7 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     const meanMs = taskClass.lengths.meanMs(state.nowMs);
     // Tasks that a limit holds back will follow those that it allows, in the same slots.
     const coming = ready * (backlogOf(taskClass) / readyOf(taskClass));
+    leastWork.add(route, coming * taskClass.lengths.leastMs(state.nowMs));
     // The tasks that are running have about half their length to go.
     if (Number.isFinite(meanMs) && taskClass.grants > 0) work.add(route, (coming + running / 2) * meanMs);
     else timed = false;
@@ -45,8 +47,11 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     tasks,
     total: total.blocks,
     waiting: waiting.blocks,
+    spans: waiting.spans,
+    plain: waiting.plain,
     blocked: blocked.blocks,
     workMs: timed ? work.blocks : Infinity,
+    leastWorkMs: leastWork.blocks,
     shortestMs: Number.isFinite(shortestMs) ? shortestMs : 0,
   };
 }

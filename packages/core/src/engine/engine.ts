@@ -37,7 +37,7 @@ import { nodesOf, runningAttempt, statusNow, unsettledTasks, wouldFit } from "./
 import { enqueue, reroute, settleQueued, settleUnrun } from "./queues.js";
 import { newReservation, RESERVATION_NAME, releaseReservation, reserveSlots } from "./reservations.js";
 import { onResults } from "./results.js";
-import { scale } from "./scale.js";
+import { releaseOversized, scale } from "./scale.js";
 import { changed, type Effect, type EngineOptions, executorOf, newState, notify, type State } from "./state.js";
 import { drainForShares } from "./unseen-tasks.js";
 import { onUsage } from "./usage.js";
@@ -382,6 +382,7 @@ export class Engine {
     const gapMs = scaleGapMs(state);
     const acting = nowMs >= this.#actAtMs || nowMs >= this.#scaleDueAtMs(gapMs);
     const overdueAtMs = acting ? Math.min(loseOverdue(state), inspectOverdue(state)) : Infinity;
+    if (state.unplaced) releaseOversized(state);
     // Time alone changes what fits before a deadline, so a round of scaling starts from a fresh placement.
     if (state.unplaced || acting) place(state);
     if (nowMs >= this.#scaleDueAtMs(gapMs)) this.#scale();

@@ -3,10 +3,14 @@
 import { BlockyardError } from "../errors.js";
 import { capOf, limitsAt } from "../executors/schedule.js";
 import type { ScalingCap, ScalingDecision } from "../executors/status.js";
-import { HOUR_MS } from "../scaling/budget.js";
+import { sizesIn, varyInSize } from "../providers/block-size.js";
+import { type AffordableBlock, HOUR_MS } from "../scaling/budget.js";
 import type { Demand } from "../scaling/demand.js";
 import { describeDecision, describeRelease, type ReleaseCause } from "../scaling/describe.js";
-import { type Advice, decide, type Rules, type Supply } from "../scaling/strategy.js";
+import { nodesIn } from "../scaling/packing.js";
+import { isWorthWaiting, oversized } from "../scaling/resizing.js";
+import type { Rules, Supply } from "../scaling/situation.js";
+import { type Advice, decide } from "../scaling/strategy.js";
 import { releaseBlock } from "./block-ends.js";
 import { SIGNALLED_ENDING, WALLTIME_ENDING } from "./blocks/ending.js";
 import { demandOn } from "./demand.js";
@@ -15,7 +19,7 @@ import { drainBlock } from "./managers.js";
 import { type Block, type Ending, isLive, knownEnding, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
 import { type ExecutorState, notify, type State } from "./state.js";
-import { liveBlocks, supplyOf, takesWork, walltimesFor } from "./supply.js";
+import { liveBlocks, smallestAffordable, supplyOf, takesWork, withinBudget } from "./supply.js";
 import { isUseless, noteUseless } from "./useless-blocks.js";
 
 const DRAINED_ENDING: Ending = { end: "released", reason: "drained" };
@@ -23,6 +27,9 @@ const SET_ASIDE_ENDING: Ending = { end: "failed", reason: "its nodes have been s
 const SUSPENDED_ENDING: Ending = { end: "released", reason: "it was suspended and empty while tasks waited" };
 /** Gang scheduling suspends jobs in turn, by default for 30 s each. */
 const LEAST_SUSPENSION_MS = 2 * 60_000;
+const GATHER_MS = 2000;
+const GATHER_ON_HOST_MS = 200;
+const GATHER_SHARE_OF_WAIT = 1 / 20;
 
 /** What the strategy saw of one executor, and what it made of that. */
 interface Round {
@@ -34,6 +41,17 @@ interface Round {
   readonly advice: Advice;
 }
 
+/** A program submits its tasks one by one, and a job for each node's worth would flood the queue. */
+function gatherUntilMs(
+  { nowMs, upcoming }: State,
+  { policy, gatheringSinceMs = nowMs, waitMs = 0 }: ExecutorState,
+): number {
+  if (upcoming === 0) return -Infinity;
+  return (
+    gatheringSinceMs + (policy.layout.onHost ? GATHER_ON_HOST_MS : Math.max(GATHER_MS, waitMs * GATHER_SHARE_OF_WAIT))
+  );
+}
+
 function rulesOf(state: State, executor: ExecutorState): Rules {
   const { scaling } = executor.policy;
   const { minBlocks, maxBlocks } = limitsAt(scaling, state.nowMs, state.options.isWindowOpen);
@@ -42,6 +60,7 @@ function rulesOf(state: State, executor: ExecutorState): Rules {
     (state.upcoming === 0 || liveBlocks(executor).every((block) => block.hosts.length > 0));
   const initial = !executor.initDone && scaling.initBlocks > minBlocks;
   return {
+    sizes: sizesIn(executor.policy.layout),
     floor: initial ? Math.min(scaling.initBlocks, maxBlocks) : minBlocks,
     floorCause: initial ? "init_blocks" : "min_blocks",
     maxBlocks,
@@ -49,14 +68,15 @@ function rulesOf(state: State, executor: ExecutorState): Rules {
     idleTimeoutMs: state.upcoming === 0 ? 0 : scaling.idleTimeout,
     upcoming: state.upcoming,
     elapsedMs: state.nowMs - state.beganMs,
+    gathering: state.nowMs < gatherUntilMs(state, executor),
   };
 }
 
-function askFor(state: State, executor: ExecutorState, walltimeMs: number | undefined): void {
+function askFor(state: State, executor: ExecutorState, { nodes, walltimeMs }: AffordableBlock): void {
   const id = String(++state.lastBlockId);
-  const { name, layout } = executor.policy;
+  const { name } = executor.policy;
   const tag = `by-${state.options.runId}-${id}`;
-  executor.tracker.ask({ id, executor: name, tag, nodes: layout.nodes, walltimeMs, submittedAtMs: state.nowMs });
+  executor.tracker.ask({ id, executor: name, tag, nodes, walltimeMs, submittedAtMs: state.nowMs });
   executor.recentAsksMs.push(state.nowMs);
   executor.asked++;
 }
@@ -80,7 +100,7 @@ function stopIfSpent(state: State, executor: ExecutorState, demand: Demand): voi
     maxNodeHours &&
     demand.waiting > 0 &&
     tracker.blocks.size === 0 &&
-    walltimesFor(executor, 1, demand).length === 0
+    smallestAffordable(executor, 1, demand).length === 0
   ) {
     const used = Number((tracker.spentMs / HOUR_MS).toPrecision(3));
     const message = `Executor ${policy.name} has used ${used} node-hours, and max_node_hours (${maxNodeHours}) leaves too little for another block. Raise it, and run again to go on`;
@@ -99,12 +119,16 @@ function stopIfSpent(state: State, executor: ExecutorState, demand: Demand): voi
 function report(
   { state, executor, demand, supply, advice }: Round,
   action: ScalingDecision["action"],
-  blocks: number,
+  blocks: readonly { readonly nodes: number }[],
   why: Partial<ScalingDecision["reason"]>,
 ): void {
-  const heldBlocks = supply.running.length + supply.pending.length;
-  const reason = { tasks: demand.tasks, wantedBlocks: advice.wanted, heldBlocks, cause: advice.cause, ...why };
-  const decision = { atMs: state.nowMs, executor: executor.policy.name, action, blocks, reason };
+  const { name, layout } = executor.policy;
+  const { wantedBlocks, wantedNodes, cause } = advice;
+  const held = [...supply.running, ...supply.pending];
+  const inNodes = varyInSize(layout) && { wantedNodes, heldNodes: nodesIn(held) };
+  const reason = { tasks: demand.tasks, wantedBlocks, heldBlocks: held.length, ...inNodes, cause, ...why };
+  const sized = inNodes && blocks.length > 0 && { sizes: blocks.map(({ nodes }) => nodes) };
+  const decision = { atMs: state.nowMs, executor: name, action, blocks: blocks.length, ...sized, reason };
   executor.lastDecision = { ...decision, message: describeDecision(decision) };
   state.effects.push({ type: "decision", decision: executor.lastDecision });
 }
@@ -115,7 +139,7 @@ function blocksOf({ tracker }: ExecutorState, ids: readonly string[]): Block[] {
 
 function release(round: Round, ids: readonly string[], cause: ReleaseCause): void {
   if (ids.length === 0) return;
-  report(round, "scale-in", ids.length, { cause });
+  report(round, "scale-in", blocksOf(round.executor, ids), { cause });
   const ending: Ending = { end: "released", reason: describeRelease(cause) };
   for (const block of blocksOf(round.executor, ids)) releaseBlock(round.state, block, ending);
 }
@@ -123,7 +147,7 @@ function release(round: Round, ids: readonly string[], cause: ReleaseCause): voi
 /** What holds the work back, if anything does. */
 function capIn({ executor, demand, rules, advice }: Round): ScalingCap | undefined {
   // Blocks on their way out count against the caps, but only for a moment.
-  if (advice.ask === 0 && liveBlocks(executor).length < executor.tracker.blocks.size) return undefined;
+  if (advice.ask.length === 0 && liveBlocks(executor).length < executor.tracker.blocks.size) return undefined;
   // An executor that has stopped submitting says why itself, and is not merely slowed.
   if (advice.cappedBy === "backoff" && executor.tracker.halted) return undefined;
   const measuring =
@@ -133,13 +157,20 @@ function capIn({ executor, demand, rules, advice }: Round): ScalingCap | undefin
 
 /** A cap is reported once between two requests, however often the demand brushes against it. */
 function scaleOut(round: Round): void {
-  const { state, executor, demand, advice } = round;
-  const cappedBy = capIn(round);
-  if (advice.ask > 0) {
-    for (const walltimeMs of walltimesFor(executor, advice.ask, demand)) askFor(state, executor, walltimeMs);
-    report(round, "scale-out", advice.ask, { cappedBy });
+  const { state, executor, demand, supply, advice } = round;
+  let blocks = withinBudget(executor, advice.ask, demand);
+  // What is too little for the widest task may still do for the others.
+  if (blocks.length === 0 && advice.ask.length > 0 && supply.pending.length === 0)
+    blocks = smallestAffordable(executor, 1, demand);
+  const cappedBy = nodesIn(blocks) < nodesIn(advice.ask) ? "max_node_hours" : capIn(round);
+  executor.gatheringSinceMs = advice.cappedBy === "gathering" ? (executor.gatheringSinceMs ?? state.nowMs) : undefined;
+  // So short a pause is a reason for tasks to wait, and no news for the log.
+  const news = cappedBy === "gathering" ? undefined : cappedBy;
+  if (blocks.length > 0) {
+    for (const block of blocks) askFor(state, executor, block);
+    report(round, "scale-out", blocks, { cappedBy: news });
     executor.reportedCaps.clear();
-  } else if (cappedBy && !executor.reportedCaps.has(cappedBy)) report(round, "hold", 0, { cappedBy });
+  } else if (news && !executor.reportedCaps.has(news)) report(round, "hold", [], { cappedBy });
   if (cappedBy) executor.reportedCaps.add(cappedBy);
   executor.cappedBy = cappedBy;
 }
@@ -157,20 +188,36 @@ function releaseSurplus(round: Round): number {
 function releaseIdle(round: Round): void {
   const { state, executor, supply, advice } = round;
   const empty = supply.running.filter((block) => block.idleMs !== undefined).map((block) => block.id);
-  if (empty.length === 0 || !isUseless(state, executor)) return release(round, advice.idle, "idle");
-  for (const block of blocksOf(executor, empty)) noteUseless(state, executor, block);
-  release(round, empty, "expiring");
+  const useless = blocksOf(executor, empty).filter((block) => isUseless(state, executor, block));
+  if (useless.length === 0) return release(round, advice.idle, "idle");
+  for (const block of useless) noteUseless(state, executor, block);
+  release(
+    round,
+    useless.map(({ id }) => id),
+    "expiring",
+  );
 }
 
 function drainExcess(round: Round): void {
   const { state, executor, rules, advice } = round;
   const excess = blocksOf(executor, advice.excess).filter(isLive);
   if (excess.length === 0) return;
-  report(round, "scale-in", excess.length, {
+  report(round, "scale-in", excess, {
     cause: "surplus",
     cappedBy: capOf(executor.policy.scaling, rules.maxBlocks),
   });
   for (const block of excess) drainBlock(state, block);
+}
+
+/** A block of the wrong size finishes its tasks and goes. The tasks that then wait bring one of the right size. */
+function replaceMissized(round: Round): void {
+  const { state, executor, advice } = round;
+  const cause = advice.outgrown === undefined ? "oversized" : "outgrown";
+  const block = executor.tracker.blocks.get(advice.outgrown ?? advice.underused ?? "");
+  if (!block || !isLive(block) || block.use.draining) return;
+  if (block.use.grants === 0) return release(round, [block.id], cause);
+  report(round, "scale-in", [block], { cause });
+  drainBlock(state, block);
 }
 
 function replaceDepleted({ state, executor, advice }: Round): void {
@@ -204,29 +251,60 @@ function replaceSuspended({ state, executor, demand, rules, advice }: Round): nu
   return nextMs;
 }
 
+function roundOf(state: State, executor: ExecutorState, demand: Demand): Round {
+  const rules = rulesOf(state, executor);
+  const supply = supplyOf(state, executor, demand, rules.maxBlocks);
+  return { state, executor, demand, supply, rules, advice: decide(demand, supply, rules) };
+}
+
+/**
+ * Call it before placement: once a long task has started in a large block, all of the block is paid for until it ends.
+ * Where any number of tasks may be about to join those that wait, nothing is given back.
+ */
+export function releaseOversized(state: State): void {
+  if (state.upcoming === Infinity || state.closed || state.inheritance.awaited.size > 0) return;
+  for (const executor of state.executors.values()) {
+    const { layout } = executor.policy;
+    if (!varyInSize(layout)) continue;
+    const unused = liveBlocks(executor).filter(({ use }) => use.grants === 0);
+    const empty = unused.filter(takesWork).sort((a, b) => a.nodes - b.nodes);
+    if (empty.length === 0) continue;
+    const demand = demandOn(state, executor);
+    if (!isWorthWaiting(demand, executor.waitMs ?? 0)) continue;
+    const round = roundOf(state, executor, demand);
+    if (round.supply.obtainable === 0 || !isWorthWaiting(demand, round.supply.waitMs)) continue;
+    const queued = unused.filter(({ hosts }) => hosts.length === 0);
+    release(
+      round,
+      oversized(demand, [...empty, ...queued], sizesIn(layout)).map(({ id }) => id),
+      "oversized",
+    );
+  }
+}
+
 /** One round of the strategy for one executor. Gives the time at which it should run again, if nothing happens. */
 export function scale(state: State, executor: ExecutorState): number {
   const { nowMs } = state;
   releaseDrained(state, executor);
   handOver(state, executor);
-  const demand = demandOn(state, executor);
-  const rules = rulesOf(state, executor);
-  const supply = supplyOf(state, executor, demand, rules.maxBlocks);
-  const round: Round = { state, executor, demand, supply, rules, advice: decide(demand, supply, rules) };
+  const round = roundOf(state, executor, demandOn(state, executor));
+  const { demand, supply, rules } = round;
 
   scaleOut(round);
   const surplusDueAtMs = releaseSurplus(round);
   releaseIdle(round);
   drainExcess(round);
   replaceDepleted(round);
+  replaceMissized(round);
   const suspendedDueAtMs = replaceSuspended(round);
   if (!executor.stopped) stopIfSpent(state, executor, demand);
 
   const idleDueAtMs = supply.running.flatMap(({ idleMs }) =>
     idleMs === undefined ? [] : nowMs - idleMs + rules.idleTimeoutMs,
   );
+  const gatheredAtMs = executor.gatheringSinceMs === undefined ? Infinity : gatherUntilMs(state, executor);
   return Math.min(
-    ...[...idleDueAtMs, surplusDueAtMs, suspendedDueAtMs, executor.tracker.breaker.openAtMs].filter(
+    ...[...idleDueAtMs, gatheredAtMs, surplusDueAtMs, suspendedDueAtMs, executor.tracker.breaker.openAtMs].filter(
       (atMs) => atMs > nowMs,
     ),
   );

@@ -70,6 +70,8 @@ export interface ExecutorState {
   troubledSinceMs?: number;
   /** How long its blocks have taken from submission to connection. */
   waitMs?: number;
+  /** Since when a block smaller than the largest has been held back, in case more work comes to share it. */
+  gatheringSinceMs?: number;
   /** When the blocks of the last minute were asked for, and how many there have been in all. */
   readonly recentAsksMs: number[];
   asked: number;

@@ -5,6 +5,7 @@ import { describeShape } from "../executors/node-size.js";
 import { shapeOf } from "../executors/offer.js";
 import { fitOn, type Route } from "../executors/routes.js";
 import { describeRequest } from "../resources/request.js";
+import { roundUp } from "../scaling/demand.js";
 import { formatDuration } from "../units.js";
 import { setAside } from "./bad-nodes.js";
 import type { Block } from "./model/block.js";
@@ -22,13 +23,20 @@ function blockedOn(state: State, { policy }: ExecutorState): TaskClass[] {
   );
 }
 
-function requestOn({ routes }: TaskClass, { policy }: ExecutorState): Route["request"] {
-  return (routes.find(({ executor }) => executor === policy.name) as Route).request;
+function routeOn({ routes }: TaskClass, { policy }: ExecutorState): Route {
+  return routes.find(({ executor }) => executor === policy.name) as Route;
 }
 
-/** Tasks wait although a whole block stands empty, so it is too small or too near its end to be of use. */
-export function isUseless(state: State, executor: ExecutorState): boolean {
-  return blockedOn(state, executor).length > 0;
+/** Tasks that need more nodes than a block was asked with are no verdict on it, nor it on them. */
+function meantFor(state: State, executor: ExecutorState, block: Block): TaskClass[] {
+  return blockedOn(state, executor).filter(
+    (taskClass) => roundUp(routeOn(taskClass, executor).span?.nodes ?? 0) <= block.nodes,
+  );
+}
+
+/** Tasks wait although this block stands empty, so it is too small or too near its end to be of use. */
+export function isUseless(state: State, executor: ExecutorState, block: Block): boolean {
+  return meantFor(state, executor, block).length > 0;
 }
 
 /** A block that was useless from its start counts against the tasks, or they would ask for its like for ever. */
@@ -41,7 +49,7 @@ export function noteUseless(state: State, executor: ExecutorState, block: Block)
   tracker.breaker.failed(block.submittedAtMs, state.nowMs);
   const shortened = policy.scaling.maxNodeHours !== undefined && block.walltimeMs !== policy.layout.walltimeMs;
   if (tracker.breaker.rounds === roundsBefore || shortened) return;
-  for (const taskClass of blockedOn(state, executor)) {
+  for (const taskClass of meantFor(state, executor, block)) {
     const neededMs = timeNeededMs(taskClass, lifeMs);
     if (policy.layout.lastBlock && neededMs >= lifeMs) {
       const message = `Task ${taskClass.name} needs ${formatDuration(neededMs)}, and executor ${policy.name} has ${formatDuration(lifeMs)} left. Run this again in a new job to carry on`;
@@ -55,7 +63,7 @@ export function noteUseless(state: State, executor: ExecutorState, block: Block)
         ? `it is to be warned ${formatDuration(neededMs)} before its block ends, and a block has ${formatDuration(lifeMs)} left once it has started. Lower \`before\` in its checkpoint`
         : !checkpoint && walltimeMs >= lifeMs
           ? `it states a walltime of ${formatDuration(walltimeMs)}, and a block has ${formatDuration(lifeMs)} left once it has started. Lower the task's walltime, or raise the provider's`
-          : `it asks for ${describeRequest(requestOn(taskClass, executor))}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
+          : `it asks for ${describeRequest(routeOn(taskClass, executor).request)}, and the last block had ${block.use.managers.size} x ${describeShape(shapeOf(spec))}. Ask for less, or set the provider's hints or constraint so that larger nodes are requested`;
     const message = `Task ${taskClass.name} fitted none of ${MAX_USELESS_BLOCKS} new blocks of executor ${policy.name}: ${why}`;
     refuse(state, executor, taskClass, new BlockyardError("NEVER_FITS", message, { executor: policy.name }));
   }
@@ -67,7 +75,7 @@ function setAsideSmallNodes(state: State, executor: ExecutorState, block: Block)
   if (executor.policy.layout.onHost || waiting.length === 0) return;
   for (const { spec } of block.use.managers) {
     const shape = shapeOf(spec);
-    if (waiting.some((taskClass) => fitOn(executor.policy, requestOn(taskClass, executor), shape).perBlock > 0))
+    if (waiting.some((taskClass) => fitOn(executor.policy, routeOn(taskClass, executor).request, shape).perBlock > 0))
       continue;
     setAside(state, executor, spec.hostname, `with ${describeShape(shape)}, it is too small for the tasks that wait`);
   }

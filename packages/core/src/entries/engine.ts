@@ -33,7 +33,7 @@ export {
   type TaskCounts,
 } from "../executors/status.js";
 export { HOUR_MS } from "../scaling/budget.js";
-export { describeCap } from "../scaling/describe.js";
+export { describeCap, listSizes } from "../scaling/describe.js";
 export { type ExecutorPlan, type Plan, planBlocks } from "../scaling/plan.js";
 export { settledAs } from "../tasks/settled.js";
 export type {

@@ -1,6 +1,7 @@
 import { BlockyardError, invalidTask } from "../errors.js";
 import { walltimeGraceMs } from "../protocol/contact.js";
-import { type Fit, fit } from "../resources/fit.js";
+import { varyInSize } from "../providers/block-size.js";
+import { type Fit, fit, type Span, spanOf } from "../resources/fit.js";
 import { describeRequest, resolveRequest } from "../resources/request.js";
 import type { Limit, Needs, NodeShape, Request } from "../resources/types.js";
 import { formatDuration } from "../units.js";
@@ -26,6 +27,8 @@ export interface Route {
   readonly perBlock: number;
   readonly limitedBy: readonly Limit[];
   readonly arithmetic: string;
+  /** Where blocks vary in size, how its tasks take up one. Absent for tasks that fill a block of any size as well. */
+  readonly span?: Span;
 }
 
 export function fitOn(policy: ExecutorPolicy, request: Request, shape: Partial<NodeShape>): Fit {
@@ -52,7 +55,8 @@ export function routeTo({ policy, size }: SizedExecutor, needs: Needs): Route | 
   for (const shape of [size.expected, size.largest]) {
     const request = resolveRequest(needs, policy.workers, shape);
     const fits = fitOn(policy, request, shape);
-    if (fits.perBlock > 0) return { executor: policy.name, request, shape, ...fits };
+    const span = varyInSize(policy.layout) ? spanOf(request, fits.perNode, policy.layout.nodes) : undefined;
+    if (fits.perBlock > 0) return { executor: policy.name, request, shape, ...fits, ...(span && { span }) };
     problem = `it asks for ${describeRequest(request)}: ${fits.arithmetic}. Ask for less, or ${remedyOn(policy, fits)}`;
   }
   return problem;

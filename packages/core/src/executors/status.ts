@@ -66,6 +66,8 @@ export type ScalingCap =
   | "unmeasured"
   /** More blocks would arrive after the work is done. */
   | "too-late"
+  /** The work fills less than the largest block, and more may be about to join it. */
+  | "gathering"
   /** Waiting after a failure or a busy scheduler. */
   | "backoff";
 
@@ -75,13 +77,27 @@ export interface ScalingDecision {
   readonly action: "scale-out" | "scale-in" | "hold";
   /** How many blocks are asked for, or let go. */
   readonly blocks: number;
+  /** The nodes in each of them, where `nodesPerBlock` is a range. */
+  readonly sizes?: readonly number[];
   readonly reason: {
-    readonly cause: "demand" | "init_blocks" | "min_blocks" | "successor" | "idle" | "surplus" | "expiring";
+    readonly cause:
+      | "demand"
+      | "init_blocks"
+      | "min_blocks"
+      | "successor"
+      | "idle"
+      | "surplus"
+      | "expiring"
+      | "outgrown"
+      | "oversized";
     /** Ready and running. */
     readonly tasks: number;
     readonly wantedBlocks: number;
     /** Queued and running, before the decision. */
     readonly heldBlocks: number;
+    /** The same in nodes, where `nodesPerBlock` is a range. */
+    readonly wantedNodes?: number;
+    readonly heldNodes?: number;
     readonly cappedBy?: ScalingCap;
   };
   /** The same, as a sentence. */

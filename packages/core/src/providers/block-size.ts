@@ -1,16 +1,45 @@
 // How many nodes a block has: always the same number, or any from a range, as the strategy chooses for each block.
-import type * as z from "zod";
+import * as z from "zod";
 import { positiveCount } from "../config/fields.js";
 import type { BlockJob, BlockLayout } from "./provider.js";
 
 /** In a parsed range, `min` is below `max`. */
 export type NodesPerBlock = number | { readonly min: number; readonly max: number };
 
-export const nodesPerBlock: z.ZodType<NodesPerBlock, number> = positiveCount;
+const range = z
+  .strictObject({
+    min: positiveCount.default(1).describe("The fewest nodes in a block"),
+    max: positiveCount.describe("The most nodes in a block"),
+  })
+  .refine(({ min, max }) => min <= max, "`min` is above `max`. Swap them");
+
+/** Such as `1-8`, as Slurm has it, or `[1, 8]`. */
+const isMistypedRange = (input: unknown): boolean =>
+  Array.isArray(input) || /^\d+[^\d]+\d+$/.test(typeof input === "string" ? input : "");
+
+export const nodesPerBlock: z.ZodType<NodesPerBlock, number | { min?: number; max: number }> = z
+  .union([positiveCount, range], {
+    error: ({ input }) => (isMistypedRange(input) ? "write a range as { min: 1, max: 8 }" : undefined),
+  })
+  .transform((given) => (typeof given === "object" && given.min === given.max ? given.max : given));
 
 /** The part of a layout that `nodesPerBlock` decides. */
 export function sizesOf(given: NodesPerBlock): Pick<BlockLayout, "nodes" | "minNodes"> {
   return typeof given === "number" ? { nodes: given } : { nodes: given.max, minNodes: given.min };
+}
+
+/** The fewest and the most nodes in a block. They are equal where the size is fixed. */
+export interface Sizes {
+  readonly min: number;
+  readonly max: number;
+}
+
+export function sizesIn({ nodes, minNodes = nodes }: BlockLayout): Sizes {
+  return { min: minNodes, max: nodes };
+}
+
+export function varyInSize({ nodes, minNodes = nodes }: BlockLayout): boolean {
+  return minNodes < nodes;
 }
 
 /** The size of the largest block, if the key was given. */

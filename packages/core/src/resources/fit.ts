@@ -66,6 +66,28 @@ function tasksPerBlock({ processes, processesPerNode }: Request, perNode: number
   return sets === 0 ? 0 : sets * Math.floor(perNode / processesPerNode);
 }
 
+/** Tasks of several processes take up a block in pieces of `nodes`, which may be a fraction. Each holds `tasks`. */
+export interface Span {
+  readonly nodes: number;
+  readonly tasks: number;
+  /** The tasks in a block's worth of nodes, if blocks are sized to leave none over. */
+  readonly perBlock: number;
+}
+
+/** Absent for tasks of one process, and while nothing says how many nodes they take. */
+export function spanOf(
+  { processes, processesPerNode }: Request,
+  perNode: number,
+  blockNodes: number,
+): Span | undefined {
+  if (processes === 1) return undefined;
+  const [nodes, tasks] =
+    processesPerNode === undefined
+      ? [processes / perNode, 1]
+      : [Math.ceil(processes / processesPerNode), Math.floor(perNode / processesPerNode)];
+  return nodes > 0 ? { nodes, tasks, perBlock: (blockNodes / nodes) * tasks } : undefined;
+}
+
 function explainBlock(
   { processes, processesPerNode }: Request,
   perNode: number,

@@ -1,28 +1,47 @@
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { blockLifeMs } from "../executors/routes.js";
+import type { NewBlock } from "./packing.js";
 
 export const HOUR_MS = 3_600_000;
 
+export interface Spending {
+  /** The node time of ended blocks, plus the whole wall time of unfinished ones. */
+  readonly committedMs: number;
+  /** A block that lasts less than this could start nothing that waits. */
+  readonly shortestMs: number;
+}
+
+export interface AffordableBlock {
+  readonly nodes: number;
+  readonly walltimeMs: number | undefined;
+}
+
 /**
- * The wall times of up to `count` new blocks that fit `maxNodeHours`, the last shortened if need be.
- * `committedMs` is the node time of ended blocks plus the whole wall time of unfinished ones.
+ * As much of these blocks as fits `maxNodeHours`. One that does not fit gets fewer nodes before it gets less time,
+ * since a task that is cut short has spent its hours for nothing.
  */
 export function affordable(
   { layout, scaling }: ExecutorPolicy,
-  { count, committedMs, shortestMs }: { count: number; committedMs: number; shortestMs: number },
-): (number | undefined)[] {
-  if (scaling.maxNodeHours === undefined) return Array.from({ length: count }, () => layout.walltimeMs);
-  const budgetMs = (scaling.maxNodeHours * HOUR_MS) / layout.nodes;
+  blocks: readonly NewBlock[],
+  { committedMs, shortestMs }: Spending,
+): AffordableBlock[] {
+  if (scaling.maxNodeHours === undefined) return blocks.map(({ nodes }) => ({ nodes, walltimeMs: layout.walltimeMs }));
+  const budgetMs = scaling.maxNodeHours * HOUR_MS;
   // Schedulers round a wall time up to whole minutes.
   const stepMs = layout.onHost ? 1000 : 60_000;
   const roundDown = (ms: number): number => Math.floor(ms / stepMs + 1e-9) * stepMs;
-  const equalShareMs = roundDown(Math.max(budgetMs / Math.max(1, scaling.maxBlocks), shortestMs * 2));
+  const equalShareMs = roundDown(Math.max(budgetMs / layout.nodes / Math.max(1, scaling.maxBlocks), shortestMs * 2));
   const fullMs = layout.walltimeMs ?? Math.max(stepMs, equalShareMs);
 
-  const walltimes: number[] = [];
-  for (let leftMs = budgetMs - committedMs / layout.nodes; walltimes.length < count; leftMs -= fullMs) {
-    if (leftMs >= fullMs) walltimes.push(fullMs);
-    else return blockLifeMs(roundDown(leftMs)) > shortestMs ? [...walltimes, roundDown(leftMs)] : walltimes;
-  }
-  return walltimes;
+  let leftMs = budgetMs - committedMs;
+  return blocks.flatMap(({ nodes: wanted, least }) => {
+    const most = Math.floor(leftMs / fullMs);
+    // Nodes beyond a whole number of wide tasks would idle.
+    const step = least > (layout.minNodes ?? least) ? least : 1;
+    const nodes = wanted <= most ? wanted : Math.max(least, most - (most % step));
+    const walltimeMs = nodes <= most ? fullMs : roundDown(leftMs / nodes);
+    if (nodes > most && blockLifeMs(walltimeMs) <= shortestMs) return [];
+    leftMs -= nodes * walltimeMs;
+    return { nodes, walltimeMs };
+  });
 }

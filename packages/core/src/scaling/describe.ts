@@ -10,6 +10,7 @@ const CAPS: Record<ScalingCap, string> = {
   machine: "the machine or allocation has room for no more",
   unmeasured: "the first block has to be measured before more are asked for",
   "too-late": "more would arrive after the work is done",
+  gathering: "a small block is asked for only after a pause, in case more work comes to share it",
   backoff: "submissions are slowed after a failure",
 };
 
@@ -17,6 +18,8 @@ const RELEASES = {
   idle: "idle",
   surplus: "no longer needed",
   expiring: "too small, or too near the wall time, for the tasks that wait",
+  outgrown: "the tasks that wait need a larger block in its place",
+  oversized: "a smaller block will do",
 } as const;
 
 export type ReleaseCause = keyof typeof RELEASES;
@@ -29,8 +32,21 @@ export function describeCap(cap: ScalingCap): string {
   return CAPS[cap];
 }
 
-export function describeDecision({ action, blocks, reason }: Omit<ScalingDecision, "message">): string {
-  const demand = `${plural(reason.tasks, "task")} would fill ${plural(reason.wantedBlocks, "block")}, with ${reason.heldBlocks} held`;
+/** Such as `2 blocks of 8 nodes and 1 of 3`. */
+export function listSizes(sizes: readonly number[], noun: string = "node"): string {
+  const counts = new Map<number, number>();
+  for (const nodes of sizes.toSorted((a, b) => b - a)) counts.set(nodes, (counts.get(nodes) ?? 0) + 1);
+  const parts = [...counts].map(([nodes, count], at) =>
+    at === 0 ? `${plural(count, "block")} of ${plural(nodes, noun)}` : `${count} of ${nodes}`,
+  );
+  return [parts.slice(0, -1).join(", "), parts.at(-1)].filter(Boolean).join(" and ");
+}
+
+export function describeDecision({ action, blocks, sizes, reason }: Omit<ScalingDecision, "message">): string {
+  const { wantedNodes, heldNodes = reason.heldBlocks } = reason;
+  const wanted = wantedNodes === undefined ? plural(reason.wantedBlocks, "block") : plural(wantedNodes, "node");
+  const demand = `${plural(reason.tasks, "task")} would fill ${wanted}, with ${heldNodes} held`;
+  const which = sizes ? listSizes(sizes) : plural(blocks, "block");
   const why = {
     demand,
     init_blocks: `init_blocks is ${reason.wantedBlocks}`,
@@ -39,8 +55,8 @@ export function describeDecision({ action, blocks, reason }: Omit<ScalingDecisio
     ...RELEASES,
   }[reason.cause];
   const what = {
-    "scale-out": `Asking for ${plural(blocks, "block")}`,
-    "scale-in": `Releasing ${plural(blocks, "block")}`,
+    "scale-out": `Asking for ${which}`,
+    "scale-in": `Releasing ${which}`,
     hold: "Holding",
   }[action];
   return `${what}: ${why}${reason.cappedBy ? `; ${CAPS[reason.cappedBy]}` : ""}`;

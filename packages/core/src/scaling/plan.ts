@@ -5,13 +5,14 @@ import { addMeasurement, nodeSize } from "../executors/node-size.js";
 import { offerNode, shapeOf } from "../executors/offer.js";
 import { findRoutes, type Route, routeTo, type SizedExecutor } from "../executors/routes.js";
 import type { ScalingCap } from "../executors/status.js";
+import { sizesIn } from "../providers/block-size.js";
 import type { Probe } from "../resources/probe.js";
 import type { TaskOptions } from "../tasks/types.js";
 import { type Amounts, usesError } from "../tasks/uses.js";
 import { affordable } from "./budget.js";
 import { BlockSum } from "./demand.js";
 import { divideWork } from "./divide-work.js";
-import { wantedBlocks } from "./strategy.js";
+import { nodesFor, nodesIn, pack } from "./packing.js";
 
 /** The `name` of the local host. */
 const THIS_MACHINE = "this machine";
@@ -22,6 +23,8 @@ export interface ExecutorPlan {
   /** What the work would fill, and what would be asked for. */
   readonly wantedBlocks: number;
   readonly blocks: number;
+  /** The nodes in each of those. */
+  readonly sizes: readonly number[];
   readonly cappedBy?: ScalingCap;
   readonly notices: readonly string[];
 }
@@ -79,17 +82,24 @@ export function planBlocks(
     const workers = workersOn(sized);
     const sum = new BlockSum();
     for (const [route, tasks] of work) if (route.executor === policy.name) sum.add(route, tasks);
-    const wanted = Math.max(wantedBlocks(sum.blocks, scaling.parallelism), scaling.minBlocks, scaling.initBlocks);
-    const count = Math.min(wanted, scaling.maxBlocks);
+    const range = sizesIn(policy.layout);
+    const nodes = nodesFor(sum.blocks * scaling.parallelism, range);
+    const fewest = Math.max(scaling.minBlocks, scaling.initBlocks);
+    const { added } = pack(sum, { nodes, existing: [], fewest, most: scaling.maxBlocks + 1 }, range);
+    const wanted = Math.max(Math.ceil(nodes / range.max), added.length);
+    const paidFor = affordable(policy, added.slice(0, scaling.maxBlocks), { committedMs: 0, shortestMs: 0 });
     const caps: [ScalingCap, number][] = [
       ["machine", machineBlocks(policy, here, size.expected)],
       ["max_blocks", scaling.maxBlocks],
-      ["max_node_hours", affordable(policy, { count, committedMs: 0, shortestMs: 0 }).length],
+      ["max_node_hours", paidFor.length],
     ];
     const [cap, most] = caps.reduce((least, next) => (next[1] < least[1] ? next : least));
     const unmeasured = wanted > 0 && size.expected.cores === undefined && !dividesMachine(policy);
-    const cappedBy = most < wanted ? cap : unmeasured ? "unmeasured" : undefined;
-    return [policy.name, { workers, wantedBlocks: wanted, blocks: Math.min(wanted, most), cappedBy, notices }];
+    const blocks = paidFor.slice(0, most);
+    const narrowed = nodesIn(blocks) < nodesIn(added.slice(0, blocks.length));
+    const cappedBy = narrowed ? "max_node_hours" : most < wanted ? cap : unmeasured ? "unmeasured" : undefined;
+    const sizes = blocks.map((block) => block.nodes);
+    return [policy.name, { workers, wantedBlocks: wanted, blocks: blocks.length, sizes, cappedBy, notices }];
   });
   return { executors: Object.fromEntries(executors), groups: routes };
 }

@@ -1,46 +1,15 @@
-// How many blocks to ask for, and which to let go. It sees only numbers, and the engine acts on its advice.
+// How many blocks to ask for, how large, and which to let go. It sees only numbers, and the engine acts on its advice.
 import type { ScalingCap, ScalingDecision } from "../executors/status.js";
-import { type Demand, wholeBlocks } from "./demand.js";
-
-/** A block whose managers have connected. */
-export interface RunningBlock {
-  readonly id: string;
-  /** Absent while it holds a grant. */
-  readonly idleMs?: number;
-  /** Some of its managers are yet to connect, or to reconnect, so it may have room that placement cannot see. */
-  readonly partial?: boolean;
-  /** Until it stops its tasks for the wall time. */
-  readonly lifeMs: number;
-  /** The share of its nodes that are paid for and of no use. */
-  readonly missing?: number;
-}
-
-export interface Supply {
-  readonly running: readonly RunningBlock[];
-  /** Asked for and not yet connected, oldest first. */
-  readonly pending: readonly string[];
-  /** How long a block asked for now is expected to take to connect. */
-  readonly waitMs: number;
-  /** How many more blocks each limit lets be asked for. */
-  readonly room: Partial<Record<ScalingCap, number>>;
-}
-
-export interface Rules {
-  readonly floor: number;
-  readonly floorCause: "min_blocks" | "init_blocks";
-  readonly maxBlocks: number;
-  readonly parallelism: number;
-  readonly idleTimeoutMs: number;
-  /** The most tasks that may yet become ready. No more idle blocks than that wait out the timeout. */
-  readonly upcoming: number;
-  /** How long the run has been going. */
-  readonly elapsedMs: number;
-}
+import { type Demand, narrowestIn } from "./demand.js";
+import { type NewBlock, nodesFor, nodesIn, pack } from "./packing.js";
+import { missingWidth, outgrown, underused } from "./resizing.js";
+import type { Rules, RunningBlock, Supply } from "./situation.js";
 
 export interface Advice {
-  /** How many blocks there would be with no limits, and how many more to ask for now. */
-  readonly wanted: number;
-  readonly ask: number;
+  /** What there would be with no limits, and the blocks to ask for now. */
+  readonly wantedNodes: number;
+  readonly wantedBlocks: number;
+  readonly ask: readonly NewBlock[];
   readonly cause: ScalingDecision["reason"]["cause"];
   readonly cappedBy?: ScalingCap;
   /** Pending blocks that nothing waits for, youngest first. */
@@ -50,17 +19,18 @@ export interface Advice {
   readonly excess: readonly string[];
   /** Running blocks that have lost so many nodes that a new one would do more. They take nothing new either. */
   readonly depleted: readonly string[];
-}
-
-/** How many blocks the work calls for. */
-export function wantedBlocks(total: number, parallelism: number): number {
-  return wholeBlocks(total * parallelism);
+  /** A block that should make way for a larger one, and one that should for a smaller. */
+  readonly outgrown?: string;
+  readonly underused?: string;
 }
 
 /** The share of the waiting work that running blocks will not have started when a new block arrives. */
-function leftOnArrival({ workMs }: Demand, { running, waitMs }: Supply): number {
+function leftOnArrival({ workMs }: Demand, { running, waitMs }: Supply, { sizes }: Rules): number {
   if (!Number.isFinite(workMs) || workMs === 0) return 1;
-  const doneMs = running.reduce((sum, block) => sum + Math.max(0, Math.min(waitMs, block.lifeMs)), 0);
+  const doneMs = running.reduce(
+    (sum, block) => sum + (block.nodes / sizes.max) * Math.max(0, Math.min(waitMs, block.lifeMs)),
+    0,
+  );
   return Math.max(0, 1 - doneMs / workMs);
 }
 
@@ -72,82 +42,129 @@ const MOST_LENGTHS_FORGONE = 2;
 /** Asking takes more gain than keeping, or a wavering estimate would cancel and ask in turn. */
 const ASKING_MARGIN = 1.25;
 
-/** How much sooner `most` blocks would end the run than the running ones, in units of the least gain worth having. */
+/** How much sooner `most` nodes would end the run than the running ones, in units of the least gain worth having. */
 function worthOfMore({ workMs, total }: Demand, { running }: Supply, rules: Rules, most: number): number {
-  const leftMs = workMs / running.length;
+  const held = nodesIn(running) / rules.sizes.max;
+  const leftMs = workMs / held;
   const known = rules.upcoming === 0 && leftMs > 0 && running.every(({ lifeMs }) => lifeMs > 2 * leftMs);
   if (!known || !Number.isFinite(leftMs)) return Infinity;
-  const gainMs = leftMs - workMs / Math.max(most, running.length);
+  const gainMs = leftMs - workMs / Math.max(most / rules.sizes.max, held);
   return gainMs / Math.min(LEAST_GAIN * (rules.elapsedMs + leftMs), (MOST_LENGTHS_FORGONE * workMs) / total);
 }
 
-/** Applies each limit in turn, and names the one that binds. `tooLate` says that `ask` is already less than is needed. */
-function capped(ask: number, tooLate: boolean, room: Supply["room"]): Pick<Advice, "ask" | "cappedBy"> {
-  let result: Pick<Advice, "ask" | "cappedBy"> = { ask, cappedBy: tooLate ? "too-late" : undefined };
+/** Applies each limit in turn, and names the one that binds. `tooLate` says that `count` is already less than is needed. */
+function capped(count: number, tooLate: boolean, room: Supply["room"]): { count: number; cappedBy?: ScalingCap } {
+  let result: ReturnType<typeof capped> = { count, cappedBy: tooLate ? "too-late" : undefined };
   for (const [cap, blocks] of Object.entries(room) as [ScalingCap, number][]) {
     const most = Math.max(0, blocks);
     // A limit that would have bound anyway is a better reason to give than lateness.
-    const binds = result.cappedBy === "too-late" ? result.ask >= most : result.ask > most;
-    if (binds) result = { ask: most, cappedBy: cap };
+    const binds = result.cappedBy === "too-late" ? result.count >= most : result.count > most;
+    if (binds) result = { count: most, cappedBy: cap };
   }
   return result;
 }
 
-/** The running blocks to let go, given how many the work fills. Of the idle ones, those nearest their end go first. */
-function unwanted(running: Supply["running"], forWork: number, rules: Rules): Pick<Advice, "idle" | "excess"> {
-  const spare = Math.max(0, running.length - Math.max(forWork, rules.floor));
+/** The running blocks to let go, given how many nodes the work fills. Of the idle ones, the largest and nearest their end go first. */
+function unwanted(
+  running: Supply["running"],
+  isOfUse: (block: RunningBlock) => boolean,
+  forWork: number,
+  rules: Rules,
+): Pick<Advice, "idle" | "excess"> {
+  let spare = nodesIn(running.filter(isOfUse)) - forWork;
+  const canSpare = (block: RunningBlock): boolean => {
+    if (!isOfUse(block)) return true;
+    if (block.nodes > spare) return false;
+    spare -= block.nodes;
+    return true;
+  };
   const idle = running
     .filter((block) => block.idleMs !== undefined)
     // Two blocks with no wall time differ by NaN.
-    .sort((a, b) => a.lifeMs - b.lifeMs || 0)
+    .sort((a, b) => b.nodes - a.nodes || a.lifeMs - b.lifeMs || 0)
     .filter(({ idleMs = 0 }, i, all) => idleMs >= rules.idleTimeoutMs || i < all.length - rules.upcoming)
-    .slice(0, spare);
+    .filter(canSpare)
+    .slice(0, Math.max(0, running.length - rules.floor));
   const busyFirst = running
     .filter((block) => !idle.includes(block))
-    .sort((a, b) => Number(a.idleMs !== undefined) - Number(b.idleMs !== undefined));
+    .sort((a, b) => Number(a.idleMs !== undefined) - Number(b.idleMs !== undefined) || b.nodes - a.nodes);
   return { idle: idle.map(({ id }) => id), excess: busyFirst.slice(rules.maxBlocks).map(({ id }) => id) };
 }
 
 /** Replacing a block costs its tail, about one task's length, and a wait in the queue. */
-function depleted({ workMs, total }: Demand, { running, waitMs }: Supply): string[] {
+function depleted({ workMs, total }: Demand, { running, waitMs }: Supply, { sizes }: Rules): string[] {
   if (!Number.isFinite(workMs) || workMs === 0) return [];
   const costMs = workMs / total + waitMs;
   return running
-    .filter(({ missing = 0, lifeMs }) => missing * Math.min(lifeMs, workMs / running.length) > costMs)
+    .filter(({ missing = 0, lifeMs }) => missing * Math.min(lifeMs, workMs / (nodesIn(running) / sizes.max)) > costMs)
     .map(({ id }) => id);
 }
 
+/** The queued jobs that `nodes` of the waiting work leave empty, and those above the cap. The floor keeps the oldest. */
+function surplus(
+  demand: Demand,
+  { running, pending }: Supply,
+  rules: Rules,
+  nodes: number,
+  forFloor: number,
+): string[] {
+  const { filled } = pack(demand, { nodes, existing: pending.map((block) => block.nodes), most: 0 }, rules.sizes);
+  const [used, empty] = [pending.filter((_, at) => filled[at]), pending.filter((_, at) => !filled[at])];
+  const keep = Math.max(0, Math.min(Math.max(used.length, forFloor), rules.maxBlocks - running.length));
+  return [...used, ...empty]
+    .slice(keep)
+    .map(({ id }) => id)
+    .reverse();
+}
+
 export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
-  const { running, pending, waitMs } = supply;
-  const busy = running.filter((block) => block.idleMs === undefined && !block.partial).length;
-  const forWork = wantedBlocks(demand.total, rules.parallelism);
+  const { running, pending, waitMs, room } = supply;
+  const { sizes } = rules;
+  const busy = nodesIn(running.filter((block) => block.idleMs === undefined && !block.partial));
+  const forWork = nodesFor(demand.total * rules.parallelism, sizes);
   // Free room may be there in sum and yet too scattered for the tasks that wait.
-  const forBlocked = rules.parallelism === 1 && demand.blocked > 0 ? busy + wholeBlocks(demand.blocked) : 0;
+  const forBlocked = rules.parallelism === 1 && demand.blocked > 0 ? busy + nodesFor(demand.blocked, sizes) : 0;
   const wanted = Math.max(forWork, forBlocked);
+  const waiting = nodesFor(demand.waiting, sizes);
 
   // A block that ends before a new one could arrive is no supply: its successor is queued now.
-  const lasting = running.filter((block) => block.lifeMs - demand.shortestMs > waitMs).length;
-  const needed = Math.min(wanted - lasting, wholeBlocks(demand.waiting));
-  const worth = worthOfMore(demand, supply, rules, Math.min(wanted, rules.maxBlocks));
-  const inTime =
-    worth < ASKING_MARGIN ? 0 : Math.min(needed, wholeBlocks(demand.waiting * leftOnArrival(demand, supply)));
-  const forFloor = rules.floor - lasting;
-  const uncapped = Math.max(0, Math.max(inTime, forFloor) - pending.length);
-  const { ask, cappedBy } = capped(uncapped, uncapped < needed - pending.length, supply.room);
+  const lasting = running.filter((block) => block.lifeMs - demand.shortestMs > waitMs);
+  const isOfUse = (block: RunningBlock): boolean => block.idleMs === undefined || block.nodes >= narrowestIn(demand);
+  const needed = Math.min(wanted - nodesIn(lasting.filter(isOfUse)), waiting);
+  const worth = worthOfMore(demand, supply, rules, Math.min(wanted, rules.maxBlocks * sizes.max));
+  const left = nodesFor(demand.waiting * leftOnArrival(demand, supply, rules), sizes);
+  const inTime = worth < ASKING_MARGIN ? 0 : Math.min(needed, left);
+  const forFloor = rules.floor - lasting.length;
+  // No number of smaller blocks does for the widest task.
+  const forWidest = missingWidth(demand, running) > 0 ? (demand.spans[0]?.nodes ?? 0) : 0;
 
-  let cause: Advice["cause"] = forFloor > Math.max(0, needed) ? rules.floorCause : "demand";
-  if (ask > 0 && running.length + pending.length >= Math.max(wanted, rules.floor)) cause = "successor";
+  const fewest = forFloor - pending.length;
+  const existing = pending.map(({ nodes }) => nodes);
+  const most = Math.max(0, Math.min(...Object.values(room))) + 1;
+  const { added } = pack(demand, { nodes: Math.max(inTime, forWidest), existing, fewest, most }, sizes);
+  const ripe = added.filter(({ nodes }, at) => !rules.gathering || nodes === sizes.max || at < fewest);
+  const tooLate = Math.max(inTime, forFloor * sizes.min, nodesIn(pending)) < needed;
+  const { count, cappedBy } = capped(ripe.length, tooLate, room);
+  const isGathering = ripe.length < added.length && ripe.length < most - 1;
+
+  let cause: Advice["cause"] = forFloor * sizes.min > Math.max(0, needed) ? rules.floorCause : "demand";
+  const held = [...running, ...pending];
+  if (count > 0 && forWidest === 0 && nodesIn(held) >= wanted && held.length >= rules.floor) cause = "successor";
 
   // Which blocks will last is a guess that wavers, so a queued job is kept for as long as there is work to fill it.
-  const fillable = worth < 1 ? 0 : Math.min(wanted, wholeBlocks(demand.waiting));
-  const keep = Math.max(0, Math.min(Math.max(fillable, forFloor), rules.maxBlocks - running.length));
+  const fillable = worth < 1 ? 0 : Math.min(wanted, waiting);
+  const places = Math.min(room.machine ?? Infinity, room.max_blocks ?? room.schedule ?? Infinity);
+  const varies = sizes.min < sizes.max;
   return {
-    wanted: Math.max(wanted, rules.floor),
-    ask,
+    wantedNodes: wanted,
+    wantedBlocks: Math.max(Math.ceil(wanted / sizes.max), rules.floor),
+    ask: ripe.slice(0, count),
     cause,
-    cappedBy,
-    surplus: pending.slice(keep).reverse(),
-    depleted: depleted(demand, supply),
-    ...unwanted(running, forWork, rules),
+    cappedBy: isGathering ? "gathering" : cappedBy,
+    surplus: surplus(demand, supply, rules, Math.max(fillable, forWidest), forFloor),
+    depleted: depleted(demand, supply, rules),
+    outgrown: varies && places <= 0 ? outgrown(demand, supply, rules, inTime, places) : undefined,
+    underused: varies ? underused(supply, rules) : undefined,
+    ...unwanted(running, isOfUse, forWork, rules),
   };
 }

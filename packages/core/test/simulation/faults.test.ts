@@ -24,6 +24,8 @@ const SHAPES: Needs[] = [
   { gpus: 0.5, cores: 1 },
   { mpi: { processes: 3, manual: false } },
 ];
+/** It takes three nodes, so only some blocks of a range hold it. */
+const WIDE: Needs = { mpi: { processes: 10, manual: false } };
 
 function check(holds: boolean, what: string) {
   if (!holds) throw new Error(what);
@@ -82,10 +84,12 @@ function schedule(seed: number) {
   const maxNodeHours = seed % 5 === 0 ? between(random, 0.5, 3) : undefined;
   const faulty = () => sim.clock.nowMs < START_MS + FAULTS_FOR_MS;
   const slowest = pick([5 * SECOND, MINUTE, 10 * MINUTE]) as number;
+  const nodes = pick([1, 2, 2]) as number;
+  const varying = seed % 10 >= 6;
   const sketch = {
     node: { gpus: 1 },
     layout: {
-      nodes: pick([1, 2, 2]) as number,
+      ...(varying ? { minNodes: 1, nodes: nodes + 2 } : { nodes }),
       walltimeMs: pick([10 * MINUTE, HOUR, 24 * HOUR, 24 * HOUR]),
       ...(seed % 3 === 0 && { hints: { gpus: 1 } }),
     },
@@ -130,9 +134,10 @@ function schedule(seed: number) {
     const bad = index >= firstBad && index < firstBad + badRows;
     const shape = bad ? 0 : Math.floor(random() ** 2 * SHAPES.length);
     const lengthMs = shape === 0 && random() < 0.9 ? between(random, 0.1, 5) : between(random, SECOND, 4 * MINUTE);
+    const wide = varying && shape === SHAPES.length - 1 && index % 2 === 0;
     const options = {
       name: `shape ${shape}`,
-      needs: SHAPES[shape] as Needs,
+      needs: wide ? WIDE : (SHAPES[shape] as Needs),
       priority: pick([0, 0, 0, 1]),
       maxNodeLosses,
     };

@@ -77,7 +77,7 @@ function logPathOf(opened: OpenHost, block: string): string {
   return posix.join(runFiles.block(opened.paths.runDir, block), "job.log");
 }
 
-export function jobOf(opened: OpenHost, executor: Executor, { id, tag, walltimeMs }: BlockStatus): BlockJob {
+export function jobOf(opened: OpenHost, executor: Executor, { id, tag, nodes, walltimeMs }: BlockStatus): BlockJob {
   const { runDir, workDir, nodePath } = opened.paths;
   if (opened.firstLogs.size < FIRST_LOGS && !executor.provider.layout.onHost)
     opened.firstLogs.add(logPathOf(opened, id));
@@ -89,6 +89,7 @@ export function jobOf(opened: OpenHost, executor: Executor, { id, tag, walltimeM
     workDir,
     // A user's provider may rely on Node being the first word, as when it swaps in the one of its container.
     managerCommand: executor.isCustom ? command : ["bash", opened.startPath, ...command],
+    nodes,
     walltimeMs,
   };
 }

@@ -47,6 +47,8 @@ export interface BlockUse {
   draining: boolean;
   /** Since when some of its nodes have been lost or set aside. */
   shortSinceMs?: number;
+  /** Since when a block of half its size would have done. */
+  slackSinceMs?: number;
   /** Inherited MPI attempts. Their other ranks' slots are unknown, so nothing joins them in the block. */
   inheritedMpi: number;
 }

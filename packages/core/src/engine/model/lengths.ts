@@ -31,7 +31,16 @@ export class Lengths {
   /** The first tasks to finish are the shortest, so time spent in unfinished ones counts too. */
   meanMs(nowMs: number): number {
     if (this.finished === 0) return Infinity;
-    return (this.#totalMs + Math.max(0, this.#running * (nowMs - this.#originMs) - this.#totalStartMs)) / this.finished;
+    return (this.#totalMs + this.#unfinishedMs(nowMs)) / this.finished;
+  }
+
+  /** The mean or, while none has finished, how long the running ones have taken so far. */
+  leastMs(nowMs: number): number {
+    return this.finished > 0 ? this.meanMs(nowMs) : this.#unfinishedMs(nowMs) / Math.max(1, this.#running);
+  }
+
+  #unfinishedMs(nowMs: number): number {
+    return Math.max(0, this.#running * (nowMs - this.#originMs) - this.#totalStartMs);
   }
 
   /** A length that few tasks exceed; 0 while none has finished. */
