@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { start } from "blockyard";
 import { expect, onTestFinished, test } from "vitest";
 import { rehearsal } from "./gates.js";
-import { expectNoProcesses, tempDir, writeFiles } from "./helpers.js";
+import { expectNoProcesses, runCli, tempDir, writeFiles } from "./helpers.js";
 import { json, local, project } from "./recovery-project.js";
 
 /** The tasks count each other, as a licence server would. Each waits for its own gate, or for `go`. */
@@ -50,6 +50,20 @@ test("a limit holds across executors, a killed coordinator and a reload", async 
   expect(logOf(dir).map(([i]) => i)).toHaveLength(6);
   expect(Math.max(...logOf(dir).map(([, count]) => Number(count)))).toBe(3);
   await expectNoProcesses(dir);
+});
+
+test("uses that a reload adds count for running tasks too, and so for the guests of `exec --in`", async () => {
+  const { dir, blockyard } = project({ "run.yaml": file(6, "") });
+  const running = blockyard("run", "--json");
+  await expect.poll(() => seated(dir)).toHaveLength(5);
+  writeFiles(dir, { "run.yaml": file(2) });
+  await json(blockyard("reload", "--json"));
+  const guest = runCli(["exec", "--in", "run.yaml", "--uses", "matlab=2", "ls", "seats"], dir);
+  const waiting = async () => (await blockyard("tasks", "--waiting")).stdout;
+  await expect.poll(waiting, { interval: 300 }).toContain("limit matlab has 5 of 2 in use; the task needs 2");
+  writeFiles(dir, { go: "" });
+  expect(await guest).toMatchObject({ exitCode: 0, stdout: "" });
+  await json(running);
 });
 
 test("`plan` follows the limits, and refuses by its line a use that they do not cover", async () => {

@@ -98,6 +98,24 @@ test("the share of a lost node is held until its job has ended, which is brought
   expect([task.runs, r.elapsedMs() < 70 * MINUTE]).toEqual([1, true]);
 });
 
+test("after a resume, a node that never reports holds up the limits, and the user is told how to go on", () => {
+  const r = run({ layout: { nodes: 2 } }, { limits: { matlab: 1 } });
+  r.submit(10 * HOUR);
+  r.advance(MINUTE);
+  r.sim.kill();
+  managers(r)
+    .find(({ lanes }) => lanes.size === 0)
+    ?.exit();
+  r.sim.start();
+  const task = r.submit(MINUTE, matlab);
+  r.advance(2 * MINUTE);
+  expect(r.notices).toEqual([expect.stringMatching(/limit matlab, as a node of block 1 \(job 1\).*cancel the job/)]);
+  expect(task.runs).toBe(0);
+  r.sim.scheduler.end(r.live()[0], "cancelled", { warned: true });
+  r.advance(3 * MINUTE);
+  expect(task.runs).toBe(1);
+});
+
 test("tasks fail with the host's error when their share is held on a host that is lost for good", () => {
   const r = run([{}, { name: "other" }], { limits: { matlab: 1 } });
   r.submit(HOUR, { ...matlab, executor: ["cpu", "other"] });
