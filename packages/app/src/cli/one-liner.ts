@@ -26,6 +26,7 @@ interface LineFlags
     Partial<Pick<Line, "jobs" | "keepOrder" | "failFast" | "replace" | "upload" | "download">> {
   readonly retries?: string;
   readonly executor?: string;
+  readonly uses?: readonly string[];
   readonly init?: string;
   readonly checkpoint?: boolean;
   readonly in?: string;
@@ -85,6 +86,11 @@ function lineCommand(program: Command, name: Line["name"], description: string):
     .option("--executor <name>", "where there are several, use only this one; with a,b overflow from a to b");
   for (const [flag, help] of RESOURCES) command.option(flag, help);
   return command
+    .option(
+      "--uses <name[=n]>",
+      "with --in: each task holds one, or n, of this limit of the run (repeatable)",
+      repeated,
+    )
     .option("--retries <n>", "try a failed task this many times more")
     .option("--checkpoint", "a task saves its state on SIGTERM, and carries on in the next block")
     .option("--init <text>", "shell text to run first, such as `conda activate bio`")
@@ -127,11 +133,18 @@ function lineOf(command: Command, words: readonly string[], lists: number): Line
     resources,
     retries: retries && asInYaml(retries),
     executor: named,
+    uses: usesOf(flags),
     init,
     checkpoint: flags.checkpoint,
   };
   const name = command.name() as Line["name"];
   return { name, words, lists, replace, settings, upload, download, jobs, keepOrder, failFast };
+}
+
+function usesOf({ uses, in: pool }: LineFlags): Record<string, string | number> | undefined {
+  if (!uses) return undefined;
+  if (pool === undefined) throw invalidTask("--uses is for the `limits` of a live run. Add --in, or use -j instead");
+  return Object.fromEntries(uses.map((text) => text.split(/=(.*)/)).map(([name, n = "1"]) => [name, asInYaml(n)]));
 }
 
 function asInYaml(text: string): string | number {

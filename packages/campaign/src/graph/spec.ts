@@ -96,7 +96,7 @@ const taskFields = z.strictObject({
     .optional()
     .describe("Default: whichever the task fits. With a list, what one cannot take overflows to the next"),
   uses: z
-    .record(limitName, z.union([count, perRow]))
+    .record(limitName, z.union([count, perRow], { error: "expected a whole number, or a $parameter" }))
     .optional()
     .describe("How much of each of the run's `limits` a task holds while it runs"),
   priority: z.union([z.number(), perRow]).optional().describe("Higher runs first. Default 0"),
