@@ -51,7 +51,7 @@ withFlux("runs on Flux", () => {
   test("ranks get their words intact, and a one-process task sees nothing of the managers' job", async () => {
     const dir = projectOf(PAIR, {
       ranks: {
-        run: ["bash", "-c", 'echo "$PMI_RANK $PMI_SIZE $1" >>ranks.log', "-", "{{id}}\t$x"],
+        run: ["bash", "-c", 'echo "$$PMI_RANK $$PMI_SIZE $$1" >>ranks.log', "-", "{{id}}\t$$x"],
         resources: { processes: 2 },
       },
       alone: { run: 'echo "${FLUX_JOB_ID-no} ${FLUX_TASK_RANK-no} ${PMI_FD-no}" >alone.log' },
@@ -62,10 +62,11 @@ withFlux("runs on Flux", () => {
   });
 
   test("a rank's failure ends the others, and its words are reported", async () => {
-    const command = "if ((BLOCKYARD_RANK)); then echo 'cannot open mesh.dat' >&2; exit 5; fi; sleep 600";
+    const command = "if ((BLOCKYARD_RANK)); then echo 'cannot open mesh.dat' >&2; exit 5; fi; exec sleep 600";
     const dir = projectOf(PAIR, { solve: { run: ["bash", "-c", command], resources: { processes: 2 } } });
     const said = await run(dir, 1);
     expect(said).toContain("cannot open mesh.dat");
+    expect(said).toMatch(/code 5/);
     expect(said).not.toContain("job.exception");
   });
 

@@ -11,7 +11,7 @@ const EPILOGUE = new RegExp(
   [
     /^srun: (?:error: \S+: tasks? [\d,-]+: (?:Exited with|Terminated|Killed)|Terminating|Job step aborted|launch\/|Force)/,
     /^(?:slurmstepd: |\[\S+\] )error: \*\*\* STEP \S+ ON \S+ CANCELLED AT \S+ \*\*\*$/,
-    /^[\d.]+s: (?:job\.exception|flux-shell\[\d+\]: FATAL:) .* and exit-on-error is set$|^flux-job: task\(s\) /,
+    /^[\d.]+s: job\.exception (?:\S+ )?type=(?:rank|exec) severity=0 (?:rank \d|PMI_Abort)|^flux-job: task\(s\) /,
     /^\[\S+\] (?:\d+ more process|Set MCA parameter)/,
     /^(?:Abort\(\d+\) on node .*)?application called MPI_Abort/,
     /^Execution halted$|^Try '.* --help'|^Node\.js v\d|^g?make(?:\[\d+\])?: \*\*\* \[/,

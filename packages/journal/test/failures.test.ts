@@ -29,7 +29,7 @@ test.each([
   ["a trap's", "removing the scratch folder\n"],
   [
     "Flux's",
-    "1.097s: job.exception f2NUEW95 type=exec severity=0 bash: task rank 1 on host n1 failed (Exit 5) and exit-on-error is set\n1.100s: flux-shell[0]: FATAL: task-exit: bash: task rank 1 on host n1 failed (Exit 5) and exit-on-error is set\nflux-job: task(s) exited with exit code 5\n",
+    "1.097s: job.exception f2NUEW95 type=rank severity=0 rank 1 on n1 exited with code 5\nflux-job: task(s) exited with exit code 5\n",
   ],
   ["srun's", "srun: error: n1: tasks 0-3: Exited with exit code 1\nsrun: Terminating StepId=12.1\n"],
   ["Open MPI's", OPEN_MPI],

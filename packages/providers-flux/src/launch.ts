@@ -27,15 +27,18 @@ interface FluxRun {
   readonly options: readonly string[];
   /** Bash that each process runs first, to start something in the background. `$0` is the launcher's process id. */
   readonly beside: readonly string[];
+  /** Bash that then runs `"$@"`. */
+  readonly run: readonly string[];
 }
 
 /** Becomes a `flux run` of `"$@"`. The words travel in a variable, since Flux fills in any `{{name}}` in arguments. */
-export function fluxRun({ resources, options, beside }: FluxRun): string[] {
+export function fluxRun({ resources, options, beside, run }: FluxRun): string[] {
   const start = [
     "(",
     ...beside,
     ") </dev/null &>/dev/null",
-    'eval "unset BLOCKYARD_WORDS; exec $BLOCKYARD_WORDS"',
+    'eval "unset BLOCKYARD_WORDS; set -- $BLOCKYARD_WORDS"',
+    ...run,
   ].join("\n");
   return [
     `export BLOCKYARD_WORDS=$(printf '%q ' "$@")`,
@@ -80,6 +83,7 @@ export function launchLines(job: BlockJob, { nodes, launcher, warning }: Manager
       resources: '"$(flux resource R --states=up)"',
       options,
       beside: [END_LEFTOVERS, ...(nodes > 1 ? [SURVIVE_NODES] : [])],
+      run: ['exec "$@"'],
     }),
   ];
 }

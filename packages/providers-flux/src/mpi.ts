@@ -30,6 +30,17 @@ const END_WITH_LAUNCHER = [
   'setsid sh -c "while kill -0 $0; do sleep 0.5; done; flux job kill --signal=KILL $FLUX_JOB_ID" &',
 ];
 
+// Flux's own exit-on-error drops the ranks' last output, and heeds only the first rank to end. A job's exit code is the
+// highest of its ranks', so those that are stopped give the lowest. Bash's remarks on them are not wanted.
+const END_ON_FAILURE = [
+  "_stopped=; trap _stopped=1 TERM; trap : USR1 USR2",
+  'exec {_errors}>&2 2>/dev/null; "$@" 2>&$_errors {_errors}>&-; _code=$?',
+  "((_code)) || exit 0",
+  "[[ ! $_stopped ]] || exit 1",
+  'flux job raise --type=rank "$FLUX_JOB_ID" "rank $FLUX_TASK_RANK on $HOSTNAME exited with code $_code"',
+  "exit $_code",
+];
+
 const launch: Launcher = (ranks, args) => ({
   lines: [
     `[[ \${${OWN_INSTANCE}-} ]] || ${LOAD_BYPASS}`,
@@ -40,10 +51,11 @@ const launch: Launcher = (ranks, args) => ({
       options: [
         `--job-name=blockyard-mpi --nodes="$_nodes" --ntasks=${ranks.length} --taskmap="manual:$_map"`,
         // Each rank takes up its own cores and devices. mpibind is a plugin that large sites load.
-        "-o exit-on-error -o cpu-affinity=off -o gpu-affinity=off -o mpibind=off",
+        "-o cpu-affinity=off -o gpu-affinity=off -o mpibind=off",
         ...args.map(shellQuote),
       ],
       beside: END_WITH_LAUNCHER,
+      run: END_ON_FAILURE,
     }),
   ],
 });

@@ -5,8 +5,6 @@ import { shortName } from "@blockyard/core/resources";
 import { launchLines, setupLines } from "./launch.js";
 import type { FluxRequest } from "./request.js";
 
-const NOTE_INSTANCE = "export BLOCKYARD_FLUX_URI=${BLOCKYARD_FLUX_URI:-$FLUX_URI}";
-
 // The site, or the instance round this one, may leave less time than was asked for. Ten digits mean no limit.
 const EARLIER_END = [
   "job_left=$(flux job timeleft 2>/dev/null)",
@@ -22,7 +20,8 @@ export function renderScript(request: FluxRequest, job: BlockJob): string {
   return jobScript({
     job,
     // The last repeat wins. Ours hold what the user's said, and a budget may have shortened the time since.
-    directives: [...[...own.directives, ...generated(request, job)].map((text) => `# flux: ${text}`), NOTE_INSTANCE],
+    directives: [...own.directives, ...generated(request, job)].map((text) => `# flux: ${text}`),
+    prologue: ["export BLOCKYARD_FLUX_URI=${BLOCKYARD_FLUX_URI:-$FLUX_URI}"],
     walltimeMs: job.walltimeMs ?? walltimeMs,
     setup: [...setupLines("$BLOCKYARD_FLUX_URI"), "unset BLOCKYARD_FLUX_URI", ...EARLIER_END],
     workerInit: options.workerInit,
