@@ -14,6 +14,14 @@ import { startWithinMs } from "./send-ahead.js";
 import { changed, executorOf, type State, send } from "./state.js";
 import { rankTagOf, unwatchRanks, watchRanks } from "./usage.js";
 
+/**
+ * Once a Map is in V8's old generation, so is every table that it outgrows, with all that the table held. That garbage
+ * comes to 80 bytes a task, and stays until a full collection. A copy is young again.
+ */
+const RENEW_EVERY = 512;
+/** A larger one would take too long to copy so often. */
+const MOST_RENEWED = 4096;
+
 export function managersOf(state: State, slots: readonly Slot[]): Manager[] {
   return slots.flatMap((slot) => state.nodes.get(slot.node) ?? []);
 }
@@ -95,7 +103,11 @@ export function releaseGrant(state: State, grant: Grant): void {
 
 export function addAttempt(state: State, attempt: LiveAttempt): void {
   const { grant } = attempt;
-  grant.manager.attempts.set(attempt.id, attempt);
+  const { manager } = grant;
+  if (attempt.id % RENEW_EVERY === 0 && manager.attempts.size <= MOST_RENEWED) {
+    manager.attempts = new Map(manager.attempts);
+  }
+  manager.attempts.set(attempt.id, attempt);
   if (++grant.inFlight === 2) state.streaming.add(grant);
   if (grant.inFlight > 1) return;
   grant.busySinceMs = state.nowMs;

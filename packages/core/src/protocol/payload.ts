@@ -1,7 +1,7 @@
 import { DefaultDeserializer, DefaultSerializer } from "node:v8";
 import { BlockyardError, messageOf } from "../errors.js";
 import { FIRST_BYTE_OF_PICKLE, isPickle, PickledCall, pickleInPickle, readView } from "./pickle.js";
-import { smallJson } from "./small-json.js";
+import { smallJson, smallJsonOfItems } from "./small-json.js";
 
 type Primitive = undefined | null | boolean | number | bigint | string;
 
@@ -94,8 +94,10 @@ export function jsonPayload(json: string): Payload {
 
 /** `onView` is shown each typed array, some of which may be references. */
 export function encodeArguments(args: readonly unknown[], onView?: (view: object) => void): Payload {
-  const json = smallJson(args);
-  return json ?? (args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : encodeAsBytes(args, onView));
+  const json = smallJsonOfItems(args);
+  // Matching it also has V8 join the pieces in which it was made, which halves what a waiting task keeps of it.
+  if (isJson(json)) return json;
+  return args.length <= INLINE_ITEMS && args.every(isSmall) ? args.slice() : encodeAsBytes(args, onView);
 }
 
 const readHostView: () => NodeJS.ArrayBufferView = Reflect.get(DefaultDeserializer.prototype, "_readHostObject");

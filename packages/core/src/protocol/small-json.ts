@@ -19,10 +19,20 @@ export function smallJson(value: unknown): string | undefined {
   return new Survey().fits(value) ? stringify(value) : undefined;
 }
 
+/** The same for a call's arguments, of whose list nothing counts but the items. */
+export function smallJsonOfItems(list: readonly unknown[]): string | undefined {
+  return new Survey(list).fits(list) ? stringify(list) : undefined;
+}
+
 class Survey {
+  readonly #itemsOnly: readonly unknown[] | undefined;
   readonly #seen: object[] = [];
   #values = 0;
   #characters = 0;
+
+  constructor(itemsOnly?: readonly unknown[]) {
+    this.#itemsOnly = itemsOnly;
+  }
 
   fits(value: unknown): boolean {
     if (++this.#values > MOST_VALUES) return false;
@@ -41,7 +51,7 @@ class Survey {
     for (let index = 0; index < list.length; index++) {
       if (getterOf.call(list, index) || !this.fits(list[index])) return false;
     }
-    return keys(list).length === list.length;
+    return list === this.#itemsOnly || keys(list).length === list.length;
   }
 
   #fieldsFit(object: object): boolean {

@@ -20,7 +20,7 @@ export interface Manager {
   /** When it stops its tasks for the wall time, and how long that was from its first hello. Suspension moves it. */
   deadlineMs: number;
   readonly lifeMs: number;
-  readonly attempts: Map<number, LiveAttempt>;
+  attempts: Map<number, LiveAttempt>;
   /** Those with a slot on its node, whichever manager runs them. */
   readonly grants: Set<Grant>;
   up: boolean;
