@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { WHOLE } from "@blockyard/core/resources";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { isAlive } from "../../../tests/helpers.js";
+import { isAlive, tempDir } from "../../../tests/helpers.js";
 import { ScriptedCoordinator } from "./scripted-coordinator.js";
 
 const { start } = ScriptedCoordinator;
@@ -47,13 +47,66 @@ test("any text reaches a command as that text", async () => {
   const c = await start();
   const nasty = ["$(touch hit)", "`touch hit`", 'a"; b', "x[$(touch hit)]", "(a $(touch hit))", "\\", "\n \n", "é😀"];
   const random = fc.sample(fc.string({ unit: "binary" }), { seed: 7, numRuns: 60 }).filter((s) => !s.includes("\0"));
-  const init = "declare -i count; declare -a list";
+  const init = "declare -i count other; declare -a list; declare -n link=other 2>/dev/null || true";
   for (const value of [...nasty, "\x01\x7f", ...random]) {
     const command = ["sh", "-c", 'printf "%s|" "$count" "$list" "$1"', "sh", value];
-    const { output } = await c.run({ command, init, surroundings: { env: { count: value, list: value } } });
+    const env = { count: value, list: value };
+    // A folder makes it take a subshell.
+    for (const cwd of [undefined, "."]) {
+      const { output } = await c.run({ command, init, surroundings: { env, cwd } });
+      expect(output?.stdout).toBe(`${value}|`.repeat(3));
+    }
+    const plain = 'env printf "%s|" "$count" "${list}" "$link"';
+    const { output } = await c.run({ command: plain, init, surroundings: { env: { ...env, link: value } } });
     expect(output?.stdout).toBe(`${value}|`.repeat(3));
   }
   expect(existsSync(join(c.dir, "hit"))).toBe(false);
+});
+
+test.each([
+  undefined,
+  "shopt -s failglob",
+  "shopt -s expand_aliases; alias env='cd /; env'",
+  "shopt -s nocasematch",
+  "env() { cd /; }",
+  "readonly word=fixed",
+  "export word=inherited",
+])("a lone command does the same with a subshell and without, and leaves no trace, after init %j", async (init) => {
+  const c = await start({ files: { "in.txt": "read\n" } });
+  const scripts = [
+    'env printf "[%s]" $word "$word" \'$word\' pre${word}post *.txt',
+    "env printf %s none*",
+    "printenv word",
+    'ls "$word"',
+    "env true; cd /",
+    "cat in.txt > $word",
+    "cat $unset",
+    "cat ${left:=1}",
+    'cat "unclosed',
+    "./missing",
+    "./in.txt",
+    "cd /",
+    "exit 3",
+  ];
+  const state = { command: 'pwd; echo "${word-}" "${left-}"; printenv word || true', init };
+  const before = (await c.run(state)).output;
+  for (const command of scripts) {
+    const endIn = async (cwd?: string) => {
+      const { output, failure } = await c.run({ command, init, surroundings: { env: { word: "a b" }, cwd } });
+      // Bash begins a message with where it thinks that it is.
+      return { ...output, failure, stderr: output?.stderr.replace(/^(bash|environment|main): (line \d+: )?/gm, "") };
+    };
+    expect(await endIn(), command).toEqual(await endIn("."));
+  }
+  expect((await c.run(state)).output).toEqual(before);
+});
+
+test("a folder that one task removes is made again for the next", async () => {
+  const c = await start();
+  for (const command of ["rm -r logs", ["rm", "-r", "logs"], "echo kept"]) {
+    expect((await c.run({ command, surroundings: { stdout: "logs/out" } })).failure).toBeUndefined();
+  }
+  expect(readFileSync(join(c.dir, "logs/out"), "utf8")).toBe("kept\n");
 });
 
 test("what no process could be given fails alone, with the cause", async () => {
@@ -244,8 +297,9 @@ test.each([
   ["in a group of its own with no environment", "set -m; env -i sleep 600 & echo $!"],
   ["as a daemon", "setsid sh -c 'sleep 600 >/dev/null 2>&1 & echo $!'"],
   ["by a list", ["sh", "-c", "sleep 600 & echo $!"]],
+  ["by a lone command", "sh leave"],
 ])("a child left %s is gone before the result", async (_, command) => {
-  const c = await start();
+  const c = await start({ files: { leave: "sleep 600 & echo $!" } });
   const { output, failure } = await c.run({ command });
   expect(failure).toBeUndefined();
   expect(Number(output?.stdout)).toBeGreaterThan(1);
@@ -271,6 +325,7 @@ test("a process substitution may finish its writing", async () => {
 const FORMS = [
   ["string", (script: string) => script],
   ["list", (script: string) => ["sh", "-c", script]],
+  ["lone command", (script: string) => `sh ${join(tempDir({ script }), "script")}`],
 ] as const;
 
 test.each(FORMS)("a %s that signals its own group ends alone, and its shell stays warm", async (_, form) => {

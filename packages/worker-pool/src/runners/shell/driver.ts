@@ -2,34 +2,31 @@
  * The program of a warm shell. It must also suit the bash 3.2 of macOS.
  *
  * It reads fields that each end in NUL, and begin with a letter that says what they are. Values are only ever assigned,
- * so none is read as code.
+ * so none is read as code. Only the init, a script and the redirections are code.
  *
  *   These set something:                        These run something, and are answered with "STATUS PID":
  *   g  a variable for every later task          i  the init, once and first. The pid is the launcher's
  *   t  the script or program of later tasks     s  the script
- *   e  a variable for the next task             l  the program
+ *   w  the redirections of later tasks          l  the program
+ *   e  a variable for the next task             S, L  the same, with no subshell if that can be. The pid is then 0
  *   a  an argument                              p  the program, which is a path and has only arguments. The pid is 0
  *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file
- *   k  those files are kept, and added to
+ *
+ * If a folder that `d`, `o` or `r` needs is missing, nothing is run, and the status is `LACKS_FOLDER`.
  *
  * Its descriptors move out of the way of users' scripts: requests from 3 to 30, answers from 4 to 29, and the tasks'
  * errors from 2 to 31. Higher numbers would not survive an init that lowers `ulimit -n`. The shell's own errors, such
  * as "Killed", are dropped. Its first answer is unasked, and has its own pid.
  */
 
-const CLEAR = "__by_args=(); __by_env=(); __by_cwd=; __by_out=; __by_err=; __by_keep=";
+export const LACKS_FOLDER = -1;
+
+const CLEAR = "__by_args=(); __by_env=(); __by_cwd= __by_lacks=";
 
 /** A variable is unset before it is exported, because bash evaluates what is assigned to an integer or an array. */
 const PREPARE = `
-  if [[ $__by_keep ]]; then
-    exec >>"$__by_out" 2>>"$__by_err" || exit;
-  elif [[ $__by_out && $__by_out == "$__by_err" ]]; then
-    exec >"$__by_out" 2>&1 || exit;
-  else
-    [[ ! $__by_out ]] || exec >"$__by_out" || exit;
-    [[ ! $__by_err ]] || exec 2>"$__by_err" || exit;
-  fi;
+  [[ ! $__by_streams ]] || eval "exec $__by_streams" || exit;
   [[ ! $__by_cwd ]] || builtin cd -- "$__by_cwd" || exit;
   for __by_entry in "\${__by_env[@]}"; do unset -v "\${__by_entry%%=*}" && export "$__by_entry" || exit; done`;
 
@@ -47,20 +44,18 @@ const CHOOSE_WARNINGS = `
 /** Its text is kept short, since bash copies all of it into the job table for each task. */
 const RUN_IN_SUBSHELL = `
   (
-    exec 2>&31 29>&- 30<&- 31>&-;
     builtin hash -r;
     __by_field=$REPLY; unset REPLY;
-    [[ ! $__by_env$__by_cwd$__by_out$__by_err ]] || __by_prepare;
-    [[ $__by_field == s ]] || exec -- "$__by_text" "\${__by_args[@]}";
+    [[ ! $__by_env$__by_cwd$__by_streams ]] || __by_prepare;
+    [[ $__by_field == [sS] ]] || exec -- "$__by_text" "\${__by_args[@]}";
     [[ ! $__by_args ]] || __by_exec_program;
     set +m -euo pipefail;
     eval "$__by_text"
-  ) &
+  ) 2>&31 29>&- 30<&- 31>&- &
   builtin trap '' ${WARNINGS};
   wait $!;
   builtin echo "$? $!" >&29;
-  ${SURVIVE_WARNINGS};
-  ${CLEAR}`;
+  ${SURVIVE_WARNINGS}`;
 
 /** Quicker than a subshell, whose every step copies a page of memory. */
 const RUN_DIRECTLY = `
@@ -69,8 +64,41 @@ const RUN_DIRECTLY = `
   __by_args=()`;
 
 /** A builtin or a function would run in the warm shell itself. `hash` remembers neither. */
-const NAMES_A_PROGRAM = `
-  builtin hash -r && builtin hash -- "$__by_text" && builtin hash -t -- "$__by_text" >/dev/null`;
+function isOnPath(name: string): string {
+  return `builtin hash -r && builtin hash -- "${name}" && builtin hash -t -- "${name}" >/dev/null`;
+}
+
+function isProgram(name: string): string {
+  return `case ${name} in */*) [[ -f ${name} && -x ${name} ]];; *) ${isOnPath(name)};; esac`;
+}
+
+/**
+ * Runs the command `$2`, whose name is `$1`, or fails and has run nothing. A local variable is a new one, whatever
+ * the init has declared.
+ */
+const TRY_DIRECTLY = `
+  [[ $__by_plain ]] && { [[ ! $__by_env ]] || builtin local -x "\${__by_env[@]}"; } && ${isProgram("$1")} || return;
+  builtin eval "2>&31 $__by_streams 29>&- 30<&- 31>&- $2";
+  builtin echo "$? 0" >&29;
+  return 0`;
+
+/** With these options, a command could do more in the warm shell than name a program and its arguments. */
+const CHOOSE_PLAIN = `
+  __by_plain=1;
+  for __by_entry in expand_aliases failglob localvar_inherit nocasematch; do
+    ! builtin shopt -q "$__by_entry" || __by_plain=;
+  done`;
+
+const RUN_TASK = `
+  if [[ $__by_lacks ]]; then builtin echo "${LACKS_FOLDER} 0" >&29;
+  else
+    case $REPLY in
+    S) __by_try_directly "$__by_args" "$__by_text";;
+    L) __by_try_directly "$__by_text" '"$__by_text" "\${__by_args[@]}"';;
+    *) builtin false;;
+    esac || { ${RUN_IN_SUBSHELL}; };
+  fi;
+  ${CLEAR}`;
 
 /**
  * A script that is one command comes with that command's name as its argument. If that is a program, it takes the
@@ -78,10 +106,7 @@ const NAMES_A_PROGRAM = `
  */
 const EXEC_PROGRAM = `
   ! builtin alias -- "$__by_args" >/dev/null 2>&1 || return 0;
-  case $__by_args in
-  */*) [[ -f $__by_args && -x $__by_args ]];;
-  *) builtin hash -- "$__by_args" && builtin hash -t -- "$__by_args";;
-  esac >/dev/null 2>&1 && __by_text="exec $__by_text"`;
+  ${isProgram("$__by_args")} 2>/dev/null && __by_text="exec $__by_text"`;
 
 /** Into REPLY, which IFS does not trim. Setting IFS for each read would make bash rebuild its environment each time. */
 const READ_FIELD = "read -r -d '' -u 30";
@@ -106,20 +131,22 @@ const LAUNCHER = `
   unset TMOUT REPLY;
   __by_prepare() { ${PREPARE}; };
   __by_exec_program() { ${EXEC_PROGRAM}; };
+  __by_try_directly() { ${TRY_DIRECTLY}; };
+  ${CHOOSE_PLAIN};
   ${CLEAR};
   while ${READ_FIELD}; do
     case $REPLY in
     p) ${RUN_DIRECTLY};;
     a*) __by_args[\${#__by_args[@]}]=\${REPLY:1};;
     e*) __by_env[\${#__by_env[@]}]=\${REPLY:1};;
-    n) if ${NAMES_A_PROGRAM}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; fi;;
-    l | s) ${RUN_IN_SUBSHELL};;
+    o*) __by_out=\${REPLY:1}; [[ -d \${__by_out%/*}/ ]] || __by_lacks=1;;
+    [lLsS]) ${RUN_TASK};;
+    n) if ${isOnPath("$__by_text")}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; ${CLEAR}; fi;;
     t*) __by_text=\${REPLY:1};;
+    w*) __by_streams=\${REPLY:1};;
     g*) export "\${REPLY:1}";;
-    d*) __by_cwd=\${REPLY:1};;
-    o*) __by_out=\${REPLY:1};;
-    r*) __by_err=\${REPLY:1};;
-    k) __by_keep=1;;
+    d*) __by_cwd=\${REPLY:1}; [[ -d $__by_cwd ]] || __by_lacks=1;;
+    r*) __by_err=\${REPLY:1}; [[ -d \${__by_err%/*}/ ]] || __by_lacks=1;;
     esac;
   done`;
 

@@ -2,6 +2,7 @@ import { BlockyardError, invalidTask } from "@blockyard/core";
 import type { CommandWork } from "@blockyard/core/protocol";
 import type { AttemptEnd } from "../../workers/runner.js";
 import type { Paths } from "../../workers/surroundings.js";
+import { isPlainCommand, isPlainName, soleCommandOf } from "./sole-command.js";
 
 /** About what Linux allows a program for its arguments and environment together. */
 const MAX_REQUEST_BYTES = 2 * 2 ** 20;
@@ -9,20 +10,19 @@ const MAX_REQUEST_BYTES = 2 * 2 ** 20;
 export type Variables = Readonly<Record<string, string>>;
 
 /** The fields that a warm shell remembers from one task to the next, always in this order. */
-export function lastingFields(command: CommandWork["command"], own: Variables): string[] {
+export function lastingFields(command: CommandWork["command"], own: Variables, streams: string): string[] {
   const text = typeof command === "string" ? command : command[0];
   if (text === undefined) throw invalidTask("The command is an empty list. Name a program");
-  const fields = [`t${text}`];
+  const fields = [`t${text}`, `w${streams}`];
   for (const name in own) fields.push(`g${name}=${own[name]}`);
   return fields;
 }
 
-/** The name that a script runs, if it is plainly one command with arguments and redirections, and nothing else. */
-function soleCommandOf(script: string): string | undefined {
-  const line = script.replaceAll("\\\n", "").trim();
-  // `time` is a keyword as well as a program, and `setsid` does not wait when it leads a process group.
-  if (/[\n;|()`]|(?<![<>])&|\b(time|setsid) /.test(line) || /^\s/.test(script)) return undefined;
-  return /^[\w./][\w./+-]*(?= |$)/.exec(line)?.[0];
+/** Bash's words for sending a task's streams to its files. The paths themselves stay in variables. */
+export function redirectionsOf({ stdout, stderr }: Paths, appends: boolean): string {
+  const to = appends ? ">>" : ">";
+  const errors = stderr === stdout ? "2>&1" : `2${to}"$__by_err"`;
+  return [stdout && `${to}"$__by_out"`, stderr && errors].filter(Boolean).join(" ");
 }
 
 /** The other fields, which make it run the command. `driver.ts` says what they all mean. */
@@ -36,14 +36,17 @@ export function commandFields(
   if (paths.cwd) fields.push(`d${paths.cwd}`);
   if (paths.stdout) fields.push(`o${paths.stdout}`);
   if (paths.stderr) fields.push(`r${paths.stderr}`);
+  // The variables that steer bash itself are in capitals, and are never set in the warm shell.
+  const needsSubshell = needsPid || !!paths.cwd || Object.keys(env ?? {}).some((name) => !/[a-z]/.test(name));
   if (typeof command === "string") {
     const name = soleCommandOf(command);
-    return name === undefined ? [...fields, "s"] : [...fields, `a${name}`, "s"];
+    if (name === undefined) return [...fields, "s"];
+    return [...fields, `a${name}`, needsSubshell || !isPlainCommand(command, env ?? {}) ? "s" : "S"];
   }
-  const isPath = /^\.?\//.test(command[0] ?? "");
-  const direct = isPath ? "p" : "n";
-  const run = needsPid || fields.length > 0 ? "l" : direct;
-  return [...fields, ...command.slice(1).map((word) => `a${word}`), run];
+  const [name = "", ...words] = command;
+  const args = words.map((word) => `a${word}`);
+  if (fields.length === 0 && !needsSubshell) return [...args, /^\.?\//.test(name) ? "p" : "n"];
+  return [...fields, ...args, needsSubshell || !isPlainName(name) ? "l" : "L"];
 }
 
 /** Leaves out the leading fields that the shell holds already. They still count towards the limit. */

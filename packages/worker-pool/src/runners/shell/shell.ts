@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { BlockyardError } from "@blockyard/core";
 import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
 import { passingVariables } from "@blockyard/core/resources";
 import { nowMs } from "../../clock.js";
@@ -22,7 +23,7 @@ import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../worke
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
-import { DRIVER, PARENT } from "./driver.js";
+import { DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
 import {
@@ -30,6 +31,7 @@ import {
   commandFields,
   encodeFields,
   lastingFields,
+  redirectionsOf,
   type Variables,
   withOwnPid,
   withUnsetRemedy,
@@ -123,7 +125,6 @@ class Shell implements Runner {
     const { surroundings = {}, files, value } = attempt.work as CommandWork;
     const paths = resolvePaths(surroundings, this.#context.workDir);
     const hasFiles = paths.stdout !== undefined || paths.stderr !== undefined;
-    if (paths.cwd || hasFiles) await makeFolders(paths);
     const saved = files && (await saveFiles(files, this.#context));
     let outcome: AttemptEnd;
     try {
@@ -158,8 +159,18 @@ class Shell implements Runner {
   ): Promise<AttemptEnd> {
     const request = this.#requestFor(attempt, env, paths, placement);
     this.process.expectTask();
-    const startedAtMs = nowMs();
-    const answer = await this.#ask(request);
+    let startedAtMs = nowMs();
+    let answer = await this.#ask(request);
+    // Most folders are there already, and the shell can tell that far more cheaply than a `mkdir` can.
+    if (answer?.status === LACKS_FOLDER) {
+      await makeFolders(paths);
+      startedAtMs = nowMs();
+      answer = await this.#ask(request);
+    }
+    if (answer?.status === LACKS_FOLDER) {
+      const problem = "The folder of its `cwd`, `stdout` or `stderr` was made, and then was not there";
+      throw new BlockyardError("TASK_FAILED", `${problem}. Check that no other task removes it`);
+    }
     const ms = nowMs() - startedAtMs;
     if (!answer) return outcomeOfDeath(this.process, ms, this.#context);
     this.isTidying = true;
@@ -189,9 +200,8 @@ class Shell implements Runner {
       const all = { ...placement.environment, BLOCKYARD_BLOCK: this.#context.block, ...own, ...env };
       command = [...passingVariables(work.wrapper, Object.keys(all)), ...asList(work.command)];
     }
-    const lasting = lastingFields(command, own);
-    const keep = work.surroundings?.appendAt === undefined ? [] : ["k"];
-    const fields = lasting.concat(keep, commandFields(command, env, paths, this.process.findsStraysByGroup));
+    const lasting = lastingFields(command, own, redirectionsOf(paths, work.surroundings?.appendAt !== undefined));
+    const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
     const request = encodeFields(fields, this.#held);
     this.#held = lasting;
     return request;
