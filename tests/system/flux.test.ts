@@ -80,3 +80,25 @@ test("discoverAllocation gives the instance's nodes", async ({ skip }) => {
   const here = project({ "nodes.mjs": source });
   expect((await (await inFlux(here, "node", "nodes.mjs")).running).stdout).toBe("p1 2\np2 2");
 });
+
+test("every rank is told once to checkpoint, and the task goes on in a block of the size that it needs", async ({
+  skip,
+}) => {
+  skip(!hasFlux, NO_FLUX);
+  const provider = { type: "flux", nodes_per_block: { min: 1, max: 8 }, walltime: "70s", poll_interval: "1s" };
+  const here = projectOf(provider, {
+    md: { run: "./rank", resources: { processes: 3 }, checkpoint: { signal: "USR1", before: "20s" } },
+  });
+  // The first rank to have saved leaves, which must not end the others.
+  const save = 'echo "$BLOCKYARD_RANK $(hostname)" >>told.log; left=$((BLOCKYARD_RANK * 10))';
+  const work = "while ((left-- != 0)); do sleep 0.2; done; touch saved-$BLOCKYARD_RANK";
+  here.write({
+    rank: `#!/bin/bash\n[[ ! -e saved-$BLOCKYARD_RANK ]] || exit 0\nleft=-1; trap '${save}' USR1\n${work}\n`,
+  });
+  const { exitCode, stdout, stderr } = await (await inFlux(here, "blockyard", "run", "run.yaml", "--json")).running;
+  expect(exitCode, String(stderr)).toBe(0);
+  expect(JSON.parse(String(stdout))).toMatchObject({ tasks: { succeeded: 1 }, blocks: { submitted: 2 } });
+  const told = linesOf(here.dir, "told.log").map((line) => line.split(" "));
+  expect(told.map(([rank]) => rank).sort()).toEqual(["0", "1", "2"]);
+  expect(new Set(told.map(([, host]) => host))).toEqual(new Set(["p1", "p2"]));
+});

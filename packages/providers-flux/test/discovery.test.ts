@@ -90,3 +90,12 @@ test("init is told the queues and their nodes, and nothing where no instance ans
     { name: "paused", cores: 16, gpus: 4, longestMs: Infinity },
   ]);
 });
+
+test("a range of sizes ends at what the queue allows", async () => {
+  expect((await discovered({ nodesPerBlock: { min: 1, max: 8 } })).provider.layout).toMatchObject({
+    minNodes: 1,
+    nodes: 2,
+  });
+  const { provider } = await discovered({ queue: "gpu", nodesPerBlock: { min: 1, max: 8 } });
+  expect(provider.layout).toMatchObject({ minNodes: undefined, nodes: 1 });
+});
