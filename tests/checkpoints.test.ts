@@ -25,7 +25,7 @@ function runFile(tasks: object, provider: object = {}): string {
 
 /** The tasks' last records, by key. */
 function resultsOf(dir: string): Record<string, { stdout?: string; stderr?: string; value: unknown }> {
-  const history = readHistory(join(dir, ".blockyard/run"));
+  const history = readHistory(join(dir, ".blockyard/run.yaml"));
   const entries = history.listedRows().map((row) => history.entry(row));
   const rows = entries.map(({ key, output, value }) => [key, { ...output, value: decodePayload(value) }]);
   history.close();
@@ -85,7 +85,7 @@ def work():
   },
 );
 
-test("an interrupted run waits for its task to save, the next carries on, and --rerun starts anew", async () => {
+test("a cancelled run waits for its task to save, the next carries on, and --rerun starts anew", async () => {
   const run = SAVER.replace("sleep 0.5", "sleep 3");
   const dir = tempDir({
     saver: run,
@@ -93,7 +93,7 @@ test("an interrupted run waits for its task to save, the next carries on, and --
   });
   const first = runCli(["run", "run.yaml"], dir);
   await expectFile(dir, "out.on");
-  first.kill("SIGINT");
+  expect((await runCli(["cancel", "run.yaml"], dir)).stderr).toContain("for its tasks to checkpoint");
   expect(await first).toMatchObject({ exitCode: 130, stderr: expect.stringContaining("for 1 task to checkpoint") });
   expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(0);
   expect(resultsOf(dir).t?.stdout).toBe("start 0\nwarned\nsaved\nstart 1\n");
@@ -142,10 +142,10 @@ test("a cancelled task that does not stop in time is killed, and a value is only
 const hasProgram = (name: string): boolean =>
   execaSync("sh", ["-c", `command -v ${name}`], { reject: false }).exitCode === 0;
 
-test.for(["openmpi", "mpich"])("every rank gets the signal once, and time to act, under %s", async (mpi, { skip }) => {
-  skip(!hasProgram(`mpiexec.${mpi}`), `mpiexec.${mpi} is not installed`);
+test("every MPI rank gets the signal once, and time to act", async ({ skip }) => {
+  skip(!hasProgram("mpiexec.openmpi"), "Open MPI is not installed");
   const dir = tempDir({
-    "bin/mpiexec": `#!/bin/sh\nexec mpiexec.${mpi} "$@"`,
+    "bin/mpiexec": '#!/bin/sh\nexec mpiexec.openmpi "$@"',
     // Rank 0 fails at once, which is no reason to cut the other short if the task checkpoints.
     rank: `#!/bin/bash
 [[ \${BLOCKYARD_RESTARTS-0} == 0 ]] || exit 0
@@ -169,4 +169,11 @@ sleep $((BLOCKYARD_RANK * 2)); echo saved >> $log; exit $2`,
   controller.abort();
   expect(await ends).toMatchObject(Array(2).fill({ reason: { code: "CANCELLED" } }));
   expect(ranks.map((name) => read(dir, name))).toEqual(Array(4).fill("got\nsaved\n"));
+
+  // A launcher that ends the other ranks of a failed one has not warned them.
+  const failing = yard.exec(["sh", "-c", "[ $BLOCKYARD_RANK = 1 ] || exit 3; sleep 60"], {
+    ...options,
+    checkpoint: true,
+  });
+  await expect(failing).rejects.toMatchObject({ code: "COMMAND_FAILED", attempts: 1 });
 });

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from concurrent.futures import Future
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,6 +60,19 @@ def test_a_segfault_costs_one_task(pool):
     futures = [pool.submit(fragile, n) for n in range(300)]
     assert code_of(futures.pop(150)) == "WORKER_CRASHED"
     assert [future.result() for future in futures] == [n for n in range(300) if n != 150]
+
+
+def test_a_function_carries_on_from_its_checkpoint(pool):
+    def count():
+        folder = Path(os.environ["BLOCKYARD_CHECKPOINT_DIR"])
+        with open(folder / "count", "a") as file:
+            file.write("x")
+        if (folder / "count").read_text() != "xxx":
+            (folder / "unfinished").touch()
+        return os.environ["BLOCKYARD_RESTARTS"]
+
+    assert pool.options(checkpoint=True).submit(count).result() == "2"
+    assert code_of(pool.options(checkpoint={"max_restarts": 1}).submit(count)) == "TASK_TIMEOUT"
 
 
 def test_options_reach_the_task(pool, tmp_path):

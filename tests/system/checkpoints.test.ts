@@ -28,7 +28,7 @@ test("LAMMPS on two nodes, for three times as long as a block and through a scan
     "melt.yaml": replaced(
       files["melt.yaml"],
       ["walltime: 12h", `walltime: ${BLOCK_SECONDS}s, cores_per_node: 1, poll_interval: 300ms`],
-      ["before: 5m", "before: 3s"],
+      ["before: 5m", "before: 3s, max_restarts: 100"],
       ["stdout: melt.log", 'stdout: melt.log\n    env: { OMPI_MCA_mpi_yield_when_idle: "1" }'],
     ),
   });
@@ -82,17 +82,21 @@ test.each([
   expect(await resultOf(here.program(slurmProgram({ provider }, body)))).toEqual(Array(4).fill("got\nsaved\n"));
 });
 
-test("scancel warns a command and each rank once, and they carry on in another job", async () => {
-  const here = project({ rank: RANK });
-  const body = `
+// Preemption with a grace time signals a job that then goes on, as `--signal` does.
+test.each(["--quiet", "--signal=TERM"])(
+  "scancel %s warns a command and each rank once, and they carry on",
+  async (flag) => {
+    const here = project({ rank: RANK });
+    const body = `
     await Promise.all([
       yard.exec("./rank ranks 1", { checkpoint: true, resources: { processes: 2, processesPerNode: 1 } }),
       yard.exec("./rank one 0", { checkpoint: true, env: { BLOCKYARD_RANK: "1" } }),
     ]);
     return ["ranks.0", "ranks.1", "one.1"].map((log) => fs.readFileSync(log, "utf8"));`;
-  const executor = { provider: { nodesPerBlock: 2, coresPerNode: 2 }, scaling: { maxBlocks: 1 } };
-  const result = resultOf(here.program(slurmProgram(executor, body)));
-  await expect.poll(() => readdirSync(here.dir).filter((name) => /^(ranks|one)\./.test(name))).toHaveLength(3);
-  await slurm("scancel", ...(await queue()).map(({ id }) => id));
-  expect(await result).toEqual(Array(3).fill("got\nsaved\n"));
-});
+    const executor = { provider: { nodesPerBlock: 2, coresPerNode: 2 }, scaling: { maxBlocks: 1 } };
+    const result = resultOf(here.program(slurmProgram(executor, body)));
+    await expect.poll(() => readdirSync(here.dir).filter((name) => /^(ranks|one)\./.test(name))).toHaveLength(3);
+    await slurm("scancel", flag, ...(await queue()).map(({ id }) => id));
+    expect(await result).toEqual(Array(3).fill("got\nsaved\n"));
+  },
+);

@@ -240,6 +240,7 @@ export class Journal implements RunRecord {
       set: this.#beginning?.set,
       savedExecutors: this.#beginning?.savedExecutors,
       end: this.#end,
+      savingUntilMs: status?.savingUntilMs,
       tasks,
       stages: lost > 0 ? undefined : this.#beginning?.stages?.(),
       tasksPerSecond: this.#rate.measure(atMs, tasks.succeeded - tasks.reused + tasks.failed, tasks.running),

@@ -66,6 +66,8 @@ export interface Snapshot extends Pick<RunStatus, "waits" | "executors" | "nodeH
   /** And by `--executors`. */
   readonly savedExecutors?: string;
   readonly end?: RunEnd & { readonly atMs: number };
+  /** While the run is ending: the latest that it waits for tasks to checkpoint. */
+  readonly savingUntilMs?: number;
   readonly tasks: RunCounts;
   /** They add up to `tasks`. Absent where only the journal is left to tell. */
   readonly stages?: readonly StageCounts[];
@@ -208,6 +210,7 @@ export function readSnapshot(runDir: string): Snapshot | undefined {
     stages,
     tasksPerSecond: current?.tasksPerSecond,
     load: current?.load,
+    savingUntilMs: current?.savingUntilMs,
     waits: current?.waits ?? [],
     longest: current && longest,
     executors: published?.executors ?? {},

@@ -37,6 +37,20 @@ const CHOOSE_PLUGIN = [
   "fi",
 ];
 
+/**
+ * On SIGTERM srun kills its ranks at once. Where Slurm finds a job's processes by their parents, a cancel would send it
+ * one, so it runs as an orphan, and this shell waits for its exit code. The manager still knows it by its session.
+ */
+function asOrphan(line: string): string[] {
+  return [
+    "exec 25<&0 26>&1",
+    `exec 24< <({ (${line}) <&25 >&26 25<&- 26>&-; echo $?; } &)`,
+    "trap : TERM USR1 USR2",
+    "while read -r -u 24 _status; (($? > 128)); do :; done",
+    'exit "${_status:-143}"',
+  ];
+}
+
 const srun: Launcher = (ranks, args) => {
   const hosts = [...ranksByHost(ranks).keys()];
   // Only an arbitrary distribution keeps our order of ranks, and Slurm refuses --nodes beside it.
@@ -51,7 +65,7 @@ const srun: Launcher = (ranks, args) => {
     ...[`--ntasks=${ranks.length}`, ...where],
   ];
   const plugin = args.some((arg) => arg.startsWith("--mpi")) ? [] : CHOOSE_PLUGIN;
-  return { lines: ["unset SLURM_JOB_NUM_NODES SLURM_NNODES", ...plugin, execLine(words, args)] };
+  return { lines: ["unset SLURM_JOB_NUM_NODES SLURM_NNODES", ...plugin, ...asOrphan(execLine(words, args))] };
 };
 
 export const mpi: MpiScheduler["mpi"] = {

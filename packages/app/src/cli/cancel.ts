@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { plural } from "@blockyard/core";
+import { formatDuration, plural } from "@blockyard/core";
 import {
   fateOf,
   isDiskFull,
@@ -37,7 +37,13 @@ async function askCoordinator(runDir: string): Promise<boolean> {
   if (holder && fateOf(holder) === "paused") return false;
   requestCancel(runDir, term);
   say(`Asked ${holder ? `process ${holder.pid} on ${holder.host}` : "the coordinator"} to end the run`);
-  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; await sleep(POLL_MS)) {
+  let savingMs = 0;
+  for (const until = performance.now() + PATIENCE_MS; performance.now() < until + savingMs; await sleep(POLL_MS)) {
+    const { atMs = 0, savingUntilMs = 0 } = (savingMs === 0 && readSnapshot(runDir)) || {};
+    if (savingUntilMs > atMs) {
+      savingMs = savingUntilMs - atMs;
+      say(`Waiting up to ${formatDuration(savingMs)} for its tasks to checkpoint`);
+    }
     const now = readTerm(runDir);
     if (!now.held || now.number !== term.number || (holder && fateOf(holder) === "dead")) return true;
   }

@@ -57,10 +57,12 @@ export function rankScript(
 function supervised(program: string): string[] {
   const flag = (name: string): string => `-e $${CHECKPOINT_VARIABLE}/${name}`;
   return [
-    "trap : TERM USR1 USR2",
+    "_waits=0; trap _waits=30 TERM USR1 USR2",
     // It would report a rank's death by a signal on the task's stderr.
     `{ (exec 2>&27 27>&-; exec ${program}); } 27>&2 2>/dev/null`,
     "_status=$?",
+    // A scheduler's signal may end a rank before the manager has heard of it.
+    `while ((_status && _waits--)) && [[ ! ${flag("warned")} ]]; do sleep 0.1; done`,
     `[[ ${flag("warned")} && ! ${flag("finished")} ]] || exit $_status`,
   ];
 }

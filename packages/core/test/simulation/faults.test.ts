@@ -153,7 +153,14 @@ function schedule(seed: number) {
       atMs: index % 5 === 0 ? FAULTS_FOR_MS / 4 : FAULTS_FOR_MS - SECOND,
     }),
   );
-  const tasks = [...early, ...bulk].map((task) => ({ ...task, runs: 0, outcome: "", metBadNode: false }));
+  // These checkpoint, and in the shortest blocks could not finish otherwise.
+  const long = [{}, { mpi: { processes: 3, manual: false } }].map((needs) => ({
+    options: { name: "long", needs: { ...needs, checkpoint: { signal: "TERM", maxRestarts: 50 } as const } },
+    lengthMs: 25 * MINUTE,
+    bad: false,
+    atMs: 0,
+  }));
+  const tasks = [...early, ...long, ...bulk].map((task) => ({ ...task, runs: 0, outcome: "", metBadNode: false }));
 
   const sim: Simulation = new Simulation({
     executors: [pool],
