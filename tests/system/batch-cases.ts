@@ -65,14 +65,14 @@ export function batchCases(): void {
     expect(await jobIds()).toEqual([]);
   });
 
-  test("a task is signalled before the wall time ends its job, and finishes in the next", async () => {
+  test("a task is warned before the wall time ends its job, and carries on in the next", async () => {
     const run = `[[ ! -e warned ]] || exit 0; trap 'echo $((BLOCKYARD_DEADLINE - EPOCHSECONDS)) >warned; exit 1' TERM
       sleep 600 & wait`;
-    const here = runFile({ walltime: "12s" }, { work: { run, retries: 1 } });
+    const here = runFile({ walltime: "20s" }, { work: { run, checkpoint: { before: "6s" } } });
     const { exitCode, stderr } = await here.blockyard(RUN);
     expect(exitCode, stderr).toBe(0);
-    expect(Number(linesOf(here.dir, "warned")[0])).toBeGreaterThanOrEqual(0);
-    expect(blocksOf(here.dir)[0]?.reason).toMatch(/expiring|wall time/);
+    expect(Number(linesOf(here.dir, "warned")[0])).toBeGreaterThan(0);
+    expect(blocksOf(here.dir)).toHaveLength(2);
   });
 
   test("a folder that the nodes lack is reported in the scheduler's words, and its job removed", async () => {

@@ -10,7 +10,8 @@ import type { PoolSlot } from "./pool.js";
 const MEMORY_STEP_MB = 128;
 /** What a core is given where no hint says. HTCondor's default is too little for a manager alone. */
 const USUAL_MB_PER_CPU = 2048;
-const HELD_SECONDS = 600;
+/** 47 is the hold at the end of the wall time, which nobody needs to see. */
+const HELD_TOO_LONG = "HoldReasonCode =?= 47 || time() - EnteredCurrentStatus > 600";
 
 export interface HtcondorRequest {
   readonly options: HtcondorOptions;
@@ -96,7 +97,7 @@ export function descriptionOf({ options, layout, cpus, memoryMb }: HtcondorReque
     // An evicted job would start again under the same id, unknown to the coordinator, which replaces it itself.
     requirements: "NumJobStarts == 0",
     // The coordinator removes a held job, unless it has died.
-    periodic_remove: `(JobStatus == 1 && NumJobStarts > 0) || (JobStatus == 5 && time() - EnteredCurrentStatus > ${HELD_SECONDS})`,
+    periodic_remove: `(JobStatus == 1 && NumJobStarts > 0) || (JobStatus == 5 && (${HELD_TOO_LONG}))`,
   };
   const lines = Object.entries(generated).flatMap(([key, value]) =>
     value !== undefined && isGenerated(options, keyOf(key)) ? `${key} = ${value}` : [],

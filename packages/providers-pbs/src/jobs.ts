@@ -20,6 +20,8 @@ const BUSY =
 /** The request was sent, and the answer lost. */
 const CUT_OFF = /communication failure|end of file|protocol error|system error|broken pipe|connection reset|timed out/i;
 const ERROR_LINE = /^(?!.*\bwarning\b)(qselect:|.*(error|fail|cannot|could not|unable|refused|denied|timed out))/im;
+/** How another scheduler's qsub answers ours. */
+const GRID_ENGINE = 'invalid option argument "-f"';
 /** The job is over or already on its way out. */
 const ALREADY_GONE = /Unknown Job Id|Job has finished|Request invalid for state of job/;
 
@@ -30,6 +32,9 @@ export async function submitJob(host: Host, job: BlockJob): Promise<Submission> 
 }
 
 export function readSubmission(result: CommandResult): Submission {
+  if (result.stderr.includes(GRID_ENGINE)) {
+    return { type: "rejected", message: "The qsub on the PATH is Grid Engine's, and not PBS's. Use type: gridengine" };
+  }
   // Sites wrap qsub in scripts that print advice.
   const jobId = jobIdsIn(result.stdout).at(-1);
   return submissionOf("qsub", { ...result, stderr: result.stderr.replace(/\nusage: .*/s, "") }, jobId, refusalOf);

@@ -77,3 +77,10 @@ test("an error from qselect is no empty list, whatever the exit code, but a warn
   await expect(find("auth: error returned: 15010")).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
   expect(await find("bash: warning: setlocale: cannot change locale")).toEqual([]);
 });
+
+test("Grid Engine's qsub is named for what it is", () => {
+  expect(readSubmission(said("", 'qsub: invalid option argument "-f"', 7))).toMatchObject({
+    type: "rejected",
+    message: expect.stringContaining("Use type: gridengine"),
+  });
+});

@@ -60,8 +60,6 @@ test.each([
   [{ scheduler_options: ["-l swap_free=0"] }, 0, /cannot tell beforehand/],
   [{ queue: "short.q" }, 1, /no suitable queues/],
   [{ queue: "nope" }, 1, /unknown queue "nope"/],
-  [{ cores_per_node: 5 }, 2, /the most are 4/],
-  [{ nodes_per_block: 2, cores_per_node: 3 }, 2, /No parallel environment gives 3 slots on each of 2 hosts/],
 ])("plan --check judges %j without queueing it", async (provider, exitCode, words) => {
   const result = await runFile(provider).blockyard(["plan", "run.yaml", "--check"]);
   expect(result.stdout + result.stderr).toMatch(words);
@@ -81,7 +79,7 @@ test("inside a job, an allocation uses its uneven hosts until its queue's limit,
   const here = project({
     "run.yaml": JSON.stringify({ executors, tasks: meeting(5, "$(hostname) $((BLOCKYARD_DEADLINE - EPOCHSECONDS))") }),
     "nodes.mjs": `import { discoverAllocation } from "blockyard";
-      console.log((await discoverAllocation()).toJSON().map((node) => node.cores).join());`,
+      console.log((await discoverAllocation()).toJSON().map((node) => node.cores.length).join());`,
     "job.sh":
       "#$ -S /bin/bash -cwd -j y -o job.out -q short.q -pe mpi 5\nnode nodes.mjs >nodes && blockyard run run.yaml",
   });

@@ -27,7 +27,7 @@ test("a task has a user, a home and a PATH, and the threads, memory and GPU of i
   const here = runFile(provider, { work: { run, resources: { cores: 1, gpus: 1 } } });
   const { exitCode, stderr } = await here.blockyard(RUN);
   expect(exitCode, stderr).toBe(0);
-  expect(here.read("seen")).toMatch(new RegExp(`^hpc ${homes.login} \\S*/usr/bin:/bin 1 1 unset 512 CUDA[01]\n$`));
+  expect(here.read("seen")).toMatch(new RegExp(`^hpc ${homes.login} \\S*/usr/bin:/bin 1 1 unset 512 [01]\n$`));
 });
 
 test("with no hints, a block has all of the smallest machine that shares the files", async () => {
@@ -59,7 +59,7 @@ test.each([
 });
 
 test.each([
-  [{ scheduler_options: ["request_dsk = 1GB"] }, {}, /request_dsk = 1GB' was unused/],
+  [{ scheduler_options: ["priorty = 1"] }, {}, /priorty = 1' was unused/],
   [{ scheduler_options: ["request_disk = 2 GiB"] }, {}, /ERROR/],
   [{ cores_per_node: 8 }, {}, /No machine that shares this one's files has 8 CPUs; the most are 4 CPUs/],
   [{}, { _CONDOR_FILESYSTEM_DOMAIN: "login.only" }, /needs a shared file system, and this HTCondor pool has none/],
