@@ -165,11 +165,17 @@ function print(label, family, runs) {
   console.log(`  ${(met ? "met" : "MISSED").padEnd(12)}${label.padEnd(24)}${figures}`);
 }
 
+/** Those that are named on the command line, or else all. */
+function chosen(families) {
+  const names = process.argv.slice(2).filter((word) => !word.startsWith("--"));
+  return Object.entries(families).filter(([name]) => names.length === 0 || names.includes(name));
+}
+
 function compareWithBaseline() {
   console.log(
     `  Medians over ${SEEDS} seeds, Blockyard / baseline. Targets: node-hours at most 1, finish at most 1.05`,
   );
-  for (const [family, make] of Object.entries(FAMILIES)) {
+  for (const [family, make] of chosen(FAMILIES)) {
     const byWait = Object.entries(WAITS).map(([name, wait]) => [
       name,
       times(SEEDS, (seed) => compare(make, wait, seed)),
@@ -213,7 +219,7 @@ function compareSizes() {
     `  Nodes per block, medians over ${WIDE_SEEDS} seeds: cost / work, then finish and jobs / those of 1 node`,
   );
   console.log("  Targets for 1 to 8: cost at most 1.1, finish at most 1.05, jobs at most a third");
-  for (const [family, make] of Object.entries(WIDE_FAMILIES)) {
+  for (const [family, make] of chosen(WIDE_FAMILIES)) {
     const byWait = Object.entries(WAITS).map(([name, wait]) => [
       name,
       times(WIDE_SEEDS, (seed) => playSizes(make, wait, seed)),

@@ -21,7 +21,7 @@ test("three nodes' work gets a block of two and a block of one, as plan says", a
       2,
       `
   meet:
-    run: echo "$SLURM_JOB_NUM_NODES" >"began-$n"; until [ "$(cat began-* | wc -l)" = 6 ]; do sleep 0.2; done
+    run: squeue -h -j "$SLURM_JOB_ID" -o %D >"began-$n"; until [ "$(cat began-* | wc -l)" = 6 ]; do sleep 0.2; done
     matrix: { n: { from: 1, to: 6 } }`,
     ),
   });
@@ -43,7 +43,7 @@ test("an MPI task that is wider than min gets a block of its own width, after a 
       3,
       `
   prepare:
-    run: echo "$SLURM_JOB_NUM_NODES"
+    run: squeue -h -j "$SLURM_JOB_ID" -o %D
     stdout: prepare.out
   ranks:
     run: hostname

@@ -14,6 +14,7 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
   let tasks = 0;
   let timed = true;
   let shortestMs = Infinity;
+  let briefestMs = Infinity;
   for (const taskClass of state.active) {
     const route = taskClass.routes.find(({ executor }) => executor === policy.name);
     if (!route) continue;
@@ -24,7 +25,9 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     if (ready === 0) continue;
     waiting.add(route, ready);
     if (taskClass.blocked) blocked.add(route, ready);
-    shortestMs = Math.min(shortestMs, timeNeededMs(taskClass, blockLifeMs(policy.layout.walltimeMs)));
+    const neededMs = timeNeededMs(taskClass, blockLifeMs(policy.layout.walltimeMs));
+    shortestMs = Math.min(shortestMs, neededMs);
+    briefestMs = Math.min(briefestMs, taskClass.needs.walltimeMs ?? neededMs);
     const meanMs = taskClass.lengths.meanMs(state.nowMs);
     // Tasks that a limit holds back will follow those that it allows, in the same slots.
     const coming = ready * (backlogOf(taskClass) / readyOf(taskClass));
@@ -53,5 +56,6 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     workMs: timed ? work.blocks : Infinity,
     leastWorkMs: leastWork.blocks,
     shortestMs: Number.isFinite(shortestMs) ? shortestMs : 0,
+    briefestMs: Number.isFinite(briefestMs) ? briefestMs : 0,
   };
 }

@@ -36,7 +36,7 @@ export class BlockSum {
 
   /** Widest first. */
   get spans(): Pieces[] {
-    return this.#spans.toSorted((a, b) => b.nodes - a.nodes);
+    return this.#spans.sort((a, b) => b.nodes - a.nodes);
   }
 
   get blocks(): number {
@@ -66,6 +66,8 @@ export interface Demand {
   readonly leastWorkMs: number;
   /** A block that lasts less than this could start nothing that waits. */
   readonly shortestMs: number;
+  /** The same, but a task that checkpoints counts with its whole length, though it can start in less. */
+  readonly briefestMs: number;
 }
 
 /** A block with fewer nodes than this could start none of the waiting tasks. */

@@ -29,7 +29,7 @@ export interface Order {
 }
 
 export interface Packing {
-  /** The nodes filled in each of the existing blocks. */
+  /** The nodes filled in each of the existing blocks, or nothing if there was no work. */
   readonly filled: readonly number[];
   readonly added: readonly NewBlock[];
 }
@@ -43,9 +43,13 @@ interface Bin {
 /** Less than this is the error of adding up fractions. */
 const SLIVER = 1e-9;
 
+const NOTHING: Packing = { filled: [], added: [] };
+
 /** First fit, widest first. A task of several processes cannot be split between blocks, and the rest fill any gap. */
 export function pack(demand: Pick<Demand, "spans" | "plain">, order: Order, sizes: Sizes): Packing {
   const { existing, fewest = 0, most } = order;
+  // Most rounds have nothing to place.
+  if (order.nodes <= 0 && fewest <= 0) return NOTHING;
   const bins: Bin[] = existing.map((room) => ({ room, used: 0, widest: 0 }));
 
   /** Puts in `count` pieces of `nodes` each. Without `nodes`, it is an amount of nodes that divides anywhere. */

@@ -24,6 +24,7 @@ export function hasSlack(nodes: number, used: number, { min }: Rules["sizes"]): 
 /** The nodes that the widest waiting task needs, unless one of these blocks has them. */
 export function missingWidth({ spans }: Demand, blocks: readonly (RunningBlock | PendingBlock)[]): number {
   const width = roundUp(spans[0]?.nodes ?? 0);
+  if (width === 0) return 0;
   const usable = (block: RunningBlock | PendingBlock): number =>
     "lifeMs" in block ? Math.round(block.nodes * (1 - (block.missing ?? 0))) : block.nodes;
   return blocks.some((block) => usable(block) >= width) ? 0 : width;
@@ -85,8 +86,8 @@ export function underused({ running, leaving, waitMs, obtainable }: Supply, rule
 }
 
 /** Whether every task that waits is known to be long enough to wait for a block of its own size. */
-export function isWorthWaiting({ waiting, shortestMs }: Demand, waitMs: number): boolean {
-  return waiting > 0 && shortestMs >= Math.max(LEAST_SLACK_MS, LENGTH_IN_WAITS * waitMs);
+export function isWorthWaiting({ waiting, briefestMs }: Demand, waitMs: number): boolean {
+  return waiting > 0 && briefestMs >= Math.max(LEAST_SLACK_MS, LENGTH_IN_WAITS * waitMs);
 }
 
 /** Of blocks that hold no task, those that the waiting tasks would leave mostly idle. They are filled in this order. */

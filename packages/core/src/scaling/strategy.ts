@@ -108,6 +108,7 @@ function surplus(
   nodes: number,
   forFloor: number,
 ): string[] {
+  if (pending.length === 0) return [];
   const { filled } = pack(demand, { nodes, existing: pending.map((block) => block.nodes), most: 0 }, rules.sizes);
   const [used, empty] = [pending.filter((_, at) => filled[at]), pending.filter((_, at) => !filled[at])];
   const keep = Math.max(0, Math.min(Math.max(used.length, forFloor), rules.maxBlocks - running.length));
@@ -148,13 +149,17 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
   const isGathering = ripe.length < added.length && ripe.length < most - 1;
 
   let cause: Advice["cause"] = forFloor * sizes.min > Math.max(0, needed) ? rules.floorCause : "demand";
-  const held = [...running, ...pending];
-  if (count > 0 && forWidest === 0 && nodesIn(held) >= wanted && held.length >= rules.floor) cause = "successor";
+  const holdsEnough = nodesIn(running) + nodesIn(pending) >= wanted && running.length + pending.length >= rules.floor;
+  if (count > 0 && forWidest === 0 && holdsEnough) cause = "successor";
 
   // Which blocks will last is a guess that wavers, so a queued job is kept for as long as there is work to fill it.
   const fillable = worth < 1 ? 0 : Math.min(wanted, waiting);
   const places = Math.min(room.machine ?? Infinity, room.max_blocks ?? room.schedule ?? Infinity);
   const varies = sizes.min < sizes.max;
+  // A successor may be smaller than the block that it follows, and is no more to be spared for that.
+  const counts = (block: RunningBlock): boolean =>
+    isOfUse(block) && (!varies || waiting === 0 || block.idleMs !== undefined || lasting.includes(block));
+  const { idle, excess } = unwanted(running, counts, forWork, rules);
   return {
     wantedNodes: wanted,
     wantedBlocks: Math.max(Math.ceil(wanted / sizes.max), rules.floor),
@@ -165,6 +170,7 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
     depleted: depleted(demand, supply, rules),
     outgrown: varies && places <= 0 ? outgrown(demand, supply, rules, inTime, places) : undefined,
     underused: varies ? underused(supply, rules) : undefined,
-    ...unwanted(running, isOfUse, forWork, rules),
+    idle,
+    excess,
   };
 }

@@ -6,7 +6,7 @@ import type { BlockJob, JobStatus, Provider } from "../../src/providers/provider
 
 /** The options that the suite varies. A provider whose blocks have a fixed size must have two nodes. */
 interface ContractOptions {
-  readonly nodesPerBlock: number;
+  readonly nodesPerBlock: number | { min: number; max: number };
   readonly workerInit?: string;
 }
 
@@ -153,6 +153,14 @@ export function providerContract(
       const job = jobOf("echo no luck >&2; exit 7");
       expectEnd(await ended(provider, await submit(provider, job)), { end: "failed", exitCode: 7 });
       expect(await read(job.logPath)).toContain("no luck");
+    });
+
+    launching("in a range of sizes, a job has the nodes that it says", async () => {
+      const provider = it.provider({ nodesPerBlock: { min: 1, max: nodes } });
+      // A provider that offers no range is only ever asked for its own size.
+      const job = { ...jobOf('echo >"$0/seen-$$"'), nodes: provider.layout.minNodes ?? nodes };
+      expectEnd(await ended(provider, await submit(provider, job)), { end: "completed" });
+      expect(await reports(job)).toHaveLength(job.nodes);
     });
 
     launching("worker_init stops at its first error, and no manager starts", async () => {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { checkpointSchema } from "../../src/resources/checkpoint.js";
 import { planBlocks } from "../../src/scaling/plan.js";
 import { between, seeded } from "../../src/simulation/random.js";
 import { type ExecutorSketch, executor, HOUR, MINUTE, run, SECOND } from "./harness.js";
@@ -18,6 +19,7 @@ const mpi = (processes: number, processesPerNode?: number) => ({
   name: `${processes} ranks`,
   needs: { mpi: { processes, processesPerNode, manual: false } },
 });
+const checkpoint = checkpointSchema.parse(true);
 const waitOf = (ms: number) => ({ queueWaitMs: () => ms });
 
 describe("the sizes that are asked for", () => {
@@ -102,6 +104,17 @@ describe("the sizes that are asked for", () => {
     r.engine().seal();
     expect(r.finish()).toEqual(["succeeded"]);
     expect(r.sizes()).toEqual([8, 2]);
+  });
+
+  test("MPI tasks that checkpoint move to successors of their own width, also when those come early", () => {
+    const waits = [20 * MINUTE, 20 * MINUTE];
+    const r = ranged({ layout: { walltimeMs: HOUR }, cluster: { queueWaitMs: () => waits.pop() ?? MINUTE } });
+    r.submitMany(3, 3 * HOUR, { needs: { ...mpi(12).needs, checkpoint } });
+    r.engine().seal();
+    expect(r.finish()).toEqual(["succeeded"]);
+    expect(new Set(r.sizes())).toEqual(new Set([6, 3]));
+    expect(r.sizes().length).toBeLessThanOrEqual(10);
+    expect(r.nodeHours()).toBeLessThan(27 * 1.05);
   });
 
   test("a resumed run counts the nodes that it inherits", () => {
@@ -210,7 +223,8 @@ describe("a block that is too small, under max_blocks", () => {
 describe("a block that is too large", () => {
   test.each([
     ["is given back before a task that is known to be long", { walltimeMs: 11 * HOUR }, MINUTE, [8, 1]],
-    ["is kept for it where the queue is slow", { walltimeMs: 11 * HOUR }, 2 * HOUR, [8]],
+    ["is given back before a long task that checkpoints", { walltimeMs: 11 * HOUR, checkpoint }, 10 * MINUTE, [8, 1]],
+    ["is kept for a long task where the queue is slow", { walltimeMs: 11 * HOUR }, 2 * HOUR, [8]],
     ["is kept for a task that may be short", {}, MINUTE, [8]],
   ])("%s", (_, needs, waitMs, sizes) => {
     const r = ranged({ cluster: waitOf(waitMs) });
