@@ -1,4 +1,4 @@
-"""Runs SCRIPT under HyperQueue for each n below COUNT, with its stdout in out/N.txt: hyperqueue_scripts.py SCRIPT COUNT.
+"""Takes SCRIPT and COUNT. Runs the script under HyperQueue for each n below COUNT, with its stdout in out/N.txt.
 
 Its server listens on every address and is dialled by the host's name, so the caller gives this its own namespaces.
 """
