@@ -183,6 +183,21 @@ describe.skipIf(!hasSshClient)("transfers, from an imitation of a Mac", { timeou
     });
   });
 
+  test("an output that a task has since made on another host is not fetched in its older version", async () => {
+    const { dir, cli, read } = await project({ copy_declared: true }, undefined, { in: "old" });
+    const { far } = JSON.parse(read("run.json")).executors;
+    const runOn = async (executor: string[]) => {
+      const tasks = { copy: { run: "cp in out", inputs: ["in"], outputs: ["out"], executor } };
+      writeFiles(dir, { "run.json": JSON.stringify({ executors: { here: {}, far }, tasks }) });
+      return [(await cli("run")).exitCode, read("out")];
+    };
+    expect(await runOn(["far", "here"])).toEqual([0, "old"]);
+    writeFiles(dir, { in: "newer" });
+    expect(await runOn(["here", "far"])).toEqual([0, "newer"]);
+    rmSync(join(dir, "out"));
+    expect([(await cli("download")).exitCode, existsSync(join(dir, "out"))]).toEqual([0, false]);
+  });
+
   test("a program uploads and downloads during its run", async () => {
     const server = await sshServer();
     const provider = { type: "local", ssh: { host: "far", configFile: server.configFile, workdir: "w" } };

@@ -121,7 +121,7 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       const inherited = inheritedFrom(parsed);
       takeGuests({ run, executors, workDir: runFile.dir, inherited, hold: () => live.hold() });
       const allOutputs = (host: SshHost): string[] =>
-        host.options.copyDeclared ? outputsOn({ runFile, executors, campaign: live.campaign }, host) : [];
+        host.options.copyDeclared ? outputsOn({ runFile, executors, campaign: live.campaign }, host, journal) : [];
       watchResults(run, { executors, localDir: runFile.dir, allOutputs, notify });
       run.stopped.addEventListener("abort", () => stopTransfers(executors, runFile.dir));
       return await untilStopped(run, notify, async () => {

@@ -73,7 +73,10 @@ export async function outputsAsRun(
   const history = readHistory(runDir);
   const outcomes: Outcomes = { history, outcome: (key) => history.outcome(key), basis: (key) => history.basis(key) };
   const recall = new FoundFiles({ runFile, runDir, executors, outcomes }).recall(false);
-  const chosen = chooseWithMatches(loaded, outcomes, async (campaign) => select(campaign, outcomes), recall);
-  const { campaign } = await chosen.finally(() => history.close());
-  return outputsOn({ runFile, executors, campaign }, host);
+  try {
+    const { campaign } = await chooseWithMatches(loaded, outcomes, async (found) => select(found, outcomes), recall);
+    return outputsOn({ runFile, executors, campaign }, host, outcomes);
+  } finally {
+    history.close();
+  }
 }

@@ -4,6 +4,7 @@ import {
   type Choice,
   type FileLookup,
   type Group,
+  type Outcomes,
   type Selection,
   wantedRows,
 } from "@blockyard/campaign";
@@ -49,8 +50,13 @@ function declaredOn(project: Project, host: RunHost, kind: "inputs" | "outputs",
   return [...paths].filter(staysInside);
 }
 
-export function outputsOn(project: Project, host: SshHost): string[] {
-  return declaredOn(project, host, "outputs", () => true);
+/** Not those of a task that last ran on another host, of which this one can only have an older version. */
+export function outputsOn(project: Project, host: SshHost, outcomes?: Pick<Outcomes, "basis">): string[] {
+  const elsewhere = project.executors.filter((executor) => executor.host !== host).map(({ name }) => name);
+  return declaredOn(project, host, "outputs", (group, row) => {
+    const ranOn = elsewhere.length > 0 ? outcomes?.basis?.(group.keyOf(row))?.executor : undefined;
+    return ranOn === undefined || !elsewhere.includes(ranOn);
+  });
 }
 
 /** Inputs go up before the run, so a task would read an old copy of what another host makes during it. */
