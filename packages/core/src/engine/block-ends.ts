@@ -70,7 +70,12 @@ export function inheritBlocks(state: State, earlier: readonly RecordedBlock[]): 
       if (executor) executor.tracker.spentMs += spentMs(status, state.nowMs);
       else if (status.state !== "ended") {
         const message = `Job ${status.jobId ?? status.tag} belongs to executor ${status.executor}, which this run no longer has. It ends by itself, or with \`blockyard cancel\``;
-        notify(state, status.executor, message);
+        const isLimited = Object.keys(state.limits.limits).length > 0;
+        notify(
+          state,
+          status.executor,
+          isLimited ? `${message}. Until then, \`limits\` do not count its tasks` : message,
+        );
       }
       continue;
     }
@@ -164,7 +169,12 @@ export function onInspected(
   if (block.state.type === "gone") finishBlock(state, block, remains, leftAtMs);
   else if (block.use.managers.size === 0) {
     releaseBlock(state, block, { end: "lost", reason: "its managers did not come back to the new coordinator" });
-  } else executorOf(state, block.executor).tracker.waitForManagers(block, state.nowMs);
+  } else {
+    executorOf(state, block.executor).tracker.waitForManagers(block, state.nowMs);
+    // An idle manager leaves after its lease. One that did so before we began has not been counted, and runs nothing.
+    for (const { node, leftAtMs = Infinity } of saved)
+      if (leftAtMs < state.beganMs) state.limits.onReported(block, `left ${node}`);
+  }
   stopAwaiting(state, block);
 }
 

@@ -4,8 +4,8 @@ import { type AttemptCheckpoint, beforeMsOf } from "../protocol/checkpoint.js";
 import type { Checkpoint } from "../resources/types.js";
 import type { Block } from "./model/block.js";
 import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
-import type { Task } from "./model/task.js";
-import type { ExecutorState, State } from "./state.js";
+import type { Task, TaskClass } from "./model/task.js";
+import { type ExecutorState, executorOf, type State } from "./state.js";
 
 /** A running task that checkpoints. */
 export interface Saver {
@@ -27,6 +27,18 @@ export function checkpointFor(state: State, task: Task, { lifeMs }: Manager): At
 export function timeToStartMs(checkpoint: Checkpoint, lifeMs: number): number {
   const beforeMs = beforeMsOf(checkpoint, lifeMs);
   return beforeMs + Math.min(beforeMs, Math.max(0, lifeMs - beforeMs) / 2);
+}
+
+/** A task's saved state is on the host where it ran. If it could go to another, gives the executors to keep it to. */
+export function nearItsState(
+  state: State,
+  { needs, executor, routes }: TaskClass,
+  ranOn: string,
+): TaskClass["executor"] {
+  const isNear = (name: string): boolean =>
+    executorOf(state, name).policy.hostName === executorOf(state, ranOn).policy.hostName;
+  if (!needs.checkpoint || routes.every((route) => isNear(route.executor))) return undefined;
+  return typeof executor === "object" ? executor.filter(isNear) : ranOn;
 }
 
 export function saversIn(state: State, block: Block): Saver[] {

@@ -6,6 +6,14 @@ import { limitsAt } from "../executors/schedule.js";
 import { type Block, isLive } from "./model/block.js";
 import type { ExecutorState, State } from "./state.js";
 
+/** What a block is taken to need to arrive, until one has: through a scheduler, and straight on a host. */
+const FIRST_WAIT_MS = 30_000;
+const FIRST_START_MS = 1000;
+
+export function expectedWaitMs({ waitMs, policy }: ExecutorState): number {
+  return waitMs ?? (policy.layout.onHost ? FIRST_START_MS : FIRST_WAIT_MS);
+}
+
 /** No manager has connected, and the scheduler has not said that its job runs. */
 export function isQueued(block: Block): boolean {
   return isLive(block) && block.hosts.length === 0 && block.state.type !== "running";

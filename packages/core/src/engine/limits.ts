@@ -2,13 +2,15 @@
 
 import type { BlockyardError } from "../errors.js";
 import { type Amounts, amountOf, overLimit, tasksWithin } from "../tasks/uses.js";
-import { nodesToCome, tasksOn } from "./coming.js";
+import { expectedWaitMs, nodesToCome, tasksOn } from "./coming.js";
 import { nameOf } from "./model/block.js";
 import type { Grant } from "./model/grant.js";
 import { byNextTask } from "./model/shortlist.js";
 import type { TaskClass } from "./model/task.js";
 import { settleQueued } from "./queues.js";
 import { executorOf, type State } from "./state.js";
+
+const WAITS_PER_TURN = 10;
 
 /** What one round of placement keeps, by limit, for the tasks that it has passed over. Those behind may not take it. */
 export type Kept = Map<string, number>;
@@ -68,12 +70,34 @@ export function keepForRoom(state: State, taskClass: TaskClass, uses: Amounts, k
   for (const [name, amount] of Object.entries(uses)) keep(kept, name, tasks * amount);
 }
 
-/** Whether a grant may pass its share on to the next task of its class. */
-export function mayKeepShare(state: State, taskClass: TaskClass, uses: Amounts, ready: readonly TaskClass[]): boolean {
+/** The classes whose next task uses a limit that the grant holds, and ranks ahead of the grant's own next task. */
+export function aheadInLine({ uses, taskClass }: Grant, ready: readonly TaskClass[]): TaskClass[] {
+  if (!uses || !taskClass?.queue.size) return [];
   const names = Object.keys(uses);
-  const isAhead = (rival: TaskClass): boolean =>
-    rival.queue.size > 0 && names.some((name) => amountOf(rival.uses, name)) && byNextTask(rival, taskClass) < 0;
-  return names.every((name) => state.limits.free(name) >= 0) && !ready.some(isAhead);
+  return ready.filter(
+    (rival) =>
+      rival.queue.size > 0 && names.some((name) => amountOf(rival.uses, name)) && byNextTask(rival, taskClass) < 0,
+  );
+}
+
+/**
+ * A share that passes to another executor may cost a job on each, and lies idle while they queue. So between equal
+ * priorities it stays for long enough to make that a small part of the time.
+ */
+function turnMs(state: State, { manager: { block } }: Grant, taskClass: TaskClass, rival: TaskClass): number {
+  const [ours, theirs] = [taskClass, rival].map(({ queue }) => queue.peek()?.prepared.priority);
+  if (ours !== theirs || rival.routes.some(({ executor }) => executor === block.executor)) return 0;
+  const executors = [block, ...rival.routes.slice(0, 1)].map(({ executor }) => executorOf(state, executor));
+  return WAITS_PER_TURN * Math.max(0, ...executors.filter(({ policy }) => !policy.layout.onHost).map(expectedWaitMs));
+}
+
+/** Whether a grant may pass its share on to the next task of its class. */
+export function mayKeepShare(state: State, grant: Grant, taskClass: TaskClass, ready: readonly TaskClass[]): boolean {
+  const heldMs = state.nowMs - grant.madeAtMs;
+  return (
+    Object.keys(grant.uses ?? {}).every((name) => state.limits.free(name) >= 0) &&
+    aheadInLine(grant, ready).every((rival) => heldMs < turnMs(state, grant, taskClass, rival))
+  );
 }
 
 /** Has a grant hold at least this much, for a task that was started before the run knew of its uses. */

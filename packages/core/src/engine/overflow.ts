@@ -4,15 +4,11 @@
 // first, and the strategy then cancels the jobs that nothing waits for.
 
 import type { Route } from "../executors/routes.js";
-import { isQueued, nodesFor, nodesStarting, nodesToCome, tasksOn } from "./coming.js";
+import { expectedWaitMs, isQueued, nodesFor, nodesStarting, nodesToCome, tasksOn } from "./coming.js";
 import { isLive } from "./model/block.js";
 import { byNextTask } from "./model/shortlist.js";
 import { backlogOf, overflows, readyOf, readyOn, type TaskClass } from "./model/task.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
-
-/** What a block is taken to need to arrive, until one has: through a scheduler, and straight on a host. */
-const FIRST_WAIT_MS = 30_000;
-const FIRST_START_MS = 1000;
 
 /** Nodes, by executor. */
 type Nodes = Map<ExecutorState, number>;
@@ -56,8 +52,7 @@ function spill(state: State, taskClass: TaskClass, capacity: Nodes): void {
   for (const route of overflows(taskClass) ? routes : routes.slice(0, 1)) {
     const executor = executorOf(state, route.executor);
     // No block is asked for on behalf of tasks that the earlier executors will have started before it arrives.
-    const waitMs = executor.waitMs ?? (executor.policy.layout.onHost ? FIRST_START_MS : FIRST_WAIT_MS);
-    const startedBy = slots > 0 ? Math.floor((slots * waitMs) / lengths.meanMs(state.nowMs)) : 0;
+    const startedBy = slots > 0 ? Math.floor((slots * expectedWaitMs(executor)) / lengths.meanMs(state.nowMs)) : 0;
     const tasks = startedBy > behind ? Math.max(0, left + behind - startedBy) : left;
     if (route !== routes[0]) taskClass.overflow?.set(route.executor, tasks);
     left -= take(capacity, executor, route, tasks);

@@ -1,6 +1,6 @@
 import { payloadBytes } from "../protocol/payload.js";
 import { dispatch, makeGrant, recall, releaseGrant } from "./grants.js";
-import { hasShare, type Kept, keepForRoom, mayKeepShare } from "./limits.js";
+import { aheadInLine, hasShare, type Kept, keepForRoom, mayKeepShare } from "./limits.js";
 import type { Claim } from "./model/claims.js";
 import type { Grant } from "./model/grant.js";
 import { byNextTask } from "./model/shortlist.js";
@@ -31,12 +31,17 @@ interface Rivals {
   readonly leaders: ReadonlyMap<string, TaskClass>;
 }
 
+/** An empty slot is given up, so that the next task is packed beside the others, unless that would lose it its turn. */
+function isWorthKeeping(grant: Grant, ready: readonly TaskClass[]): boolean {
+  return grant.inFlight > 0 || grant.taskClass?.blocked === true || aheadInLine(grant, ready).length > 0;
+}
+
 /** Whether the grant may take more tasks of its class, or should give its slot up once it is empty. */
 function mayContinue(state: State, grant: Grant, { ready, leaders }: Rivals): boolean {
   const { taskClass, manager, slots, uses } = grant;
   const next = taskClass?.queue.peek();
   if (!taskClass || !next || isReservation(next) || slots.length > 1) return false;
-  if (uses && !mayKeepShare(state, taskClass, uses, ready)) return false;
+  if (uses && !mayKeepShare(state, grant, taskClass, ready)) return false;
   // A class that waits for a limit leads nowhere, though its own grants have their shares.
   const leader = leaders.get(manager.block.executor) ?? (waitsForLimit(taskClass) ? taskClass : undefined);
   const rival = leader?.queue.peek();
@@ -127,8 +132,7 @@ export function place(state: State): void {
     if (grant.released) continue;
     const { taskClass, inFlight } = grant;
     if (grant.reservation) feedReservation(state, grant, grant.reservation);
-    // Without a backlog an empty slot is given up, so that the next task is packed beside the others.
-    else if (taskClass && (inFlight > 0 || taskClass.blocked) && mayContinue(state, grant, rivals)) {
+    else if (taskClass && isWorthKeeping(grant, ready) && mayContinue(state, grant, rivals)) {
       if (inFlight === 0) startNext(state, grant, taskClass);
       fed.push(grant);
     } else if (inFlight === 0) {

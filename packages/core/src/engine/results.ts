@@ -8,10 +8,11 @@ import { type LastAttempt, settledAs } from "../tasks/settled.js";
 import { recover } from "./adoption.js";
 import { afterFailure } from "./after-failure.js";
 import { onTaskFailed, onTaskSucceeded } from "./bad-nodes.js";
+import { nearItsState } from "./checkpoints.js";
 import { classOf } from "./classes.js";
 import { coresOf, managersOf, nextBegan, removeAttempt } from "./grants.js";
 import type { Grant, LiveAttempt, Manager } from "./model/grant.js";
-import type { Task } from "./model/task.js";
+import type { ClassTraits, Task } from "./model/task.js";
 import { enqueue, settle, settleUnrun } from "./queues.js";
 import { changed, executorOf, type State } from "./state.js";
 import { heldBy, wholeUsage } from "./usage.js";
@@ -63,6 +64,12 @@ function largestMemoryMb(state: State, { taskClass }: Task, ranOn: string): numb
   return Math.max(...executors.map(({ measured, size }) => (measured ?? size).largest.memoryMb ?? 0));
 }
 
+/** Unless no executor would take it then. */
+function reclass(state: State, task: Task, traits: Partial<ClassTraits>): void {
+  const next = classOf(state, { ...task.taskClass, ...traits });
+  if (!next.refusal) task.taskClass = next;
+}
+
 function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, failure: Failure): void {
   const { grant } = attempt;
   const { manager } = grant;
@@ -95,8 +102,9 @@ function failed(state: State, attempt: LiveAttempt, task: Task, result: Result, 
   }
   task.spent = result.checkpoint ?? task.spent;
   if (outcome.charge) task[outcome.charge]++;
-  const nextClass = outcome.traits && classOf(state, { ...task.taskClass, ...outcome.traits });
-  if (nextClass && !nextClass.refusal) task.taskClass = nextClass;
+  if (outcome.traits) reclass(state, task, outcome.traits);
+  const executor = result.ms > 0 && nearItsState(state, task.taskClass, policy.name);
+  if (executor) reclass(state, task, { executor });
   enqueue(state, task);
 }
 

@@ -11,7 +11,7 @@ const running = (r: Run) => managers(r).reduce((sum, { lanes }) => sum + lanes.s
 const reasons = (r: Run) => r.status().waits.map(({ tasks, reason }) => `${tasks}: ${reason}`);
 
 test("tasks that wait for a limit say so, rent no block, and hold up no other", () => {
-  const r = run({}, { limits: { matlab: 2 } });
+  const r = run({}, { limits: { matlab: 2 }, tickMs: 30 * SECOND });
   r.submitMany(40, 6 * MINUTE, matlab);
   const others = r.submitMany(2, MINUTE);
   r.advance(5 * MINUTE);
@@ -69,6 +69,27 @@ test("short tasks that stream through a slot give their share up to an older tas
   expect(urgent.settled?.state).toBe("succeeded");
 });
 
+test("two steps of a pipeline on different executors do not take a job each for every turn at a share", () => {
+  const cluster = { queueWaitMs: () => 5 * MINUTE };
+  const r = run([{ cluster }, { name: "gpu", cluster }], { limits: { matlab: 1 }, tickMs: MINUTE });
+  // As a run file's tasks come: a few at a time, each with a dependant.
+  let left = 100;
+  const feed = (): void => {
+    if (left-- <= 0) return;
+    r.submit(MINUTE, { ...matlab, executor: "cpu" }, () => {
+      r.submit(MINUTE, { ...matlab, name: "refine", executor: "gpu" });
+      feed();
+    });
+  };
+  for (let n = 0; n < 20; n++) feed();
+  r.engine().seal();
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.jobs().length).toBeLessThanOrEqual(8);
+  expect(r.elapsedMs() / MINUTE).toBeLessThan(200 + 9 * 5);
+  // The first step is not left to run to its end.
+  expect(r.tasks[20]?.settledAtMs).toBeLessThan(90 * MINUTE);
+});
+
 test("shares that a task has no room to use go to tasks on another executor", () => {
   const r = run([{ scaling: { maxBlocks: 1 } }, { name: "other" }], { limits: { a: 4 } });
   r.submitMany(10, HOUR, { name: "big", uses: { a: 1 }, needs: { cores: 4 }, executor: "cpu" });
@@ -114,6 +135,19 @@ test("after a resume, a node that never reports holds up the limits, and the use
   r.sim.scheduler.end(r.live()[0], "cancelled", { warned: true });
   r.advance(3 * MINUTE);
   expect(task.runs).toBe(1);
+});
+
+test("a node that left for want of work while the run was down holds up no limit", () => {
+  const r = run({ layout: { nodes: 2 } }, { limits: { matlab: 2 } });
+  r.submit(10 * HOUR, matlab);
+  r.advance(MINUTE);
+  r.sim.kill();
+  r.advance(10 * MINUTE);
+  expect(managers(r).filter(({ alive }) => alive)).toHaveLength(1);
+  r.sim.start();
+  r.submitMany(3, HOUR, matlab);
+  r.advance(2 * MINUTE);
+  expect([running(r), ...reasons(r), ...r.notices]).toEqual([2, "2: limit matlab has 2 of 2 in use"]);
 });
 
 test("tasks fail with the host's error when their share is held on a host that is lost for good", () => {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
+import { checkpointSchema } from "../../src/resources/checkpoint.js";
 import { between, seeded } from "../../src/simulation/random.js";
-import { type ExecutorSketch, HOUR, MINUTE, run, SECOND } from "./harness.js";
+import { type ExecutorSketch, executor, HOUR, MINUTE, run, SECOND } from "./harness.js";
 
 type Run = ReturnType<typeof run>;
 const both = { executor: ["a", "b"] };
@@ -90,6 +91,20 @@ test("bursts that the first executor clears before a job could start submit noth
   }
   r.finish();
   expect(jobsOf(r)).toBe("a");
+});
+
+test.each([
+  ["on another host", "elsewhere", "a"],
+  ["on the same host", "simulated", "b"],
+])("a task that has saved its state carries on where it can read it, given an executor %s", (_, hostName, last) => {
+  const waits = [SECOND];
+  const a = { name: "a", layout: { walltimeMs: HOUR }, cluster: { queueWaitMs: () => waits.shift() ?? 3 * HOUR } };
+  const b = executor({ name: "b" });
+  const executors = [executor(a), { ...b, policy: { ...b.policy, hostName } }];
+  const r = run([], { executors, tickMs: MINUTE });
+  const task = r.submit(90 * MINUTE, { ...both, needs: { checkpoint: checkpointSchema.parse(true) } });
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(task.settled).toMatchObject({ executor: last, attempts: 2 });
 });
 
 test("only the tasks that a limit allows overflow", () => {

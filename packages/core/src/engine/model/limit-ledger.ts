@@ -44,7 +44,7 @@ export class LimitLedger {
     this.#count(unseen, 1);
   }
 
-  /** The manager has said what it runs. */
+  /** The manager has said what it runs, or is known to have left. */
   onReported(block: Block, manager: string): void {
     this.#drop((unseen) => {
       if (unseen.block !== block) return false;
