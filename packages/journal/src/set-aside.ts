@@ -10,7 +10,8 @@ export function moveRunAside(runDir: string, runId: string): string {
   const shared = [runFiles.contact, runFiles.key, runFiles.overflow, runFiles.checkpoints].map((path) => path(runDir));
   const logs = ["blocks", "coordinator.log"].map((name) => join(runDir, name));
   // The journal goes last, so that after a crash no new run finds the old one's blocks.
-  const own = [journalFiles.snapshot, journalFiles.store, journalFiles.journal].map((path) => path(runDir));
+  const { index, snapshot, store, journal } = journalFiles;
+  const own = [index, snapshot, store, journal].map((path) => path(runDir));
   retrying(() => mkdirSync(folder, { recursive: true }));
   for (const path of [...shared, ...logs, ...own])
     retrying(() => unlessMissingSync(() => renameSync(path, join(folder, basename(path)))));

@@ -159,3 +159,12 @@ test("a coordinator that has been replaced writes no index", async () => {
   journal.close();
   expect(existsSync(journalFiles.index(dir))).toBe(false);
 });
+
+test("a run that is set aside takes its index with it", async () => {
+  const dir = tempDir();
+  for (let round = 0; round < 2; round++) await rerun(dir);
+  const { journal, folder } = (await begun(dir)).setAside();
+  journal.close();
+  expect(readIndex(folder)).toBeDefined();
+  expect(existsSync(journalFiles.index(dir))).toBe(false);
+});
