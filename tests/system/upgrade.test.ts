@@ -21,10 +21,10 @@ tasks:
     run: echo $n >>began.log; until [[ -e go-$n ]]; do sleep 0.1; done; echo "result $n"; echo $n >>ended.log
 `;
 
-// The first release cannot read the squeue of any Slurm after 22.05.
+// The first release stands for the rest, which tests/upgrade covers. It cannot read the squeue of any Slurm after 22.05.
 test
   .runIf(process.env.SLURM_SUITE === "bookworm")
-  .each(RELEASES.filter(({ protocol }) => protocol !== PROTOCOL_VERSION))(
+  .each(RELEASES.slice(0, 1).filter(({ protocol }) => protocol !== PROTOCOL_VERSION))(
   "the running and queued jobs of $commit are replaced, and what they had finished is kept",
   async (release) => {
     const installed = join(clusterDir, release.commit);
