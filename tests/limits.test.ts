@@ -44,7 +44,7 @@ test("a limit holds across executors, a killed coordinator and a reload", async 
 
   writeFiles(dir, { "run.yaml": file(3) });
   expect(await json(blockyard("reload", "--json"))).toMatchObject({ applied: ["limits.matlab"] });
-  await expect.poll(() => seated(dir)).toHaveLength(3);
+  await expect.poll(() => logOf(dir)).toHaveLength(4);
   writeFiles(dir, { go: "" });
   expect(await json(second)).toMatchObject({ tasks: { succeeded: 6 } });
   expect(logOf(dir).map(([i]) => i)).toHaveLength(6);
