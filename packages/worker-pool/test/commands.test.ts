@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { WHOLE } from "@blockyard/core/resources";
@@ -71,10 +71,16 @@ test.each([
   "env() { cd /; }",
   "readonly word=fixed",
   "export word=inherited",
+  "export SHELLOPTS",
+  "set -T; trap 'echo returned' RETURN",
 ])("a lone command does the same with a subshell and without, and leaves no trace, after init %j", async (init) => {
-  const c = await start({ files: { "in.txt": "read\n" } });
+  const files = { "in.txt": "read\n", lax: "false; echo went on", strict: "set -e; false; echo went on" };
+  const c = await start({ files });
+  chmodSync(join(c.dir, "strict"), 0o755);
   const scripts = [
-    'env printf "[%s]" $word "$word" \'$word\' pre${word}post *.txt',
+    'env printf "[%s]" $word "$word" \'$word\' pre${word}post',
+    "bash lax",
+    "./strict",
     "env printf %s none*",
     "printenv word",
     'ls "$word"',

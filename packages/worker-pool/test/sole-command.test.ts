@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { isPlainCommand } from "../src/runners/shell/sole-command.js";
 
-const variables = { file: "", n: "" };
+const variables = { file: "", n: "", glob: "*.txt" };
 
-test.each(['psi4 "inputs/$file.in" --basis=${n} *.txt\n', "./fit -n $n \\\n  '$n \\ \"' out/$n.txt"])(
+test.each(['psi4 "inputs/$file.in" --basis=${n} "*.txt"\n', "./fit -n $n \\\n  '$n \\ \"' out/$n.txt"])(
   "%j is plain",
   (script) => expect(isPlainCommand(script, variables)).toBe(true),
 );
@@ -11,6 +11,8 @@ test.each(['psi4 "inputs/$file.in" --basis=${n} *.txt\n', "./fit -n $n \\\n  '$n
 test.each([
   "cat $other",
   "cat $constructor",
+  "cat *.txt",
+  "cat $glob",
   "cat $1",
   "cat $$",
   "cat $[n=1]",

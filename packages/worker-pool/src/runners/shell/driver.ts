@@ -82,9 +82,13 @@ const TRY_DIRECTLY = `
   builtin echo "$? 0" >&29;
   return 0`;
 
-/** With these options, a command could do more in the warm shell than name a program and its arguments. */
+/**
+ * With these options, a command could do more in the warm shell than name a program and its arguments. And an exported
+ * SHELLOPTS would give a bash script the warm shell's options, in place of a task's `-eu`.
+ */
 const CHOOSE_PLAIN = `
   __by_plain=1;
+  ! builtin compgen -e SHELLOPTS >/dev/null || __by_plain=;
   for __by_entry in expand_aliases failglob localvar_inherit nocasematch; do
     ! builtin shopt -q "$__by_entry" || __by_plain=;
   done`;
@@ -117,7 +121,7 @@ const RUN_INIT = `
   __by_home=$PWD;
   set -eo pipefail;
   eval "\${REPLY:1}" </dev/null 2>&31 29>&- 30<&-;
-  set +aeuxvC; trap - ERR DEBUG;
+  set +aeuxvC; trap - ERR DEBUG RETURN;
   builtin cd -- "$__by_home"`;
 
 /**

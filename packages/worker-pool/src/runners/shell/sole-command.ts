@@ -2,8 +2,10 @@
 
 const NAME = String.raw`[\w./][\w./+-]*`;
 const VARIABLE = String.raw`\$(?:\w+\b|\{\w+\})`;
-const WORD = String.raw`(?:[\w./+,:=@%*?-]|${VARIABLE}|'[^']*'|"(?:[^"$\x60\\]|${VARIABLE})*")+`;
+const WORD = String.raw`(?:[\w./+,:=@%-]|${VARIABLE}|'[^']*'|"(?:[^"$\x60\\]|${VARIABLE})*")+`;
 const PLAIN_COMMAND = new RegExp(`^${NAME}(?: +${WORD})*$`);
+/** The warm shell would match it before the task's `stdout` file is made, and a subshell after. */
+const PATTERN = /[*?[(]/;
 const LONGEST_PLAIN_COMMAND = 4096;
 const FIRST_NAME = new RegExp(`^${NAME}(?= |$)`);
 /** Naming the commonest spares the shell a search that is sure to fail. */
@@ -21,7 +23,9 @@ export function soleCommandOf(script: string): string | undefined {
 /** Whether it is only words that read these variables, so that expanding them can neither fail nor change anything. */
 export function isPlainCommand(script: string, variables: Readonly<Record<string, string>>): boolean {
   if (script.length > LONGEST_PLAIN_COMMAND || !PLAIN_COMMAND.test(lineOf(script))) return false;
-  return [...lineOf(script).matchAll(/\$\{?(\w+)/g)].every(([, name = ""]) => Object.hasOwn(variables, name));
+  return [...lineOf(script).matchAll(/\$\{?(\w+)/g)].every(
+    ([, name = ""]) => Object.hasOwn(variables, name) && !PATTERN.test(variables[name] as string),
+  );
 }
 
 /** Whether bash can take this only for the name of a command, and not for a job or an option. */
