@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { appendFileSync, existsSync, readFileSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { shellJoin, shellQuote } from "@blockyard/core";
 import { sshSchema } from "@blockyard/core/providers";
 import { SshHost, type SshQuestion, type SshWiring } from "@blockyard/hosts/ssh";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -67,6 +68,21 @@ describe.skipIf(!hasSshClient).each(["ssh2", "openssh"])("with the %s client and
     expect(readFileSync(join(dir, "out/a b.dat")).equals(data)).toBe(true);
     expect(server.seen.connections).toBe(1);
     await expectNoProcesses(server.home);
+  });
+
+  test("a login goes on when another stages the gateway just after it has looked", async () => {
+    const server = await sshServer();
+    const folder = join(server.home, "w d/.blockyard");
+    const first = await open(server);
+    await first.host.close();
+    const aside = join(server.home, "aside");
+    renameSync(join(folder, "staged"), aside);
+    // Node is tried between the look and the start.
+    const stage = shellJoin(["cp", "-R", `${aside}/.`, join(folder, "staged")]);
+    const nodePath = join(server.home, "staging-node");
+    writeFileSync(nodePath, `#!/bin/sh\n${stage}\nexec ${shellQuote(process.execPath)} "$@"`, { mode: 0o755 });
+    const { host } = await open(server, { nodePath });
+    expect((await host.run(["echo", "up"])).stdout).toBe("up\n");
   });
 
   test("a cut link comes back on the same port, after the old gateway has finished its command", async () => {

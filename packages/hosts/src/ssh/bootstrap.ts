@@ -57,7 +57,8 @@ export async function bootstrap(shell: RemoteShell, options: BootstrapOptions): 
     : await shipNode(shell, { ...host, stateDir: stateDir(workDir) }, own.problem ?? "", options);
 
   const gatewayPath = stagedPath(stateDir(workDir), "gateway.mjs", gateway);
-  const problem = hasGateway ? undefined : await shell.send(gatewayPath, gateway);
+  // Another login may have staged it since this one looked, and then there is no shell left to send it to.
+  const problem = hasGateway || isStarted ? undefined : await shell.send(gatewayPath, gateway);
   if (problem !== undefined) throw unwritable(options.host, gatewayPath, problem);
   if (!isStarted) await shell.becomeIf("true", shellJoin([...shieldedNode(nodePath, ""), gatewayPath]));
   await shell.handOver(GATEWAY_MARKER);
