@@ -1,5 +1,6 @@
 import { close, mkdirSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import { inspect } from "node:util";
 
 /** As pino numbers them, whose tools can so read the file. That library takes longer to load than a run to start. */
 const LEVELS = { info: 30, warn: 40, error: 50 } as const;
@@ -20,8 +21,7 @@ export class Log {
   write(level: keyof typeof LEVELS, msg: string, facts: object): void {
     if (this.#file === undefined) return;
     try {
-      const line = { level: LEVELS[level], time: Date.now(), pid: process.pid, ...facts, msg };
-      writeSync(this.#file, `${JSON.stringify(line, withErrors)}\n`);
+      writeSync(this.#file, `${lineOf(LEVELS[level], msg, facts)}\n`);
     } catch {
       // The disk may have room again for the next line.
     }
@@ -31,6 +31,16 @@ export class Log {
     const file = this.#file;
     this.#file = undefined;
     if (file !== undefined) close(file, () => {});
+  }
+}
+
+function lineOf(level: number, msg: string, facts: object): string {
+  const head = { level, time: Date.now(), pid: process.pid };
+  try {
+    return JSON.stringify({ ...head, ...facts, msg }, withErrors);
+  } catch {
+    // What a provider has thrown may hold a cycle or a bigint.
+    return JSON.stringify({ ...head, facts: inspect(facts), msg });
   }
 }
 

@@ -24,3 +24,14 @@ test("a log that cannot be opened stops nothing", () => {
   expect(() => log.write("info", "unheard", {})).not.toThrow();
   log.close();
 });
+
+test("an error that JSON cannot hold is still logged", () => {
+  const dir = mkdtempSync(join(tmpdir(), "blockyard-log-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const log = new Log(dir);
+  const err = new Error("looped");
+  log.write("error", "it broke", { err: Object.assign(err, { request: { err } }) });
+  log.close();
+  const line = JSON.parse(readFileSync(join(dir, "coordinator.log"), "utf8"));
+  expect(line).toMatchObject({ level: 50, msg: "it broke", facts: expect.stringContaining("looped") });
+});
