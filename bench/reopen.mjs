@@ -29,7 +29,7 @@ async function run(runDir, reused, ...flags) {
   return durationMs;
 }
 
-/** Each checks its answer, and gives the time of its whole process. */
+/** Each gives the time of its whole process. The commands check their answers, and the library only opens the run. */
 const openings = {
   run: (runDir) => run(runDir, tasks),
   async status(runDir) {
