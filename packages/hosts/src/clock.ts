@@ -26,3 +26,8 @@ export function nowMs(): number {
   }
   return Math.floor(originMs + awakeMs + sleptMs);
 }
+
+/** Stops this whole thread, for a wait inside code that cannot yield. */
+export function sleepSync(ms: number): void {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}

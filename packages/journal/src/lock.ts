@@ -13,10 +13,10 @@ import {
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError } from "@blockyard/core";
-import { codeOf } from "@blockyard/hosts/system";
+import { codeOf, sleepSync } from "@blockyard/hosts/system";
 import { closeQuietly, isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import { fateOf, type Holder, thisProcess } from "./holder.js";
-import { retrying, sleepSync } from "./retry.js";
+import { retrying } from "./retry.js";
 
 // File locks are not to be trusted between the nodes of a cluster, but creating a file exclusively is. So the lock is
 // a series of numbered terms: whoever creates `N.held` for the next N holds the run, and any earlier holder that turns

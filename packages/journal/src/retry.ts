@@ -1,3 +1,4 @@
+import { sleepSync } from "@blockyard/hosts/system";
 import { isDiskFull } from "./files.js";
 
 // NFS and parallel file systems fail single calls as a server fails over or a handle goes stale. Each has errors of its
@@ -7,11 +8,6 @@ const PAUSES_MS = [20, 200, 800];
 
 export function mayPass(error: unknown): boolean {
   return error instanceof Error && "syscall" in error && !isDiskFull(error);
-}
-
-/** Holds up the whole process, as a file system that stalls would. */
-export function sleepSync(ms: number): void {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 }
 
 /** Tries for about a second. `action` must be safe to repeat. */

@@ -2,14 +2,14 @@ import { constants, renameSync, rmSync, statSync, truncateSync } from "node:fs";
 import { appendFile, copyFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, formatDuration, messageOf } from "@blockyard/core";
-import { nowMs } from "@blockyard/hosts/system";
+import { nowMs, sleepSync } from "@blockyard/hosts/system";
 import { Appender } from "./appender.js";
 import { isDiskFull, journalFiles, unlessMissingSync } from "./files.js";
 import type { History } from "./history.js";
 import { writeIndex } from "./index-file.js";
 import { BEAT_MS, type RunLock } from "./lock.js";
 import type { JournalRecord } from "./records.js";
-import { mayPass, retrying, sleepSync } from "./retry.js";
+import { mayPass, retrying } from "./retry.js";
 import { StoreWriter } from "./store.js";
 
 const MAX_PENDING_BYTES = 1 << 20;

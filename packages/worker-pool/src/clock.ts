@@ -17,11 +17,6 @@ export function deadlineIn(ms: number): () => number {
   return () => Math.max(fromMs + ms + suspensions.within(fromMs), ms > 0 ? suspensions.knownAtMs : 0);
 }
 
-/** Stops this whole thread, for a wait inside code that cannot yield. */
-export function sleepSync(ms: number): void {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
-}
-
 /**
  * Calls back at a time on `nowMs`, however far off, and never early. Input that is already waiting is read first, so
  * a process that was paused learns what happened meanwhile before it judges anything to be late. The time moves by

@@ -1,6 +1,6 @@
 // This process and its machine: the clock, the exit, files, and how Node is started. It is light enough for a worker.
 
-export { nowMs } from "../clock.js";
+export { nowMs, sleepSync } from "../clock.js";
 export { onExit } from "../exit.js";
 export { codeOf, contentHash, readTail, replaceFile, unlessMissing } from "../files.js";
 export { thisRealm } from "../realm.js";

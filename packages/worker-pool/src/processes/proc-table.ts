@@ -1,5 +1,6 @@
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
-import { nowMs, sleepSync } from "../clock.js";
+import { sleepSync } from "@blockyard/hosts/system";
+import { nowMs } from "../clock.js";
 import { markInLimits } from "./mark.js";
 import { type ChildList, MARK_VARIABLE, NO_CHILDREN, type ProcessInfo, type ProcessTable } from "./table.js";
 

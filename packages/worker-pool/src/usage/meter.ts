@@ -1,4 +1,5 @@
 import type { LiveUsage, Usage } from "@blockyard/core/protocol";
+import { codeOf } from "@blockyard/hosts/system";
 import { nowMs } from "../clock.js";
 import { CpuCount } from "./cpu-count.js";
 import { MemoryPeak } from "./memory-peak.js";
@@ -150,7 +151,7 @@ function listed<Item>(list: () => readonly Item[] | undefined): readonly Item[] 
   try {
     return list() ?? [];
   } catch (error) {
-    if (["EMFILE", "ENFILE"].includes((error as NodeJS.ErrnoException).code ?? "")) return [];
+    if (["EMFILE", "ENFILE"].includes(codeOf(error) ?? "")) return [];
     throw error;
   }
 }

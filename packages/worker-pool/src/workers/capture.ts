@@ -6,6 +6,7 @@ import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { promisify } from "node:util";
 import { messageOf } from "@blockyard/core";
+import { codeOf } from "@blockyard/hosts/system";
 import type { FileWrites } from "./file-writes.js";
 import { type Pipe, readInto, Writer } from "./pipes.js";
 import { fileReader, type StreamReader } from "./stream-reader.js";
@@ -117,7 +118,7 @@ export class Capture {
     try {
       this.#add(readSync(this.#pipe, buffer));
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+      if (codeOf(error) !== "EAGAIN") throw error;
     } finally {
       Error.stackTraceLimit = stackTraceLimit;
     }

@@ -3,6 +3,7 @@ import { constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
 import { messageOf } from "@blockyard/core";
+import { codeOf } from "@blockyard/hosts/system";
 import { scratchFolder } from "./scratch.js";
 import { systemEnvironment } from "./system-tools.js";
 
@@ -73,8 +74,7 @@ function inScratch<T>(open: (folder: string) => T): T {
     folder = mkdtempSync(join(scratchFolder(), "blockyard-"));
     return open(folder);
   } catch (cause) {
-    const remedy =
-      REMEDIES[(cause as NodeJS.ErrnoException).code ?? ""] ?? "Set TMPDIR to a writable folder on the node's own disk";
+    const remedy = REMEDIES[codeOf(cause) ?? ""] ?? "Set TMPDIR to a writable folder on the node's own disk";
     throw new Error(`${messageOf(cause)}. ${remedy}`, { cause });
   } finally {
     try {

@@ -4,7 +4,7 @@ import fs, { writeSync } from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { nextTick } from "node:process";
 import { Writable } from "node:stream";
-import { sleepSync } from "../../clock.js";
+import { codeOf, sleepSync } from "@blockyard/hosts/system";
 import { LOG_FD } from "../../workers/batch-runner.js";
 
 /** What a call has done that its manager must see to before the next one starts. */
@@ -100,7 +100,7 @@ function writeAll(fd: number, bytes: Buffer): void {
       written += writeSync(fd, bytes, written);
     } catch (error) {
       // A child that shares the pipe may have made it non-blocking.
-      if ((error as NodeJS.ErrnoException).code !== "EAGAIN") throw error;
+      if (codeOf(error) !== "EAGAIN") throw error;
       sleepSync(1);
     }
   }

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, rename, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import type { Interpreter, PythonModule } from "@blockyard/core/protocol";
-import { contentHash } from "@blockyard/hosts/system";
+import { codeOf, contentHash } from "@blockyard/hosts/system";
 import type { ManagerContext } from "../../workers/context.js";
 import WORKER_SOURCE from "./worker.py" with { type: "text" };
 
@@ -55,7 +55,7 @@ async function stage(folder: string, { modules }: Interpreter, { shared }: Manag
   } catch (error) {
     if (draft) await rm(draft, { recursive: true, force: true }).catch(() => {});
     // Another node was first.
-    if (["ENOTEMPTY", "EEXIST"].includes(String((error as NodeJS.ErrnoException).code)) || (await isThere())) return;
+    if (["ENOTEMPTY", "EEXIST"].includes(codeOf(error) ?? "") || (await isThere())) return;
     throw new BlockyardError("LOAD_FAILED", `Could not write the Python worker to ${folder}: ${messageOf(error)}`);
   }
 }
