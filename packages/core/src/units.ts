@@ -89,6 +89,11 @@ export function plural(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** `a, b and 1,200 more`, where those named are the first of `count`. */
+export function someOf(named: readonly string[], count: number): string {
+  return named.join(", ") + (count > named.length ? ` and ${formatCount(count - named.length)} more` : "");
+}
+
 /** `a, b, c and 2 more`. */
 export function firstFew(items: readonly string[]): string {
   const named = items.slice(0, 3);

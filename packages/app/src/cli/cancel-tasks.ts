@@ -1,4 +1,4 @@
-import { formatCount, invalidConfig, plural } from "@blockyard/core";
+import { formatCount, invalidConfig, plural, someOf } from "@blockyard/core";
 import { CANCEL_TASKS, type TaskChoice } from "@blockyard/runtime";
 import { selectTasks } from "../runs/select.js";
 import { commandFor, existingRunDir, type Target } from "../runs/target.js";
@@ -19,9 +19,12 @@ export async function cancelChosen(target: Target, choice: TaskChoice, json: boo
   if (json) return printJson(cancelled);
   if (count === 0) return print(["Nothing was cancelled: every task that matches has already ended.\n"]);
   const parts = [running > 0 && plural(running, "running task"), waiting > 0 && plural(waiting, "waiting task")];
-  const more = count > keys.length ? ` and ${formatCount(count - keys.length)} more` : "";
+  const which = someOf(
+    keys.map((key) => oneLine(key)),
+    count,
+  );
   await print([
-    `Cancelled ${parts.filter(Boolean).join(" and ")}: ${keys.map((key) => oneLine(key)).join(", ")}${more}.\n`,
+    `Cancelled ${parts.filter(Boolean).join(" and ")}: ${which}.\n`,
     stopping > 0 ? `${formatCount(stopping)} still stopping: ${commandFor("tasks", target, "--running")}\n` : "",
   ]);
   const [subject, object] = count > 1 ? ["They are", "them"] : ["It is", "it"];

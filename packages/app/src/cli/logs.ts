@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
 import { formatCount, hasCode, invalidConfig } from "@blockyard/core";
-import type { StreamName } from "@blockyard/core/protocol";
+import { STREAMS, type StreamName } from "@blockyard/core/protocol";
 import { type ControlClient, connectToRun, type LiveTask, liveTasks } from "@blockyard/runtime";
 import { type Command, Option } from "commander";
 import { inspectRun } from "../runs/inspect.js";
@@ -43,7 +43,7 @@ export function addLogsCommand(program: Command): void {
         if (task !== undefined) throw invalidConfig("Give a task or --block, not both");
         return print(forStdout([await blockLog(runDir, options.block)]));
       }
-      const only = (["stdout", "stderr"] as const).find((stream) => options[stream]);
+      const only = STREAMS.find((stream) => options[stream]);
       if (task === undefined && !options.where && !options.failed && !only && !options.follow) {
         await print(forStdout(coordinatorLog(join(runDir, "coordinator.log"))));
         say(`For what tasks wrote, name one, or try: ${commandFor("logs", target, "--failed")}`);

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { RevisionKind } from "@blockyard/campaign";
-import { formatCount, plural } from "@blockyard/core";
+import { plural, someOf } from "@blockyard/core";
 import { snakeKeys } from "@blockyard/core/config";
 import type { Command } from "commander";
 import { notLive, RELOAD, type Reloaded } from "../run-file/reload.js";
@@ -40,10 +40,11 @@ export function addReloadCommand(program: Command): void {
 function render({ tasks, applied, needsRestart }: Reloaded, target: Target): string[] {
   const lines = Object.entries(HEADINGS).flatMap(([kind, heading]) => {
     const { count, keys } = tasks[kind as RevisionKind];
-    const more = count > keys.length ? ` and ${formatCount(count - keys.length)} more` : "";
-    return count > 0
-      ? [`${heading(plural(count, "task"))}: ${keys.map((key) => oneLine(key)).join(", ")}${more}.`]
-      : [];
+    const which = someOf(
+      keys.map((key) => oneLine(key)),
+      count,
+    );
+    return count > 0 ? [`${heading(plural(count, "task"))}: ${which}.`] : [];
   });
   if (applied.length > 0) lines.push(`Now in force: ${oneLine(applied.join(", "), 1000)}.`);
   if (needsRestart.length > 0) {

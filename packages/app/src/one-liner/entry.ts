@@ -11,7 +11,7 @@ import { invalidTask } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
 import type { TaskOptions } from "@blockyard/core/engine";
 import type { Line, Values } from "./line.js";
-import { type Command, cellsOf, commandOf } from "./placeholders.js";
+import { type Command, cellsOf, commandOf, escapeDollars } from "./placeholders.js";
 
 const STDIN = "stdin";
 
@@ -50,7 +50,7 @@ export class LineTasks {
     const refuse = (message: string): never => {
       throw invalidTask(message);
     };
-    const entry = { ...typed, cwd: cwd?.replaceAll("$", "$$$$") };
+    const entry = { ...typed, cwd: cwd && escapeDollars(cwd) };
     const spec = parseConfig(taskSchema, entry, { keys: "snake", code: "INVALID_TASK" });
     const names = command?.columns.map(({ name }) => name) ?? ["command"];
     this.#stream = openStream({ name: line.name, spec, names, inherited, refuse: (_, message) => refuse(message) });

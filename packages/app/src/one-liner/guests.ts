@@ -1,10 +1,11 @@
 // The side of `--in` that a live run has.
+
 import { isAbsolute, resolve } from "node:path";
 import type { Inherited } from "@blockyard/campaign";
 import { BlockyardError } from "@blockyard/core";
 import type { Executor } from "@blockyard/core/engine";
-import { SshHost } from "@blockyard/hosts/ssh";
 import type { BacklogTask, Run } from "@blockyard/runtime";
+import { sshHostsOf } from "../transfers/hosts.js";
 import { LineTasks } from "./entry.js";
 import { LineFeed } from "./feed.js";
 import { activeEnvironments, FEED_LINE, type Line, type LineEnd, RUN_LINE, type Send, type Terminal } from "./line.js";
@@ -73,7 +74,7 @@ class Guests {
     const { run, workDir, inherited } = this.#pool;
     const notify = (message: string): void => void send({ type: "notice", message });
     const executors = this.#pool.executors.filter(({ name }) => [line.settings.executor ?? name].flat().includes(name));
-    const hosts = [...new Set(executors.map(({ host }) => host))].filter((host) => host instanceof SshHost);
+    const hosts = sshHostsOf(executors);
     const folder = hosts.length > 0 ? folderWithin(workDir, terminal.dir) : terminal.dir;
     // Where no folder has to be entered, a program starts sooner.
     const tasks = new LineTasks(line, inherited, notify, resolve(workDir, folder) === workDir ? undefined : folder);

@@ -98,7 +98,7 @@ function innerScriptAt(words: readonly string[]): number {
   return -1;
 }
 
-function escapeDollars(text: string): string {
+export function escapeDollars(text: string): string {
   return text.replaceAll("$", "$$$$");
 }
 

@@ -2,7 +2,7 @@
 import { BlockyardError, messageOf } from "@blockyard/core";
 import { snakeKeys } from "@blockyard/core/config";
 import type { Settled } from "@blockyard/core/engine";
-import { EncodedCause, type Output } from "@blockyard/core/protocol";
+import { EncodedCause, type Output, STREAMS } from "@blockyard/core/protocol";
 import { errorOf } from "../library/results.js";
 import type { ExecResult } from "../library/types.js";
 import { ArgumentFailed } from "./values.js";
@@ -56,7 +56,7 @@ export function commandOutcome(settled: Settled, read: (settled: Settled) => Exe
 
 function printedBy(output: Output | undefined): object | undefined {
   if (!output?.stdout && !output?.stderr) return undefined;
-  const cut = (["stdout", "stderr"] as const).filter((stream) => output[stream] && output[`${stream}File`]);
+  const cut = STREAMS.filter((stream) => output[stream] && output[`${stream}File`]);
   const notes = cut.map(
     (stream) => `\nblockyard: the whole of this task's ${stream} is in ${output[`${stream}File`]}\n`,
   );

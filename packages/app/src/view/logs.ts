@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration, invalidConfig } from "@blockyard/core";
-import { runFiles } from "@blockyard/core/protocol";
+import { runFiles, STREAMS } from "@blockyard/core/protocol";
 import { downloadsIn } from "@blockyard/hosts/ssh";
 import { readTail, unlessMissing } from "@blockyard/hosts/system";
 import { type History, readAt, readHistory, scanLines, type TaskEntry } from "@blockyard/journal";
@@ -102,7 +102,7 @@ export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Gener
   if (entry.error) yield `${entry.error.message}\n`;
   if (entry.error?.stack) yield `${entry.error.stack}\n`;
   if (loss) yield `(${loss})\n`;
-  for (const stream of ["stdout", "stderr"] as const) {
+  for (const stream of STREAMS) {
     const { text, name, path, size, absence } = locate(entry, stream, places);
     const from = Math.max(0, (size ?? 0) - FILE_TAIL_BYTES);
     const shown = size === undefined ? text : Buffer.concat([...fileChunks(path, from, size)]).toString();

@@ -1,6 +1,6 @@
 // Refuses the `inputs` and `outputs` under which a result would depend on which task happened to run first.
 import { posix } from "node:path";
-import { isPattern } from "@blockyard/core/protocol";
+import { isPattern, STREAMS } from "@blockyard/core/protocol";
 import picomatch from "picomatch";
 import { findAtOrAbove } from "./declared.js";
 import { clashRemedy, isDevice, matchedFiles, nameOf, normalizerFor } from "./outputs.js";
@@ -88,7 +88,7 @@ export function checkDeclared(
     }
   };
   for (const group of groups.filter(({ rows }) => rows.count > 0)) {
-    const streams = (["stdout", "stderr"] as const).filter((key) => group.define(0)[key] !== undefined);
+    const streams = STREAMS.filter((key) => group.define(0)[key] !== undefined);
     for (let row = 0; row < group.rows.count && (group.declare || streams.length > 0); row++) {
       if (group.rows.isPlaceholder(row)) continue;
       for (const path of group.declare?.(row, "outputs").outputs ?? []) add({ group, row, key: "outputs" }, path);

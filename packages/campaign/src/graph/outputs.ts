@@ -1,8 +1,8 @@
 import { posix } from "node:path";
+import { STREAMS } from "@blockyard/core/protocol";
 import { forEachRepeat } from "./repeats.js";
 import type { Group, Refuse, Task } from "./types.js";
 
-const STREAMS = ["stdout", "stderr"] as const;
 /** Resolving a million paths takes seconds, and most are already as plain as they can be. */
 const NEEDS_RESOLVING = /^[./]|\/[./]|\/$/;
 

@@ -1,5 +1,5 @@
 // Says why each chosen task is to run.
-import { formatCount, plural } from "@blockyard/core";
+import { plural, someOf } from "@blockyard/core";
 import { CancelledAlone } from "@blockyard/runtime";
 import { isNamed } from "../graph/choice.js";
 import type { Choice, Outcomes, Selection } from "../graph/selection.js";
@@ -59,8 +59,7 @@ export function noteCancelled({ groups, keyOf }: Selection, outcomes: Outcomes):
     .flatMap(([group, { cancelled }]) => cancelled.map((row) => keyOf(group, row)))
     .filter((key) => wasCancelledAlone(outcomes, key));
   if (keys.length === 0) return [];
-  const more = keys.length > KEYS_NAMED ? ` and ${formatCount(keys.length - KEYS_NAMED)} more` : "";
-  const which = `${keys.slice(0, KEYS_NAMED).join(", ")}${more}`;
+  const which = someOf(keys.slice(0, KEYS_NAMED), keys.length);
   return [`${plural(keys.length, "cancelled task")} will run again: ${which}. To be rid of a task, remove its row.`];
 }
 

@@ -1,4 +1,4 @@
-import { formatCount, plural, shellJoin, shorten } from "@blockyard/core";
+import { plural, shellJoin, shorten, someOf } from "@blockyard/core";
 import type { Selection } from "../graph/selection.js";
 import type { Group } from "../graph/types.js";
 import type { Change, Verdict } from "./judge.js";
@@ -14,7 +14,7 @@ interface Tally {
 
 function causeOf(kind: Change["kind"], whats: ReadonlySet<string>, tasks: string): string {
   const named = [...whats].slice(0, NAMED).map((what) => shorten(what));
-  const list = named.join(", ") + (whats.size > NAMED ? ` and ${formatCount(whats.size - NAMED)} more` : "");
+  const list = someOf(named, whats.size);
   const [has, is] = whats.size > 1 ? ["have", "are"] : ["has", "is"];
   switch (kind) {
     case "cell":

@@ -1,11 +1,11 @@
-import { BlockyardError } from "../errors.js";
+import { BlockyardError, hasCode } from "../errors.js";
 
 /** Gives `undefined` if the command that `running` runs does not exist. Sites hide those that users can do without. */
 export async function ifInstalled<T>(running: Promise<T>): Promise<T | undefined> {
   try {
     return await running;
   } catch (error) {
-    if (isNotFound(error)) return undefined;
+    if (hasCode(error, "COMMAND_NOT_FOUND")) return undefined;
     throw error;
   }
 }
@@ -15,12 +15,8 @@ export async function needingScheduler<T>(name: string, running: Promise<T>): Pr
   try {
     return await running;
   } catch (cause) {
-    if (!isNotFound(cause)) throw cause;
+    if (!hasCode(cause, "COMMAND_NOT_FOUND")) throw cause;
     const remedy = `Run this on a login node of the cluster, load its ${name} module, or add ssh to the provider`;
     throw new BlockyardError("COMMAND_NOT_FOUND", `${cause.message}. ${remedy}`, { cause });
   }
-}
-
-function isNotFound(error: unknown): error is BlockyardError {
-  return error instanceof BlockyardError && error.code === "COMMAND_NOT_FOUND";
 }

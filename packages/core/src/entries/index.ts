@@ -10,6 +10,7 @@ export {
   parseDurationMs,
   plural,
   shorten,
+  someOf,
   spellDuration,
   spellMemory,
 } from "../units.js";
