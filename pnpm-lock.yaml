@@ -141,9 +141,6 @@ importers:
       morphdom:
         specifier: ^2.7.8
         version: 2.7.8
-      tinyglobby:
-        specifier: ^0.2.17
-        version: 0.2.17
       uplot:
         specifier: ^1.6.32
         version: 1.6.32
@@ -219,9 +216,6 @@ importers:
       tinyglobby:
         specifier: ^0.2.17
         version: 0.2.17
-      zod:
-        specifier: ^4.6.7
-        version: 4.6.7
 
   packages/journal:
     dependencies:

@@ -31,10 +31,10 @@ export class StageCounter {
     this.#planned = planned;
   }
 
-  add(name: string, what: Counted, count = 1): void {
+  add(name: string, what: Counted): void {
     const stage = this.#stageOf(name);
     if (!this.#counts.has(stage)) this.#counts.set(stage, { ...NONE });
-    (this.#counts.get(stage) as Record<Counted, number>)[what] += count;
+    (this.#counts.get(stage) as Record<Counted, number>)[what]++;
   }
 
   /** `running` has the name of each running task, and `rest` is what becomes of those that have not begun. */
