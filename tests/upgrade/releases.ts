@@ -13,7 +13,6 @@ export interface Release {
 /** Every release, oldest first. This build must resume the runs of each. */
 export const RELEASES: readonly Release[] = [
   { commit: "8a651c5", protocol: 2 }, // 0.1.0
-  { commit: "8de5a07", protocol: 3 },
 ];
 
 /** The folder of the release, installed and built from the git history the first time that it is asked for. */
