@@ -46,11 +46,6 @@ function isExactInJson(value: unknown): value is string | number | boolean | nul
   return value === null || typeof value === "string" || typeof value === "boolean";
 }
 
-function bytesOf(payload: Payload): Uint8Array {
-  if (typeof payload === "string") return Buffer.from(payload);
-  return payload instanceof Uint8Array ? payload : serialize(payload);
-}
-
 export function stackOf(error: Error | undefined): string | undefined {
   const stack = (error?.cause as Error | undefined)?.stack;
   return typeof stack === "string" ? stack : undefined;
@@ -85,6 +80,7 @@ export function taskRecord(
   const full = store.bytes >= capBytes;
   const put = (text: string | undefined): Extent | undefined =>
     text ? store.put(Buffer.from(full ? text.slice(-CUT_CHARACTERS) : text)) : undefined;
+  // JSON text is only for the way here. What is stored is a clone, as earlier releases and users' scripts expect.
   const plain = typeof value === "string" ? decodePayload(value) : value;
   const exact = isExactInJson(plain);
   const cut = full && output && Math.max(output.stdout.length, output.stderr.length) > CUT_CHARACTERS;
@@ -112,7 +108,7 @@ export function taskRecord(
     exit_code: output?.exitCode,
     signal: output?.signal,
     value: exact ? plain : undefined,
-    clone: exact || value === undefined ? undefined : store.put(bytesOf(value)),
+    clone: exact || value === undefined ? undefined : store.put(value instanceof Uint8Array ? value : serialize(plain)),
     stdout: put(output?.stdout),
     stderr: put(output?.stderr),
     stdout_file: output?.stdoutFile,

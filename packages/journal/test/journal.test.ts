@@ -11,6 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { deserialize } from "node:v8";
 import { BlockyardError } from "@blockyard/core";
 import { decodePayload, encodeValue } from "@blockyard/core/protocol";
 import fc from "fast-check";
@@ -89,6 +90,13 @@ describe("outcomes", () => {
     journal.close();
     const history = readHistory(dir);
     expect(values.map((_, at) => decodePayload(history.read(`t${at}`)?.value))).toEqual(values);
+  });
+
+  test("data that travelled as JSON text is stored for `v8.deserialize`", async () => {
+    const journal = await begun(tempDir());
+    settle(journal, "a", { value: encodeValue({ a: [1] }) });
+    expect(deserialize(journal.read("a")?.value as Uint8Array)).toEqual({ a: [1] });
+    journal.close();
   });
 
   test("a success that is begun again no longer counts, unless the new attempt never started", async () => {

@@ -9,21 +9,20 @@ type Primitive = undefined | null | boolean | number | bigint | string;
  * A value on its way between the user's program and a worker. Small primitives, and short lists of them, travel as
  * they are inside a message. So does the JSON text of small plain data, which is any string that begins as `IS_JSON`
  * says. Anything else is bytes, whose first names their encoding. So whatever carries or stores them needs to know of
- * no encoding, and JSON text may be stored as its bytes.
+ * no encoding but that text, which is never stored.
  */
 export type Payload = Primitive | readonly Primitive[] | Uint8Array;
 
 const IS_JSON = /^["[{]/;
 
 /**
- * A clone begins so by itself, as do a list, an object and a pickle, of which only Python reads more than its view.
+ * A clone begins so by itself, as does a pickle, of which only Python reads more than its view.
  * The JSON that a command has printed follows a "J", since its numbers may be other than JavaScript's.
  */
-const FIRST_BYTE = { v8: 0xff, list: 0x5b, object: 0x7b, json: 0x4a, pickle: FIRST_BYTE_OF_PICKLE } as const;
+const FIRST_BYTE = { v8: 0xff, json: 0x4a, pickle: FIRST_BYTE_OF_PICKLE } as const;
 
 // Held here because a task, or the user's program, may replace it with a fake.
 const { parse } = JSON;
-const parseBytes = (bytes: Uint8Array): unknown => parse(new TextDecoder().decode(bytes));
 
 /** Gives the shared value that a reference stands for. */
 type Resolve = (id: string) => unknown;
@@ -33,9 +32,7 @@ const REFERENCE_MARK: Buffer = Buffer.from("\0Blockyard shared value\0");
 
 const DECODERS: Readonly<Record<number, (payload: Uint8Array, resolve?: Resolve) => unknown>> = {
   [FIRST_BYTE.v8]: decodeClone,
-  [FIRST_BYTE.list]: parseBytes,
-  [FIRST_BYTE.object]: parseBytes,
-  [FIRST_BYTE.json]: (payload) => parseBytes(payload.subarray(1)),
+  [FIRST_BYTE.json]: (payload) => parse(new TextDecoder().decode(payload.subarray(1))),
   [FIRST_BYTE.pickle]: readView,
 };
 

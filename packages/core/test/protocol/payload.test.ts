@@ -51,16 +51,13 @@ test("the first byte names the encoding, and an unknown one is refused", () => {
   expect(() => decodePayload(Buffer.from("Q1"))).toThrow(unreadable("an encoding that this release"));
 });
 
-test("any value and any arguments come out as a structured clone gives them, also once stored as bytes", () => {
+test("any value and any arguments come out as a structured clone gives them", () => {
   const all = { withBigInt: true, withDate: true, withMap: true, withSet: true, withNullPrototype: true };
   const value = fc.oneof(fc.anything({ ...all, withSparseArray: true, maxDepth: 2 }), fc.jsonValue(), fc.json());
   const property = fc.property(fc.array(value, { maxLength: 3 }), (args) => {
     expect(decodePayload(encodeArguments(args))).toStrictEqual(deserialize(serialize(args)));
     const [payload, clone] = [encodeValue(args[0]), deserialize(serialize(args[0]))];
     expect(decodePayload(payload)).toStrictEqual(clone);
-    if (typeof payload === "string" && typeof clone === "object") {
-      expect(decodePayload(Buffer.from(payload))).toStrictEqual(clone);
-    }
   });
   fc.assert(property, { seed: 5, numRuns: 500 });
 });
