@@ -177,3 +177,21 @@ test.each([
   await runCli(["init", "run.yaml"], dir, { env: { PATH: join(dir, "bin") } });
   expect((await runCli(["plan", "run.yaml"], dir)).stdout).toContain(directive);
 });
+
+test("plan: it notes a task's memory that the job does not ask for", async () => {
+  const notes = async (provider: string, resources = "memory: 8G"): Promise<string[]> => {
+    const text = `executors: { cpu: { provider: { type: slurm, ${provider} } } }
+tasks: { a: { run: "true", resources: { ${resources} } } }`;
+    const { stdout } = await runCli(["plan", "run.yaml", "--json"], tempDir({ "run.yaml": text }));
+    return JSON.parse(stdout).notices;
+  };
+  expect(
+    await Promise.all([
+      notes("cores_per_node: 4"),
+      notes("cores_per_node: 4", "cores: 2"),
+      notes("cores_per_node: 4, mem_per_node: 16G"),
+      notes("cores_per_node: 4, memory_flag: none"),
+      notes("exclusive: true"),
+    ]),
+  ).toEqual([[expect.stringMatching(/needs 8G.*executor cpu.*Set mem_per_node/)], [], [], [], []]);
+});

@@ -30,7 +30,7 @@ import { execute, runOf } from "../run-file/execute.js";
 import { FoundFiles } from "../run-file/found-files.js";
 import { loadRunFile, type RunFile } from "../run-file/load.js";
 import { checkForgottenOverrides } from "../run-file/params.js";
-import { planCampaign } from "../run-file/plan.js";
+import { type CampaignPlan, planCampaign } from "../run-file/plan.js";
 import { describeError, EXIT, exitCodeOf } from "../runs/exit-codes.js";
 import { openRun } from "../runs/open.js";
 import { commandFor, runDirOf, type Target } from "../runs/target.js";
@@ -94,12 +94,12 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
       memo: loaded.groups.some(({ searches }) => searches) ? new Map() : undefined,
     };
     const foundWith = (outcomes: Outcomes): FoundFiles => new FoundFiles({ runFile, runDir, executors, outcomes });
-    const choose = async (outcomes: Outcomes): Promise<Chosen<Assessment>> => {
+    const choose = async (outcomes: Outcomes): Promise<Chosen<Assessment> & Pick<CampaignPlan, "notices">> => {
       const assess = (campaign: Campaign): Promise<Assessment> =>
         chooseToRun({ ...choosing, campaign }, outcomes, flags);
       const chosen = await chooseWithMatches(loaded, outcomes, assess, foundWith(outcomes).recall(true));
-      await planCampaign(runFile, chosen.campaign, executors.map(policyOf), chosen.selection);
-      return chosen;
+      const { notices } = await planCampaign(runFile, chosen.campaign, executors.map(policyOf), chosen.selection);
+      return { ...chosen, notices };
     };
     // Bad input must neither begin a run nor set one aside.
     const early = flags.fresh || !existsSync(journalFiles.journal(runDir)) ? await choose(NO_OUTCOMES) : undefined;
@@ -107,9 +107,9 @@ async function runHere(runFile: RunFile, target: Target, flags: RunFlags): Promi
     try {
       refuseIfDetached(target);
       for (const notice of flags.fresh ? [] : checkForgottenOverrides(runFile, runDir, target)) notify(notice);
-      const { campaign, selection } = early && journal.history.size === 0 ? early : await choose(journal);
+      const { campaign, selection, notices } = early && journal.history.size === 0 ? early : await choose(journal);
       recordAssessment(journal, selection);
-      for (const notice of selection.notices) notify(notice);
+      for (const notice of [...selection.notices, ...notices]) notify(notice);
       for (const notice of await foundWith(journal).review(campaign)) notify(notice);
       notify(describeSelection(selection));
       for (const notice of noteCancelled(selection, journal)) notify(notice);

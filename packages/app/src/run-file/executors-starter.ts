@@ -37,6 +37,7 @@ function onScheduler(batch: Batch, facts: SiteFacts, ssh: string | undefined): s
   const longestMs = Math.min(facts.longestMs ?? Infinity, node?.longestMs ?? Infinity);
   const queues = [...new Set([...batch.queues, ...facts.queues.map(({ name }) => name)])];
   const atMost = Number.isFinite(longestMs) ? `, at most ${formatDuration(longestMs)}` : "";
+  const size = node?.memoryMb ? `a node has ${formatMemory(node.memoryMb)}` : undefined;
   const provider = [
     line(`type: ${type}`),
     // A scheduler's only queue may have no name.
@@ -46,7 +47,7 @@ function onScheduler(batch: Batch, facts: SiteFacts, ssh: string | undefined): s
     node?.wholeNodes
       ? line("node_type: wholenode", "each job gets a whole node, and is charged for it")
       : line(`cores_per_node: ${node?.cores ?? 2}`, "what each job asks for. Fewer start sooner, and cost less"),
-    line("# mem_per_node: 8G", node?.memoryMb ? `a node has ${formatMemory(node.memoryMb)}` : undefined),
+    line("# mem_per_node: 8G", node?.wholeNodes ? size : `for tasks that ask for memory${size ? `; ${size}` : ""}`),
     ...(facts.queues.some(({ gpus }) => gpus) ? [line("# gpus_per_node: 1", "for tasks that ask for GPUs")] : []),
     line("# worker_init: module load python", "runs on the nodes before any task"),
   ];

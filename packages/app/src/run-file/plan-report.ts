@@ -137,7 +137,7 @@ export function planReport(facts: PlanFacts): PlanReport {
     totals: { serial: combineNeeds(demand, "serial"), parallel: combineNeeds(demand, "parallel") },
     executors: Object.fromEntries(executors.map((executor) => [executor.name, executorReport(executor, facts)])),
     uploads: facts.uploads,
-    notices,
+    notices: [...notices, ...plan.notices],
   };
 }
 

@@ -1,5 +1,5 @@
 import type { Campaign, Selection, TaskClass } from "@blockyard/campaign";
-import { BlockyardError } from "@blockyard/core";
+import { BlockyardError, formatMemory } from "@blockyard/core";
 import { type Amounts, type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { SCHEDULERS } from "../config/schedulers.js";
@@ -11,6 +11,7 @@ export interface CampaignPlan {
   /** A class has none only if it fits nowhere and none of its tasks is to run. */
   readonly routes: ReadonlyMap<TaskClass, readonly Route[]>;
   readonly limits: Amounts;
+  readonly notices: readonly string[];
 }
 
 /** Where the chosen tasks would run, and in how many blocks. Throws if any of them fits nowhere. */
@@ -38,5 +39,21 @@ export async function planCampaign(
     else if (count > 0 || route.code !== "NEVER_FITS") errors.set(taskClass, route);
   });
   refuseMisfits(runFile, campaign, (taskClass) => errors.get(taskClass));
-  return { executors: plan.executors, routes, limits };
+  const chosen = classes.flatMap(({ taskClass, count }) => (count > 0 ? (routes.get(taskClass) ?? []) : []));
+  const notices = policies.flatMap((policy) => noteUnaskedMemory(runFile, policy, chosen));
+  return { executors: plan.executors, routes, limits, notices };
+}
+
+/** Only a manager can measure the site's default, so without this the user learns of it after the wait in the queue. */
+function noteUnaskedMemory(runFile: RunFile, { name, layout }: ExecutorPolicy, routes: readonly Route[]): string[] {
+  const provider = runFile.options.executors[name]?.provider;
+  const canAsk = provider !== undefined && "memoryFlag" in provider && provider.memoryFlag !== "none";
+  if (!canAsk || layout.exclusive || layout.hints.memoryMb !== undefined) return [];
+  const ours = routes.filter(({ executor }) => executor === name);
+  const mostMb = ours.reduce((most, { request }) => Math.max(most, request.memoryMb), 0);
+  if (mostMb === 0) return [];
+  return [
+    `A task needs ${formatMemory(mostMb)}, but a task's memory does not raise what the jobs of executor ${name} ask for. ` +
+      "Set mem_per_node, or a job may get too little.",
+  ];
 }
