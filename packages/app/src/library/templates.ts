@@ -5,6 +5,7 @@ import type { CommandWork } from "@blockyard/core/protocol";
 import { checkpointSchema, parseNeeds, resourcesSchema, withCheckpoint } from "@blockyard/core/resources";
 import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
+import { abortSignalSchema } from "../config/abort-signal.js";
 import { executorNames, reservationOf } from "../scheduling/yard.js";
 import type { Callee } from "./callees.js";
 import type { ExecOptions } from "./types.js";
@@ -45,7 +46,7 @@ const common = {
   retries: count.optional(),
   maxNodeLosses: count.optional(),
   checkpoint: checkpointSchema.optional(),
-  signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
+  signal: abortSignalSchema.optional(),
   reservation: z.unknown().optional(),
   cwd: path.optional(),
   // `process.env` is no plain object.

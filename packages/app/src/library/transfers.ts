@@ -4,13 +4,14 @@ import type { Executor } from "@blockyard/core/engine";
 import { sshSchema } from "@blockyard/core/providers";
 import type { SourceState } from "@blockyard/hosts/ssh";
 import * as z from "zod";
+import { abortSignalSchema } from "../config/abort-signal.js";
 import { sshHostsOf } from "../transfers/hosts.js";
 import type { TransferOptions, TransferResult, Yard } from "./types.js";
 
 const argumentsSchema = z.strictObject({
   paths: sshSchema.shape.upload.unwrap().optional(),
   executor: z.string().optional(),
-  signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
+  signal: abortSignalSchema.optional(),
 });
 
 export function transferMethods(

@@ -6,7 +6,7 @@ import {
   type Group,
   type Outcomes,
   type Selection,
-  wantedRows,
+  wantedBy,
 } from "@blockyard/campaign";
 import { invalidConfig } from "@blockyard/core";
 import type { Executor } from "@blockyard/core/engine";
@@ -83,12 +83,11 @@ export class DeclaredInputs {
   readonly #isWanted: RowTest;
   #isMade: ((path: string) => boolean) | undefined;
 
-  private constructor(project: Project, host: SshHost, { where, rerun = [] }: Choice) {
+  private constructor(project: Project, host: SshHost, { where, rerun }: Choice) {
     this.#project = project;
     this.#host = host;
     this.#exclusions = loginsOf(project, host).flatMap(({ upload }) => upload.filter((one) => one.startsWith("!")));
-    const wanted = where?.size ? wantedRows(project.campaign, where, rerun) : undefined;
-    this.#isWanted = (group, row): boolean => !wanted || wanted.get(group)?.[row] === 1;
+    this.#isWanted = wantedBy(project.campaign, where, rerun);
   }
 
   static of(project: Project, host: SshHost, choice: Choice = {}): DeclaredInputs | undefined {

@@ -14,6 +14,7 @@ import {
 } from "@blockyard/core/resources";
 import type { Coordinator } from "@blockyard/runtime";
 import * as z from "zod";
+import { abortSignalSchema } from "../config/abort-signal.js";
 import type { Holdings } from "./holdings.js";
 import { type NodeList, nodeListOf } from "./node-list.js";
 import { type PickedSlot, parseSlots, publicSlot, type Slot } from "./slots.js";
@@ -73,7 +74,7 @@ const candidatesSchema = z.array(
 );
 const reserveSchema = z.strictObject({
   ...routing,
-  signal: z.instanceof(AbortSignal, { error: "expected an AbortSignal, such as controller.signal" }).optional(),
+  signal: abortSignalSchema.optional(),
 });
 
 const reservations = new WeakMap<object, { reservation: Reservation; owner: Coordinator; released: boolean }>();

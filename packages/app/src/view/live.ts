@@ -4,6 +4,7 @@ import { nowMs } from "@blockyard/hosts/system";
 import type { Journal, Snapshot } from "@blockyard/journal";
 import type { Coordinator } from "@blockyard/runtime";
 import { createLogUpdate } from "log-update";
+import { lineGapMs } from "./line-gap.js";
 import {
   describeBlocks,
   describeCounts,
@@ -17,8 +18,6 @@ import { isTerminal, localTime, oneLine, printable } from "./text.js";
 import { takeTransferLines } from "./transfers.js";
 
 const REDRAW_MS = 250;
-const FIRST_LINE_GAP_MS = 2000;
-const LAST_LINE_GAP_MS = 300_000;
 
 export interface ProgressView {
   /** Prints a line that stays. */
@@ -55,7 +54,6 @@ function terminalDisplay(stream: NodeJS.WriteStream): Display {
   };
 }
 
-/** Progress lines thin out as the run goes on, so that weeks of them are still a small file. */
 function plainDisplay(stream: NodeJS.WriteStream): Display {
   const startedAtMs = nowMs();
   let shownAtMs = startedAtMs;
@@ -67,8 +65,7 @@ function plainDisplay(stream: NodeJS.WriteStream): Display {
     detail: say,
     show(snapshot: Snapshot): void {
       const { atMs, tasks, blocks, waits, executors } = snapshot;
-      const gapMs = Math.min(LAST_LINE_GAP_MS, Math.max(FIRST_LINE_GAP_MS, (atMs - startedAtMs) / 4));
-      if (atMs - shownAtMs < gapMs) return;
+      if (atMs - shownAtMs < lineGapMs(atMs - startedAtMs)) return;
       shownAtMs = atMs;
       const problem = Object.values(executors).find((executor) => executor.problem)?.problem;
       const reason = tasks.running === 0 && waits[0] ? waits[0].reason : problem && `problem: ${problem}`;

@@ -1,11 +1,10 @@
 import { isPrompting, type TransferMeter } from "@blockyard/hosts/ssh";
 import { nowMs } from "@blockyard/hosts/system";
 import { releaseOnExit } from "../library/shutdown.js";
+import { lineGapMs } from "./line-gap.js";
 import { isTerminal, oneLine, say, showStatusLine } from "./text.js";
 
 const REDRAW_MS = 250;
-const FIRST_LINE_GAP_MS = 2000;
-const LAST_LINE_GAP_MS = 300_000;
 
 const meters = new Set<TransferMeter>();
 let isDrawnElsewhere = false;
@@ -30,7 +29,7 @@ export function showTransfer(meter: TransferMeter): () => void {
     const atMs = nowMs();
     if (isTerminal(process.stderr)) {
       if (!isDrawnElsewhere && !isPrompting()) showStatusLine(meter.describe());
-    } else if (atMs - shownAtMs >= Math.min(LAST_LINE_GAP_MS, Math.max(FIRST_LINE_GAP_MS, (atMs - beganMs) / 4))) {
+    } else if (atMs - shownAtMs >= lineGapMs(atMs - beganMs)) {
       shownAtMs = atMs;
       say(meter.describe());
     }

@@ -46,7 +46,7 @@ export type {
   TaskClass,
 } from "../graph/types.js";
 export type { Where } from "../graph/where.js";
-export { wantedRows } from "../graph/where.js";
+export { wantedBy } from "../graph/where.js";
 export type { GroupCode, PythonCode } from "../graph/work.js";
 export { parseDocument } from "../run-file/document.js";
 export { pointOutLookalikes } from "../run-file/lookalikes.js";

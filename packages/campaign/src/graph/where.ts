@@ -38,6 +38,16 @@ export function wantedRows({ groups }: Campaign, where: Where, rerun: readonly s
   throw invalidConfig(`--where: no task has ${asked}. Values are compared as text, as typed`);
 }
 
+/** Whether `--where` asks for a row, as `wantedRows` has it. Without one, every row is wanted. */
+export function wantedBy(
+  campaign: Campaign,
+  where?: Where,
+  rerun: readonly string[] = [],
+): (group: Group, row: number) => boolean {
+  const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
+  return (group, row) => !wanted || wanted.get(group)?.[row] === 1;
+}
+
 function markMatches({ rows }: Group, where: Where, wants: Uint8Array): void {
   const filters = [...where]
     .filter(([name]) => rows.has(name))

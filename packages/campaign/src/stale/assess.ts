@@ -2,7 +2,7 @@ import type { Basis } from "@blockyard/journal";
 import { isNamed } from "../graph/choice.js";
 import { type Choice, type Outcomes, type Selection, select } from "../graph/selection.js";
 import type { Campaign, Group, Task } from "../graph/types.js";
-import { wantedRows } from "../graph/where.js";
+import { wantedBy } from "../graph/where.js";
 import { findDisplaced } from "./displaced.js";
 import { findHoles } from "./holes.js";
 import type { Verdict } from "./judge.js";
@@ -26,10 +26,9 @@ export async function assess(
   choice: Choice,
   options: SurveyOptions,
 ): Promise<Assessment> {
-  const { where, rerun = [], accept } = choice;
+  const { where, rerun, accept } = choice;
   const first = select(campaign, outcomes, choice);
-  const wanted = where?.size ? wantedRows(campaign, where, rerun) : undefined;
-  const isWanted = (group: Group, row: number): boolean => !wanted || wanted.get(group)?.[row] === 1;
+  const isWanted = wantedBy(campaign, where, rerun);
   const accepts = new Map(
     campaign.groups.map((group) => [group, isNamed(group, accept === true ? [group.name] : accept)]),
   );

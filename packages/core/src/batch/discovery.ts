@@ -1,9 +1,7 @@
 import type { BlockLayout, Discovery } from "../providers/provider.js";
-import type { NodeShape } from "../resources/types.js";
+import { DIMENSIONS, type NodeShape } from "../resources/types.js";
 import { plural } from "../units.js";
 import type { BatchFields } from "./fields.js";
-
-const DIMENSIONS = ["cores", "memoryMb", "gpus"] as const;
 
 type ShapeRange = Pick<Discovery, "smallest" | "largest">;
 

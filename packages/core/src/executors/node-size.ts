@@ -1,5 +1,5 @@
 import { impliedGpus, usableShape } from "../resources/request.js";
-import type { NodeShape } from "../resources/types.js";
+import { DIMENSIONS, type NodeShape } from "../resources/types.js";
 import { formatMemory } from "../units.js";
 import type { ExecutorPolicy } from "./executor.js";
 
@@ -15,8 +15,6 @@ export interface Measured {
   readonly smallest: NodeShape;
   readonly largest: NodeShape;
 }
-
-const DIMENSIONS = ["cores", "memoryMb", "gpus"] as const;
 
 function firstKnown(...shapes: (Partial<NodeShape> | undefined)[]): Partial<NodeShape> {
   const [cores, memoryMb, gpus] = DIMENSIONS.map((key) => shapes.find((shape) => shape?.[key] !== undefined)?.[key]);

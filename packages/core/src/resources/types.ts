@@ -63,6 +63,8 @@ export interface NodeShape {
   readonly gpus: number;
 }
 
+export const DIMENSIONS = ["cores", "memoryMb", "gpus"] as const;
+
 export interface Core {
   /** The operating system's numbers for this core's sibling threads. */
   readonly cpus: readonly number[];

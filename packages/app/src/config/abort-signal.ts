@@ -1,0 +1,5 @@
+import * as z from "zod";
+
+export const abortSignalSchema = z.instanceof(AbortSignal, {
+  error: "expected an AbortSignal, such as controller.signal",
+});
