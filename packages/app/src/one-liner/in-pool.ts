@@ -15,7 +15,7 @@ import {
   type LineIntake,
   RUN_LINE,
 } from "./line.js";
-import { pour } from "./pour.js";
+import { sendValues } from "./send-values.js";
 
 /** `pool` is a run file, or a run directory. Gives the exit code. */
 export async function runInPool(line: Line, batches: Batches, display: Display, pool: string): Promise<number> {
@@ -55,7 +55,7 @@ function send(client: ControlClient, line: Line, dir: string, batches: Batches, 
     await working;
     await display.concluded;
   });
-  void pour(batches, intake);
+  void sendValues(batches, intake);
   return working.finally(() => {
     withdraw();
     client.close();

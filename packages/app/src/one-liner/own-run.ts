@@ -22,7 +22,7 @@ import { executorsOf } from "./executors.js";
 import { LineFeed } from "./feed.js";
 import type { Batches } from "./input.js";
 import type { Line, LineEnd } from "./line.js";
-import { pour } from "./pour.js";
+import { sendValues } from "./send-values.js";
 
 export interface OwnRunFlags extends Pick<Target, "runDir"> {
   readonly executors?: string;
@@ -89,7 +89,7 @@ async function work(
   const feed = new LineFeed(options);
   run.backlog = () => feed.backlog();
   run.unsubmitted = () => feed.unsubmitted;
-  void pour(batches, feed);
+  void sendValues(batches, feed);
   const end = await feed.done;
   folder.keepIfNamed(end.fault);
   feed.hideOthers();

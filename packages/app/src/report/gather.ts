@@ -41,7 +41,7 @@ export interface Some<Row> {
 export interface StageView extends StageCounts {
   /** Of the latest successes. */
   readonly medianMs?: number;
-  readonly mostMs?: number;
+  readonly percentile95Ms?: number;
   readonly longestMs?: number;
   /** Of every attempt. */
   readonly coreMs: number;
@@ -135,7 +135,7 @@ function survey(tasks: Iterable<TaskLine>) {
 function stageView(counts: StageCounts, lengths: readonly number[] = [], coreMs = 0): StageView {
   const sorted = Float64Array.from(lengths).sort();
   const within = (share: number): number | undefined => sorted[Math.ceil(share * sorted.length) - 1];
-  return { ...counts, medianMs: within(0.5), mostMs: within(0.95), longestMs: within(1), coreMs };
+  return { ...counts, medianMs: within(0.5), percentile95Ms: within(0.95), longestMs: within(1), coreMs };
 }
 
 /** An earlier release counted no stages. Its successes and failures are on record, and the rest cannot be placed. */

@@ -107,7 +107,7 @@ export function stageSection(overview: Overview): Content {
     { heading: "Progress", cell: progressBar, style: "wide" },
     ...counts,
     { heading: "Median", cell: ({ medianMs }) => duration(medianMs), style: "number" },
-    { heading: "95% within", cell: ({ mostMs }) => duration(mostMs), style: "number" },
+    { heading: "95% within", cell: ({ percentile95Ms }) => duration(percentile95Ms), style: "number" },
     { heading: "Longest", cell: ({ longestMs }) => duration(longestMs), style: "number" },
     { heading: "Core-hours", cell: ({ coreMs }) => formatHours(coreMs / HOUR_MS), style: "number" },
   ]);

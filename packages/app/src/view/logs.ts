@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { formatDuration, invalidConfig } from "@blockyard/core";
-import { runFiles, STREAMS } from "@blockyard/core/protocol";
+import { runFiles, STREAMS, type StreamName } from "@blockyard/core/protocol";
 import { downloadsIn } from "@blockyard/hosts/ssh";
 import { readTail, unlessMissing } from "@blockyard/hosts/system";
 import { type History, readAt, readHistory, scanLines, type TaskEntry } from "@blockyard/journal";
@@ -19,8 +19,6 @@ const LOSSES = {
   cut: "the output store was at its cap, so only the end was kept",
   missing: "its captured output has been deleted",
 };
-
-type Stream = "stdout" | "stderr";
 
 interface Places {
   readonly workDir: string;
@@ -43,7 +41,7 @@ export function* fileChunks(path: string, from: number, to: number): Generator<B
 /** A stream is in the store, or in a file that is on this machine unless the task ran over SSH. */
 function locate(
   entry: TaskEntry,
-  stream: Stream,
+  stream: StreamName,
   { workDir, runDir, downloaded, isLocal }: Places,
 ): { text: string; name?: string; path: string; size?: number; absence?: string } {
   const name = entry.output?.[`${stream}File`];
@@ -89,7 +87,7 @@ export function placesOf({ runDir, starts, submitters }: History): Places {
 }
 
 /** With `only`, that stream whole and nothing else. */
-export function* taskLog(entry: TaskEntry, places: Places, only?: Stream): Generator<string | Buffer> {
+export function* taskLog(entry: TaskEntry, places: Places, only?: StreamName): Generator<string | Buffer> {
   const loss = entry.outputLoss && LOSSES[entry.outputLoss];
   if (only) {
     const { text, name, path, size, absence } = locate(entry, only, places);

@@ -24,7 +24,7 @@ export class Departed {
   /** Reads the records that `present` does not mark. Gives nothing if none of them matters. */
   static find({ groups }: Campaign, records: Records, present: Uint8Array): Departed | undefined {
     const sized = new Map(groups.filter(({ sizeNames }) => sizeNames.length > 0).map((group) => [group.name, group]));
-    const writesFiles = groups.some((group) => group.rows.count > 0 && filesOf(group, 0).length > 0);
+    const writesFiles = groups.some((group) => group.rows.count > 0 && streamFilesOf(group, 0).length > 0);
     if (sized.size === 0 && !writesFiles) return undefined;
     const departed = new Departed(records);
     for (let at = 0; at < records.size; at++) {
@@ -46,7 +46,7 @@ export class Departed {
 
   /** Whether the row's files now hold another task's output, as after a cell was edited, run, and changed back. */
   overwrote(group: Group, row: number, key: string): boolean {
-    if (!filesOf(group, row).some((file) => this.#fileNames.has(posix.basename(file)))) return false;
+    if (!streamFilesOf(group, row).some((file) => this.#fileNames.has(posix.basename(file)))) return false;
     const entry = this.#records.entry(this.#records.rowOf(key) as number, false);
     return filesWrittenBy(entry).some((file) => (this.#writers.get(file)?.endedAtMs ?? 0) > entry.endedAtMs);
   }
@@ -70,7 +70,7 @@ function likenessOf({ name, sizeNames }: Group, parameters: Readonly<Record<stri
   return JSON.stringify([name, ...names.sort().map((one) => [one, String(parameters[one])])]);
 }
 
-function filesOf(group: Group, row: number): string[] {
+function streamFilesOf(group: Group, row: number): string[] {
   const { stdout, stderr } = group.define(row);
   return [stdout, stderr].filter((file) => file !== undefined);
 }
