@@ -6,7 +6,7 @@ import { workersSchema } from "@blockyard/core/resources";
 import { LocalHost } from "@blockyard/hosts/local";
 import { allocationProvider, allocationSchema } from "@blockyard/runtime";
 import { probeNode } from "@blockyard/worker-pool/probe";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { providerContract } from "../../../core/test/providers/contract.js";
 import { answering, jobIn, scriptedHost } from "../../../core/test/providers/helpers.js";
@@ -14,6 +14,7 @@ import { standInPbs } from "../../../providers-pbs/test/stand-in.js";
 import { formatJobId } from "../../../runtime/src/local/processes.js";
 import { machineOf, Processor, range } from "../../../worker-pool/test/probe/machines.js";
 import { SCHEDULERS } from "../../src/config/schedulers.js";
+import { useFakeClock } from "../fake-clock.js";
 
 function allocation(env: Record<string, string | undefined>, options: object = {}): Provider {
   return allocationProvider(
@@ -25,11 +26,6 @@ function allocation(env: Record<string, string | undefined>, options: object = {
 }
 
 const saying = (stdout: string, stderr = "") => answering(() => ({ stdout, stderr, exitCode: stderr ? 1 : 0 }));
-
-function useFakeClock(): void {
-  vi.useFakeTimers({ toFake: ["Date", "performance"] });
-  onTestFinished(() => void vi.useRealTimers());
-}
 
 async function insideJob() {
   const host = new LocalHost();
@@ -66,7 +62,7 @@ test.each([{ nodes_per_block: 2 }, { ssh: { host: "login" } }])("%j makes no sen
 });
 
 test("the one block has the job's nodes, and only the time that is left when it starts", async () => {
-  useFakeClock();
+  useFakeClock({ toFake: ["Date", "performance"] });
   const provider = allocation({ SLURM_JOB_ID: "42" });
   await provider.discover?.(saying("43|PENDING|1|9:00:00|OK\n42|RUNNING|3|1:00:00|NO\n"));
   expect(provider.layout).toMatchObject({ nodes: 3, walltimeMs: 3_600_000, exclusive: true, maxBlocks: 1 });
@@ -133,7 +129,7 @@ function slurmSaying(row: string) {
 }
 
 test("a second block starts only if a task could finish in it, by the end that the job has now", async () => {
-  useFakeClock();
+  useFakeClock({ toFake: ["Date", "performance"] });
   const { job, host, block } = slurmSaying("RUNNING|1|0:40");
   const provider = allocation({ SLURM_JOB_ID: "42" });
   const submit = () => provider.submit(host, { ...block, walltimeMs: 40_000, neededMs: 12_000 });
@@ -154,7 +150,7 @@ test("a second block starts only if a task could finish in it, by the end that t
 });
 
 test("setting the clock back gives the job no more time", async () => {
-  useFakeClock();
+  useFakeClock({ toFake: ["Date", "performance"] });
   const { host, block } = slurmSaying("RUNNING|1|10:00");
   const provider = allocation({ SLURM_JOB_ID: "42" });
   await provider.discover?.(host);

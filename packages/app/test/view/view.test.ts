@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { RunStatus } from "@blockyard/core/engine";
 import type { Snapshot } from "@blockyard/journal";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { tempDir } from "../../../../tests/helpers.js";
 import { openingCounts } from "../../../journal/src/snapshot.js";
 import { begun, block, failure, settle } from "../../../journal/test/helpers.js";
@@ -10,6 +10,7 @@ import { renderProgress } from "../../src/view/progress.js";
 import { renderStatus } from "../../src/view/status.js";
 import { renderSummary } from "../../src/view/summary.js";
 import { printable } from "../../src/view/text.js";
+import { useFakeClock } from "../fake-clock.js";
 
 const reason = { cause: "demand", tasks: 580, wantedBlocks: 2, heldBlocks: 0 } as const;
 const decision = {
@@ -90,8 +91,7 @@ test("what a task prints cannot control the terminal", () => {
 
 test("in a pipe there are plain lines, which thin out, and each kind of failure is told once", async () => {
   const journal = await begun(tempDir());
-  vi.useFakeTimers();
-  onTestFinished(() => void vi.useRealTimers());
+  useFakeClock();
   const status: RunStatus = { ...snapshot, longest: [], blocks: [] };
   const coordinator = Object.assign(new EventEmitter(), { briefStatus: () => status });
   const lines: string[] = [];
