@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { decodePayload } from "@blockyard/core/protocol";
 import { readHistory } from "@blockyard/journal";
@@ -102,6 +102,72 @@ test("a cancelled run waits for its task to save, the next carries on, and --rer
   writeFiles(dir, { saver: '#!/bin/sh\necho "again $BLOCKYARD_RESTARTS" | tee -a out' });
   expect((await runCli(["run", "run.yaml", "--rerun", "t"], dir)).exitCode).toBe(0);
   expect([resultsOf(dir).t?.stdout, read(dir, "out")]).toEqual(["again 0\n", "again 0\n"]);
+});
+
+/** Each attempt adds its input to its output, and fails unfinished unless there is a file `last`. */
+function entry(output: string, input = "in"): object {
+  const run = `echo "$BLOCKYARD_RESTARTS$(cat ${input})" >> ${output}
+    [[ -e last ]] || : > "$BLOCKYARD_CHECKPOINT_DIR/unfinished"`;
+  return { run, inputs: [input], outputs: [output], checkpoint: { max_restarts: 0 } };
+}
+
+test("the next run carries on only from what is still the task's own", async () => {
+  const tasks = {
+    ...Object.fromEntries(["same", "rerun", "removed", "overwritten"].map((name) => [name, entry(name)])),
+    edited: entry("edited", "other"),
+    accepted: entry("accepted", "other"),
+  };
+  const dir = tempDir({ in: "a", other: "a", "run.yaml": runFile(tasks) });
+  expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(1);
+  writeFiles(dir, { "run.yaml": runFile({ another: entry("overwritten", "other") }), other: "b" });
+  expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(1);
+
+  rmSync(join(dir, "removed"));
+  writeFiles(dir, { "run.yaml": runFile(tasks), last: "" });
+  const ran = await runCli(["run", "run.yaml", "--rerun", "rerun", "--accept", "accepted"], dir);
+  expect(ran).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("starts anew, since other has changed") });
+  const outputs = Object.fromEntries(Object.keys(tasks).map((name) => [name, read(dir, name)]));
+  const anew = { rerun: "0a\n", removed: "0a\n", overwritten: "0a\n", edited: "0b\n" };
+  expect(outputs).toEqual({ ...anew, same: "0a\n1a\n", accepted: "0a\n1b\n" });
+  expect(JSON.parse((await runCli(["run", "run.yaml", "--json"], dir)).stdout).tasks).toMatchObject({ reused: 6 });
+});
+
+test("a result that rests on two versions of an input is out of date, even once the edit is undone", async () => {
+  const run = `echo $BLOCKYARD_RESTARTS >> out; [[ ! -e last ]] || exit 0
+    case $BLOCKYARD_RESTARTS in 0) echo b > in ;; 1) echo a > in ;; 2) : > last; exit 0 ;; esac
+    : > "$BLOCKYARD_CHECKPOINT_DIR/warned"`;
+  const dir = tempDir({
+    in: "a\n",
+    "run.yaml": runFile({ t: { run, inputs: ["in"], outputs: ["out"], checkpoint: true } }),
+  });
+  expect((await runCli(["run", "run.yaml"], dir)).stderr).toContain("so it will be out of date");
+  expect(read(dir, "out")).toBe("0\n1\n2\n");
+  expect((await runCli(["run", "run.yaml"], dir)).exitCode).toBe(0);
+  expect(read(dir, "out")).toBe("0\n");
+});
+
+test("reload --rerun starts a running task anew", async () => {
+  const run = `echo $BLOCKYARD_RESTARTS >> out; [[ ! -e on ]] || exit 0; : > on; ${FOR_EVER}`;
+  const dir = tempDir({ "run.yaml": runFile({ t: { run, outputs: ["out"], checkpoint: true } }) });
+  const running = runCli(["run", "run.yaml"], dir);
+  await expectFile(dir, "on");
+  await runCli(["reload", "run.yaml", "--rerun", "t"], dir);
+  expect([(await running).exitCode, read(dir, "out")]).toEqual([0, "0\n"]);
+});
+
+test("an attempt is killed, without saving, once a later one has taken its folder", async () => {
+  const dir = tempDir();
+  const yard = await startIn(dir);
+  const script = `[[ $BLOCKYARD_RESTARTS == 0 ]] || exit 0; trap 'echo saved' TERM
+    echo -n "$BLOCKYARD_CHECKPOINT_DIR" > at; mv at on; ${FOR_EVER}`;
+  const task = yard.exec(script, { checkpoint: true });
+  await expectFile(dir, "on");
+  const [folder, ledger] = [read(dir, "on"), "../ledger.json"];
+  writeFileSync(
+    join(folder, ledger),
+    JSON.stringify({ ...JSON.parse(read(folder, ledger)), owner: "later", isOpen: false }),
+  );
+  expect((await task).stdout).toBe("");
 });
 
 test("a task says that it is finished or unfinished, and max_restarts bounds it", async () => {

@@ -1,12 +1,13 @@
+import { randomUUID } from "node:crypto";
 import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
 import { holdsEnough, type Prepared, type Settled } from "@blockyard/core/engine";
-import type { Work } from "@blockyard/core/protocol";
+import type { Asked, Work } from "@blockyard/core/protocol";
 import type { Description, Journal } from "@blockyard/journal";
 import type { BacklogTask, Run } from "@blockyard/runtime";
 import type { Hold } from "./needs.js";
 import { plannedOf } from "./planned.js";
 import { Progress } from "./progress.js";
-import type { Selection } from "./selection.js";
+import { checkpoints, type Selection } from "./selection.js";
 import type { Campaign, Group, Search, Task, TaskClass } from "./types.js";
 import { type ReadEntry, reportingLosses } from "./upstream.js";
 import { type GroupCode, workFor } from "./work.js";
@@ -102,6 +103,8 @@ export class Feed {
   readonly #options: FeedOptions;
   readonly #flights = new Map<string, Flight>();
   readonly #endings = new Map<string, Setback>();
+  /** By key, of tasks that checkpoint. It outlasts the plan that it came with, since they may start under a later one. */
+  readonly #asked = new Map<string, Asked>();
   /** The classes whose executor takes no more. */
   readonly #halted = new Set<string>();
   /** The queues to look at in the next `#pump`. */
@@ -329,6 +332,11 @@ export class Feed {
     this.#arrivals = [];
     this.#parked = [];
     this.#placeholders = 0;
+    for (const [group, { reruns, accepted }] of selection.groups) {
+      const ask = (row: number, asked: Asked): unknown => this.#asked.set(selection.keyOf(group, row), asked);
+      for (const row of checkpoints(group) ? reruns : []) ask(row, { rerun: randomUUID() });
+      for (const row of accepted) ask(row, { ...this.#asked.get(selection.keyOf(group, row)), accept: true });
+    }
     for (const release of this.#releases) release();
     const sources = { read: this.#read, hold: this.#keepShared, stamps: selection.stamps };
     for (const group of campaign.groups) {
@@ -527,12 +535,16 @@ export class Feed {
     this.#endings.delete(key);
     queue.unsettled++;
     queue.bytes += flight.bytes;
+    const asked = this.#asked.get(key);
+    // It accepts the inputs as they were then, and no later edit.
+    if (asked?.accept) this.#asked.set(key, { rerun: asked.rerun });
     const record = {
       key,
       parameters,
       position,
       module: selection.modules?.get(group.name),
       fingerprint: () => fingerprint,
+      asked,
     };
     this.#options.run.submit(queue.prepared, work, flight, { record });
   }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { TaskOptions } from "@blockyard/core/engine";
 import { isNamed } from "./choice.js";
 import type { Feed, FeedPlan } from "./feed.js";
-import type { Choice } from "./selection.js";
+import { type Choice, checkpoints } from "./selection.js";
 import type { Group, Task } from "./types.js";
 import { isFiltered, wantedRows } from "./where.js";
 
@@ -62,7 +62,7 @@ export function revise(feed: Feed, plan: FeedPlan, options: RevisionOptions): Re
     if (!was || !(wasDone || earlier.selection.isChosen(was.group, was.row))) return "added";
     if (!isDeepStrictEqual(was.group.define(was.row), group.define(row))) return "changed";
     const hasBegun = wasDone || running.has(key) || (fate !== undefined && fate !== "submitted");
-    if (hasBegun && isAsked && rerunsOf.get(group)?.(row, key)) return "rerun";
+    if (isAsked && rerunsOf.get(group)?.(row, key) && (hasBegun || checkpoints(group))) return "rerun";
     if (fate === "cancelled") return "stillCancelled";
     if (fate === "failed") return isAsked ? "retried" : undefined;
     if (wasDone || fate === "succeeded") return "outdated";

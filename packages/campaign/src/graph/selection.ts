@@ -40,8 +40,10 @@ export interface GroupSelection {
   readonly standings: Readonly<Record<Standing, number>>;
   /** Per row: `DONE`, `CHOSEN` or `LEFT_OUT`. */
   readonly fates: Uint8Array;
-  /** The chosen rows that had succeeded, if `rerun` names them. */
+  /** The chosen rows that had succeeded or may have a checkpoint, if `rerun` names them. */
   readonly reruns: readonly number[];
+  /** The chosen rows that may have a checkpoint, if `accept` names them. */
+  readonly accepted: readonly number[];
   /** The chosen rows that were cancelled, by name or with their run. */
   readonly cancelled: readonly number[];
   /** By row, the keys of the successes that stand for rows whose memory or walltime has been edited since. */
@@ -132,11 +134,14 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
   const fates = new Uint8Array(group.rows.count);
   const standings = { done: 0, new: 0, changed: 0, failed: 0 };
   const reruns: number[] = [];
+  const accepted: number[] = [];
   const cancelled: number[] = [];
   const earlierKeys = new Map<number, string>();
   const chosen = group.classes.map(() => 0);
   const upstreamFateOf = upstreamFates(group, pass.groups);
   const isRerun = isNamed(group, choice.rerun);
+  const isAccepted = isNamed(group, choice.accept === true ? [group.name] : choice.accept);
+  const mayCarryOn = checkpoints(group) && outcomes !== NO_OUTCOMES;
   const outdated = pass.outdated?.get(group);
   const wants = pass.wanted?.get(group);
   // A group that `--where` says nothing about runs wherever its upstream tasks do.
@@ -168,7 +173,8 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
       fates[row] = CHOSEN;
       counts.chosen++;
       (chosen[group.classOf(row)] as number)++;
-      if (rerun && asked && succeeded) reruns.push(row);
+      if (rerun && asked && (succeeded || mayCarryOn)) reruns.push(row);
+      else if (mayCarryOn && asked && isAccepted?.(row, key)) accepted.push(row);
       if (outcome?.state === "cancelled") cancelled.push(row);
     } else if (done) {
       counts.reused++;
@@ -178,7 +184,11 @@ function decideGroup(group: Group, pass: Pass): GroupSelection {
       counts.leftOut++;
     }
   }
-  return { standings, fates, reruns, cancelled, earlierKeys, chosen };
+  return { standings, fates, reruns, accepted, cancelled, earlierKeys, chosen };
+}
+
+export function checkpoints({ classes }: Group): boolean {
+  return classes.some(({ options }) => options.needs.checkpoint !== undefined);
 }
 
 /** The keys of the rows that pass `test`. */

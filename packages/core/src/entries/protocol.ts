@@ -1,6 +1,6 @@
 // What a coordinator and its managers say to each other, and the files that they share.
 
-export type { AttemptCheckpoint, Spent } from "../protocol/checkpoint.js";
+export type { Asked, AttemptCheckpoint, Spent } from "../protocol/checkpoint.js";
 export { boundReached, CHECKPOINT_VARIABLE, LAUNCHER_VARIABLE } from "../protocol/checkpoint.js";
 export {
   type Contact,

@@ -17,6 +17,14 @@ export interface AttemptCheckpoint extends Required<Checkpoint> {
   readonly submission: string;
 }
 
+/** What the user has said of a task that may have state from an earlier run. */
+export interface Asked {
+  /** It is to start anew, once for each value of this. */
+  readonly rerun?: string;
+  /** It is to carry on with its inputs as they are now. */
+  readonly accept?: boolean;
+}
+
 /** What counts against a task's bounds. Managers keep it on disk, since attempts also end while no coordinator looks. */
 export interface Spent {
   /** Attempts that were stopped unfinished. */
@@ -36,7 +44,7 @@ export function beforeMsOf({ beforeMs }: Checkpoint, lifeMs: number): number {
 
 /** Why a task that is unfinished may not carry on, if it may not. */
 export function boundReached(spent: Spent, maxRestarts: number, walltimeMs: number = Infinity): string | undefined {
-  const remedy = "Running it again carries on from its last checkpoint, with a new allowance";
+  const remedy = "The next run carries it on with a new allowance, if it has a key or is in a run file";
   if (spent.ms >= walltimeMs) {
     return `It is unfinished after its walltime of ${formatDuration(walltimeMs)}, which is the total over all its attempts. ${remedy}`;
   }

@@ -15,6 +15,8 @@ export interface Contact {
   readonly firstContactMs: number;
 }
 
+const ON_SSH_HOST = /\/\.blockyard\/runs\/[0-9a-f]{10}-[^/]+$/;
+
 /** The files that the coordinator and its managers share, under a host's run directory. */
 export const runFiles = {
   contact: (runDir: string): string => posix.join(runDir, "contact.json"),
@@ -25,8 +27,11 @@ export const runFiles = {
   saved: (runDir: string, block: string): string => posix.join(runDir, "blocks", block, "saved"),
   /** Holds the streams that were too long to return. */
   overflow: (runDir: string): string => posix.join(runDir, "overflow"),
-  /** Holds a folder for each task that checkpoints. */
-  checkpoints: (runDir: string): string => posix.join(runDir, "checkpoints"),
+  /** Holds a folder for each task that checkpoints. On an SSH host it is the same whether or not the run is detached. */
+  checkpoints: (runDir: string, runId?: string): string =>
+    runId && ON_SSH_HOST.test(runDir)
+      ? posix.join(runDir, `../${runId}.checkpoints`)
+      : posix.join(runDir, "checkpoints"),
   /** Holds a marker for each attempt that is writing declared outputs. */
   writing: (runDir: string): string => posix.join(runDir, "writing"),
 };

@@ -1,7 +1,7 @@
 import type { ErrorCode } from "../errors.js";
 import type { Probe } from "../resources/probe.js";
 import type { NodeSpec, Slot } from "../resources/types.js";
-import type { AttemptCheckpoint, CheckpointEnd } from "./checkpoint.js";
+import type { Asked, AttemptCheckpoint, CheckpointEnd } from "./checkpoint.js";
 import type { OutputMessage, ToFollowed } from "./following.js";
 import type { Payload } from "./payload.js";
 import type { TaskFiles, TaskStamps } from "./stamps.js";
@@ -122,6 +122,7 @@ export type Work<Kind extends WorkKind = WorkKind> = { [K in Kind]: { readonly k
 export interface Identity {
   readonly key: string;
   readonly fingerprint: string;
+  readonly asked?: Asked;
 }
 
 export interface Attempt {

@@ -4,7 +4,7 @@ export { nowMs, sleepSync } from "../clock.js";
 export { onExit } from "../exit.js";
 export { codeOf, contentHash, readTail, replaceFile, unlessMissing } from "../files.js";
 export { thisRealm } from "../realm.js";
-export { abandonOutputs, asidePath, OutputClaim } from "../stamps/outputs.js";
+export { abandonOutputs, asidePath, keeperOf, moveMarkers, OutputClaim } from "../stamps/outputs.js";
 export { Stamper } from "../stamps/stamper.js";
 export { isOnNfs, withAncestors } from "../stamps/stats.js";
 export { ownNode, restoreVariables, startNodeScript } from "../start-node.js";

@@ -14,8 +14,8 @@ interface Marker {
   readonly runDir: string;
   readonly owner: string;
   readonly output: string;
-  /** Its task checkpoints, and will carry on with it. It stays in place, and so does this. */
-  readonly isKept?: boolean;
+  /** Names a task that checkpoints, and will carry on with it. It stays in place, and so does this. */
+  readonly keptFor?: string;
 }
 
 export function asidePath(path: string, kind: keyof typeof ASIDE_SUFFIXES): string {
@@ -29,6 +29,21 @@ function keepingPath(path: string): string {
   return asidePath(`${path}.${randomBytes(3).toString("hex")}`, "previous");
 }
 
+function markerPath(runDir: string, output: string): string {
+  return join(runFiles.writing(runDir), contentHash(output));
+}
+
+/** Names the task that is to carry on with an output, unless another has written it since. */
+export async function keeperOf(runDir: string, output: string): Promise<string | undefined> {
+  return (await readMarker(markerPath(runDir, output)))?.keptFor;
+}
+
+/** For a run that goes on in another run directory. */
+export async function moveMarkers(from: string, to: string, outputs: readonly string[]): Promise<void> {
+  await mkdir(runFiles.writing(to), { recursive: true });
+  for (const output of outputs) await unlessMissing(rename(markerPath(from, output), markerPath(to, output)));
+}
+
 /** The outputs of one attempt, by their absolute paths. */
 export class OutputClaim {
   readonly #runDir: string;
@@ -38,10 +53,10 @@ export class OutputClaim {
   readonly withPrevious: Set<string> = new Set();
   /** By output, where that has gone which someone put under its name after a failed attempt. */
   readonly #interim = new Map<string, string>();
-  readonly #isKept: boolean;
+  readonly #keptFor: string | undefined;
 
-  constructor(runDir: string, owner: string, outputs: readonly string[], isKept: boolean = false) {
-    this.#isKept = isKept;
+  constructor(runDir: string, owner: string, outputs: readonly string[], keptFor?: string) {
+    this.#keptFor = keptFor;
     this.#runDir = runDir;
     this.#owner = owner;
     this.#outputs = [...new Set(outputs)];
@@ -102,7 +117,7 @@ export class OutputClaim {
   /** Moves aside what was written, and gives those outputs. */
   async abandon(): Promise<string[]> {
     const moved: string[] = [];
-    for (const path of this.#isKept ? [] : this.#outputs) {
+    for (const path of this.#keptFor ? [] : this.#outputs) {
       const marker = this.#markerOf(path);
       if ((await readMarker(marker))?.owner === this.#owner && (await abandon(marker, path))) moved.push(path);
     }
@@ -110,12 +125,12 @@ export class OutputClaim {
   }
 
   #markerOf(path: string): string {
-    return join(runFiles.writing(this.#runDir), contentHash(path));
+    return markerPath(this.#runDir, path);
   }
 
   /** False if there was a marker already. */
   async #mark(output: string): Promise<boolean> {
-    const marker: Marker = { runDir: this.#runDir, owner: this.#owner, output, isKept: this.#isKept || undefined };
+    const marker: Marker = { runDir: this.#runDir, owner: this.#owner, output, keptFor: this.#keptFor };
     const write = (flag: string): Promise<void> => writeFile(this.#markerOf(output), JSON.stringify(marker), { flag });
     try {
       await write("wx");
@@ -134,7 +149,7 @@ export async function abandonOutputs(runDir: string, ownerPrefix = ""): Promise<
   for (const name of (await unlessMissing(readdir(folder))) ?? []) {
     const marker = await readMarker(join(folder, name));
     // A copy of a project has the original's markers, which name the original's files.
-    if (marker?.runDir !== runDir || !marker.owner.startsWith(ownerPrefix) || marker.isKept) continue;
+    if (marker?.runDir !== runDir || !marker.owner.startsWith(ownerPrefix) || marker.keptFor) continue;
     await abandon(join(folder, name), marker.output).catch(() => {});
   }
 }
@@ -151,10 +166,10 @@ export async function unfinishedOutputs(runDir: string): Promise<string[]> {
 }
 
 /** Whether anything had been written. */
-async function abandon(markerPath: string, output: string): Promise<boolean> {
+async function abandon(marker: string, output: string): Promise<boolean> {
   const exists = await isMovable(output);
   if (exists) await moveAside(output, "failed");
-  await rm(markerPath, { force: true });
+  await rm(marker, { force: true });
   return exists;
 }
 

@@ -63,6 +63,7 @@ export interface RecordAs extends Omit<Description, "name" | "outputs"> {
   fingerprint(work: Work): string;
   /** An earlier success with this key and fingerprint stands for the task. */
   readonly reuse?: boolean;
+  readonly asked?: Identity["asked"];
 }
 
 /** A task that the coordinator does not have, or not yet. */
@@ -419,8 +420,8 @@ export class Run {
     try {
       let identity: Identity | undefined;
       if (options?.record && this.journal) {
-        const { key, reuse, parameters = { key }, position, module } = options.record;
-        identity = { key, fingerprint: options.record.fingerprint(work) };
+        const { key, reuse, parameters = { key }, position, module, asked } = options.record;
+        identity = { key, fingerprint: options.record.fingerprint(work), ...(asked && { asked }) };
         const earlier = reuse && earlierSuccess(this.journal, identity);
         if (earlier) return this.#settleHere(new HeldTask(prepared, recipient, options), earlier);
         const [name, outputs] = [prepared.options.name, work.taskFiles?.outputs];

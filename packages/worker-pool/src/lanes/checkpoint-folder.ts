@@ -2,7 +2,7 @@
 
 import { isUtf8 } from "node:buffer";
 import { hash } from "node:crypto";
-import { mkdir, open, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Output, runFiles, type Spent, STREAMS, type Stamp, type StreamName } from "@blockyard/core/protocol";
 import { MAX_OUTPUT_BYTES, textOfEnd, textOfStart } from "../workers/capture.js";
@@ -23,15 +23,26 @@ export interface CheckpointLedger extends Spent {
   readonly ended: "stopped" | "failed" | "succeeded";
   /** Of its inputs, as its first attempt started. */
   readonly stamps?: readonly Stamp[];
+  /** Its attempt has not been seen to end. */
+  readonly isOpen?: boolean;
+  /** The `--rerun` that it last started anew for. */
+  readonly rerun?: string;
+  /** Where the markers of its outputs are. */
+  readonly runDir?: string;
+  /** The outputs that it holds, and those of them that it has begun to write. */
+  readonly outputs?: readonly string[];
+  readonly written?: readonly string[];
 }
 
 export class CheckpointFolder {
+  readonly name: string;
   readonly path: string;
   /** The part that is the task's own. */
   readonly own: string;
 
-  constructor(runDir: string, key: string) {
-    this.path = join(runFiles.checkpoints(runDir), hash("sha256", key).slice(0, 20));
+  constructor(runDir: string, run: string, key: string) {
+    this.name = hash("sha256", key).slice(0, 20);
+    this.path = join(runFiles.checkpoints(runDir, run), this.name);
     this.own = join(this.path, "files");
   }
 
@@ -50,9 +61,17 @@ export class CheckpointFolder {
     await rename(partial, join(this.path, "ledger.json"));
   }
 
+  /** Keeps the state of an unfinished task that starts anew, in place of any that was kept before. Gives where. */
+  async setAside(): Promise<string> {
+    const place = `${this.path}.previous`;
+    await rm(place, { recursive: true, force: true });
+    await rename(this.path, place);
+    return place;
+  }
+
   async prepare(carriesOn: boolean): Promise<void> {
     if (!carriesOn) await rm(this.path, { recursive: true, force: true });
-    await mkdir(this.own, { recursive: true });
+    await mkdir(this.own, { recursive: true, mode: 0o700 });
     await Promise.all(FLAGS.map((flag) => rm(join(this.own, flag), { recursive: true, force: true })));
   }
 
@@ -60,8 +79,13 @@ export class CheckpointFolder {
     return writeFile(join(this.own, flag), "");
   }
 
-  async has(flag: Flag): Promise<boolean> {
-    return (await sizeOf(join(this.own, flag))) !== undefined;
+  /** By listing: NFS may say for a minute that a name is missing which a rank on another node has just made. */
+  async raised(): Promise<Set<Flag>> {
+    const names = await readdir(this.own).catch((error: NodeJS.ErrnoException): string[] => {
+      // Nothing is taken for finished that cannot be seen to be.
+      return error.code === "ENOENT" ? [] : ["unfinished"];
+    });
+    return new Set(FLAGS.filter((flag) => names.includes(flag)));
   }
 
   /** Takes a stream for which the task names no file. */

@@ -1,6 +1,7 @@
 // One attempt of a task that checkpoints: where it carries on from, its warning, and whether it has finished.
 
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import {
   type Attempt,
@@ -8,19 +9,26 @@ import {
   boundReached,
   CHECKPOINT_VARIABLE,
   type Failure,
+  runFiles,
   type Stamp,
   type Surroundings,
   type Work,
 } from "@blockyard/core/protocol";
+import { keeperOf, moveMarkers } from "@blockyard/hosts/system";
 import { Alarm, nowMs } from "../clock.js";
 import { suspensions } from "../suspensions.js";
 import type { ManagerContext } from "../workers/context.js";
 import type { AttemptEnd } from "../workers/runner.js";
+import { type Declared, editedSince, stampsSoFar, whyAnew } from "./carrying-on.js";
 import { CheckpointFolder, type CheckpointLedger, sizeOf } from "./checkpoint-folder.js";
 import type { GentleStop } from "./gentle-stop.js";
 
 /** The most of its time that goes uncounted when a node dies. */
 const NOTE_EVERY_MS = 30_000;
+/** How often it looks whether a later attempt has taken over, as after this node was given up for lost. */
+const CHECK_EVERY_MS = 1000;
+const NO_FILES: Declared = { stamps: [], readOnly: [], outputs: [] };
+const REPLACED: Failure = { code: "NODE_LOST", message: "Another attempt has taken over its checkpoint" };
 const WARNED: Failure = { code: "NODE_LOST", message: "It stopped unfinished after its warning" };
 const UNFINISHED: Failure = { code: "NODE_LOST", message: "It ended, and said that it is unfinished" };
 
@@ -37,6 +45,7 @@ export class CheckpointedAttempt {
   #ledger: CheckpointLedger;
   #stop: GentleStop | undefined;
   #noting: NodeJS.Timeout | undefined;
+  #checking: NodeJS.Timeout | undefined;
   #writes: Promise<unknown> = Promise.resolve();
   #startedAtMs: number | undefined;
   #warnedAtMs: number | undefined;
@@ -48,28 +57,69 @@ export class CheckpointedAttempt {
     this.attempt = attempt;
     this.#checkpoint = checkpoint;
     this.#context = context;
-    this.#folder = new CheckpointFolder(context.runDir, attempt.identity?.key ?? submission);
+    this.#folder = new CheckpointFolder(context.runDir, run, attempt.identity?.key ?? submission);
     const definition = `${run} ${attempt.identity?.fingerprint ?? ""}`;
     const owner = context.uniqueName();
     this.#ledger = { definition, submission, owner, attempts: 0, stops: 0, ms: 0, ended: "stopped" };
   }
 
-  /**
-   * Takes up what earlier attempts have left, given its inputs as they are now. Resolves to the stamps that they began
-   * with, if this one carries on from them.
-   */
-  async open(stamps: readonly Stamp[]): Promise<readonly Stamp[] | undefined> {
+  /** The same for all of the task's attempts. */
+  get name(): string {
+    return this.#folder.name;
+  }
+
+  /** Takes up what earlier attempts have left. If this one carries on, resolves to the stamps that they rest on. */
+  open(declared: Declared = NO_FILES): Promise<readonly Stamp[] | undefined> {
+    return this.#onFolder(this.#open(declared));
+  }
+
+  async #open(declared: Declared): Promise<readonly Stamp[] | undefined> {
     const { definition, submission, owner } = this.#ledger;
-    const earlier = await this.#onFolder(this.#folder.read());
-    const isEdited = stamps.some(([path, , now]) => earlier?.stamps?.some((was) => was[0] === path && was[2] !== now));
-    const carriesOn =
-      earlier?.definition === definition &&
-      // A success that is sent again by the same coordinator was lost on its way there.
-      (earlier.ended !== "succeeded" || earlier.submission === submission) &&
-      !(earlier.ended === "failed" && earlier.attempts === 1 && isEdited);
-    this.#ledger = carriesOn ? { ...earlier, submission, owner } : { ...this.#ledger, stamps };
-    await this.#onFolder(this.#folder.prepare(carriesOn));
-    return carriesOn ? (earlier.stamps ?? []) : undefined;
+    const { runDir, notify } = this.#context;
+    const { asked = {} } = this.attempt.identity ?? {};
+    const task = `A task of "${this.attempt.name}"`;
+    const earlier = await this.#takeOver();
+    const lostOutput = earlier && (await this.#lostOutput(earlier, declared));
+    const why = earlier && whyAnew(earlier, { ...declared, ...asked, definition, submission, lostOutput });
+    if (!earlier || why !== undefined) {
+      if (earlier && earlier.ended !== "succeeded")
+        notify(`${task} starts anew, since ${why}. What it had saved is in ${await this.#folder.setAside()}`);
+      this.#ledger = { ...this.#ledger, runDir, stamps: declared.stamps, rerun: asked.rerun };
+      await this.#folder.prepare(false);
+      return undefined;
+    }
+    const isResumed = earlier.submission !== submission;
+    const first = isResumed && asked.accept ? declared.stamps : earlier.stamps;
+    const edited = editedSince(first, declared.stamps).find((path) => declared.readOnly.includes(path));
+    if (edited) notify(`${task} carries on from a state that is older than ${edited}, so it will be out of date`);
+    else if (isResumed) notify(`${task} carries on from an earlier run's checkpoint`);
+    this.#ledger = { ...earlier, submission, owner, runDir, stamps: stampsSoFar(first, declared.stamps) };
+    await this.#folder.prepare(true);
+    return this.#ledger.stamps;
+  }
+
+  /** Gives the ledger once the folder is this attempt's alone. An earlier one may be alive on a node that is cut off. */
+  async #takeOver(): Promise<CheckpointLedger | undefined> {
+    const earlier = await this.#folder.read();
+    if (!earlier) return undefined;
+    const { runDir } = this.#context;
+    const { runDir: from = runDir, outputs = [] } = earlier;
+    const { run } = this.#checkpoint;
+    if (from !== runDir && runFiles.checkpoints(from, run) === runFiles.checkpoints(runDir, run))
+      await moveMarkers(from, runDir, outputs);
+    if (!earlier.isOpen) return earlier;
+    const taken = { ...earlier, owner: this.#ledger.owner, isOpen: false };
+    await this.#folder.write(taken);
+    await sleep(CHECK_EVERY_MS * 2);
+    return taken;
+  }
+
+  async #lostOutput({ outputs = [], written = [] }: CheckpointLedger, now: Declared): Promise<string | undefined> {
+    for (const path of outputs.filter((one) => now.outputs.includes(one))) {
+      if ((await keeperOf(this.#context.runDir, path)) !== this.name) return path;
+      if (written.includes(path) && (await sizeOf(path)) === undefined) return path;
+    }
+    return undefined;
   }
 
   /** Set if an attempt that nobody saw end has used up the task's allowance. */
@@ -79,7 +129,8 @@ export class CheckpointedAttempt {
   }
 
   /** Puts the attempt on record, and gives it as it is to run. */
-  async begin(): Promise<Attempt> {
+  async begin(outputs: readonly string[]): Promise<Attempt> {
+    this.#ledger = { ...this.#ledger, outputs };
     const { work, timeoutMs } = this.attempt;
     const { attempts, ms } = this.#ledger;
     const { stdout = this.#folder.fileFor("stdout"), stderr = this.#folder.fileFor("stderr") } =
@@ -96,11 +147,15 @@ export class CheckpointedAttempt {
   }
 
   /** It starts now. Not every scheduler warns of a job's end, so the warning comes from this manager's own clock. */
-  start(stop: GentleStop): void {
+  start(stop: GentleStop, kill: (reason: Failure) => void): void {
     this.#stop = stop;
     this.#startedAtMs = nowMs();
     this.#warning.set(this.#context.stopsAtMs() - this.#checkpoint.beforeMs);
     this.#noting = setInterval(() => this.#note(this.#ifCut()), NOTE_EVERY_MS);
+    this.#checking = setInterval(async () => {
+      const owner = (await this.#folder.read().catch(() => undefined))?.owner;
+      if (this.#stop && owner !== undefined && owner !== this.#ledger.owner) kill(REPLACED);
+    }, CHECK_EVERY_MS);
   }
 
   /** Only the first call counts. */
@@ -132,17 +187,21 @@ export class CheckpointedAttempt {
     this.#warning.clear();
     this.#timeUp.clear();
     clearInterval(this.#noting);
+    clearInterval(this.#checking);
   }
 
   /** What its end means. `outcome` is how its processes ended, and `stopReason` why they were told to. */
   async judge(outcome: AttemptEnd, stopReason: Failure | undefined): Promise<AttemptEnd> {
     const { work, timeoutMs } = this.attempt;
-    const [finished, unfinished] = await Promise.all([this.#folder.has("finished"), this.#folder.has("unfinished")]);
+    if (stopReason === REPLACED) return { ms: outcome.ms, usage: outcome.usage, failure: REPLACED };
+    const flags = await this.#folder.raised();
+    const [finished, unfinished] = [flags.has("finished"), flags.has("unfinished")];
     const isExact = work.kind === "command" && work.exactOutput === true;
     const output =
       outcome.output && (await this.#folder.asCaptured(outcome.output, isExact).catch(() => outcome.output));
     if (finished && !outcome.failure) return { ...outcome, output };
-    const warned = this.#warnedAtMs !== undefined && !finished;
+    // The task obeys the file whoever made it: its user, or the manager of an attempt that this one has replaced.
+    const warned = (this.#warnedAtMs !== undefined || flags.has("warned")) && !finished;
     let failure = stopReason ?? (warned ? WARNED : unfinished ? UNFINISHED : outcome.failure);
     if (!failure) return { ...outcome, output };
     if (failure.code === "NODE_LOST" || failure.code === "TASK_TIMEOUT") {
@@ -164,7 +223,8 @@ export class CheckpointedAttempt {
     const code = outcome.failure?.code;
     const ended = code === undefined ? "succeeded" : next || code === "CANCELLED" ? "stopped" : "failed";
     const spent = { stops: next ? cut.stops : this.#ledger.stops, ms: cut.ms };
-    this.#note({ ...cut, ...(next === "give-up" ? { stops: 0, ms: 0 } : spent), ended }, next === "give-up");
+    const left = { ...cut, ...(next === "give-up" ? { stops: 0, ms: 0 } : spent), ended, isOpen: false } as const;
+    this.#note(left, next === "give-up");
     await this.#writes;
     return { ...outcome, checkpoint: { ...spent, next } };
   }
@@ -179,14 +239,23 @@ export class CheckpointedAttempt {
     const { attempts, stops, ms } = this.#ledger;
     const fromMs = this.#startedAtMs ?? nowMs();
     const ranMs = Math.round(nowMs() - fromMs - suspensions.within(fromMs));
-    return { ...this.#ledger, attempts: attempts + 1, stops: stops + 1, ms: ms + ranMs, ended: "stopped" };
+    return {
+      ...this.#ledger,
+      attempts: attempts + 1,
+      stops: stops + 1,
+      ms: ms + ranMs,
+      ended: "stopped",
+      isOpen: true,
+    };
   }
 
   /** Unless a later attempt has taken over, as after this node was given up for lost. */
   #note(ledger: CheckpointLedger, isRefused = false): void {
     const write = async (): Promise<void> => {
+      const sizes = await Promise.all((ledger.outputs ?? []).map(sizeOf));
       const isOurs = (await this.#folder.read())?.owner === ledger.owner;
-      if (isOurs || (isRefused && this.#startedAtMs === undefined)) await this.#folder.write(ledger);
+      if (!isOurs && !(isRefused && this.#startedAtMs === undefined)) return;
+      await this.#folder.write({ ...ledger, written: ledger.outputs?.filter((_, at) => sizes[at] !== undefined) });
     };
     this.#writes = this.#writes.then(write).catch((error: unknown) => {
       this.#context.notify(`Could not note the progress of a task of "${this.attempt.name}": ${messageOf(error)}`);

@@ -206,7 +206,7 @@ export class ActiveLane {
     this.#announce();
     if (GentleStop.suits(first.attempt)) {
       this.#gentle = new GentleStop(first.attempt, runner, this.#nodeFiles.context);
-      this.#checkpoint?.start(this.#gentle);
+      this.#checkpoint?.start(this.#gentle, (reason) => this.#stopCurrent(reason, 0));
     }
     await runner.run(this.#batch.slice(), this.#untilMs, placement, (outcome) => this.#report(outcome));
   }
@@ -221,7 +221,7 @@ export class ActiveLane {
     }
     if (attempt.checkpoint) {
       const checkpoint = new CheckpointedAttempt(attempt, attempt.checkpoint, this.#nodeFiles.context);
-      const firstStamps = await checkpoint.open(this.#files?.stamps ?? []);
+      const firstStamps = await checkpoint.open(this.#files?.declared);
       this.#checkpoint = checkpoint;
       if (firstStamps) this.#files?.carryOn(firstStamps);
       if (checkpoint.refusal) {
@@ -229,8 +229,8 @@ export class ActiveLane {
         return false;
       }
     }
-    await this.#files?.claimOutputs();
-    if (this.#checkpoint) live.attempt = await this.#checkpoint.begin();
+    const outputs = await this.#files?.claimOutputs(this.#checkpoint?.name);
+    if (this.#checkpoint) live.attempt = await this.#checkpoint.begin(outputs ?? []);
     return true;
   }
 

@@ -18,6 +18,7 @@ import { asidePath, isOnNfs, OutputClaim, Stamper, withAncestors } from "@blocky
 import { Alarm, nowMs } from "../clock.js";
 import type { ManagerContext } from "../workers/context.js";
 import type { AttemptEnd } from "../workers/runner.js";
+import type { Declared } from "./carrying-on.js";
 
 /** How long a file that another node has just written may take to show. */
 const APPEAR_MS = { nfs: 30_000, other: 2000 };
@@ -62,15 +63,12 @@ export class AttemptFiles {
   readonly #name: string;
   readonly #files: TaskFiles;
   readonly #stop = new AbortController();
-  /** The outputs of a task that checkpoints stay in place, however an attempt ends. */
-  readonly #keepsOutputs: boolean;
   #carriesOn = false;
   #before: Stamp[] = [];
   #claim: OutputClaim | undefined;
   #folders: Inventory[] = [];
 
-  constructor(node: NodeFiles, { name, work, checkpoint }: Attempt) {
-    this.#keepsOutputs = checkpoint !== undefined;
+  constructor(node: NodeFiles, { name, work }: Attempt) {
     this.#node = node;
     this.#name = name;
     this.#files = work.taskFiles ?? {};
@@ -81,8 +79,20 @@ export class AttemptFiles {
     this.#stop.abort(reason);
   }
 
-  get stamps(): readonly Stamp[] {
-    return this.#before;
+  /** Once its inputs are stamped. */
+  get declared(): Declared {
+    const { stamper } = this.#node;
+    const absolute = (path: string): string => resolve(stamper.absolute(path));
+    const outputs = (this.#files.outputs ?? []).map(absolute);
+    const touches = (one: string, other: string): boolean =>
+      withAncestors(one).includes(other) || withAncestors(other).includes(one);
+    const inputs = (this.#files.inputs ?? []).map(pathOf);
+    const readOnly = inputs.filter((path) => !outputs.some((output) => touches(absolute(path), output)));
+    return {
+      stamps: this.#before,
+      readOnly,
+      outputs: (this.#files.outputs ?? []).map((path) => stamper.absolute(path)),
+    };
   }
 
   /** False if it was stopped first. Throws if it must not run. */
@@ -100,18 +110,22 @@ export class AttemptFiles {
     this.#carriesOn = true;
   }
 
-  /** Clears the way for the outputs. Throws if it must not run. */
-  async claimOutputs(): Promise<void> {
+  /**
+   * Clears the way for the outputs, and gives those that it holds. If they are `keptFor` a task that checkpoints, they
+   * stay in place however the attempt ends. Throws if it must not run.
+   */
+  async claimOutputs(keptFor?: string): Promise<string[]> {
     const { runDir, uniqueName } = this.#node.context;
     const outputs = await this.#movableOutputs();
-    if (outputs.length === 0) return;
-    this.#claim = new OutputClaim(runDir, uniqueName(), outputs, this.#keepsOutputs);
+    if (outputs.length === 0) return [];
+    this.#claim = new OutputClaim(runDir, uniqueName(), outputs, keptFor);
     await (this.#carriesOn ? this.#claim.takeOver() : this.#claim.take()).catch(async (error: unknown) => {
       await this.withdraw();
       throw failed(
         `Could not prepare its outputs (${messageOf(error)}). Check the folder's permissions and your quota`,
       );
     });
+    return outputs;
   }
 
   /** The attempt did not start after all. */

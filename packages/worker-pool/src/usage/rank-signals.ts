@@ -42,7 +42,7 @@ export class RankSignals {
     if (process.platform !== "linux") return;
     for (const tag of keep ? [] : this.#watched) if (!tags.includes(tag)) this.#deliveries.delete(tag);
     this.#watched = keep ? [...new Set([...this.#watched, ...tags])] : tags;
-    if (!this.#isPolling) void this.#poll();
+    if (!this.#isPolling && this.#watched.length > 0) void this.#poll();
   }
 
   /** Signals the ranks here that have not had the signal yet. */
@@ -91,6 +91,8 @@ export class RankSignals {
 
   async #poll(): Promise<void> {
     this.#isPolling = true;
+    // NFS remembers for up to a minute that a folder is missing, but lists one that exists afresh.
+    await mkdir(this.#folder, { recursive: true }).catch(() => {});
     while (this.#watched.length > 0) {
       await sleep(OFFER_EVERY_MS);
       for (const name of await readdir(this.#folder).catch(() => [])) {
