@@ -21,6 +21,7 @@ const FIRST_LOGS = 20;
 /** A host with this run's files in place. */
 export interface OpenHost {
   readonly host: RunHost;
+  readonly runId: string;
   readonly executors: readonly Executor[];
   /** These three change if the nodes turn out to lack a link that they go through. */
   paths: HostPaths;
@@ -48,7 +49,7 @@ export async function openHost(host: RunHost, options: CoordinatorOptions, runId
   const key = stored ? Buffer.from(Buffer.from(stored).toString(), "hex") : randomBytes(KEY_BYTES);
   if (!stored) await host.writeFile(keyPath, key.toString("hex"), { mode: 0o600 });
   const executors = options.executors.filter((executor) => executor.host === host);
-  return { host, executors, paths, managerPath, startPath, key, firstLogs: new Set() };
+  return { host, runId, executors, paths, managerPath, startPath, key, firstLogs: new Set() };
 }
 
 export function writeContact(

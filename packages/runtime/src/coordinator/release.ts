@@ -40,12 +40,15 @@ export async function releaseAll(
   driver.stop();
 
   const outcomes = await Promise.allSettled(
-    openHosts.map(async ({ host, paths }) => {
+    openHosts.map(async ({ host, runId, paths }) => {
       // A job that starts late finds nobody to dial, and ends at once.
       if (!driver.deposed) await host.remove(runFiles.contact(paths.runDir)).catch(() => {});
       // A node that died outright could not do this itself.
       if (!driver.deposed && engine.blocksLeft().length === 0) await host.abandonOutputs(paths.runDir).catch(() => {});
-      if (engine.blocksLeft().length === 0 && isDisposable?.()) await host.remove(paths.runDir).catch(() => {});
+      if (engine.blocksLeft().length === 0 && isDisposable?.()) {
+        const folders = [paths.runDir, runFiles.checkpoints(paths.runDir, runId)];
+        for (const folder of folders) await host.remove(folder).catch(() => {});
+      }
       await host.close();
     }),
   );
