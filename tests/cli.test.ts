@@ -195,3 +195,17 @@ tasks: { a: { run: "true", resources: { ${resources} } } }`;
     ]),
   ).toEqual([[expect.stringMatching(/needs 8G.*executor cpu.*Set mem_per_node/)], [], [], [], []]);
 });
+
+test("exec notes it too, before it submits", async () => {
+  const dir = tempDir({
+    "hpc.yaml": "executors: { cpu: { provider: { type: slurm, cores_per_node: 4 } } }",
+    "bin/sinfo": "#!/bin/sh",
+    "bin/squeue": "#!/bin/sh",
+    "bin/scontrol": "#!/bin/sh",
+    "bin/sbatch":
+      "#!/bin/sh\necho 'sbatch: error: Invalid account or account/partition combination specified' >&2; exit 1",
+  });
+  const env = { PATH: `${join(dir, "bin")}:${process.env.PATH}` };
+  const { stderr } = await runCli(["exec", "--executors", "hpc.yaml", "--memory", "8G", "true"], dir, { env });
+  expect(stderr).toMatch(/needs 8G.*Set mem_per_node[\s\S]*Invalid account/);
+});

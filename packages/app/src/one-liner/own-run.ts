@@ -8,7 +8,8 @@ import { type Journal, type RunOutcome, readSnapshot } from "@blockyard/journal"
 import { Run } from "@blockyard/runtime";
 import * as z from "zod";
 import { managerPath } from "../config/assets.js";
-import { runOptionsFields, wireExecutors } from "../config/executors.js";
+import { policyOf, runOptionsFields, wireExecutors } from "../config/executors.js";
+import { noteUnaskedMemory } from "../config/unasked-memory.js";
 import { RunFolder } from "../library/run-folder.js";
 import { releaseOnExit } from "../library/shutdown.js";
 import { EXIT } from "../runs/exit-codes.js";
@@ -36,6 +37,10 @@ export async function runAlone(line: Line, batches: Batches, display: Display, f
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = settings;
   const tasks = new LineTasks(line, inheritedFrom(settings.executors), display.say);
   const executors = wireExecutors(settings.executors, { heartbeatTimeoutMs, notify: display.say });
+  const { executor: named = Object.keys(settings.executors), needs } = tasks.options;
+  for (const executor of executors.filter(({ name }) => [named].flat().includes(name))) {
+    for (const notice of noteUnaskedMemory(settings.executors, policyOf(executor), needs.memoryMb)) display.say(notice);
+  }
   const workDir = process.cwd();
   const journal =
     flags.runDir === undefined ? undefined : await openOwnRun(flags.runDir, workDir, display, flags.fresh);

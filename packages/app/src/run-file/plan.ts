@@ -1,8 +1,9 @@
 import type { Campaign, Selection, TaskClass } from "@blockyard/campaign";
-import { BlockyardError, formatMemory } from "@blockyard/core";
+import { BlockyardError } from "@blockyard/core";
 import { type Amounts, type ExecutorPolicy, type Plan, planBlocks, type Route } from "@blockyard/core/engine";
 import { probeNode } from "@blockyard/worker-pool/probe";
 import { SCHEDULERS } from "../config/schedulers.js";
+import { noteUnaskedMemory } from "../config/unasked-memory.js";
 import { refuseMisfits } from "./check-fit.js";
 import type { RunFile } from "./load.js";
 
@@ -40,20 +41,10 @@ export async function planCampaign(
   });
   refuseMisfits(runFile, campaign, (taskClass) => errors.get(taskClass));
   const chosen = classes.flatMap(({ taskClass, count }) => (count > 0 ? (routes.get(taskClass) ?? []) : []));
-  const notices = policies.flatMap((policy) => noteUnaskedMemory(runFile, policy, chosen));
+  const notices = policies.flatMap((policy) => {
+    const ours = chosen.filter(({ executor }) => executor === policy.name);
+    const mostMb = ours.reduce((most, { request }) => Math.max(most, request.memoryMb), 0);
+    return noteUnaskedMemory(runFile.options.executors, policy, mostMb);
+  });
   return { executors: plan.executors, routes, limits, notices };
-}
-
-/** Only a manager can measure the site's default, so without this the user learns of it after the wait in the queue. */
-function noteUnaskedMemory(runFile: RunFile, { name, layout }: ExecutorPolicy, routes: readonly Route[]): string[] {
-  const provider = runFile.options.executors[name]?.provider;
-  const canAsk = provider !== undefined && "memoryFlag" in provider && provider.memoryFlag !== "none";
-  if (!canAsk || layout.exclusive || layout.hints.memoryMb !== undefined) return [];
-  const ours = routes.filter(({ executor }) => executor === name);
-  const mostMb = ours.reduce((most, { request }) => Math.max(most, request.memoryMb), 0);
-  if (mostMb === 0) return [];
-  return [
-    `A task needs ${formatMemory(mostMb)}, but a task's memory does not raise what the jobs of executor ${name} ask for. ` +
-      "Set mem_per_node, or a job may get too little.",
-  ];
 }
