@@ -102,7 +102,7 @@ function describeRequestReport(report: RequestReport, counted: boolean): string 
   const asks = `${counted ? `${plural(tasks, "task")}: ` : ""}${request}${walltimeMs ? `, ${formatDuration(walltimeMs)}` : ""}`;
   if (executor === undefined) return `${asks}, which no executor can run`;
   if (perNode === null || perBlock === null) return `${asks}, on ${executor}`;
-  const unit = /^\d+ process/.test(request) ? " processes" : "";
+  const unit = /^\d+ process/.test(request) ? ` process${perNode === 1 ? "" : "es"}` : "";
   const limit = limitedBy.length > 0 ? `, limited by ${limitedBy.join(" and ")}` : "";
   const inBlock = perBlock === perNode && !unit ? "" : `; ${plural(perBlock, "task")} per block`;
   return `${asks}, on ${executor}: ${formatCount(perNode)}${unit} per node${limit}${inBlock}`;
