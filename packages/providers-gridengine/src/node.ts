@@ -32,6 +32,7 @@ export const gridengine: NodeScheduler = {
   probe: (env, read) => (env[JOB_VARIABLE] ? { cpus: slotsHere(env, read) } : undefined),
   // With it, an mpirun inside a one-process task would spread over the whole job.
   stepVariables: ["PE_HOSTFILE"],
+  countsSuspensions: true,
   // Scripts written for Grid Engine take their thread count from NSLOTS.
   slotAsJob: (_node, slot, env) => (env[JOB_VARIABLE] ? { NSLOTS: String(slot.cores.length), NHOSTS: "1" } : undefined),
 };

@@ -21,6 +21,7 @@ export const htcondor: NodeScheduler = {
       memory: mb === undefined ? undefined : { mb, source: "the HTCondor slot's Memory" },
     };
   },
+  countsSuspensions: true,
   slotAsJob(_node, slot, env) {
     if (!env._CONDOR_MACHINE_AD) return undefined;
     const inherited = OTHER_THREAD_COUNTS.filter((name) => env[name] !== undefined);

@@ -64,6 +64,18 @@ test("a suspension counts towards neither the wall time nor a task's limit or ti
   expect(performance.now() - startedAtMs).toBeGreaterThan(timeoutMs + suspendedMs - 1000);
 });
 
+test.each(["SGE_JOB_SPOOL_DIR", "_CONDOR_MACHINE_AD"])("with %s, a suspension uses up wall time", async (name) => {
+  const env = { [DEADLINE_VARIABLE]: String(Math.ceil(Date.now() / 1000) + 3600), [name]: "/nowhere" };
+  const c = await ScriptedCoordinator.start({ env });
+  signalJob(c, "SIGSTOP");
+  const stoppedAtMs = performance.now();
+  await sleep(1000);
+  const suspendedMs = performance.now() - stoppedAtMs;
+  signalJob(c, "SIGCONT");
+  const { remainingMs = Infinity } = await c.hello(2);
+  expect((c.hellos[0]?.remainingMs as number) - remainingMs).toBeGreaterThan(suspendedMs);
+});
+
 test("a suspended job that is woken to be cancelled still reports its tasks", async () => {
   const c = await startWithWalltime(3600);
   const ids = c.submit([{ command: "touch on; sleep 600" }]);

@@ -27,6 +27,8 @@ export interface NodeScheduler {
   slotAsJob?(node: NodeSpec, slot: Slot, env: Environment): Record<string, string> | undefined;
   /** A program whose processes get the scheduler's warnings directly, so that a manager must not pass them on. */
   readonly signalledLauncher?: string;
+  /** Whether a job's wall time runs on while the job is suspended. */
+  readonly countsSuspensions?: boolean;
 }
 
 /** Schedulers and the kernel write no limit as `max`, `-1`, `0` or nothing. */

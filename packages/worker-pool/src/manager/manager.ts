@@ -98,7 +98,9 @@ export class Manager {
       this.#isOutOfTime = true;
       void this.#leave("walltime", graceMs * 0.8);
     });
-    this.#walltime.set(startedAtMs + walltimeMs - graceMs, startedAtMs);
+    const scheduler = options.schedulers.find(({ type }) => type === options.probe.job?.scheduler);
+    const movesFromMs = scheduler?.countsSuspensions ? Number.POSITIVE_INFINITY : startedAtMs;
+    this.#walltime.set(startedAtMs + walltimeMs - graceMs, movesFromMs);
   }
 
   start(): void {
@@ -106,7 +108,7 @@ export class Manager {
     setInterval(() => this.#tick(), TICK_MS);
   }
 
-  /** The job's end has moved by the time suspended, which the coordinator learns from a hello. */
+  /** The job's end may have moved by the time suspended. The coordinator learns where it is from a hello. */
   resumed(suspendedMs: number): void {
     this.#options.log(`The job was suspended for ${(suspendedMs / 1000).toFixed(1)} s`);
     if (this.#options.walltimeMs === undefined) return;
