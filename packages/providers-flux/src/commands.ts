@@ -1,4 +1,3 @@
-import { BlockyardError } from "@blockyard/core";
 import { type CommandResult, couldNotAsk, type Host } from "@blockyard/core/providers";
 
 /** A job gets the submitter's variables. From inside another job, these would bind the new one to that job's devices. */
@@ -23,9 +22,4 @@ export function jsonIn(text: string): unknown {
   } catch {
     return undefined;
   }
-}
-
-export function unreadableAnswer(command: string, text: string): BlockyardError {
-  const message = `The answer of flux ${command} could not be read: ${text.trim().slice(0, 200)}`;
-  return new BlockyardError("SCHEDULER_UNAVAILABLE", message);
 }

@@ -4,6 +4,7 @@ import {
   type BlockJob,
   type CheckResult,
   complaintOf,
+  couldNotRead,
   type Discovery,
   grantedRange,
   type Host,
@@ -13,7 +14,7 @@ import {
   shapeRange,
   shapesHolding,
 } from "@blockyard/core/providers";
-import { askFlux, runFlux, unreadableAnswer } from "./commands.js";
+import { askFlux, runFlux } from "./commands.js";
 import type { FluxFindings, FluxRequest } from "./request.js";
 import { type FluxNode, type FluxQueue, LIST_QUEUES, listNodesOf, parseNodes, parseQueues } from "./site.js";
 
@@ -27,7 +28,7 @@ interface QueueNodes {
 async function askQueue(host: Host, { options }: FluxRequest): Promise<FluxQueue | undefined> {
   const text = await askFlux(host, LIST_QUEUES);
   const queues = parseQueues(text);
-  if (queues.length === 0) throw unreadableAnswer("queue list", text);
+  if (queues.length === 0) throw couldNotRead("flux queue list", text);
   return queues.find(({ name, isDefault }) => (options.queue === undefined ? isDefault : name === options.queue));
 }
 
@@ -37,7 +38,7 @@ export async function askQueueNodes(host: Host, request: FluxRequest): Promise<Q
   if (!queue) return undefined;
   const text = await askFlux(host, listNodesOf(queue.name));
   const all = parseNodes(text);
-  if (!all) throw unreadableAnswer("resource R", text);
+  if (!all) throw couldNotRead("flux resource R", text);
 
   const { options, layout } = request;
   // A whole node's hints only cap it, so they rule out no node. Its GPUs are asked for, though.

@@ -3,6 +3,7 @@ import { invalidConfig, shellQuote } from "@blockyard/core";
 import {
   type AllocationSupport,
   couldNotAsk,
+  couldNotRead,
   type EnclosingJob,
   type Host,
   type InspectOptions,
@@ -12,7 +13,7 @@ import {
   type ThisNode,
 } from "@blockyard/core/providers";
 import type { Environment } from "@blockyard/core/resources";
-import { askFlux, runFlux, unreadableAnswer } from "./commands.js";
+import { askFlux, runFlux } from "./commands.js";
 import { launchLines, setupLines } from "./launch.js";
 import { type FluxNode, parseNodes } from "./site.js";
 
@@ -43,7 +44,7 @@ function lastLine(text: string): string {
 async function askNodes(host: Host, args: readonly string[]): Promise<FluxNode[]> {
   const text = await askFlux(host, args);
   const nodes = parseNodes(text);
-  if (!nodes?.length) throw unreadableAnswer(args.join(" "), text);
+  if (!nodes?.length) throw couldNotRead(`flux ${args.join(" ")}`, text);
   return nodes;
 }
 

@@ -4,23 +4,24 @@ import {
   type CommandResult,
   complaintOf,
   couldNotAsk,
+  couldNotRead,
   expandHostlist,
   type Host,
   type JobEnd,
   type JobStatus,
+  judgeBy,
   needingScheduler,
-  type Refusal,
   type Submission,
   submissionOf,
 } from "@blockyard/core/providers";
 import * as z from "zod";
-import { askFlux, jsonIn, runFlux, unreadableAnswer } from "./commands.js";
+import { askFlux, jsonIn, runFlux } from "./commands.js";
 
-/** The request may have arrived. */
-const CUT_OFF = /timed out|connection reset|broken pipe|no route to host|disconnect/i;
-/** The instance was not reached, is starting or stopping, or has no room now. */
-const BUSY =
-  /unable to connect to flux|submission (to \S+ )?is disabled|not implemented|no service matching|offline|max active jobs/i;
+const judge = judgeBy({
+  cutOff: /timed out|connection reset|broken pipe|no route to host|disconnect/i,
+  // The instance was not reached, is starting or stopping, or has no room now.
+  busy: /unable to connect to flux|submission (to \S+ )?is disabled|not implemented|no service matching|offline|max active jobs/i,
+});
 const ALREADY_GONE = /: (unknown job id|job is inactive)$/;
 
 /** Its `id` is not read, since it can be too large for a number. */
@@ -58,7 +59,6 @@ export async function submitJob(host: Host, job: BlockJob): Promise<Submission> 
 export function readSubmission(result: CommandResult): Submission {
   // A site's wrapper may print lines of its own.
   const id = result.stdout.match(/^[fƒ][1-9A-HJ-NP-Za-km-z]{1,11}$/gm)?.at(-1);
-  const judge = (said: string): Refusal => (BUSY.test(said) ? "busy" : CUT_OFF.test(said) ? "unknown" : "rejected");
   return submissionOf("flux batch", result, id && plainId(id), judge);
 }
 
@@ -70,7 +70,7 @@ export async function askStatus(host: Host, jobIds: readonly string[]): Promise<
 export function readStatuses(result: CommandResult, jobIds: readonly string[]): JobStatus[] {
   const listed = listSchema.safeParse(jsonIn(result.stdout)).data;
   const forgotten = [...result.stderr.matchAll(/^JobID (\S+) unknown$/gm)].map(([, id = ""]) => plainId(id));
-  const unread = result.exitCode === 0 && unreadableAnswer("jobs", result.stderr || result.stdout).message;
+  const unread = result.exitCode === 0 && couldNotRead("flux jobs", result.stderr || result.stdout).message;
   return jobIds.map((id) => {
     const job = listed?.find(({ jobid }) => jobid === id);
     if (job) return statusOf(job);
@@ -110,7 +110,7 @@ export async function findJobs(host: Host, tag: string): Promise<string[]> {
   const text = await askFlux(host, ["jobs", "--json", "-a", `--name=${tag}`]);
   // "No such job" lets the block be submitted again, so it takes an answer that can be read.
   const listed = listSchema.safeParse(jsonIn(text)).data;
-  if (!listed) throw unreadableAnswer("jobs", text);
+  if (!listed) throw couldNotRead("flux jobs", text);
   return listed.map(({ jobid }) => jobid);
 }
 

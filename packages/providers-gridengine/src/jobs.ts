@@ -6,8 +6,8 @@ import {
   complaintOf,
   couldNotAsk,
   type Host,
+  judgeBy,
   needingScheduler,
-  type Refusal,
   type Submission,
   submissionOf,
 } from "@blockyard/core/providers";
@@ -15,10 +15,10 @@ import { type GridEngineOptions, ownLines } from "./options.js";
 import { listJobs } from "./queue.js";
 import { kindsOf } from "./syntax.js";
 
-/** No job was made, and waiting may help. */
-const BUSY = /unable to (send message to|contact) qmaster|jobs are allowed per (user|cluster)|rejected_wait/i;
-/** The request was sent, and the answer lost. */
-const CUT_OFF = /failed (receiving|sending) gdi|got read error|timeout|timed out|connection reset/i;
+const judge = judgeBy({
+  cutOff: /failed (receiving|sending) gdi|got read error|timeout|timed out|connection reset/i,
+  busy: /unable to (send message to|contact) qmaster|jobs are allowed per (user|cluster)|rejected_wait/i,
+});
 /** Verification pretends that the cluster is empty, and then does not know what hosts only measure, such as free memory. */
 const UNVERIFIABLE = /job requests unknown resource/;
 const NO_QUEUE = 'No queue could ever run this job. If hosts start on demand, add "-w n" to scheduler_options';
@@ -41,13 +41,8 @@ export async function submitJob(host: Host, options: GridEngineOptions, job: Blo
   }
   // Sites wrap qsub in scripts that print advice, and may drop `-terse`.
   const jobId = [...result.stdout.matchAll(/^(?:(\d+)\s*$|Your job (\d+) )/gm)].map(([, a, b]) => a ?? b).at(-1);
-  const submission = submissionOf("qsub", result, jobId, refusalOf);
+  const submission = submissionOf("qsub", result, jobId, judge);
   return submission.type === "rejected" ? { ...submission, message: explained(submission.message) } : submission;
-}
-
-function refusalOf(message: string): Refusal {
-  if (BUSY.test(message)) return "busy";
-  return CUT_OFF.test(message) ? "unknown" : "rejected";
 }
 
 /** A large cluster gives a line for each host. */

@@ -1,5 +1,5 @@
 import { BlockyardError } from "@blockyard/core";
-import type { BlockLayout, Host, Provider } from "@blockyard/core/providers";
+import { type BlockLayout, type Host, type Provider, statusesOrUnknown } from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
 import { cancelJobs, checkRequest, findJobs, submitJob } from "./jobs.js";
 import type { GridEngineOptions } from "./options.js";
@@ -46,7 +46,7 @@ export function gridengineProvider(options: GridEngineOptions, workers: Workers)
       if (submission.type === "accepted") follower.submitted(submission.jobId);
       return submission;
     },
-    status: (host, jobIds) => follower.status(host, jobIds),
+    status: (host, jobIds) => statusesOrUnknown(jobIds, follower.status(host, jobIds)),
     find: findJobs,
     cancel: async (host, jobIds) => follower.cancelled(await cancelJobs(host, jobIds)),
   };

@@ -1,4 +1,4 @@
-import { couldNotAsk, type Host } from "@blockyard/core/providers";
+import { couldNotAsk, couldNotRead, type Host } from "@blockyard/core/providers";
 import { ME } from "./site.js";
 import { elements, parseTimeMs } from "./syntax.js";
 
@@ -21,8 +21,7 @@ export async function listJobs(host: Host, ...flags: string[]): Promise<ListedJo
   if (result.exitCode !== 0) throw couldNotAsk("qstat", result);
   // A job that is not listed is gone, so only a whole list will do.
   if (!/<queue_info.*(<\/job_info>|<job_info\s*\/>)\s*<\/job_info>/s.test(result.stdout)) {
-    const stderr = `qstat's answer could not be read: ${`${result.stderr}${result.stdout}`.trim().slice(0, 300)}`;
-    throw couldNotAsk("qstat", { ...result, stderr });
+    throw couldNotRead("qstat", `${result.stderr}${result.stdout}`);
   }
   return elements(result.stdout, "job_list").map((job) => {
     const field = (tag: string): string => elements(job, tag)[0] ?? "";

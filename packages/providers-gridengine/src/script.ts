@@ -1,4 +1,4 @@
-import { shellJoin, shellQuote } from "@blockyard/core";
+import { invalidConfig, shellJoin, shellQuote } from "@blockyard/core";
 import {
   type BlockJob,
   jobScript,
@@ -52,9 +52,10 @@ const OUTLIVE_WARNINGS = "trap : USR1 USR2";
 export function renderScript(request: GridRequest, job: BlockJob): string {
   const { options, layout } = request;
   const { setup, launch } = startLines(job, { nodes: layoutFor(layout, job).nodes, launcher: options.launcher });
-  return jobScript({
+  const directives = directivesOf(request, job).map((line) => `#$ ${line}`);
+  const script = jobScript({
     job,
-    directives: directivesOf(request, job).map((line) => `#$ ${line}`),
+    directives,
     prologue: [
       "# Grid Engine runs a job again if it exits with 99, and keeps it in the queue if with 100. So the rest runs apart.",
       "if [[ ! ${BLOCKYARD_APART-} ]]; then",
@@ -71,6 +72,12 @@ export function renderScript(request: GridRequest, job: BlockJob): string {
     workerInit: options.workerInit,
     launch,
   });
+  // qsub obeys such a line wherever it stands, even inside quotes.
+  const stray = script.match(/^#\$.*/gm)?.[directives.length];
+  if (stray === undefined) return script;
+  throw invalidConfig(
+    `A path or the launcher has a line that starts with #$, which qsub would obey: ${stray}. Change it`,
+  );
 }
 
 /** The lines before and after `workerInit` that start one manager on each node. */

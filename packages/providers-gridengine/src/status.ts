@@ -1,5 +1,4 @@
 // Asks about jobs, and says what their states mean.
-import { hasCode } from "@blockyard/core";
 import { type Host, ifInstalled, type JobStatus } from "@blockyard/core/providers";
 import { type ListedJob, listJobs } from "./queue.js";
 import { parseFields } from "./syntax.js";
@@ -29,13 +28,7 @@ export class JobFollower {
 
   async status(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
     if (jobIds.length === 0) return [];
-    let live: Map<string, ListedJob>;
-    try {
-      live = new Map((await listJobs(host)).map((job) => [job.id, job]));
-    } catch (error) {
-      if (!hasCode(error, "SCHEDULER_UNAVAILABLE")) throw error;
-      return jobIds.map(() => ({ type: "unknown", message: error.message }));
-    }
+    const live = new Map((await listJobs(host)).map((job) => [job.id, job]));
     const statuses: JobStatus[] = [];
     let accounts = 0;
     for (const id of jobIds) {

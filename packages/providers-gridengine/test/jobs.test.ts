@@ -25,10 +25,19 @@ test.each<[Answer, object]>([
     refusing("failed receiving gdi request response for mid=1 (got syncron message receive timeout error)."),
     { type: "unknown" },
   ],
+  [
+    refusing('commlib error: got read error (closing "login/qmaster/1")\nunable to contact qmaster'),
+    { type: "unknown" },
+  ],
   [{ exitCode: undefined, timedOut: true }, { type: "unknown" }],
   [refusing('unknown resource "nope"'), { type: "rejected", message: 'Unable to run job: unknown resource "nope"' }],
 ])("qsub's answer %j means %j", async (answer, meaning) => {
   expect((await submitted(answer)).submission).toMatchObject(meaning);
+});
+
+test("neither a path nor a launcher adds an option of qsub", () => {
+  expect(() => providerOf().render(jobIn("/a\n#$ -t 1-3 #"))).toThrow("qsub would obey: #$ -t 1-3");
+  expect(() => providerOf({ launcher: "true\n#$HOME/old\n{command}" }).render(jobIn("/run"))).toThrow("#$HOME/old");
 });
 
 test("where the master was away at first, nothing is submitted until the site's names are known", async () => {

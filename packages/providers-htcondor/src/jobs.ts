@@ -7,8 +7,8 @@ import {
   complaintOf,
   couldNotAsk,
   type Host,
+  judgeBy,
   needingScheduler,
-  type Refusal,
   type Submission,
   submissionOf,
 } from "@blockyard/core/providers";
@@ -16,10 +16,11 @@ import { describeMatches, descriptionOf, type HtcondorRequest } from "./request.
 import { askQueue, idOf, isOver } from "./status.js";
 
 const DESCRIPTION = "job.sub";
-/** No job was made, and waiting may help. */
-const BUSY = /Failed to connect|Can't find address|MAX_JOBS_(SUBMITTED|PER_OWNER)/i;
-/** The schedd answers a refused commit with its reason. Without one, the answer may have been lost. */
-const CUT_OFF = /Failed to commit job submission into the queue\.?\s*$|timed? ?out|connection (reset|closed)/i;
+const judge = judgeBy({
+  // The schedd answers a refused commit with its reason. Without one, the answer may have been lost.
+  cutOff: /Failed to commit job submission into the queue\.?\s*$|timed? ?out|connection (reset|closed)/i,
+  busy: /Failed to connect|Can't find address|MAX_JOBS_(SUBMITTED|PER_OWNER)/i,
+});
 
 async function condorSubmit(
   host: Host,
@@ -36,12 +37,7 @@ export async function submitJob(host: Host, request: HtcondorRequest, job: Block
   const result = await condorSubmit(host, request, job, ["-terse"]);
   // It prints the first and the last job that it made.
   const jobId = /^(\d+\.\d+) - \d+\.\d+\s*$/m.exec(result.stdout)?.[1];
-  return submissionOf("condor_submit", result, jobId, refusalOf);
-}
-
-function refusalOf(message: string): Refusal {
-  if (BUSY.test(message)) return "busy";
-  return CUT_OFF.test(message) ? "unknown" : "rejected";
+  return submissionOf("condor_submit", result, jobId, judge);
 }
 
 export async function checkRequest(host: Host, request: HtcondorRequest, job: BlockJob): Promise<CheckResult> {

@@ -1,5 +1,6 @@
 import {
   batchFields,
+  directiveName,
   directiveText,
   mostNodes,
   nodeTypeIssues,
@@ -11,6 +12,11 @@ import * as z from "zod";
 const fields = z.strictObject({
   type: z.literal("htcondor"),
   ...batchFields,
+  // HTCondor would expand a macro in it, and join the next line to a last backslash.
+  account: directiveName
+    .refine((text) => /^[^\s"$\\]+$/.test(text), "must be one word, with no quote, $ or backslash")
+    .optional()
+    .describe("The accounting_group"),
   memoryFlag: z.enum(["per-node", "none"]).default("per-node").describe("`none` leaves out request_memory"),
   schedulerOptions: z
     .array(directiveText)

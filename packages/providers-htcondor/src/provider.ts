@@ -1,4 +1,4 @@
-import type { Provider } from "@blockyard/core/providers";
+import { type Provider, statusesOrUnknown } from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
 import { cancelJobs, checkRequest, findJobs, submitJob } from "./jobs.js";
 import type { HtcondorOptions } from "./options.js";
@@ -21,7 +21,7 @@ export function htcondorProvider(options: HtcondorOptions, workers: Workers): Pr
     render: (job) => renderScript(request, job),
     check: (host, job) => checkRequest(host, request, job),
     submit: (host, job) => submitJob(host, request, job),
-    status: askStatus,
+    status: (host, jobIds) => statusesOrUnknown(jobIds, askStatus(host, jobIds)),
     find: findJobs,
     cancel: cancelJobs,
   };

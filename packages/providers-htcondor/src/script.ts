@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { shellJoin, shellQuote } from "@blockyard/core";
+import { invalidConfig, shellJoin, shellQuote } from "@blockyard/core";
 import { type BlockJob, jobScript, userLaunchLine } from "@blockyard/core/providers";
 import { THREAD_VARIABLES } from "@blockyard/core/resources";
 import { descriptionOf, type HtcondorRequest } from "./request.js";
@@ -18,6 +18,11 @@ const IDENTITY = [
 export function renderScript(request: HtcondorRequest, job: BlockJob): string {
   const { options, layout } = request;
   const folder = posix.dirname(job.logPath);
+  if (/[\r\n]|\$\$\(/.test(folder)) {
+    throw invalidConfig(
+      `HTCondor cannot work in ${JSON.stringify(folder)}, which has a line break or $$(. Use another name`,
+    );
+  }
   const unshared = ` does not have the folder ${folder}. Blockyard needs a file system that the pool's machines share`;
   const { launcher } = options;
   return jobScript({

@@ -1,6 +1,12 @@
 // Asks about jobs, and says what their states mean.
-import { hasCode } from "@blockyard/core";
-import { couldNotAsk, type Host, ifInstalled, type JobEnd, type JobStatus } from "@blockyard/core/providers";
+import {
+  couldNotAsk,
+  couldNotRead,
+  type Host,
+  ifInstalled,
+  type JobEnd,
+  type JobStatus,
+} from "@blockyard/core/providers";
 import * as z from "zod";
 
 const STATE = { idle: 1, running: 2, removed: 3, completed: 4, held: 5, sendingOutput: 6, suspended: 7 };
@@ -36,10 +42,10 @@ type JobAd = z.output<typeof adSchema>;
 export const idOf = (ad: JobAd): string => `${ad.ClusterId}.${ad.ProcId}`;
 export const isOver = ({ JobStatus }: JobAd): boolean => JobStatus === STATE.removed || JobStatus === STATE.completed;
 
-/** Nothing if the answer is in another form. Where no job matches, it is empty or an empty list. */
+/** The list in an answer, whatever a site's wrapper has put round it. */
 function parseAds(stdout: string): JobAd[] | undefined {
   try {
-    return z.array(adSchema).safeParse(JSON.parse(stdout.trim() || "[]")).data;
+    return z.array(adSchema).safeParse(JSON.parse(/^\[\s*(\{.*\}\s*)?\]\s*$/ms.exec(stdout)?.[0] ?? "")).data;
   } catch {
     return undefined;
   }
@@ -48,15 +54,13 @@ function parseAds(stdout: string): JobAd[] | undefined {
 /** Rejects if it could not ask. */
 export async function askQueue(host: Host, selection: readonly string[]): Promise<JobAd[]> {
   const result = await host.run(["condor_q", ...AS_JSON, ...selection]);
-  // A site's wrapper may lose the exit code, and an empty answer says that every job is gone.
-  const failed = result.exitCode !== 0 || (!result.stdout.trim() && /fail|error/i.test(result.stderr));
-  if (failed) throw couldNotAsk("condor_q", result);
+  if (result.exitCode !== 0) throw couldNotAsk("condor_q", result);
   const ads = parseAds(result.stdout);
   if (ads) return ads;
-  throw couldNotAsk("condor_q", {
-    ...result,
-    stderr: `condor_q's answer could not be read: ${result.stdout.slice(0, 200)}`,
-  });
+  // Where no job matches there is no list, and a wrapper that has lost the exit code gives none either.
+  const totals = await host.run(["condor_q", "-totals", ...selection]);
+  if (totals.exitCode === 0 && /(\d+) jobs;/.exec(totals.stdout)?.[1] === "0") return [];
+  throw couldNotRead("condor_q", `${result.stderr}${result.stdout}`);
 }
 
 /** It only adds how jobs ended, so any failure is as good as no record. */
@@ -70,19 +74,9 @@ async function askHistory(host: Host, jobIds: readonly string[]): Promise<JobAd[
 export async function askStatus(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
   if (jobIds.length === 0) return [];
   const byId = (ads: readonly JobAd[]): Map<string, JobAd> => new Map(ads.map((ad) => [idOf(ad), ad]));
-  let live: Map<string, JobAd>;
-  try {
-    live = byId(await askQueue(host, jobIds));
-  } catch (error) {
-    if (!hasCode(error, "SCHEDULER_UNAVAILABLE")) throw error;
-    return jobIds.map(() => ({ type: "unknown", message: error.message }));
-  }
-  const past = byId(
-    await askHistory(
-      host,
-      jobIds.filter((id) => !live.has(id)),
-    ),
-  );
+  const live = byId(await askQueue(host, jobIds));
+  const unlisted = jobIds.filter((id) => !live.has(id));
+  const past = byId(await askHistory(host, unlisted));
   return jobIds.map((id) => {
     const ad = live.get(id);
     return ad ? statusOf(ad) : endOf(past.get(id));
@@ -94,7 +88,10 @@ function statusOf(ad: JobAd): JobStatus {
     case STATE.idle:
       // It was evicted, and its description keeps it from starting again.
       if (ad.NumJobStarts) return { type: "ending" };
-      return { type: "queued", reason: ad.LastRejMatchReason?.trim() };
+      return {
+        type: "queued",
+        reason: ad.LastRejMatchReason && `${ad.LastRejMatchReason.trim()}; see condor_q -better-analyze ${idOf(ad)}`,
+      };
     case STATE.running:
       return { type: "running" };
     case STATE.suspended:

@@ -1,20 +1,14 @@
-import { parseConfig } from "@blockyard/core/config";
-import type { Provider } from "@blockyard/core/providers";
-import { workersSchema } from "@blockyard/core/resources";
 import { expect, test } from "vitest";
 import { type Answer, jobIn, scriptedHost } from "../../core/test/providers/helpers.js";
 import { htcondor } from "../src/scheduler.js";
+import { providerOf } from "./helpers.js";
 
 const POOL = "pool.test\t4\t8000\tundefined\nPOOL.test\t8.0\t64000\t2\nelsewhere\t64\t512000\t8\n";
 const SCHEDD_DOWN: Answer = { exitCode: 1, stderr: "-- Failed to fetch ads from: <10.77.0.1:9618> : login" };
+const NONE: Answer = { stdout: "Total for query: 0 jobs; 0 completed\nTotal for all users: 7 jobs; 0 completed\n" };
 const ads = (...jobs: object[]): Answer => ({
   stdout: JSON.stringify(jobs.map((job) => ({ ClusterId: 1, ProcId: 0, ...job }))),
 });
-
-function providerOf(options: object = {}): Provider {
-  const parsed = parseConfig(htcondor.schema, { type: "htcondor", ...options }, { keys: "camel" });
-  return htcondor.provider(parsed, workersSchema.parse({}));
-}
 
 async function described(options: object, pool = POOL, job: object = {}) {
   const provider = providerOf(options);
@@ -56,12 +50,17 @@ test("a pool that could never run a block says why, and an empty one may yet fil
 });
 
 test.each([
+  [{ account: "group_$(Cluster)" }, /must be one word/],
   [{ nodesPerBlock: 2 }, /one job on one machine/],
   [{ schedulerOptions: ["queue 5"] }, /must be one line of a submit description/],
   [{ schedulerOptions: ['MY.BlockyardTag = "x"'] }, /found by it/],
   [{ schedulerOptions: ["rank = 1 \\"] }, /backslash/],
 ])("%j is refused before anything is asked", (options, message) => {
   expect(() => providerOf(options)).toThrow(message);
+});
+
+test.each(["/a\nb", "/a $$(Name)"])("the folder %j, which HTCondor would misread, is refused", (folder) => {
+  expect(() => providerOf().render(jobIn(folder))).toThrow("a line break or $$(");
 });
 
 test.each<[Answer, object]>([
@@ -85,7 +84,7 @@ test.each<[Answer, object]>([
 test.each([
   [
     { JobStatus: 1, LastRejMatchReason: "no match found " },
-    { type: "queued", reason: "no match found" },
+    { type: "queued", reason: "no match found; see condor_q -better-analyze 1.0" },
   ],
   [{ JobStatus: 1, NumJobStarts: 1 }, { type: "ending" }],
   [{ JobStatus: 2, HoldReason: null }, { type: "running" }],
@@ -121,12 +120,20 @@ test.each([
     { reason: expect.stringContaining("SYSTEM") },
   ],
 ])("the past job %j ended as %j", async (job, end) => {
-  const host = scriptedHost({ condor_q: {}, condor_history: ads(job) });
+  const host = scriptedHost({ condor_q: [{}, NONE], condor_history: ads(job) });
   expect(await providerOf().status(host, ["1.0", "2.0"])).toMatchObject([{ type: "gone", ...end }, { type: "gone" }]);
 });
 
 test("without condor_history, a job that is not listed is still gone", async () => {
-  expect(await providerOf().status(scriptedHost({ condor_q: {} }), ["1.0"])).toEqual([{ type: "gone" }]);
+  expect(await providerOf().status(scriptedHost({ condor_q: [{}, NONE] }), ["1.0"])).toEqual([{ type: "gone" }]);
+});
+
+test("a wrapper's banner hides neither a job nor its end", async () => {
+  const host = scriptedHost({
+    condor_q: [{ stdout: `[site] Hello\n${ads({ JobStatus: 2 }).stdout}\nBye\n` }, { stdout: "[site] Hello\n" }, NONE],
+  });
+  expect(await providerOf().status(host, ["1.0"])).toEqual([{ type: "running" }]);
+  expect(await providerOf().status(host, ["1.0"])).toEqual([{ type: "gone" }]);
 });
 
 test.each<Answer>([SCHEDD_DOWN, { ...SCHEDD_DOWN, exitCode: 0 }, { stdout: '[{"ClusterId": 1,' }, { stdout: "1 job" }])(

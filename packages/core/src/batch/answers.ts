@@ -1,5 +1,6 @@
-import { BlockyardError } from "../errors.js";
+import { BlockyardError, hasCode } from "../errors.js";
 import type { CommandResult } from "../providers/host.js";
+import type { JobStatus } from "../providers/provider.js";
 
 /** The scheduler's own words for why `program` did not succeed. */
 export function complaintOf(program: string, result: CommandResult): string {
@@ -13,6 +14,20 @@ export function couldNotAsk(program: string, result: CommandResult): BlockyardEr
   return new BlockyardError("SCHEDULER_UNAVAILABLE", complaintOf(program, result), {
     exitCode: result.exitCode,
     stderr: result.stderr,
+  });
+}
+
+/** The same, for an answer that is no error, and not what was asked for either. */
+export function couldNotRead(program: string, text: string): BlockyardError {
+  const message = `The answer of ${program} could not be read: ${text.trim().slice(0, 200) || "it was empty"}`;
+  return new BlockyardError("SCHEDULER_UNAVAILABLE", message);
+}
+
+/** Gives what `asking` does, or `unknown` for each job if the scheduler could not be asked. */
+export function statusesOrUnknown(jobIds: readonly string[], asking: Promise<JobStatus[]>): Promise<JobStatus[]> {
+  return asking.catch((error: unknown) => {
+    if (!hasCode(error, "SCHEDULER_UNAVAILABLE")) throw error;
+    return jobIds.map(() => ({ type: "unknown", message: error.message }));
   });
 }
 

@@ -16,6 +16,11 @@ const NO_ROOM = [
 /** A filter may list the checks that passed, such as "Enforcing max jobs per user...OK". */
 const PASSED_CHECK = /^.*\.\.\. ?OK\s*$/gm;
 
+/** A judge for `submissionOf`. Words of both kinds mean a lost answer, since a job that is not looked for is an orphan. */
+export function judgeBy(words: { readonly cutOff: RegExp; readonly busy: RegExp }): (message: string) => Refusal {
+  return (message) => (words.cutOff.test(message) ? "unknown" : words.busy.test(message) ? "busy" : "rejected");
+}
+
 /**
  * What a submit command's answer means, given the job id that it printed, if any. Only a command that failed in words
  * and named no job can have made none, so only those words are left to the scheduler's own `judge`.

@@ -1,6 +1,6 @@
 // The contracts that a scheduler's package fulfils, and what such packages have in common.
 
-export { complaintOf, couldNotAsk, notRunning } from "../batch/answers.js";
+export { complaintOf, couldNotAsk, couldNotRead, notRunning, statusesOrUnknown } from "../batch/answers.js";
 export {
   type OptionIssue,
   type OptionPath,
@@ -16,7 +16,7 @@ export { PROFILE_DID_NOT_RETURN, profileMarkOf } from "../batch/login-profile.js
 export { ifInstalled, needingScheduler } from "../batch/missing.js";
 export { NOTE_GIVEN_VARIABLES, nodeScriptLines } from "../batch/node-script.js";
 export { jobScript, userLaunchLine } from "../batch/script.js";
-export { type Refusal, submissionOf } from "../batch/submission.js";
+export { judgeBy, type Refusal, submissionOf } from "../batch/submission.js";
 export { formatClock } from "../batch/units.js";
 export { checkMpiCommand } from "../mpi/command.js";
 export { execLine, HOSTFILE, HYDRA, OPEN_MPI } from "../mpi/launchers.js";
