@@ -1,5 +1,5 @@
 import { setFlagsFromString } from "node:v8";
-import { EXECUTOR_FAULTS } from "@blockyard/campaign";
+import { haltsClass } from "@blockyard/campaign";
 import { BlockyardError, messageOf } from "@blockyard/core";
 import type { Executor, Notice, Prepared, Settled } from "@blockyard/core/engine";
 import { type Output, STREAMS, type StreamName } from "@blockyard/core/protocol";
@@ -62,7 +62,11 @@ export class LineFeed implements LineIntake {
     this.#prepared = run.coordinator.prepare(tasks.options);
     if (isGuest) run.admitGuests(this.#prepared);
     this.#repeats = run.journal && !isGuest ? new Map() : undefined;
-    this.#outlet = new Outlet({ send, onRoom: () => this.#stir(), onMissing: (problem) => this.#lackOutput(problem) });
+    this.#outlet = new Outlet({
+      send,
+      onRoom: () => this.#schedule(),
+      onMissing: (problem) => this.#lackOutput(problem),
+    });
     // Rows wait long enough to be taken for lasting, and V8 would let the spent ones pile up to thrice what is live.
     if (options.line.name === "map") setFlagsFromString("--heap-growing-percent=25");
     this.done = this.#watch();
@@ -100,7 +104,7 @@ export class LineFeed implements LineIntake {
     if (!fault) this.#take(() => this.#enqueue(this.#options.tasks.lastCells()));
     this.#fault ??= fault;
     this.#isAllRead = true;
-    this.#stir();
+    this.#schedule();
   }
 
   cancel(reason: Fault = { code: "CANCELLED", message: "It was interrupted" }): void {
@@ -116,7 +120,7 @@ export class LineFeed implements LineIntake {
       const { key, parameters } = tasks.taskOf(row.cells);
       const cancel = (): void => {
         if (this.#ahead.remove(row)) this.#ended.cancelled++;
-        this.#stir();
+        this.#schedule();
       };
       yield { key: key + row.suffix, name: line.name, parameters, position: row.position, cancel };
     }
@@ -168,7 +172,7 @@ export class LineFeed implements LineIntake {
     } catch (error) {
       this.end(faultOf(error));
     }
-    this.#stir();
+    this.#schedule();
   }
 
   #enqueue(cells: string[] | undefined): void {
@@ -183,7 +187,7 @@ export class LineFeed implements LineIntake {
     this.#ahead.push({ cells, suffix, position: this.#total++ });
   }
 
-  #stir(): void {
+  #schedule(): void {
     if (this.#isScheduled) return;
     this.#isScheduled = true;
     setImmediate(() => {
@@ -203,7 +207,7 @@ export class LineFeed implements LineIntake {
     const mayStart = this.#state === "feeding" && !this.#outlet.isFull;
     const window = mayStart ? Math.min(jobs, coordinator.lookAhead()) : 0;
     for (let room = MOST_PER_TURN; this.#submitted.size < window && this.#ahead.size > 0; room--) {
-      if (room === 0) return this.#stir();
+      if (room === 0) return this.#schedule();
       this.#submit(this.#ahead.shift());
     }
     const wanted = mayStart ? Math.min(this.#ahead.size, jobs - this.#submitted.size) : 0;
@@ -229,7 +233,7 @@ export class LineFeed implements LineIntake {
       const parts = this.#partsOf(key, settled);
       void this.#outlet.put(turn ?? this.#turns++, parts);
       this.#count(settled, key, parameters);
-      this.#stir();
+      this.#schedule();
     };
     const task = run.submit(
       this.#prepared,
@@ -296,12 +300,10 @@ export class LineFeed implements LineIntake {
     this.#fault ??= { code: "TASK_FAILED", message: `Some output is missing: ${problem}` };
   }
 
-  #count({ state, attempts, error, output, node }: Settled, key: string, parameters: FailureGroup["parameters"]): void {
+  #count(settled: Settled, key: string, parameters: FailureGroup["parameters"]): void {
+    const { state, attempts, error, output, node } = settled;
     const { line, run } = this.#options;
-    // A coordinator that cannot go on cancels its tasks with its own error.
-    const runIsEnding = state === "cancelled" && (run.isClosing || error?.code !== "CANCELLED");
-    if (error && (runIsEnding || EXECUTOR_FAULTS.has(error.code) || error.code === "NEVER_FITS"))
-      return this.#halt(error);
+    if (error && (haltsClass(settled, run) || error.code === "NEVER_FITS")) return this.#halt(error);
     this.#ended[state]++;
     if (state === "succeeded" && attempts === 0) this.#ended.reused++;
     if (state !== "failed" || !error) return;
@@ -322,7 +324,7 @@ export class LineFeed implements LineIntake {
   #halt(fault: Fault): void {
     if (this.#state === "feeding") this.#fault = fault;
     this.#state = "halted";
-    this.#stir();
+    this.#schedule();
   }
 
   /** The last go first, so that none of them starts in a slot that the others free. */

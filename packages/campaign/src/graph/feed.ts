@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { BlockyardError, type ErrorCode, hasCode, plural } from "@blockyard/core";
+import { BlockyardError, hasCode, plural } from "@blockyard/core";
 import { holdsEnough, type Prepared, type Settled } from "@blockyard/core/engine";
 import type { Asked, Work } from "@blockyard/core/protocol";
 import type { Description, Journal } from "@blockyard/journal";
 import type { BacklogTask, Run } from "@blockyard/runtime";
+import { type Fate, Fates, type SubmittedTask } from "./fates.js";
+import { haltsClass } from "./halting.js";
 import type { Hold } from "./needs.js";
-import { plannedOf } from "./planned.js";
 import { Progress } from "./progress.js";
 import { checkpoints, type Selection } from "./selection.js";
 import type { Campaign, Group, Search, Task, TaskClass } from "./types.js";
@@ -54,24 +55,9 @@ interface Queue {
   forecast: number;
 }
 
-/** A submitted task. */
-interface Flight {
-  readonly name: string;
-  readonly bytes: number;
-  readonly fingerprint: string;
-  /** Its place in the present plan. One that has none is being stopped. */
-  place?: { readonly queue: Queue; readonly row: number };
-  /** It is not to go on under the next plan, whatever its fingerprint. */
-  isSpoilt?: boolean;
-  isWithdrawn?: boolean;
-  settle(settled: Settled): void;
-}
-
-/** How a task ended without success. A `halted` one met a fault of its executor, and its dependants wait on. */
-interface Setback {
-  readonly state: "failed" | "cancelled" | "halted";
-  /** Absent where the task was cancelled, which holds whatever it comes to be. */
-  readonly fingerprint?: string;
+interface QueuedRow {
+  readonly queue: Queue;
+  readonly row: number;
 }
 
 /** What a chosen row is at. */
@@ -79,21 +65,7 @@ const BLOCKED = 0;
 const READY = 1;
 const TAKEN = 2;
 
-/** These say nothing of the task itself, and the rest of its class would meet the same. */
-export const EXECUTOR_FAULTS: ReadonlySet<ErrorCode | undefined> = new Set<ErrorCode>([
-  "LIMIT_REACHED",
-  "SUBMIT_REJECTED",
-  "BLOCK_FAILED",
-  "SCHEDULER_UNAVAILABLE",
-  "COMMAND_NOT_FOUND",
-  "HOST_UNREACHABLE",
-  "HOST_KEY_REFUSED",
-  "LOGIN_FAILED",
-  "STAGING_FAILED",
-  "JOURNAL_FAILED",
-  "INTERNAL",
-]);
-/** LookAhead also grows when nothing settles, as blocks start. */
+/** `lookAhead` also grows when nothing settles, as blocks start. */
 const REFILL_MS = 200;
 /** After this many submissions, heartbeats and results get their turn. */
 const MOST_PER_TURN = 5000;
@@ -101,18 +73,13 @@ const MOST_PER_TURN = 5000;
 /** Hands a campaign's ready tasks to its run, a window of each class at a time, and forecasts the rest. */
 export class Feed {
   readonly #options: FeedOptions;
-  readonly #flights = new Map<string, Flight>();
-  readonly #endings = new Map<string, Setback>();
+  readonly #fates: Fates<QueuedRow>;
   /** By key, of tasks that checkpoint. It outlasts the plan that it came with, since they may start under a later one. */
   readonly #asked = new Map<string, Asked>();
   /** The classes whose executor takes no more. */
   readonly #halted = new Set<string>();
   /** The queues to look at in the next `#pump`. */
-  readonly #stirred = new Set<Queue>();
-  /** By name, how many withdrawn tasks have yet to stop. */
-  readonly #stopping = new Map<string, number>();
-  /** By row of the journal's history, the tasks that the feed has seen succeed. */
-  readonly #succeeded: boolean[] = [];
+  readonly #dueQueues = new Set<Queue>();
   readonly #read: ReadEntry;
   readonly #bytes = new WorkBytes();
   /** Of the shared values that the present plan keeps on the nodes for tasks yet to come. */
@@ -131,13 +98,14 @@ export class Feed {
   #isReplaying = false;
   #holds = 0;
   #isPaused = false;
-  #scheduled = false;
+  #isScheduled = false;
   #fault: unknown;
   #finish: ((reason: unknown) => void) | undefined;
 
   constructor(options: FeedOptions) {
     this.#options = options;
     this.#plan = options;
+    this.#fates = new Fates(options.run, options.journal);
     this.#since = options.journal.history.lastOrder;
     const read: ReadEntry = (group, row) => options.journal.read(this.#plan.selection.keyOf(group, row));
     this.#read = reportingLosses(read, options.notify);
@@ -151,7 +119,7 @@ export class Feed {
   /** Resolves when no more can be done: with why not, if tasks are left. Those still unsettled are the caller's to cancel. */
   run(): Promise<unknown> {
     const timer = setInterval(() => {
-      for (const queue of this.#queues()) if (queue.forecast > 0) this.#stir(queue);
+      for (const queue of this.#queues()) if (queue.forecast > 0) this.#schedule(queue);
     }, REFILL_MS);
     return new Promise((resolve) => {
       this.#finish = (reason) => {
@@ -179,7 +147,7 @@ export class Feed {
     return (fault) => {
       this.#holds--;
       this.#fault ??= fault;
-      this.#stir();
+      this.#schedule();
     };
   }
 
@@ -190,7 +158,7 @@ export class Feed {
       return await action();
     } finally {
       this.#isPaused = false;
-      this.#stir();
+      this.#schedule();
     }
   }
 
@@ -200,17 +168,12 @@ export class Feed {
 
   /** No more can be done, and nothing has gone wrong with the run itself. */
   get isIdle(): boolean {
-    return this.#flights.size === 0 && this.#fault === undefined && this.backlog().next().done === true;
+    return !this.#fates.hasUnsettled && this.#fault === undefined && this.backlog().next().done === true;
   }
 
   /** What has come of a task in this run. */
-  fateOf(key: string): "submitted" | "succeeded" | Setback["state"] | undefined {
-    const flight = this.#flights.get(key);
-    if (flight) return flight.isWithdrawn ? undefined : "submitted";
-    const { history } = this.#options.journal;
-    const at = history.rowOf(key);
-    const hasSucceeded = at !== undefined && this.#succeeded[at] && history.state(at) === "succeeded";
-    return this.#endings.get(key)?.state ?? (hasSucceeded ? "succeeded" : undefined);
+  fateOf(key: string): Fate | undefined {
+    return this.#fates.of(key);
   }
 
   /** Whether a chosen row is yet to be submitted. */
@@ -220,14 +183,12 @@ export class Feed {
 
   /** Has the next plan start a task afresh, whatever has come of it. */
   forget(key: string): void {
-    const flight = this.#flights.get(key);
-    if (flight) flight.isSpoilt = true;
-    this.#endings.delete(key);
+    this.#fates.forget(key);
   }
 
   /** Has the next plan try the executors that had stopped taking tasks. */
   forgetFaults(): void {
-    for (const [key, { state }] of this.#endings) if (state === "halted") this.#endings.delete(key);
+    this.#fates.forgetHalted();
     this.#halted.clear();
     this.#fault = undefined;
   }
@@ -239,35 +200,16 @@ export class Feed {
   replace(plan: FeedPlan): string[] {
     const { run } = this.#options;
     for (const queue of this.#queues()) run.coordinator.forecast(queue.prepared, -queue.forecast);
-    this.#stirred.clear();
-    for (const flight of this.#flights.values()) flight.place = undefined;
-    this.#replan(plan.selection);
+    this.#dueQueues.clear();
+    this.#fates.replan(plan.selection);
     this.#isReplaying = true;
     this.#begin(plan);
-    if (this.#endings.size > 0) this.#cancelAgain();
+    if (this.#fates.hasCancelled) this.#cancelAgain();
     this.#takeArrivals();
     this.#isReplaying = false;
-    const withdrawn = [...this.#flights].filter(([, flight]) => !flight.place && !flight.isWithdrawn);
-    for (const [key, flight] of withdrawn) {
-      flight.isWithdrawn = true;
-      this.#stopping.set(flight.name, (this.#stopping.get(flight.name) ?? 0) + 1);
-      run.withdraw(key);
-    }
-    this.#stir();
-    return withdrawn.map(([key]) => key);
-  }
-
-  /** A selection takes this run's own successes as done, but they are not to count as reused. */
-  #replan(selection: Selection): void {
-    const { run } = this.#options;
-    const ours: string[] = [];
-    const isOurs = (group: Group, row: number): boolean => {
-      if (this.fateOf(selection.keyOf(group, row)) !== "succeeded") return false;
-      ours.push(group.name);
-      return true;
-    };
-    run.replan(plannedOf(selection, isOurs));
-    for (const name of ours) run.recount(name, "succeeded");
+    const withdrawn = this.#fates.withdrawUnplaced();
+    this.#schedule();
+    return withdrawn;
   }
 
   /** The chosen tasks that are not submitted, in the file's order. The plan may change between two of them. */
@@ -282,7 +224,7 @@ export class Feed {
         const description = describe(group, row);
         const cancel = (): void => {
           this.#options.run.cancelUnsubmitted(key, description);
-          this.#endings.set(key, { state: "cancelled" });
+          this.#fates.addSetback(key, { state: "cancelled" });
           this.#drop(group, row);
         };
         yield { key, ...description, reason: this.#reasonFor(group, row, stage), cancel };
@@ -294,13 +236,9 @@ export class Feed {
     const needed = stage === BLOCKED ? this.#progress.waitsFor(group, row) : [];
     if (needed.length > 0) return `it needs ${needed.join(" and ")}`;
     if (group.rows.isPlaceholder(row)) return "its files are not matched yet";
-    return this.#waitsForStops(group) ? "a task that was changed or removed is still stopping" : undefined;
-  }
-
-  /** A task that is being stopped may hold the key, or still write the files, of one that replaces it. */
-  #waitsForStops({ name }: Group): boolean {
-    const isGone = (other: string): boolean => !this.#plan.campaign.groups.some((group) => group.name === other);
-    return this.#stopping.has(name) || [...this.#stopping.keys()].some(isGone);
+    return this.#fates.waitsForStops(group, this.#plan.campaign)
+      ? "a task that was changed or removed is still stopping"
+      : undefined;
   }
 
   #queues(): Queue[] {
@@ -363,11 +301,10 @@ export class Feed {
   /** A task may have been cancelled while it waited for others, so these cannot be left to arrive. */
   #cancelAgain(): void {
     const { campaign, selection } = this.#plan;
-    if (![...this.#endings.values()].some(({ state }) => state === "cancelled")) return;
     for (const group of campaign.groups.toReversed()) {
       for (let row = 0; row < group.rows.count; row++) {
         if (!selection.isChosen(group, row)) continue;
-        if (this.#endings.get(selection.keyOf(group, row))?.state !== "cancelled") continue;
+        if (!this.#fates.isCancelled(selection.keyOf(group, row))) continue;
         this.#options.run.recount(group.name, "cancelled");
         this.#drop(group, row);
       }
@@ -381,7 +318,7 @@ export class Feed {
     this.#take(group, row);
     this.#progress.forget(group, row);
     this.#progress.settle(group, row, "cancelled");
-    this.#stir(queue);
+    this.#schedule(queue);
   }
 
   #take(group: Group, row: number): void {
@@ -404,26 +341,23 @@ export class Feed {
     this.#stagesOf(queue.group)[row] = READY;
     queue.rows.push(row);
     queue.ready++;
-    this.#stirred.add(queue);
+    this.#dueQueues.add(queue);
   }
 
   /** Gives false if the task has yet to start. */
   #resume(group: Group, row: number): boolean {
-    const { run, journal } = this.#options;
     const { selection } = this.#plan;
     const key = selection.keyOf(group, row);
-    const [flight, ending] = [this.#flights.get(key), this.#endings.get(key)];
-    const earlier = flight ?? ending ?? (this.fateOf(key) === "succeeded" ? journal.outcome(key) : undefined);
-    if (!earlier || flight?.isWithdrawn || flight?.isSpoilt) return false;
-    if (earlier.fingerprint !== selection.fingerprints.of(group, row)) return false;
+    const earlier = this.#fates.carriedOver(key, () => selection.fingerprints.of(group, row));
+    if (!earlier) return false;
     this.#take(group, row);
-    if (flight) {
-      flight.place = { queue: this.#queueOf(group, row), row };
-      flight.place.queue.unsettled++;
-      flight.place.queue.bytes += flight.bytes;
-    } else if (ending?.state !== "halted") {
-      run.recount(group.name, ending?.state ?? "succeeded");
-      this.#pass(group, row, key, ending?.state ?? "succeeded");
+    if (typeof earlier === "object") {
+      earlier.place = { queue: this.#queueOf(group, row), row };
+      earlier.place.queue.unsettled++;
+      earlier.place.queue.bytes += earlier.bytes;
+    } else if (earlier !== "halted") {
+      this.#options.run.recount(group.name, earlier);
+      this.#pass(group, row, key, earlier);
     }
     return true;
   }
@@ -442,29 +376,29 @@ export class Feed {
     }
   }
 
-  #stir(queue?: Queue): void {
-    if (queue) this.#stirred.add(queue);
-    if (this.#scheduled) return;
-    this.#scheduled = true;
+  #schedule(queue?: Queue): void {
+    if (queue) this.#dueQueues.add(queue);
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
     setImmediate(() => this.#pump());
   }
 
   #pump(): void {
     const { run, journal, keep } = this.#options;
     const { coordinator } = run;
-    this.#scheduled = false;
+    this.#isScheduled = false;
     if (!this.#finish || this.#isPaused) return;
     try {
       this.#takeArrivals();
       // A fingerprint names upstream records, so they must outlive this process before it is used.
       journal.flush();
-      const queues = [...this.#stirred];
-      this.#stirred.clear();
+      const queues = [...this.#dueQueues];
+      this.#dueQueues.clear();
       for (const queue of queues) this.#forecast(queue);
       const lookAhead = Math.max(1, coordinator.lookAhead());
       let room = MOST_PER_TURN;
       for (const queue of queues) room -= this.#fill(queue, lookAhead, room);
-      if (this.#scheduled) return;
+      if (this.#isScheduled) return;
       // A placeholder may stand for any number of tasks, so idle blocks wait for them.
       coordinator.seal(keep || this.#placeholders > 0 ? Number.POSITIVE_INFINITY : this.#progress.blocked);
       if (run.unsettled > 0 || this.#holds > 0) return;
@@ -482,12 +416,12 @@ export class Feed {
       this.#skip(group, row, "The files that its rows come from were not matched");
       this.#progress.settle(group, row, "failed");
     }
-    this.#stir();
+    this.#schedule();
   }
 
   /** Gives how many it submitted. */
   #fill(queue: Queue, lookAhead: number, room: number): number {
-    const isHeld = this.#halted.has(queue.id) || this.#waitsForStops(queue.group);
+    const isHeld = this.#halted.has(queue.id) || this.#fates.waitsForStops(queue.group, this.#plan.campaign);
     const due = isHeld ? 0 : Math.min(lookAhead - queue.unsettled, queue.ready);
     const count = Math.max(0, Math.min(due, room));
     const stages = this.#stagesOf(queue.group);
@@ -500,7 +434,7 @@ export class Feed {
       this.#submit(queue, row);
     }
     this.#forecast(queue);
-    if (due > room && left === 0) this.#stir(queue);
+    if (due > room && left === 0) this.#schedule(queue);
     return count - left;
   }
 
@@ -523,18 +457,17 @@ export class Feed {
       if (!hasCode(error, "PAYLOAD_TOO_LARGE") && !hasCode(error, "PAYLOAD_UNREADABLE")) throw error;
       return this.#fail(group, row, error);
     }
-    const flight: Flight = {
+    const task: SubmittedTask<QueuedRow> = {
       name: group.name,
       bytes: this.#bytes.addedBy(work),
       fingerprint,
       place: { queue, row },
-      settle: (settled) => this.#land(key, flight, settled),
+      settle: (settled) => this.#onSettled(key, task, settled),
     };
     this.#take(group, row);
-    this.#flights.set(key, flight);
-    this.#endings.delete(key);
+    this.#fates.addSubmitted(key, task);
     queue.unsettled++;
-    queue.bytes += flight.bytes;
+    queue.bytes += task.bytes;
     const asked = this.#asked.get(key);
     // It accepts the inputs as they were then, and no later edit.
     if (asked?.accept) this.#asked.set(key, { rerun: asked.rerun });
@@ -546,7 +479,7 @@ export class Feed {
       fingerprint: () => fingerprint,
       asked,
     };
-    this.#options.run.submit(queue.prepared, work, flight, { record });
+    this.#options.run.submit(queue.prepared, work, task, { record });
   }
 
   /** For a task that cannot be submitted. */
@@ -556,27 +489,24 @@ export class Feed {
     this.#take(group, row);
     this.#options.run.fail({ key, fingerprint }, describe(group, row), error);
     this.#end(group, row, key, { state: "failed", fingerprint });
-    this.#stir();
+    this.#schedule();
   }
 
-  #land(key: string, { name, bytes, fingerprint, place }: Flight, { state, error }: Settled): void {
-    const { run, journal } = this.#options;
-    this.#flights.delete(key);
-    this.#stir(place?.queue);
+  #onSettled(key: string, { name, bytes, fingerprint, place }: SubmittedTask<QueuedRow>, settled: Settled): void {
+    const { state, error } = settled;
+    this.#fates.removeSubmitted(key);
+    this.#schedule(place?.queue);
     if (!place) return this.#onStopped(key, name);
     const { queue, row } = place;
     queue.unsettled--;
     queue.bytes -= bytes;
-    // A coordinator that cannot go on cancels its tasks with its own error.
-    const runIsEnding = state === "cancelled" && (run.isClosing || error?.code !== "CANCELLED");
-    if (runIsEnding || EXECUTOR_FAULTS.has(error?.code)) {
+    if (haltsClass(settled, this.#options.run)) {
       this.#halted.add(queue.id);
-      this.#endings.set(key, { state: "halted", fingerprint });
+      this.#fates.addSetback(key, { state: "halted", fingerprint });
       // A spent budget gives way to a real fault as the reason for the run's end.
       if (this.#fault === undefined || hasCode(this.#fault, "LIMIT_REACHED")) this.#fault = error;
     } else if (state === "succeeded") {
-      const at = journal.history.rowOf(key);
-      if (at !== undefined) this.#succeeded[at] = true;
+      this.#fates.addSuccess(key);
       this.#pass(queue.group, row, key, state);
     } else {
       this.#end(queue.group, row, key, { state, fingerprint });
@@ -584,20 +514,13 @@ export class Feed {
   }
 
   #onStopped(key: string, name: string): void {
-    const { journal } = this.#options;
-    // It may have succeeded just before it was stopped.
-    journal.recordStale(key);
-    journal.hide(key);
-    const left = (this.#stopping.get(name) ?? 0) - 1;
-    if (left > 0) return void this.#stopping.set(name, left);
-    this.#stopping.delete(name);
-    for (const queue of this.#queues()) this.#stir(queue);
+    if (this.#fates.addStopped(key, name)) for (const queue of this.#queues()) this.#schedule(queue);
   }
 
-  #end(group: Group, row: number, key: string, ending: Setback & { state: "failed" | "cancelled" }): void {
+  #end(group: Group, row: number, key: string, ending: { state: "failed" | "cancelled"; fingerprint: string }): void {
     const { run } = this.#options;
     const { maxFailures = Number.POSITIVE_INFINITY } = this.#plan;
-    this.#endings.set(key, ending);
+    this.#fates.addSetback(key, ending);
     this.#pass(group, row, key, ending.state);
     if (run.failed < maxFailures) return;
     this.stop(new BlockyardError("TASK_FAILED", `Stopped early, after ${plural(run.failed, "failure")}`));
