@@ -5,7 +5,7 @@ import { isNamed } from "./choice.js";
 import type { Feed, FeedPlan } from "./feed.js";
 import { type Choice, checkpoints } from "./selection.js";
 import type { Group, Task } from "./types.js";
-import { isFiltered, wantedRows } from "./where.js";
+import { isFiltered, wantedBy } from "./where.js";
 
 const KEYS_NAMED = 5;
 
@@ -50,13 +50,13 @@ export function revise(feed: Feed, plan: FeedPlan, options: RevisionOptions): Re
   };
   const before = new Map<string, Task>();
   for (const task of tasksOf(earlier)) before.set(earlier.selection.keyOf(task.group, task.row), task);
-  const wanted = where?.size ? wantedRows(plan.campaign, where, rerun) : undefined;
+  const isWanted = wantedBy(plan.campaign, where, rerun);
   const rerunsOf = new Map(plan.campaign.groups.map((group) => [group, isNamed(group, rerun)]));
 
   /** Why a chosen task is to start, if not for what was planned already. */
   const kindOf = (now: Task, was: Task | undefined, key: string): RevisionKind | undefined => {
     const { group, row } = now;
-    const isAsked = !wanted || wanted.get(group)?.[row] === 1 || !isFiltered(group, where);
+    const isAsked = isWanted(group, row) || !isFiltered(group, where);
     const fate = feed.fateOf(key);
     const wasDone = was !== undefined && earlier.selection.isDone(was.group, was.row);
     if (!was || !(wasDone || earlier.selection.isChosen(was.group, was.row))) return "added";
