@@ -1,6 +1,6 @@
 executors:
   cpu:
-    provider: { type: slurm, nodes_per_block: 2, walltime: 12h }
+    provider: { type: slurm, nodes_per_block: 2, cores_per_node: 1, walltime: 12h }
     scaling: { max_blocks: 2 }
 tasks:
   melt:

@@ -27,7 +27,7 @@ test("LAMMPS on two nodes, for three times as long as a block and through a scan
     "in.melt": replaced(short, ["run 100 post no", 'run 100 post no\nprint "reached $(step)"\nshell /bin/sleep 1']),
     "melt.yaml": replaced(
       files["melt.yaml"],
-      ["walltime: 12h", `walltime: ${BLOCK_SECONDS}s, cores_per_node: 1, poll_interval: 300ms`],
+      ["walltime: 12h", `walltime: ${BLOCK_SECONDS}s, poll_interval: 300ms`],
       ["before: 5m", "before: 3s, max_restarts: 100"],
       ["stdout: melt.log", 'stdout: melt.log\n    env: { OMPI_MCA_mpi_yield_when_idle: "1" }'],
     ),
