@@ -183,8 +183,8 @@ describe.concurrent.each(Object.entries(DIALECTS))("on %s", (_, dialect) => {
 
   test("many jobs are asked about and cancelled 100 at a time, in calls that never overlap", async ({ expect }) => {
     const onList = async () => void (await aMoment());
-    const { jobs, seen, queued, close } = await runOf(120, { onList });
-    await expect.poll(queued).toHaveLength(120);
+    const { jobs, seen, queued, close } = await runOf(101, { onList });
+    await expect.poll(queued).toHaveLength(101);
     await close();
     expect([seen.mostIds, seen.mostAtOnce, jobs.size]).toEqual([100, 1, 0]);
   });

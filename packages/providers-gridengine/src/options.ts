@@ -15,7 +15,7 @@ const fields = z.strictObject({
   type: z.literal("gridengine"),
   ...batchFields,
   account: word.optional().describe("For `-A`. Give a project as `-P NAME` in scheduler_options"),
-  queue: word.optional(),
+  queue: word.optional().describe("The queue. By default any that can run the job"),
   parallelEnvironment: word.optional().describe("By default, one that gives each node the block's slots"),
   memoryFlag: z.enum(["per-node", "none"]).default("per-node").describe("`none` asks for no memory"),
   memoryResource: resourceName.optional().describe("What the site calls memory. By default, the ones that it counts"),

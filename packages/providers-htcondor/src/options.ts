@@ -16,7 +16,7 @@ const fields = z.strictObject({
   account: directiveName
     .refine((text) => /^[^\s"$\\]+$/.test(text), "must be one word, with no quote, $ or backslash")
     .optional()
-    .describe("The accounting_group"),
+    .describe("The `accounting_group`"),
   memoryFlag: z.enum(["per-node", "none"]).default("per-node").describe("`none` leaves out request_memory"),
   schedulerOptions: z
     .array(directiveText)
