@@ -1,5 +1,5 @@
-import { blockLifeMs } from "../executors/routes.js";
-import { BlockSum, type Demand } from "../scaling/demand.js";
+import { blockLifeMs, type Route } from "../executors/routes.js";
+import { BlockSum, type Demand, roundUp } from "../scaling/demand.js";
 import { dueToMove } from "./checkpoints.js";
 import { backlogOf, readyOf, readyOn } from "./model/task.js";
 import { timeNeededMs } from "./room.js";
@@ -15,6 +15,13 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
   let timed = true;
   let shortestMs = Infinity;
   let briefestMs = Infinity;
+  const { minNodes } = policy.layout;
+  const shortestMsBySize = minNodes === undefined ? undefined : new Map<number, number>();
+  const noteNeed = ({ span }: Route, neededMs: number): void => {
+    shortestMs = Math.min(shortestMs, neededMs);
+    const size = Math.max(minNodes ?? 0, roundUp(span?.nodes ?? 0));
+    shortestMsBySize?.set(size, Math.min(shortestMsBySize.get(size) ?? Infinity, neededMs));
+  };
   for (const taskClass of state.active) {
     const route = taskClass.routes.find(({ executor }) => executor === policy.name);
     if (!route) continue;
@@ -26,7 +33,7 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     waiting.add(route, ready);
     if (taskClass.blocked) blocked.add(route, ready);
     const neededMs = timeNeededMs(taskClass, blockLifeMs(policy.layout.walltimeMs));
-    shortestMs = Math.min(shortestMs, neededMs);
+    noteNeed(route, neededMs);
     briefestMs = Math.min(briefestMs, taskClass.needs.walltimeMs ?? neededMs);
     const meanMs = taskClass.lengths.meanMs(state.nowMs);
     // Tasks that a limit holds back will follow those that it allows, in the same slots.
@@ -43,7 +50,7 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     if (!grant.taskClass) total.add(route, 1);
     waiting.add(route, 1);
     const lifeMs = blockLifeMs(policy.layout.walltimeMs);
-    shortestMs = Math.min(shortestMs, Math.max(beforeMs, timeNeededMs(task.taskClass, lifeMs)));
+    noteNeed(route, Math.max(beforeMs, timeNeededMs(task.taskClass, lifeMs)));
     timed = false;
   }
   return {
@@ -56,6 +63,7 @@ export function demandOn(state: State, executor: ExecutorState): Demand {
     workMs: timed ? work.blocks : Infinity,
     leastWorkMs: leastWork.blocks,
     shortestMs: Number.isFinite(shortestMs) ? shortestMs : 0,
+    shortestMsBySize,
     briefestMs: Number.isFinite(briefestMs) ? briefestMs : 0,
   };
 }

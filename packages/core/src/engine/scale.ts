@@ -19,7 +19,7 @@ import { drainBlock } from "./managers.js";
 import { type Block, type Ending, isLive, knownEnding, nameOf } from "./model/block.js";
 import { reroute } from "./queues.js";
 import { type ExecutorState, notify, type State } from "./state.js";
-import { liveBlocks, smallestAffordable, supplyOf, takesWork, withinBudget } from "./supply.js";
+import { lacksHoursForWidest, liveBlocks, smallestAffordable, supplyOf, takesWork, withinBudget } from "./supply.js";
 import { isUseless, noteUseless } from "./useless-blocks.js";
 
 const DRAINED_ENDING: Ending = { end: "released", reason: "drained" };
@@ -252,8 +252,10 @@ function replaceSuspended({ state, executor, demand, rules, advice }: Round): nu
 }
 
 function roundOf(state: State, executor: ExecutorState, demand: Demand): Round {
-  const rules = rulesOf(state, executor);
-  const supply = supplyOf(state, executor, demand, rules.maxBlocks);
+  const usual = rulesOf(state, executor);
+  const supply = supplyOf(state, executor, demand, usual.maxBlocks);
+  // Small blocks that stand by would use up the hours that the task needs.
+  const rules = usual.floor > 0 && lacksHoursForWidest(executor, demand, supply) ? { ...usual, floor: 0 } : usual;
   return { state, executor, demand, supply, rules, advice: decide(demand, supply, rules) };
 }
 

@@ -6,7 +6,7 @@ import { sizesIn, varyInSize } from "../providers/block-size.js";
 import { type AffordableBlock, affordable } from "../scaling/budget.js";
 import { type Demand, narrowestIn } from "../scaling/demand.js";
 import type { NewBlock } from "../scaling/packing.js";
-import { hasSlack } from "../scaling/resizing.js";
+import { hasSlack, missingWidth } from "../scaling/resizing.js";
 import type { RunningBlock, Supply } from "../scaling/situation.js";
 import { type Block, isLive, isSteady } from "./model/block.js";
 import type { Grant, Manager } from "./model/grant.js";
@@ -51,7 +51,7 @@ function usageOf(
   { policy }: ExecutorState,
   demand: Demand,
   nowMs: number,
-): Pick<RunningBlock, "slackMs" | "emptiesInMs"> {
+): Pick<RunningBlock, "slackMs" | "emptiesInMs" | "reserved"> {
   const { use, nodes } = block;
   const sizes = sizesIn(policy.layout);
   const busy = [...use.managers].filter(({ grants }) => grants.size > 0);
@@ -60,9 +60,14 @@ function usageOf(
   // A full block of the largest size stays, so its many tasks need not be looked at.
   if (!slack && nodes >= sizes.max) return { emptiesInMs: Infinity };
   let emptiesInMs = 0;
-  for (const { grants } of busy)
-    for (const grant of grants) emptiesInMs = Math.max(emptiesInMs, remainingMs(grant, nowMs));
-  return { slackMs: nowMs - (use.slackSinceMs ?? nowMs), emptiesInMs };
+  let reserved = false;
+  for (const { grants } of busy) {
+    for (const grant of grants) {
+      emptiesInMs = Math.max(emptiesInMs, remainingMs(grant, nowMs));
+      if (grant.reservation) reserved = true;
+    }
+  }
+  return { slackMs: nowMs - (use.slackSinceMs ?? nowMs), emptiesInMs, reserved };
 }
 
 function asRunning(block: Block, nodes: number, nowMs: number): RunningBlock {
@@ -84,11 +89,11 @@ function asRunning(block: Block, nodes: number, nowMs: number): RunningBlock {
 export function withinBudget(
   { policy, tracker }: ExecutorState,
   blocks: readonly NewBlock[],
-  { shortestMs }: Demand,
+  { shortestMs, shortestMsBySize }: Demand,
 ): AffordableBlock[] {
   let committedMs = tracker.spentMs;
   for (const block of tracker.blocks.values()) committedMs += block.nodes * (block.walltimeMs ?? 0);
-  return affordable(policy, blocks, { committedMs, shortestMs });
+  return affordable(policy, blocks, { committedMs, shortestMs, shortestMsBySize });
 }
 
 /** As many as the budget allows of `count` blocks, each as small as any waiting task could use. */
@@ -103,6 +108,13 @@ function largestAffordable(executor: ExecutorState, before: number, demand: Dema
   const { min, max } = sizesIn(layout);
   const last = withinBudget(executor, Array(before + 1).fill({ nodes: max, least: min }), demand)[before];
   return last && (last.walltimeMs ?? Infinity) >= (layout.walltimeMs ?? 0) ? last.nodes : 0;
+}
+
+/** Whether the widest waiting task lacks a block, and the budget cannot pay for one beside those that are held. */
+export function lacksHoursForWidest(executor: ExecutorState, demand: Demand, { running, pending }: Supply): boolean {
+  const { layout, scaling } = executor.policy;
+  if (scaling.maxNodeHours === undefined || !varyInSize(layout)) return false;
+  return missingWidth(demand, [...running, ...pending]) > largestAffordable(executor, 0, demand);
 }
 
 export function supplyOf(state: State, executor: ExecutorState, demand: Demand, maxBlocks: number): Supply {

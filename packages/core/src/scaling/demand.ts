@@ -66,7 +66,9 @@ export interface Demand {
   readonly leastWorkMs: number;
   /** A block that lasts less than this could start nothing that waits. */
   readonly shortestMs: number;
-  /** The same, but a task that checkpoints counts with its whole length, though it can start in less. */
+  /** The same for the tasks that need each size of block, where sizes vary. */
+  readonly shortestMsBySize?: ReadonlyMap<number, number>;
+  /** As `shortestMs`, but a task that checkpoints counts with its whole length, though it can start in less. */
   readonly briefestMs: number;
 }
 

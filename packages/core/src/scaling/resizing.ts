@@ -1,5 +1,5 @@
 // Blocks that are of the wrong size for the work. A job cannot grow or shrink, so they make way for others.
-import { type Demand, roundUp } from "./demand.js";
+import { type Demand, narrowestIn, roundUp } from "./demand.js";
 import { nodesFor, nodesIn, pack } from "./packing.js";
 import type { PendingBlock, Rules, RunningBlock, Supply } from "./situation.js";
 
@@ -19,6 +19,11 @@ const LENGTH_IN_WAITS = 10;
 /** Whether a smaller block would do with at least as many nodes to spare as are used. */
 export function hasSlack(nodes: number, used: number, { min }: Rules["sizes"]): boolean {
   return nodes - Math.max(min, used) >= Math.max(1, used);
+}
+
+/** Whether it counts as supply. An idle block that is too narrow for all that waits does not. */
+export function isOfUse(block: RunningBlock, demand: Demand): boolean {
+  return block.idleMs === undefined || block.nodes >= narrowestIn(demand);
 }
 
 /** The nodes that the widest waiting task needs, unless one of these blocks has them. */
@@ -49,14 +54,19 @@ export function outgrown(
 
   const width = missingWidth(demand, [...running, ...pending]);
   if (width > 0 && freed === 0 && width <= obtainable) {
+    // One that is still connecting has not had its chance to start the task that it was asked for.
+    const spare = running.filter(({ partial, reserved }) => !partial && !reserved);
     // Two blocks whose tasks may never end differ by NaN.
-    const soonest = running.toSorted((a, b) => (a.emptiesInMs ?? 0) - (b.emptiesInMs ?? 0) || a.nodes - b.nodes);
+    const soonest = spare.sort((a, b) => (a.emptiesInMs ?? 0) - (b.emptiesInMs ?? 0) || a.nodes - b.nodes);
     return (pending.at(-1) ?? soonest[0])?.id;
   }
 
+  // This must foresee what will be asked for, or `min_blocks` would bring the same block back again and again.
+  if (neededNodes <= 0) return undefined;
   const replacement = (block: RunningBlock | PendingBlock): number => {
     const existing = pending.filter((other) => other !== block).map(({ nodes }) => nodes);
-    const nodes = Math.min(nodesFor(demand.waiting, sizes), neededNodes + ("lifeMs" in block ? block.nodes : 0));
+    const lost = "lifeMs" in block && isOfUse(block, demand) ? block.nodes : 0;
+    const nodes = Math.min(nodesFor(demand.waiting, sizes), neededNodes + lost);
     return Math.min(obtainable, pack(demand, { nodes, existing, most: freed + 1 }, sizes).added[freed]?.nodes ?? 0);
   };
   const young = queued.find(({ queuedMs }) => queuedMs < Math.max(YOUNG_MS, waitMs * YOUNG_SHARE_OF_WAIT));

@@ -14,10 +14,12 @@ export interface RunningBlock {
   readonly lifeMs: number;
   /** The share of its nodes that are paid for and of no use. */
   readonly missing?: number;
-  /** How long a block of half its size would have done. Absent where sizes are fixed, as is the next. */
+  /** How long a block of half its size would have done. Absent where sizes are fixed, as are the next two. */
   readonly slackMs?: number;
   /** How long it should take to empty if it were given nothing new. */
   readonly emptiesInMs?: number;
+  /** It holds a reservation, whose owner may be waiting for tasks that need the rest of the block. */
+  readonly reserved?: boolean;
 }
 
 /** A block that has been asked for, and has not connected. */

@@ -1,8 +1,8 @@
 // How many blocks to ask for, how large, and which to let go. It sees only numbers, and the engine acts on its advice.
 import type { ScalingCap, ScalingDecision } from "../executors/status.js";
-import { type Demand, narrowestIn } from "./demand.js";
+import type { Demand } from "./demand.js";
 import { type NewBlock, nodesFor, nodesIn, pack } from "./packing.js";
-import { missingWidth, outgrown, underused } from "./resizing.js";
+import { isOfUse, missingWidth, outgrown, underused } from "./resizing.js";
 import type { Rules, RunningBlock, Supply } from "./situation.js";
 
 export interface Advice {
@@ -67,13 +67,13 @@ function capped(count: number, tooLate: boolean, room: Supply["room"]): { count:
 /** The running blocks to let go, given how many nodes the work fills. Of the idle ones, the largest and nearest their end go first. */
 function unwanted(
   running: Supply["running"],
-  isOfUse: (block: RunningBlock) => boolean,
+  counts: (block: RunningBlock) => boolean,
   forWork: number,
   rules: Rules,
 ): Pick<Advice, "idle" | "excess"> {
-  let spare = nodesIn(running.filter(isOfUse)) - forWork;
+  let spare = nodesIn(running.filter(counts)) - forWork;
   const canSpare = (block: RunningBlock): boolean => {
-    if (!isOfUse(block)) return true;
+    if (!counts(block)) return true;
     if (block.nodes > spare) return false;
     spare -= block.nodes;
     return true;
@@ -130,8 +130,7 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
 
   // A block that ends before a new one could arrive is no supply: its successor is queued now.
   const lasting = running.filter((block) => block.lifeMs - demand.shortestMs > waitMs);
-  const isOfUse = (block: RunningBlock): boolean => block.idleMs === undefined || block.nodes >= narrowestIn(demand);
-  const needed = Math.min(wanted - nodesIn(lasting.filter(isOfUse)), waiting);
+  const needed = Math.min(wanted - nodesIn(lasting.filter((block) => isOfUse(block, demand))), waiting);
   const worth = worthOfMore(demand, supply, rules, Math.min(wanted, rules.maxBlocks * sizes.max));
   const left = nodesFor(demand.waiting * leftOnArrival(demand, supply, rules), sizes);
   const inTime = worth < ASKING_MARGIN ? 0 : Math.min(needed, left);
@@ -158,7 +157,7 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
   const varies = sizes.min < sizes.max;
   // A successor may be smaller than the block that it follows, and is no more to be spared for that.
   const counts = (block: RunningBlock): boolean =>
-    isOfUse(block) && (!varies || waiting === 0 || block.idleMs !== undefined || lasting.includes(block));
+    isOfUse(block, demand) && (!varies || waiting === 0 || block.idleMs !== undefined || lasting.includes(block));
   const { idle, excess } = unwanted(running, counts, forWork, rules);
   return {
     wantedNodes: wanted,

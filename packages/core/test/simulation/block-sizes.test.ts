@@ -152,6 +152,22 @@ describe("max_node_hours", () => {
     expect(tasks.map(({ settled }) => settled?.error?.code)).toEqual([undefined, "LIMIT_REACHED"]);
   });
 
+  test("min_blocks does not keep a small block idle on the hours that an MPI task needs", () => {
+    const r = ranged({ layout: { walltimeMs: 6 * HOUR }, scaling: { maxNodeHours: 40, minBlocks: 1, maxBlocks: 1 } });
+    r.advance(20 * MINUTE);
+    r.submit(10 * MINUTE, mpi(32));
+    expect(r.finish(HOUR)).toEqual(["succeeded"]);
+    expect(r.sizes()).toEqual([1, 8]);
+  });
+
+  test("no block is asked for that is too narrow for one task and too short for the other", () => {
+    const r = ranged({ layout: { walltimeMs: 2 * HOUR }, scaling: { maxNodeHours: 0.9 } });
+    r.submit(MINUTE, { needs: { ...mpi(32).needs, walltimeMs: 20 * MINUTE } });
+    r.submit(MINUTE, { needs: { walltimeMs: HOUR } });
+    expect(r.finish(HOUR)).toEqual(["LIMIT_REACHED"]);
+    expect(r.sizes()).toEqual([]);
+  });
+
   test("a small block is not given up for a larger one that cannot be paid for", () => {
     const r = ranged({ layout: { walltimeMs: 10 * HOUR }, scaling: { maxNodeHours: 15, maxBlocks: 1 } });
     r.submitMany(200, 10 * MINUTE);
@@ -208,6 +224,36 @@ describe("a block that is too small, under max_blocks", () => {
     const wide = r.submit(MINUTE, mpi(12));
     r.advance(10 * MINUTE);
     expect(wide.settled?.state).toBe("succeeded");
+  });
+
+  test("goes on taking tasks while a reservation would keep it from making way for an MPI task", () => {
+    const r = alone(MINUTE);
+    r.engine().reserve({ needs: {} }, () => {});
+    r.submit(MINUTE);
+    r.advance(10 * MINUTE);
+    r.submit(MINUTE, mpi(12));
+    r.advance(MINUTE);
+    const small = r.submit(MINUTE);
+    r.advance(10 * MINUTE);
+    expect(small.settled?.state).toBe("succeeded");
+  });
+
+  test("is not given up while its nodes connect", () => {
+    const r = ranged({ scaling: { maxBlocks: 1 }, cluster: { ...waitOf(HOUR), staggerMs: 20 * SECOND } });
+    const first = r.submit(MINUTE, mpi(12));
+    r.sim.clock.runUntil(() => r.engine().state.nodes.size > 0);
+    r.submit(MINUTE, mpi(32));
+    r.advance(3 * MINUTE);
+    expect(first.settled?.state).toBe("succeeded");
+    r.finish();
+    expect(r.sizes()).toEqual([3, 8]);
+  });
+
+  test("is not given up for a larger one that parallelism does not allow, and then asked for again", () => {
+    const r = ranged({ scaling: { minBlocks: 2, maxBlocks: 2, parallelism: 0.3 }, cluster: waitOf(MINUTE) });
+    r.submitMany(3, HOUR, mpi(32));
+    expect(r.finish()).toEqual(["succeeded"]);
+    expect(r.sizes()).toEqual([8, 1]);
   });
 
   test("the small blocks of min_blocks are neither blamed nor asked for again while an MPI task waits", () => {
