@@ -27,6 +27,7 @@ const SET_ASIDE_ENDING: Ending = { end: "failed", reason: "its nodes have been s
 const SUSPENDED_ENDING: Ending = { end: "released", reason: "it was suspended and empty while tasks waited" };
 /** Gang scheduling suspends jobs in turn, by default for 30 s each. */
 const LEAST_SUSPENSION_MS = 2 * 60_000;
+const LEAST_GROWTH_PAUSE_MS = 2 * 60_000;
 const GATHER_MS = 2000;
 const GATHER_ON_HOST_MS = 200;
 const GATHER_SHARE_OF_WAIT = 1 / 20;
@@ -155,6 +156,19 @@ function capIn({ executor, demand, rules, advice }: Round): ScalingCap | undefin
   return advice.cappedBy ?? (measuring ? "unmeasured" : undefined);
 }
 
+/**
+ * Giving up a block can change the demand that called for a larger one, through limits, overflow or the budget. Each
+ * time that the next is no larger, the pause before another try doubles.
+ */
+function checkGrowth({ state: { nowMs }, executor, supply }: Round, asked: readonly AffordableBlock[]): void {
+  const { outgrownNodes, growthPause: last } = executor;
+  executor.outgrownNodes = undefined;
+  if (outgrownNodes === undefined || asked.some(({ nodes }) => nodes > outgrownNodes)) return;
+  const isRepeat = last !== undefined && nowMs < last.untilMs + last.ms;
+  const ms = Math.max(LEAST_GROWTH_PAUSE_MS, supply.waitMs, isRepeat ? 2 * last.ms : 0);
+  executor.growthPause = { ms, untilMs: nowMs + ms };
+}
+
 /** A cap is reported once between two requests, however often the demand brushes against it. */
 function scaleOut(round: Round): void {
   const { state, executor, demand, supply, advice } = round;
@@ -168,6 +182,7 @@ function scaleOut(round: Round): void {
   const news = cappedBy === "gathering" ? undefined : cappedBy;
   if (blocks.length > 0) {
     for (const block of blocks) askFor(state, executor, block);
+    checkGrowth(round, blocks);
     report(round, "scale-out", blocks, { cappedBy: news });
     executor.reportedCaps.clear();
   } else if (news && !executor.reportedCaps.has(news)) report(round, "hold", [], { cappedBy });
@@ -215,7 +230,11 @@ function replaceMissized(round: Round): void {
   const cause = advice.outgrown === undefined ? "oversized" : "outgrown";
   const block = executor.tracker.blocks.get(advice.outgrown ?? advice.underused ?? "");
   if (!block || !isLive(block) || block.use.draining) return;
-  if (block.use.grants === 0) return release(round, [block.id], cause);
+  if (cause === "outgrown" && state.nowMs < (executor.growthPause?.untilMs ?? 0)) return;
+  if (block.use.grants === 0) {
+    if (cause === "outgrown") executor.outgrownNodes = block.nodes;
+    return release(round, [block.id], cause);
+  }
   report(round, "scale-in", [block], { cause });
   drainBlock(state, block);
 }
@@ -254,8 +273,9 @@ function replaceSuspended({ state, executor, demand, rules, advice }: Round): nu
 function roundOf(state: State, executor: ExecutorState, demand: Demand): Round {
   const usual = rulesOf(state, executor);
   const supply = supplyOf(state, executor, demand, usual.maxBlocks);
-  // Small blocks that stand by would use up the hours that the task needs.
-  const rules = usual.floor > 0 && lacksHoursForWidest(executor, demand, supply) ? { ...usual, floor: 0 } : usual;
+  // Small blocks that stand by would use up the hours that the task needs. Their going must not bring them back at once.
+  if (usual.floor > 0 && lacksHoursForWidest(executor, demand, supply)) executor.noFloorUntilMs = state.nowMs + HOUR_MS;
+  const rules = state.nowMs < (executor.noFloorUntilMs ?? 0) ? { ...usual, floor: 0 } : usual;
   return { state, executor, demand, supply, rules, advice: decide(demand, supply, rules) };
 }
 

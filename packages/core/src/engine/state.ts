@@ -79,6 +79,12 @@ export interface ExecutorState {
   initDone: boolean;
   /** Since when it has had queued blocks that nothing waits for. */
   surplusSinceMs?: number;
+  /** The size of an empty block that was given up for a larger one, until the next is asked for. */
+  outgrownNodes?: number;
+  /** That brought no larger one, so no other is given up for now. */
+  growthPause?: { readonly ms: number; readonly untilMs: number };
+  /** Until then, `min_blocks` leaves the budget to a task that needs a wider block. */
+  noFloorUntilMs?: number;
   lastDecision?: ScalingDecision;
   /** What holds the work back now, and all that have been reported since blocks were last asked for. */
   cappedBy?: ScalingCap;

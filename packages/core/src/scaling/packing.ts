@@ -52,9 +52,10 @@ export function pack(demand: Pick<Demand, "spans" | "plain">, order: Order, size
   if (order.nodes <= 0 && fewest <= 0) return NOTHING;
   const bins: Bin[] = existing.map((room) => ({ room, used: 0, widest: 0 }));
 
-  /** Puts in `count` pieces of `nodes` each. Without `nodes`, it is an amount of nodes that divides anywhere. */
-  const put = (count: number, nodes?: number): void => {
-    for (let at = 0, left = count; left > SLIVER && at < existing.length + most; at++) {
+  /** Puts in up to `count` pieces of `nodes` each, and says how many. Without `nodes`, it is nodes that divide anywhere. */
+  const put = (count: number, nodes?: number): number => {
+    let left = count;
+    for (let at = 0; left > SLIVER && at < existing.length + most; at++) {
       const bin = bins[at] ?? { room: sizes.max, used: 0, widest: 0 };
       const free = bin.room - bin.used;
       const taken = Math.min(left, nodes === undefined ? free : Math.floor(free / nodes + SLIVER));
@@ -63,14 +64,16 @@ export function pack(demand: Pick<Demand, "spans" | "plain">, order: Order, size
       if (taken > 0) bin.widest = Math.max(bin.widest, nodes ?? 0);
       left -= taken;
     }
+    return count - left;
   };
 
   let left = order.nodes;
   for (const { nodes, count } of demand.spans) {
     const taken = Math.min(count, Math.ceil(left / nodes - SLIVER));
     if (taken <= 0) break;
-    put(taken, nodes);
-    left -= taken * nodes;
+    const placed = put(taken, nodes);
+    // With no new block to be had, the share of tasks that find no place goes to narrower ones.
+    left -= (most > 0 ? taken : placed) * nodes;
   }
   put(Math.min(left, nodesFor(demand.plain, sizes)));
 

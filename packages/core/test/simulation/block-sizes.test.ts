@@ -168,6 +168,15 @@ describe("max_node_hours", () => {
     expect(r.sizes()).toEqual([]);
   });
 
+  test("the small block that is asked for in place of a wide one is kept, whatever parallelism is", () => {
+    const r = ranged({ layout: { walltimeMs: 2 * HOUR }, scaling: { maxNodeHours: 4, parallelism: 0.3 } });
+    r.submit(MINUTE, { needs: { ...mpi(32).needs, walltimeMs: HOUR } });
+    r.submit(MINUTE);
+    r.engine().seal();
+    expect(r.finish(10 * MINUTE)).toEqual(["LIMIT_REACHED", "succeeded"]);
+    expect(r.sizes()).toEqual([1]);
+  });
+
   test("a small block is not given up for a larger one that cannot be paid for", () => {
     const r = ranged({ layout: { walltimeMs: 10 * HOUR }, scaling: { maxNodeHours: 15, maxBlocks: 1 } });
     r.submitMany(200, 10 * MINUTE);
@@ -254,6 +263,19 @@ describe("a block that is too small, under max_blocks", () => {
     r.submitMany(3, HOUR, mpi(32));
     expect(r.finish()).toEqual(["succeeded"]);
     expect(r.sizes()).toEqual([8, 1]);
+  });
+
+  test("is seldom given up again where its going takes away the demand for a larger one", () => {
+    const sketch = { layout: { minNodes: 3, nodes: 8 }, scaling: { maxBlocks: 1 }, cluster: waitOf(HOUR) };
+    const r = run([sketch, { ...sketch, name: "spare" }], { tickMs: 20 * SECOND });
+    const executor = ["cpu", "spare"];
+    r.submit(MINUTE, { name: "three", needs: { cores: 3 }, executor });
+    r.submitMany(3, MINUTE, { ...mpi(5, 1), executor });
+    r.engine().seal(20);
+    r.advance(10 * SECOND);
+    r.submitMany(3, MINUTE, { executor });
+    expect(r.finish()).toEqual(["succeeded"]);
+    expect(r.jobs().length).toBeLessThan(12);
   });
 
   test("the small blocks of min_blocks are neither blamed nor asked for again while an MPI task waits", () => {
