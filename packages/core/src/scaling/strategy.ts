@@ -158,7 +158,9 @@ export function decide(demand: Demand, supply: Supply, rules: Rules): Advice {
   // A successor may be smaller than the block that it follows, and is no more to be spared for that.
   const counts = (block: RunningBlock): boolean =>
     isOfUse(block, demand) && (!varies || waiting === 0 || block.idleMs !== undefined || lasting.includes(block));
-  const { idle, excess } = unwanted(running, counts, forWork, rules);
+  // Nor is one that the floor asked for, while the block that it follows is still busy.
+  const followed = rules.floor > 0 ? running.filter((block) => block.idleMs === undefined && !counts(block)).length : 0;
+  const { idle, excess } = unwanted(running, counts, forWork, { ...rules, floor: rules.floor + followed });
   return {
     wantedNodes: wanted,
     wantedBlocks: Math.max(Math.ceil(wanted / sizes.max), rules.floor),

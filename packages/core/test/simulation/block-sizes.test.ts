@@ -117,6 +117,17 @@ describe("the sizes that are asked for", () => {
     expect(r.nodeHours()).toBeLessThan(27 * 1.05);
   });
 
+  test("the successor that min_blocks asks for is kept, though it is too small for the tasks that wait", () => {
+    const scaling = { minBlocks: 2, parallelism: 0.1 };
+    const r = ranged({ layout: { walltimeMs: 2 * HOUR }, scaling });
+    r.submit(110 * MINUTE, mpi(32));
+    r.advance(65 * MINUTE);
+    r.submitMany(2, 20 * MINUTE, { needs: { ...mpi(12).needs, walltimeMs: HOUR } });
+    r.engine().seal();
+    expect(r.finish()).toEqual(["succeeded"]);
+    expect(r.sizes().length).toBeLessThan(8);
+  });
+
   test("a resumed run counts the nodes that it inherits", () => {
     const r = ranged({ cluster: waitOf(HOUR) });
     r.submitMany(44, HOUR);
