@@ -38,3 +38,11 @@ test("a run whose lock cannot be listed for a while says so, and ends with each 
   expect((await running).exitCode, said).toBe(0);
   expect(readFileSync(join(dir, "ran"), "utf8")).toBe("first\nsecond\n");
 });
+
+test("a run directory with a backslash, from which Node loads nothing, is refused before a block is asked for", async () => {
+  const dir = tempDir({ "run.yaml": "tasks: { one: { run: hostname } }" });
+  const { exitCode, stdout, stderr } = await runCli(["run", "run.yaml", "--run-dir", "a\\b", "--json"], dir);
+  expect(stderr).toMatch(/has a backslash. Rename the folder/);
+  expect(exitCode).not.toBe(0);
+  expect(JSON.parse(stdout).blocks.submitted).toBe(0);
+});

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { posix } from "node:path";
+import { invalidConfig } from "@blockyard/core";
 import type { BlockStatus, Executor, Remains } from "@blockyard/core/engine";
 import { type Contact, type Endpoint, managerCommand, runFiles } from "@blockyard/core/protocol";
 import {
@@ -46,6 +47,10 @@ export async function openHost(host: RunHost, options: CoordinatorOptions, runId
     host.stage("start-node.sh", start),
     options.record?.earlierBlocks.length ? host.readFile(keyPath) : undefined,
   ]);
+  if (managerPath.includes("\\")) {
+    const problem = `Node.js cannot load a program from ${posix.dirname(managerPath)}, whose path has a backslash`;
+    throw invalidConfig(`${problem}. Rename the folder, or choose another run directory or \`workdir\``);
+  }
   const key = stored ? Buffer.from(Buffer.from(stored).toString(), "hex") : randomBytes(KEY_BYTES);
   if (!stored) await host.writeFile(keyPath, key.toString("hex"), { mode: 0o600 });
   const executors = options.executors.filter((executor) => executor.host === host);
