@@ -19,30 +19,71 @@ export function isQueued(block: Block): boolean {
   return isLive(block) && block.hosts.length === 0 && block.state.type !== "running";
 }
 
-/** Those of jobs that have started, whose managers are about to connect. */
-export function nodesStarting({ nowMs }: State, { tracker }: ExecutorState): number {
-  let nodes = 0;
-  for (const block of tracker.blocks.values())
-    if (block.state.type === "running" && nowMs < block.state.connectByMs) nodes += block.nodes - block.hosts.length;
-  return nodes;
+/** Nodes that tasks could be given, in one or more blocks of `size` nodes. */
+export interface Room {
+  readonly size: number;
+  nodes: number;
 }
 
-/** Those that are starting or queued, and those that its caps would let it ask for. */
-export function nodesToCome(state: State, executor: ExecutorState): number {
+export function roomIn({ nodes }: Block): Room {
+  return { size: nodes, nodes };
+}
+
+/** Jobs that have started, whose managers are about to connect. */
+function starting({ nowMs }: State, { tracker }: ExecutorState): Block[] {
+  return [...tracker.blocks.values()].filter(
+    ({ state, nodes, hosts }) => state.type === "running" && nowMs < state.connectByMs && hosts.length < nodes,
+  );
+}
+
+export function roomStarting(state: State, executor: ExecutorState): Room[] {
+  return starting(state, executor).map(({ nodes, hosts }) => ({ size: nodes, nodes: nodes - hosts.length }));
+}
+
+/** The same, with the empty nodes that have connected, since a wide task can use those only once the rest have. */
+export function roomForming(state: State, executor: ExecutorState): Room[] {
+  return starting(state, executor).map(({ nodes, hosts, use }) => {
+    const empty = [...use.managers].filter(({ grants }) => grants.size === 0);
+    return { size: nodes, nodes: nodes - hosts.length + empty.length };
+  });
+}
+
+/** That of the jobs that are queued, and of those that its caps would let it ask for. */
+export function roomNotStarted(state: State, executor: ExecutorState): Room[] {
   const { policy, tracker, machine, size, cappedBy } = executor;
   const live = [...tracker.blocks.values()].filter(isLive);
   const { maxBlocks } = limitsAt(policy.scaling, state.nowMs, state.options.isWindowOpen);
   const most = Math.min(maxBlocks, machineBlocks(policy, machine, size.expected));
   const unasked = tracker.halted || cappedBy === "max_node_hours" ? 0 : Math.max(0, most - live.length);
-  const queued = live.filter(isQueued).reduce((sum, { nodes }) => sum + nodes, 0);
-  return nodesStarting(state, executor) + queued + unasked * policy.layout.nodes;
+  const { nodes } = policy.layout;
+  return [...live.filter(isQueued).map(roomIn), { size: nodes, nodes: unasked * nodes }];
+}
+
+/** Less than this is the error of adding up fractions. */
+const SLIVER = 1e-9;
+
+/** A task cannot be split between blocks, so what is left over in each is of no use to it. */
+function usableNodes({ size, nodes }: Room, { span }: Route): number {
+  if (!span) return nodes;
+  const filled = (free: number): number => Math.floor(Math.max(0, free) / span.nodes + SLIVER) * span.nodes;
+  const whole = Math.floor(nodes / size + SLIVER);
+  return whole * filled(size) + filled(nodes - whole * size);
 }
 
 /** A node that has not been measured may hold any number. */
-export function tasksOn({ policy }: ExecutorState, { span, perBlock }: Route, nodes: number): number {
-  return nodes > 0 ? Math.floor((nodes * (span?.perBlock ?? perBlock)) / policy.layout.nodes + 1e-9) : 0;
+export function tasksOn({ policy }: ExecutorState, route: Route, rooms: readonly Room[]): number {
+  const nodes = rooms.reduce((sum, room) => sum + usableNodes(room, route), 0);
+  return nodes > 0 ? Math.floor((nodes * (route.span ?? route).perBlock) / policy.layout.nodes + SLIVER) : 0;
 }
 
-export function nodesFor({ policy }: ExecutorState, { span, perBlock }: Route, tasks: number): number {
-  return (tasks / (span?.perBlock ?? perBlock)) * policy.layout.nodes;
+/** Takes nodes out of the rooms for up to `most` tasks, and says for how many. */
+export function takeNodes(executor: ExecutorState, route: Route, rooms: readonly Room[], most: number): number {
+  const tasks = Math.min(most, tasksOn(executor, route, rooms));
+  let left = (tasks / (route.span ?? route).perBlock) * executor.policy.layout.nodes;
+  for (const room of rooms) {
+    const taken = Math.min(left, usableNodes(room, route));
+    room.nodes -= taken;
+    left -= taken;
+  }
+  return tasks;
 }

@@ -2,7 +2,7 @@
 
 import type { BlockyardError } from "../errors.js";
 import { type Amounts, amountOf, overLimit, tasksWithin } from "../tasks/uses.js";
-import { expectedWaitMs, nodesToCome, tasksOn } from "./coming.js";
+import { expectedWaitMs, roomForming, roomNotStarted, tasksOn } from "./coming.js";
 import { nameOf } from "./model/block.js";
 import type { Grant } from "./model/grant.js";
 import { byNextTask } from "./model/shortlist.js";
@@ -63,7 +63,7 @@ export function keepForRoom(state: State, taskClass: TaskClass, uses: Amounts, k
   let tasks = 0;
   for (const route of taskClass.routes) {
     const executor = executorOf(state, route.executor);
-    tasks += tasksOn(executor, route, nodesToCome(state, executor));
+    tasks += tasksOn(executor, route, [...roomForming(state, executor), ...roomNotStarted(state, executor)]);
     if (taskClass.grants === 0 && executor.tracker.blocks.size > 0) tasks = Math.max(1, tasks);
   }
   tasks = Math.min(tasks, taskClass.allowed?.tasks ?? 0, taskClass.queue.size);

@@ -4,14 +4,13 @@
 // first, and the strategy then cancels the jobs that nothing waits for.
 
 import type { Route } from "../executors/routes.js";
-import { expectedWaitMs, isQueued, nodesFor, nodesStarting, nodesToCome, tasksOn } from "./coming.js";
+import { expectedWaitMs, isQueued, type Room, roomIn, roomNotStarted, roomStarting, takeNodes } from "./coming.js";
 import { isLive } from "./model/block.js";
 import { byNextTask } from "./model/shortlist.js";
 import { backlogOf, overflows, readyOf, readyOn, type TaskClass } from "./model/task.js";
 import { type ExecutorState, executorOf, type State } from "./state.js";
 
-/** Nodes, by executor. */
-type Nodes = Map<ExecutorState, number>;
+type Rooms = Map<ExecutorState, readonly Room[]>;
 
 function noteTrouble({ nowMs }: State, executor: ExecutorState): void {
   const { tracker, hostDown, cappedBy } = executor;
@@ -27,24 +26,25 @@ function isStalled({ nowMs }: State, { tracker, policy, troubledSinceMs = nowMs 
 }
 
 /** How many nodes' worth of waiting tasks the executor can be left with. */
-function capacityOf(state: State, executor: ExecutorState): number {
+function capacityOf(state: State, executor: ExecutorState): Room[] {
   const { parallelism } = executor.policy.scaling;
-  const coming = isStalled(state, executor) ? nodesStarting(state, executor) : nodesToCome(state, executor);
-  let connected = 0;
-  for (const block of executor.tracker.blocks.values()) connected += block.use.managers.size;
+  const coming = [
+    ...roomStarting(state, executor),
+    ...(isStalled(state, executor) ? [] : roomNotStarted(state, executor)),
+  ];
   // Below a `parallelism` of 1, some tasks are meant to wait.
-  return (connected + coming) / parallelism - connected;
+  const behindRunning = [...executor.tracker.blocks.values()].map(({ nodes, use: { managers } }) => ({
+    size: nodes,
+    nodes: managers.size / parallelism - managers.size,
+  }));
+  return [...coming.map(({ size, nodes }) => ({ size, nodes: nodes / parallelism })), ...behindRunning];
 }
 
-/** Takes nodes for up to `most` tasks, and says for how many. */
-function take(left: Nodes, executor: ExecutorState, route: Route, most: number): number {
-  const nodes = left.get(executor) ?? 0;
-  const tasks = Math.min(most, tasksOn(executor, route, nodes));
-  left.set(executor, nodes - nodesFor(executor, route, tasks));
-  return tasks;
+function take(left: Rooms, executor: ExecutorState, route: Route, most: number): number {
+  return takeNodes(executor, route, left.get(executor) ?? [], most);
 }
 
-function spill(state: State, taskClass: TaskClass, capacity: Nodes): void {
+function spill(state: State, taskClass: TaskClass, capacity: Rooms): void {
   const { routes, placed, lengths } = taskClass;
   let left = readyOf(taskClass);
   const behind = backlogOf(taskClass) - left;
@@ -65,11 +65,10 @@ function spill(state: State, taskClass: TaskClass, capacity: Nodes): void {
  * again. Otherwise it would be cancelled and asked for in turn, as the other's queue moves.
  */
 function keepQueuedJobs(state: State, classes: readonly TaskClass[]): void {
-  const spare: Nodes = new Map();
+  const spare: Rooms = new Map();
   for (const executor of state.executors.values()) {
     const pending = [...executor.tracker.blocks.values()].filter((block) => isLive(block) && block.hosts.length === 0);
-    const nodes = pending.reduce((sum, block) => sum + block.nodes, 0);
-    spare.set(executor, nodes);
+    spare.set(executor, pending.map(roomIn));
   }
   for (const taskClass of classes) {
     for (const route of taskClass.routes)
@@ -97,7 +96,7 @@ export function spreadOverflow(state: State): void {
     ...ready.filter(({ queue }) => queue.size > 0).sort(byNextTask),
     ...ready.filter(({ queue }) => queue.size === 0),
   ];
-  const capacity: Nodes = new Map([...state.executors.values()].map((one) => [one, capacityOf(state, one)]));
+  const capacity: Rooms = new Map([...state.executors.values()].map((one) => [one, capacityOf(state, one)]));
   for (const taskClass of classes) spill(state, taskClass, capacity);
   keepQueuedJobs(state, classes);
 }

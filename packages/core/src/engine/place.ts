@@ -36,16 +36,27 @@ function isWorthKeeping(grant: Grant, ready: readonly TaskClass[]): boolean {
   return grant.inFlight > 0 || grant.taskClass?.blocked === true || aheadInLine(grant, ready).length > 0;
 }
 
+/** Whether each of the grant's nodes is still its own, and would take another task of the class. */
+function canStartAgain(state: State, grant: Grant, taskClass: TaskClass): boolean {
+  if (grant.slots.length === 1) return canStart(state, grant.manager, taskClass);
+  return grant.slots.every(({ node }) => {
+    const manager = state.nodes.get(node);
+    return manager?.grants.has(grant) && canStart(state, manager, taskClass);
+  });
+}
+
 /** Whether the grant may take more tasks of its class, or should give its slot up once it is empty. */
 function mayContinue(state: State, grant: Grant, { ready, leaders }: Rivals): boolean {
   const { taskClass, manager, slots, uses } = grant;
   const next = taskClass?.queue.peek();
-  if (!taskClass || !next || isReservation(next) || slots.length > 1) return false;
+  if (!taskClass || !next || isReservation(next)) return false;
+  // Ranks are placed afresh for each task, unless that would lose their class its turn at a limit.
+  if (slots.length > 1 && aheadInLine(grant, ready).length === 0) return false;
   if (uses && !mayKeepShare(state, grant, taskClass, ready)) return false;
   // A class that waits for a limit leads nowhere, though its own grants have their shares.
   const leader = leaders.get(manager.block.executor) ?? (waitsForLimit(taskClass) ? taskClass : undefined);
   const rival = leader?.queue.peek();
-  if (!leader || !canStart(state, manager, taskClass)) return false;
+  if (!leader || !canStartAgain(state, grant, taskClass)) return false;
   if (!rival || byNextTask(taskClass, leader) <= 0) return true;
   return rival.prepared.priority === next.prepared.priority && state.nowMs - grant.madeAtMs < TURN_MS;
 }

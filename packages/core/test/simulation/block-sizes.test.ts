@@ -373,3 +373,12 @@ test("seeded mixtures of widths, limits and arrivals all finish, in no more jobs
     expect(r.sizes().length, `seed ${seed}`).toBeLessThanOrEqual(batches * (maxBlocks + 2));
   }
 });
+
+test("queued jobs that are each too narrow for a task do not draw it from an earlier executor", () => {
+  const sketch = { layout: { minNodes: 3, nodes: 8 }, cluster: { queueWaitMs: () => 30 * SECOND } };
+  const r = run([sketch, { ...sketch, name: "spare", scaling: { minBlocks: 2, maxBlocks: 2 } }]);
+  r.advance(5 * SECOND);
+  r.submit(10 * MINUTE, { needs: { mpi: { processes: 20, manual: false } }, executor: ["cpu", "spare"] });
+  expect(r.finish()).toEqual(["succeeded"]);
+  expect(r.blocks().map(({ executor, nodes }) => `${executor} ${nodes}`)).toEqual(["spare 3", "spare 3", "cpu 5"]);
+});

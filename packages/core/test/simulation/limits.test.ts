@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { setAside } from "../../src/engine/bad-nodes.js";
+import { executorOf } from "../../src/engine/state.js";
 import { BlockyardError } from "../../src/errors.js";
 import type { SimulatedManager } from "../../src/simulation/manager.js";
 import { workOfLength } from "../../src/simulation/manager.js";
@@ -69,15 +71,27 @@ test("short tasks that stream through a slot give their share up to an older tas
   expect(urgent.settled?.state).toBe("succeeded");
 });
 
-test("two steps of a pipeline on different executors do not take a job each for every turn at a share", () => {
+const ranks = (processes: number) => ({ mpi: { processes, manual: false } });
+
+test.each([
+  ["plain tasks", {}, {}],
+  ["MPI tasks", ranks(6), { nodes: 2 }],
+  ["MPI tasks in blocks of varying size", ranks(6), { minNodes: 1, nodes: 8 }],
+])("two steps of %s on different executors do not take a job each for every turn at a share", (_, needs, layout) => {
   const cluster = { queueWaitMs: () => 5 * MINUTE };
-  const r = run([{ cluster }, { name: "gpu", cluster }], { limits: { matlab: 1 }, tickMs: MINUTE });
+  const r = run(
+    [
+      { cluster, layout },
+      { name: "gpu", cluster, layout },
+    ],
+    { limits: { matlab: 1 }, tickMs: MINUTE },
+  );
   // As a run file's tasks come: a few at a time, each with a dependant.
   let left = 100;
   const feed = (): void => {
     if (left-- <= 0) return;
-    r.submit(MINUTE, { ...matlab, executor: "cpu" }, () => {
-      r.submit(MINUTE, { ...matlab, name: "refine", executor: "gpu" });
+    r.submit(MINUTE, { ...matlab, needs, executor: "cpu" }, () => {
+      r.submit(MINUTE, { ...matlab, needs, name: "refine", executor: "gpu" });
       feed();
     });
   };
@@ -88,6 +102,35 @@ test("two steps of a pipeline on different executors do not take a job each for 
   expect(r.elapsedMs() / MINUTE).toBeLessThan(200 + 9 * 5);
   // The first step is not left to run to its end.
   expect(r.tasks[20]?.settledAtMs).toBeLessThan(90 * MINUTE);
+});
+
+test("an MPI task's share is not kept on slots of which one is on a node that has been set aside", () => {
+  const sketch = { layout: { nodes: 3 }, cluster: { queueWaitMs: () => 5 * MINUTE } };
+  const r = run([sketch, { ...sketch, name: "gpu" }], { limits: { matlab: 1 }, tickMs: MINUTE });
+  const step = { ...matlab, needs: ranks(6), executor: "cpu" };
+  r.submit(2 * MINUTE, step);
+  r.submit(MINUTE, { ...step, name: "refine", executor: "gpu" });
+  r.submitMany(5, 2 * MINUTE, step);
+  r.advance(8 * MINUTE + 55 * SECOND);
+  const { state } = r.engine();
+  const other = [...state.managers.values()].find((one) => [...one.grants].some(({ manager }) => manager !== one));
+  setAside(state, executorOf(state, "cpu"), other?.spec.hostname ?? "", "it is faulty");
+  r.advance(20 * SECOND);
+  expect(other?.grants.size).toBe(0);
+  expect(r.finish()).toEqual(["succeeded"]);
+});
+
+test.each([
+  ["fixed", { nodes: 2 }],
+  ["varying", { minNodes: 1, nodes: 2 }],
+])("a share is kept for an MPI task while the nodes of its block of %s size connect one by one", (_, layout) => {
+  const r = run({ layout, scaling: { maxBlocks: 2 }, cluster: { staggerMs: SECOND } }, { limits: { matlab: 2 } });
+  const wide = r.submitMany(2, 2 * HOUR, { ...matlab, needs: ranks(6) });
+  r.submitMany(20, 5 * MINUTE, { ...matlab, name: "small" });
+  r.engine().seal();
+  expect(r.finish()).toEqual(["succeeded"]);
+  for (const { settledAtMs } of wide) expect(settledAtMs).toBeLessThan(2 * HOUR + MINUTE);
+  expect(r.jobs()).toHaveLength(2);
 });
 
 test("shares that a task has no room to use go to tasks on another executor", () => {
