@@ -4,7 +4,7 @@ executors:
     scaling: { max_blocks: 2 }
 tasks:
   melt:
-    run: lmp -in in.melt -log none
+    run: stdbuf -oL lmp -in in.melt -log none
     inputs: [in.melt]
     outputs: [melt.data]
     stdout: melt.log

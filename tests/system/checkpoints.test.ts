@@ -48,8 +48,8 @@ test("LAMMPS on two nodes, for three times as long as a block and through a scan
   expect(exitCode, `${stdout}${stderr}`).toBe(0);
 
   expect(here.read("melt.data")).toBe(here.read("unbroken/melt.data"));
-  expect(starts().length).toBeGreaterThanOrEqual(5);
-  expect(starts().filter((part) => part.includes("on 2 procs")).length).toBeGreaterThanOrEqual(5);
+  // No block has time for a third of the stretches. A last start may find none left, and then does not run.
+  expect(starts().filter((part) => part.includes("on 2 procs")).length).toBeGreaterThanOrEqual(4);
   // The scancel may come between a stretch and its restart file, which is then done twice.
   const reached = [...log().matchAll(/^reached (\d+)/gm)].map(([, step]) => Number(step));
   expect([...new Set(reached)]).toEqual(Array.from({ length: STRETCHES }, (_, at) => (at + 1) * 100));
