@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { afterEach, expect, test } from "vitest";
-import { emptyQueue, flux, liveJobs, withFlux } from "../packages/providers-flux/test/real.js";
+import { afterEach, expect, onTestFinished, test } from "vitest";
+import { emptyQueue, flux, liveJobs, startInstance, withFlux } from "../packages/providers-flux/test/real.js";
 import { cliPath, isAlive, runCli, runProgram, tempDir, writeFiles } from "./helpers.js";
 import { linesOf, untilBegun } from "./recovery-scenarios.js";
 import { schedulerRuns } from "./scheduler-runs.js";
@@ -30,10 +30,15 @@ withFlux("runs on Flux", () => {
     full: { provider: { exclusive: true }, fit: 3 },
     project(files) {
       const dir = tempDir(files);
-      return { dir, blockyard: (args) => runCli(args, dir) };
+      return { dir, blockyard: (args, options) => runCli(args, dir, options) };
     },
     jobs: liveJobs,
     remove: (id) => flux("cancel", id),
+    async other() {
+      const { uri, stop } = await startInstance(1);
+      onTestFinished(async () => void (await stop()));
+      return { FLUX_URI: uri };
+    },
   }));
 
   test("what init writes passes plan --check and runs", async () => {

@@ -71,7 +71,8 @@ const DIALECTS: Record<string, Dialect> = {
     provider: (options) => htcondor.providerOf({ ...options, discover: false }),
     idOf: (count) => `${count}.0`,
     submit: /^condor_submit/,
-    list: /^condor_q/,
+    // Asking the schedd its name lists no job.
+    list: /^condor_q (?!-totals 9{9})/,
     cancel: /^condor_rm/,
     accepted: (id) => `${id} - ${id}`,
     listing: (jobs, line) => {

@@ -1,3 +1,6 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { shortJobId } from "@blockyard/core";
 import { describe, expect, test } from "vitest";
 import { writeFiles } from "./helpers.js";
 import { blocksOf, kill, linesOf, type Running, untilBegun } from "./recovery-scenarios.js";
@@ -9,11 +12,16 @@ export interface RunSubject {
   /** Keys to lay over those, for blocks so large that only `fit` of them can run at once. */
   readonly full: { readonly provider: object; readonly fit: number };
   /** A folder that holds `files` and that the nodes see. What is left running or queued is ended with the test. */
-  project(files: Record<string, string>): { readonly dir: string; blockyard(args: readonly string[]): Running };
+  project(files: Record<string, string>): {
+    readonly dir: string;
+    blockyard(args: readonly string[], options?: { env: Record<string, string> }): Running;
+  };
   /** The ids of the user's jobs that are queued, held or running, but not of those that are being removed. */
   jobs(): Promise<string[]>;
   /** Removes a job, as its user would. */
   remove(jobId: string): Promise<unknown>;
+  /** Variables that make the commands reach a second scheduler of this kind, where a site can have several. */
+  other?(jobId: string): Promise<Record<string, string>>;
 }
 
 const WAIT = { timeout: 90_000, interval: 250 };
@@ -23,14 +31,14 @@ const GATED = "echo $n >>began.log; until [[ -e go || -e go-$n ]]; do sleep 0.1;
 /** What a run must do on every scheduler. `subject` is called inside each test. */
 export function schedulerRuns(name: string, subject: () => RunSubject): void {
   /** Each task takes a whole block. */
-  function runOf(tasks: number, scaling: object, { provider = {}, last = "true" } = {}) {
+  function runOf(tasks: number, scaling: object, { provider = {}, first = GATED, last = "true" } = {}) {
     const it = subject();
     const cluster = {
       provider: { poll_interval: "500ms", walltime: "10m", ...it.provider, ...provider },
       workers: { max_workers_per_node: 1 },
       scaling: { idle_timeout: "10m", ...scaling },
     };
-    const work = { run: `${GATED}; ${last}`, matrix: { n: { from: 1, to: tasks } } };
+    const work = { run: `${first}; ${last}`, matrix: { n: { from: 1, to: tasks } } };
     const { dir, blockyard } = it.project({ "run.yaml": JSON.stringify({ executors: { cluster }, tasks: { work } }) });
     return {
       it,
@@ -71,7 +79,8 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       open("go");
       expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 1 }, blocks: { submitted: 2 } });
       expect(linesOf(dir, "ended.log")).toEqual(["1"]);
-      expect(blocksOf(dir)).toMatchObject([{ jobId: removed, state: "ended" }, { state: "ended" }]);
+      expect(blocksOf(dir)).toMatchObject([{ state: "ended" }, { state: "ended" }]);
+      expect(shortJobId(blocksOf(dir)[0]?.jobId ?? "")).toBe(removed);
       expect(await it.jobs()).toEqual([]);
     });
 
@@ -90,6 +99,75 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       expect(await summaryOf(second)).toMatchObject({ tasks: { succeeded: 3 } });
       expect(linesOf(dir, "began.log").sort()).toEqual(["1", "2", "3"]);
       expect(blocksOf(dir).map(({ jobId }) => jobId)).toHaveLength(2);
+      expect(await it.jobs()).toEqual([]);
+    });
+
+    test.for(["run", "cancel"])(
+      "`%s` reaches the jobs from where the commands lead to another scheduler",
+      async (verb, { skip }) => {
+        const { it, start, open, dir, blockyard } = runOf(2, { max_blocks: 1 });
+        if (!it.other) return skip("its commands reach one scheduler");
+        const first = start();
+        await untilBegun(dir, 1);
+        const jobs = await it.jobs();
+        await kill(first);
+        open("go-1");
+        const second = blockyard([verb, "run.yaml"], { env: await it.other(jobs[0] ?? "") });
+        if (verb === "run") {
+          await untilBegun(dir, 2);
+          expect(await it.jobs()).toEqual(jobs);
+          open("go");
+        }
+        const { exitCode, stderr } = await second;
+        expect(exitCode, String(stderr)).toBe(0);
+        expect(blocksOf(dir)).toMatchObject([{ end: "released" }]);
+        expect(await it.jobs()).toEqual([]);
+      },
+    );
+
+    test("five blocks in a row reach their wall time, and none that worked counts as a failure", async () => {
+      const options = { provider: { walltime: "15s" }, first: "[[ -e go ]] || sleep 2" };
+      const { it, start, open, dir } = runOf(200, { max_blocks: 1 }, options);
+      const running = start();
+      const ends = () => blocksOf(dir).flatMap(({ end, hosts }) => (end && hosts.length > 0 ? end : []));
+      await expect.poll(() => ends().length, { ...WAIT, timeout: 200_000 }).toBeGreaterThanOrEqual(5);
+      open("go");
+      expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 200 } });
+      expect(ends().filter((end) => end !== "walltime" && end !== "released")).toEqual([]);
+      expect(await it.jobs()).toEqual([]);
+    }, 300_000);
+
+    test("twenty slow blocks that scaling cancels are no failures, and a task still runs afterwards", async () => {
+      const scaling = { max_blocks: 20, max_queued_blocks: 20, max_submits_per_minute: 100 };
+      const provider = { worker_init: "[[ -e go ]] || sleep 600" };
+      const { it, open, dir, blockyard } = runOf(20, { ...scaling, idle_timeout: "1s" }, { provider });
+      const pool = blockyard(["run", "run.yaml", "--keep"]);
+      await expect.poll(() => it.jobs(), WAIT).toHaveLength(20);
+      expect(await blockyard(["cancel", "run.yaml", "work"])).toMatchObject({ exitCode: 0 });
+      await expect.poll(() => blocksOf(dir).map(({ end }) => end), WAIT).toEqual(Array(20).fill("released"));
+      open("go");
+      expect(await blockyard(["exec", "--in", "run.yaml", "echo ran"])).toMatchObject({ exitCode: 0, stdout: "ran" });
+      pool.kill("SIGINT");
+      expect(String((await pool).stderr)).not.toContain("Lost block");
+      expect(await it.jobs()).toEqual([]);
+    });
+
+    test("when every job starts to fail after healthy ones, submissions slow down until it is put right", async () => {
+      const provider = { worker_init: "test ! -e broken" };
+      const { it, start, open, dir } = runOf(4, { max_blocks: 2 }, { provider });
+      const running = start();
+      open("go-1", "go-2");
+      await untilBegun(dir, 4);
+      open("broken");
+      for (const id of await it.jobs()) await it.remove(id);
+      // The gaps double from the poll interval.
+      const failed = () => blocksOf(dir).filter(({ end }) => end === "never-connected");
+      await expect.poll(() => failed().length, WAIT).toBeGreaterThanOrEqual(7);
+      const times = failed().map(({ submittedAtMs }) => submittedAtMs);
+      expect(Math.max(...times.slice(1).map((atMs, at) => atMs - (times[at] ?? 0)))).toBeGreaterThan(4000);
+      rmSync(join(dir, "broken"));
+      open("go");
+      expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 4 } });
       expect(await it.jobs()).toEqual([]);
     });
 

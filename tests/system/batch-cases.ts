@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { blocksOf, kill, linesOf } from "../recovery-scenarios.js";
-import { homes, jobIds, type Project, project } from "./helpers.js";
+import { homes, jobIds, type Project, project, userPath } from "./helpers.js";
 import { scheduler } from "./queues.js";
 import { gatedTasks, laptop, numbers, openGate } from "./ssh-helpers.js";
 
@@ -73,6 +73,19 @@ export function batchCases(): void {
     expect(exitCode, stderr).toBe(0);
     expect(Number(linesOf(here.dir, "warned")[0])).toBeGreaterThan(0);
     expect(blocksOf(here.dir)).toHaveLength(2);
+  });
+
+  test("where the history of jobs cannot be read, a run says so once and completes", async () => {
+    const program = scheduler === "htcondor" ? "condor_history" : "qacct";
+    const here = runFile({});
+    expect((await here.blockyard(RUN)).stderr).not.toContain(program);
+    here.write({ [`bin/${program}`]: "#!/bin/sh\necho 'Permission denied' >&2\nexit 1\n" });
+    await here.run(["chmod", "+x", `bin/${program}`]);
+    const env = { PATH: `${here.dir}/bin:${userPath}:/usr/sbin` };
+    const { exitCode, stderr } = await here.blockyard([...RUN, "--run-dir", "again"], { env });
+    expect(exitCode, stderr).toBe(0);
+    expect(stderr.split(`${program} does not work here`), stderr).toHaveLength(2);
+    expect(await jobIds()).toEqual([]);
   });
 
   test("a folder that the nodes lack is reported in the scheduler's words, and its job removed", async () => {

@@ -1,6 +1,7 @@
-// Submits, follows, finds and cancels jobs.
+// Submits, follows, finds and cancels jobs. Their ids name their instance, since a run may be resumed in another.
 import {
   type BlockJob,
+  byPlace,
   type CommandResult,
   complaintOf,
   couldNotAsk,
@@ -9,13 +10,16 @@ import {
   type Host,
   type JobEnd,
   type JobStatus,
+  jobIdAt,
   judgeBy,
   needingScheduler,
+  placeOf,
   type Submission,
+  statusesByPlace,
   submissionOf,
 } from "@blockyard/core/providers";
 import * as z from "zod";
-import { askFlux, jsonIn, runFlux } from "./commands.js";
+import { askInstance, jsonIn, runFlux, runFluxAt } from "./commands.js";
 
 const judge = judgeBy({
   cutOff: /timed out|connection reset|broken pipe|no route to host|disconnect/i,
@@ -53,17 +57,20 @@ function plainId(id: string): string {
 }
 
 export async function submitJob(host: Host, job: BlockJob): Promise<Submission> {
-  return readSubmission(await needingScheduler("Flux", runFlux(host, ["batch", job.scriptPath])));
+  const uri = await askInstance(host);
+  return readSubmission(await needingScheduler("Flux", runFlux(host, ["batch", job.scriptPath])), uri);
 }
 
-export function readSubmission(result: CommandResult): Submission {
+export function readSubmission(result: CommandResult, uri = ""): Submission {
   // A site's wrapper may print lines of its own.
   const id = result.stdout.match(/^[fƒ][1-9A-HJ-NP-Za-km-z]{1,11}$/gm)?.at(-1);
-  return submissionOf("flux batch", result, id && plainId(id), judge);
+  return submissionOf("flux batch", result, id && jobIdAt(plainId(id), uri), judge);
 }
 
-export async function askStatus(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
-  return jobIds.length === 0 ? [] : readStatuses(await runFlux(host, ["jobs", "--json", ...jobIds]), jobIds);
+export function askStatus(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
+  return statusesByPlace(jobIds, async (uri, ids) =>
+    readStatuses(await runFluxAt(host, uri, ["jobs", "--json", ...ids]), ids),
+  );
 }
 
 /** With no id known, Flux fails as it does without a broker. So a job is forgotten only if Flux says that of it. */
@@ -106,18 +113,21 @@ function endOf({ result = "", returncode, waitstatus, exception = {}, nodelist }
   };
 }
 
-export async function findJobs(host: Host, tag: string): Promise<string[]> {
-  const text = await askFlux(host, ["jobs", "--json", "-a", `--name=${tag}`]);
+export async function findJobs(host: Host, tag: string, jobId?: string): Promise<string[]> {
+  const uri = jobId === undefined ? await askInstance(host) : placeOf(jobId);
+  const result = await runFluxAt(host, uri, ["jobs", "--json", "-a", `--name=${tag}`]);
+  if (result.exitCode !== 0) throw couldNotAsk("flux jobs", result);
   // "No such job" lets the block be submitted again, so it takes an answer that can be read.
-  const listed = listSchema.safeParse(jsonIn(text)).data;
-  if (!listed) throw couldNotRead("flux jobs", text);
-  return listed.map(({ jobid }) => jobid);
+  const listed = listSchema.safeParse(jsonIn(result.stdout)).data;
+  if (!listed) throw couldNotRead("flux jobs", result.stdout);
+  return listed.map(({ jobid }) => jobIdAt(jobid, uri));
 }
 
 export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
-  if (jobIds.length === 0) return;
-  const result = await runFlux(host, ["cancel", ...jobIds]);
-  const errors = result.stderr.split("\n").filter((line) => /^flux-cancel: ERROR: /.test(line));
-  const onlyGone = result.exitCode === 1 && errors.length > 0 && errors.every((line) => ALREADY_GONE.test(line));
-  if (result.exitCode !== 0 && !onlyGone) throw couldNotAsk("flux cancel", result);
+  for (const [uri, ids] of byPlace(jobIds)) {
+    const result = await runFluxAt(host, uri, ["cancel", ...ids]);
+    const errors = result.stderr.split("\n").filter((line) => /^flux-cancel: ERROR: /.test(line));
+    const onlyGone = result.exitCode === 1 && errors.length > 0 && errors.every((line) => ALREADY_GONE.test(line));
+    if (result.exitCode !== 0 && !onlyGone) throw couldNotAsk("flux cancel", result);
+  }
 }

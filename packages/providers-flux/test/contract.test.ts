@@ -9,6 +9,6 @@ withFlux("the contract on Flux", () => {
     host: new LocalHost(),
     folder: tempDir(),
     provider: (options) => providerOf({ coresPerNode: 1, ...options }),
-    forgottenJobId: "f111111a",
+    forgottenJobId: `f111111a:/${process.env.FLUX_URI}`,
   }));
 });

@@ -28,6 +28,7 @@ export function capture(remark: string): Capture {
 export function replaying(others: Record<string, Answer> = {}): ScriptedHost {
   return answering((argv) => {
     const line = argv.join(" ");
+    if (line === "printenv FLUX_URI") return { exitCode: 1 };
     const answer = Object.entries(others).find(([start]) => line.startsWith(start))?.[1];
     const found = answer ?? CAPTURES.find(({ command }) => command === line);
     if (!found) throw new Error(`Flux was never asked: ${line}`);

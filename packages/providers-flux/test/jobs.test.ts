@@ -1,3 +1,4 @@
+import type { Host } from "@blockyard/core/providers";
 import { expect, test } from "vitest";
 import { type Answer, jobIn, resultOf, scriptedHost } from "../../core/test/providers/helpers.js";
 import { readStatuses, readSubmission } from "../src/jobs.js";
@@ -34,7 +35,9 @@ test.each<[string, Answer, string]>([
 });
 
 test("without flux, submitting says where to get it", async () => {
-  await expect(provider.submit(scriptedHost({}), jobIn("/run"))).rejects.toThrow(/load its Flux module/);
+  await expect(provider.submit(scriptedHost({ printenv: { exitCode: 1 } }), jobIn("/run"))).rejects.toThrow(
+    /load its Flux module/,
+  );
 });
 
 test.each([
@@ -86,7 +89,7 @@ test("a job is found by its whole tag, and only an answer that can be read says 
   expect(await provider.find(replaying(), "by-tag-1")).toEqual(idsIn("running"));
   expect(await provider.find(replaying(), "by-tag")).toEqual([]);
   for (const answer of [capture("jobs without a broker"), { stdout: "Down for maintenance\n" }, {}]) {
-    await expect(provider.find(scriptedHost({ flux: answer }), "x")).rejects.toMatchObject({
+    await expect(provider.find(scriptedHost({ flux: answer, printenv: {} }), "x")).rejects.toMatchObject({
       code: "SCHEDULER_UNAVAILABLE",
     });
   }
@@ -106,4 +109,30 @@ test("cancelling a job that is gone is no error, and any other failure is", asyn
       code: "SCHEDULER_UNAVAILABLE",
     });
   }
+});
+
+test("a job is followed, found and cancelled in its own instance, and is gone with it", async () => {
+  const uri = "local:///tmp/flux-a/local-0";
+  const [id] = idsIn("running");
+  /** The commands reach an instance that has never heard of the job, unless FLUX_URI names another. */
+  const hostWith = (instances: Record<string, Answer>) => {
+    const asked: string[] = [];
+    const run: Host["run"] = async (_argv, { env, dropEnv = "" } = {}) => {
+      const at = env?.FLUX_URI ?? (dropEnv.includes("FLUX_URI") ? "site" : "here");
+      asked.push(at);
+      const here = { exitCode: 1, stderr: `JobID ${id} unknown` };
+      return resultOf({ here, ...instances }[at] ?? capture("jobs without a broker"));
+    };
+    return Object.assign(scriptedHost({}), { run, asked });
+  };
+  const submitter = scriptedHost({ printenv: { stdout: `${uri}\n` }, flux: { stdout: `${id}\n` } });
+  const jobId = `${id}:/${uri}`;
+  expect(await provider.submit(submitter, jobIn("/run"))).toEqual({ type: "accepted", jobId });
+
+  const host = hostWith({ [uri]: capture("running"), site: capture("running") });
+  expect(await provider.status(host, [jobId, `${id}`])).toEqual([{ type: "running" }, { type: "running" }]);
+  expect(await provider.find(host, "by-tag-1", jobId)).toEqual([jobId]);
+  await provider.cancel(host, [jobId]);
+  expect(host.asked).toEqual([uri, "site", uri, uri]);
+  expect(await provider.status(hostWith({}), [jobId, `${id}`])).toMatchObject([{ type: "gone" }, { type: "unknown" }]);
 });

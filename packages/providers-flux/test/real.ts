@@ -7,6 +7,18 @@ import { afterAll, beforeAll, describe, test } from "vitest";
 export const hasFlux: boolean = spawnSync("flux", ["version"]).status === 0;
 export const NO_FLUX = "needs a real Flux, and flux is not on the PATH";
 
+export async function startInstance(brokers: number): Promise<{ uri: string; stop(): Promise<unknown> }> {
+  const argv = ["start", `--test-size=${brokers}`, "sh", "-c", 'echo "$FLUX_URI"; cat'];
+  const instance = execa("flux", argv, { reject: false });
+  const failed = instance.then(({ stderr }) => Promise.reject(new Error(`Flux did not start: ${stderr}`)));
+  const uri = String(await Promise.race([once(instance.stdout, "data"), failed])).trim();
+  const stop = () => {
+    instance.stdin.end();
+    return instance;
+  };
+  return { uri, stop };
+}
+
 /** Declares tests that run in an instance of their own, of three brokers on this machine. */
 export function withFlux(name: string, declare: () => void): void {
   if (!hasFlux) return void test.skip(`${name}: ${NO_FLUX}`, () => {});
@@ -14,15 +26,9 @@ export function withFlux(name: string, declare: () => void): void {
     const outer = process.env.FLUX_URI;
     let stop: () => Promise<unknown>;
     beforeAll(async () => {
-      const instance = execa("flux", ["start", "--test-size=3", "sh", "-c", 'echo "$FLUX_URI"; cat'], {
-        reject: false,
-      });
-      stop = () => {
-        instance.stdin.end();
-        return instance;
-      };
-      const failed = instance.then(({ stderr }) => Promise.reject(new Error(`Flux did not start: ${stderr}`)));
-      process.env.FLUX_URI = String(await Promise.race([once(instance.stdout, "data"), failed])).trim();
+      const instance = await startInstance(3);
+      stop = instance.stop;
+      process.env.FLUX_URI = instance.uri;
     });
     afterAll(async () => {
       if (outer === undefined) delete process.env.FLUX_URI;

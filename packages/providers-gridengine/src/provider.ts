@@ -6,7 +6,7 @@ import type { GridEngineOptions } from "./options.js";
 import { discoveryOf, requestOf } from "./request.js";
 import { renderScript } from "./script.js";
 import { askSite } from "./site.js";
-import { JobFollower } from "./status.js";
+import { accountingNotices, JobFollower } from "./status.js";
 
 /** Son of Grid Engine, Open Cluster Scheduler and Altair Grid Engine. */
 export function gridengineProvider(options: GridEngineOptions, workers: Workers): Provider {
@@ -26,7 +26,7 @@ export function gridengineProvider(options: GridEngineOptions, workers: Workers)
     },
     discover: async (host) => {
       await learn(host);
-      return discoveryOf(request);
+      return { ...discoveryOf(request), notices: await accountingNotices(host) };
     },
     render: (job) => renderScript(request, job),
     check: (host, job) => checkRequest(host, options, job),

@@ -10,6 +10,20 @@ const MOST_ACCOUNTS = 10;
 const ACCOUNTING_POLLS = 2;
 const AT_A_LIMIT =
   "Grid Engine killed it at h_rt, h_cpu or h_vmem. h_vmem counts all processes' address space, so try more mem_per_node";
+const NO_ACCOUNTING =
+  "qacct does not work here, so jobs are followed with qstat alone, which does not say how one ended";
+/** The file does not exist until a job has ended. */
+const NO_RECORD = /job id \d+ not found|no jobs running since/;
+
+/** A qacct that takes its time is reading a long history, so it has one. */
+export async function accountingNotices(host: Host): Promise<string[]> {
+  const [result, settings] = await Promise.all([
+    ifInstalled(host.run(["qacct", "-j", "1"], { timeoutMs: 1000 })),
+    host.run(["qconf", "-sconf"]),
+  ]);
+  const works = result && (result.timedOut || result.exitCode === 0 || NO_RECORD.test(result.stdout + result.stderr));
+  return works && !/\baccounting=false/i.test(settings.stdout) ? [] : [NO_ACCOUNTING];
+}
 
 /** Follows jobs. What it remembers only adds how they ended, so a later coordinator can do without. */
 export class JobFollower {
@@ -44,8 +58,7 @@ export class JobFollower {
     if (!this.#hasAccounting) return { type: "gone" };
     const result = await ifInstalled(host.run(["qacct", "-j", id], { timeoutMs: ACCOUNTING_MS }));
     const end = endOf(parseFields(result?.stdout ?? ""));
-    // The file does not exist until a job has ended.
-    const isLate = !end && /not found|no jobs running since/.test(`${result?.stdout}${result?.stderr}`);
+    const isLate = !end && NO_RECORD.test(`${result?.stdout}${result?.stderr}`);
     if (!end && !isLate) this.#hasAccounting = false;
     const looks = isLate ? (this.#looks.get(id) ?? 0) : 0;
     if (looks > 0) this.#looks.set(id, looks - 1);

@@ -2,17 +2,21 @@
 import { posix } from "node:path";
 import {
   type BlockJob,
+  byPlace,
   type CheckResult,
   type CommandResult,
   complaintOf,
   couldNotAsk,
   type Host,
+  jobIdAt,
   judgeBy,
   needingScheduler,
+  placeOf,
   type Submission,
   submissionOf,
 } from "@blockyard/core/providers";
 import { describeMatches, descriptionOf, type HtcondorRequest } from "./request.js";
+import { askSchedd, flagsFor } from "./schedd.js";
 import { askQueue, idOf, isOver } from "./status.js";
 
 const DESCRIPTION = "job.sub";
@@ -34,10 +38,11 @@ async function condorSubmit(
 }
 
 export async function submitJob(host: Host, request: HtcondorRequest, job: BlockJob): Promise<Submission> {
+  const schedd = await askSchedd(host);
   const result = await condorSubmit(host, request, job, ["-terse"]);
   // It prints the first and the last job that it made.
-  const jobId = /^(\d+\.\d+) - \d+\.\d+\s*$/m.exec(result.stdout)?.[1];
-  return submissionOf("condor_submit", result, jobId, judge);
+  const id = /^(\d+\.\d+) - \d+\.\d+\s*$/m.exec(result.stdout)?.[1];
+  return submissionOf("condor_submit", result, id && jobIdAt(id, schedd), judge);
 }
 
 export async function checkRequest(host: Host, request: HtcondorRequest, job: BlockJob): Promise<CheckResult> {
@@ -50,14 +55,19 @@ export async function checkRequest(host: Host, request: HtcondorRequest, job: Bl
   return { ok: true, message: `condor_submit accepts the description${describeMatches(request)}. ${unchecked}` };
 }
 
-export async function findJobs(host: Host, tag: string): Promise<string[]> {
-  const ads = await askQueue(host, ["-constraint", `BlockyardTag =?= ${JSON.stringify(tag)}`]);
-  return ads.map(idOf);
+export async function findJobs(host: Host, tag: string, jobId = ""): Promise<string[]> {
+  const schedd = placeOf(jobId) || (await askSchedd(host));
+  const tagged = ["-constraint", `BlockyardTag =?= ${JSON.stringify(tag)}`];
+  const ads = await askQueue(host, [...(await flagsFor(host, placeOf(jobId))), ...tagged]);
+  return ads.map((ad) => jobIdAt(idOf(ad), schedd));
 }
 
 export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
-  if (jobIds.length === 0) return;
-  const result = await host.run(["condor_rm", ...jobIds]);
-  // It fails in the same words for a job that is gone as for a schedd that is down, so the queue has to say which.
-  if (result.exitCode !== 0 && !(await askQueue(host, jobIds)).every(isOver)) throw couldNotAsk("condor_rm", result);
+  for (const [schedd, ids] of byPlace(jobIds)) {
+    const selection = [...(await flagsFor(host, schedd)), ...ids];
+    const result = await host.run(["condor_rm", ...selection]);
+    // It fails in the same words for a job that is gone as for a schedd that is down, so the queue has to say which.
+    if (result.exitCode !== 0 && !(await askQueue(host, selection)).every(isOver))
+      throw couldNotAsk("condor_rm", result);
+  }
 }

@@ -6,8 +6,11 @@ import {
   ifInstalled,
   type JobEnd,
   type JobStatus,
+  statusesByPlace,
+  statusesOrUnknown,
 } from "@blockyard/core/providers";
 import * as z from "zod";
+import { flagsFor } from "./schedd.js";
 
 const STATE = { idle: 1, running: 2, removed: 3, completed: 4, held: 5, sendingOutput: 6, suspended: 7 };
 const HOLD = { program: 6, output: 7, folder: 14, memory: 34, walltime: 47 };
@@ -16,6 +19,8 @@ const UNSHARED = "Blockyard needs a file system that the pool's machines share, 
 /** History is read from its end, and a job that has just ended is near there. */
 const HISTORY_LIMIT = 20_000;
 const HISTORY_MS = 10_000;
+const NO_HISTORY =
+  "condor_history does not work here, so jobs are followed with condor_q alone, which does not say how one ended";
 
 // An attribute that a job lacks is left out, or null.
 const text = z.string().optional().catch(undefined);
@@ -63,20 +68,30 @@ export async function askQueue(host: Host, selection: readonly string[]): Promis
   throw couldNotRead("condor_q", `${result.stderr}${result.stdout}`);
 }
 
+export async function historyNotices(host: Host): Promise<string[]> {
+  const argv = ["condor_history", "-limit", "1", "-af", "ClusterId"];
+  const result = await ifInstalled(host.run(argv, { timeoutMs: HISTORY_MS }));
+  return result?.exitCode === 0 ? [] : [NO_HISTORY];
+}
+
 /** It only adds how jobs ended, so any failure is as good as no record. */
-async function askHistory(host: Host, jobIds: readonly string[]): Promise<JobAd[]> {
+async function askHistory(host: Host, flags: readonly string[], jobIds: readonly string[]): Promise<JobAd[]> {
   if (jobIds.length === 0) return [];
   const limits = ["-match", String(jobIds.length), "-scanlimit", String(HISTORY_LIMIT)];
-  const argv = ["condor_history", ...AS_JSON, ...limits, ...jobIds];
+  const argv = ["condor_history", ...flags, ...AS_JSON, ...limits, ...jobIds];
   return parseAds((await ifInstalled(host.run(argv, { timeoutMs: HISTORY_MS })))?.stdout ?? "") ?? [];
 }
 
-export async function askStatus(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
-  if (jobIds.length === 0) return [];
+export function askStatus(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
+  return statusesByPlace(jobIds, (schedd, ids) => statusesOrUnknown(ids, askAt(host, schedd, ids)));
+}
+
+async function askAt(host: Host, schedd: string, jobIds: readonly string[]): Promise<JobStatus[]> {
+  const flags = await flagsFor(host, schedd);
   const byId = (ads: readonly JobAd[]): Map<string, JobAd> => new Map(ads.map((ad) => [idOf(ad), ad]));
-  const live = byId(await askQueue(host, jobIds));
+  const live = byId(await askQueue(host, [...flags, ...jobIds]));
   const unlisted = jobIds.filter((id) => !live.has(id));
-  const past = byId(await askHistory(host, unlisted));
+  const past = byId(await askHistory(host, flags, unlisted));
   return jobIds.map((id) => {
     const ad = live.get(id);
     return ad ? statusOf(ad) : endOf(past.get(id));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { type Answer, jobIn, scriptedHost } from "../../core/test/providers/helpers.js";
+import { type Answer, answering, jobIn, scriptedHost } from "../../core/test/providers/helpers.js";
 import { htcondor } from "../src/scheduler.js";
 import { providerOf } from "./helpers.js";
 
@@ -12,7 +12,11 @@ const ads = (...jobs: object[]): Answer => ({
 
 async function described(options: object, pool = POOL, job: object = {}) {
   const provider = providerOf(options);
-  const host = scriptedHost({ condor_status: { stdout: pool }, condor_config_val: { stdout: "pool.test\n" } });
+  const host = scriptedHost({
+    condor_status: { stdout: pool },
+    condor_config_val: { stdout: "pool.test\n" },
+    condor_history: {},
+  });
   const discovery = await provider.discover?.(host);
   const lines = provider.render({ ...jobIn("/run"), ...job }).matchAll(/^#CONDOR (\S+) = (.*)/gm);
   return { discovery, keys: Object.fromEntries([...lines].map(([, key, value]) => [key, value])) };
@@ -124,7 +128,30 @@ test.each([
   expect(await providerOf().status(host, ["1.0", "2.0"])).toMatchObject([{ type: "gone", ...end }, { type: "gone" }]);
 });
 
-test("without condor_history, a job that is not listed is still gone", async () => {
+test("a job is followed and cancelled on its own schedd, which is named only if it is not the default", async () => {
+  const host = answering(([program, ...words]) => {
+    if (words.includes("-totals"))
+      return { stdout: "\n\n-- Schedd: me@login2 : <10.77.0.1:9618?... @ 01/02/26 03:04:05\n" };
+    return program === "condor_q" ? ads({ JobStatus: words.includes("login1") ? 2 : 1 }) : { stdout: "1.0 - 1.0" };
+  });
+  const provider = providerOf();
+  const [there, here] = ["1.0:/login1", "1.0:/me@login2"];
+  expect(await provider.submit(Object.assign(host, { writeFile: async () => {} }), jobIn("/run"))).toMatchObject({
+    jobId: here,
+  });
+  expect(await provider.status(host, [there, here])).toMatchObject([{ type: "running" }, { type: "queued" }]);
+  expect([await provider.find(host, "by-1", there), await provider.find(host, "by-1")]).toEqual([[there], [here]]);
+  await provider.cancel(host, [there, here]);
+  expect(host.calls.filter((line) => line.startsWith("condor_rm"))).toEqual([
+    "condor_rm -name login1 1.0",
+    "condor_rm 1.0",
+  ]);
+});
+
+test("without condor_history, there is a notice, and a job that is not listed is still gone", async () => {
+  expect(await providerOf({ discover: false }).discover?.(scriptedHost({}))).toEqual({
+    notices: [expect.stringContaining("condor_history does not work")],
+  });
   expect(await providerOf().status(scriptedHost({ condor_q: [{}, NONE] }), ["1.0"])).toEqual([{ type: "gone" }]);
 });
 

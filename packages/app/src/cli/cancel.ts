@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { formatDuration, plural } from "@blockyard/core";
+import { formatDuration, plural, shortJobId } from "@blockyard/core";
 import {
   fateOf,
   isDiskFull,
@@ -15,7 +15,6 @@ import type { TaskChoice } from "@blockyard/runtime";
 import type { Command } from "commander";
 import { type BlockLedger, endJobs } from "../runs/end-jobs.js";
 import { commandFor, existingRunDir, setFlags } from "../runs/target.js";
-import { shortJobId } from "../view/progress.js";
 import { print, printJson, say } from "../view/text.js";
 import { cancelChosen } from "./cancel-tasks.js";
 import { targetAndTask, tasksCommand } from "./options.js";

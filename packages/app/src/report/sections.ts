@@ -1,7 +1,7 @@
-import { formatCount, formatDuration, plural } from "@blockyard/core";
+import { formatCount, formatDuration, plural, shortJobId } from "@blockyard/core";
 import { HOUR_MS } from "@blockyard/core/engine";
 import { adviseOn, type NameUsage, type RunCounts } from "@blockyard/journal";
-import { describeProgress, shortJobId, wholeSeconds } from "../view/progress.js";
+import { describeProgress, wholeSeconds } from "../view/progress.js";
 import { describeWaits } from "../view/status.js";
 import { describeEnd, formatHours } from "../view/summary.js";
 import { localTime, oneLine, printable, roughly } from "../view/text.js";

@@ -42,7 +42,7 @@ async function findJobs({ provider, host }: Executor, block: BlockStatus, notify
   const inDoubt = block.jobId === undefined && !provider.layout.onHost;
   const untilMs = inDoubt ? Math.min(block.submittedAtMs, nowMs()) + ORPHANED_SUBMIT_MS : 0;
   for (let tries = 0; ; tries++) {
-    const ids = await provider.find(host, block.tag);
+    const ids = await provider.find(host, block.tag, block.jobId);
     if (ids.length > 0 || nowMs() >= untilMs) return ids;
     if (tries === 0) notify?.(`Waiting to see whether the interrupted submit of block ${block.id} makes a job`);
     await sleep(2000);

@@ -1,3 +1,4 @@
+import { shortJobId } from "@blockyard/core";
 import type { BlockStatus, Notice, ScalingDecision } from "@blockyard/core/engine";
 import { isPrompting } from "@blockyard/hosts/ssh";
 import { nowMs } from "@blockyard/hosts/system";
@@ -12,7 +13,6 @@ import {
   describeProgress,
   NOTABLE_MS,
   renderProgress,
-  shortJobId,
 } from "./progress.js";
 import { isTerminal, localTime, oneLine, printable } from "./text.js";
 import { takeTransferLines } from "./transfers.js";

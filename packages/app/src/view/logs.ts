@@ -1,12 +1,11 @@
 import { closeSync, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
-import { formatDuration, invalidConfig } from "@blockyard/core";
+import { formatDuration, invalidConfig, shortJobId } from "@blockyard/core";
 import { runFiles, STREAMS, type StreamName } from "@blockyard/core/protocol";
 import { downloadsIn } from "@blockyard/hosts/ssh";
 import { readTail, unlessMissing } from "@blockyard/hosts/system";
 import { type History, readAt, readHistory, scanLines, type TaskEntry } from "@blockyard/journal";
 import { hasRecordedExecutor, withRecordedExecutor } from "../runs/recorded.js";
-import { shortJobId } from "./progress.js";
 import { localTime, oneLine, say } from "./text.js";
 
 const CHUNK_BYTES = 1 << 20;

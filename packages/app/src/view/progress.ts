@@ -84,11 +84,6 @@ export function describeBlocks(blocks: readonly BlockStatus[]): string {
   return parts.join(", ") || "no blocks";
 }
 
-/** A local job's id ends in its folder, which would swamp a table. */
-export function shortJobId(jobId: string): string {
-  return jobId.split(":/")[0] as string;
-}
-
 function bar(tasks: RunCounts, width: number): string {
   const done = Math.floor((width * endedTasks(tasks)) / (tasks.total || 1));
   const running = Math.min(width - done, Math.ceil((width * tasks.running) / (tasks.total || 1)));

@@ -1,16 +1,9 @@
-import { formatDuration, plural, shellJoin } from "@blockyard/core";
+import { formatDuration, plural, shellJoin, shortJobId } from "@blockyard/core";
 import type { BlockStatus } from "@blockyard/core/engine";
 import type { Snapshot } from "@blockyard/journal";
 import type { Inspection } from "../runs/inspect.js";
 import { commandFor, repeatFlags, type Target } from "../runs/target.js";
-import {
-  describeBlocks,
-  describeCounts,
-  describeLongest,
-  describeProgress,
-  shortJobId,
-  wholeSeconds,
-} from "./progress.js";
+import { describeBlocks, describeCounts, describeLongest, describeProgress, wholeSeconds } from "./progress.js";
 import {
   describeCost,
   describeEnd,

@@ -1,5 +1,6 @@
 // What every package needs: errors, units and shell quoting.
 
+export { shortJobId } from "../batch/places.js";
 export { BlockyardError, type ErrorCode, hasCode, invalidConfig, invalidTask, messageOf } from "../errors.js";
 export { shellJoin, shellQuote } from "../shell-quote.js";
 export {

@@ -103,8 +103,8 @@ export interface Provider {
   submit(host: Host, job: BlockJob): Promise<Submission>;
   /** One status per id, in order. It is given at most 100 ids. */
   status(host: Host, jobIds: readonly string[]): Promise<JobStatus[]>;
-  /** The jobs with this tag. Rejects if it could not ask. */
-  find(host: Host, tag: string): Promise<string[]>;
+  /** The jobs with this tag. `jobId` is the id that one was given, if that is known. Rejects if it could not ask. */
+  find(host: Host, tag: string, jobId?: string): Promise<string[]>;
   /** A job that is already gone is no error. Rejects if it could not ask. It is given at most 100 ids. */
   cancel(host: Host, jobIds: readonly string[]): Promise<void>;
 }
