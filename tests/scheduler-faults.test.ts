@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as aMoment } from "node:timers/promises";
+import { shortJobId } from "@blockyard/core";
 import { type Provider, start } from "blockyard";
 import { afterAll, describe, test } from "vitest";
 import { type Answer, resultOf } from "../packages/core/test/providers/helpers.js";
@@ -43,7 +44,7 @@ const DIALECTS: Record<string, Dialect> = {
         ? { exitCode: 1 }
         : { stdout: JSON.stringify({ jobs: [...jobs.keys()].map((jobid) => ({ jobid, state: "SCHED" })) }) }),
     }),
-    other: (argv) => flux.replaying().run(argv),
+    other: (argv) => (argv[0] === "printenv" ? { stdout: "local:///tmp/flux-a/local-0" } : flux.replaying().run(argv)),
     cutOff: "flux-batch: ERROR: [Errno 110] Connection timed out",
     busy: flux.capture("disabled queue").stderr,
     invalid: flux.capture("bad queue").stderr,
@@ -62,7 +63,10 @@ const DIALECTS: Record<string, Dialect> = {
       );
       return { stdout: `<job_info><queue_info></queue_info><job_info>${rows.join("\n")}</job_info></job_info>` };
     },
-    other: (argv) => (argv[0] === "qacct" ? { exitCode: 1, stderr: "Permission denied" } : gridengine.site().run(argv)),
+    other: (argv) => {
+      if (argv[0] === "sh") return { stdout: "cell=/opt/sge;default;" };
+      return argv[0] === "qacct" ? { exitCode: 1, stderr: "Permission denied" } : gridengine.site().run(argv);
+    },
     cutOff: "Unable to run job: failed receiving gdi request response for mid=1",
     busy: "Unable to run job: job rejected: Only 50 jobs are allowed per user",
     invalid: 'Unable to run job: unknown resource "nope"',
@@ -80,7 +84,10 @@ const DIALECTS: Record<string, Dialect> = {
       const ads = [...jobs.keys()].map((id) => ({ ClusterId: Number(id), ProcId: 0, JobStatus: 1 }));
       return { stdout: ads.length > 0 ? JSON.stringify(ads) : "" };
     },
-    other: () => ({ exitCode: 1, stderr: "No history file is configured" }),
+    other: ([program]) =>
+      program === "condor_q"
+        ? { stdout: "-- Schedd: login : <10.77.0.1:9618>" }
+        : { exitCode: 1, stderr: "No history file is configured" },
     cutOff: "ERROR: Failed to commit job submission into the queue.",
     busy: "Number of submitted jobs would exceed MAX_JOBS_PER_OWNER",
     invalid: "ERROR: Parse error in expression",
@@ -154,7 +161,10 @@ describe.concurrent.each(Object.entries(DIALECTS))("on %s", (_, dialect) => {
     cleanUps.push(() => close().then(() => rmSync(dir, { recursive: true })));
     const tasks = Array.from({ length: blocks }, () => yard.exec(["true"]));
     const failure = Promise.all(tasks).catch((error: unknown) => error);
-    const queued = () => yard.status().blocks.flatMap(({ state, jobId }) => (state === "queued" ? jobId : []));
+    const queued = () =>
+      yard
+        .status()
+        .blocks.flatMap(({ state, jobId }) => (state === "queued" && jobId?.includes(":/") ? shortJobId(jobId) : []));
     return { jobs, seen, queued, failure, close };
   }
 

@@ -20,8 +20,8 @@ export interface RunSubject {
   jobs(): Promise<string[]>;
   /** Removes a job, as its user would. */
   remove(jobId: string): Promise<unknown>;
-  /** Variables that make the commands reach a second scheduler of this kind, where a site can have several. */
-  other?(jobId: string): Promise<Record<string, string>>;
+  /** Variables that make the commands reach another scheduler of this kind than the one that has this job. */
+  other(jobId: string): Promise<Record<string, string>>;
 }
 
 const WAIT = { timeout: 90_000, interval: 250 };
@@ -31,7 +31,7 @@ const GATED = "echo $n >>began.log; until [[ -e go || -e go-$n ]]; do sleep 0.1;
 /** What a run must do on every scheduler. `subject` is called inside each test. */
 export function schedulerRuns(name: string, subject: () => RunSubject): void {
   /** Each task takes a whole block. */
-  function runOf(tasks: number, scaling: object, { provider = {}, first = GATED, last = "true" } = {}) {
+  function runOf(tasks: number, scaling: object, { provider = {}, first = GATED, last = "true", settings = {} } = {}) {
     const it = subject();
     const cluster = {
       provider: { poll_interval: "500ms", walltime: "10m", ...it.provider, ...provider },
@@ -39,7 +39,9 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       scaling: { idle_timeout: "10m", ...scaling },
     };
     const work = { run: `${first}; ${last}`, matrix: { n: { from: 1, to: tasks } } };
-    const { dir, blockyard } = it.project({ "run.yaml": JSON.stringify({ executors: { cluster }, tasks: { work } }) });
+    const { dir, blockyard } = it.project({
+      "run.yaml": JSON.stringify({ ...settings, executors: { cluster }, tasks: { work } }),
+    });
     return {
       it,
       dir,
@@ -102,11 +104,10 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       expect(await it.jobs()).toEqual([]);
     });
 
-    test.for(["run", "cancel"])(
+    test.each(["run", "cancel"])(
       "`%s` reaches the jobs from where the commands lead to another scheduler",
-      async (verb, { skip }) => {
+      async (verb) => {
         const { it, start, open, dir, blockyard } = runOf(2, { max_blocks: 1 });
-        if (!it.other) return skip("its commands reach one scheduler");
         const first = start();
         await untilBegun(dir, 1);
         const jobs = await it.jobs();
@@ -130,7 +131,9 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       const { it, start, open, dir } = runOf(200, { max_blocks: 1 }, options);
       const running = start();
       const ends = () => blocksOf(dir).flatMap(({ end, hosts }) => (end && hosts.length > 0 ? end : []));
-      await expect.poll(() => ends().length, { ...WAIT, timeout: 200_000 }).toBeGreaterThanOrEqual(5);
+      await expect
+        .poll(() => ends().filter((end) => end === "walltime").length, { ...WAIT, timeout: 200_000 })
+        .toBeGreaterThanOrEqual(5);
       open("go");
       expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 200 } });
       expect(ends().filter((end) => end !== "walltime" && end !== "released")).toEqual([]);
@@ -164,11 +167,36 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       const failed = () => blocksOf(dir).filter(({ end }) => end === "never-connected");
       await expect.poll(() => failed().length, WAIT).toBeGreaterThanOrEqual(7);
       const times = failed().map(({ submittedAtMs }) => submittedAtMs);
-      expect(Math.max(...times.slice(1).map((atMs, at) => atMs - (times[at] ?? 0)))).toBeGreaterThan(4000);
+      expect((times[6] ?? 0) - (times[5] ?? 0)).toBeGreaterThan(4000);
       rmSync(join(dir, "broken"));
       open("go");
       expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 4 } });
       expect(await it.jobs()).toEqual([]);
+    });
+
+    test("when the coordinator is killed, running blocks end with the lease and a late one soon after starting", async () => {
+      const { provider, fit } = subject().full;
+      const blocks = { init_blocks: fit + 1, max_blocks: fit + 1 };
+      const { it, start, dir } = runOf(fit + 1, blocks, { provider, settings: { lease: "2s" } });
+      const running = start();
+      await untilBegun(dir, fit);
+      await expect.poll(() => it.jobs(), WAIT).toHaveLength(fit + 1);
+      await kill(running);
+      await expect.poll(() => it.jobs(), WAIT).toEqual([]);
+    });
+
+    test("cancel ends a killed run's jobs, and not another run's", async () => {
+      const [spared, ended] = [runOf(1, {}), runOf(1, {})];
+      const running = spared.start();
+      await untilBegun(spared.dir, 1);
+      const jobs = await spared.it.jobs();
+      const killed = ended.start();
+      await untilBegun(ended.dir, 1);
+      await kill(killed);
+      expect(await ended.blockyard(["cancel", "run.yaml"])).toMatchObject({ exitCode: 0 });
+      expect(await spared.it.jobs()).toEqual(jobs);
+      spared.open("go");
+      expect(await summaryOf(running)).toMatchObject({ blocks: { submitted: 1 } });
     });
 
     test.each([

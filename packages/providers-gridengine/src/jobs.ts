@@ -6,11 +6,14 @@ import {
   complaintOf,
   couldNotAsk,
   type Host,
+  jobIdAt,
   judgeBy,
   needingScheduler,
+  placeOf,
   type Submission,
   submissionOf,
 } from "@blockyard/core/providers";
+import { askCell, type Commands, inCell } from "./cell.js";
 import { type GridEngineOptions, ownLines } from "./options.js";
 import { listJobs } from "./queue.js";
 import { kindsOf } from "./syntax.js";
@@ -31,6 +34,7 @@ const saidBy = ({ stdout, stderr }: CommandResult): string => `${stdout}\n${stde
 const verifies = (options: GridEngineOptions): boolean => !ownLines(options).flatMap(kindsOf).includes("-w");
 
 export async function submitJob(host: Host, options: GridEngineOptions, job: BlockJob): Promise<Submission> {
+  const cell = await askCell(host);
   // Without `-w e`, a job that can never run is accepted, and waits for ever.
   let result = await qsub(host, job, "-terse", ...(verifies(options) ? ["-w", "e"] : []));
   if (result.exitCode === 1 && saidBy(result).includes("no suitable queues")) {
@@ -40,8 +44,8 @@ export async function submitJob(host: Host, options: GridEngineOptions, job: Blo
     else if (saidBy(why).includes("no suitable queues")) result = why;
   }
   // Sites wrap qsub in scripts that print advice, and may drop `-terse`.
-  const jobId = [...result.stdout.matchAll(/^(?:(\d+)\s*$|Your job (\d+) )/gm)].map(([, a, b]) => a ?? b).at(-1);
-  const submission = submissionOf("qsub", result, jobId, judge);
+  const id = [...result.stdout.matchAll(/^(?:(\d+)\s*$|Your job (\d+) )/gm)].map(([, a, b]) => a ?? b).at(-1);
+  const submission = submissionOf("qsub", result, id && jobIdAt(id, cell), judge);
   return submission.type === "rejected" ? { ...submission, message: explained(submission.message) } : submission;
 }
 
@@ -64,13 +68,13 @@ export async function checkRequest(host: Host, options: GridEngineOptions, job: 
   return { ok: false, message: explained(complaintOf("qsub", result)) };
 }
 
-export async function findJobs(host: Host, tag: string): Promise<string[]> {
-  return (await listJobs(host)).flatMap(({ id, name }) => (name === tag ? id : []));
+export async function findJobs(host: Host, tag: string, jobId?: string): Promise<string[]> {
+  const cell = jobId === undefined ? await askCell(host) : placeOf(jobId);
+  return (await listJobs(inCell(host, cell))).flatMap(({ id, name }) => (name === tag ? jobIdAt(id, cell) : []));
 }
 
 /** Gives the ids of the jobs that it has ended itself. */
-export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<string[]> {
-  if (jobIds.length === 0) return [];
+export async function cancelJobs(host: Commands, jobIds: readonly string[]): Promise<string[]> {
   const result = await host.run(["qdel", ...jobIds]);
   // It fails if any job is gone already, and deletes the others.
   if (result.exitCode !== 0) {

@@ -1,6 +1,15 @@
 import { BlockyardError } from "@blockyard/core";
-import { type BlockLayout, type Host, type Provider, statusesOrUnknown } from "@blockyard/core/providers";
+import {
+  type BlockLayout,
+  byPlace,
+  type Host,
+  jobIdAt,
+  type Provider,
+  statusesByPlace,
+  statusesOrUnknown,
+} from "@blockyard/core/providers";
 import type { Workers } from "@blockyard/core/resources";
+import { inCell } from "./cell.js";
 import { cancelJobs, checkRequest, findJobs, submitJob } from "./jobs.js";
 import type { GridEngineOptions } from "./options.js";
 import { discoveryOf, requestOf } from "./request.js";
@@ -46,8 +55,13 @@ export function gridengineProvider(options: GridEngineOptions, workers: Workers)
       if (submission.type === "accepted") follower.submitted(submission.jobId);
       return submission;
     },
-    status: (host, jobIds) => statusesOrUnknown(jobIds, follower.status(host, jobIds)),
+    status: (host, jobIds) =>
+      statusesByPlace(jobIds, (cell, ids) => statusesOrUnknown(ids, follower.status(inCell(host, cell), cell, ids))),
     find: findJobs,
-    cancel: async (host, jobIds) => follower.cancelled(await cancelJobs(host, jobIds)),
+    cancel: async (host, jobIds) => {
+      for (const [cell, ids] of byPlace(jobIds)) {
+        follower.cancelled((await cancelJobs(inCell(host, cell), ids)).map((id) => jobIdAt(id, cell)));
+      }
+    },
   };
 }

@@ -1,4 +1,5 @@
-import { couldNotAsk, couldNotRead, type Host } from "@blockyard/core/providers";
+import { couldNotAsk, couldNotRead } from "@blockyard/core/providers";
+import type { Commands } from "./cell.js";
 import { ME } from "./site.js";
 import { elements, parseTimeMs } from "./syntax.js";
 
@@ -15,7 +16,7 @@ export interface ListedJob {
 }
 
 /** All of the user's live jobs, since qstat cannot list just some. Rejects if it could not ask. */
-export async function listJobs(host: Host, ...flags: string[]): Promise<ListedJob[]> {
+export async function listJobs(host: Commands, ...flags: string[]): Promise<ListedJob[]> {
   // A site's defaults may list other users, or fewer states. Times are in the local zone, which they do not name.
   const result = await host.run(["qstat", "-xml", "-u", ME, "-s", "prs", ...flags], { env: { TZ: "UTC0" } });
   if (result.exitCode !== 0) throw couldNotAsk("qstat", result);

@@ -1,5 +1,6 @@
 // Asks about jobs, and says what their states mean.
-import { type Host, ifInstalled, type JobStatus } from "@blockyard/core/providers";
+import { ifInstalled, type JobStatus, jobIdAt } from "@blockyard/core/providers";
+import type { Commands } from "./cell.js";
 import { type ListedJob, listJobs } from "./queue.js";
 import { parseFields } from "./syntax.js";
 
@@ -16,9 +17,9 @@ const NO_ACCOUNTING =
 const NO_RECORD = /job id \d+ not found|no jobs running since/;
 
 /** A qacct that takes its time is reading a long history, so it has one. */
-export async function accountingNotices(host: Host): Promise<string[]> {
+export async function accountingNotices(host: Commands): Promise<string[]> {
   const [result, settings] = await Promise.all([
-    ifInstalled(host.run(["qacct", "-j", "1"], { timeoutMs: 1000 })),
+    ifInstalled(host.run(["qacct", "-j", "1"], { timeoutMs: 3000 })),
     host.run(["qconf", "-sconf"]),
   ]);
   const works = result && (result.timedOut || result.exitCode === 0 || NO_RECORD.test(result.stdout + result.stderr));
@@ -40,34 +41,34 @@ export class JobFollower {
     for (const id of jobIds) this.#cancelled.add(id);
   }
 
-  async status(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
-    if (jobIds.length === 0) return [];
+  async status(host: Commands, cell: string, ids: readonly string[]): Promise<JobStatus[]> {
     const live = new Map((await listJobs(host)).map((job) => [job.id, job]));
     const statuses: JobStatus[] = [];
     let accounts = 0;
-    for (const id of jobIds) {
+    for (const id of ids) {
       const job = live.get(id);
       if (job) statuses.push(await statusOf(host, job));
-      else if (this.#cancelled.has(id)) statuses.push({ type: "gone", end: "cancelled" });
-      else statuses.push(accounts++ < MOST_ACCOUNTS ? await this.#endOf(host, id) : { type: "gone" });
+      else if (this.#cancelled.has(jobIdAt(id, cell))) statuses.push({ type: "gone", end: "cancelled" });
+      else statuses.push(accounts++ < MOST_ACCOUNTS ? await this.#endOf(host, cell, id) : { type: "gone" });
     }
     return statuses;
   }
 
-  async #endOf(host: Host, id: string): Promise<JobStatus> {
+  async #endOf(host: Commands, cell: string, id: string): Promise<JobStatus> {
     if (!this.#hasAccounting) return { type: "gone" };
     const result = await ifInstalled(host.run(["qacct", "-j", id], { timeoutMs: ACCOUNTING_MS }));
     const end = endOf(parseFields(result?.stdout ?? ""));
     const isLate = !end && NO_RECORD.test(`${result?.stdout}${result?.stderr}`);
     if (!end && !isLate) this.#hasAccounting = false;
-    const looks = isLate ? (this.#looks.get(id) ?? 0) : 0;
-    if (looks > 0) this.#looks.set(id, looks - 1);
-    else this.#looks.delete(id);
+    const jobId = jobIdAt(id, cell);
+    const looks = isLate ? (this.#looks.get(jobId) ?? 0) : 0;
+    if (looks > 0) this.#looks.set(jobId, looks - 1);
+    else this.#looks.delete(jobId);
     return end ?? { type: looks > 0 ? "ending" : "gone" };
   }
 }
 
-async function statusOf(host: Host, { id, state }: ListedJob): Promise<JobStatus> {
+async function statusOf(host: Commands, { id, state }: ListedJob): Promise<JobStatus> {
   if (state.includes("d")) return { type: "ending" };
   if (state.includes("E")) return { type: "queued", never: true, reason: await errorOf(host, id) };
   // The job, or its queue, or a threshold. Altair's also preempts by suspending.
@@ -79,7 +80,7 @@ async function statusOf(host: Host, { id, state }: ListedJob): Promise<JobStatus
   return { type: "unknown", message: `qstat gave the job state "${state}", which Blockyard does not know` };
 }
 
-async function errorOf(host: Host, id: string): Promise<string> {
+async function errorOf(host: Commands, id: string): Promise<string> {
   const { stdout } = await host.run(["qstat", "-j", id]);
   const [, reason] = /^error[ _]reason\s+\d+:\s*(?:.*\[\d+:\d+\]: )?(.*)/m.exec(stdout) ?? [];
   const remedy = /No such file/.test(reason ?? "") ? ". Work in a folder on a file system that the nodes share" : "";

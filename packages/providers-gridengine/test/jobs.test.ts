@@ -126,3 +126,12 @@ test("an allocation goes on, with a notice, where its node may not ask, and not 
   expect(await inspect(denied, "1")).toMatchObject({ nodes: 1, notices: [expect.stringContaining("set walltime")] });
   await expect(inspect(site(), "9")).rejects.toThrow("job 9, which is not running");
 });
+
+test.each<[string, Answer, number]>([
+  ["qacct", NO_RECORD, 0],
+  ["qacct", { exitCode: undefined, timedOut: true }, 0],
+  ["qacct", { exitCode: 1, stderr: "Permission denied" }, 1],
+  ["qconf -sconf", { stdout: "reporting_params   accounting=false reporting=false" }, 1],
+])("where %s answers %j, there are %i notices that ends go unexplained", async (command, answer, count) => {
+  expect((await providerOf({ coresPerNode: 1 }).discover?.(on(command, answer)))?.notices).toHaveLength(count);
+});

@@ -16,7 +16,7 @@ import {
   submissionOf,
 } from "@blockyard/core/providers";
 import { describeMatches, descriptionOf, type HtcondorRequest } from "./request.js";
-import { askSchedd, flagsFor } from "./schedd.js";
+import { askSchedd, flagsFor, scheddIn } from "./schedd.js";
 import { askQueue, idOf, isOver } from "./status.js";
 
 const DESCRIPTION = "job.sub";
@@ -39,10 +39,11 @@ async function condorSubmit(
 
 export async function submitJob(host: Host, request: HtcondorRequest, job: BlockJob): Promise<Submission> {
   const schedd = await askSchedd(host);
+  if (schedd.exitCode !== 0) return { type: "busy", message: complaintOf("condor_q", schedd) };
   const result = await condorSubmit(host, request, job, ["-terse"]);
   // It prints the first and the last job that it made.
   const id = /^(\d+\.\d+) - \d+\.\d+\s*$/m.exec(result.stdout)?.[1];
-  return submissionOf("condor_submit", result, id && jobIdAt(id, schedd), judge);
+  return submissionOf("condor_submit", result, id && jobIdAt(id, scheddIn(schedd)), judge);
 }
 
 export async function checkRequest(host: Host, request: HtcondorRequest, job: BlockJob): Promise<CheckResult> {
@@ -56,7 +57,7 @@ export async function checkRequest(host: Host, request: HtcondorRequest, job: Bl
 }
 
 export async function findJobs(host: Host, tag: string, jobId = ""): Promise<string[]> {
-  const schedd = placeOf(jobId) || (await askSchedd(host));
+  const schedd = placeOf(jobId) || scheddIn(await askSchedd(host));
   const tagged = ["-constraint", `BlockyardTag =?= ${JSON.stringify(tag)}`];
   const ads = await askQueue(host, [...(await flagsFor(host, placeOf(jobId))), ...tagged]);
   return ads.map((ad) => jobIdAt(idOf(ad), schedd));

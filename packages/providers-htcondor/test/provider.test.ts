@@ -81,7 +81,7 @@ test.each<[Answer, object]>([
   ],
   [{ exitCode: undefined, timedOut: true }, { type: "unknown" }],
 ])("condor_submit's answer %j means %j", async (answer, meaning) => {
-  const host = Object.assign(scriptedHost({ condor_submit: answer }), { writeFile: async () => {} });
+  const host = Object.assign(scriptedHost({ condor_q: NONE, condor_submit: answer }), { writeFile: async () => {} });
   expect(await providerOf().submit(host, jobIn("/run"))).toMatchObject(meaning);
 });
 
@@ -171,6 +171,7 @@ test.each<Answer>([SCHEDD_DOWN, { ...SCHEDD_DOWN, exitCode: 0 }, { stdout: '[{"C
       condor_rm: { exitCode: 1, stderr: "Couldn't find/remove all jobs" },
     });
     expect(await providerOf().status(host, ["1.0"])).toMatchObject([{ type: "unknown" }]);
+    if (answer.exitCode) expect(await providerOf().submit(host, jobIn("/run"))).toMatchObject({ type: "busy" });
     await expect(providerOf().find(host, "by-1")).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
     await expect(providerOf().cancel(host, ["1.0"])).rejects.toMatchObject({ code: "SCHEDULER_UNAVAILABLE" });
   },

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { BlockyardError, formatDuration, hasCode, messageOf, plural } from "@blockyard/core";
+import { BlockyardError, formatDuration, hasCode, messageOf, plural, shortJobId } from "@blockyard/core";
 import { type BlockStatus, type Executor, ORPHANED_SUBMIT_MS } from "@blockyard/core/engine";
 import type { JobStatus } from "@blockyard/core/providers";
 import { nowMs } from "@blockyard/hosts/system";
@@ -29,7 +29,7 @@ async function waitUntilGone(executor: Executor, ids: readonly string[], notify:
     left = left.filter((id) => statuses.get(id)?.type !== "gone");
     if (left.length === 0) return;
     if (nowMs() - startedAtMs > END_DEADLINE_MS) {
-      const message = `Still there ${formatDuration(END_DEADLINE_MS)} after being cancelled: ${left.join(", ")}`;
+      const message = `Still there ${formatDuration(END_DEADLINE_MS)} after being cancelled: ${left.map(shortJobId).join(", ")}`;
       throw new BlockyardError("SCHEDULER_UNAVAILABLE", message);
     }
     if (tries === 4) notify?.(`Waiting for ${plural(left.length, "job")} to end`);
@@ -68,7 +68,7 @@ async function endBlocks(
     const ids = status === "gone" ? [] : await findJobs(executor, block, notify);
     ours.set(block, ids);
     if (ids.length === 0 && (status === "queued" || status === "running" || status === "suspended")) {
-      notify?.(`Job ${block.jobId} was left alone: it does not carry this run's tag ${block.tag}`);
+      notify?.(`Job ${shortJobId(block.jobId ?? "")} was left alone: it does not carry this run's tag ${block.tag}`);
     }
   }
   const ids = [...ours.values()].flat();
@@ -112,7 +112,9 @@ export async function endJobs(journal: BlockLedger, notify?: Notify): Promise<st
       const end = (executor: Executor): Promise<string[]> => endBlocks(journal, executor, blocks, notify);
       cancelled.push(...(await withRecordedExecutor(history, first, notify, end)));
     } catch (error) {
-      const jobs = blocks.map((block) => block.jobId ?? `the one tagged ${block.tag}`).join(", ");
+      const jobs = blocks
+        .map((block) => (block.jobId ? shortJobId(block.jobId) : `the one tagged ${block.tag}`))
+        .join(", ");
       problems.push(`Could not end the jobs of executor ${first.executor} (${jobs}): ${messageOf(error)}`);
     }
   }

@@ -4,6 +4,7 @@ import type { ExecutorPolicy } from "../executors/executor.js";
 import { nodeSize } from "../executors/node-size.js";
 import { type RecordedBlock, spentMs } from "../executors/status.js";
 import { PROTOCOL_VERSION, type SavedResults } from "../protocol/messages.js";
+import { shortJobId } from "../providers/job-ids.js";
 import { NodePool } from "../resources/node-pool.js";
 import { recoverResults, stopAwaiting } from "./adoption.js";
 import { onFailedStart, suspectNode } from "./bad-nodes.js";
@@ -69,7 +70,7 @@ export function inheritBlocks(state: State, earlier: readonly RecordedBlock[]): 
       state.endedBlocks.add(status);
       if (executor) executor.tracker.spentMs += spentMs(status, state.nowMs);
       else if (status.state !== "ended") {
-        const message = `Job ${status.jobId ?? status.tag} belongs to executor ${status.executor}, which this run no longer has. It ends by itself, or with \`blockyard cancel\``;
+        const message = `Job ${shortJobId(status.jobId ?? status.tag)} belongs to executor ${status.executor}, which this run no longer has. It ends by itself, or with \`blockyard cancel\``;
         const isLimited = Object.keys(state.limits.limits).length > 0;
         notify(
           state,

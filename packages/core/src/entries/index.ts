@@ -1,7 +1,7 @@
 // What every package needs: errors, units and shell quoting.
 
-export { shortJobId } from "../batch/places.js";
 export { BlockyardError, type ErrorCode, hasCode, invalidConfig, invalidTask, messageOf } from "../errors.js";
+export { shortJobId } from "../providers/job-ids.js";
 export { shellJoin, shellQuote } from "../shell-quote.js";
 export {
   firstFew,

@@ -15,7 +15,6 @@ export { batchLayout, isExclusive, nodeTypeIssues, type Stated } from "../batch/
 export { PROFILE_DID_NOT_RETURN, profileMarkOf } from "../batch/login-profile.js";
 export { ifInstalled, needingScheduler } from "../batch/missing.js";
 export { NOTE_GIVEN_VARIABLES, nodeScriptLines } from "../batch/node-script.js";
-export { byPlace, jobIdAt, placeOf, statusesByPlace } from "../batch/places.js";
 export { jobScript, userLaunchLine } from "../batch/script.js";
 export { judgeBy, type Refusal, submissionOf } from "../batch/submission.js";
 export { formatClock } from "../batch/units.js";
@@ -43,6 +42,7 @@ export type {
   LocalRun,
   RunHost,
 } from "../providers/host.js";
+export { byPlace, jobIdAt, placeOf, statusesByPlace } from "../providers/job-ids.js";
 export type {
   BlockJob,
   BlockLayout,

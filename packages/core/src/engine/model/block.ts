@@ -1,5 +1,6 @@
 import type { BlockEnd, BlockStatus, RecordedBlock } from "../../executors/status.js";
 import { PROTOCOL_VERSION } from "../../protocol/messages.js";
+import { shortJobId } from "../../providers/job-ids.js";
 import type { JobEnd } from "../../providers/provider.js";
 import type { Manager } from "./grant.js";
 
@@ -185,5 +186,5 @@ function shownState(block: Block): BlockStatus["state"] {
 }
 
 export function nameOf(block: Block): string {
-  return `block ${block.id}${block.jobIds.length > 0 ? ` (job ${block.jobIds[0]})` : ""}`;
+  return `block ${block.id}${block.jobIds[0] ? ` (job ${shortJobId(block.jobIds[0])})` : ""}`;
 }

@@ -1,5 +1,5 @@
 // Job ids that say where they were issued. A run may be resumed where the commands reach another scheduler of the kind.
-import type { JobStatus } from "../providers/provider.js";
+import type { JobStatus } from "./provider.js";
 
 const MARK = ":/";
 
