@@ -126,14 +126,13 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       },
     );
 
-    test("five blocks in a row reach their wall time, and none that worked counts as a failure", async () => {
+    test("five blocks in a row use up their wall time, and none that worked counts as a failure", async () => {
       const options = { provider: { walltime: "15s" }, first: "[[ -e go ]] || sleep 2" };
       const { it, start, open, dir } = runOf(200, { max_blocks: 1 }, options);
       const running = start();
+      // Most are drained and released just before the scheduler would end them.
       const ends = () => blocksOf(dir).flatMap(({ end, hosts }) => (end && hosts.length > 0 ? end : []));
-      await expect
-        .poll(() => ends().filter((end) => end === "walltime").length, { ...WAIT, timeout: 200_000 })
-        .toBeGreaterThanOrEqual(5);
+      await expect.poll(() => ends().length, { ...WAIT, timeout: 200_000 }).toBeGreaterThanOrEqual(5);
       open("go");
       expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 200 } });
       expect(ends().filter((end) => end !== "walltime" && end !== "released")).toEqual([]);
@@ -163,11 +162,12 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
       await untilBegun(dir, 4);
       open("broken");
       for (const id of await it.jobs()) await it.remove(id);
+      const failedAt = () =>
+        blocksOf(dir).flatMap(({ end, submittedAtMs }) => (end === "never-connected" ? submittedAtMs : []));
+      const lastGapMs = (times = failedAt()) => (times.at(-1) ?? 0) - (times.at(-2) ?? Infinity);
       // The gaps double from the poll interval.
-      const failed = () => blocksOf(dir).filter(({ end }) => end === "never-connected");
-      await expect.poll(() => failed().length, WAIT).toBeGreaterThanOrEqual(7);
-      const times = failed().map(({ submittedAtMs }) => submittedAtMs);
-      expect((times[6] ?? 0) - (times[5] ?? 0)).toBeGreaterThan(4000);
+      await expect.poll(() => lastGapMs(), WAIT).toBeGreaterThan(4000);
+      expect(failedAt().length).toBeLessThanOrEqual(8);
       rmSync(join(dir, "broken"));
       open("go");
       expect(await summaryOf(running)).toMatchObject({ tasks: { succeeded: 4 } });
