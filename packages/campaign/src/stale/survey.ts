@@ -36,15 +36,23 @@ export interface Survey {
   readonly stamps: ReadonlyMap<string, Stamp>;
 }
 
-/** One success, and where its part of a host's answers begins. */
-interface Subject extends ReturnType<typeof filesOf> {
-  readonly row: number;
-  readonly key: string;
-  readonly basis: Basis;
-  /** Its outputs and its `stdout` file. */
-  readonly made: readonly string[];
-  readonly question?: Question;
-  readonly firstStamp: number;
+/**
+ * One success, and where its part of a host's answers begins. It is a class because V8, having seen one batch of
+ * object literals outlive a collection, would make all the rest among the old objects, which keeps their records alive.
+ */
+class Subject {
+  constructor(
+    readonly row: number,
+    readonly key: string,
+    readonly basis: Basis,
+    readonly inputs: readonly string[],
+    readonly outputs: readonly string[],
+    readonly watched: readonly string[],
+    /** Its outputs and its `stdout` file. */
+    readonly made: readonly string[],
+    readonly question: Question | undefined,
+    readonly firstStamp: number,
+  ) {}
 }
 
 /** What one batch asks of one host. */
@@ -159,7 +167,7 @@ export async function survey(
         for (const path of watched) question?.requests.push(stampIn(basis.stamps, path) ?? path);
         for (const path of made) question?.made.push(path);
         for (const folder of basis.folders ?? []) if (outputs.includes(folder[0])) question?.folders.push(folder);
-        subjects.push({ row, key, basis, inputs, outputs, watched, made, question, firstStamp });
+        subjects.push(new Subject(row, key, basis, inputs, outputs, watched, made, question, firstStamp));
       }
       await judging;
       judging = judgeBatch(questions, subjects);

@@ -58,8 +58,11 @@ export class Stamper implements HostFiles {
   }
 
   async missing(asked: readonly string[]): Promise<string[]> {
+    const found = (await this.#suitsThread(asked)) ? await findUnchanged(this.#workDir, asked) : undefined;
+    const rest = found ? asked.filter((_, index) => !found[index]) : asked;
+    if (rest.length === 0) return [];
     // NFS gives a folder's times from a cache, so they cannot show that a listing is still good.
-    const paths = (await this.#isOnNfs()) ? asked : await this.#listings.unseen(asked);
+    const paths = (await this.#isOnNfs()) ? rest : await this.#listings.unseen(rest);
     const isMissing = new Uint8Array(paths.length);
     await this.#look(paths, (stats, index) => {
       if (!stats) isMissing[index] = 1;
@@ -119,10 +122,13 @@ export class Stamper implements HostFiles {
   }
 
   async #findUnchanged(requests: readonly StampRequest[]): Promise<Uint8Array | undefined> {
-    if (requests.length <= FEW || this.#neverBlock || (await this.#isOnNfs())) return undefined;
-    const paths = requests.map((request) => this.absolute(pathOf(request)));
+    if (!(await this.#suitsThread(requests))) return undefined;
     const times = requests.map((request) => (typeof request === "string" ? "" : request[1]));
-    return times.some(Boolean) ? findUnchanged(paths, times) : undefined;
+    return times.some(Boolean) ? findUnchanged(this.#workDir, requests.map(pathOf), times) : undefined;
+  }
+
+  async #suitsThread(batch: readonly unknown[]): Promise<boolean> {
+    return batch.length > FEW && !this.#neverBlock && !(await this.#isOnNfs());
   }
 
   #isOnNfs(): Promise<boolean> {

@@ -6,15 +6,18 @@ const BUDGET_MS_PER_FILE = 0.1;
 
 const SOURCE = `
 const { parentPort } = require("node:worker_threads");
-const { statSync } = require("node:fs");
+const { existsSync, statSync } = require("node:fs");
 const timesOf = ${timesOf};
-parentPort.on("message", ({ paths, times }) => {
+parentPort.on("message", (question) => {
+  const paths = question.paths.split("\\0");
+  const times = question.times?.split(" ");
   const unchanged = new Uint8Array(paths.length);
   const untilMs = performance.now() + paths.length * ${BUDGET_MS_PER_FILE};
   for (let at = 0; at < paths.length && performance.now() < untilMs; at++) {
     try {
-      const stats = statSync(paths[at], { throwIfNoEntry: false });
-      if (stats?.isFile() && timesOf(stats) === times[at]) unchanged[at] = 1;
+      const path = paths[at].startsWith("/") ? paths[at] : question.workDir + "/" + paths[at];
+      const stats = times && statSync(path, { throwIfNoEntry: false });
+      if (times ? stats?.isFile() && timesOf(stats) === times[at] : existsSync(path)) unchanged[at] = 1;
     } catch {}
   }
   parentPort.postMessage(unchanged);
@@ -39,14 +42,21 @@ function startThread(): NonNullable<typeof thread> {
 }
 
 /**
- * Marks the files that still have these times, on a thread of its own so that the caller can work meanwhile.
- * One that is not marked may be unchanged too: whatever goes wrong here is left for a closer look to report.
+ * Marks the files that still have these times, or with no `times`, the paths that are still there. It looks on a thread
+ * of its own, so that the caller can work meanwhile. One that is not marked may be unchanged too: whatever goes wrong
+ * here is left for a closer look to report.
  */
-export function findUnchanged(paths: readonly string[], times: readonly string[]): Promise<Uint8Array> {
+export function findUnchanged(
+  workDir: string,
+  paths: readonly string[],
+  times?: readonly string[],
+): Promise<Uint8Array> {
+  if (paths.some((path) => path.includes("\0"))) return Promise.resolve(new Uint8Array());
   return new Promise<Uint8Array>((resolve) => {
     thread ??= startThread();
     thread.waiting.push(resolve);
     thread.worker.ref();
-    thread.worker.postMessage({ paths, times });
+    // One long string is copied far more quickly than many short ones.
+    thread.worker.postMessage({ workDir, paths: paths.join("\0"), times: times?.join(" ") });
   }).catch(() => new Uint8Array());
 }

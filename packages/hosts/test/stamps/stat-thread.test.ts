@@ -1,4 +1,4 @@
-import { appendFileSync, rmSync, statSync } from "node:fs";
+import { appendFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { MISSING } from "@blockyard/core/protocol";
 import { expect, test } from "vitest";
@@ -16,7 +16,7 @@ test("the thread marks only the files that have their times, and answers each qu
   const times = paths.map((path) => timesOf(statSync(path)));
   appendFileSync(join(dir, "1"), "more");
   rmSync(join(dir, "2"));
-  const ask = async (recorded: string[]) => [...(await findUnchanged(paths, recorded)).slice(0, 4)];
+  const ask = async (recorded: string[]) => [...(await findUnchanged(dir, paths, recorded)).slice(0, 4)];
   await expect
     .poll(() => Promise.all([ask(times), ask([])]))
     .toEqual([
@@ -36,4 +36,13 @@ test("a large batch finds the one edit and the one deletion in it", async () => 
   expect(after.map(([path]) => path)).toEqual(NAMES);
   expect(NAMES.filter((_, at) => after[at]?.[2] !== before[at]?.[2])).toEqual(["100", "200"]);
   expect(after[200]?.[2]).toBe(MISSING);
+});
+
+test("a large batch of outputs lacks only the deleted one, the broken link and the name that no file can have", async () => {
+  const dir = project();
+  rmSync(join(dir, "200"));
+  symlinkSync("nowhere", join(dir, "broken"));
+  const stamper = new Stamper(dir);
+  expect(await stamper.missing([join(dir, "0"), "broken", ...NAMES])).toEqual(["broken", "200"]);
+  expect(await stamper.missing(["0\u00001", ...NAMES])).toEqual(["0\u00001", "200"]);
 });
