@@ -22,7 +22,7 @@ function hasJob({ blocks, end, tasks }: Snapshot): boolean {
 }
 
 /** Runs this command again in a session of its own, and shows its messages until it has started. Gives the exit code. */
-export async function detach(target: Target, { json, keep }: { json?: boolean; keep?: boolean } = {}): Promise<number> {
+export async function detach(target: Target, { json, keep }: { json?: boolean; keep?: boolean }): Promise<number> {
   const runDir = runDirOf(target);
   mkdirSync(join(runDir, "detached"), { recursive: true });
   const log = join(runDir, "detached", `${new Date().toISOString().replace(/:|\..*/g, "")}-${process.pid}.log`);

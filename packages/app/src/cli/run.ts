@@ -199,9 +199,7 @@ function conclude(run: Run, journal: Journal, faults: unknown[], target: Target,
 
   const snapshot = journal.snapshot();
   for (const message of messages) say(`error: ${message}`);
-  // The reason has just been given.
-  const summary = renderSummary({ ...snapshot, end: snapshot.end && { ...snapshot.end, message: undefined } }, target);
-  (json ? process.stderr : process.stdout).write(summary);
+  (json ? process.stderr : process.stdout).write(renderSummary(snapshot, target));
   if (json) process.stdout.write(`${JSON.stringify(snapshotJson(snapshot), null, 2)}\n`);
   return code;
 }

@@ -4,7 +4,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** Wrappers such as npm and `timeout` pass on a signal that the process has already had from its group. */
 const ECHO_MS = 1000;
 
-export type StopSignal = (typeof SIGNALS)[number];
+type StopSignal = (typeof SIGNALS)[number];
 
 /** Why the process is about to end. */
 export type ExitCause = StopSignal | "exception" | "idle";
@@ -34,7 +34,7 @@ export function isEnding(): boolean {
 }
 
 /** The shell's convention: 130 for SIGINT. */
-export function exitCodeOf(signal: StopSignal): number {
+function exitCodeOf(signal: StopSignal): number {
   return 128 + constants.signals[signal];
 }
 

@@ -132,7 +132,7 @@ export function chartSection({ timelines }: Overview): Markup {
 
 function nodeCard(overview: Overview, { name, held, attempts, failed }: NodeView): Markup {
   const record = html`<p class="note">${plural(attempts, "attempt")} ended${failed > 0 && html`, <b class="bad">${formatCount(failed)} failed</b>`}</p>`;
-  if (!held) return html`<li id="node-${name}" class="past"><h3>${name}</h3>${record}</li>`;
+  if (!held) return html`<li id="node-${name}"><h3>${name}</h3>${record}</li>`;
   const { slots, blocks, busyCores } = held;
   const strip = (kind: "cores" | "gpus", noun: string): Content => {
     const used = slots.reduce((sum, slot) => sum + slot[kind], 0);

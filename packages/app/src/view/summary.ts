@@ -87,16 +87,14 @@ export function stepsAfterEnd(snapshot: Snapshot, target: Target): NextStep[] {
   return steps;
 }
 
-/** What `run` prints last. It ends in a newline. */
+/** What `run` prints last, after any error that ended it. It ends in a newline. */
 export function renderSummary(snapshot: Snapshot, target: Target): string {
-  const { tasks, end, failures } = snapshot;
-  const explained = !end?.message || failures.some(({ message }) => message === end.message);
+  const { tasks, failures } = snapshot;
   const lines = [
     ...renderFailures(failures),
     "",
     `${describeEnd(snapshot)}: ${describeCounts(tasks, "not run")}.`,
     `Used so far: ${describeCost(snapshot)}.`,
-    ...(explained ? [] : [printable(end.message ?? "")]),
     ...renderAdvice(snapshot),
     ...renderSteps(stepsAfterEnd(snapshot, target)),
   ];
