@@ -24,7 +24,7 @@ interface Flags extends FileFlags {
   readonly follow?: boolean;
 }
 
-/** Comes before every command. If the command belongs on an SSH host, it is run there and the process exits. */
+/** Comes before each command that takes a run file. One that belongs on an SSH host runs there, and we exit. */
 export async function reachRemoteRun(command: Command): Promise<void> {
   const name = command.name();
   const flags: Flags = command.opts();

@@ -39,6 +39,7 @@ export function addTasksCommand(program: Command): void {
 
       // Seeing what is running does not wait for a long journal to be read.
       const running = state && live?.size ? [...live.values()].map(listedLive) : undefined;
+      // Of the tasks that have ended, a choice of states can match only the failed.
       const failed = states.length > 0;
       const tasks = running?.sort((a, b) => (b.ms ?? 0) - (a.ms ?? 0)) ?? allTasks(runDir, { ...choice, failed }, live);
       let count = 0;

@@ -15,7 +15,7 @@ type Items = Iterable<unknown> | AsyncIterable<unknown>;
 /** How many results, and how many bytes of them, may wait behind a straggler. */
 const MOST_HELD = 100_000;
 const MOST_HELD_BYTES = 256 * 2 ** 20;
-/** The lookAhead grows as blocks connect, even while no task settles. */
+/** The room for items grows as blocks connect, even while no task settles. */
 const RECHECK_MS = 200;
 
 /** One call of `map`: a reader that keeps the coordinator fed, and results for the user's loop. */

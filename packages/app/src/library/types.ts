@@ -7,7 +7,7 @@ import type { ExecutorOptions } from "../config/options.js";
 import type { HeldReservation, SchedulingMethods } from "../scheduling/yard.js";
 
 export interface StartOptions {
-  /** By name. With none, there is one: this machine. */
+  /** By name, or as the name or file of saved executors. With none, there is one: this machine. */
   executors?: Record<string, ExecutorOptions> | string;
   /** Keeps the run's journal, logs and job scripts, and makes tasks with a `key` resumable. */
   runDir?: string;

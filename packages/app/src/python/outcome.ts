@@ -7,7 +7,7 @@ import { errorOf } from "../library/results.js";
 import type { ExecResult } from "../library/types.js";
 import { ArgumentFailed } from "./values.js";
 
-export interface Outcome {
+export interface ResultFrame {
   readonly details?: object;
   readonly body?: Uint8Array;
 }
@@ -25,13 +25,13 @@ export function describeError(error: unknown): object {
 }
 
 /** A future that its own program has cancelled is cancelled. One that anything else has stopped must say why. */
-export function cancellationOf({ state, error }: Settled, wasAskedFor: boolean): Outcome | undefined {
+export function cancellationOf({ state, error }: Settled, wasAskedFor: boolean): ResultFrame | undefined {
   if (state === "cancelled" && (wasAskedFor || error instanceof ArgumentFailed))
     return { details: { cancelled: true } };
   return error instanceof ArgumentFailed ? { details: { argument: error.argument } } : undefined;
 }
 
-export function callOutcome(settled: Settled): Outcome {
+export function callOutcome(settled: Settled): ResultFrame {
   const { value, output, node, attempts } = settled;
   const error = errorOf(settled);
   // What a reused task printed was shown when it ran.
@@ -46,7 +46,7 @@ export function callOutcome(settled: Settled): Outcome {
   return { details: { ...details, traceback }, body: payload instanceof Uint8Array ? payload : undefined };
 }
 
-export function commandOutcome(settled: Settled, read: (settled: Settled) => ExecResult): Outcome {
+export function commandOutcome(settled: Settled, read: (settled: Settled) => ExecResult): ResultFrame {
   try {
     return { details: { command: snakeKeys({ ...read(settled) }) } };
   } catch (error) {

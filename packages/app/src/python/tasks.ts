@@ -9,7 +9,7 @@ import type { ExecResult } from "../library/types.js";
 import { checkCommand, commandWork } from "../library/work.js";
 import type { OpenYard } from "../library/yard.js";
 import { type Place, type PythonOptions, programFor, readOptions } from "./options.js";
-import { callOutcome, cancellationOf, commandOutcome, type Outcome } from "./outcome.js";
+import { callOutcome, cancellationOf, commandOutcome, type ResultFrame } from "./outcome.js";
 import { type Value, Values } from "./values.js";
 
 /** What the calls that follow have in common. */
@@ -81,7 +81,7 @@ export class ClientTasks {
   readonly #open: OpenYard;
   readonly #client: Client;
   readonly #places: Readonly<Record<string, Place>>;
-  readonly #report: (id: number, outcome: Outcome) => void;
+  readonly #report: (id: number, frame: ResultFrame) => void;
   readonly #byId = new Map<number, ClientTask>();
   readonly #options = new Map<string, PythonOptions>();
   readonly #interpreters = new WeakMap<SharedValue, Map<string, Form["interpreter"]>>();
@@ -94,7 +94,7 @@ export class ClientTasks {
     open: OpenYard,
     client: Client,
     places: Readonly<Record<string, Place>>,
-    report: (id: number, outcome: Outcome) => void,
+    report: (id: number, frame: ResultFrame) => void,
   ) {
     this.#open = open;
     this.#client = client;
