@@ -3,6 +3,7 @@
 import { machineBlocks } from "../executors/machine.js";
 import type { Route } from "../executors/routes.js";
 import { limitsAt } from "../executors/schedule.js";
+import { SLIVER } from "../scaling/demand.js";
 import { type Block, isLive } from "./model/block.js";
 import type { ExecutorState, State } from "./state.js";
 
@@ -58,9 +59,6 @@ export function roomNotStarted(state: State, executor: ExecutorState): Room[] {
   const { nodes } = policy.layout;
   return [...live.filter(isQueued).map(roomIn), { size: nodes, nodes: unasked * nodes }];
 }
-
-/** Less than this is the error of adding up fractions. */
-const SLIVER = 1e-9;
 
 /** A task cannot be split between blocks, so what is left over in each is of no use to it. */
 function usableNodes({ size, nodes }: Room, { span }: Route): number {

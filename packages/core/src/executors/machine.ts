@@ -1,8 +1,7 @@
 import type { Probe } from "../resources/probe.js";
 import type { NodeShape } from "../resources/types.js";
 import type { ExecutorPolicy } from "./executor.js";
-import type { OfferOptions } from "./offer.js";
-import { asksForGpus } from "./offer.js";
+import { asksForGpus, type OfferOptions } from "./offer.js";
 import { mostBlocks } from "./schedule.js";
 
 /** How many managers may come to divide the machine that this executor's managers run on. */

@@ -24,7 +24,7 @@ export function rankScript(
   wrapper: readonly string[],
   env: Readonly<Record<string, string>>,
   schedulers: readonly MpiScheduler[],
-  { tag, checkpoints }: { readonly tag?: string; readonly checkpoints?: boolean } = {},
+  { tag, checkpoints }: { readonly tag?: string; readonly checkpoints?: boolean },
 ): string {
   const rank = firstSet(rankVariables(schedulers), "");
   const names = [

@@ -1,6 +1,6 @@
 import type { ExecutorPolicy } from "../executors/executor.js";
 import { blockLifeMs } from "../executors/routes.js";
-import type { Demand } from "./demand.js";
+import { type Demand, SLIVER } from "./demand.js";
 import type { NewBlock } from "./packing.js";
 
 export const HOUR_MS = 3_600_000;
@@ -28,7 +28,7 @@ export function affordable(
   const budgetMs = scaling.maxNodeHours * HOUR_MS;
   // Schedulers round a wall time up to whole minutes.
   const stepMs = layout.onHost ? 1000 : 60_000;
-  const roundDown = (ms: number): number => Math.floor(ms / stepMs + 1e-9) * stepMs;
+  const roundDown = (ms: number): number => Math.floor(ms / stepMs + SLIVER) * stepMs;
   const equalShareMs = budgetMs / layout.nodes / Math.max(1, scaling.maxBlocks);
 
   let leftMs = budgetMs - committedMs;

@@ -44,9 +44,12 @@ export class BlockSum {
   }
 }
 
-/** Rounds up, but not for the error of adding up fractions. */
+/** Less than this is the error of adding up fractions. */
+export const SLIVER = 1e-9;
+
+/** Rounds up, but not for a sliver. */
 export function roundUp(amount: number): number {
-  return amount > 0 ? Math.max(1, Math.ceil(amount - 1e-9)) : 0;
+  return amount > 0 ? Math.max(1, Math.ceil(amount - SLIVER)) : 0;
 }
 
 /** The work that falls on one executor. Amounts are in blocks of the largest size, unless named otherwise. */

@@ -1,5 +1,6 @@
 import type { Route } from "../executors/routes.js";
 import { type Amounts, amountOf, tasksWithin } from "../tasks/uses.js";
+import { SLIVER } from "./demand.js";
 
 interface ReadyGroup {
   /** In the order that they overflow. */
@@ -24,7 +25,7 @@ export function divideWork(
     for (const [name, amount] of free) free.set(name, amount - left * (amountOf(uses, name) ?? 0));
     return routes.map((route): [Route, number] => {
       const [tasks, blocks] = [left, room.get(route.executor) ?? 0];
-      const taken = blocks > 0 ? Math.min(tasks, Math.floor(blocks * route.perBlock + 1e-9)) : 0;
+      const taken = blocks > 0 ? Math.min(tasks, Math.floor(blocks * route.perBlock + SLIVER)) : 0;
       room.set(route.executor, blocks - taken / route.perBlock);
       left -= taken;
       return [route, tasks];

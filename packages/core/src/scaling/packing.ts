@@ -1,6 +1,6 @@
 // Which blocks an amount of waiting work fills: those already asked for, then new ones of the sizes that are allowed.
 import type { Sizes } from "../providers/block-size.js";
-import { type Demand, roundUp } from "./demand.js";
+import { type Demand, roundUp, SLIVER } from "./demand.js";
 
 /** A demand's blocks, which are of the largest size, as nodes that can be asked for. */
 export function nodesFor(blocks: number, { min, max }: Sizes): number {
@@ -39,9 +39,6 @@ interface Bin {
   used: number;
   widest: number;
 }
-
-/** Less than this is the error of adding up fractions. */
-const SLIVER = 1e-9;
 
 const NOTHING: Packing = { filled: [], added: [] };
 

@@ -6,6 +6,7 @@ import type { NodeShape, NodeSpec, Slot } from "../resources/types.js";
 import type { Clock, JobClock } from "./clock.js";
 
 const REDIAL_MS = 1000;
+const LEASE_MS = 300_000;
 
 interface Waiting {
   readonly attempt: wire.Attempt;
@@ -37,7 +38,6 @@ function ledgerKey({ identity, checkpoint }: wire.Attempt): string {
 /** What a simulated manager can reach. */
 export interface World {
   readonly clock: Clock;
-  readonly leaseMs: number;
   readonly ledgers: Map<string, SimulatedLedger>;
   /** Gives the way to send, or nothing if no coordinator answers. */
   dial(manager: SimulatedManager): ((message: wire.ManagerMessage) => void) | undefined;
@@ -158,10 +158,9 @@ export class SimulatedManager {
   #dial(): void {
     if (!this.alive) return;
     const clock = this.#clock;
-    const { leaseMs } = this.#world;
     this.#send = this.#world.dial(this);
     if (this.#send) this.#send(this.#hello());
-    else if (this.lanes.size === 0 && clock.nowMs - this.#neededAtMs >= leaseMs) this.#saveAndExit();
+    else if (this.lanes.size === 0 && clock.nowMs - this.#neededAtMs >= LEASE_MS) this.#saveAndExit();
     else clock.after(REDIAL_MS * 5, () => this.#dial());
   }
 

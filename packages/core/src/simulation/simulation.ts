@@ -23,8 +23,6 @@ export interface SimulationOptions {
   readonly limits?: Amounts;
   readonly startMs: number;
   readonly tickMs?: number;
-  readonly leaseMs?: number;
-  readonly heartbeatTimeoutMs?: number;
   /** Sees each effect as the coordinator's record and listeners would. */
   onEffect?(effect: Effect): void;
   readonly failure?: World["failure"];
@@ -59,7 +57,6 @@ export class Simulation {
     this.clock = new Clock(options.startMs);
     const world: World = {
       clock: this.clock,
-      leaseMs: options.leaseMs ?? 300_000,
       ledgers: new Map(),
       dial: (manager) => this.#dial(manager),
       failure: options.failure ?? (() => undefined),
@@ -76,11 +73,11 @@ export class Simulation {
 
   /** Starts a coordinator, which takes over from the last one's record. */
   start(): Engine {
-    const { executors, limits, tickMs = 5000, heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
+    const { executors, limits, tickMs = 5000 } = this.#options;
     const policies = executors.map(({ policy }) => policy);
     const earlierBlocks = [...this.recordedBlocks.values()];
-    const options = { policies, limits, runId: "sim", earlierBlocks, heartbeatTimeoutMs, isWindowOpen, tickMs };
-    this.engine = new Engine(options, this.clock.nowMs);
+    const options = { policies, limits, runId: "sim", earlierBlocks, isWindowOpen, tickMs };
+    this.engine = new Engine({ ...options, heartbeatTimeoutMs: HEARTBEAT_TIMEOUT_MS }, this.clock.nowMs);
     this.wake();
     return this.engine;
   }
@@ -106,12 +103,11 @@ export class Simulation {
   suspend(job: SimulatedJob | undefined, forMs: number): void {
     if (job?.status.type !== "running") return;
     const { clock, engine } = this;
-    const { heartbeatTimeoutMs = HEARTBEAT_TIMEOUT_MS } = this.#options;
     job.status = { type: "suspended" };
     job.clock.suspend();
     const silences = job.managers.flatMap((manager) => [
-      clock.after(heartbeatTimeoutMs / 3, () => this.#tell(engine, { type: "quiet", manager: manager.id })),
-      clock.after(heartbeatTimeoutMs, () => this.cut(manager, 0, true)),
+      clock.after(HEARTBEAT_TIMEOUT_MS / 3, () => this.#tell(engine, { type: "quiet", manager: manager.id })),
+      clock.after(HEARTBEAT_TIMEOUT_MS, () => this.cut(manager, 0, true)),
     ]);
     clock.after(forMs, () => {
       if (job.status.type !== "suspended") return;
