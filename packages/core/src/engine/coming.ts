@@ -41,7 +41,7 @@ export function roomStarting(state: State, executor: ExecutorState): Room[] {
   return starting(state, executor).map(({ nodes, hosts }) => ({ size: nodes, nodes: nodes - hosts.length }));
 }
 
-/** The same, with the empty nodes that have connected, since a wide task can use those only once the rest have. */
+/** As `roomStarting`, with the empty nodes that have connected, which a wide task can use only once the rest have. */
 export function roomForming(state: State, executor: ExecutorState): Room[] {
   return starting(state, executor).map(({ nodes, hosts, use }) => {
     const empty = [...use.managers].filter(({ grants }) => grants.size === 0);
@@ -49,7 +49,7 @@ export function roomForming(state: State, executor: ExecutorState): Room[] {
   });
 }
 
-/** That of the jobs that are queued, and of those that its caps would let it ask for. */
+/** The room of the jobs that are queued, and of those that its caps would let it ask for. */
 export function roomNotStarted(state: State, executor: ExecutorState): Room[] {
   const { policy, tracker, machine, size, cappedBy } = executor;
   const live = [...tracker.blocks.values()].filter(isLive);

@@ -110,7 +110,7 @@ export class Engine {
     const taskClass = classOf(this.state, { ...options, uses });
     const { refusal } = taskClass;
     if (refusal?.code === "NEVER_FITS" || refusal?.code === "INVALID_TASK") throw refusal;
-    if (options.priority) this.state.mixedPriorities = true;
+    if (options.priority) this.state.hasPriorities = true;
     if (options.needs.checkpoint) this.state.hasCheckpoints = true;
     const prepared: PreparedTask = { options, taskClass, priority: options.priority ?? 0 };
     return prepared;

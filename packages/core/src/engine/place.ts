@@ -112,7 +112,7 @@ function fill(state: State, fed: Grant[]): void {
     taskClass.blocked = room === undefined;
     if (!room) {
       if (uses && kept && !last) keepForRoom(state, taskClass, uses, kept);
-      if (claimants++ === 0 && state.mixedPriorities) recallFor(state, taskClass);
+      if (claimants++ === 0 && state.hasPriorities) recallFor(state, taskClass);
       // A claim is only needed against tasks that rank behind.
       if (last || claimants > MAX_CLAIMS) return false;
       taskClass.claim = claimFor(state, taskClass);

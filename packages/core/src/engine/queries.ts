@@ -45,20 +45,20 @@ export function wouldFit(state: State, candidates: readonly Omit<TaskOptions, "n
     if (taskClass.refusal?.code === "INVALID_TASK") throw taskClass.refusal;
     return { index, taskClass, priority };
   });
-  const trial = new ClaimCopies(state);
+  const claims = new ClaimCopies(state);
   for (const { index, taskClass, priority } of asked.sort((a, b) => b.priority - a.priority)) {
     const [home] = taskClass.routes;
-    const room = state.inheritance.awaited.size > 0 ? undefined : takeRoom(state, taskClass, trial.ahead(priority));
+    const room = state.inheritance.awaited.size > 0 ? undefined : takeRoom(state, taskClass, claims.ahead(priority));
     if (room) {
       answers[index] = "fits";
-      trial.took(room);
+      claims.took(room);
       undo.push(() => executorOf(state, room.executor).nodes.release(room.slots));
     } else if (home) {
       const homes = overflows(taskClass) ? taskClass.routes : [home];
       answers[index] = homes.some((one) => mayGetBlock(state, executorOf(state, one.executor)))
         ? "needs-block"
         : "busy";
-      trial.blocked(taskClass, priority);
+      claims.blocked(taskClass, priority);
     } else answers[index] = "never";
   }
   for (const step of undo.reverse()) step();

@@ -9,7 +9,7 @@ import { changed, type State } from "./state.js";
 
 type Unsuccessful = Exclude<Settled["state"], "succeeded">;
 
-/** Called when the size of an executor's nodes has been learned, or it has stopped. */
+/** Call it when an executor has been measured, has stopped, or has new scaling rules. */
 export function reroute(state: State): void {
   state.routesVersion++;
   for (const taskClass of state.active) {

@@ -34,7 +34,7 @@ export interface EngineOptions {
   readonly tickMs: number;
 }
 
-/** What the engine wants done. `settled`, `block` and `decision` must be on record before the rest are acted on. */
+/** What the engine wants done. `settled`, `retried`, `block` and `decision` go on record before any is acted on. */
 export type Effect =
   | ProviderCall
   /** Read what an ended block left behind, and answer with `inspected`. */
@@ -143,7 +143,7 @@ export interface State {
   unplaced: boolean;
   unscaled: boolean;
   /** Whether any task has a priority. If none does, nothing is ever recalled for one. */
-  mixedPriorities: boolean;
+  hasPriorities: boolean;
   /** Whether any task checkpoints. If none does, none is looked for. */
   hasCheckpoints: boolean;
   /** While the run is ending: the latest that it waits for tasks to checkpoint. */
@@ -203,7 +203,7 @@ export function newState(options: EngineOptions, nowMs: number): State {
     lastBlockId: 0,
     unplaced: false,
     unscaled: true,
-    mixedPriorities: false,
+    hasPriorities: false,
     hasCheckpoints: false,
     upcoming: Infinity,
     closed: undefined,

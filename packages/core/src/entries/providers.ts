@@ -26,6 +26,7 @@ export {
   describeSizes,
   layoutFor,
   mostNodes,
+  // Never imported, but the declarations that the build emits for the schemas name it.
   type NodesPerBlock,
   rangeConflict,
   sizesOf,

@@ -17,6 +17,7 @@ export { slotCpus, slotEnvironment, slotNotice, staleGpuVariables } from "../res
 export { THREAD_VARIABLES, threadEnvironment } from "../resources/threads.js";
 export { positions } from "../resources/topology.js";
 export {
+  // Never imported, but the declarations that the build emits for the schemas name it.
   type Checkpoint,
   type Core,
   type Gpu,

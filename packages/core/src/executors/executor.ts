@@ -5,7 +5,7 @@ import type { SchedulerRules } from "../providers/scheduler.js";
 import type { Workers } from "../resources/workers.js";
 import type { Scaling } from "./scaling-options.js";
 
-/** A named pool, checked and wired. Executors on one host share the `RunHost` object. */
+/** Checked settings, with their provider and host. Executors on one host share the `RunHost` object. */
 export interface Executor {
   readonly name: string;
   readonly provider: Provider;

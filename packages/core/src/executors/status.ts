@@ -144,7 +144,7 @@ export interface RunStatus {
   readonly busyCores?: number;
 }
 
-/** Of the blocks that have ended, it lists only the last. */
+/** Of the blocks that have ended, it lists only the most recent. */
 export interface BriefStatus extends RunStatus {
   readonly blocksLeftOut?: number;
   /** While the run is ending: the latest that it waits for tasks to checkpoint. */

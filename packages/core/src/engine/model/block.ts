@@ -34,6 +34,7 @@ export type BlockState =
       readonly end?: JobEnd;
       readonly exitCode?: number;
       readonly host?: string;
+      readonly reason?: string;
     }
   | { readonly type: "ended"; readonly endedAtMs: number; readonly ending: Ending };
 

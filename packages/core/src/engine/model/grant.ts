@@ -80,9 +80,9 @@ export interface LiveAttempt {
   readonly id: number;
   readonly grant: Grant;
   readonly identity: Identity | undefined;
-  /** Absent until an inherited attempt's task is submitted, and once the attempt has been given up. */
+  /** An attempt that a manager's first hello lists has none until it is adopted, and never if it is abandoned. */
   task: Task | undefined;
-  /** It has been asked to stop. The task then settles with this error, if it still has a task. */
+  /** It has been asked to stop. Unless it succeeds first, its task is cancelled with this, or lost if it is `NODE_LOST`. */
   stopping?: BlockyardError;
   /** As its manager last reported. */
   usage?: NodePart<LiveUsage>;

@@ -86,7 +86,7 @@ export interface Task {
   /** Also its age: lower is older. */
   readonly id: number;
   readonly prepared: PreparedTask;
-  /** The prepared one, until a retry needs more memory or time. */
+  /** The prepared one, until a retry or `setUses` changes its traits. */
   taskClass: TaskClass;
   /** Absent for a pending reservation, which waits its turn as a task does. */
   readonly work: Work | undefined;
