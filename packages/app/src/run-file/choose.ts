@@ -15,6 +15,7 @@ import type { Journal } from "@blockyard/journal";
 import { sshHostsOf } from "../transfers/hosts.js";
 import type { Call } from "./calls.js";
 import { DeclaredInputs, loginsOf } from "./declared-files.js";
+import { warnOfHandOvers } from "./hand-overs.js";
 import type { RunFile } from "./load.js";
 import { asIfUploaded } from "./plan-files.js";
 
@@ -27,7 +28,7 @@ interface Choosing {
 }
 
 /** Looks at each task's files on the host where it runs. `filesOn` gives nothing for one that is not to be asked. */
-function choose(
+async function choose(
   choosing: Choosing,
   outcomes: Outcomes,
   choice: Choice,
@@ -53,7 +54,8 @@ function choose(
   };
   const modules = new Map([...calls].map(([name, { bundle }]) => [name, bundle.digest]));
   const isRemote = executors.some(({ host }) => host instanceof SshHost);
-  return assess(campaign, outcomes, choice, { filesOf, isRemote, modules, memo });
+  const assessment = await assess(campaign, outcomes, choice, { filesOf, isRemote, modules, memo });
+  return { ...assessment, notices: [...assessment.notices, ...warnOfHandOvers(executors, assessment)] };
 }
 
 /** Without looking at the files on any SSH host, and saying so if there were some. */
