@@ -1,7 +1,7 @@
 import { formatDuration, formatMemory, plural, shellJoin, spellDuration } from "@blockyard/core";
 import type { QueueFacts, Scheduler, SiteFacts } from "@blockyard/core/providers";
 import { table } from "../view/text.js";
-import { executorsFor, type StarterTarget } from "./starter.js";
+import { executorsSection, type StarterTarget } from "./starter.js";
 
 const USUAL_WALLTIME_MS = 3_600_000;
 const USUAL_BLOCKS = 4;
@@ -24,7 +24,7 @@ export function executorsFile(name: string, { target, facts, ssh }: SavedSite): 
     "",
   ];
   if (!("cores" in target)) return [...head, ...onScheduler(target, facts ?? { queues: [] }, ssh), ""].join("\n");
-  if (ssh === undefined) return [...head, executorsFor(target)].join("\n");
+  if (ssh === undefined) return [...head, executorsSection(target)].join("\n");
   return [...head, "executors:", "  remote:", "    provider:", "      type: local", ...login(ssh), ""].join("\n");
 }
 

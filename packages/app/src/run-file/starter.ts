@@ -33,11 +33,11 @@ export function starterFile(file: string, site: StarterTarget, schemaPath: strin
 # Try it:        ${commandFor("run", { file }, "--limit", "3")}
 # Run or resume: ${commandFor("run", { file })}
 
-${executorsFor(site)}
+${executorsSection(site)}
 ${TASKS}`;
 }
 
-export function executorsFor(site: StarterTarget): string {
+export function executorsSection(site: StarterTarget): string {
   if ("cores" in site) {
     return `executors:
   here:

@@ -13,7 +13,7 @@ export interface Chosen<S extends Selection = Selection> {
 /** Gives paths that count as matches of the `due` searches, beside those that are there now. */
 export type Recall = (group: Group, searches: Searches, due: readonly Search[]) => readonly string[];
 
-/** `campaign` has no search made. `choose` is asked again whenever its answer reopens one. */
+/** `unmatched` has no search made. `choose` is asked again whenever its answer reopens one. */
 export async function chooseWithMatches<S extends Selection & { readonly bases?: ReadonlyMap<string, Basis> }>(
   unmatched: Campaign,
   outcomes: Outcomes,

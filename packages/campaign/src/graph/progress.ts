@@ -27,7 +27,7 @@ export class Progress {
   #blocked = 0;
 
   /** Tasks that are not chosen are neither announced nor waited for. */
-  constructor(campaign: Campaign, events: ProgressEvents, isChosen = (_group: Group, _row: number): boolean => true) {
+  constructor(campaign: Campaign, events: ProgressEvents, isChosen: (group: Group, row: number) => boolean) {
     this.#campaign = campaign;
     this.#events = events;
     this.#isChosen = isChosen;
