@@ -11,7 +11,8 @@ function realOf(path: string): string | undefined {
 }
 
 /** Respells a path that came from `process.cwd()`, which resolves links, with those of the shell's `PWD`. */
-export function asUserSees(path: string, pwd: string | undefined = process.env.PWD): string {
+export function asUserSees(path: string): string {
+  const pwd = process.env.PWD;
   // A program that started us elsewhere may have left its own PWD.
   if (!pwd || !isAbsolute(pwd) || realOf(pwd) !== realOf(".")) return path;
   for (let folder = pwd; folder !== dirname(folder); folder = dirname(folder)) {

@@ -39,7 +39,7 @@ const RESERVED: Readonly<Record<string, string>> = {
 };
 
 /** A line's key as HTCondor compares them, and its value. */
-export function parseSetting(line: string): { key: string; value: string } | undefined {
+function parseSetting(line: string): { key: string; value: string } | undefined {
   const [, key, value = ""] = /^(\+?[A-Za-z_][\w.]*)\s*=\s*(.*)$/.exec(line) ?? [];
   return key === undefined ? undefined : { key: keyOf(key), value };
 }

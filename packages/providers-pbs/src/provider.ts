@@ -9,8 +9,6 @@ import { requestOf } from "./request.js";
 import { renderScript } from "./script.js";
 import { askStatus } from "./status.js";
 
-export { pbsSchema } from "./options.js";
-
 /** OpenPBS and PBS Professional. */
 export function pbsProvider(options: PbsOptions, workers: Workers): Provider {
   const asGiven = requestOf(options, workers);

@@ -5,7 +5,8 @@ import type { CommandResult, Provider } from "@blockyard/core/providers";
 import { workersSchema } from "@blockyard/core/resources";
 import { onTestFinished } from "vitest";
 import { jobIn, resultOf } from "../../core/test/providers/helpers.js";
-import { pbsProvider, pbsSchema } from "../src/provider.js";
+import { pbsSchema } from "../src/options.js";
+import { pbsProvider } from "../src/provider.js";
 import { type StandInConfig, standInPbs } from "./stand-in.js";
 
 /** The PBS on PATH is used instead of the stand-in. CONTRIBUTING.md says what it must have. */

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formatDirective, parseDirectives } from "../src/directives.js";
 import { grantOf, nodeFileHosts } from "../src/grant.js";
-import { pbsSchema } from "../src/provider.js";
+import { pbsSchema } from "../src/options.js";
 import { parseChunk, parseRecords } from "../src/records.js";
 import { readStatus } from "../src/status.js";
 import { formatSize, formatWalltime, parseSizeMb, parseWalltimeMs } from "../src/units.js";

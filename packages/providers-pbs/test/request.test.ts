@@ -1,7 +1,7 @@
 import { parseConfig } from "@blockyard/core/config";
 import { expect, test } from "vitest";
 import { jobIn } from "../../core/test/providers/helpers.js";
-import { pbsSchema } from "../src/provider.js";
+import { pbsSchema } from "../src/options.js";
 import { directivesOf, providerOf, requested } from "./helpers.js";
 
 test("the hints write one select, and reach the estimate", () => {

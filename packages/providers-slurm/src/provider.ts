@@ -12,8 +12,6 @@ import { requestOf } from "./request.js";
 import { renderScript } from "./script.js";
 import { askStatus } from "./status.js";
 
-export { slurmSchema } from "./options.js";
-
 export function slurmProvider(options: SlurmOptions, workers: Workers): Provider {
   const asGiven = requestOf(options, workers);
   let request = asGiven;

@@ -2,7 +2,8 @@ import { parseConfig } from "@blockyard/core/config";
 import type { BlockJob, Provider } from "@blockyard/core/providers";
 import { workersSchema } from "@blockyard/core/resources";
 import type { Answer } from "../../core/test/providers/helpers.js";
-import { slurmProvider, slurmSchema } from "../src/provider.js";
+import { slurmSchema } from "../src/options.js";
+import { slurmProvider } from "../src/provider.js";
 
 export const job: BlockJob = {
   tag: "by-run-cpu-1",

@@ -30,12 +30,7 @@ export function acceptManagers(
 }
 
 /** Resolves once the other side has proved that it holds the key. */
-export function dialCoordinator(
-  endpoint: Endpoint | Duplex,
-  key: Buffer,
-  signal?: AbortSignal,
-  deadlineMs: number = HANDSHAKE_DEADLINE_MS,
-): Promise<TLSSocket> {
+export function dialCoordinator(endpoint: Endpoint | Duplex, key: Buffer, signal?: AbortSignal): Promise<TLSSocket> {
   return new Promise((resolve, reject) => {
     const raw = endpoint instanceof Duplex ? endpoint : connectPlain({ ...endpoint, noDelay: true });
     const socket = connect({
@@ -56,7 +51,7 @@ export function dialCoordinator(
     };
     const isConnected = (): boolean => raw instanceof Socket && !raw.connecting;
     const abort = (): void => settle(new Error(isConnected() ? "connected, but no handshake followed" : "no answer"));
-    const timer = setTimeout(abort, deadlineMs);
+    const timer = setTimeout(abort, HANDSHAKE_DEADLINE_MS);
     signal?.addEventListener("abort", abort);
     socket.on("error", (error: NodeJS.ErrnoException) => settle(new Error(describeDialError(error), { cause: error })));
     socket.once("secureConnect", () => {

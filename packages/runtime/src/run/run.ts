@@ -156,8 +156,7 @@ export class Run {
       counts: () => this.#counts(this.#coordinator?.briefStatus()),
       stages: () => this.#stageCounts(),
     });
-    const hasBlocks = journal?.earlierBlocks.some(({ state }) => state !== "ended");
-    if (planned?.chosen === 0 && !keep && !hasBlocks) return false;
+    if (planned?.chosen === 0 && !keep && this.#inherited.size === 0) return false;
     this.stopped.throwIfAborted();
     this.#coordinator = await launch({ ...options, record: journal });
     if (keep) this.#keepAlive = setInterval(() => {}, KEEP_ALIVE_MS);
