@@ -36,7 +36,7 @@ const VALUE_GONE = SEEN << 1;
 const READ_BEHIND_BYTES = 8192;
 const READ_AHEAD_BYTES = 24_576;
 
-export interface Outcome {
+export interface RecordedOutcome {
   readonly state: OutcomeState;
   readonly fingerprint: string;
   /** Rises with completion, across coordinators. */
@@ -125,7 +125,7 @@ export class History {
     this.close();
   }
 
-  outcome(key: string): Outcome | undefined {
+  outcome(key: string): RecordedOutcome | undefined {
     const row = this.#rows.get(key);
     if (row === undefined) return undefined;
     this.#flags[row] = (this.#flags[row] as number) | SEEN;

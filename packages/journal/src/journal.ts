@@ -6,7 +6,7 @@ import type { Identity } from "@blockyard/core/protocol";
 import { nowMs } from "@blockyard/hosts/system";
 import { groupFailure } from "./failures.js";
 import { journalFiles } from "./files.js";
-import { type History, type Outcome, readHistory } from "./history.js";
+import { type History, type RecordedOutcome, readHistory } from "./history.js";
 import { LoadMeter } from "./load.js";
 import { BEAT_MS, type LockOptions, RunLock } from "./lock.js";
 import { Rate } from "./rate.js";
@@ -116,7 +116,7 @@ export class Journal implements RunRecord {
     this.#writeSnapshot();
   }
 
-  outcome(key: string): Outcome | undefined {
+  outcome(key: string): RecordedOutcome | undefined {
     // Going through a million tasks keeps timers from firing, so the lock's beat is kept up here.
     this.#writer.holdsLock();
     return this.history.outcome(key);

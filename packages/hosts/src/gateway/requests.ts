@@ -39,7 +39,7 @@ export type GatewayRequest =
   | { readonly type: "call"; readonly name: keyof GatewayCalls }
   | { readonly type: "write-file"; readonly path: string; readonly mode?: number }
   | { readonly type: "read-file"; readonly path: string; readonly lastBytes?: number }
-  /** Answers with `ProgramEvent` lines as it goes. Any byte sent to it is a Ctrl-C. */
+  /** Answers with `ProgramEvent` lines as it goes. */
   | ({ readonly type: "attach" } & Program)
   /** Takes a parcel, and answers with how each file arrived. */
   | { readonly type: "put"; readonly root: string; readonly items: readonly Item[] }

@@ -82,7 +82,7 @@ export async function shipNode(
   const refusal = whyNoOfficialBuild(system, libc) ?? (fetchNode ? undefined : "`fetch_node` is false");
   if (refusal) obstacles.push(refusal);
   else {
-    const program = await fetch(shell, architecture as string, lacking, options);
+    const program = await download(shell, architecture as string, lacking, options);
     notify(`${lacking}, so the official build of ${process.version} is being copied to ${places[0]}`);
     const copy = await install(shell, places, program, options);
     if (copy.path) return { ...copy, path: copy.path };
@@ -96,7 +96,12 @@ const OWN_NODE =
   "Load a module for Node.js in your login profile there, or install it (conda-forge's nodejs package suits older " +
   "systems) and set `node_path` to the program";
 
-async function fetch(shell: RemoteShell, architecture: string, lacking: string, options: NodeOptions): Promise<Buffer> {
+async function download(
+  shell: RemoteShell,
+  architecture: string,
+  lacking: string,
+  options: NodeOptions,
+): Promise<Buffer> {
   const meter = new TransferMeter("Downloading Node.js", options.onTransfer);
   try {
     return await officialNode(architecture, {

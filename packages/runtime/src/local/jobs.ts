@@ -4,8 +4,8 @@ import type { BlockJob, Host, JobStatus, Provider, Submission } from "@blockyard
 import {
   formatJobId,
   type ProcessJob,
+  type ProcessSnapshot,
   parseJobId,
-  type Snapshot,
   shellsOf,
   supervisorLabel,
   takeSnapshot,
@@ -47,7 +47,7 @@ export function processJobs(): ProcessJobs {
     return { type: "accepted", jobId };
   }
 
-  async function statusOf(host: Host, id: string, look: () => Promise<Snapshot>): Promise<JobStatus> {
+  async function statusOf(host: Host, id: string, look: () => Promise<ProcessSnapshot>): Promise<JobStatus> {
     const job = parseJobId(id);
     if (job === undefined) return { type: "gone" };
     const ended = await readEnd(host, job);
@@ -75,8 +75,8 @@ export function processJobs(): ProcessJobs {
   }
 
   function status(host: Host, jobIds: readonly string[]): Promise<JobStatus[]> {
-    let snapshot: Promise<Snapshot> | undefined;
-    const look = (): Promise<Snapshot> => {
+    let snapshot: Promise<ProcessSnapshot> | undefined;
+    const look = (): Promise<ProcessSnapshot> => {
       snapshot ??= takeSnapshot(host);
       return snapshot;
     };

@@ -21,7 +21,7 @@ export interface SupervisorProcess {
 }
 
 /** What one machine was running at one moment. Behind one SSH name there may be several machines. */
-export interface Snapshot {
+export interface ProcessSnapshot {
   readonly machine: string;
   readonly atSeconds: number;
   readonly supervisors: readonly SupervisorProcess[];
@@ -43,11 +43,11 @@ export function supervisorLabel(tag: string, folder: string): string[] {
 }
 
 /** The shells of `job`. A process that has since been given the same id has no such label, and a zombie runs nothing. */
-export function shellsOf(job: ProcessJob, snapshot: Snapshot): SupervisorProcess[] {
+export function shellsOf(job: ProcessJob, snapshot: ProcessSnapshot): SupervisorProcess[] {
   return snapshot.supervisors.filter(({ group, folder }) => group === job.pid && folder === job.folder);
 }
 
-export async function takeSnapshot(host: Host): Promise<Snapshot> {
+export async function takeSnapshot(host: Host): Promise<ProcessSnapshot> {
   // Filtering there keeps the thousands of processes of a login node off the SSH link.
   const list = `all=$(ps -A -ww -o pid= -o pgid= -o stat= -o args=) || exit`;
   const script = `uname -n; date +%s; ${list}; printf '%s\\n' "$all" | grep -F -e ' ${SUPERVISOR_MARK} '; exit 0`;
@@ -57,7 +57,7 @@ export async function takeSnapshot(host: Host): Promise<Snapshot> {
   throw new BlockyardError("SCHEDULER_UNAVAILABLE", `Could not list processes with ps: ${problem}`);
 }
 
-export function parseSnapshot(text: string): Snapshot {
+export function parseSnapshot(text: string): ProcessSnapshot {
   const [machine = "", seconds, ...lines] = text.split("\n");
   const supervisors = lines.flatMap((line) => {
     const words = line.trim().split(/\s+/);
