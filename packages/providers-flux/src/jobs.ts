@@ -124,10 +124,13 @@ export async function findJobs(host: Host, tag: string, jobId?: string): Promise
 }
 
 export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  let refusal: Error | undefined;
   for (const [uri, ids] of byPlace(jobIds)) {
     const result = await runFluxAt(host, uri, ["cancel", ...ids]);
     const errors = result.stderr.split("\n").filter((line) => /^flux-cancel: ERROR: /.test(line));
     const onlyGone = result.exitCode === 1 && errors.length > 0 && errors.every((line) => ALREADY_GONE.test(line));
-    if (result.exitCode !== 0 && !onlyGone) throw couldNotAsk("flux cancel", result);
+    // One instance's refusal must not leave the jobs of the others running.
+    if (result.exitCode !== 0 && !onlyGone) refusal ??= couldNotAsk("flux cancel", result);
   }
+  if (refusal !== undefined) throw refusal;
 }

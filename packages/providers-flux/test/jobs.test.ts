@@ -136,3 +136,9 @@ test("a job is followed, found and cancelled in its own instance, and is gone wi
   expect(host.asked).toEqual([uri, "site", uri, uri]);
   expect(await provider.status(hostWith({}), [jobId, `${id}`])).toMatchObject([{ type: "gone" }, { type: "unknown" }]);
 });
+
+test("an instance that refuses a cancel does not keep the others' jobs from being cancelled", async () => {
+  const host = scriptedHost({ flux: [{ exitCode: 1, stderr: "refused" }, {}] });
+  await expect(provider.cancel(host, ["f1:/local:///a", "f2:/local:///b"])).rejects.toThrow("refused");
+  expect(host.calls).toEqual(["flux cancel f1", "flux cancel f2"]);
+});

@@ -59,9 +59,16 @@ export function gridengineProvider(options: GridEngineOptions, workers: Workers)
       statusesByPlace(jobIds, (cell, ids) => statusesOrUnknown(ids, follower.status(inCell(host, cell), cell, ids))),
     find: findJobs,
     cancel: async (host, jobIds) => {
+      const refusals: unknown[] = [];
       for (const [cell, ids] of byPlace(jobIds)) {
-        follower.cancelled((await cancelJobs(inCell(host, cell), ids)).map((id) => jobIdAt(id, cell)));
+        try {
+          follower.cancelled((await cancelJobs(inCell(host, cell), ids)).map((id) => jobIdAt(id, cell)));
+        } catch (error) {
+          // A master that is down must not leave the jobs of other cells running.
+          refusals.push(error);
+        }
       }
+      if (refusals.length > 0) throw refusals[0];
     },
   };
 }

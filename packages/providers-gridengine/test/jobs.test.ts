@@ -119,6 +119,12 @@ test("a job is found by its whole name, and qdel's failure counts only if a job 
   );
 });
 
+test("a master that is down does not keep another cell's jobs from being cancelled", async () => {
+  const host = site({}, (line) => (line === "qdel 2" ? {} : MASTER_DOWN));
+  await expect(providerOf().cancel(host, ["1:/sge;old;", "2:/sge;new;"])).rejects.toThrow("unable to send message");
+  expect(host.calls).toContain("qdel 2");
+});
+
 test("an allocation goes on, with a notice, where its node may not ask, and not once its job is over", async () => {
   const inspect = (host: ReturnType<typeof site>, JOB_ID: string) =>
     gridengine.allocation?.inspect(host, { JOB_ID, NSLOTS: "2" }, { isFirst: true });

@@ -64,11 +64,15 @@ export async function findJobs(host: Host, tag: string, jobId = ""): Promise<str
 }
 
 export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
-  for (const [schedd, ids] of byPlace(jobIds)) {
-    const selection = [...(await flagsFor(host, schedd)), ...ids];
-    const result = await host.run(["condor_rm", ...selection]);
-    // It fails in the same words for a job that is gone as for a schedd that is down, so the queue has to say which.
-    if (result.exitCode !== 0 && !(await askQueue(host, selection)).every(isOver))
-      throw couldNotAsk("condor_rm", result);
-  }
+  const refusals: unknown[] = [];
+  // A schedd that is down must not leave the jobs of the others running.
+  for (const [schedd, ids] of byPlace(jobIds)) await cancelAt(host, schedd, ids).catch((error) => refusals.push(error));
+  if (refusals.length > 0) throw refusals[0];
+}
+
+async function cancelAt(host: Host, schedd: string, ids: readonly string[]): Promise<void> {
+  const selection = [...(await flagsFor(host, schedd)), ...ids];
+  const result = await host.run(["condor_rm", ...selection]);
+  // It fails in the same words for a job that is gone as for a schedd that is down, so the queue has to say which.
+  if (result.exitCode !== 0 && !(await askQueue(host, selection)).every(isOver)) throw couldNotAsk("condor_rm", result);
 }

@@ -186,3 +186,9 @@ test("a manager reads its slot, and not the machine", () => {
   });
   expect(htcondor.probe({}, () => slot)).toBeUndefined();
 });
+
+test("a schedd that is down does not keep the others' jobs from being cancelled", async () => {
+  const host = answering((argv) => (argv.includes("login1") ? SCHEDD_DOWN : {}));
+  await expect(providerOf().cancel(host, ["1.0:/login1", "2.0:/login2"])).rejects.toThrow("Failed to fetch ads");
+  expect(host.calls).toContain("condor_rm -name login2 2.0");
+});
