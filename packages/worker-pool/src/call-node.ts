@@ -17,7 +17,7 @@ export async function chooseNodeForCalls(managerPath: string): Promise<void> {
   if (code !== 0) words = ownNode();
 }
 
-/** The words that start the Node of a worker that runs calls. */
+/** The words that start the Node of a worker that runs JavaScript calls. */
 export function nodeForCalls(): readonly string[] {
   return words;
 }

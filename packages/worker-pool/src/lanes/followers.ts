@@ -22,7 +22,7 @@ const LAST_READ_MS = 5000;
 type Readers = Partial<Record<StreamName, StreamReader>>;
 type Request = ToFollowed & { type: "follow" };
 
-export interface Running {
+export interface FollowedAttempt {
   readonly attempt: Attempt;
   readonly process: WarmProcess;
 }
@@ -31,14 +31,14 @@ export interface Running {
 export class Followers {
   readonly #context: Pick<ManagerContext, "workDir">;
   readonly #send: (message: OutputMessage) => void;
-  readonly #find: (attempt: number) => Running | undefined;
+  readonly #find: (attempt: number) => FollowedAttempt | undefined;
   readonly #byId = new Map<number, Follower>();
   readonly #byAttempt = new Map<number, Set<Follower>>();
 
   constructor(
     context: Pick<ManagerContext, "workDir">,
     send: (message: OutputMessage) => void,
-    find: (attempt: number) => Running | undefined,
+    find: (attempt: number) => FollowedAttempt | undefined,
   ) {
     this.#context = context;
     this.#send = send;
@@ -63,7 +63,7 @@ export class Followers {
   }
 
   /** Just before a followed attempt starts, so that none of it is missed however quick it is. */
-  async begin(running: Running): Promise<void> {
+  async begin(running: FollowedAttempt): Promise<void> {
     const { surroundings = {} } = running.attempt.work;
     const replaced = surroundings.appendAt === undefined ? resolvePaths(surroundings, this.#context.workDir) : {};
     const versions = await Promise.all(STREAMS.map((stream) => replaced[stream] && versionOf(replaced[stream])));
@@ -83,7 +83,7 @@ export class Followers {
     for (const follower of this.#byId.values()) this.#remove(follower);
   }
 
-  #readers({ attempt, process }: Running, versions: readonly (string | undefined)[]): Readers {
+  #readers({ attempt, process }: FollowedAttempt, versions: readonly (string | undefined)[]): Readers {
     const paths = resolvePaths(attempt.work.surroundings ?? {}, this.#context.workDir);
     const [stdout, stderr] = STREAMS.map((stream, at) =>
       paths[stream] ? fileReader(paths[stream], versions[at]) : process[stream].reader(),

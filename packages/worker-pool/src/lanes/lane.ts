@@ -10,7 +10,7 @@ import type { Placement } from "../workers/placement.js";
 import type { AttemptEnd, LiveAttempt, Runner } from "../workers/runner.js";
 import { STOP_GRACE_MS } from "../workers/warm-process.js";
 import { CheckpointedAttempt } from "./checkpoint.js";
-import type { Followers, Running } from "./followers.js";
+import type { FollowedAttempt, Followers } from "./followers.js";
 import { GentleStop } from "./gentle-stop.js";
 import type { Worker, WorkerPool } from "./pool.js";
 import { AttemptFiles, type NodeFiles } from "./task-files.js";
@@ -103,7 +103,7 @@ export class ActiveLane {
   }
 
   /** The attempt that the worker's streams belong to, unless that is unknown or they may have been taken already. */
-  get running(): Running | undefined {
+  get running(): FollowedAttempt | undefined {
     const [runner, live] = [this.#runner, this.#batch[this.#next]];
     if (!this.#isRunning || this.#inSlice() || !live || !runner || runner.isTidying || runner.process.gone)
       return undefined;
@@ -147,7 +147,7 @@ export class ActiveLane {
     this.#hurry();
   }
 
-  /** Each chosen attempt is returned if it has not started, and otherwise ends with the verdict. */
+  /** Each chosen attempt is returned if it has not started, and otherwise ends with `stopReason`. */
   stop(chosen: (live: LiveAttempt) => boolean, stopReason: Failure, graceMs: number): void {
     this.#waiting.returnWhere(chosen);
     if (this.#finishing && chosen(this.#finishing.live)) this.#files?.stop(stopReason);

@@ -14,7 +14,7 @@ const SPARE_WORKERS = 4;
 /** Other programs of the user may end, which frees processes without a word. */
 const LOOK_AGAIN_MS = 500;
 
-/** The warm processes of one slot: Node for calls, and a shell for each `init`. Each starts when first needed. */
+/** The warm processes of one slot: Node, and a shell or a Python for each `init`. Each starts when first needed. */
 export interface Worker {
   placement: Placement;
   /** By what they are for. The one used longest ago is first. */

@@ -4,7 +4,7 @@ import type { Contact } from "@blockyard/core/protocol";
 const CONTACT_FILE_MS = 3000;
 
 /** How a manager without a coordinator stands. Time counts only while it is awake. */
-export interface Solitude {
+export interface TimeAlone {
   readonly contact: Contact | undefined;
   readonly wasEverWelcomed: boolean;
   readonly aloneMs: number;
@@ -13,7 +13,7 @@ export interface Solitude {
 }
 
 /** Why the manager should exit now, if it should. */
-export function reasonToGiveUp({ contact, wasEverWelcomed, aloneMs, idleMs }: Solitude): string | undefined {
+export function reasonToGiveUp({ contact, wasEverWelcomed, aloneMs, idleMs }: TimeAlone): string | undefined {
   if (!contact) {
     const causes = "The run has ended, or this node does not share the run directory";
     return aloneMs >= CONTACT_FILE_MS ? `Could not read how to reach the coordinator. ${causes}` : undefined;

@@ -12,7 +12,7 @@ export interface ManagerContext {
   readonly runDir: string;
   readonly workDir: string;
   readonly block: string;
-  /** The bundled file, which is also the program of the workers that run calls. */
+  /** The bundled file, which is also the program of the workers that run JavaScript calls. */
   readonly managerPath: string;
   readonly schedulers: readonly NodeScheduler[];
   readonly census: Census;

@@ -8,6 +8,7 @@ import type { AttemptEnd } from "./runner.js";
  * costs far less than a message, and yet the manager can read it while the worker is stuck, or after it has crashed.
  *
  * A record is the length of its body in four bytes, its kind in one, the call's time in eight, and the body.
+ * `worker.py` writes such records too.
  */
 const HEADER_BYTES = 13;
 const KIND = { undefined: 0, number: 1, text: 2, bytes: 3, other: 4 } as const;

@@ -6,7 +6,7 @@ const LOCAL_TYPES = new Set([0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0xf2f52
 
 let chosen: string | undefined;
 
-/** Where the manager makes its pipes and result logs, which it uses synchronously. */
+/** Where the manager makes its pipes, result logs and files of shared values, which it opens synchronously. */
 export function scratchFolder(): string {
   chosen ??= chooseScratch(tmpdir());
   return chosen;
