@@ -177,11 +177,13 @@ export function schedulerRuns(name: string, subject: () => RunSubject): void {
     test("when the coordinator is killed, running blocks end with the lease and a late one soon after starting", async () => {
       const { provider, fit } = subject().full;
       const blocks = { init_blocks: fit + 1, max_blocks: fit + 1 };
-      const { it, start, dir } = runOf(fit + 1, blocks, { provider, settings: { lease: "2s" } });
+      const { it, start, open, dir } = runOf(fit + 1, blocks, { provider, settings: { lease: "5s" } });
       const running = start();
       await untilBegun(dir, fit);
       await expect.poll(() => it.jobs(), WAIT).toHaveLength(fit + 1);
       await kill(running);
+      // The lease runs from when a node has nothing left to do.
+      open("go");
       await expect.poll(() => it.jobs(), WAIT).toEqual([]);
     });
 

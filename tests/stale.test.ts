@@ -1,7 +1,8 @@
 import { cpSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { expect, test } from "vitest";
-import { runCli, tempDir } from "./helpers.js";
+import { cliPath, runCli, tempDir } from "./helpers.js";
 import { pipeline, project, QUIET, SOURCES } from "./stale-project.js";
 
 test("edits rerun exactly what they bear on, and plan says why", async () => {
@@ -104,4 +105,12 @@ test("a dependant gets a missing stdout file made again, and a reason in place o
   });
   const { stdout, stderr, stdout_lost } = JSON.parse(read("needs").split("\n")[1] as string);
   expect([stdout, stderr, stdout_lost]).toEqual([undefined, "", "It was deleted from the run directory"]);
+});
+
+test("many finished tasks are found up to date where address space is too short for a second thread", async () => {
+  const tasks = { write: { run: "echo $n", stdout: "out/$n", matrix: { n: { from: 1, to: 300 } } } };
+  const dir = tempDir({ "run.yaml": JSON.stringify({ tasks }) });
+  expect(await runCli(["run", "run.yaml"], dir)).toMatchObject({ exitCode: 0 });
+  const limited = ["-c", 'ulimit -v 1400000; exec "$@"', "-", process.execPath, cliPath, "plan", "run.yaml"];
+  expect(await execa("bash", limited, { cwd: dir, reject: false })).toMatchObject({ exitCode: 0 });
 });

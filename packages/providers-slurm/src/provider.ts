@@ -39,7 +39,10 @@ export function slurmProvider(options: SlurmOptions, workers: Workers): Provider
       return submission;
     },
     status: (host, jobIds) => askStatus(host, request, jobIds),
-    find: (host, tag) => findJobs(host, request, tag, clusters),
+    find: (host, tag, jobId = "") => {
+      const cluster = clusterOf(jobId);
+      return findJobs(host, request, tag, cluster === undefined ? clusters : new Set([cluster]));
+    },
     cancel: cancelJobs,
   };
 }

@@ -85,3 +85,9 @@ test("cancelling a job that is already gone is no error", async () => {
   });
   await expect(providerOf().cancel(host, ["1"])).resolves.toBeUndefined();
 });
+
+test("a later coordinator looks for a job on the cluster that its id names", async () => {
+  const host = scriptedHost({ squeue: { stdout: "42|by-1\n" } });
+  expect(await providerOf().find(host, "by-1", "42;other")).toEqual(["42;other"]);
+  expect(host.calls).toEqual([expect.stringContaining("--clusters=other")]);
+});

@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { timesOf } from "./contents.js";
 
@@ -26,6 +27,15 @@ parentPort.on("message", (question) => {
 /** One for the process. Its answers come in the order of the questions. */
 let thread: { readonly worker: Worker; readonly waiting: ((unchanged: Uint8Array) => void)[] } | undefined;
 
+const LIMITS = "/proc/self/limits";
+let mayStart: boolean | undefined;
+
+/** Many login nodes limit address space, and V8 ends the whole process if a thread cannot reserve its share. */
+function hasAddressSpace(): boolean {
+  mayStart ??= !existsSync(LIMITS) || !/^Max address space +\d/m.test(readFileSync(LIMITS, "utf8"));
+  return mayStart;
+}
+
 function startThread(): NonNullable<typeof thread> {
   const worker = new Worker(SOURCE, { eval: true, execArgv: [] });
   const waiting: ((unchanged: Uint8Array) => void)[] = [];
@@ -51,7 +61,7 @@ export function findUnchanged(
   paths: readonly string[],
   times?: readonly string[],
 ): Promise<Uint8Array> {
-  if (paths.some((path) => path.includes("\0"))) return Promise.resolve(new Uint8Array());
+  if (!hasAddressSpace() || paths.some((path) => path.includes("\0"))) return Promise.resolve(new Uint8Array());
   return new Promise<Uint8Array>((resolve) => {
     thread ??= startThread();
     thread.waiting.push(resolve);
