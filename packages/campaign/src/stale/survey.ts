@@ -12,6 +12,8 @@ import { accept, type Context, judge, latestStamp, type Present, stampIn, type V
 
 /** A large batch makes a question worth its round trip. A small one is gone before the garbage collector must copy it. */
 const BATCH_ROWS = { remote: 5000, local: 300 };
+/** With several questions out, neither the host nor this thread waits for the other's every pause. */
+const BATCHES_AHEAD = 4;
 const MOST_STAMPS_KEPT = 20_000;
 
 export type FileLookup = Pick<HostFiles, "stamp" | "missing" | "depleted">;
@@ -127,9 +129,8 @@ export async function survey(
       keep(row, verdict);
     };
 
-    const judgeBatch = async (questions: ReadonlyMap<FileLookup, Question>, subjects: readonly Subject[]) => {
-      for (const [files, question] of questions) {
-        await question.ask(files);
+    const judgeBatch = (questions: ReadonlyMap<FileLookup, Question>, subjects: readonly Subject[]): void => {
+      for (const question of questions.values()) {
         for (const stamp of question.stamps)
           if (stamp[1] && stamps.size < MOST_STAMPS_KEPT) stamps.set(stamp[0], stamp);
       }
@@ -141,7 +142,7 @@ export async function survey(
       }
     };
 
-    let judging: Promise<void> | undefined;
+    const judging: Promise<void>[] = [];
     for (let from = 0; from < group.rows.count; from += batchRows) {
       const questions = new Map<FileLookup, Question>();
       const subjects: Subject[] = [];
@@ -169,12 +170,14 @@ export async function survey(
         for (const folder of basis.folders ?? []) if (outputs.includes(folder[0])) question?.folders.push(folder);
         subjects.push(new Subject(row, key, basis, inputs, outputs, watched, made, question, firstStamp));
       }
-      await judging;
-      judging = judgeBatch(questions, subjects);
+      if (judging.length >= BATCHES_AHEAD) await judging.shift();
+      const answers = [...questions].map(([files, question]) => question.ask(files));
+      const judged = Promise.all([judging.at(-1), ...answers]).then(() => judgeBatch(questions, subjects));
+      judging.push(judged);
       // Once the question has gone, the next batch's records are read while the host looks.
-      await Promise.race([judging, nextTurn()]);
+      await Promise.race([judged, nextTurn()]);
     }
-    await judging;
+    await judging.at(-1);
   }
   for (const conclude of deferred) conclude();
   return { verdicts, bases, stamps };
