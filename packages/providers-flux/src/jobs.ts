@@ -1,8 +1,8 @@
 // Submits, follows, finds and cancels jobs. Their ids name their instance, since a run may be resumed in another.
 import {
   type BlockJob,
-  byPlace,
   type CommandResult,
+  cancelByPlace,
   complaintOf,
   couldNotAsk,
   couldNotRead,
@@ -123,14 +123,11 @@ export async function findJobs(host: Host, tag: string, jobId?: string): Promise
   return listed.map(({ jobid }) => jobIdAt(jobid, uri));
 }
 
-export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
-  let refusal: Error | undefined;
-  for (const [uri, ids] of byPlace(jobIds)) {
+export function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  return cancelByPlace(jobIds, async (uri, ids) => {
     const result = await runFluxAt(host, uri, ["cancel", ...ids]);
     const errors = result.stderr.split("\n").filter((line) => /^flux-cancel: ERROR: /.test(line));
     const onlyGone = result.exitCode === 1 && errors.length > 0 && errors.every((line) => ALREADY_GONE.test(line));
-    // One instance's refusal must not leave the jobs of the others running.
-    if (result.exitCode !== 0 && !onlyGone) refusal ??= couldNotAsk("flux cancel", result);
-  }
-  if (refusal !== undefined) throw refusal;
+    if (result.exitCode !== 0 && !onlyGone) throw couldNotAsk("flux cancel", result);
+  });
 }

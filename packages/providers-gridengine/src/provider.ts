@@ -1,7 +1,7 @@
 import { BlockyardError } from "@blockyard/core";
 import {
   type BlockLayout,
-  byPlace,
+  cancelByPlace,
   type Host,
   jobIdAt,
   type Provider,
@@ -58,17 +58,9 @@ export function gridengineProvider(options: GridEngineOptions, workers: Workers)
     status: (host, jobIds) =>
       statusesByPlace(jobIds, (cell, ids) => statusesOrUnknown(ids, follower.status(inCell(host, cell), cell, ids))),
     find: findJobs,
-    cancel: async (host, jobIds) => {
-      const refusals: unknown[] = [];
-      for (const [cell, ids] of byPlace(jobIds)) {
-        try {
-          follower.cancelled((await cancelJobs(inCell(host, cell), ids)).map((id) => jobIdAt(id, cell)));
-        } catch (error) {
-          // A master that is down must not leave the jobs of other cells running.
-          refusals.push(error);
-        }
-      }
-      if (refusals.length > 0) throw refusals[0];
-    },
+    cancel: (host, jobIds) =>
+      cancelByPlace(jobIds, async (cell, ids) => {
+        follower.cancelled((await cancelJobs(inCell(host, cell), ids)).map((id) => jobIdAt(id, cell)));
+      }),
   };
 }

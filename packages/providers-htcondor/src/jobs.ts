@@ -2,9 +2,9 @@
 import { posix } from "node:path";
 import {
   type BlockJob,
-  byPlace,
   type CheckResult,
   type CommandResult,
+  cancelByPlace,
   complaintOf,
   couldNotAsk,
   type Host,
@@ -63,11 +63,8 @@ export async function findJobs(host: Host, tag: string, jobId = ""): Promise<str
   return ads.map((ad) => jobIdAt(idOf(ad), schedd));
 }
 
-export async function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
-  const refusals: unknown[] = [];
-  // A schedd that is down must not leave the jobs of the others running.
-  for (const [schedd, ids] of byPlace(jobIds)) await cancelAt(host, schedd, ids).catch((error) => refusals.push(error));
-  if (refusals.length > 0) throw refusals[0];
+export function cancelJobs(host: Host, jobIds: readonly string[]): Promise<void> {
+  return cancelByPlace(jobIds, (schedd, ids) => cancelAt(host, schedd, ids));
 }
 
 async function cancelAt(host: Host, schedd: string, ids: readonly string[]): Promise<void> {

@@ -43,7 +43,7 @@ export type {
   LocalRun,
   RunHost,
 } from "../providers/host.js";
-export { byPlace, jobIdAt, placeOf, statusesByPlace } from "../providers/job-ids.js";
+export { cancelByPlace, jobIdAt, placeOf, statusesByPlace } from "../providers/job-ids.js";
 export type {
   BlockJob,
   BlockLayout,

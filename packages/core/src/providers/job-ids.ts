@@ -18,7 +18,7 @@ export function placeOf(jobId: string): string {
 }
 
 /** The short ids at each place. */
-export function byPlace(jobIds: readonly string[]): Map<string, string[]> {
+function byPlace(jobIds: readonly string[]): Map<string, string[]> {
   const groups = new Map<string, string[]>();
   for (const jobId of jobIds) groups.set(placeOf(jobId), [...(groups.get(placeOf(jobId)) ?? []), shortJobId(jobId)]);
   return groups;
@@ -32,4 +32,14 @@ export async function statusesByPlace(
   const answers = new Map<string, JobStatus[]>();
   for (const [place, ids] of byPlace(jobIds)) answers.set(place, await ask(place, ids));
   return jobIds.map((jobId) => answers.get(placeOf(jobId))?.shift() as JobStatus);
+}
+
+/** Tries every place before it gives the first failure, so that one which is down leaves no other's jobs running. */
+export async function cancelByPlace(
+  jobIds: readonly string[],
+  cancel: (place: string, ids: readonly string[]) => Promise<void>,
+): Promise<void> {
+  const failures: unknown[] = [];
+  for (const [place, ids] of byPlace(jobIds)) await cancel(place, ids).catch((error: unknown) => failures.push(error));
+  if (failures.length > 0) throw failures[0];
 }
