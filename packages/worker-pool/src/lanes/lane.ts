@@ -18,6 +18,7 @@ import { Waiting } from "./waiting.js";
 
 /** How long a worker may go on starting the attempts of one batch. Only then can they be recalled or stopped. */
 const SLICE_MS = 80;
+const COLLECT_AGAIN_MS = 5;
 /** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
 const WARM_TIMEOUT_MS = 300_000;
 const SLOW_WARM_MS = 60_000;
@@ -347,7 +348,10 @@ export class ActiveLane {
 
   /** The worker is busy with a long attempt and will start no other, so the rest can be taken from it. */
   #endSlice(): void {
-    this.#runner?.collect();
+    if (this.#runner && !this.#runner.collect()) {
+      this.#sliceEnd.set(nowMs() + COLLECT_AGAIN_MS);
+      return;
+    }
     // All that is known of a later attempt is that it started within the slice.
     if (this.#next > 0) this.#startedAtMs = this.#untilMs;
     this.#waiting.putBack(this.#batch.splice(this.#next + 1));

@@ -138,8 +138,9 @@ export abstract class BatchRunner<Answer> implements Runner {
     report({ ...outcome, output: await withFiles(output, paths, failure !== undefined) });
   }
 
-  collect(): void {
+  collect(): boolean {
     if (this.#report) this.#log.read(this.#report);
+    return true;
   }
 
   async close(): Promise<void> {

@@ -48,6 +48,10 @@ export class Capture {
   #redirect: number | undefined;
   /** Present if the present task has a reader. It is filled in when the task's output is taken. */
   #kept: { chunks?: Buffer[]; file?: Overflow } | undefined;
+  #divider: { readonly mark: string; readonly isExact: boolean } | undefined;
+  /** The pieces that marks have cut off, and that are yet to be taken. */
+  readonly #pieces: Captured[] = [];
+  readonly #marks: string[] = [];
 
   /** `keep` is the part of a long stream that is returned. */
   constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string, writes: FileWrites) {
@@ -57,7 +61,36 @@ export class Capture {
     this.#keep = keep;
     this.#overflowPath = overflowPath;
     // Since nothing is held back, what `take` reads for itself stays in order.
-    this.#socket = readInto(pipe.reader, buffer, (length) => this.#add(length));
+    this.#socket = readInto(pipe.reader, buffer, (length) => this.#receive(length));
+  }
+
+  /** Names the pipe to another process, on Linux. */
+  get path(): string {
+    return `/proc/${process.pid}/fd/${this.#pipe}`;
+  }
+
+  /**
+   * From now on, `mark` and the rest of its line end one task's piece. A pipe never splits so short a write. To spare
+   * the waking up, nothing is read unasked before `keepReading`.
+   */
+  divideAt(mark: string, isExact = false): void {
+    this.#divider = { mark, isExact };
+    this.#socket.pause();
+  }
+
+  keepReading(): void {
+    if (!this.#socket.destroyed) this.#socket.resume();
+  }
+
+  /** The rest of the line of each mark since the last call. */
+  takeMarks(): string[] {
+    this.#drain();
+    return this.#marks.splice(0);
+  }
+
+  stopDividing(): void {
+    this.#divider = undefined;
+    this.keepReading();
   }
 
   /** Until the next `take`, the stream goes to this open file instead. */
@@ -82,11 +115,25 @@ export class Capture {
     };
   }
 
-  /** All that has been written since the last call. With `isExact`, what text cannot hold goes to a file too. */
+  /** The next task's piece: all that is new, but for marks. With `isExact`, what text cannot hold goes to a file too. */
   take(isExact = false): Captured {
-    this.#drain();
+    if (this.#pieces.length === 0) {
+      this.#drain();
+      this.#writer.makeBlocking();
+    }
+    return this.#pieces.shift() ?? this.#cut(isExact);
+  }
+
+  close(): void {
+    const file = this.#file;
+    if (file) this.#onFile(file, async () => file.handle?.close());
+    this.#file = undefined;
+    this.#socket.destroy();
+    this.#writer.close();
+  }
+
+  #cut(isExact: boolean): Captured {
     if (isExact && this.#bytes > 0 && !this.#file && !isUtf8(Buffer.concat(this.#chunks))) this.#overflow();
-    this.#writer.makeBlocking();
     this.#redirect = undefined;
     const file = this.#file;
     if (this.#kept) Object.assign(this.#kept, { chunks: [...this.#chunks], file });
@@ -102,21 +149,13 @@ export class Capture {
     return { text, file };
   }
 
-  close(): void {
-    const file = this.#file;
-    if (file) this.#onFile(file, async () => file.handle?.close());
-    this.#file = undefined;
-    this.#socket.destroy();
-    this.#writer.close();
-  }
-
   #drain(): void {
     if (this.#socket.destroyed) return;
     // An empty pipe is the usual case, and throws. V8 walks the stack for an error unless this is not a number.
     const { stackTraceLimit } = Error;
     Reflect.set(Error, "stackTraceLimit", undefined);
     try {
-      this.#add(readSync(this.#pipe, buffer));
+      this.#receive(readSync(this.#pipe, buffer));
     } catch (error) {
       if (codeOf(error) !== "EAGAIN") throw error;
     } finally {
@@ -124,8 +163,25 @@ export class Capture {
     }
   }
 
-  #add(length: number): void {
-    const chunk = Buffer.from(buffer.subarray(0, length));
+  #receive(length: number): void {
+    let rest = buffer.subarray(0, length);
+    while (this.#divider) {
+      const { mark, isExact } = this.#divider;
+      const start = rest.indexOf(mark);
+      if (start < 0) break;
+      const end = rest.indexOf("\n", start);
+      this.#add(rest.subarray(0, start));
+      this.#pieces.push(this.#cut(isExact));
+      this.#marks.push(rest.toString("latin1", start + mark.length, end));
+      rest = rest.subarray(end + 1);
+    }
+    this.#add(rest);
+  }
+
+  #add(bytes: Buffer): void {
+    const { length } = bytes;
+    if (length === 0) return;
+    const chunk = Buffer.from(bytes);
     if (this.#redirect !== undefined) {
       const descriptor = this.#redirect;
       const onError = (error: unknown): void => {
@@ -171,7 +227,7 @@ export class Capture {
   #holdBack(): void {
     if (!this.#writes.isFull) return;
     this.#socket.pause();
-    void this.#writes.done.then(() => this.#socket.destroyed || this.#socket.resume());
+    void this.#writes.done.then(() => this.keepReading());
   }
 }
 

@@ -56,7 +56,10 @@ export interface Runner {
     placement: Placement,
     report: (outcome: AttemptEnd) => void,
   ): Promise<void>;
-  /** Reports what has finished so far. After `untilMs`, only the first attempt still unreported can be running. */
-  collect(): void;
+  /**
+   * Reports what has finished so far, or gives false if that takes a moment. Once it has given true after `untilMs`,
+   * only the first attempt still unreported can be running.
+   */
+  collect(): boolean;
   close(): Promise<void>;
 }

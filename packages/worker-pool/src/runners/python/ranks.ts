@@ -79,7 +79,9 @@ export class PythonRanks implements Runner {
     }
   }
 
-  collect(): void {}
+  collect(): boolean {
+    return true;
+  }
 
   close(): Promise<void> {
     return this.#shell.close();

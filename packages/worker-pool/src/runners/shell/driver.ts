@@ -11,7 +11,8 @@
  *   e  a variable for the next task             S, L  the same, with no subshell if that can be. The pid is then 0
  *   a  an argument                              p  the program, which is a path and has only arguments. The pid is 0
  *   d  the folder                               n  the same, for any other name. The pid may be 0
- *   o  the stdout file, and r the stderr file
+ *   o  the stdout file, and r the stderr file   b  this many of the fields that follow, as a batch
+ *                                               c  nothing, but prepares for batches. The status says if they can be
  *
  * If a folder that `d`, `o` or `r` needs is missing, nothing is run, and the status is `LACKS_FOLDER`.
  *
@@ -21,6 +22,8 @@
  */
 
 export const LACKS_FOLDER = -1;
+/** The status of a batch whose every command either has its mark or was not started. */
+export const ALL_MARKED = -2;
 
 const CLEAR = "__by_args=(); __by_env=(); __by_cwd= __by_lacks=";
 
@@ -53,14 +56,14 @@ const RUN_IN_SUBSHELL = `
     eval "$__by_text"
   ) 2>&31 29>&- 30<&- 31>&- &
   builtin trap '' ${WARNINGS};
-  wait $!;
-  builtin echo "$? $!" >&29;
+  wait "$!";
+  __by_answer="$? $!";
   ${SURVIVE_WARNINGS}`;
 
 /** Quicker than a subshell, whose every step copies a page of memory. */
 const RUN_DIRECTLY = `
   "$__by_text" "\${__by_args[@]}" 2>&31 29>&- 30<&- 31>&-;
-  builtin echo "$? 0" >&29;
+  __by_answer="$? 0";
   __by_args=()`;
 
 /** A builtin or a function would run in the warm shell itself. `hash` remembers neither. */
@@ -79,7 +82,7 @@ function isProgram(name: string): string {
 const TRY_DIRECTLY = `
   [[ $__by_plain ]] && { [[ ! $__by_env ]] || builtin local -x "\${__by_env[@]}"; } && ${isProgram("$1")} || return;
   builtin eval "2>&31 $__by_streams 29>&- 30<&- 31>&- $2";
-  builtin echo "$? 0" >&29;
+  __by_answer="$? 0";
   return 0`;
 
 /**
@@ -94,7 +97,7 @@ const CHOOSE_PLAIN = `
   done`;
 
 const RUN_TASK = `
-  if [[ $__by_lacks ]]; then builtin echo "${LACKS_FOLDER} 0" >&29;
+  if [[ $__by_lacks ]]; then __by_answer="${LACKS_FOLDER} 0";
   else
     case $REPLY in
     S) __by_try_directly "$__by_args" "$__by_text";;
@@ -124,6 +127,57 @@ const RUN_INIT = `
   set +aeuxvC; trap - ERR DEBUG RETURN;
   builtin cd -- "$__by_home"`;
 
+/** The branches of a `case` on a field. Those that run a task leave its `__by_answer`. */
+const TASK_FIELDS = `
+  p) ${RUN_DIRECTLY};;
+  a*) __by_args[\${#__by_args[@]}]=\${REPLY:1}; continue;;
+  g*) export "\${REPLY:1}"; continue;;
+  e*) __by_env[\${#__by_env[@]}]=\${REPLY:1}; continue;;
+  o*) __by_out=\${REPLY:1}; [[ -d \${__by_out%/*}/ ]] || __by_lacks=1; continue;;
+  [lLsS]) ${RUN_TASK};;
+  n) if ${isOnPath("$__by_text")}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; ${CLEAR}; fi;;
+  t*) __by_text=\${REPLY:1}; continue;;
+  w*) __by_streams=\${REPLY:1}; continue;;
+  d*) __by_cwd=\${REPLY:1}; [[ -d $__by_cwd ]] || __by_lacks=1; continue;;
+  r*) __by_err=\${REPLY:1}; [[ -d \${__by_err%/*}/ ]] || __by_lacks=1; continue;;`;
+
+/** A task may leave its streams non-blocking, which the manager is not there to undo within a batch. */
+const OPEN_ANEW = ">/proc/self/fd/1 31>/proc/self/fd/31";
+
+/**
+ * Its arguments are half of the mark, so that `set` in a script cannot print it, the list of orphans, and the two pipes
+ * that the manager reads, which an init may have turned the streams away from.
+ */
+const PREPARE_FOR_BATCHES = `
+  [[ $BASH_VERSINFO -ge 5 && $EPOCHREALTIME ]] &&
+  [[ /proc/self/fd/1 -ef \${__by_args[2]} && /proc/self/fd/31 -ef \${__by_args[3]} ]] &&
+  builtin true ${OPEN_ANEW} &&
+  __by_mark=\${__by_args[0]} __by_orphans=\${__by_args[1]};
+  __by_answer="$? 0";
+  ${CLEAR}`;
+
+const READ_ORPHANS = 'read -r <"$__by_orphans"';
+/** Any further request, even an empty field, stops a batch. */
+const IS_STOPPED = "read -t 0 -u 30";
+
+/**
+ * A command that succeeds, and leaves the list of orphans as it was, gets a mark in both streams. Any other ends the
+ * batch, and is answered for as if it had come alone. A list is never empty while its owner lives.
+ */
+const RUN_BATCH = `
+  builtin mapfile -d '' -n "\${REPLY:1}" -u 30 __by_batch;
+  REPLY=; ${READ_ORPHANS};
+  __by_before=\${REPLY:-none} __by_began=$EPOCHREALTIME;
+  for REPLY in "\${__by_batch[@]}"; do
+    case $REPLY in ${TASK_FIELDS} esac;
+    ${READ_ORPHANS};
+    [[ $__by_answer == 0* && $REPLY == "$__by_before" ]] && ! ${IS_STOPPED} && exec ${OPEN_ANEW} &&
+    builtin echo "$__by_mark$__by_mark" >&31 && builtin echo "$__by_mark$__by_mark$__by_began $EPOCHREALTIME" || break;
+    __by_answer="${ALL_MARKED} 0" __by_began=$EPOCHREALTIME;
+    ! ${IS_STOPPED} || break;
+  done;
+  __by_batch=()`;
+
 /**
  * `set -m` gives each task a process group. Bash 3.2 has no BASHPID, so a child is asked for its parent's. With TMOUT,
  * a read would give up on an idle worker. REPLY is unset in case it was exported.
@@ -132,7 +186,7 @@ const LAUNCHER = `
   ${SURVIVE_WARNINGS};
   builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&29;
   set -m;
-  unset TMOUT REPLY;
+  unset TMOUT REPLY __by_mark;
   __by_prepare() { ${PREPARE}; };
   __by_exec_program() { ${EXEC_PROGRAM}; };
   __by_try_directly() { ${TRY_DIRECTLY}; };
@@ -140,18 +194,13 @@ const LAUNCHER = `
   ${CLEAR};
   while ${READ_FIELD}; do
     case $REPLY in
-    p) ${RUN_DIRECTLY};;
-    a*) __by_args[\${#__by_args[@]}]=\${REPLY:1};;
-    e*) __by_env[\${#__by_env[@]}]=\${REPLY:1};;
-    o*) __by_out=\${REPLY:1}; [[ -d \${__by_out%/*}/ ]] || __by_lacks=1;;
-    [lLsS]) ${RUN_TASK};;
-    n) if ${isOnPath("$__by_text")}; then ${RUN_DIRECTLY}; else ${RUN_IN_SUBSHELL}; ${CLEAR}; fi;;
-    t*) __by_text=\${REPLY:1};;
-    w*) __by_streams=\${REPLY:1};;
-    g*) export "\${REPLY:1}";;
-    d*) __by_cwd=\${REPLY:1}; [[ -d $__by_cwd ]] || __by_lacks=1;;
-    r*) __by_err=\${REPLY:1}; [[ -d \${__by_err%/*}/ ]] || __by_lacks=1;;
+    ${TASK_FIELDS}
+    b*) ${RUN_BATCH};;
+    c) ${PREPARE_FOR_BATCHES};;
+    *) continue;;
     esac;
+    builtin echo "$__by_answer" >&29;
+    [[ ! $__by_mark ]] || exec ${OPEN_ANEW};
   done`;
 
 const REPEAT_ENDING = `

@@ -60,6 +60,14 @@ export function encodeFields(fields: readonly string[], held: readonly string[] 
   throw new BlockyardError("PAYLOAD_TOO_LARGE", `The command and its variables are ${sizes}. Pass the data in a file`);
 }
 
+export function encodeBatch(requests: readonly string[]): string {
+  const fields = requests.join("");
+  return `b${fields.split("\0").length - 1}\0${fields}`;
+}
+
+/** An empty field, which does nothing if the batch is over already. */
+export const STOP_BATCH = "\0";
+
 export function checkName(name: string): string {
   // The warm shell's own variables hold the command, and must not be set to a task's data.
   if (/^(?!__by_)[A-Za-z_]\w*$/.test(name)) return name;

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,6 +7,7 @@ import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
 import { passingVariables } from "@blockyard/core/resources";
 import { nowMs } from "../../clock.js";
 import { PROCESSES } from "../../probe/limits.js";
+import { orphanList } from "../../processes/orphan-list.js";
 import type { ManagerContext } from "../../workers/context.js";
 import {
   type Death,
@@ -23,15 +25,18 @@ import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../worke
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
-import { DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
+import { BATCH_SIZE, Batch, isQuickAndQuiet, MOST_BATCH_BYTES } from "./batch.js";
+import { ALL_MARKED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
 import {
   asList,
   commandFields,
+  encodeBatch,
   encodeFields,
   lastingFields,
   redirectionsOf,
+  STOP_BATCH,
   type Variables,
   withOwnPid,
   withUnsetRemedy,
@@ -51,10 +56,12 @@ export const SHELL_RUNNERS: RunnerFactory<"command"> = {
   create: ({ init }, placement, context) => new Shell(init, placement, context),
 };
 
+type Finish = (attempt: Attempt, outcome: AttemptEnd) => Promise<void>;
+
 /** Runs commands from a warm bash, which forks several times faster than Node can. */
 class Shell implements Runner {
   readonly process: WarmProcess;
-  readonly batchSize: number = 1;
+  batchSize = 1;
   isTidying = false;
 
   readonly #context: ManagerContext;
@@ -65,6 +72,12 @@ class Shell implements Runner {
   readonly #init: string;
   #pid = 0;
   #isWarm = false;
+  readonly #halfMark: string = randomUUID();
+  /** How many commands in a row have been quick and quiet. */
+  #streak = 0;
+  /** Unknown until a batch would help. */
+  #allowsBatches: boolean | undefined;
+  #batch: Batch | undefined;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
   constructor(init: string | undefined, placement: Placement, context: ManagerContext) {
@@ -110,68 +123,127 @@ class Shell implements Runner {
     return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
   }
 
-  canBatch(): boolean {
-    return false;
+  canBatch({ attempt }: LiveAttempt): boolean {
+    const { work, ranks } = attempt;
+    if (this.batchSize === 1 || work.kind !== "command") return false;
+    return (work.init ?? "") === this.#init && !work.files && !ranks;
   }
 
   async run(
     attempts: readonly LiveAttempt[],
-    _: number,
+    untilMs: number,
     placement: Placement,
     report: (outcome: AttemptEnd) => void,
   ): Promise<void> {
     this.isTidying = false;
+    const finish: Finish = async (attempt, outcome) => {
+      this.#streak = isQuickAndQuiet(outcome) ? this.#streak + 1 : 0;
+      report(await this.#completed(attempt, outcome));
+    };
     const { attempt } = attempts[0] as LiveAttempt;
-    const { surroundings = {}, files, value } = attempt.work as CommandWork;
-    const paths = resolvePaths(surroundings, this.#context.workDir);
-    const hasFiles = paths.stdout !== undefined || paths.stderr !== undefined;
-    const saved = files && (await saveFiles(files, this.#context));
-    let outcome: AttemptEnd;
-    try {
-      outcome = await this.#execute(
-        attempt,
-        saved ? { ...surroundings.env, ...saved } : surroundings.env,
-        paths,
-        placement,
-      );
-    } finally {
-      if (saved) await removeFiles(saved);
-    }
-    if (hasFiles && outcome.output) {
-      outcome = { ...outcome, output: await withFiles(outcome.output, paths, outcome.failure !== undefined) };
-    }
-    if (value) outcome = await withJsonValue(outcome, surroundings.appendAt);
-    report(withUnsetRemedy(outcome));
+    if (attempts.length > 1) await this.#runBatch(attempts, untilMs, placement, finish);
+    else await finish(attempt, await this.#runAlone(attempt, placement));
+    const isWorthBatching = this.#streak >= BATCH_SIZE;
+    if (isWorthBatching) this.#allowsBatches ??= await this.#prepareForBatches();
+    this.batchSize = isWorthBatching && this.#allowsBatches ? BATCH_SIZE : 1;
   }
 
-  collect(): void {}
+  collect(): boolean {
+    // The word to stop counts only once it has left this process.
+    return !this.#batch || (this.#batch.collect() && !this.#requests?.writableLength);
+  }
 
   async close(): Promise<void> {
     await this.process.close();
     this.#answers.close();
   }
 
-  async #execute(
-    attempt: Attempt,
-    env: Variables | undefined,
-    paths: Paths,
+  async #runAlone(attempt: Attempt, placement: Placement): Promise<AttemptEnd> {
+    const { files } = attempt.work as CommandWork;
+    const saved = files && (await saveFiles(files, this.#context));
+    try {
+      const request = this.#requestFor(attempt, placement, saved);
+      this.process.expectTask();
+      let startedAtMs = nowMs();
+      let answer = await this.#ask(request);
+      // Most folders are there already, and the shell can tell that far more cheaply than a `mkdir` can.
+      if (answer?.status === LACKS_FOLDER) {
+        await makeFolders(this.#pathsOf(attempt));
+        startedAtMs = nowMs();
+        answer = await this.#ask(request);
+      }
+      if (answer?.status === LACKS_FOLDER) {
+        const problem = "The folder of its `cwd`, `stdout` or `stderr` was made, and then was not there";
+        throw new BlockyardError("TASK_FAILED", `${problem}. Check that no other task removes it`);
+      }
+      return await this.#outcomeOf(attempt, answer, startedAtMs);
+    } finally {
+      if (saved) await removeFiles(saved);
+    }
+  }
+
+  /** Those that get no outcome have not started. */
+  async #runBatch(
+    offered: readonly LiveAttempt[],
+    untilMs: number,
     placement: Placement,
-  ): Promise<AttemptEnd> {
-    const request = this.#requestFor(attempt, env, paths, placement);
-    this.process.expectTask();
-    let startedAtMs = nowMs();
-    let answer = await this.#ask(request);
-    // Most folders are there already, and the shell can tell that far more cheaply than a `mkdir` can.
-    if (answer?.status === LACKS_FOLDER) {
-      await makeFolders(paths);
-      startedAtMs = nowMs();
-      answer = await this.#ask(request);
+    finish: Finish,
+  ): Promise<void> {
+    const attempts = offered.map(({ attempt }) => attempt);
+    const requests = this.#requestsFor(attempts, placement);
+    const batch = new Batch(this.process, {
+      mark: this.#halfMark.repeat(2),
+      isExact: (attempts[0]?.work as CommandWork | undefined)?.exactOutput,
+      untilMs,
+      stop: () => this.#requests?.write(STOP_BATCH),
+      onSuccess: (index, outcome) => finish(attempts[index] as Attempt, outcome),
+    });
+    this.#batch = batch;
+    const startedAtMs = nowMs();
+    const answer = await this.#ask(encodeBatch(requests));
+    if (!answer) {
+      // The launcher may outlive the process that has died, and mark one more.
+      batch.collect();
+      await this.process.gone;
     }
-    if (answer?.status === LACKS_FOLDER) {
-      const problem = "The folder of its `cwd`, `stdout` or `stderr` was made, and then was not there";
-      throw new BlockyardError("TASK_FAILED", `${problem}. Check that no other task removes it`);
+    await batch.end();
+    this.#batch = undefined;
+    if (batch.marked === requests.length) return;
+    this.#held = [];
+    const last = attempts[batch.marked] as Attempt;
+    if (answer?.status !== ALL_MARKED && answer?.status !== LACKS_FOLDER) {
+      await finish(last, await this.#outcomeOf(last, answer, startedAtMs + batch.markedMs));
     }
-    const ms = nowMs() - startedAtMs;
+    if (!batch.isStopped || answer?.status === LACKS_FOLDER) this.#streak = 0;
+  }
+
+  /** For as many of the attempts as can share a batch. One that is refused gets its failure when it comes first. */
+  #requestsFor(attempts: readonly Attempt[], placement: Placement): string[] {
+    const requests: string[] = [];
+    const isExact = ({ work }: Attempt): boolean => !!(work as CommandWork).exactOutput;
+    let bytes = 0;
+    for (const attempt of attempts) {
+      if (bytes > MOST_BATCH_BYTES || isExact(attempt) !== isExact(attempts[0] as Attempt)) break;
+      try {
+        requests.push(this.#requestFor(attempt, placement));
+      } catch (error) {
+        if (requests.length === 0) throw error;
+        break;
+      }
+      bytes += requests.at(-1)?.length ?? 0;
+    }
+    return requests;
+  }
+
+  async #prepareForBatches(): Promise<boolean> {
+    const orphans = await orphanList();
+    if (!orphans) return false;
+    const words = [this.#halfMark, orphans, this.process.stdout.path, this.process.stderr.path];
+    return (await this.#ask(encodeFields([...words.map((word) => `a${word}`), "c"])))?.status === 0;
+  }
+
+  async #outcomeOf(attempt: Attempt, answer: Answer | undefined, startedAtMs: number): Promise<AttemptEnd> {
+    const ms = Math.max(nowMs() - startedAtMs, 0);
     if (!answer) return outcomeOfDeath(this.process, ms, this.#context);
     this.isTidying = true;
     const ending = endingOf(answer.status);
@@ -187,13 +259,32 @@ class Shell implements Runner {
     return failure ? { ms, output, failure } : { ms, output };
   }
 
+  /** Adds what the task has left in its files, and its value. */
+  async #completed(attempt: Attempt, ending: AttemptEnd): Promise<AttemptEnd> {
+    const { surroundings = {}, value } = attempt.work as CommandWork;
+    let outcome = ending;
+    if ((surroundings.stdout ?? surroundings.stderr) !== undefined && outcome.output) {
+      const output = await withFiles(outcome.output, this.#pathsOf(attempt), outcome.failure !== undefined);
+      outcome = { ...outcome, output };
+    }
+    if (value) outcome = await withJsonValue(outcome, surroundings.appendAt);
+    return withUnsetRemedy(outcome);
+  }
+
+  #pathsOf({ work }: Attempt): Paths {
+    return resolvePaths(work.surroundings ?? {}, this.#context.workDir);
+  }
+
   #failureOf(ending: Death): Failure {
     const message = `The command ${describeDeath(ending)}`;
     return killedForMemory(ending, this.#context.kernelKills) ?? { code: "COMMAND_FAILED", message };
   }
 
-  #requestFor(attempt: Attempt, env: Variables | undefined, paths: Paths, placement: Placement): string {
+  /** `saved` are the variables that name its `files`. */
+  #requestFor(attempt: Attempt, placement: Placement, saved?: Variables): string {
     const work = attempt.work as CommandWork;
+    const env = saved ? { ...work.surroundings?.env, ...saved } : work.surroundings?.env;
+    const paths = this.#pathsOf(attempt);
     const own = taskVariables(attempt.name, attempt.number, placement.memory);
     let command = withOwnPid(work);
     if (work.wrapper?.length) {

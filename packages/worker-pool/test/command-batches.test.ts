@@ -1,0 +1,185 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Result } from "@blockyard/core/protocol";
+import { expect, test } from "vitest";
+import { expectNoProcesses, isAlive, writeFiles } from "../../../tests/helpers.js";
+import { type Order, ScriptedCoordinator } from "./scripted-coordinator.js";
+
+const { start } = ScriptedCoordinator;
+
+const range = (count: number, from = 0) => Array.from({ length: count }, (_, i) => from + i);
+const lines = (c: ScriptedCoordinator, file: string) =>
+  existsSync(join(c.dir, file)) ? readFileSync(join(c.dir, file), "utf8").split("\n").slice(0, -1).map(Number) : [];
+const results = (c: ScriptedCoordinator, ids: readonly number[]) => Promise.all(ids.map((id) => c.result(id)));
+const step = (i: number) => ({ command: `echo ${i} >> calls; printf out${i}; printf err${i} >&2` });
+const outputOf = (i: number) => ({ exitCode: 0, stdout: `out${i}`, stderr: `err${i}` });
+
+/** Quick commands cannot be measured apart once they are batched. */
+const wasBatched = ({ usage }: Result) => usage === undefined;
+
+/** Runs quick commands until the next ones will be given to the shell together. */
+async function readyForBatches(c: ScriptedCoordinator, init?: string): Promise<ScriptedCoordinator> {
+  const quick = range(8).map(() => ({ command: "true", init }));
+  const last = async () => (await results(c, c.submit(quick))).at(-1) as Result;
+  await expect.poll(async () => wasBatched(await last()), { interval: 0, timeout: 20_000 }).toBe(true);
+  return c;
+}
+
+/** Its result, after checking that those before and after it in its batch are what they would be alone. */
+async function amidBatch(c: ScriptedCoordinator, order: Order): Promise<Result> {
+  await readyForBatches(c);
+  writeFiles(c.dir, { calls: "" });
+  const all = await results(c, c.submit([step(0), step(1), order, step(2), step(3)]));
+  const [middle] = all.splice(2, 1);
+  expect(all.map(({ output, failure }) => failure ?? output)).toEqual(range(4).map(outputOf));
+  expect([lines(c, "calls"), c.repeats]).toEqual([range(4), []]);
+  return middle as Result;
+}
+
+test("batched commands of every form run once, in order, each with its own output, name and time", async () => {
+  const c = await readyForBatches(await start({ files: { "sub/keep": "" } }));
+  const say = 'echo "$1" >> "$2/calls"; printf "$BLOCKYARD_TASK"; printf "$1" >&2';
+  const forms = (i: number) => [
+    { command: ["/bin/sh", "-c", say, "sh", String(i), c.dir] },
+    { command: ["sh", "-c", say, "sh", String(i), c.dir] },
+    { command: `set -- ${i} ..; ${say}`, surroundings: { cwd: "sub" } },
+    { command: `sh -c '${say}' sh "$n" .`, surroundings: { env: { n: String(i) } } },
+  ];
+  const all = await results(c, c.submit(range(300).map((i) => ({ name: `t${i}`, work: forms(i)[i % 4] as never }))));
+  expect(all.map(({ output }) => output)).toEqual(
+    range(300).map((i) => ({ exitCode: 0, stdout: `t${i}`, stderr: String(i) })),
+  );
+  expect(lines(c, "calls")).toEqual(range(300));
+  expect(all.filter(({ ms }) => !(ms > 0))).toEqual([]);
+  expect((await amidBatch(c, { command: ["sleep", "0.03"] })).ms).toBeGreaterThanOrEqual(30);
+});
+
+test("a failure, a crash or a refusal in a batch costs only its own command", async () => {
+  const c = await start();
+  expect(await amidBatch(c, { command: "echo no; echo why >&2; exit 3" })).toMatchObject({
+    failure: { code: "COMMAND_FAILED" },
+    output: { exitCode: 3, stdout: "no\n", stderr: "why\n" },
+  });
+  expect((await amidBatch(c, { command: ["no-such-program"] })).output?.exitCode).toBe(127);
+  expect((await amidBatch(c, { command: ["echo", "a\0b"] })).failure?.message).toContain("NUL");
+  expect(await amidBatch(c, { command: ["/bin/sh", "-c", "echo last; kill -KILL $PPID"] })).toMatchObject({
+    failure: { code: "WORKER_CRASHED" },
+    output: { stdout: "last\n" },
+  });
+  expect((await amidBatch(c, { command: "echo {", value: "json" })).failure?.message).toContain("not JSON");
+});
+
+test("a batched command gets its folders, files and value", async () => {
+  const c = await start();
+  for (const name of ["new/first", "new/second"]) {
+    const { output, value } = await amidBatch(c, { command: "echo 7", surroundings: { stdout: name }, value: "json" });
+    expect([output?.stdoutFile, readFileSync(join(c.dir, name), "utf8")]).toEqual([join(c.dir, name), "7\n"]);
+    expect(value).toBeDefined();
+  }
+  expect((await amidBatch(c, { command: 'cat "$given"', files: { given: "text" } })).output?.stdout).toBe("text");
+});
+
+test("what a batched command leaves running writes to that command's output, or is ended", async () => {
+  const c = await start();
+  for (const how of ["", "setsid "]) {
+    const { output } = await amidBatch(c, { command: `${how}sh -c 'sleep 0.05; echo late' &` });
+    expect(output?.stdout).toBe("late\n");
+  }
+  const { output } = await amidBatch(c, { command: "setsid sleep 600 >/dev/null 2>&1 & echo $!" });
+  expect(isAlive(Number(output?.stdout))).toBe(false);
+  expect(c.notices.join()).toContain("left processes running");
+});
+
+test("output of any size or kind stays whole in a batch", async () => {
+  const c = await start();
+  const { output } = await amidBatch(c, { command: "head -c 3000000 /dev/zero; head -c 200000 /dev/zero >&2" });
+  expect([readFileSync(output?.stdoutFile as string).length, output?.stderr.length]).toEqual([3_000_000, 200_000]);
+  expect((await amidBatch(c, { command: "set; declare -p; echo end" })).output?.stdout).toMatch(
+    /^BASH=.*\ndeclare .*\nend\n$/ms,
+  );
+
+  await readyForBatches(c);
+  const binary = await results(
+    c,
+    c.submit(range(8, 0o370).map((byte) => ({ command: `printf '\\${byte.toString(8)}'`, exactOutput: true }))),
+  );
+  expect(binary.map(({ output }) => [...readFileSync(output?.stdoutFile as string)])).toEqual(
+    range(8, 0o370).map((byte) => [byte]),
+  );
+});
+
+test("a batched command inherits only its streams, which block whatever the last one did", async () => {
+  const c = await start();
+  const look = { command: "cat /proc/self/fdinfo/1 /proc/self/fdinfo/2 | grep flags; grep flags /proc/self/fdinfo/1" };
+  const descriptors = { command: ["ls", "/proc/self/fd"] };
+  const spoil = { command: "dd oflag=nonblock status=none; dd oflag=nonblock status=none >&2" };
+  const outputs = async (orders: Order[]) => (await results(c, c.submit(orders))).map(({ output }) => output?.stdout);
+  const alone = await outputs([look, descriptors]);
+  await readyForBatches(c);
+  expect((await outputs([spoil, look, descriptors])).slice(1)).toEqual(alone);
+  await outputs([spoil]);
+  expect(await outputs([look, descriptors])).toEqual(alone);
+});
+
+test("a long command in a batch holds back no result, and is timed, measured and stopped as if alone", async () => {
+  const c = await start();
+  const timed = await amidBatch(c, { work: { command: "echo begun; sleep 600" }, timeoutMs: 500 });
+  expect(timed).toMatchObject({ failure: { code: "TASK_TIMEOUT" }, output: { stdout: "begun\n" } });
+  expect(timed.ms).toBeGreaterThanOrEqual(500);
+  expect(timed.usage?.peakMemoryMb).toBeGreaterThan(0);
+
+  await readyForBatches(c);
+  writeFiles(c.dir, { calls: "" });
+  const lane = c.lane();
+  const ids = c.submit([step(0), step(1), { command: "echo 2 >> calls; sleep 600" }, step(3), step(4)], lane);
+  expect((await results(c, ids.slice(0, 2))).map(({ output }) => output)).toEqual([0, 1].map(outputOf));
+  await expect.poll(() => lines(c, "calls")).toEqual(range(3));
+  c.send({ type: "recall", lane: lane.id });
+  c.send({ type: "cancel", attempts: ids.slice(2, 3) });
+  expect(await c.summary(ids.slice(2))).toEqual(["CANCELLED", "returned", "returned"]);
+  expect(lines(c, "calls")).toEqual(range(3));
+});
+
+test("however recalls and cancels fall, a command is returned only if it never ran", async () => {
+  const c = await start();
+  const endings = new Map<number, string>();
+  for (const round of range(12)) {
+    await readyForBatches(c);
+    const [lane, numbers] = [c.lane(), range(100, round * 100)];
+    // A batch must outlast its slice, so that it is stopped part of the way through.
+    const ids = c.submit(
+      numbers.map((i) => ({ command: `${step(i).command}; ${i % 3 ? "" : "sleep 0.008"}` })),
+      lane,
+    );
+    await c.ending(ids[round * 3]);
+    if (round % 2) c.send({ type: "recall", lane: lane.id });
+    else c.send({ type: "cancel", attempts: ids.filter((id) => id % 3 === 0) });
+    for (const [index, i] of numbers.entries()) {
+      const ending = await c.ending(ids[index]);
+      endings.set(i, ending === "returned" ? ending : (ending.failure?.code ?? "ran"));
+      if (ending === "returned") continue;
+      if (ending.failure) expect([ending.failure.code, (ids[index] as number) % 3]).toEqual(["CANCELLED", 0]);
+      else expect(ending.output).toEqual(outputOf(i));
+    }
+  }
+  expect([...endings.values()]).toContain("returned");
+  expect(lines(c, "calls").filter((i) => endings.get(i) !== "CANCELLED")).toEqual(
+    [...endings.keys()].filter((i) => endings.get(i) === "ran"),
+  );
+});
+
+test("commands are not batched where an init has turned their streams away from the manager", async () => {
+  const c = await start();
+  const all = await results(c, c.submit(range(200).map((i) => ({ command: `echo ${i}`, init: "exec > log" }))));
+  expect(all.filter(wasBatched)).toEqual([]);
+  expect(lines(c, "log")).toEqual(range(200));
+  await readyForBatches(c, "set -o posix; IFS=1; LC_ALL=C; ulimit -n 32");
+});
+
+test("a manager that is killed in the middle of a batch leaves nothing running", async () => {
+  const c = await readyForBatches(await start());
+  c.submit(range(2000).map(step));
+  await expect.poll(() => lines(c, "calls").length, { interval: 5 }).toBeGreaterThan(10);
+  c.manager.kill("SIGKILL");
+  await expectNoProcesses(c.dir);
+});
