@@ -1,6 +1,7 @@
 // A line as a run of its own.
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { BlockyardError, invalidConfig } from "@blockyard/core";
 import { parseConfig } from "@blockyard/core/config";
 import { isPrompting } from "@blockyard/hosts/ssh";
@@ -32,6 +33,8 @@ export interface OwnRunFlags extends Pick<Target, "runDir"> {
 
 /** Gives the exit code. */
 export async function runAlone(line: Line, batches: Batches, display: Display, flags: OwnRunFlags): Promise<number> {
+  // At the rates of commands, inlining costs V8 more in compiling than it saves, on cores that the tasks may need.
+  setFlagsFromString("--no-turbo-inlining");
   const typed = executorsOf(line, flags.executors);
   const settings = parseConfig(z.object(runOptionsFields), { executors: typed }, { keys: "snake" });
   const { lease: leaseMs, heartbeatTimeout: heartbeatTimeoutMs } = settings;

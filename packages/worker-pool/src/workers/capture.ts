@@ -16,6 +16,8 @@ export const MAX_OUTPUT_BYTES: number = 2 ** 20;
 /** As much as a pipe can hold, so that one read empties it. */
 const buffer = Buffer.allocUnsafeSlow(2 ** 20);
 
+const NEWLINE = 0x0a;
+
 const writeTo = promisify(writeFile);
 
 interface Overflow {
@@ -48,7 +50,7 @@ export class Capture {
   #redirect: number | undefined;
   /** Present if the present task has a reader. It is filled in when the task's output is taken. */
   #kept: { chunks?: Buffer[]; file?: Overflow } | undefined;
-  #divider: { readonly mark: string; readonly isExact: boolean } | undefined;
+  #divider: { readonly mark: Buffer; readonly isExact: boolean } | undefined;
   /** The pieces that marks have cut off, and that are yet to be taken. */
   readonly #pieces: Captured[] = [];
   readonly #marks: string[] = [];
@@ -73,7 +75,7 @@ export class Capture {
    * From now on, `mark` and the rest of its line end one task's piece. A pipe never splits so short a write. To spare
    * the waking up, nothing is read unasked before `keepReading`.
    */
-  divideAt(mark: string, isExact = false): void {
+  divideAt(mark: Buffer, isExact = false): void {
     this.#divider = { mark, isExact };
     this.#socket.pause();
   }
@@ -107,10 +109,7 @@ export class Capture {
       const file = kept.chunks ? kept.file : this.#file;
       if (file) return fileReader(file.path)(from, mostBytes);
       const offset = Math.max(0, from);
-      const chunks = kept.chunks ?? this.#chunks;
-      // Joined once, so that looking again costs nothing.
-      if (chunks.length > 1) chunks.splice(0, chunks.length, Buffer.concat(chunks));
-      const all = chunks[0] ?? Buffer.alloc(0);
+      const all = joined(kept.chunks ?? this.#chunks);
       return { offset, bytes: all.subarray(offset, offset + mostBytes), size: all.length };
     };
   }
@@ -133,13 +132,13 @@ export class Capture {
   }
 
   #cut(isExact: boolean): Captured {
-    if (isExact && this.#bytes > 0 && !this.#file && !isUtf8(Buffer.concat(this.#chunks))) this.#overflow();
+    if (isExact && this.#bytes > 0 && !this.#file && !isUtf8(joined(this.#chunks))) this.#overflow();
     this.#redirect = undefined;
     const file = this.#file;
     if (this.#kept) Object.assign(this.#kept, { chunks: [...this.#chunks], file });
     this.#kept = undefined;
     if (this.#bytes === 0 && !file) return { text: "" };
-    const bytes = Buffer.concat(this.#chunks);
+    const bytes = joined(this.#chunks);
     this.#chunks = [];
     this.#bytes = 0;
     this.#file = undefined;
@@ -164,24 +163,22 @@ export class Capture {
   }
 
   #receive(length: number): void {
-    let rest = buffer.subarray(0, length);
+    const bytes = Buffer.from(buffer.subarray(0, length));
+    let from = 0;
     while (this.#divider) {
       const { mark, isExact } = this.#divider;
-      const start = rest.indexOf(mark);
+      const start = bytes.indexOf(mark, from);
       if (start < 0) break;
-      const end = rest.indexOf("\n", start);
-      this.#add(rest.subarray(0, start));
+      if (start > from) this.#add(bytes.subarray(from, start));
       this.#pieces.push(this.#cut(isExact));
-      this.#marks.push(rest.toString("latin1", start + mark.length, end));
-      rest = rest.subarray(end + 1);
+      from = bytes.indexOf(NEWLINE, start) + 1 || length;
+      this.#marks.push(bytes.toString("latin1", start + mark.length, from - 1));
     }
-    this.#add(rest);
+    if (from < length) this.#add(bytes.subarray(from));
   }
 
-  #add(bytes: Buffer): void {
-    const { length } = bytes;
-    if (length === 0) return;
-    const chunk = Buffer.from(bytes);
+  #add(chunk: Buffer): void {
+    const { length } = chunk;
     if (this.#redirect !== undefined) {
       const descriptor = this.#redirect;
       const onError = (error: unknown): void => {
@@ -229,6 +226,12 @@ export class Capture {
     this.#socket.pause();
     void this.#writes.done.then(() => this.keepReading());
   }
+}
+
+/** Joins them in place, so that looking again costs nothing. */
+function joined(chunks: Buffer[]): Buffer {
+  if (chunks.length > 1) chunks.splice(0, chunks.length, Buffer.concat(chunks));
+  return chunks[0] ?? Buffer.alloc(0);
 }
 
 /** A stream's text, with a last line if its file is not whole. */

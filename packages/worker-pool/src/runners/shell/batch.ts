@@ -2,7 +2,7 @@ import { nowMs } from "../../clock.js";
 import type { AttemptEnd } from "../../workers/runner.js";
 import type { WarmProcess } from "../../workers/warm-process.js";
 
-export const BATCH_SIZE = 32;
+export const BATCH_SIZE = 48;
 /** Well within what the shell's socket holds. */
 export const MOST_BATCH_BYTES: number = 2 ** 16;
 const QUICK_MS = 20;
@@ -16,7 +16,7 @@ export function isQuickAndQuiet({ ms, failure, output }: AttemptEnd): boolean {
 
 export interface BatchOptions {
   /** What the shell writes to both streams after each command that it has seen to a clean end. */
-  readonly mark: string;
+  readonly mark: Buffer;
   readonly isExact: boolean | undefined;
   readonly untilMs: number;
   /** Tells the shell to start no more. */

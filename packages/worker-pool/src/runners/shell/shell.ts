@@ -192,7 +192,7 @@ class Shell implements Runner {
     const attempts = offered.map(({ attempt }) => attempt);
     const requests = this.#requestsFor(attempts, placement);
     const batch = new Batch(this.process, {
-      mark: this.#halfMark.repeat(2),
+      mark: Buffer.from(this.#halfMark.repeat(2)),
       isExact: (attempts[0]?.work as CommandWork | undefined)?.exactOutput,
       untilMs,
       stop: () => this.#requests?.write(STOP_BATCH),
