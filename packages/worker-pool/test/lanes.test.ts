@@ -136,6 +136,30 @@ test("a warm worker follows its lane to other CPUs, but not to other devices", a
   expect(workers).toContain((await whoOf(c, who())).pid);
 });
 
+test("a process that has run a function on a GPU is gone before its share goes to another", async () => {
+  const c = await start();
+  const who = c.define(WHO);
+  const on = (id: string, part = 1) => c.lane(0, { gpus: [{ id, shares: part * WHOLE }] });
+  const living = async (pids: number[], lane: ReturnType<typeof on>) => {
+    const command = `for pid in ${pids.join(" ")}; do if [[ -e /proc/$pid ]]; then echo $pid; fi; done`;
+    return (await c.run({ command }, lane)).output?.stdout.split("\n").slice(0, -1).map(Number);
+  };
+  const [first, beside] = [await whoOf(c, who(), on("0")), await whoOf(c, who(), on("1"))];
+  expect((await whoOf(c, who(), on("0"))).pid).toBe(first.pid);
+  expect(await living([first.pid, beside.pid], c.lane())).toEqual([first.pid, beside.pid]);
+  expect(await living([first.pid, beside.pid], on("0"))).toEqual([beside.pid]);
+
+  const quarters = async () => {
+    const all = await Promise.all(range(4).map(() => whoOf(c, who(), on("1", 0.25))));
+    return all.map(({ pid }) => pid).sort();
+  };
+  const pids = await quarters();
+  expect([new Set(pids).size, isAlive(beside.pid)]).toEqual([4, false]);
+  expect(pids).toEqual(expect.arrayContaining(await quarters()));
+  expect(await living(pids, on("1", 0.5))).toHaveLength(2);
+  expect(await living(pids, on("1"))).toEqual([]);
+});
+
 test("the pool of warm workers is bounded", async () => {
   const c = await start();
   for (const id of range(12)) await c.run({ command: "true" }, c.lane(0, { gpus: [{ id: `${id}`, shares: WHOLE }] }));

@@ -178,7 +178,11 @@ export class ActiveLane {
 
   async #step(first: LiveAttempt): Promise<void> {
     const { placement } = this.#worker;
-    const runner = this.#pool.runnerFor(this.#worker, first) ?? (await this.#start(first));
+    const warm = this.#pool.runnerFor(this.#worker, first);
+    const clearing = this.#pool.clearGpus(this.#worker, first);
+    // The attempt then comes round again, unless it has been stopped meanwhile.
+    if (clearing) return void (await clearing);
+    const runner = warm ?? (await this.#start(first));
     if (!runner) return;
     this.#runner = runner;
     if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {

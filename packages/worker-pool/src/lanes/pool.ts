@@ -6,6 +6,7 @@ import type { ManagerContext } from "../workers/context.js";
 import type { Placement } from "../workers/placement.js";
 import type { LiveAttempt, Runner } from "../workers/runner.js";
 import { type FailedStart, startUp } from "../workers/start-up.js";
+import { crowdingOut } from "./gpu-room.js";
 
 /** Enough for a pipeline whose stages each have their own `init`. */
 const MOST_RUNNERS_PER_WORKER = 6;
@@ -32,7 +33,9 @@ export class WorkerPool {
   readonly #context: ManagerContext;
   /** The one released longest ago is first. */
   readonly #idle: Worker[] = [];
-  readonly #closing = new Set<Promise<void>>();
+  readonly #busy = new Set<Worker>();
+  /** With the GPUs that each may hold until it has gone. */
+  readonly #closing = new Map<Promise<void>, Placement["gpus"]>();
   /** Every runner that is not being closed, with its worker. */
   readonly #open = new Map<Runner, Worker>();
   /** With the processes that each has yet to make. */
@@ -40,7 +43,6 @@ export class WorkerPool {
   /** Those that need a process, in the order in which they asked, each with what wakes it. */
   readonly #queue = new Map<Worker, () => void>();
   #shortUntilMs = 0;
-  #busy = 0;
   #mostBusy = 0;
 
   constructor(context: ManagerContext) {
@@ -48,20 +50,20 @@ export class WorkerPool {
   }
 
   take(placement: Placement): Worker {
-    this.#busy += 1;
-    this.#mostBusy = Math.max(this.#mostBusy, this.#busy);
     const suits = (worker: Worker): boolean => worker.placement.kind === placement.kind;
     let index = this.#idle.findLastIndex((worker) => worker.placement.cpus === placement.cpus && suits(worker));
     if (index < 0) index = this.#idle.findIndex(suits);
     const [worker = { placement, runners: new Map() }] = index < 0 ? [] : this.#idle.splice(index, 1);
     worker.placement = placement;
+    this.#mostBusy = Math.max(this.#mostBusy, this.#busy.add(worker).size);
     return worker;
   }
 
   release(worker: Worker): void {
-    this.#busy -= 1;
+    this.#busy.delete(worker);
     this.#idle.push(worker);
-    if (this.#idle.length + this.#busy > this.#mostBusy + SPARE_WORKERS) this.#retire(this.#idle.shift() as Worker);
+    if (this.#idle.length + this.#busy.size > this.#mostBusy + SPARE_WORKERS)
+      this.#retire(this.#idle.shift() as Worker);
     if (this.#queue.size > 0) this.#wake();
   }
 
@@ -79,6 +81,22 @@ export class WorkerPool {
     if (runner.process.gone) return void this.#close(runner);
     runners.set(purpose, runner);
     return runner;
+  }
+
+  /** Ends the unused processes that may hold the attempt's share of its GPUs. If any are ending, resolves after them. */
+  clearGpus(worker: Worker, live: LiveAttempt): Promise<unknown> | undefined {
+    const { placement } = worker;
+    if (placement.gpus.length === 0) return undefined;
+    const own = heldBy(worker).filter(({ purpose }) => purpose !== purposeOf(live, placement));
+    const others = this.#unused().filter(({ owner }) => owner !== worker);
+    const holders = [...own, ...others].filter(({ runner }) => runner.process.runsTasks);
+    const inUse = [...this.#busy].flatMap((busy) => busy.placement.gpus);
+    for (const held of crowdingOut(placement.gpus, inUse, holders, ({ owner }) => owner.placement.gpus)) {
+      this.#close(this.#takeAway(held));
+    }
+    const isWanted = ({ id }: { readonly id: string }): boolean => placement.gpus.some((gpu) => gpu.id === id);
+    const ending = [...this.#closing].flatMap(([closing, gpus]) => (gpus.some(isWanted) ? [closing] : []));
+    return ending.length > 0 ? Promise.all(ending) : undefined;
   }
 
   /** Gives the worker a process, once the system's limits allow. Resolves to nothing if the attempt is stopped first. */
@@ -120,7 +138,7 @@ export class WorkerPool {
   /** Ends the idle workers. */
   async close(): Promise<void> {
     for (const worker of this.#idle.splice(0)) this.#retire(worker);
-    await Promise.all(this.#closing);
+    await Promise.all(this.#closing.keys());
   }
 
   /** A new process if there is room, and otherwise one that is not in use. Failing that, it makes room if it can. */
@@ -161,8 +179,8 @@ export class WorkerPool {
 
   #unused(): Held[] {
     return [...new Set(this.#open.values())].flatMap((owner) => {
-      const all = [...owner.runners].map(([purpose, runner]) => ({ owner, purpose, runner }));
-      return this.#queue.has(owner) || this.#idle.includes(owner) ? all : all.slice(0, -1);
+      const all = heldBy(owner);
+      return this.#queue.has(owner) || !this.#busy.has(owner) ? all : all.slice(0, -1);
     });
   }
 
@@ -193,13 +211,18 @@ export class WorkerPool {
   }
 
   #close(runner: Runner): void {
+    const gpus = this.#open.get(runner)?.placement.gpus ?? [];
     this.#open.delete(runner);
     const closing: Promise<void> = runner.close().then(() => {
       this.#closing.delete(closing);
       this.#wake();
     });
-    this.#closing.add(closing);
+    this.#closing.set(closing, gpus);
   }
+}
+
+function heldBy(owner: Worker): Held[] {
+  return [...owner.runners].map(([purpose, runner]) => ({ owner, purpose, runner }));
 }
 
 function purposeOf({ attempt: { work } }: LiveAttempt, placement: Placement): string {

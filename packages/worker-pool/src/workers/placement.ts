@@ -3,6 +3,7 @@ import type { Lane, Welcome } from "@blockyard/core/protocol";
 import {
   type NodeScheduler,
   rankVariablesIn,
+  type Slot,
   slotAsJob,
   slotCpus,
   slotEnvironment,
@@ -20,6 +21,7 @@ export interface Placement {
   readonly kind: string;
   /** As `taskset` takes them. Absent where the worker is not pinned. */
   readonly cpus?: string;
+  readonly gpus: Slot["gpus"];
   /** Fixed for the life of the worker. */
   readonly environment: Readonly<Record<string, string>>;
   /** The inherited variables that the worker must not see. */
@@ -70,7 +72,8 @@ function placementOf(
   const cpus = node.pinned && !mpi ? slotCpus(node, slot).join(",") : undefined;
   const limitMb = enforceMemory && !mpi && slot.memoryMb > 0 ? slot.memoryMb : undefined;
   const heapMb = limitMb ?? (slot.memoryMb > DEFAULT_HEAP_MB ? slot.memoryMb : undefined);
-  const kind = `${cpus ? "pinned" : "free"} ${Object.values(environment).join(" ")}`;
+  const { gpus } = slot;
+  const kind = [cpus ? "pinned" : "free", ...gpus.map(({ shares }) => shares), ...Object.values(environment)].join(" ");
   const hidden = mpi ? [] : [...staleGpuVariables(node), ...rankVariablesIn(process.env, schedulers)];
-  return { kind, cpus, environment, hidden, memory, limitMb, heapMb, notice: slotNotice(slot) };
+  return { kind, cpus, gpus, environment, hidden, memory, limitMb, heapMb, notice: slotNotice(slot) };
 }

@@ -97,6 +97,11 @@ export class WarmProcess {
     offerToKernel(this.child.pid);
   }
 
+  /** Whether tasks run in this very process, rather than in ones that it starts. */
+  get runsTasks(): boolean {
+    return !this.#launcher;
+  }
+
   /** Whether `hasStrays` must be told the task's process group. */
   get findsStraysByGroup(): boolean {
     return !this.#context.census.table.quick;
@@ -222,7 +227,7 @@ export class WarmProcess {
   }
 
   #head(): ReturnType<ProcessTree["head"]> {
-    return { pid: this.#launcher?.pid ?? this.child.pid ?? 0, runsTasks: !this.#launcher };
+    return { pid: this.#launcher?.pid ?? this.child.pid ?? 0, runsTasks: this.runsTasks };
   }
 
   #members(): ReturnType<ProcessTree["members"]> {

@@ -1,0 +1,26 @@
+import { type Slot, WHOLE } from "@blockyard/core/resources";
+
+type Shares = Slot["gpus"];
+
+/**
+ * Which of the unused processes must end, so that no device that is `wanted` is promised to more than its whole. A
+ * process that has run a function keeps what it took of its devices' memory: PyTorch and JAX never give it back.
+ * Those that come first go first. `inUse` includes `wanted`.
+ */
+export function crowdingOut<Unused>(
+  wanted: Shares,
+  inUse: Shares,
+  unused: readonly Unused[],
+  sharesOf: (each: Unused) => Shares,
+): Unused[] {
+  const excess = new Map(wanted.map(({ id }) => [id, -WHOLE]));
+  const count = (gpus: Shares, sign: number): void => {
+    for (const { id, shares } of gpus) if (excess.has(id)) excess.set(id, (excess.get(id) ?? 0) + sign * shares);
+  };
+  count([...inUse, ...unused.flatMap(sharesOf)], 1);
+  return unused.filter((each) => {
+    const isInTheWay = sharesOf(each).some(({ id }) => (excess.get(id) ?? 0) > 0);
+    if (isInTheWay) count(sharesOf(each), -1);
+    return isInTheWay;
+  });
+}
