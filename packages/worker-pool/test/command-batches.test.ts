@@ -1,11 +1,22 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Result } from "@blockyard/core/protocol";
 import { expect, test } from "vitest";
 import { expectNoProcesses, isAlive, writeFiles } from "../../../tests/helpers.js";
-import { type Order, ScriptedCoordinator } from "./scripted-coordinator.js";
+import { ALL_DIVIDED } from "../src/runners/shell/driver.js";
+import { type Order, type Script, ScriptedCoordinator } from "./scripted-coordinator.js";
 
-const { start } = ScriptedCoordinator;
+/** Takes in the manager's orphans, after making some of its own, so that other tests' orphans end no batch. */
+const ADOPTER = `
+import ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+for _ in range(int(sys.argv[1])):
+    os.fork() or os._exit(0)
+sys.exit(subprocess.call(sys.argv[2:]))`;
+
+const start = (script: Script = {}, orphans = 0) =>
+  ScriptedCoordinator.start({ prefix: ["python3", "-c", ADOPTER, String(orphans)], ...script });
 
 const range = (count: number, from = 0) => Array.from({ length: count }, (_, i) => from + i);
 const lines = (c: ScriptedCoordinator, file: string) =>
@@ -14,12 +25,15 @@ const results = (c: ScriptedCoordinator, ids: readonly number[]) => Promise.all(
 const step = (i: number) => ({ command: `echo ${i} >> calls; printf out${i}; printf err${i} >&2` });
 const outputOf = (i: number) => ({ exitCode: 0, stdout: `out${i}`, stderr: `err${i}` });
 
-/** Quick commands cannot be measured apart once they are batched. */
-const wasBatched = ({ usage }: Result) => usage === undefined;
+/** Prints "yes" if the command before it had a divider. */
+const FOLLOWS_DIVIDER = `if [[ \${__by_answer-} == "${ALL_DIVIDED} 0" ]]; then echo yes; fi`;
+const wasBatched = ({ output }: Result) => output?.stdout === "yes\n";
+const managerOf = (c: ScriptedCoordinator) =>
+  Number(readFileSync(`/proc/${c.manager.pid}/task/${c.manager.pid}/children`, "utf8").split(" ")[0]);
 
 /** Runs quick commands until the next ones will be given to the shell together. */
 async function readyForBatches(c: ScriptedCoordinator, init?: string): Promise<ScriptedCoordinator> {
-  const quick = range(8).map(() => ({ command: "true", init }));
+  const quick = range(8).map(() => ({ command: FOLLOWS_DIVIDER, init }));
   const last = async () => (await results(c, c.submit(quick))).at(-1) as Result;
   await expect.poll(async () => wasBatched(await last()), { interval: 0, timeout: 20_000 }).toBe(true);
   return c;
@@ -72,9 +86,13 @@ test("a failure, a crash or a refusal in a batch costs only its own command", as
 test("a batched command gets its folders, files and value", async () => {
   const c = await start();
   for (const name of ["new/first", "new/second"]) {
-    const { output, value } = await amidBatch(c, { command: "echo 7", surroundings: { stdout: name }, value: "json" });
+    const { output } = await amidBatch(c, { command: "echo 7", surroundings: { stdout: name } });
     expect([output?.stdoutFile, readFileSync(join(c.dir, name), "utf8")]).toEqual([join(c.dir, name), "7\n"]);
-    expect(value).toBeDefined();
+  }
+  for (const stdout of [undefined, "shared.json"]) {
+    await readyForBatches(c);
+    const ids = c.submit(range(6).map((i) => ({ command: `echo ${i}`, surroundings: { stdout }, value: "json" })));
+    expect(await c.summary(ids)).toEqual(range(6));
   }
   expect((await amidBatch(c, { command: 'cat "$given"', files: { given: "text" } })).output?.stdout).toBe("text");
 });
@@ -94,9 +112,9 @@ test("output of any size or kind stays whole in a batch", async () => {
   const c = await start();
   const { output } = await amidBatch(c, { command: "head -c 3000000 /dev/zero; head -c 200000 /dev/zero >&2" });
   expect([readFileSync(output?.stdoutFile as string).length, output?.stderr.length]).toEqual([3_000_000, 200_000]);
-  expect((await amidBatch(c, { command: "set; declare -p; echo end" })).output?.stdout).toMatch(
-    /^BASH=.*\ndeclare .*\nend\n$/ms,
-  );
+  const variables = (await amidBatch(c, { command: "set; declare -p; echo end" })).output?.stdout;
+  expect(variables).not.toContain("printf out2");
+  expect(variables).toMatch(/^BASH=.*\ndeclare .*\nend\n$/ms);
 
   await readyForBatches(c);
   const binary = await results(
@@ -170,16 +188,35 @@ test("however recalls and cancels fall, a command is returned only if it never r
 
 test("commands are not batched where an init has turned their streams away from the manager", async () => {
   const c = await start();
-  const all = await results(c, c.submit(range(200).map((i) => ({ command: `echo ${i}`, init: "exec > log" }))));
-  expect(all.filter(wasBatched)).toEqual([]);
+  await results(c, c.submit(range(200).map((i) => ({ command: `echo ${i}`, init: "exec > log" }))));
   expect(lines(c, "log")).toEqual(range(200));
   await readyForBatches(c, "set -o posix; IFS=1; LC_ALL=C; ulimit -n 32");
+});
+
+test("commands are not batched where the list of orphans is long", async () => {
+  const c = await start({}, 400);
+  const all = await results(c, c.submit(range(200).map(() => ({ command: FOLLOWS_DIVIDER }))));
+  expect(all.filter((result) => result.failure ?? wasBatched(result))).toEqual([]);
+});
+
+test("a batch ends with its slice even while the manager is stalled", async () => {
+  const c = await readyForBatches(await start());
+  const pid = managerOf(c);
+  const stall = `kill -STOP ${pid}; sleep 0.1`;
+  const ids = c.submit([step(0), { command: `echo 1 >> calls; ${stall}` }, step(2), step(3)]);
+  await expect.poll(() => lines(c, "calls").length).toBeGreaterThan(1);
+  await sleep(500);
+  const started = lines(c, "calls");
+  process.kill(pid, "SIGCONT");
+  expect(started).toEqual([0, 1]);
+  await results(c, ids);
+  expect(lines(c, "calls")).toEqual(range(4));
 });
 
 test("a manager that is killed in the middle of a batch leaves nothing running", async () => {
   const c = await readyForBatches(await start());
   c.submit(range(2000).map(step));
   await expect.poll(() => lines(c, "calls").length, { interval: 5 }).toBeGreaterThan(10);
-  c.manager.kill("SIGKILL");
+  process.kill(managerOf(c), "SIGKILL");
   await expectNoProcesses(c.dir);
 });

@@ -18,6 +18,7 @@ import { Waiting } from "./waiting.js";
 
 /** How long a worker may go on starting the attempts of one batch. Only then can they be recalled or stopped. */
 const SLICE_MS = 80;
+/** The outcomes of a batch may wait for output to be written to a file. */
 const COLLECT_AGAIN_MS = 5;
 /** Warming does not count towards a task's time, but a task that has a limit must not hang in it for ever. */
 const WARM_TIMEOUT_MS = 300_000;
@@ -347,7 +348,10 @@ export class ActiveLane {
   }
 
   #hurry(): void {
-    if (this.#inSlice() && this.#sliceEnd.atMs > this.#untilMs) this.#sliceEnd.set(this.#untilMs);
+    if (!this.#inSlice()) return;
+    if (this.#sliceEnd.atMs > this.#untilMs) this.#sliceEnd.set(this.#untilMs);
+    // A shell can be stopped before its slice is over.
+    this.#runner?.collect();
   }
 
   /** The worker is busy with a long attempt and will start no other, so the rest can be taken from it. */

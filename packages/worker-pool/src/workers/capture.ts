@@ -50,10 +50,10 @@ export class Capture {
   #redirect: number | undefined;
   /** Present if the present task has a reader. It is filled in when the task's output is taken. */
   #kept: { chunks?: Buffer[]; file?: Overflow } | undefined;
-  #divider: { readonly mark: Buffer; readonly isExact: boolean } | undefined;
-  /** The pieces that marks have cut off, and that are yet to be taken. */
+  #dividing: { readonly divider: Buffer; readonly isExact: boolean } | undefined;
+  /** The pieces that dividers have cut off, and that are yet to be taken. */
   readonly #pieces: Captured[] = [];
-  readonly #marks: string[] = [];
+  readonly #labels: string[] = [];
 
   /** `keep` is the part of a long stream that is returned. */
   constructor(pipe: Pipe, keep: "start" | "end", overflowPath: () => string, writes: FileWrites) {
@@ -72,11 +72,11 @@ export class Capture {
   }
 
   /**
-   * From now on, `mark` and the rest of its line end one task's piece. A pipe never splits so short a write. To spare
+   * From now on, `divider` and the rest of its line end one task's piece. A pipe never splits so short a write. To spare
    * the waking up, nothing is read unasked before `keepReading`.
    */
-  divideAt(mark: Buffer, isExact = false): void {
-    this.#divider = { mark, isExact };
+  divideAt(divider: Buffer, isExact = false): void {
+    this.#dividing = { divider, isExact };
     this.#socket.pause();
   }
 
@@ -84,14 +84,14 @@ export class Capture {
     if (!this.#socket.destroyed) this.#socket.resume();
   }
 
-  /** The rest of the line of each mark since the last call. */
-  takeMarks(): string[] {
+  /** What has followed each divider on its line, since the last call. */
+  takeLabels(): string[] {
     this.#drain();
-    return this.#marks.splice(0);
+    return this.#labels.splice(0);
   }
 
   stopDividing(): void {
-    this.#divider = undefined;
+    this.#dividing = undefined;
     this.keepReading();
   }
 
@@ -114,7 +114,10 @@ export class Capture {
     };
   }
 
-  /** The next task's piece: all that is new, but for marks. With `isExact`, what text cannot hold goes to a file too. */
+  /**
+   * What has been written since the last call, up to the next divider if there is one. With `isExact`, what text cannot
+   * hold goes to a file too.
+   */
   take(isExact = false): Captured {
     if (this.#pieces.length === 0) {
       this.#drain();
@@ -165,14 +168,14 @@ export class Capture {
   #receive(length: number): void {
     const bytes = Buffer.from(buffer.subarray(0, length));
     let from = 0;
-    while (this.#divider) {
-      const { mark, isExact } = this.#divider;
-      const start = bytes.indexOf(mark, from);
+    while (this.#dividing) {
+      const { divider, isExact } = this.#dividing;
+      const start = bytes.indexOf(divider, from);
       if (start < 0) break;
       if (start > from) this.#add(bytes.subarray(from, start));
       this.#pieces.push(this.#cut(isExact));
       from = bytes.indexOf(NEWLINE, start) + 1 || length;
-      this.#marks.push(bytes.toString("latin1", start + mark.length, from - 1));
+      this.#labels.push(bytes.toString("latin1", start + divider.length, from - 1));
     }
     if (from < length) this.#add(bytes.subarray(from));
   }

@@ -57,8 +57,8 @@ export interface Runner {
     report: (outcome: AttemptEnd) => void,
   ): Promise<void>;
   /**
-   * Reports what has finished so far, or gives false if that takes a moment. Once it has given true after `untilMs`,
-   * only the first attempt still unreported can be running.
+   * Ends the batch if it can, and reports what has finished so far, or gives false if that takes a moment. Once it has
+   * given true after `untilMs`, only the first attempt still unreported can be running.
    */
   collect(): boolean;
   close(): Promise<void>;

@@ -22,8 +22,8 @@
  */
 
 export const LACKS_FOLDER = -1;
-/** The status of a batch whose every command either has its mark or was not started. */
-export const ALL_MARKED = -2;
+/** The status of a batch whose every command either has its divider or was not started. */
+export const ALL_DIVIDED = -2;
 
 const CLEAR = "__by_args=(); __by_env=(); __by_cwd= __by_lacks=";
 
@@ -48,7 +48,7 @@ const CHOOSE_WARNINGS = `
 const RUN_IN_SUBSHELL = `
   (
     builtin hash -r;
-    __by_field=$REPLY; unset REPLY;
+    __by_field=$REPLY; unset REPLY __by_batch;
     [[ ! $__by_env$__by_cwd$__by_streams ]] || __by_prepare;
     [[ $__by_field == [sS] ]] || exec -- "$__by_text" "\${__by_args[@]}";
     [[ ! $__by_args ]] || __by_exec_program;
@@ -145,35 +145,43 @@ const TASK_FIELDS = `
 const OPEN_ANEW = ">/proc/self/fd/1 31>/proc/self/fd/31";
 
 /**
- * Its arguments are half of the mark, so that `set` in a script cannot print it, the list of orphans, and the two pipes
+ * Its arguments are half of the divider, so that `set` in a script cannot print it, the list of orphans, and the two pipes
  * that the manager reads, which an init may have turned the streams away from.
  */
 const PREPARE_FOR_BATCHES = `
   [[ $BASH_VERSINFO -ge 5 && $EPOCHREALTIME ]] &&
   [[ /proc/self/fd/1 -ef \${__by_args[2]} && /proc/self/fd/31 -ef \${__by_args[3]} ]] &&
   builtin true ${OPEN_ANEW} &&
-  __by_mark=\${__by_args[0]} __by_orphans=\${__by_args[1]};
+  __by_half=\${__by_args[0]} __by_orphans=\${__by_args[1]};
   __by_answer="$? 0";
   ${CLEAR}`;
 
+/** The list is read after every command, which for a longer one would cost more than batches save. */
+const MOST_ORPHAN_CHARACTERS = 768;
 const READ_ORPHANS = 'read -r <"$__by_orphans"';
+const DIVIDER = "$__by_half$__by_half";
 /** Any further request, even an empty field, stops a batch. */
 const IS_STOPPED = "read -t 0 -u 30";
 
 /**
- * A command that succeeds, and leaves the list of orphans as it was, gets a mark in both streams. Any other ends the
- * batch, and is answered for as if it had come alone. A list is never empty while its owner lives.
+ * Its argument is its deadline in microseconds, which holds even if the manager has stalled. A command that succeeds in
+ * time, and leaves the list of orphans as it was, gets a divider in both streams. Any other ends the batch, and is
+ * answered for as if it had come alone. A list is never empty while its owner lives.
  */
 const RUN_BATCH = `
   builtin mapfile -d '' -n "\${REPLY:1}" -u 30 __by_batch;
+  __by_until=\${__by_args:0:10}\${EPOCHREALTIME:10:1}\${__by_args:10};
+  __by_args=();
   REPLY=; ${READ_ORPHANS};
-  __by_before=\${REPLY:-none} __by_began=$EPOCHREALTIME;
+  [[ $REPLY && \${#REPLY} -le ${MOST_ORPHAN_CHARACTERS} ]] || REPLY=unfit;
+  __by_before=$REPLY __by_began=$EPOCHREALTIME;
   for REPLY in "\${__by_batch[@]}"; do
     case $REPLY in ${TASK_FIELDS} esac;
     ${READ_ORPHANS};
-    [[ $__by_answer == 0* && $REPLY == "$__by_before" ]] && ! ${IS_STOPPED} && exec ${OPEN_ANEW} &&
-    builtin echo "$__by_mark$__by_mark" >&31 && builtin echo "$__by_mark$__by_mark$__by_began $EPOCHREALTIME" || break;
-    __by_answer="${ALL_MARKED} 0" __by_began=$EPOCHREALTIME;
+    [[ $__by_answer == 0* && $REPLY == "$__by_before" && $EPOCHREALTIME < $__by_until ]] &&
+    exec ${OPEN_ANEW} &&
+    builtin echo "${DIVIDER}" >&31 && builtin echo "${DIVIDER}$__by_began $EPOCHREALTIME" || break;
+    __by_answer="${ALL_DIVIDED} 0" __by_began=$EPOCHREALTIME;
     ! ${IS_STOPPED} || break;
   done;
   __by_batch=()`;
@@ -186,7 +194,7 @@ const LAUNCHER = `
   ${SURVIVE_WARNINGS};
   builtin echo "0 $(exec /bin/sh -c 'echo $PPID')" >&29;
   set -m;
-  unset TMOUT REPLY __by_mark;
+  unset TMOUT REPLY __by_half;
   __by_prepare() { ${PREPARE}; };
   __by_exec_program() { ${EXEC_PROGRAM}; };
   __by_try_directly() { ${TRY_DIRECTLY}; };
@@ -200,7 +208,7 @@ const LAUNCHER = `
     *) continue;;
     esac;
     builtin echo "$__by_answer" >&29;
-    [[ ! $__by_mark ]] || exec ${OPEN_ANEW};
+    [[ ! $__by_half ]] || exec ${OPEN_ANEW};
   done`;
 
 const REPEAT_ENDING = `

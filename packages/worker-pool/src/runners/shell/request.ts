@@ -60,9 +60,10 @@ export function encodeFields(fields: readonly string[], held: readonly string[] 
   throw new BlockyardError("PAYLOAD_TOO_LARGE", `The command and its variables are ${sizes}. Pass the data in a file`);
 }
 
-export function encodeBatch(requests: readonly string[]): string {
+/** `until` is in milliseconds since the epoch, since bash has no other clock. */
+export function encodeBatch(requests: readonly string[], until: number): string {
   const fields = requests.join("");
-  return `b${fields.split("\0").length - 1}\0${fields}`;
+  return `a${Math.ceil(until)}000\0b${fields.split("\0").length - 1}\0${fields}`;
 }
 
 /** An empty field, which does nothing if the batch is over already. */

@@ -25,10 +25,11 @@ import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../worke
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
-import { BATCH_SIZE, Batch, isQuickAndQuiet, MOST_BATCH_BYTES } from "./batch.js";
-import { ALL_MARKED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
+import { Batch } from "./batch.js";
+import { ALL_DIVIDED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
+import { Pace } from "./pace.js";
 import {
   asList,
   commandFields,
@@ -49,6 +50,9 @@ const SIGNAL_NAMES = new Map(
     .reverse(),
 );
 
+/** The shell reads all of a batch before it starts on the first command. */
+const FULL_BATCH_CHARACTERS = 2 ** 14;
+
 export const SHELL_RUNNERS: RunnerFactory<"command"> = {
   processes: PROCESSES.shell,
   warming: "its init to finish",
@@ -61,7 +65,6 @@ type Finish = (attempt: Attempt, outcome: AttemptEnd) => Promise<void>;
 /** Runs commands from a warm bash, which forks several times faster than Node can. */
 class Shell implements Runner {
   readonly process: WarmProcess;
-  batchSize = 1;
   isTidying = false;
 
   readonly #context: ManagerContext;
@@ -72,11 +75,8 @@ class Shell implements Runner {
   readonly #init: string;
   #pid = 0;
   #isWarm = false;
-  readonly #halfMark: string = randomUUID();
-  /** How many commands in a row have been quick and quiet. */
-  #streak = 0;
-  /** Unknown until a batch would help. */
-  #allowsBatches: boolean | undefined;
+  readonly #pace = new Pace(() => this.#prepareForBatches());
+  readonly #halfDivider: string = randomUUID();
   #batch: Batch | undefined;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
@@ -97,6 +97,10 @@ class Shell implements Runner {
     this.#requests = this.process.child.stdio?.[3] as Socket | undefined;
     this.#requests?.on("error", () => {});
     void this.process.died.then(() => this.#onAnswer?.(undefined));
+  }
+
+  get batchSize(): number {
+    return this.#pace.batchSize;
   }
 
   async start(): Promise<boolean> {
@@ -126,6 +130,8 @@ class Shell implements Runner {
   canBatch({ attempt }: LiveAttempt): boolean {
     const { work, ranks } = attempt;
     if (this.batchSize === 1 || work.kind !== "command") return false;
+    // A value in a file is read afterwards, by when a later command might have changed it.
+    if (work.value && work.surroundings?.stdout) return false;
     return (work.init ?? "") === this.#init && !work.files && !ranks;
   }
 
@@ -137,15 +143,13 @@ class Shell implements Runner {
   ): Promise<void> {
     this.isTidying = false;
     const finish: Finish = async (attempt, outcome) => {
-      this.#streak = isQuickAndQuiet(outcome) ? this.#streak + 1 : 0;
+      this.#pace.note(outcome);
       report(await this.#completed(attempt, outcome));
     };
     const { attempt } = attempts[0] as LiveAttempt;
     if (attempts.length > 1) await this.#runBatch(attempts, untilMs, placement, finish);
     else await finish(attempt, await this.#runAlone(attempt, placement));
-    const isWorthBatching = this.#streak >= BATCH_SIZE;
-    if (isWorthBatching) this.#allowsBatches ??= await this.#prepareForBatches();
-    this.batchSize = isWorthBatching && this.#allowsBatches ? BATCH_SIZE : 1;
+    await this.#pace.update();
   }
 
   collect(): boolean {
@@ -192,7 +196,7 @@ class Shell implements Runner {
     const attempts = offered.map(({ attempt }) => attempt);
     const requests = this.#requestsFor(attempts, placement);
     const batch = new Batch(this.process, {
-      mark: Buffer.from(this.#halfMark.repeat(2)),
+      divider: Buffer.from(this.#halfDivider.repeat(2)),
       isExact: (attempts[0]?.work as CommandWork | undefined)?.exactOutput,
       untilMs,
       stop: () => this.#requests?.write(STOP_BATCH),
@@ -200,37 +204,38 @@ class Shell implements Runner {
     });
     this.#batch = batch;
     const startedAtMs = nowMs();
-    const answer = await this.#ask(encodeBatch(requests));
+    const answer = await this.#ask(encodeBatch(requests, Date.now() + 1 + untilMs - startedAtMs));
+    const isEarly = nowMs() < untilMs;
     if (!answer) {
-      // The launcher may outlive the process that has died, and mark one more.
+      // The launcher may outlive the process that has died, and end one more command.
       batch.collect();
       await this.process.gone;
     }
     await batch.end();
     this.#batch = undefined;
-    if (batch.marked === requests.length) return;
+    if (batch.ended === requests.length) return;
     this.#held = [];
-    const last = attempts[batch.marked] as Attempt;
-    if (answer?.status !== ALL_MARKED && answer?.status !== LACKS_FOLDER) {
-      await finish(last, await this.#outcomeOf(last, answer, startedAtMs + batch.markedMs));
+    const last = attempts[batch.ended] as Attempt;
+    if (answer?.status !== ALL_DIVIDED && answer?.status !== LACKS_FOLDER) {
+      await finish(last, await this.#outcomeOf(last, answer, startedAtMs + batch.endedMs));
     }
-    if (!batch.isStopped || answer?.status === LACKS_FOLDER) this.#streak = 0;
+    if (isEarly) this.#pace.noteCutShort();
   }
 
   /** For as many of the attempts as can share a batch. One that is refused gets its failure when it comes first. */
   #requestsFor(attempts: readonly Attempt[], placement: Placement): string[] {
     const requests: string[] = [];
     const isExact = ({ work }: Attempt): boolean => !!(work as CommandWork).exactOutput;
-    let bytes = 0;
+    let characters = 0;
     for (const attempt of attempts) {
-      if (bytes > MOST_BATCH_BYTES || isExact(attempt) !== isExact(attempts[0] as Attempt)) break;
+      if (characters > FULL_BATCH_CHARACTERS || isExact(attempt) !== isExact(attempts[0] as Attempt)) break;
       try {
         requests.push(this.#requestFor(attempt, placement));
       } catch (error) {
         if (requests.length === 0) throw error;
         break;
       }
-      bytes += requests.at(-1)?.length ?? 0;
+      characters += requests.at(-1)?.length ?? 0;
     }
     return requests;
   }
@@ -238,7 +243,7 @@ class Shell implements Runner {
   async #prepareForBatches(): Promise<boolean> {
     const orphans = await orphanList();
     if (!orphans) return false;
-    const words = [this.#halfMark, orphans, this.process.stdout.path, this.process.stderr.path];
+    const words = [this.#halfDivider, orphans, this.process.stdout.path, this.process.stderr.path];
     return (await this.#ask(encodeFields([...words.map((word) => `a${word}`), "c"])))?.status === 0;
   }
 

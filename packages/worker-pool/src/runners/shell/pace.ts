@@ -1,0 +1,39 @@
+import type { AttemptEnd } from "../../workers/runner.js";
+
+const BATCH_SIZE = 48;
+/** Long enough to pay for a batch that turns out badly. */
+const STREAK_NEEDED = 48;
+const QUICK_MS = 20;
+/** A whole batch of such output fits in a pipe, which nobody reads meanwhile. */
+const QUIET_CHARACTERS = 1024;
+
+/** Decides how many commands a warm shell is given at once, from how its latest have gone. */
+export class Pace {
+  batchSize = 1;
+
+  readonly #prepare: () => Promise<boolean>;
+  #streak = 0;
+  #canBatch: boolean | undefined;
+
+  /** `prepare` is called once, when a batch would first help. It resolves to whether the shell can run them. */
+  constructor(prepare: () => Promise<boolean>) {
+    this.#prepare = prepare;
+  }
+
+  note({ ms, failure, output }: AttemptEnd): void {
+    const isQuiet = output !== undefined && output.stdout.length + output.stderr.length <= QUIET_CHARACTERS;
+    this.#streak = !failure && ms <= QUICK_MS && isQuiet ? this.#streak + 1 : 0;
+  }
+
+  /** Whatever has cut a batch short may well cut the next. */
+  noteCutShort(): void {
+    this.#streak = 0;
+  }
+
+  /** Only between runs, since the lane takes the size to be that of the batch whose outcomes it is given. */
+  async update(): Promise<void> {
+    const wouldHelp = this.#streak >= STREAK_NEEDED;
+    if (wouldHelp) this.#canBatch ??= await this.#prepare();
+    this.batchSize = wouldHelp && this.#canBatch ? BATCH_SIZE : 1;
+  }
+}
