@@ -13,6 +13,7 @@
  *   d  the folder                               n  the same, for any other name. The pid may be 0
  *   o  the stdout file, and r the stderr file   b  this many of the fields that follow, as a batch
  *                                               c  nothing, but prepares for batches. The status says if they can be
+ *                                               x  the arguments, in the launcher's place for good
  *
  * If a folder that `d`, `o` or `r` needs is missing, nothing is run, and the status is `LACKS_FOLDER`.
  *
@@ -24,6 +25,8 @@
 export const LACKS_FOLDER = -1;
 /** The status of a batch whose every command either has its divider or was not started. */
 export const ALL_DIVIDED = -2;
+/** The status of a command that `spawner.py` has left for a shell to run. */
+export const DECLINED = -3;
 
 const CLEAR = "__by_args=(); __by_env=(); __by_cwd= __by_lacks=";
 
@@ -205,6 +208,7 @@ const LAUNCHER = `
     ${TASK_FIELDS}
     b*) ${RUN_BATCH};;
     c) ${PREPARE_FOR_BATCHES};;
+    x) exec "\${__by_args[@]}";;
     *) continue;;
     esac;
     builtin echo "$__by_answer" >&29;

@@ -3,6 +3,8 @@ import type { AttemptEnd } from "../../workers/runner.js";
 const BATCH_SIZE = 48;
 /** Long enough to pay for a batch that turns out badly. */
 const STREAK_NEEDED = 48;
+/** Long enough to pay for starting Python, and for a new shell when a command needs one again. */
+const BARE_STREAK_NEEDED = 200;
 const QUICK_MS = 20;
 /** A whole batch of such output fits in a pipe, which nobody reads meanwhile. */
 const QUIET_CHARACTERS = 1024;
@@ -13,11 +15,21 @@ export class Pace {
 
   readonly #prepare: () => Promise<boolean>;
   #streak = 0;
+  #bareStreak = 0;
   #canBatch: boolean | undefined;
 
   /** `prepare` is called once, when a batch would first help. It resolves to whether the shell can run them. */
   constructor(prepare: () => Promise<boolean>) {
     this.#prepare = prepare;
+  }
+
+  get wantsSpawner(): boolean {
+    return this.batchSize > 1 && this.#bareStreak >= BARE_STREAK_NEEDED;
+  }
+
+  /** A bare program has arguments, and no variables, folder or files of its own. */
+  noteRequest(isBareProgram: boolean): void {
+    this.#bareStreak = isBareProgram ? this.#bareStreak + 1 : 0;
   }
 
   note({ ms, failure, output }: AttemptEnd): void {

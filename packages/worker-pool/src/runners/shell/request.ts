@@ -49,6 +49,15 @@ export function commandFields(
   return [...fields, ...args, needsSubshell || !isPlainName(name) ? "l" : "L"];
 }
 
+export function isBareProgram(fields: readonly string[]): boolean {
+  return fields.at(-1) === "p" || fields.at(-1) === "n";
+}
+
+/** A request that has only arguments. */
+export function encodeCall(letter: "c" | "x", words: readonly string[]): string {
+  return encodeFields([...words.map((word) => `a${word}`), letter]);
+}
+
 /** Leaves out the leading fields that the shell holds already. They still count towards the limit. */
 export function encodeFields(fields: readonly string[], held: readonly string[] = []): string {
   if (fields.some((field) => field.includes("\0"))) {

@@ -26,7 +26,7 @@ import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from 
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
 import { Batch } from "./batch.js";
-import { ALL_DIVIDED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
+import { DECLINED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
 import { Pace } from "./pace.js";
@@ -34,7 +34,9 @@ import {
   asList,
   commandFields,
   encodeBatch,
+  encodeCall,
   encodeFields,
+  isBareProgram,
   lastingFields,
   redirectionsOf,
   STOP_BATCH,
@@ -42,6 +44,7 @@ import {
   withOwnPid,
   withUnsetRemedy,
 } from "./request.js";
+import { spawnerCommand } from "./spawner.js";
 import { withJsonValue } from "./value.js";
 
 const SIGNAL_NAMES = new Map(
@@ -78,10 +81,13 @@ class Shell implements Runner {
   readonly #pace = new Pace(() => this.#prepareForBatches());
   readonly #halfDivider: string = randomUUID();
   #batch: Batch | undefined;
+  /** Not with an init, which would have to run again for the next script. */
+  #mayBecomeSpawner: boolean;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
   constructor(init: string | undefined, placement: Placement, context: ManagerContext) {
     this.#init = init ?? "";
+    this.#mayBecomeSpawner = !init;
     this.#context = context;
     this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
     const launch: Launch = {
@@ -148,8 +154,10 @@ class Shell implements Runner {
     };
     const { attempt } = attempts[0] as LiveAttempt;
     if (attempts.length > 1) await this.#runBatch(attempts, untilMs, placement, finish);
-    else await finish(attempt, await this.#runAlone(attempt, placement));
+    else await this.#runAlone(attempt, placement, finish);
+    this.isTidying = true;
     await this.#pace.update();
+    if (this.#pace.wantsSpawner && this.#mayBecomeSpawner) await this.#becomeSpawner();
   }
 
   collect(): boolean {
@@ -162,9 +170,10 @@ class Shell implements Runner {
     this.#answers.close();
   }
 
-  async #runAlone(attempt: Attempt, placement: Placement): Promise<AttemptEnd> {
+  async #runAlone(attempt: Attempt, placement: Placement, finish: Finish): Promise<void> {
     const { files } = attempt.work as CommandWork;
     const saved = files && (await saveFiles(files, this.#context));
+    let outcome: AttemptEnd | undefined;
     try {
       const request = this.#requestFor(attempt, placement, saved);
       this.process.expectTask();
@@ -180,10 +189,11 @@ class Shell implements Runner {
         const problem = "The folder of its `cwd`, `stdout` or `stderr` was made, and then was not there";
         throw new BlockyardError("TASK_FAILED", `${problem}. Check that no other task removes it`);
       }
-      return await this.#outcomeOf(attempt, answer, startedAtMs);
+      outcome = await this.#outcomeOf(attempt, answer, startedAtMs);
     } finally {
       if (saved) await removeFiles(saved);
     }
+    if (outcome) await finish(attempt, outcome);
   }
 
   /** Those that get no outcome have not started. */
@@ -216,9 +226,8 @@ class Shell implements Runner {
     if (batch.ended === requests.length) return;
     this.#held = [];
     const last = attempts[batch.ended] as Attempt;
-    if (answer?.status !== ALL_DIVIDED && answer?.status !== LACKS_FOLDER) {
-      await finish(last, await this.#outcomeOf(last, answer, startedAtMs + batch.endedMs));
-    }
+    const outcome = await this.#outcomeOf(last, answer, startedAtMs + batch.endedMs);
+    if (outcome) await finish(last, outcome);
     if (isEarly) this.#pace.noteCutShort();
   }
 
@@ -244,13 +253,26 @@ class Shell implements Runner {
     const orphans = await orphanList();
     if (!orphans) return false;
     const words = [this.#halfDivider, orphans, this.process.stdout.path, this.process.stderr.path];
-    return (await this.#ask(encodeFields([...words.map((word) => `a${word}`), "c"])))?.status === 0;
+    return (await this.#ask(encodeCall("c", words)))?.status === 0;
   }
 
-  async #outcomeOf(attempt: Attempt, answer: Answer | undefined, startedAtMs: number): Promise<AttemptEnd> {
+  async #becomeSpawner(): Promise<void> {
+    this.#mayBecomeSpawner = false;
+    const orphans = await orphanList();
+    const words = orphans && (await spawnerCommand(this.#halfDivider, orphans));
+    if (!words) return;
+    this.#held = [];
+    await this.#ask(encodeCall("x", words));
+  }
+
+  /** Nothing if the command has not started, and so goes back to wait. */
+  async #outcomeOf(attempt: Attempt, answer: Answer | undefined, startedAtMs: number): Promise<AttemptEnd | undefined> {
     const ms = Math.max(nowMs() - startedAtMs, 0);
     if (!answer) return outcomeOfDeath(this.process, ms, this.#context);
     this.isTidying = true;
+    // The worker then gets a new shell.
+    if (answer.status === DECLINED) await this.process.end(0);
+    if (answer.status < 0) return undefined;
     const ending = endingOf(answer.status);
     let failure = answer.status === 0 ? undefined : this.#failureOf(ending);
     if (this.process.hasStrays(answer.pid)) await this.process.endStrays(attempt.name);
@@ -300,6 +322,7 @@ class Shell implements Runner {
     const fields = lasting.concat(commandFields(command, env, paths, this.process.findsStraysByGroup));
     const request = encodeFields(fields, this.#held);
     this.#held = lasting;
+    this.#pace.noteRequest(isBareProgram(fields));
     return request;
   }
 
