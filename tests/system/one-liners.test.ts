@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { root } from "../helpers.js";
-import { expectNoJobs, project, queue } from "./helpers.js";
+import { expectNoJobs, jobIds, project, queue, slurm } from "./helpers.js";
 
 const READS = { "a.fq": "AC\n", "b c.fq": "GT\n", "$(d).fq": "TT\n" };
 
@@ -61,3 +61,19 @@ test.each([
     expect([late.exitCode, late.stderr]).toEqual([2, expect.stringMatching(/blockyard run pool.yaml --keep/)]);
   },
 );
+
+test("thousands of quick commands each print once and in order, though their job is cancelled part of the way", async () => {
+  const here = project({ "site.yaml": "executors: { cpu: { provider: { type: slurm, cores_per_node: 2 } } }\n" });
+  const values = "seq 5999; until [ -e cancelled ]; do sleep 0.1; done; echo 6000";
+  const line = `(${values}) | blockyard map --executors site.yaml -k expr {} + 1 > out`;
+  const mapping = here.run(["bash", "-c", line]);
+  const printed = (): number => (existsSync(join(here.dir, "out")) ? here.read("out").length : 0);
+  await expect.poll(printed, { interval: 20 }).toBeGreaterThan(5000);
+  await slurm("scancel", ...(await jobIds()));
+  here.write({ cancelled: "" });
+
+  const { exitCode, stderr } = await mapping;
+  expect([exitCode, stderr]).toEqual([0, expect.stringContaining("Lost block 1")]);
+  expect(here.read("out")).toBe(Array.from({ length: 6000 }, (_, n) => `${n + 2}\n`).join(""));
+  await expectNoJobs();
+});
