@@ -1,9 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CommandWork, Result } from "@blockyard/core/protocol";
 import { describe, expect, test } from "vitest";
-import { expectNoProcesses, isAlive, writeFiles } from "../../../tests/helpers.js";
+import { expectNoProcesses, isAlive, tempDir, writeFiles } from "../../../tests/helpers.js";
 import { ALL_DIVIDED } from "../src/runners/shell/driver.js";
 import { type Order, type Script, ScriptedCoordinator } from "./scripted-coordinator.js";
 
@@ -78,7 +79,7 @@ describe.each([
     });
     expect((await amidBatch(c, { command: ["sleep", "0.03"] })).ms).toBeGreaterThanOrEqual(30);
     expect((await amidBatch(c, { command: ["/bin/sh", "-c", "kill -INT 0"] })).output?.signal).toBe("SIGINT");
-    expect((await amidBatch(c, { command: ["no-such-program"] })).output?.exitCode).toBe(127);
+    expect((await amidBatch(await start(), { command: ["no-such-program"] })).output?.exitCode).toBe(127);
     expect((await amidBatch(c, { command: ["echo", "a\0b"] })).failure?.message).toContain("NUL");
     expect(await amidBatch(c, { command: ["/bin/sh", "-c", "echo last; kill -KILL $PPID"] })).toMatchObject({
       failure: { code: "WORKER_CRASHED" },
@@ -88,16 +89,17 @@ describe.each([
   });
 
   test("a batched command gets its folders, files and value", async () => {
-    const c = await start();
-    for (const name of ["new/first", "new/second"]) {
+    for (const name of ["new/file", "file"]) {
+      const c = await start();
       const { output } = await amidBatch(c, { command: "echo 7", surroundings: { stdout: name } });
       expect([output?.stdoutFile, readFileSync(join(c.dir, name), "utf8")]).toEqual([join(c.dir, name), "7\n"]);
     }
     for (const stdout of [undefined, "shared.json"]) {
-      await ready(c);
+      const c = await ready(await start());
       const ids = c.submit(range(6).map((i) => ({ command: `echo ${i}`, surroundings: { stdout }, value: "json" })));
       expect(await c.summary(ids)).toEqual(range(6));
     }
+    const c = await start();
     expect((await amidBatch(c, { command: 'cat "$given"', files: { given: "text" } })).output?.stdout).toBe("text");
   });
 
@@ -249,7 +251,7 @@ test("a program that the spawner starts has the surroundings that the shell give
   const status =
     "grep -E '^(Umask|Sig(Blk|Ign)|Cpus_allowed_list)' /proc/self/status | sed -E '/Ign/s/\\S{9}(.{7})$/\\1/'";
   const looks = [
-    ["env", "-u", "_"],
+    ["env"],
     ["/bin/sh", "-c", `${status}; pwd; cat /proc/self/limits /proc/self/oom_score_adj; readlink /proc/self/fd/0`],
     ["/bin/sh", "-c", 'read -r pid _ _ _ group _ < /proc/self/stat; echo $((pid - group)) "$@"', "sh", "", "$(x) é"],
   ];
@@ -263,21 +265,41 @@ test("a program that the spawner starts has the surroundings that the shell give
   expect(await parentOf(c)).toMatch(/^python/);
 });
 
-test("what the spawner cannot start goes to a new shell, and runs once", async () => {
-  const c = await start({ files: { "bin/plain": "#!\n", calls: "" } });
+test.each<[string, CommandWork]>([
+  ["a script with no #! line", { command: ["./bin/plain"] }],
+  ["a program in a folder that PATH names with a tilde", { command: ["mine"] }],
+  ["a string", { command: "echo 0 >> calls" }],
+  ["a program with variables", { command: ["sh", "-c", "echo $n >> calls"], surroundings: { env: { n: "0" } } }],
+  ["a program with a folder", { command: ["sh", "-c", "echo 0 >> ../calls"], surroundings: { cwd: "bin" } }],
+])("the spawner leaves %s to a new shell, which runs it once", async (_, order) => {
+  const home = tempDir({ "bin/mine": "#!/bin/sh\necho 0 >> calls", "later/mine": "#!/bin/sh\necho wrong" });
+  const env = { HOME: home, PATH: `/usr/bin:/bin:~/bin:${home}/later:${process.env.PATH}` };
+  const c = await readyForSpawner(await start({ env, files: { "bin/plain": "#!" } }));
   writeFileSync(join(c.dir, "bin/plain"), "echo 0 >> calls\n");
-  const orders = [
-    { command: ["./bin/plain"] },
-    { command: "echo 1 >> calls" },
-    { command: ["sh", "-c", "echo $n >> calls"], surroundings: { env: { n: "2" } } },
-    { command: ["sh", "-c", "echo 3 >> ../calls"], surroundings: { cwd: "bin" } },
-  ];
-  for (const order of orders) {
-    await readyForSpawner(c);
-    expect((await c.run(order)).output).toEqual({ exitCode: 0, stdout: "", stderr: "" });
-    expect(await parentOf(c)).toBe("bash\n");
-  }
-  expect(lines(c, "calls")).toEqual(range(4));
+  expect((await c.run(order)).output).toEqual({ exitCode: 0, stdout: "", stderr: "" });
+  expect([lines(c, "calls"), await parentOf(c)]).toEqual([[0], "bash\n"]);
+});
+
+test("the spawner does not pass over a broken program for a later one of that name", async () => {
+  const files = { "a/tool": "#!/no/such/interpreter\n", "b/tool": "#!/bin/sh\n" };
+  const c = await readyForSpawner(await start({ files, env: { PATH: `a:b:${process.env.PATH}` } }));
+  expect((await c.run({ command: ["tool"] })).failure?.code).toBe("COMMAND_FAILED");
+});
+
+test("a task that checkpoints, and that the spawner has left, is not stopped by its own first try", async () => {
+  const c = await readyForSpawner(await start());
+  const work = { command: "echo $BLOCKYARD_RESTARTS >> calls; sleep 1.5" };
+  const checkpoint = { run: "r", submission: "s", signal: "TERM", beforeMs: 1000, maxRestarts: 5 } as const;
+  const result = await c.run({ work, checkpoint });
+  expect([result.failure, lines(c, "calls")]).toEqual([undefined, [0]]);
+});
+
+test("a Python that never starts costs no task", async () => {
+  const c = await start({ env: { LD_LIBRARY_PATH: "lib" }, files: { "lib/keep": "" } });
+  // Python needs this library, and bash does not. Opening a named pipe waits for ever.
+  execFileSync("mkfifo", [join(c.dir, "lib/libm.so.6")]);
+  const all = await results(c, c.submit(range(600).map(() => ({ command: ["/bin/true"] }))));
+  expect([all.filter(({ failure }) => failure), await parentOf(c)]).toEqual([[], "bash\n"]);
 });
 
 test("a warning to every process ends neither the spawner nor a program that traps it", async () => {

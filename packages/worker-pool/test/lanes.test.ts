@@ -158,6 +158,13 @@ test("a process that has run a function on a GPU is gone before its share goes t
   expect(pids).toEqual(expect.arrayContaining(await quarters()));
   expect(await living(pids, on("1", 0.5))).toHaveLength(2);
   expect(await living(pids, on("1"))).toEqual([]);
+
+  // Each half fits beside the function's process, but not both.
+  const half = await whoOf(c, who(), on("0", 0.5));
+  const meet = (own: number) =>
+    `touch ${own}; until [[ -e ${1 - own} ]]; do sleep 0.01; done; ! test -e /proc/${half.pid}`;
+  const both = await Promise.all([0, 1].map((own) => c.run({ command: meet(own) }, on("0", 0.5))));
+  expect(both.map(({ failure }) => failure)).toEqual([undefined, undefined]);
 });
 
 test("the pool of warm workers is bounded", async () => {

@@ -5,7 +5,7 @@ type Shares = Slot["gpus"];
 /**
  * Which of the unused processes must end, so that no device that is `wanted` is promised to more than its whole. A
  * process that has run a function keeps what it took of its devices' memory: PyTorch and JAX never give it back.
- * Those that come first go first. `inUse` includes `wanted`.
+ * They are chosen in the order of `unused`. `inUse` includes `wanted`.
  */
 export function crowdingOut<Unused>(
   wanted: Shares,

@@ -129,6 +129,7 @@ export class ActiveLane {
         this.#report({ ms: 0, failure: failureOf(error) });
       }
       this.#isRunning = false;
+      this.#stopWatching();
       if (this.#runner) this.#sampler.end(this.#runner.process.meter);
       this.#sliceEnd.clear();
       this.#timeout.clear();
@@ -179,11 +180,10 @@ export class ActiveLane {
 
   async #step(first: LiveAttempt): Promise<void> {
     const { placement } = this.#worker;
-    const warm = this.#pool.runnerFor(this.#worker, first);
     const clearing = this.#pool.clearGpus(this.#worker, first);
     // The attempt then comes round again, unless it has been stopped meanwhile.
     if (clearing) return void (await clearing);
-    const runner = warm ?? (await this.#start(first));
+    const runner = this.#pool.runnerFor(this.#worker, first) ?? (await this.#start(first));
     if (!runner) return;
     this.#runner = runner;
     if (runner.process.cpus !== placement.cpus || !runner.isWarmFor(first)) {
@@ -295,9 +295,7 @@ export class ActiveLane {
     const ms = outcome.ms - suspensions.within(this.#reportedUntilMs, this.#reportedUntilMs + outcome.ms);
     this.#reportedUntilMs += outcome.ms;
     const timed = ms === outcome.ms ? outcome : { ...outcome, ms };
-    this.#checkpoint?.halt();
-    this.#gentle?.end();
-    this.#gentle = undefined;
+    this.#stopWatching();
     const ending =
       this.#stoppingFor && !this.#checkpoint ? { ms, output: outcome.output, failure: this.#stoppingFor } : timed;
     const measured = usage ? { ...ending, usage } : ending;
@@ -305,6 +303,13 @@ export class ActiveLane {
     const isFollowed = this.#next === this.#batch.length && this.#followers.has(live.attempt);
     if (this.#files || this.#checkpoint || isFollowed) this.#finishing = { live, outcome: measured };
     else this.#events.onOutcome(live, measured, this.#batch.length - this.#next + this.#waiting.length);
+  }
+
+  /** The attempt has ended, or its runner has given it back unstarted. */
+  #stopWatching(): void {
+    this.#checkpoint?.halt();
+    this.#gentle?.end();
+    this.#gentle = undefined;
   }
 
   async #finish(): Promise<void> {

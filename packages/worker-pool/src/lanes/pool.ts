@@ -33,7 +33,8 @@ export class WorkerPool {
   readonly #context: ManagerContext;
   /** The one released longest ago is first. */
   readonly #idle: Worker[] = [];
-  readonly #busy = new Set<Worker>();
+  /** Those on GPUs have the purpose of their present attempt. */
+  readonly #busy = new Map<Worker, string | undefined>();
   /** With the GPUs that each may hold until it has gone. */
   readonly #closing = new Map<Promise<void>, Placement["gpus"]>();
   /** Every runner that is not being closed, with its worker. */
@@ -55,7 +56,7 @@ export class WorkerPool {
     if (index < 0) index = this.#idle.findIndex(suits);
     const [worker = { placement, runners: new Map() }] = index < 0 ? [] : this.#idle.splice(index, 1);
     worker.placement = placement;
-    this.#mostBusy = Math.max(this.#mostBusy, this.#busy.add(worker).size);
+    this.#mostBusy = Math.max(this.#mostBusy, this.#busy.set(worker, undefined).size);
     return worker;
   }
 
@@ -87,10 +88,11 @@ export class WorkerPool {
   clearGpus(worker: Worker, live: LiveAttempt): Promise<unknown> | undefined {
     const { placement } = worker;
     if (placement.gpus.length === 0) return undefined;
-    const own = heldBy(worker).filter(({ purpose }) => purpose !== purposeOf(live, placement));
-    const others = this.#unused().filter(({ owner }) => owner !== worker);
-    const holders = [...own, ...others].filter(({ runner }) => runner.process.runsTasks);
-    const inUse = [...this.#busy].flatMap((busy) => busy.placement.gpus);
+    this.#busy.set(worker, purposeOf(live, placement));
+    const holders = [...this.#busy.keys(), ...this.#idle]
+      .flatMap(heldBy)
+      .filter(({ owner, purpose, runner }) => runner.process.runsTasks && purpose !== this.#busy.get(owner));
+    const inUse = [...this.#busy.keys()].flatMap((busy) => busy.placement.gpus);
     for (const held of crowdingOut(placement.gpus, inUse, holders, ({ owner }) => owner.placement.gpus)) {
       this.#close(this.#takeAway(held));
     }

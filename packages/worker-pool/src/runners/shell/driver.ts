@@ -160,7 +160,7 @@ const PREPARE_FOR_BATCHES = `
   ${CLEAR}`;
 
 /** The list is read after every command, which for a longer one would cost more than batches save. */
-const MOST_ORPHAN_CHARACTERS = 768;
+export const MOST_ORPHAN_CHARACTERS = 768;
 const READ_ORPHANS = 'read -r <"$__by_orphans"';
 const DIVIDER = "$__by_half$__by_half";
 /** Any further request, even an empty field, stops a batch. */

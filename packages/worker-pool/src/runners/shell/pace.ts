@@ -3,7 +3,7 @@ import type { AttemptEnd } from "../../workers/runner.js";
 const BATCH_SIZE = 48;
 /** Long enough to pay for a batch that turns out badly. */
 const STREAK_NEEDED = 48;
-/** Long enough to pay for starting Python, and for a new shell when a command needs one again. */
+/** Long enough to pay for starting Python. */
 const BARE_STREAK_NEEDED = 200;
 const QUICK_MS = 20;
 /** A whole batch of such output fits in a pipe, which nobody reads meanwhile. */

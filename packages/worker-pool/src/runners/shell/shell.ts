@@ -44,7 +44,7 @@ import {
   withOwnPid,
   withUnsetRemedy,
 } from "./request.js";
-import { spawnerCommand } from "./spawner.js";
+import { giveUpSpawners, SPAWNER_START_MS, spawnerCommand } from "./spawner.js";
 import { withJsonValue } from "./value.js";
 
 const SIGNAL_NAMES = new Map(
@@ -81,13 +81,13 @@ class Shell implements Runner {
   readonly #pace = new Pace(() => this.#prepareForBatches());
   readonly #halfDivider: string = randomUUID();
   #batch: Batch | undefined;
-  /** Not with an init, which would have to run again for the next script. */
+  /** Not after an init or a start-up file, whose work Python might not pass on, and a new shell would repeat. */
   #mayBecomeSpawner: boolean;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
 
   constructor(init: string | undefined, placement: Placement, context: ManagerContext) {
     this.#init = init ?? "";
-    this.#mayBecomeSpawner = !init;
+    this.#mayBecomeSpawner = !init && !process.env.BASH_ENV;
     this.#context = context;
     this.#answers = new Answers(openPipe(), (answer) => this.#onAnswer?.(answer));
     const launch: Launch = {
@@ -262,7 +262,10 @@ class Shell implements Runner {
     const words = orphans && (await spawnerCommand(this.#halfDivider, orphans));
     if (!words) return;
     this.#held = [];
-    await this.#ask(encodeCall("x", words));
+    // The user's variables may stall or break a Python that passed its trial.
+    const late = setTimeout(() => void this.process.end(0), SPAWNER_START_MS);
+    if (!(await this.#ask(encodeCall("x", words)))) giveUpSpawners();
+    clearTimeout(late);
   }
 
   /** Nothing if the command has not started, and so goes back to wait. */
@@ -270,8 +273,11 @@ class Shell implements Runner {
     const ms = Math.max(nowMs() - startedAtMs, 0);
     if (!answer) return outcomeOfDeath(this.process, ms, this.#context);
     this.isTidying = true;
-    // The worker then gets a new shell.
-    if (answer.status === DECLINED) await this.process.end(0);
+    if (answer.status === DECLINED) {
+      giveUpSpawners();
+      // The worker then gets a new shell.
+      await this.process.end(0);
+    }
     if (answer.status < 0) return undefined;
     const ending = endingOf(answer.status);
     let failure = answer.status === 0 ? undefined : this.#failureOf(ending);

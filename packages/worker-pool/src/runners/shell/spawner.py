@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 ANSWERS, REQUESTS, ERRORS = 29, 30, 31
 DIVIDER = os.fsencode(sys.argv[1]) * 2
 ORPHANS = os.open(sys.argv[2], os.O_RDONLY)
-ALL_DIVIDED, DECLINED = int(sys.argv[3]), int(sys.argv[4])
+MOST_ORPHAN_CHARACTERS, ALL_DIVIDED, DECLINED = map(int, sys.argv[3:])
 
 
 class Spawner:
@@ -53,12 +53,23 @@ class Spawner:
             return DECLINED
         return None
 
+    def find(self) -> bytes:
+        """Empty if it is in doubt. Unlike bash, posix_spawnp would pass over a program that fails to start."""
+        for folder in self.variables.get(b"PATH", b"").split(b":"):
+            # Bash expands a tilde, and has its own default for no PATH at all.
+            if not folder or folder.startswith(b"~"):
+                break
+            path = os.path.join(folder, self.program)
+            if os.access(path, os.X_OK) and not os.path.isdir(path):
+                return path
+        return b""
+
     def run(self) -> int:
         words, self.arguments = [self.program, *self.arguments], []
-        self.variables[b"_"] = self.program
+        path = self.variables[b"_"] = self.program if b"/" in self.program else self.find()
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         try:
-            pid = os.posix_spawnp(self.program, words, self.variables, setpgroup=0, setsigdef=ignored_by_python)
+            pid = os.posix_spawn(path, words, self.variables, setpgroup=0, setsigdef=ignored_by_python)
         except (OSError, ValueError):
             # Bash says why, or runs a script that has no #! line.
             return DECLINED
@@ -100,12 +111,12 @@ class Spawner:
 
 
 def orphans() -> bytes:
-    """Empty if the list has gone, or is too long to be read at once."""
+    """Empty if the list has gone, or is too long."""
     try:
-        children = os.pread(ORPHANS, 1024, 0)
+        children = os.pread(ORPHANS, MOST_ORPHAN_CHARACTERS + 1, 0)
     except OSError:
         return b""
-    return children if len(children) < 1024 else b""
+    return children if len(children) <= MOST_ORPHAN_CHARACTERS else b""
 
 
 def microseconds() -> int:
