@@ -4,7 +4,7 @@ type Shares = Slot["gpus"];
 
 /**
  * Which of the unused processes must end, so that no device that is `wanted` is promised to more than its whole. A
- * process that has run a function keeps what it took of its devices' memory: PyTorch and JAX never give it back.
+ * process that has run a function may still hold its devices' memory, which PyTorch and JAX keep for reuse.
  * They are chosen in the order of `unused`. `inUse` includes `wanted`.
  */
 export function crowdingOut<Unused>(

@@ -148,8 +148,8 @@ const TASK_FIELDS = `
 const OPEN_ANEW = ">/proc/self/fd/1 31>/proc/self/fd/31";
 
 /**
- * Its arguments are half of the divider, so that `set` in a script cannot print it, the list of orphans, and the two pipes
- * that the manager reads, which an init may have turned the streams away from.
+ * Its arguments are half of the divider, so that `set` in a script cannot print it, the list of orphans, and the two
+ * pipes that the manager reads, which an init may have turned the streams away from.
  */
 const PREPARE_FOR_BATCHES = `
   [[ $BASH_VERSINFO -ge 5 && $EPOCHREALTIME ]] &&

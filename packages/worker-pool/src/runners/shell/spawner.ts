@@ -24,7 +24,7 @@ export function giveUpSpawners(): void {
 }
 
 async function findPython(): Promise<string> {
-  const trial = "import os, select, signal, sys; os.posix_spawnp; print(sys.executable)";
+  const trial = "import os, select, signal, sys; os.posix_spawn; print(sys.executable)";
   const options = { env: systemEnvironment(), signal: AbortSignal.timeout(SPAWNER_START_MS) };
   return (await promisify(execFile)(ENV, ["python3", ...ISOLATED, trial], options)).stdout.trim();
 }
