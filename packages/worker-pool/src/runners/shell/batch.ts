@@ -14,7 +14,7 @@ interface BatchOptions {
 }
 
 /** Commands that a warm shell runs one after another without waking the manager, which is most of what it saves. */
-export class Batch {
+export class CommandBatch {
   /** How many dividers have come, and how long their commands took. */
   ended = 0;
   endedMs = 0;

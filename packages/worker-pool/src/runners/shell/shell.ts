@@ -7,7 +7,6 @@ import type { Attempt, CommandWork, Failure } from "@blockyard/core/protocol";
 import { passingVariables } from "@blockyard/core/resources";
 import { nowMs } from "../../clock.js";
 import { PROCESSES } from "../../probe/limits.js";
-import { orphanList } from "../../processes/orphan-list.js";
 import type { ManagerContext } from "../../workers/context.js";
 import {
   type Death,
@@ -25,10 +24,11 @@ import type { AttemptEnd, LiveAttempt, Runner, RunnerFactory } from "../../worke
 import { makeFolders, type Paths, resolvePaths, taskVariables, withFiles } from "../../workers/surroundings.js";
 import { type Launch, WarmProcess } from "../../workers/warm-process.js";
 import { type Answer, Answers } from "./answers.js";
-import { Batch } from "./batch.js";
+import { CommandBatch } from "./batch.js";
 import { DECLINED, DRIVER, LACKS_FOLDER, PARENT } from "./driver.js";
 import { removeFiles, saveFiles } from "./files.js";
 import { withShellFunctions } from "./init.js";
+import { orphanList } from "./orphan-list.js";
 import { Pace } from "./pace.js";
 import {
   asList,
@@ -80,7 +80,7 @@ class Shell implements Runner {
   #isWarm = false;
   readonly #pace = new Pace(() => this.#prepareForBatches());
   readonly #halfDivider: string = randomUUID();
-  #batch: Batch | undefined;
+  #batch: CommandBatch | undefined;
   /** Not after an init or a start-up file, whose work Python might not pass on, and a new shell would repeat. */
   #mayBecomeSpawner: boolean;
   #onAnswer: ((answer: Answer | undefined) => void) | undefined;
@@ -205,7 +205,7 @@ class Shell implements Runner {
   ): Promise<void> {
     const attempts = offered.map(({ attempt }) => attempt);
     const requests = this.#requestsFor(attempts, placement);
-    const batch = new Batch(this.process, {
+    const batch = new CommandBatch(this.process, {
       divider: Buffer.from(this.#halfDivider.repeat(2)),
       isExact: (attempts[0]?.work as CommandWork | undefined)?.exactOutput,
       untilMs,

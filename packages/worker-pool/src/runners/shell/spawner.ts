@@ -6,7 +6,7 @@ import SOURCE from "./spawner.py" with { type: "text" };
 
 const ISOLATED = ["-I", "-S", "-c"];
 /** One that is slower than this to start is on a shared file system, and not worth having. */
-export const SPAWNER_START_MS = 1000;
+export const SPAWNER_START_MS = 3000;
 
 let python: Promise<string | undefined> | undefined;
 

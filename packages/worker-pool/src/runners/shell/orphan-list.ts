@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { systemEnvironment } from "../workers/system-tools.js";
-import { parseStat, readProc } from "./proc-table.js";
-import { signalProcess } from "./stop.js";
+import { parseStat, readProc } from "../../processes/proc-table.js";
+import { signalProcess } from "../../processes/stop.js";
+import { systemEnvironment } from "../../workers/system-tools.js";
 
 let found: Promise<string | undefined> | undefined;
 
