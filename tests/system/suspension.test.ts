@@ -19,7 +19,8 @@ test("a job suspended past heartbeat_timeout, its task's walltime and its own is
   await expect.poll(() => begun(here)).toHaveLength(1);
   await control("suspend");
   await expect.poll(async () => (await status()).blocks.active).toMatchObject([{ state: "suspended" }]);
-  expect((await here.blockyard(["status", "run.json"])).stdout).toContain("1 block suspended");
+  // Blocks are read from the journal at once, but an executor's line waits for the coordinator's next snapshot.
+  await expect.poll(async () => (await here.blockyard(["status", "run.json"])).stdout).toContain("1 block suspended");
   const sinceStartMs = ({ at_ms, blocks }) => at_ms - blocks.active[0].started_at_ms;
   await expect.poll(async () => sinceStartMs(await status()), { interval: 2000 }).toBeGreaterThan(62_000);
 
