@@ -151,7 +151,7 @@ export class WarmProcess {
     if (!family) return [];
     const { census } = this.#context;
     const isOwn = (pid: number): boolean => pid === this.#launcher?.pid || pid === this.#launcher?.shell;
-    const root = isCalling && !this.#launcher && !this.death ? census.table.some([family.root]) : [];
+    const root = isCalling && this.runsTasks && !this.death ? census.table.some([family.root]) : [];
     return [...root, ...census.descendants(family, true).filter(({ pid, resident }) => !resident && !isOwn(pid))];
   }
 
