@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
@@ -190,12 +190,23 @@ test.each([
   expect(await mpichRanks(provider, options, env)).toEqual(WORLD_OF_TWO);
 });
 
+const slurmdPid = (node: string): string => readFileSync(join(clusterDir, "node", node, "slurmd.pid"), "utf8").trim();
+
+/** Since Slurm 23.11 each node then gets a new slurmd, some time after the command has returned. */
+async function reconfigure(): Promise<void> {
+  const nodes = readdirSync(join(clusterDir, "node"));
+  const old = nodes.map(slurmdPid);
+  expect((await asRoot("login", ["scontrol", "reconfigure"])).exitCode).toBe(0);
+  if (Number(/\d+\.\d+/.exec(await slurm("sinfo", "-V"))?.[0]) < 23.11) return;
+  await expect.poll(() => nodes.filter((node) => ["", ...old].includes(slurmdPid(node)))).toEqual([]);
+}
+
 test("an MPICH program gets the site's MpiDefault", async () => {
   const path = join(clusterDir, "cluster/etc/slurm/slurm.conf");
   const before = readFileSync(path, "utf8");
   const configure = async (text: string, plugin: RegExp): Promise<void> => {
     writeFileSync(path, text);
-    await asRoot("login", ["scontrol", "reconfigure"]);
+    await reconfigure();
     await expect.poll(() => slurm("scontrol", "show", "config")).toMatch(plugin);
   };
   onTestFinished(() => configure(before, /MpiDefault += (none|\(null\))/));
@@ -205,8 +216,7 @@ test("an MPICH program gets the site's MpiDefault", async () => {
 
 test.each(["srun", "mpich"])("ranks find their nodes by Slurm's names, not the host names: %s", async (launcher) => {
   const rename = async (node: string, name: string): Promise<void> => {
-    const pid = readFileSync(join(clusterDir, "node", node, "slurmd.pid"), "utf8").trim();
-    await execa("nsenter", ["--uts", `--target=${pid}`, "hostname", name]);
+    await execa("nsenter", ["--uts", `--target=${slurmdPid(node)}`, "hostname", name]);
   };
   // The spare names are p1's and p2's own, so that MPICH's daemons can reach them.
   const hosts = join(clusterDir, "cluster/etc/hosts");
