@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CommandWork, Result } from "@blockyard/core/protocol";
@@ -35,7 +36,7 @@ const managerOf = (c: ScriptedCoordinator) =>
 async function readyForBatches(c: ScriptedCoordinator, init?: string): Promise<ScriptedCoordinator> {
   const quick = range(8).map(() => ({ command: FOLLOWS_DIVIDER, init }));
   const last = async () => (await results(c, c.submit(quick))).at(-1) as Result;
-  await expect.poll(async () => wasBatched(await last()), { interval: 0, timeout: 20_000 }).toBe(true);
+  await expect.poll(async () => wasBatched(await last()), { interval: 0 }).toBe(true);
   return c;
 }
 
@@ -50,7 +51,7 @@ async function readyForSpawner(c: ScriptedCoordinator): Promise<ScriptedCoordina
     const all = await results(c, c.submit([...range(48).map(() => ({ command: ["true"] })), PARENT]));
     return all.at(-1)?.output?.stdout.startsWith("python") && all.at(-1)?.usage === undefined;
   };
-  await expect.poll(isReady, { interval: 0, timeout: 20_000 }).toBe(true);
+  await expect.poll(isReady, { interval: 0 }).toBe(true);
   return c;
 }
 
@@ -197,7 +198,7 @@ describe.each([
     const pid = managerOf(c);
     const stall = `kill -STOP ${pid}; sleep 0.1`;
     const ids = c.submit([step(0), script(`echo 1 >> calls; ${stall}`), step(2), step(3)]);
-    await expect.poll(() => lines(c, "calls").length).toBeGreaterThan(1);
+    await expect.poll(() => readFileSync(`/proc/${pid}/status`, "utf8")).toMatch(/^State:\s+T/m);
     await sleep(500);
     const started = lines(c, "calls");
     process.kill(pid, "SIGCONT");
@@ -243,6 +244,19 @@ test("commands are not batched where the list of orphans is long", async () => {
   const c = await start({}, 400);
   const all = await results(c, c.submit(range(200).map(() => ({ command: FOLLOWS_DIVIDER }))));
   expect(all.filter((result) => result.failure ?? wasBatched(result))).toEqual([]);
+});
+
+test("a worker is free once its last result is out, also on its way to batches and the spawner", async () => {
+  const c = await start();
+  const workers = new Set<string | undefined>();
+  const command = ["/bin/sh", "-c", "echo $BLOCKYARD_WORKER; read -r name < /proc/$PPID/comm; echo $name >&2"];
+  const parent = async () => {
+    const { output } = await c.run({ command });
+    workers.add(output?.stdout);
+    return output?.stderr;
+  };
+  await expect.poll(parent, { interval: 0 }).toMatch(/^python/);
+  expect(workers.size).toBe(1);
 });
 
 test("a program that the spawner starts has the surroundings that the shell gives it", async () => {
@@ -300,6 +314,22 @@ test("a Python that never starts costs no task", async () => {
   execFileSync("mkfifo", [join(c.dir, "lib/libm.so.6")]);
   const all = await results(c, c.submit(range(600).map(() => ({ command: ["/bin/true"] }))));
   expect([all.filter(({ failure }) => failure), await parentOf(c)]).toEqual([[], "bash\n"]);
+});
+
+test("a cancel while Python is being started does not cost later tasks the spawner", async () => {
+  const c = await start({ env: { LD_LIBRARY_PATH: "lib" }, files: { "lib/keep": "" } });
+  const library = join(c.dir, "lib/libm.so.6");
+  execFileSync("mkfifo", [library]);
+  // It opens once Python has opened it, and Python then waits to read.
+  const pipe = open(library, "w");
+  let ids: number[];
+  do ids = c.submit(range(48).map(() => ({ command: ["/bin/true"] })));
+  while (Array.isArray(await Promise.race([results(c, ids), pipe])));
+  rmSync(library);
+  c.send({ type: "cancel", attempts: ids });
+  await Promise.all(ids.map((id) => c.ending(id)));
+  await (await pipe).close();
+  expect(await parentOf(await readyForSpawner(c))).toMatch(/^python/);
 });
 
 test("a warning to every process ends neither the spawner nor a program that traps it", async () => {

@@ -23,6 +23,7 @@ export class PythonRanks implements Runner {
 
   readonly #shell: Runner;
   readonly #context: ManagerContext;
+  #removing: Promise<void> = Promise.resolve();
 
   constructor(init: string | undefined, placement: Placement, context: ManagerContext) {
     this.#shell = SHELL_RUNNERS.create({ kind: "command", command: "", init }, placement, context);
@@ -75,7 +76,8 @@ export class PythonRanks implements Runner {
         outcomeOfRanks(answers.size > 0 ? launched : withInterpreterRemedy(launched, interpreter), answers, ranks),
       );
     } finally {
-      await rm(folder, { recursive: true, force: true }).catch(() => {});
+      // A shared file system is slow, and neither the outcome nor the next task need wait for it.
+      this.#removing = this.#removing.then(() => rm(folder, { recursive: true, force: true })).catch(() => {});
     }
   }
 
@@ -83,8 +85,8 @@ export class PythonRanks implements Runner {
     return true;
   }
 
-  close(): Promise<void> {
-    return this.#shell.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#shell.close(), this.#removing]);
   }
 
   async #saveRequest(live: LiveAttempt, folder: string): Promise<void> {

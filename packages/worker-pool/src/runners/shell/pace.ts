@@ -13,18 +13,22 @@ const QUIET_CHARACTERS = 1024;
 export class Pace {
   batchSize = 1;
 
-  readonly #prepare: () => Promise<boolean>;
   #streak = 0;
   #bareStreak = 0;
   #canBatch: boolean | undefined;
 
-  /** `prepare` is called once, when a batch would first help. It resolves to whether the shell can run them. */
-  constructor(prepare: () => Promise<boolean>) {
-    this.#prepare = prepare;
+  /** Batches would help, and it is not yet known whether the shell can run them. */
+  get wantsBatches(): boolean {
+    return this.#streak >= STREAK_NEEDED && this.#canBatch === undefined;
   }
 
   get wantsSpawner(): boolean {
     return this.batchSize > 1 && this.#bareStreak >= BARE_STREAK_NEEDED;
+  }
+
+  noteCanBatch(canBatch: boolean): void {
+    this.#canBatch = canBatch;
+    this.update();
   }
 
   /** A bare program has arguments, and no variables, folder or files of its own. */
@@ -43,9 +47,7 @@ export class Pace {
   }
 
   /** Only between runs, since the lane takes the size to be that of the batch whose outcomes it is given. */
-  async update(): Promise<void> {
-    const wouldHelp = this.#streak >= STREAK_NEEDED;
-    if (wouldHelp) this.#canBatch ??= await this.#prepare();
-    this.batchSize = wouldHelp && this.#canBatch ? BATCH_SIZE : 1;
+  update(): void {
+    this.batchSize = this.#streak >= STREAK_NEEDED && this.#canBatch ? BATCH_SIZE : 1;
   }
 }

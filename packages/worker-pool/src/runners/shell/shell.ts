@@ -77,8 +77,8 @@ class Shell implements Runner {
   #held: readonly string[] = [];
   readonly #init: string;
   #pid = 0;
-  #isWarm = false;
-  readonly #pace = new Pace(() => this.#prepareForBatches());
+  #hasRunInit = false;
+  readonly #pace = new Pace();
   readonly #halfDivider: string = randomUUID();
   #batch: CommandBatch | undefined;
   /** Not after an init or a start-up file, whose work Python might not pass on, and a new shell would repeat. */
@@ -115,22 +115,16 @@ class Shell implements Runner {
   }
 
   isWarmFor(): boolean {
-    return this.#isWarm;
+    return this.#hasRunInit && !this.#pace.wantsBatches && !(this.#pace.wantsSpawner && this.#mayBecomeSpawner);
   }
 
+  /** First the init. Later on, the move to batches and then to the spawner. */
   async warm(): Promise<AttemptEnd | undefined> {
-    const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
-    if (answer) {
-      this.#isWarm = true;
-      this.process.appointLauncher(answer.pid, this.#pid);
-      this.process.keepResidents();
-      await this.process.takeOutput();
-      return undefined;
-    }
-    const outcome = await outcomeOfDeath(this.process, 0, this.#context);
-    if (outcome.output?.exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
-    const message = `The task's init exited with code ${outcome.output.exitCode}`;
-    return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
+    this.isTidying = false;
+    if (!this.#hasRunInit) return this.#runInit();
+    if (this.#pace.wantsBatches) this.#pace.noteCanBatch(await this.#prepareForBatches());
+    else await this.#becomeSpawner();
+    return undefined;
   }
 
   canBatch({ attempt }: LiveAttempt): boolean {
@@ -156,8 +150,7 @@ class Shell implements Runner {
     if (attempts.length > 1) await this.#runBatch(attempts, untilMs, placement, finish);
     else await this.#runAlone(attempt, placement, finish);
     this.isTidying = true;
-    await this.#pace.update();
-    if (this.#pace.wantsSpawner && this.#mayBecomeSpawner) await this.#becomeSpawner();
+    this.#pace.update();
   }
 
   collect(): boolean {
@@ -168,6 +161,21 @@ class Shell implements Runner {
   async close(): Promise<void> {
     await this.process.close();
     this.#answers.close();
+  }
+
+  async #runInit(): Promise<AttemptEnd | undefined> {
+    const answer = await this.#ask(encodeFields([`i${withShellFunctions(this.#init)}`]));
+    if (answer) {
+      this.#hasRunInit = true;
+      this.process.appointLauncher(answer.pid, this.#pid);
+      this.process.keepResidents();
+      await this.process.takeOutput();
+      return undefined;
+    }
+    const outcome = await outcomeOfDeath(this.process, 0, this.#context);
+    if (outcome.output?.exitCode === undefined || outcome.failure?.code === "NODE_LOST") return outcome;
+    const message = `The task's init exited with code ${outcome.output.exitCode}`;
+    return { ...outcome, failure: { code: "COMMAND_FAILED", message } };
   }
 
   async #runAlone(attempt: Attempt, placement: Placement, finish: Finish): Promise<void> {
@@ -263,8 +271,12 @@ class Shell implements Runner {
     if (!words) return;
     this.#held = [];
     // The user's variables may stall or break a Python that passed its trial.
-    const late = setTimeout(() => void this.process.end(0), SPAWNER_START_MS);
-    if (!(await this.#ask(encodeCall("x", words)))) giveUpSpawners();
+    const late = setTimeout(() => {
+      giveUpSpawners();
+      void this.process.end(0);
+    }, SPAWNER_START_MS);
+    // A cancel stops the process too, and is no fault of Python's.
+    if (!(await this.#ask(encodeCall("x", words))) && !this.process.stopped) giveUpSpawners();
     clearTimeout(late);
   }
 
