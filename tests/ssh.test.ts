@@ -230,6 +230,23 @@ describe.skipIf(!hasSshClient).each(["ssh2", "openssh"])("with the %s client and
     expect(server.seen.connections).toBe(0);
   });
 
+  test("linked packages load, though the program keeps looking at a pipe", async () => {
+    const server = await sshServer();
+    const ssh = { host: "far", client, configFile: server.configFile, workdir: "work" };
+    const { stdout, stderr, exitCode } = await runProgram(
+      `import { fstatSync } from "node:fs";
+       import { start } from "blockyard";
+       const look = () => fstatSync(1) && setImmediate(look).unref();
+       look();
+       const yard = await start({ executors: { far: { provider: { type: "local", ssh: ${JSON.stringify(ssh)} } } } });
+       fstatSync(1);
+       console.log(await yard.submit((await yard.load("./six.mjs")).six));
+       await yard.close();`,
+      tempDir({ "six.mjs": "export const six = () => 'six';" }),
+    );
+    expect({ stdout, exitCode }, stderr).toEqual({ stdout: "six", exitCode: 0 });
+  });
+
   test("a program takes its code from a callback, and ends without closing its yard", async () => {
     const server = await sshServer({ code: true });
     const ssh = { host: "far", client, configFile: server.configFile, workdir: "work" };

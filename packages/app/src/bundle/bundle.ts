@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { BlockyardError, messageOf } from "@blockyard/core";
-import { contentHash } from "@blockyard/hosts/system";
+import { contentHash, locatePackage } from "@blockyard/hosts/system";
 import type { Message, Metafile } from "esbuild";
 import { keepLocations, leaveAddonsOut } from "./bundle-plugins.js";
 import { bundlePython, isPython } from "./python-modules.js";
@@ -27,6 +27,7 @@ export async function bundleModule(path: string): Promise<Bundle> {
     const remedy = likely ? `Did you mean ${basename(likely)}?` : "Check the path";
     throw new BlockyardError("LOAD_FAILED", `There is no module at ${entry}. ${remedy}`);
   }
+  locatePackage("esbuild");
   const { build } = await import("esbuild");
   const resolveFrom = dirname(entry);
   try {

@@ -3,6 +3,7 @@
 export { nowMs, sleepSync } from "../clock.js";
 export { onExit } from "../exit.js";
 export { codeOf, contentHash, readTail, replaceFile, unlessMissing } from "../files.js";
+export { locatePackage } from "../locate-package.js";
 export { thisRealm } from "../realm.js";
 export { abandonOutputs, asidePath, keeperOf, moveMarkers, OutputClaim } from "../stamps/outputs.js";
 export { Stamper } from "../stamps/stamper.js";

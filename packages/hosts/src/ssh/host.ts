@@ -15,6 +15,7 @@ import type {
 import { contentHash, stagedPath } from "../files.js";
 import type { GatewayClient } from "../gateway/client.js";
 import { remoteFiles } from "../gateway/remote-files.js";
+import { locatePackage } from "../locate-package.js";
 import { Stamper } from "../stamps/stamper.js";
 import type { CopyReport } from "../transfer/copy.js";
 import type { WatchTransfer } from "../transfer/meter.js";
@@ -307,6 +308,7 @@ async function clientFor(options: SshOptions, localDir: string): Promise<SshClie
     configFile: near(options.configFile),
   };
   if (options.client === "openssh") return new OpenSshClient(target);
+  locatePackage("ssh2");
   const { Ssh2Client } = await import("./ssh2-client.js");
   return new Ssh2Client(target);
 }
