@@ -48,8 +48,8 @@ export interface Runner {
   canBatch(live: LiveAttempt): boolean;
   /**
    * Runs the first attempt, and as many more as can start before `untilMs`. Outcomes are reported in order, each after
-   * its processes have gone. If the worker dies, one more outcome says so. It starts no work after the last, or the
-   * slot's next lane would find this worker busy, and start another.
+   * its processes have gone. If the worker dies, one more outcome says so. It waits for nothing after the last, or
+   * the slot's next lane would find this worker busy, and start another.
    */
   run(
     attempts: readonly LiveAttempt[],
